@@ -1,0 +1,87 @@
+{{/* Flags go in as variables, so that `kubectl exec ... pod-syncer doctor` has them too. */}}
+{{- define "pod-syncer.container" -}}
+{{- $sidecar := eq .Values.mode "sidecar" -}}
+{{- $nodes := .Values.nodes -}}
+{{- $pods := .Values.pods -}}
+{{- $flags := dict
+  "NAME" .Values.name
+  "HOST_NAMESPACE" (include "pod-syncer.hostNamespace" .)
+  "VIRTUAL_KUBECONFIG" "/etc/pod-syncer/virtual/kubeconfig"
+  "RULES" "/etc/pod-syncer/rules/rules.yaml"
+  "LISTEN" (printf "0.0.0.0:%d" (int .Values.port))
+  "LOG_FORMAT" .Values.log.format
+  "LOG_LEVEL" .Values.log.level
+  "LEADER_ELECT" .Values.leaderElection.enabled
+  "LEASE_DURATION" .Values.leaderElection.leaseDuration
+  "ACCEPT_PAIRING" .Values.acceptPairing
+  "NODE_MODE" $nodes.mode
+  "NODE_SELECTOR" $nodes.selector
+  "NODE_IMAGES" $nodes.images
+  "NODE_LINGER" $nodes.linger
+  "NODE_WRITE_BACK" (join "," $nodes.writeBack)
+  "TEST_NODE_GRACE" $nodes.testNodeGrace
+  "WORKLOAD_SERVICE_ACCOUNT" $pods.workloadServiceAccount
+  "API_ADDRESS" $pods.apiAddress
+  "DNS_ADDRESS" $pods.dnsAddress
+  "WAIT_FOR_DNS" (eq (toString $pods.waitForDns) "auto" | ternary $sidecar $pods.waitForDns)
+  "CLUSTER_DOMAIN" $pods.clusterDomain
+  "HOSTS_IMAGE" $pods.hostsImage
+  "ALLOW_PRIORITY_CLASS" (join "," $pods.allow.priorityClasses)
+  "ALLOW_RUNTIME_CLASS" (join "," $pods.allow.runtimeClasses)
+  "ALLOW_SCHEDULER" (join "," $pods.allow.schedulers)
+  "ALLOW_CSI_DRIVER" (join "," $pods.allow.csiDrivers)
+-}}
+name: pod-syncer
+{{- with .Values.image }}
+image: "{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}{{ with .digest }}@{{ . }}{{ end }}"
+imagePullPolicy: {{ .pullPolicy }}
+{{- end }}
+args: [run]
+env:
+  {{- range $flag, $value := $flags }}
+  {{- if $value }}
+  - name: POD_SYNCER_{{ $flag }}
+    value: {{ $value | quote }}
+  {{- end }}
+  {{- end }}
+  {{- with .Values.extraEnv }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+ports:
+  - name: pod-syncer
+    containerPort: {{ .Values.port }}
+livenessProbe:
+  httpGet: {path: /healthz, port: pod-syncer}
+  timeoutSeconds: 5
+  failureThreshold: 6
+{{- if or (not $sidecar) .Values.sidecar.readinessProbe }}
+readinessProbe:
+  httpGet: {path: /readyz, port: pod-syncer}
+  periodSeconds: 5
+  timeoutSeconds: 5
+{{- end }}
+resources: {{- toYaml .Values.resources | nindent 2 }}
+securityContext: {{- toYaml .Values.securityContext | nindent 2 }}
+terminationMessagePolicy: FallbackToLogsOnError
+volumeMounts:
+  - {name: pod-syncer-virtual, mountPath: /etc/pod-syncer/virtual, readOnly: true}
+  - {name: pod-syncer-rules, mountPath: /etc/pod-syncer/rules, readOnly: true}
+{{- end -}}
+
+{{/*
+Both are optional, so that neither keeps vcluster's pod from starting. The
+syncer holds its writes until each file is there.
+*/}}
+{{- define "pod-syncer.volumes" -}}
+{{- $kubeconfig := eq .Values.mode "sidecar" | ternary (dict "secret" (print .Values.name "-certs") "key" "admin.conf") .Values.standalone.kubeconfig -}}
+- name: pod-syncer-virtual
+  secret:
+    secretName: {{ $kubeconfig.secret | quote }}
+    optional: true
+    items:
+      - {key: {{ $kubeconfig.key | quote }}, path: kubeconfig}
+- name: pod-syncer-rules
+  configMap:
+    name: {{ include "pod-syncer.fullname" . }}.rules
+    optional: true
+{{- end -}}

@@ -1,0 +1,24 @@
+{{- /* What the schema could only report as a failed `anyOf`. */ -}}
+{{- if not .Values.name }}
+{{- fail "set `name` to the virtual cluster's name: for vcluster, its Helm release" }}
+{{- end }}
+{{- if eq .Values.mode "sidecar" }}
+  {{- if ne (include "pod-syncer.hostNamespace" .) .Release.Namespace }}
+  {{- fail "`hostNamespace` is for standalone mode: install a sidecar's release in vcluster's namespace" }}
+  {{- end }}
+  {{- if .Values.standalone.podDisruptionBudget.enabled }}
+  {{- fail "a sidecar shares vcluster's pod: use vcluster's controlPlane.advanced.podDisruptionBudget" }}
+  {{- end }}
+{{- else }}
+  {{- if not .Values.standalone.kubeconfig.secret }}
+  {{- fail "set `standalone.kubeconfig.secret` to the Secret that holds the virtual cluster's kubeconfig" }}
+  {{- end }}
+  {{- if and (gt (int .Values.standalone.replicas) 1) (not .Values.leaderElection.enabled) }}
+  {{- fail "more than one replica needs `leaderElection.enabled`" }}
+  {{- end }}
+{{- end }}
+{{- with .Values.nodes }}
+  {{- if and (eq .mode "placeholder") .writeBack }}
+  {{- fail "`nodes.writeBack` needs real nodes: set `nodes.mode` to used or all" }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,64 @@
+{{- $name := include "pod-syncer.fullname" . }}
+{{- $labels := include "pod-syncer.labels" . | fromYaml }}
+{{- with .Values.monitoring.serviceMonitor }}
+{{- if .enabled }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- merge (dict "release" $.Release.Name) $labels | toYaml | nindent 4 }}
+spec:
+  clusterIP: None
+  # An unready syncer's metrics say why it is unready.
+  publishNotReadyAddresses: true
+  selector: {{- include "pod-syncer.podSelector" $ | nindent 4 }}
+  ports:
+    - name: metrics
+      port: {{ $.Values.port }}
+      targetPort: pod-syncer
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: {{ $name }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- merge (dict) .labels $labels | toYaml | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: pod-syncer
+      release: {{ $.Release.Name | quote }}
+  endpoints:
+    - port: metrics
+      interval: {{ .interval }}
+{{- end }}
+{{- end }}
+{{- with .Values.monitoring.alerts }}
+{{- if .enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: {{ $name }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- merge (dict) .labels $labels | toYaml | nindent 4 }}
+spec:
+  {{- $tenant := printf "%s/%s" (include "pod-syncer.hostNamespace" $) $.Values.name }}
+  {{- $.Files.Get "files/alerts.yaml" | replace "TENANT" $tenant | fromYaml | toYaml | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- with .Values.monitoring.dashboard }}
+{{- if .enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ $name }}.dashboard
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- merge (dict) .labels $labels | toYaml | nindent 4 }}
+data:
+  pod-syncer.json: {{ $.Files.Get "files/dashboard.json" | toJson }}
+{{- end }}
+{{- end }}

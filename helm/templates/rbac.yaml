@@ -1,0 +1,76 @@
+{{- if .Values.rbac.create }}
+{{- $hostNamespace := include "pod-syncer.hostNamespace" . }}
+{{- $name := printf "pod-syncer:%s:%s" $hostNamespace .Values.name }}
+{{- $subjects := list (dict "kind" "ServiceAccount" "name" (include "pod-syncer.serviceAccount" .) "namespace" .Release.Namespace) }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ $hostNamespace | quote }}
+  labels: {{- include "pod-syncer.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/status, pods/resize, pods/ephemeralcontainers]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [""]
+    resources: [services, serviceaccounts, persistentvolumeclaims, events]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [{{ $hostNamespace | quote }}]
+    verbs: [get]
+  {{- if .Values.leaderElection.enabled }}
+  # RBAC cannot limit a create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [pod-syncer-{{ .Values.name }}]
+    verbs: [get, update]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}
+  namespace: {{ $hostNamespace | quote }}
+  labels: {{- include "pod-syncer.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ $name }}
+subjects: {{- toYaml $subjects | nindent 2 }}
+{{- if ne .Values.nodes.mode "placeholder" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels: {{- include "pod-syncer.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch{{ if .Values.nodes.writeBack }}, patch{{ end }}]
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  labels: {{- include "pod-syncer.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ $name }}
+subjects: {{- toYaml $subjects | nindent 2 }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,38 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "pod-syncer.fullname" . }}.vcluster
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "pod-syncer.labels" . | nindent 4 }}
+data:
+  values: |
+    # Values for vcluster's chart that hand its pods and nodes to pod-syncer.
+    sync:
+      toHost:
+        pods:
+          enabled: false
+      fromHost:
+        csiNodes:
+          enabled: false
+        # Its node syncer has no off switch, so it gets a selector that matches nothing.
+        nodes:
+          enabled: true
+          selector:
+            all: false
+            labels:
+              pod-syncer: never
+    # Mirrored nodes bypass the kubelet proxy, which would be granted nodes/proxy on the host.
+    networking:
+      advanced:
+        proxyKubelets:
+          byHostname: false
+          byIP: false
+    {{- if eq .Values.mode "sidecar" }}
+    # Helm replaces lists: add any volumes and sidecars of your own to these two.
+    controlPlane:
+      statefulSet:
+        persistence:
+          addVolumes: {{- include "pod-syncer.volumes" . | nindent 12 }}
+        sidecarContainers:
+          - {{ include "pod-syncer.container" . | indent 12 | trim }}
+    {{- end }}
