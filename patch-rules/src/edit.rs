@@ -1,0 +1,277 @@
+//! What a verb does at a path.
+//!
+//! One walk goes down the current and the desired object together. Null stands for an absent
+//! value on the way, so that nothing is allocated until something changes.
+
+use serde_json::Value;
+
+use crate::{
+    patch::same,
+    path::{Path, Segment},
+    rewrite::Rewrite,
+};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Edit {
+    Keep,
+    Ignore,
+    Once,
+    Remove,
+    Set(Value),
+    Rewrite(Rewrite),
+}
+
+impl Edit {
+    /// Whether the verb lets the target's own value stand.
+    pub fn guards(&self) -> bool {
+        matches!(self, Self::Keep | Self::Ignore | Self::Once)
+    }
+
+    /// Returns whether `desired` changed. `current` is `None` for a create.
+    pub fn apply(&self, path: &Path, current: Option<&Value>, desired: &mut Value) -> bool {
+        self.walk(current.is_none(), false)
+            .down(&path.0, current.unwrap_or(&Value::Null), desired)
+    }
+
+    /// As `apply`, where `desired` was made from `current`: what they share is rewritten already.
+    pub fn apply_to_patched(&self, path: &Path, current: &Value, desired: &mut Value) -> bool {
+        self.walk(false, true).down(&path.0, current, desired)
+    }
+
+    fn walk(&self, creating: bool, patched: bool) -> Walk<'_> {
+        Walk {
+            edit: self,
+            creating,
+            patched,
+        }
+    }
+}
+
+struct Walk<'a> {
+    edit: &'a Edit,
+    creating: bool,
+    patched: bool,
+}
+
+impl Walk<'_> {
+    fn down(&self, segments: &[Segment], current: &Value, desired: &mut Value) -> bool {
+        if self.creating && matches!(self.edit, Edit::Keep | Edit::Once) {
+            return false;
+        }
+        let Some((segment, rest)) = segments.split_first() else {
+            return self.leaf(current, desired);
+        };
+        let shape = if desired.is_null() {
+            current
+        } else {
+            &*desired
+        };
+        let changed = match segment {
+            Segment::Key(key) => self.entry(key, rest, current, desired),
+            _ if shape.is_object() => self.entries(segment, rest, current, desired),
+            _ if rest.is_empty() => self.whole_items(segment, current, desired),
+            _ => self.inside_items(segment, rest, current, desired),
+        };
+        // A server stores no empty map or list, so one left here would be sent for ever.
+        if changed && !self.creating && current.is_null() && is_empty(desired) {
+            *desired = Value::Null;
+        }
+        changed
+    }
+
+    fn leaf(&self, current: &Value, desired: &mut Value) -> bool {
+        let wanted = match self.edit {
+            Edit::Once if is_empty(current) => return false,
+            Edit::Keep | Edit::Ignore | Edit::Once => current,
+            Edit::Remove => &Value::Null,
+            Edit::Set(value) => value,
+            Edit::Rewrite(_) if self.patched && current == desired => return false,
+            Edit::Rewrite(rewrite) => match desired.as_str().and_then(|text| rewrite.apply(text)) {
+                Some(text) => &Value::String(text),
+                None => return false,
+            },
+        };
+        let changed = !same(wanted, desired);
+        if changed {
+            *desired = wanted.clone();
+        }
+        changed
+    }
+
+    fn entry(&self, key: &str, rest: &[Segment], current: &Value, desired: &mut Value) -> bool {
+        let current = &current[key];
+        if let Some(child) = desired.get_mut(key) {
+            let changed = self.down(rest, current, child);
+            if changed
+                && child.is_null()
+                && let Some(map) = desired.as_object_mut()
+            {
+                map.remove(key);
+            }
+            return changed;
+        }
+        let mut child = Value::Null;
+        let changed =
+            (desired.is_null() || desired.is_object()) && self.down(rest, current, &mut child);
+        if changed {
+            desired[key] = child;
+        }
+        changed
+    }
+
+    fn entries(
+        &self,
+        segment: &Segment,
+        rest: &[Segment],
+        current: &Value,
+        desired: &mut Value,
+    ) -> bool {
+        let mut changed = false;
+        if let Some(map) = desired.as_object_mut() {
+            map.retain(|key, child| {
+                let edited = segment.names_key(key) && self.down(rest, &current[key], child);
+                changed |= edited;
+                !(edited && child.is_null())
+            });
+        }
+        if self.edit.guards()
+            && let Some(map) = current.as_object()
+        {
+            for key in map.keys().filter(|key| segment.names_key(key)) {
+                changed |= desired.get(key).is_none() && self.entry(key, rest, current, desired);
+            }
+        }
+        changed
+    }
+
+    fn inside_items(
+        &self,
+        segment: &Segment,
+        rest: &[Segment],
+        current: &Value,
+        desired: &mut Value,
+    ) -> bool {
+        let Some(list) = desired.as_array_mut() else {
+            return false;
+        };
+        let mut changed = false;
+        // From the end, as an edit may change what an earlier item is paired by.
+        for position in (0..list.len()).rev() {
+            if !segment.names_item(position, &list[position]) {
+                continue;
+            }
+            let paired = counterpart(segment, list, position, items(current));
+            if paired.is_none() && matches!(self.edit, Edit::Keep | Edit::Once) {
+                continue;
+            }
+            let item = &mut list[position];
+            if self.down(rest, paired.unwrap_or(&Value::Null), item) {
+                changed = true;
+                if item.is_null() {
+                    *item = Value::Object(Default::default());
+                }
+            }
+        }
+        changed
+    }
+
+    /// The path ends at list items, which may therefore come and go.
+    fn whole_items(&self, segment: &Segment, current: &Value, desired: &mut Value) -> bool {
+        if self.edit.guards() && *segment == Segment::Each {
+            return self.leaf(current, desired);
+        }
+        if !(desired.is_null() || desired.is_array()) {
+            return false;
+        }
+        let stored = items(current);
+        let (mut changed, mut named) = (false, 0);
+        if let Some(list) = desired.as_array_mut() {
+            for position in (0..list.len()).rev() {
+                if segment.names_item(position, &list[position]) {
+                    named += 1;
+                    let paired = counterpart(segment, list, position, stored);
+                    if self.leaf(paired.unwrap_or(&Value::Null), &mut list[position]) {
+                        changed = true;
+                        if list[position].is_null() {
+                            list.remove(position);
+                        }
+                    }
+                }
+            }
+        }
+        if !matches!(segment, Segment::Where { .. }) {
+            return changed;
+        }
+        if self.edit.guards() {
+            let matching = (0..stored.len()).filter(|&at| segment.names_item(at, &stored[at]));
+            for missing in matching.skip(named) {
+                let position = place_for(stored, missing, items(desired));
+                insert(desired, position, &stored[missing]);
+                changed = true;
+            }
+        } else if let (Edit::Set(value), 0) = (self.edit, named) {
+            insert(desired, items(desired).len(), value);
+            changed = true;
+        }
+        changed
+    }
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn insert(list: &mut Value, position: usize, item: &Value) {
+    match list {
+        Value::Array(items) => items.insert(position, item.clone()),
+        _ => *list = Value::Array(vec![item.clone()]),
+    }
+}
+
+fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(map) => map.is_empty(),
+        Value::Bool(_) | Value::Number(_) => false,
+    }
+}
+
+fn name(item: &Value) -> Option<&Value> {
+    item.get("name").or_else(|| item.get("type"))
+}
+
+/// The item of `stored` that is `list[position]`. Positions alone will not do, since admission
+/// inserts containers. Items of one name, or of none, pair in their order.
+fn counterpart<'a>(
+    segment: &Segment,
+    list: &[Value],
+    position: usize,
+    stored: &'a [Value],
+) -> Option<&'a Value> {
+    let wanted = name(&list[position]);
+    let alike = |item: &&Value| match segment {
+        Segment::Where { .. } => segment.names_item(0, item),
+        _ => name(item) == wanted,
+    };
+    stored
+        .iter()
+        .filter(alike)
+        .nth(list[..position].iter().filter(alike).count())
+}
+
+/// Where `stored[missing]` goes in `list`: after the nearest item that came before it, so that a
+/// list at rest keeps its order.
+fn place_for(stored: &[Value], missing: usize, list: &[Value]) -> usize {
+    let after = |before: usize| {
+        let wanted = &stored[before];
+        let alike = |item: &Value| match name(wanted) {
+            Some(wanted) => name(item) == Some(wanted),
+            None => item == wanted,
+        };
+        let rank = stored[..before].iter().filter(|item| alike(item)).count();
+        (0..list.len()).filter(|&at| alike(&list[at])).nth(rank)
+    };
+    (0..missing).rev().find_map(after).map_or(0, |at| at + 1)
+}

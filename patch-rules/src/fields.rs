@@ -1,0 +1,191 @@
+//! Reads YAML nodes as the shapes that the format expects, or says what was found instead.
+
+use std::{slice, str::FromStr};
+
+use serde_json::Value;
+
+use crate::{
+    Error, ParseError, Path,
+    error::{Place, quote, unknown},
+    path::Segment,
+    yaml::{Body, Entry, Node, TEXT_MAPS},
+};
+
+impl Node {
+    fn expected(&self, shape: &str) -> Error {
+        let found = match &*self.body {
+            Body::Null => "nothing".into(),
+            Body::Scalar { text, .. } => quote(text),
+            Body::List(_) => "a list".into(),
+            Body::Map(_) => "a map".into(),
+        };
+        self.place.error(format!("expected {shape}, found {found}"))
+    }
+
+    /// A scalar as it was written.
+    pub fn text(&self) -> Result<&str, Error> {
+        match &*self.body {
+            Body::Scalar { text, .. } => Ok(text),
+            _ => Err(self.expected("text")),
+        }
+    }
+
+    pub fn flag(&self) -> Result<bool, Error> {
+        let flag = self
+            .text()
+            .ok()
+            .and_then(|text| text.to_lowercase().parse().ok());
+        flag.ok_or_else(|| self.expected("true or false"))
+    }
+
+    pub fn parse<T: FromStr<Err = ParseError>>(&self) -> Result<T, Error> {
+        self.text()?.parse().map_err(|why| self.place.error(why))
+    }
+
+    pub fn path(&self) -> Result<Path, Error> {
+        let path: Path = self.parse()?;
+        // Read as nested fields, `labels.example.com/team` would silently name nothing.
+        let map = path.0.iter().position(is_text_map);
+        if map.is_some_and(|map| path.0.len() > map + 2) {
+            return Err(self.place.error(format!(
+                "`{path}` goes inside a text value; write a key with dots as [\"example.com/key\"]"
+            )));
+        }
+        Ok(path)
+    }
+
+    /// The value that this node gives for `path`.
+    pub fn value_at(&self, path: &Path) -> Value {
+        self.value(path.0.iter().any(is_text_map))
+    }
+
+    pub fn object(&self) -> Result<Value, Error> {
+        self.entries().map(|_| self.value(false))
+    }
+
+    /// A list, which may be left empty.
+    pub fn list(&self) -> Result<&[Node], Error> {
+        match &*self.body {
+            Body::List(items) => Ok(items),
+            Body::Null => Ok(&[]),
+            _ => Err(self.expected("a list")),
+        }
+    }
+
+    /// A list with something in it, or one value alone.
+    pub fn one_or_more(&self) -> Result<&[Node], Error> {
+        match &*self.body {
+            Body::List(items) if items.is_empty() => Err(self.place.error("the list is empty")),
+            Body::List(items) => Ok(items),
+            _ => Ok(slice::from_ref(self)),
+        }
+    }
+
+    pub fn entries(&self) -> Result<&[Entry], Error> {
+        match &*self.body {
+            Body::Map(entries) => Ok(entries),
+            _ => Err(self.expected("a map")),
+        }
+    }
+
+    /// A map with none but the `known` keys. Messages call it `what`.
+    pub fn fields<'a>(&'a self, what: &str, known: &[&str]) -> Result<Fields<'a>, Error> {
+        let Body::Map(entries) = &*self.body else {
+            return Err(self.expected(&format!("a map with the keys {}", known.join(", "))));
+        };
+        match entries
+            .iter()
+            .find(|entry| !known.contains(&entry.key.as_str()))
+        {
+            Some(entry) => Err(entry.place.error(unknown("key", &entry.key, known))),
+            None => Ok(Fields {
+                what: what.into(),
+                place: &self.place,
+                entries,
+            }),
+        }
+    }
+}
+
+fn is_text_map(segment: &Segment) -> bool {
+    matches!(segment, Segment::Key(key) if TEXT_MAPS.contains(&key.as_str()))
+}
+
+pub(crate) struct Fields<'a> {
+    what: String,
+    place: &'a Place,
+    entries: &'a [Entry],
+}
+
+impl<'a> Fields<'a> {
+    pub fn get(&self, key: &str) -> Option<&'a Node> {
+        let entry = self.entries.iter().find(|entry| entry.key == key);
+        entry.map(|entry| &entry.value)
+    }
+
+    pub fn require(&self, key: &str) -> Result<&'a Node, Error> {
+        self.get(key)
+            .ok_or_else(|| self.place.error(format!("{} needs `{key}`", self.what)))
+    }
+
+    pub fn optional<T>(
+        &self,
+        key: &str,
+        read: impl FnOnce(&'a Node) -> Result<T, Error>,
+    ) -> Result<Option<T>, Error> {
+        self.get(key).map(read).transpose()
+    }
+
+    /// The items of a list that may be missing.
+    pub fn each<T>(
+        &self,
+        key: &str,
+        read: impl FnMut(&'a Node) -> Result<T, Error>,
+    ) -> Result<Vec<T>, Error> {
+        self.optional(key, Node::list)?
+            .unwrap_or_default()
+            .iter()
+            .map(read)
+            .collect()
+    }
+
+    /// The one of `keys` that is given, and its value.
+    pub fn one_of(&self, keys: &[&str]) -> Result<(&'a str, &'a Node), Error> {
+        let mut given = self
+            .entries
+            .iter()
+            .filter(|entry| keys.contains(&entry.key.as_str()));
+        match (given.next(), given.next()) {
+            (Some(only), None) => Ok((&only.key, &only.value)),
+            (Some(first), Some(second)) => Err(second.place.error(format!(
+                "{} has both `{}` and `{}`; give it one of them",
+                self.what, first.key, second.key
+            ))),
+            (None, _) => {
+                Err(self
+                    .place
+                    .error(format!("{} needs one of: {}", self.what, keys.join(", "))))
+            }
+        }
+    }
+
+    /// A rule's `name`. It goes into metrics and log lines as it is.
+    pub fn name(&self) -> Result<Name, Error> {
+        let node = self.require("name")?;
+        let text = node.text()?;
+        let plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.');
+        if text.is_empty() || text.len() > 253 || !text.chars().all(plain) {
+            return Err(node.expected("a name of up to 253 letters, digits, `-`, `_` and `.`"));
+        }
+        Ok(Name {
+            text: text.into(),
+            place: node.place.clone(),
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Name {
+    pub text: std::sync::Arc<str>,
+    pub place: Place,
+}

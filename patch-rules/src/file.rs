@@ -1,0 +1,49 @@
+//! One rule file, read but not yet joined with the others.
+
+use crate::{Error, Expiry, TestCase, error::quote, fields::Name, rule::Rule, yaml};
+
+#[derive(Default)]
+pub(crate) struct File {
+    pub rules: Vec<Rule>,
+    pub expiries: Vec<Expiry>,
+    pub disable: Vec<Name>,
+    pub tests: Vec<TestCase>,
+}
+
+impl File {
+    pub fn read(name: &str, text: &str) -> Result<Self, Error> {
+        let mut file = Self::default();
+        for document in yaml::documents(name, text)? {
+            // First, since a later version's keys would be reported as typing errors.
+            let version = document
+                .entries()?
+                .iter()
+                .find(|entry| entry.key == "version");
+            if let Some(version) = version.map(|entry| &entry.value)
+                && version.text()? != "1"
+            {
+                return Err(version.place.error(format!(
+                    "this release reads `version: 1`, not {}; a later version needs a later release",
+                    quote(version.text()?)
+                )));
+            }
+            let fields =
+                document.fields("", &["version", "rules", "expire", "disable", "tests"])?;
+            if version.is_none() {
+                return Err(document
+                    .place
+                    .error("each document of a rule file needs `version: 1`"));
+            }
+            file.rules.extend(fields.each("rules", Rule::read)?);
+            file.expiries.extend(fields.each("expire", Expiry::read)?);
+            file.tests.extend(fields.each("tests", TestCase::read)?);
+            file.disable.extend(fields.each("disable", |node| {
+                Ok(Name {
+                    text: node.text()?.into(),
+                    place: node.place.clone(),
+                })
+            })?);
+        }
+        Ok(file)
+    }
+}

@@ -1,0 +1,128 @@
+//! Where a write goes.
+
+use std::{fmt, str::FromStr};
+
+use crate::{ParseError, Version, error::unknown};
+
+/// How a file names the object itself, as opposed to one of its subresources.
+pub(crate) const NO_SUBRESOURCE: &str = "none";
+
+/// The kind of object that a rule is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Kind {
+    /// A `v1` Pod.
+    Pod,
+    /// A `v1` Node.
+    Node,
+    /// A `storage.k8s.io/v1` CSINode.
+    CsiNode,
+}
+
+impl Kind {
+    /// The name that Kubernetes and rule files use.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pod => "Pod",
+            Self::Node => "Node",
+            Self::CsiNode => "CSINode",
+        }
+    }
+
+    /// Checks that rules for this kind may name the subresource. `none` is the object itself.
+    pub fn subresource(self, name: &str) -> Result<&'static str, ParseError> {
+        let known: &[&str] = match self {
+            Self::Pod => &[NO_SUBRESOURCE, "status", "resize", "ephemeralcontainers"],
+            Self::Node => &[NO_SUBRESOURCE, "status"],
+            Self::CsiNode => &[NO_SUBRESOURCE],
+        };
+        let found = known.iter().copied().find(|known| *known == name);
+        found.ok_or_else(|| ParseError(unknown(&format!("{self} subresource"), name, known)))
+    }
+}
+
+impl FromStr for Kind {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let all = [Self::Pod, Self::Node, Self::CsiNode];
+        let found = all.into_iter().find(|kind| kind.as_str() == text);
+        found.ok_or_else(|| ParseError(unknown("kind", text, &all.map(Self::as_str))))
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// One of the two API servers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Side {
+    /// The cluster where pods run.
+    Host,
+    /// The tenant's cluster.
+    Virtual,
+}
+
+impl Side {
+    /// The name that rule files use.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Host => "host",
+            Self::Virtual => "virtual",
+        }
+    }
+}
+
+impl FromStr for Side {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let all = [Self::Host, Self::Virtual];
+        let found = all.into_iter().find(|side| side.as_str() == text);
+        found.ok_or_else(|| ParseError(unknown("side", text, &all.map(Self::as_str))))
+    }
+}
+
+impl fmt::Display for Side {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// What is written, and to which server. It decides which rules apply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub(crate) kind: Kind,
+    pub(crate) side: Side,
+    pub(crate) subresource: &'static str,
+    pub(crate) server: Option<Version>,
+}
+
+impl Target {
+    /// A write to the object itself, on a server of unknown version.
+    pub const fn new(kind: Kind, side: Side) -> Self {
+        Self {
+            kind,
+            side,
+            subresource: NO_SUBRESOURCE,
+            server: None,
+        }
+    }
+
+    /// A write to a subresource, such as `status`.
+    #[must_use]
+    pub const fn subresource(mut self, name: &'static str) -> Self {
+        self.subresource = name;
+        self
+    }
+
+    /// The version of the server written to. Without it, no rule with a `server` range applies.
+    #[must_use]
+    pub const fn server(mut self, version: Version) -> Self {
+        self.server = Some(version);
+        self
+    }
+}
