@@ -1,1 +1,44 @@
-//! Real control planes.
+//! Real control planes, a scripted kubelet and the real `pod-syncer` binary, for tests to tell
+//! stories with.
+//!
+//! ```no_run
+//! # async fn story() {
+//! let tenant = e2e::Tenant::new().await;
+//! let job = tenant.job_ignoring_disruptions("report").await;
+//! let first = job.running_pod().await;
+//!
+//! first.evict_on_host().await;
+//!
+//! job.running_pod_other_than(&first).await.exit(0).await;
+//! job.succeeds().await;
+//! tenant.comes_to_rest().await;
+//! # }
+//! ```
+//!
+//! What sets servers up returns errors. What a story calls panics, as an assertion does.
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `POD_SYNCER_E2E_HOST`, `POD_SYNCER_E2E_VIRTUAL` | Kubernetes versions, such as `1.31`; default the newest in `versions.json` |
+//! | `POD_SYNCER_E2E_BIN_DIR` | programs to use instead of downloads, as `DIR/1.31/NAME` or `DIR/NAME` |
+//! | `POD_SYNCER_E2E_HOST_RBAC` | manifests whose Roles and ClusterRoles replace the syncer's host permissions |
+//! | `POD_SYNCER_BIN` | the syncer to test; default this workspace's, built on first use |
+
+mod api;
+mod background;
+mod kubelet;
+pub mod object;
+mod servers;
+mod story;
+mod syncer;
+mod wait;
+
+pub use api::{Api, Change, Refusal, Watch};
+pub use kubelet::{Kubelet, script};
+pub use servers::{
+    AuditLog, ControlPlane, Kubeconfig, Pair, PlaneOptions, Port, Process, Request, Version,
+    program, scratch_dir, tool,
+};
+pub use story::{History, Job, Pod, Stage, Tenant};
+pub use syncer::{Launch, Metrics, Permissions, Scope, Syncer, syncer_binary};
+pub use wait::{PATIENCE, eventually, eventually_within};

@@ -1,0 +1,142 @@
+//! A watch that lasts through restarts of the API server.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use http::Method;
+use serde_json::Value;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use super::{Api, typed_items};
+use crate::background::Task;
+use crate::object::{text, uid};
+
+/// One state of one object.
+#[derive(Clone, Debug)]
+pub struct Change {
+    /// The object, without `managedFields`.
+    pub object: Value,
+    /// Whether this is its last state.
+    pub deleted: bool,
+    /// When it arrived.
+    pub at: Instant,
+}
+
+/// A collection's objects as they are now, and then each change.
+pub struct Watch {
+    changes: UnboundedReceiver<Change>,
+    _task: Task,
+}
+
+impl Watch {
+    /// Waits for the next change, without a deadline.
+    pub async fn next(&mut self) -> Change {
+        self.changes
+            .recv()
+            .await
+            .expect("the watch's task panicked")
+    }
+}
+
+impl Api {
+    /// Watches a collection. No change made after this returns is missed while the server is up.
+    pub async fn watch(&self, path: &str) -> Watch {
+        let (sender, changes) = unbounded_channel();
+        let mut watcher = Watcher {
+            api: self.clone(),
+            path: path.into(),
+            version: String::new(),
+            known: HashMap::new(),
+            sender,
+        };
+        watcher.replace(&self.get(path).await);
+        Watch {
+            changes,
+            _task: Task::spawn(watcher.run()),
+        }
+    }
+}
+
+struct Watcher {
+    api: Api,
+    path: String,
+    version: String,
+    known: HashMap<String, Value>,
+    sender: UnboundedSender<Change>,
+}
+
+impl Watcher {
+    async fn run(mut self) {
+        loop {
+            // A server ends a watch that falls behind. Going on from the last version loses nothing.
+            let expired = self.follow().await.is_ok_and(|resumable| !resumable);
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            if expired && let Ok(list) = self.api.try_get(&self.path).await {
+                self.replace(&list);
+            }
+        }
+    }
+
+    /// Returns whether the server still knows the last version seen.
+    async fn follow(&mut self) -> anyhow::Result<bool> {
+        let joint = if self.path.contains('?') { '&' } else { '?' };
+        let path = format!(
+            "{}{joint}watch=true&resourceVersion={}",
+            self.path, self.version
+        );
+        let mut reply = self.api.request(Method::GET, &path).send().await?;
+        if !reply.status().is_success() {
+            return Ok(false);
+        }
+        let mut buffer = Vec::new();
+        while let Some(chunk) = reply.chunk().await? {
+            let at = Instant::now();
+            buffer.extend_from_slice(&chunk);
+            let Some(end) = buffer.iter().rposition(|byte| *byte == b'\n') else {
+                continue;
+            };
+            for event in serde_json::Deserializer::from_slice(&buffer[..end]).into_iter() {
+                let mut event: Value = event?;
+                if event["type"] == "ERROR" {
+                    return Ok(false);
+                }
+                self.version = text(&event["object"]["metadata"]["resourceVersion"]).into();
+                self.report(event["object"].take(), event["type"] == "DELETED", at);
+            }
+            buffer.drain(..=end);
+        }
+        Ok(true)
+    }
+
+    fn replace(&mut self, list: &Value) {
+        self.version = text(&list["metadata"]["resourceVersion"]).into();
+        let objects = typed_items(list);
+        let mut vanished = std::mem::take(&mut self.known);
+        for object in &objects {
+            vanished.remove(uid(object));
+        }
+        for object in vanished.into_values() {
+            self.report(object, true, Instant::now());
+        }
+        for object in objects {
+            self.report(object, false, Instant::now());
+        }
+    }
+
+    fn report(&mut self, mut object: Value, deleted: bool, at: Instant) {
+        if let Some(metadata) = object["metadata"].as_object_mut() {
+            metadata.remove("managedFields");
+        }
+        if deleted {
+            self.known.remove(uid(&object));
+        } else {
+            self.known.insert(uid(&object).into(), object.clone());
+        }
+        // With the receiver gone, this task is about to be ended.
+        let _ = self.sender.send(Change {
+            object,
+            deleted,
+            at,
+        });
+    }
+}

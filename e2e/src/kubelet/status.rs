@@ -1,0 +1,348 @@
+//! What a kubelet does next with a pod, decided from the pod alone.
+
+use std::net::Ipv4Addr;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::script;
+use crate::object::{condition, holds, is_terminal, is_terminating, items, phase, text, uid};
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Step {
+    Report(Value),
+    /// Its last status is written, so the pod can go.
+    Remove,
+    /// Nothing until the pod changes, or until that time.
+    Rest(Option<Timestamp>),
+}
+
+/// The node that a pod is on, and the time.
+pub(super) struct Setting {
+    pub minor: u32,
+    pub host_ip: String,
+    pub now: Timestamp,
+}
+
+pub(super) fn next(pod: &Value, setting: &Setting) -> Step {
+    if is_terminal(pod) {
+        return if is_terminating(pod) {
+            Step::Remove
+        } else {
+            Step::Rest(None)
+        };
+    }
+    let script = &pod["metadata"]["annotations"];
+    let on_stop = text(&script[script::ON_STOP]);
+    let kill_at = time(&pod["metadata"]["deletionTimestamp"]);
+    let deadline = time(&pod["status"]["startTime"])
+        .zip(pod["spec"]["activeDeadlineSeconds"].as_i64())
+        .map(|(start, seconds)| start + SignedDuration::from_secs(seconds));
+    let is_past = |time: Option<Timestamp>| time.is_some_and(|time| time <= setting.now);
+    let waiting = script[script::WAITING].as_str();
+    let exit_code = text(&script[script::EXIT_CODE]).parse().ok();
+
+    let mut draft = Draft::of(pod, setting);
+    if is_terminating(pod) && (on_stop != "ignore" || phase(pod) != "Running") {
+        draft.stop(on_stop.parse().unwrap_or(143));
+    } else if is_past(kill_at) {
+        draft.stop(137);
+    } else if is_past(deadline) {
+        draft.fail(
+            "DeadlineExceeded",
+            "Pod was active on the node longer than the specified deadline",
+        );
+    } else if pod["status"]["startTime"].is_null() || (waiting.is_some() && phase(pod) == "Pending")
+    {
+        draft.wait(waiting);
+    } else if let Some(code) = exit_code.filter(|_| is_first_run(pod)) {
+        draft.exit(None, code);
+    } else {
+        draft.run();
+    }
+    let status = draft.finish();
+    if status == pod["status"] {
+        Step::Rest(kill_at.into_iter().chain(deadline).min())
+    } else {
+        Step::Report(status)
+    }
+}
+
+/// A container that exited at each run would keep the servers busy for ever.
+fn is_first_run(pod: &Value) -> bool {
+    phase(pod) == "Running" && pod["status"]["containerStatuses"][0]["restartCount"] == 0
+}
+
+const INIT: (&str, &str) = ("initContainers", "initContainerStatuses");
+const MAIN: (&str, &str) = ("containers", "containerStatuses");
+const EPHEMERAL: (&str, &str) = ("ephemeralContainers", "ephemeralContainerStatuses");
+
+/// A pod whose status is being changed.
+pub(super) struct Draft<'a> {
+    pod: Value,
+    setting: &'a Setting,
+    now: String,
+}
+
+impl<'a> Draft<'a> {
+    pub fn of(pod: &Value, setting: &'a Setting) -> Self {
+        let mut draft = Self {
+            pod: pod.clone(),
+            setting,
+            now: timestamp(setting.now),
+        };
+        let status = &mut draft.pod["status"];
+        if status["startTime"].is_null() {
+            status["startTime"] = json!(draft.now);
+            status["hostIP"] = json!(setting.host_ip);
+            status["hostIPs"] = json!([{"ip": setting.host_ip}]);
+        }
+        draft
+    }
+
+    /// Calls `change` with each container's spec and status. A new status is that of a container
+    /// which waits.
+    fn each(&mut self, (specs, statuses): (&str, &str), change: impl Fn(&Value, &mut Value)) {
+        let old = items(&self.pod["status"][statuses]);
+        let mut new = Vec::new();
+        for spec in items(&self.pod["spec"][specs]) {
+            let known = old.iter().find(|status| status["name"] == spec["name"]);
+            let mut status = known.cloned().unwrap_or_else(|| {
+                json!({
+                    "name": spec["name"], "image": spec["image"], "imageID": "", "restartCount": 0,
+                    "ready": false, "started": false, "lastState": {}, "state": {"waiting": {}},
+                })
+            });
+            change(spec, &mut status);
+            new.push(status);
+        }
+        // A kubelet keeps init containers in their order, and sorts the others by name.
+        if specs != INIT.0 {
+            new.sort_by(|a, b| text(&a["name"]).cmp(text(&b["name"])));
+        }
+        if !new.is_empty() {
+            self.pod["status"][statuses] = new.into();
+        }
+    }
+
+    fn wait(&mut self, reason: Option<&str>) {
+        let initializing = !self.pod["spec"][INIT.0].is_null();
+        let usual = if initializing {
+            "PodInitializing"
+        } else {
+            "ContainerCreating"
+        };
+        for list in [INIT, MAIN] {
+            self.each(list, |_, status| {
+                status["state"] = json!({"waiting": {"reason": reason.unwrap_or(usual)}})
+            });
+        }
+    }
+
+    /// Starts what waits, restarts what has a new image, and applies new resources.
+    fn run(&mut self) {
+        let (now, pod_uid) = (self.now.clone(), uid(&self.pod).to_owned());
+        let resizes = self.setting.minor >= 33;
+        for list in [INIT, MAIN, EPHEMERAL] {
+            self.each(list, |spec, status| {
+                if is(status, "running") && status["image"] != spec["image"] {
+                    terminate(status, 143, &now);
+                    restart(status);
+                }
+                if is(status, "waiting") {
+                    start(spec, status, &pod_uid, &now);
+                    if list == INIT && spec["restartPolicy"] != "Always" {
+                        terminate(status, 0, &now);
+                        status["ready"] = true.into();
+                    } else if list == EPHEMERAL {
+                        status["ready"] = false.into();
+                    }
+                }
+                if resizes && list != EPHEMERAL && is(status, "running") {
+                    status["resources"] = spec["resources"].clone();
+                    if let Some(requests) = spec["resources"].get("requests") {
+                        status["allocatedResources"] = requests.clone();
+                    }
+                }
+            });
+        }
+        let hash = Sha256::digest(&pod_uid);
+        let ip = match self.pod["spec"]["hostNetwork"].as_bool() {
+            Some(true) => self.setting.host_ip.clone(),
+            _ => Ipv4Addr::new(10, 128 | hash[0], hash[1], hash[2]).to_string(),
+        };
+        let status = &mut self.pod["status"];
+        status["phase"] = "Running".into();
+        status["podIPs"] = json!([{"ip": ip}]);
+        status["podIP"] = ip.into();
+    }
+
+    /// One container exits, or all do. The restart policy says what follows.
+    pub fn exit(&mut self, container: Option<&str>, code: i32) {
+        let now = self.now.clone();
+        let restarts = match text(&self.pod["spec"]["restartPolicy"]) {
+            "Never" => false,
+            "OnFailure" => code != 0,
+            _ => true,
+        };
+        self.each(MAIN, |spec, status| {
+            if is(status, "running") && container.is_none_or(|name| spec["name"] == name) {
+                terminate(status, code, &now);
+                if restarts {
+                    restart(status);
+                }
+            }
+        });
+        if items(&self.pod["status"][MAIN.1])
+            .iter()
+            .all(|status| is(status, "terminated"))
+        {
+            self.stop(0);
+        }
+    }
+
+    /// The readiness probes of running containers pass or fail.
+    pub fn probe(&mut self, ready: bool) {
+        self.each(MAIN, |_, status| {
+            status["ready"] = (ready && is(status, "running")).into()
+        });
+    }
+
+    /// Ends the pod for a reason of the kubelet's own.
+    pub fn fail(&mut self, reason: &str, message: &str) {
+        self.stop(137);
+        self.pod["status"]["reason"] = reason.into();
+        self.pod["status"]["message"] = message.into();
+    }
+
+    fn stop(&mut self, code: i32) {
+        let now = self.now.clone();
+        for list in [INIT, MAIN, EPHEMERAL] {
+            self.each(list, |_, status| {
+                if is(status, "running") {
+                    terminate(status, code, &now);
+                } else if is(status, "waiting") {
+                    status["state"] = json!({"terminated": {
+                        "exitCode": 137, "reason": "ContainerStatusUnknown", "startedAt": null, "finishedAt": null,
+                        "message": "The container could not be located when the pod was terminated",
+                    }});
+                }
+            });
+        }
+        let statuses = items(&self.pod["status"][MAIN.1]);
+        let succeeded = statuses
+            .iter()
+            .all(|status| status["state"]["terminated"]["exitCode"] == 0);
+        self.pod["status"]["phase"] = if succeeded { "Succeeded" } else { "Failed" }.into();
+    }
+
+    /// Derives the kubelet's conditions, and gives the status.
+    pub fn finish(mut self) -> Value {
+        let pod = &self.pod;
+        let running = phase(pod) == "Running";
+        let all_ready = |list: &str| {
+            items(&pod["status"][list])
+                .iter()
+                .all(|status| status["ready"] == true)
+        };
+        let initialized = phase(pod) != "Pending" || all_ready(INIT.1);
+        let unready = match phase(pod) {
+            "Succeeded" => Some("PodCompleted"),
+            "Failed" => Some("PodFailed"),
+            _ => (!running || !all_ready(MAIN.1)).then_some("ContainersNotReady"),
+        };
+        let gates = items(&pod["spec"]["readinessGates"]);
+        let gated = gates
+            .iter()
+            .any(|gate| !holds(pod, text(&gate["conditionType"])));
+        let ready = unready.or(gated.then_some("ReadinessGatesNotReady"));
+
+        self.set("PodReadyToStartContainers", running, None);
+        self.set(
+            "Initialized",
+            initialized,
+            (!initialized).then_some("ContainersNotInitialized"),
+        );
+        self.set("Ready", ready.is_none(), ready);
+        self.set("ContainersReady", unready.is_none(), unready);
+        self.set("PodScheduled", true, None);
+        if self.setting.minor >= 34 {
+            self.pod["status"]["observedGeneration"] = self.pod["metadata"]["generation"].clone();
+        }
+        self.pod["status"].take()
+    }
+
+    /// Sets one condition. Others' conditions stay as they are.
+    pub fn set(&mut self, kind: &str, value: bool, reason: Option<&str>) {
+        let status = if value { "True" } else { "False" };
+        let old = condition(&self.pod, kind);
+        let since = if old["status"] == status {
+            old["lastTransitionTime"].clone()
+        } else {
+            json!(self.now)
+        };
+        let mut new = json!({"type": kind, "status": status, "lastProbeTime": null, "lastTransitionTime": since});
+        if let Some(reason) = reason {
+            new["reason"] = reason.into();
+        }
+        if self.setting.minor >= 34 {
+            new["observedGeneration"] = self.pod["metadata"]["generation"].clone();
+        }
+        let mut conditions = items(&self.pod["status"]["conditions"]).to_vec();
+        match conditions.iter_mut().find(|each| each["type"] == kind) {
+            Some(place) => *place = new,
+            None => conditions.push(new),
+        }
+        self.pod["status"]["conditions"] = conditions.into();
+    }
+}
+
+fn is(container: &Value, state: &str) -> bool {
+    !container["state"][state].is_null()
+}
+
+fn start(spec: &Value, status: &mut Value, pod_uid: &str, now: &str) {
+    let id = format!(
+        "scripted://{pod_uid}-{}-{}",
+        text(&spec["name"]),
+        status["restartCount"]
+    );
+    status["containerID"] = id.into();
+    status["image"] = spec["image"].clone();
+    status["imageID"] = format!(
+        "sha256:{}",
+        hex::encode(Sha256::digest(text(&spec["image"])))
+    )
+    .into();
+    status["state"] = json!({"running": {"startedAt": now}});
+    status["started"] = true.into();
+    status["ready"] = true.into();
+}
+
+fn terminate(status: &mut Value, code: i32, now: &str) {
+    status["state"] = json!({"terminated": {
+        "exitCode": code,
+        "reason": if code == 0 { "Completed" } else { "Error" },
+        "startedAt": status["state"]["running"]["startedAt"],
+        "finishedAt": now,
+        "containerID": status["containerID"],
+    }});
+    status["started"] = false.into();
+    status["ready"] = false.into();
+}
+
+fn restart(status: &mut Value) {
+    status["lastState"] = status["state"].take();
+    status["state"] = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+    status["restartCount"] = (status["restartCount"].as_i64().unwrap_or_default() + 1).into();
+}
+
+fn time(value: &Value) -> Option<Timestamp> {
+    value.as_str()?.parse().ok()
+}
+
+/// Servers store whole seconds.
+pub(super) fn timestamp(time: Timestamp) -> String {
+    format!("{time:.0}")
+}

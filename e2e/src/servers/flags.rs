@@ -1,0 +1,139 @@
+//! What a control plane is made of, and each server's flags. Files are in the plane's folder.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use super::Version;
+
+/// How to start a [`ControlPlane`](super::ControlPlane).
+#[derive(Clone, Debug)]
+pub struct PlaneOptions {
+    /// The Kubernetes version.
+    pub version: Version,
+    /// Whether kube-controller-manager runs.
+    pub controllers: bool,
+    /// Whether kube-scheduler runs.
+    pub scheduler: bool,
+    /// Where the API server listens. etcd is always on loopback.
+    pub address: IpAddr,
+    /// Further names and addresses for the API server's certificate.
+    pub server_names: Vec<String>,
+    /// For every Kubernetes server, each as `Name=true`.
+    pub feature_gates: Vec<String>,
+    /// These come last: they replace a single value, and add to a list.
+    pub api_server_flags: Vec<String>,
+    /// Likewise. `--controllers=nodelifecycle` adds that controller.
+    pub controller_flags: Vec<String>,
+}
+
+/// Those that pods, their owners and their Services depend on. As in a virtual cluster, none looks
+/// after nodes.
+const CONTROLLERS: &str = "job,daemonset,statefulset,replicaset,deployment,garbagecollector,podgc,\
+    namespace,serviceaccount,root-ca-cert-publisher,resourcequota,endpointslice";
+
+impl PlaneOptions {
+    /// Only etcd and the API server.
+    pub fn bare(version: Version) -> Self {
+        Self {
+            version,
+            controllers: false,
+            scheduler: false,
+            address: Ipv4Addr::LOCALHOST.into(),
+            server_names: Vec::new(),
+            feature_gates: Vec::new(),
+            api_server_flags: Vec::new(),
+            controller_flags: Vec::new(),
+        }
+    }
+
+    /// A virtual cluster: controllers, but no scheduler.
+    pub fn tenant(version: Version) -> Self {
+        Self {
+            controllers: true,
+            ..Self::bare(version)
+        }
+    }
+
+    /// A host: controllers, the scheduler, and from 1.34 `MutatingAdmissionPolicy`.
+    pub fn host(version: Version) -> Self {
+        let mut options = Self {
+            scheduler: true,
+            ..Self::tenant(version)
+        };
+        if version.minor() >= 34 {
+            options.api_server_flags = words(
+                "--feature-gates=MutatingAdmissionPolicy=true
+                 --runtime-config=admissionregistration.k8s.io/v1beta1=true",
+            );
+        }
+        options
+    }
+
+    pub(super) fn certificate_names(&self) -> Vec<String> {
+        let usual =
+            "localhost 127.0.0.1 10.96.0.1 kubernetes kubernetes.default kubernetes.default.svc
+            kubernetes.default.svc.cluster.local";
+        [
+            words(usual),
+            vec![self.address.to_string()],
+            self.server_names.clone(),
+        ]
+        .concat()
+    }
+
+    pub(super) fn api_server(&self, port: u16, etcd: &str) -> Vec<String> {
+        let address = self.address;
+        // An Endpoints object cannot hold a loopback address.
+        let reconciler = if address.is_loopback() {
+            "none"
+        } else {
+            "lease"
+        };
+        // The pinned etcd cannot serve streaming lists.
+        let flags = format!(
+            "--etcd-servers={etcd} --bind-address={address} --advertise-address={address}
+             --secure-port={port} --endpoint-reconciler-type={reconciler}
+             --tls-cert-file=server.crt --tls-private-key-file=server.key --client-ca-file=ca.crt
+             --token-auth-file=tokens.csv --authorization-mode=Node,RBAC
+             --service-account-issuer=https://kubernetes.default.svc.cluster.local
+             --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key
+             --service-cluster-ip-range=10.96.0.0/16 --allow-privileged
+             --audit-policy-file=audit-policy.json --audit-log-path=audit.log --audit-log-maxsize=100000
+             --feature-gates=WatchList=false --enable-priority-and-fairness=false --profiling=false
+             --runtime-config=autoscaling/v1=false,autoscaling/v2=false"
+        );
+        [words(&flags), self.gates(), self.api_server_flags.clone()].concat()
+    }
+
+    pub(super) fn controller_manager(&self) -> Vec<String> {
+        let flags = format!("{CLIENT} --root-ca-file=ca.crt --controllers={CONTROLLERS}");
+        [words(&flags), self.gates(), self.controller_flags.clone()].concat()
+    }
+
+    pub(super) fn scheduler(&self) -> Vec<String> {
+        [words(CLIENT), self.gates()].concat()
+    }
+
+    fn gates(&self) -> Vec<String> {
+        self.feature_gates
+            .iter()
+            .map(|gate| format!("--feature-gates={gate}"))
+            .collect()
+    }
+}
+
+const CLIENT: &str = "--kubeconfig=admin.kubeconfig --secure-port=0 --leader-elect=false
+    --kube-api-qps=1000 --kube-api-burst=2000";
+
+pub(super) fn etcd(client: &str, peer: &str) -> Vec<String> {
+    // A lone member still waits out most of an election timeout before it serves.
+    words(&format!(
+        "--data-dir=etcd --unsafe-no-fsync --logger=zap --log-level=warn --election-timeout=500
+         --listen-client-urls={client} --advertise-client-urls={client} --listen-peer-urls={peer}
+         --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}
+         --experimental-watch-progress-notify-interval=1s"
+    ))
+}
+
+fn words(text: &str) -> Vec<String> {
+    text.split_whitespace().map(String::from).collect()
+}

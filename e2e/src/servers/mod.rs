@@ -1,0 +1,23 @@
+//! Fetching, starting and stopping real Kubernetes servers.
+
+mod audit;
+mod certificates;
+mod control_plane;
+mod download;
+mod flags;
+mod kubeconfig;
+mod port;
+mod process;
+mod scratch;
+mod versions;
+
+pub use audit::{AuditLog, Request};
+pub use control_plane::{ControlPlane, Pair};
+pub use download::{program, tool};
+pub use flags::PlaneOptions;
+pub use kubeconfig::Kubeconfig;
+pub use port::Port;
+pub use process::Process;
+pub(crate) use process::last_lines;
+pub use scratch::scratch_dir;
+pub use versions::Version;

@@ -1,0 +1,15 @@
+//! The words that scenarios and the demo are written in.
+
+mod history;
+mod job;
+mod pod;
+mod pool;
+mod rest;
+mod stage;
+mod tenant;
+
+pub use history::History;
+pub use job::Job;
+pub use pod::Pod;
+pub use stage::Stage;
+pub use tenant::Tenant;

@@ -1,0 +1,222 @@
+//! Two clusters, made ready for a syncer.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use tokio::sync::OnceCell;
+
+use super::pool::{Loan, usual_pair};
+use crate::servers::last_lines;
+use crate::{
+    ControlPlane, Kubeconfig, Kubelet, Launch, Pair, Permissions, PlaneOptions, Request, Syncer,
+    Tenant, syncer_binary,
+};
+
+/// A pair of control planes with a scripted kubelet, a new host namespace, and the syncer's two
+/// service accounts with [their permissions](Permissions::of_this_run).
+///
+/// Only the shared stage has a syncer at first: see [`launch`](Self::launch).
+pub struct Stage {
+    syncers: Arc<Mutex<Vec<Arc<Syncer>>>>,
+    kubelet: Kubelet,
+    host_namespace: String,
+    kubeconfigs: [Kubeconfig; 2],
+    pub(super) is_shared: bool,
+    loan: Loan,
+}
+
+impl Stage {
+    /// The syncer's `--name`.
+    pub const NAME: &str = "vc";
+    /// The host's nodes at the start.
+    pub const NODES: [&str; 2] = ["node-a", "node-b"];
+    /// The shared syncer's `--test-node-grace`, in seconds.
+    pub const SHARED_TEST_NODE_GRACE: i64 = 20;
+
+    /// The stage that scenarios use all at once. They must leave its syncer, servers, nodes and host
+    /// namespace as they are.
+    pub async fn shared() -> Arc<Self> {
+        static SHARED: OnceCell<Result<Arc<Stage>>> = OnceCell::const_new();
+        let stage = SHARED.get_or_init(async || {
+            syncer_binary()?;
+            let mut stage = Self::with_nodes(Loan::of(Arc::new(usual_pair().await?))).await;
+            stage.is_shared = true;
+            let grace = format!("--test-node-grace={}s", Self::SHARED_TEST_NODE_GRACE);
+            stage.launch().flags(&[&grace]).spawn();
+            Ok(Arc::new(stage))
+        });
+        let stage = started(stage.await.as_ref()).clone();
+        stage.syncer().ready().await;
+        stage
+    }
+
+    /// A stage for one scenario alone, on servers of this run's versions that others use before and
+    /// after it. Workloads, pods, nodes and admission policy bindings are cleared between; any other
+    /// object outside a namespace needs a name of its own.
+    pub async fn exclusive() -> Arc<Self> {
+        Arc::new(Self::with_nodes(started(Loan::pooled().await)).await)
+    }
+
+    /// A stage on new servers, for other versions or server flags. It costs the most.
+    pub async fn own(host: PlaneOptions, tenant: PlaneOptions) -> Arc<Self> {
+        Arc::new(Self::with_nodes(started(Loan::own(host, tenant).await)).await)
+    }
+
+    /// A stage on the caller's servers, with no nodes: for a real kubelet, or a benchmark.
+    pub async fn without_nodes(pair: Arc<Pair>) -> Arc<Self> {
+        Arc::new(Self::new(Loan::of(pair)).await)
+    }
+
+    async fn with_nodes(loan: Loan) -> Self {
+        let stage = Self::new(loan).await;
+        for node in Self::NODES {
+            stage.kubelet.add_node(node).await;
+        }
+        stage
+    }
+
+    async fn new(loan: Loan) -> Self {
+        let Pair { host, tenant } = &*loan.pair;
+        let host_namespace = unique("host");
+        host.create_namespace(&host_namespace).await;
+        // Each stage's accounts are named after its host namespace.
+        Permissions::of_this_run()
+            .grant(&loan.pair, &host_namespace, &host_namespace)
+            .await;
+        let kubeconfigs = [
+            host.service_account("kube-system", &host_namespace).await,
+            tenant.service_account("kube-system", &host_namespace).await,
+        ];
+        let kubelet = Kubelet::start(host).await;
+        Self {
+            syncers: Arc::default(),
+            kubelet,
+            host_namespace,
+            kubeconfigs,
+            is_shared: false,
+            loan,
+        }
+    }
+
+    /// The host cluster.
+    pub fn host(&self) -> &ControlPlane {
+        &self.loan.pair.host
+    }
+
+    /// The virtual cluster.
+    pub fn virtual_cluster(&self) -> &ControlPlane {
+        &self.loan.pair.tenant
+    }
+
+    /// The host's scripted kubelet.
+    pub fn kubelet(&self) -> &Kubelet {
+        &self.kubelet
+    }
+
+    /// Where the syncer puts pods.
+    pub fn host_namespace(&self) -> &str {
+        &self.host_namespace
+    }
+
+    /// The path of something in the host namespace, such as `pods` or `secrets/NAME`.
+    pub fn host_path(&self, rest: &str) -> String {
+        format!("/api/v1/namespaces/{}/{rest}", self.host_namespace)
+    }
+
+    /// The syncer's user name, the same in both clusters.
+    pub fn syncer_user(&self) -> String {
+        format!("system:serviceaccount:kube-system:{}", self.host_namespace)
+    }
+
+    /// Replaces the syncer's permissions.
+    pub async fn grant(&self, permissions: &Permissions) {
+        permissions
+            .grant(&self.loan.pair, &self.host_namespace, &self.host_namespace)
+            .await;
+    }
+
+    /// A syncer to adjust and start. There may be several. All end with the stage.
+    pub fn launch(&self) -> Launch {
+        Launch::new(
+            Self::NAME,
+            &self.host_namespace,
+            self.kubeconfigs.clone(),
+            self.syncers.clone(),
+        )
+    }
+
+    /// The syncer that was started last.
+    pub fn syncer(&self) -> Arc<Syncer> {
+        let last = self.syncers.lock().unwrap().last().cloned();
+        last.expect("no syncer has been started on this stage")
+    }
+
+    /// A new virtual namespace.
+    pub async fn tenant(self: &Arc<Self>) -> Tenant {
+        self.tenant_named(&unique("tenant")).await
+    }
+
+    /// A new virtual namespace of that name.
+    pub async fn tenant_named(self: &Arc<Self>, namespace: &str) -> Tenant {
+        Tenant::create(self.clone(), namespace).await
+    }
+
+    /// What the syncer has asked of the host, by its audit log.
+    pub fn host_requests(&self) -> Vec<Request> {
+        self.requests_to(self.host())
+    }
+
+    /// What the syncer has asked of the virtual cluster, by its audit log.
+    pub fn virtual_requests(&self) -> Vec<Request> {
+        self.requests_to(self.virtual_cluster())
+    }
+
+    /// The syncer's writes to both clusters, oldest first.
+    pub fn writes(&self) -> Vec<Request> {
+        let mut requests = [self.host_requests(), self.virtual_requests()].concat();
+        requests.retain(Request::is_write);
+        requests.sort_by_key(|request| request.at);
+        requests
+    }
+
+    fn requests_to(&self, plane: &ControlPlane) -> Vec<Request> {
+        let user = self.syncer_user();
+        plane.audit().requests(|request| request.user == user)
+    }
+
+    pub(super) fn print_logs(&self) {
+        for syncer in self.syncers.lock().unwrap().iter() {
+            eprintln!(
+                "--- the syncer's last log lines\n{}",
+                last_lines(&syncer.log(), 30)
+            );
+        }
+        for plane in [self.host(), self.virtual_cluster()] {
+            if let Err(error) = plane.check_alive() {
+                eprintln!("--- {error:#}");
+            }
+        }
+    }
+}
+
+impl Drop for Stage {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.print_logs();
+        }
+        // The scenario may still hold one, and the servers are about to be another's.
+        for syncer in self.syncers.lock().unwrap().iter() {
+            syncer.kill();
+        }
+    }
+}
+
+fn started<T, E: std::fmt::Display>(outcome: Result<T, E>) -> T {
+    outcome.unwrap_or_else(|error| panic!("cannot set up the servers: {error:#}"))
+}
+
+fn unique(prefix: &str) -> String {
+    static COUNT: AtomicUsize = AtomicUsize::new(1);
+    format!("{prefix}-{:03}", COUNT.fetch_add(1, Ordering::Relaxed))
+}

@@ -1,0 +1,56 @@
+//! Finding the `pod-syncer` binary.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde_json::Value;
+
+/// `POD_SYNCER_BIN`, or else this workspace's binary, built once a run in this program's profile.
+pub fn syncer_binary() -> Result<PathBuf> {
+    static BINARY: LazyLock<Result<PathBuf>> =
+        LazyLock::new(|| match env::var_os("POD_SYNCER_BIN") {
+            Some(path) => Ok(std::path::absolute(path)?),
+            None => build(),
+        });
+    BINARY
+        .as_ref()
+        .cloned()
+        .map_err(|error| anyhow!("{error:#}"))
+}
+
+fn build() -> Result<PathBuf> {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    // With `--workspace` the dependencies have the features that they were built with for tests.
+    cargo.args([
+        "build",
+        "--workspace",
+        "--bin",
+        "pod-syncer",
+        "--message-format=json-render-diagnostics",
+    ]);
+    cargo.args((!cfg!(debug_assertions)).then_some("--release"));
+    cargo.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    // Cargo set these for this program. Build scripts that watch them would run again.
+    for (name, _) in env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"]
+            .iter()
+            .any(|prefix| name.to_string_lossy().starts_with(prefix))
+        {
+            cargo.env_remove(name);
+        }
+    }
+    let output = cargo
+        .output()
+        .context("cannot run cargo; set POD_SYNCER_BIN to a built pod-syncer")?;
+    ensure!(
+        output.status.success(),
+        "cannot build pod-syncer:\n{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    let mut messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
+    let path = messages.find_map(|message| message.ok()?["executable"].as_str().map(PathBuf::from));
+    path.context("cargo built no pod-syncer binary")
+}

@@ -1,0 +1,127 @@
+//! How one syncer is to be started.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+
+use tempfile::TempDir;
+
+use super::{Syncer, syncer_binary};
+use crate::{Kubeconfig, scratch_dir};
+
+/// A `pod-syncer run` that has not started yet. [`Stage::launch`](crate::Stage::launch) gives one.
+pub struct Launch {
+    /// `--name`.
+    pub name: String,
+    /// `--host-namespace`.
+    pub host_namespace: String,
+    /// What `--host-kubeconfig` holds. Change `server` to put a proxy between.
+    pub host: Kubeconfig,
+    /// What `--virtual-kubeconfig` holds.
+    pub tenant: Kubeconfig,
+    pub(super) flags: Vec<String>,
+    env: Vec<(String, String)>,
+    dir: TempDir,
+    started: Arc<Mutex<Vec<Arc<Syncer>>>>,
+}
+
+impl Launch {
+    pub(crate) fn new(
+        name: &str,
+        host_namespace: &str,
+        [host, tenant]: [Kubeconfig; 2],
+        started: Arc<Mutex<Vec<Arc<Syncer>>>>,
+    ) -> Self {
+        let dir = scratch_dir("syncer").expect("cannot make a folder for the syncer");
+        let (name, host_namespace) = (name.into(), host_namespace.into());
+        Self {
+            name,
+            host_namespace,
+            host,
+            tenant,
+            flags: Vec::new(),
+            env: Vec::new(),
+            dir,
+            started,
+        }
+    }
+
+    /// Adds flags.
+    pub fn flags(mut self, flags: &[&str]) -> Self {
+        self.flags
+            .extend(flags.iter().map(|flag| (*flag).to_owned()));
+        self
+    }
+
+    /// Sets an environment variable. The syncer inherits none.
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Adds `--rules` with a file of that name and content, at [`file`](Self::file).
+    pub fn rules(self, file_name: &str, yaml: &str) -> Self {
+        let path = self.file(file_name);
+        std::fs::write(&path, yaml).expect("cannot write a rule file");
+        self.flags(&["--rules", &path.to_string_lossy()])
+    }
+
+    /// A path in the syncer's folder, which has `host.kubeconfig` and `virtual.kubeconfig`.
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    /// Writes both kubeconfigs, as starting does.
+    pub fn write_kubeconfigs(&self) {
+        self.host.write(&self.file("host.kubeconfig"));
+        self.tenant.write(&self.file("virtual.kubeconfig"));
+    }
+
+    /// `pod-syncer SUBCOMMAND` with the connection flags alone, for `doctor` or `explain`.
+    pub fn command(&self, subcommand: &str) -> Command {
+        let mut command = Command::new(syncer_binary().unwrap_or_else(|error| panic!("{error:#}")));
+        command
+            .env_clear()
+            .envs(self.env.iter().cloned())
+            .arg(subcommand);
+        command.args([
+            "--name",
+            &self.name,
+            "--host-namespace",
+            &self.host_namespace,
+        ]);
+        command
+            .arg("--host-kubeconfig")
+            .arg(self.file("host.kubeconfig"));
+        command
+            .arg("--virtual-kubeconfig")
+            .arg(self.file("virtual.kubeconfig"));
+        command
+    }
+
+    /// Starts it, and waits until it is ready.
+    pub async fn start(self) -> Arc<Syncer> {
+        self.write_kubeconfigs();
+        let syncer = self.spawn_without_kubeconfigs();
+        syncer.ready().await;
+        syncer
+    }
+
+    /// Starts it, and waits for nothing.
+    pub fn spawn(self) -> Arc<Syncer> {
+        self.write_kubeconfigs();
+        self.spawn_without_kubeconfigs()
+    }
+
+    /// Starts it on whatever is at the kubeconfigs' paths, if anything.
+    pub fn spawn_without_kubeconfigs(self) -> Arc<Syncer> {
+        let started = self.started.clone();
+        // The list must not hold itself.
+        let syncer = Arc::new(Syncer::spawn(Self {
+            started: Arc::default(),
+            ..self
+        }));
+        started.lock().unwrap().push(syncer.clone());
+        syncer
+    }
+}

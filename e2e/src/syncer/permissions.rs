@@ -1,0 +1,159 @@
+//! What the syncer's users may do.
+
+use serde_json::{Value, json};
+
+use crate::Pair;
+use crate::object::items;
+
+/// Where a permission holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// The syncer's namespace on the host.
+    HostNamespace,
+    /// The whole host.
+    HostCluster,
+    /// The virtual cluster's `kube-system`.
+    VirtualSystem,
+    /// The whole virtual cluster.
+    VirtualCluster,
+}
+
+use Scope::{HostCluster, HostNamespace, VirtualCluster, VirtualSystem};
+
+/// Each row is a scope, a resource as `name` or `name.group`, and its verbs.
+const LEAST: &[(Scope, &str, &str)] = &[
+    (HostNamespace, "pods", "get list watch create patch delete"),
+    (HostNamespace, "pods/status", "patch"),
+    (HostNamespace, "pods/resize", "patch"),
+    (HostNamespace, "pods/ephemeralcontainers", "patch"),
+    (
+        HostNamespace,
+        "configmaps",
+        "get list watch create update delete",
+    ),
+    (
+        HostNamespace,
+        "secrets",
+        "get list watch create update delete",
+    ),
+    (HostNamespace, "services", "list watch"),
+    (HostNamespace, "serviceaccounts", "list watch"),
+    (HostNamespace, "persistentvolumeclaims", "list watch"),
+    (HostNamespace, "events", "list watch"),
+    (HostNamespace, "namespaces", "get"),
+    (HostCluster, "nodes", "list watch"),
+    (HostCluster, "csinodes.storage.k8s.io", "list watch"),
+    (VirtualSystem, "configmaps", "create update"),
+    (VirtualCluster, "pods", "get list watch delete"),
+    (VirtualCluster, "pods/status", "patch"),
+    (VirtualCluster, "pods/binding", "create"),
+    (VirtualCluster, "nodes", "list watch create patch delete"),
+    (VirtualCluster, "nodes/status", "patch"),
+    (
+        VirtualCluster,
+        "csinodes.storage.k8s.io",
+        "list watch create patch delete",
+    ),
+    (VirtualCluster, "configmaps", "get list watch"),
+    (VirtualCluster, "secrets", "get list watch"),
+    (VirtualCluster, "namespaces", "get list watch"),
+    (VirtualCluster, "services", "list watch"),
+    (VirtualCluster, "serviceaccounts/token", "create"),
+    (VirtualCluster, "events", "list watch create patch"),
+];
+
+/// RBAC rules for the syncer's two service accounts.
+#[derive(Clone, Debug)]
+pub struct Permissions(Vec<(Scope, Value)>);
+
+impl Permissions {
+    /// What the syncer needs with its default flags, and no more.
+    pub fn least() -> Self {
+        LEAST
+            .iter()
+            .fold(Self(Vec::new()), |all, (scope, resource, verbs)| {
+                all.allow(*scope, resource, verbs)
+            })
+    }
+
+    /// [`least`](Self::least), unless `POD_SYNCER_E2E_HOST_RBAC` names manifests for the host.
+    pub fn of_this_run() -> Self {
+        let Some(path) = std::env::var_os("POD_SYNCER_E2E_HOST_RBAC") else {
+            return Self::least();
+        };
+        let yaml = std::fs::read_to_string(path).expect("cannot read POD_SYNCER_E2E_HOST_RBAC");
+        let manifests: Vec<Value> =
+            serde_saphyr::from_multiple(&yaml).expect("POD_SYNCER_E2E_HOST_RBAC is not YAML");
+        Self::least().with_host_roles(&manifests)
+    }
+
+    /// Replaces the host's rules with those of the Roles and ClusterRoles among `manifests`.
+    pub fn with_host_roles(self, manifests: &[Value]) -> Self {
+        let mut rules = self.without(HostNamespace).without(HostCluster).0;
+        for (kind, scope) in [("Role", HostNamespace), ("ClusterRole", HostCluster)] {
+            let roles = manifests.iter().filter(|manifest| manifest["kind"] == kind);
+            rules.extend(
+                roles
+                    .flat_map(|role| items(&role["rules"]))
+                    .map(|rule| (scope, rule.clone())),
+            );
+        }
+        Self(rules)
+    }
+
+    /// Adds a rule, such as `allow(HostNamespace, "leases.coordination.k8s.io", "get create update")`.
+    pub fn allow(mut self, scope: Scope, resource: &str, verbs: &str) -> Self {
+        let (resource, group) = resource.split_once('.').unwrap_or((resource, ""));
+        let verbs: Vec<_> = verbs.split(' ').collect();
+        self.0.push((
+            scope,
+            json!({"apiGroups": [group], "resources": [resource], "verbs": verbs}),
+        ));
+        self
+    }
+
+    /// Drops each rule that names a resource, such as `pods/status` or `csinodes`.
+    pub fn deny(mut self, scope: Scope, resource: &str) -> Self {
+        self.0.retain(|(each, rule)| {
+            *each != scope || !items(&rule["resources"]).contains(&resource.into())
+        });
+        self
+    }
+
+    /// Drops all of a scope's rules.
+    pub fn without(mut self, scope: Scope) -> Self {
+        self.0.retain(|(each, _)| *each != scope);
+        self
+    }
+
+    /// Gives exactly these to the service account `kube-system/ACCOUNT` of each cluster.
+    pub(crate) async fn grant(&self, pair: &Pair, account: &str, host_namespace: &str) {
+        for (scope, plane, kind, namespace) in [
+            (HostNamespace, &pair.host, "Role", Some(host_namespace)),
+            (HostCluster, &pair.host, "ClusterRole", None),
+            (VirtualSystem, &pair.tenant, "Role", Some("kube-system")),
+            (VirtualCluster, &pair.tenant, "ClusterRole", None),
+        ] {
+            let rules: Vec<_> = self
+                .0
+                .iter()
+                .filter(|(each, _)| *each == scope)
+                .map(|(_, rule)| rule)
+                .collect();
+            let (group, metadata) = (
+                "rbac.authorization.k8s.io",
+                json!({"name": account, "namespace": namespace}),
+            );
+            let version = format!("{group}/v1");
+            plane.apply(&json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules})).await;
+            let binding = json!({
+                "apiVersion": version,
+                "kind": format!("{kind}Binding"),
+                "metadata": metadata,
+                "roleRef": {"apiGroup": group, "kind": kind, "name": account},
+                "subjects": [{"kind": "ServiceAccount", "namespace": "kube-system", "name": account}],
+            });
+            plane.apply(&binding).await;
+        }
+    }
+}
