@@ -1,0 +1,79 @@
+//! Finds rule files on disk, and compiles them after the built-in rules.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use patch_rules::{MAX_FILE_BYTES, Rules};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read {}: {cause}", path.display())]
+    Unreadable { path: PathBuf, cause: io::Error },
+    #[error("{} is not UTF-8 text; save it as UTF-8", .0.display())]
+    NotUtf8(PathBuf),
+    #[error("{} is larger than 4 MiB", .0.display())]
+    TooLarge(PathBuf),
+    #[error(transparent)]
+    Invalid(#[from] patch_rules::Error),
+}
+
+/// The name and text of each file, and of each directory's `*.yaml` and `*.yml` in name order.
+pub fn read(paths: &[PathBuf]) -> Result<Vec<(String, String)>, Error> {
+    let mut files = Vec::new();
+    for path in paths {
+        let found = if path.is_dir() {
+            list(path).map_err(unreadable(path))?
+        } else {
+            vec![path.clone()]
+        };
+        for file in found {
+            files.push((file.display().to_string(), text(&file)?));
+        }
+    }
+    Ok(files)
+}
+
+/// The built-in rules, and then those of `files`.
+pub fn compile(files: &[(String, String)]) -> Result<Rules, Error> {
+    let add = |rules: Rules, (name, text): &(String, String)| rules.with(name, text);
+    Ok(files.iter().try_fold(pod_syncer::builtin_rules(), add)?)
+}
+
+pub(super) fn text(path: &Path) -> Result<String, Error> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(unreadable(path))?;
+    if bytes.len() > MAX_FILE_BYTES {
+        return Err(Error::TooLarge(path.into()));
+    }
+    String::from_utf8(bytes).map_err(|_| Error::NotUtf8(path.into()))
+}
+
+fn list(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(directory)? {
+        let entry = entry?;
+        let path = entry.path();
+        // A mounted ConfigMap keeps its data under `..data`, and links to each key from here.
+        let hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+        let yaml = path
+            .extension()
+            .is_some_and(|extension| extension == "yaml" || extension == "yml");
+        if yaml && !hidden && !path.is_dir() {
+            files.push(path);
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> Error {
+    move |cause| Error::Unreadable {
+        path: path.into(),
+        cause,
+    }
+}
