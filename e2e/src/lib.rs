@@ -26,11 +26,13 @@
 
 mod api;
 mod background;
+pub mod helm;
 mod kubelet;
 pub mod object;
 mod servers;
 mod story;
 mod syncer;
+pub mod vcluster;
 mod wait;
 
 pub use api::{Api, Change, Refusal, Watch};

@@ -1,0 +1,93 @@
+//! Real Helm, and this project's chart.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::process::Command;
+
+use crate::object::{items, text};
+use crate::{ControlPlane, Version, scratch_dir, tool};
+
+/// Helm with a home of its own, and no cluster but the one that it was given.
+pub struct Helm {
+    program: PathBuf,
+    kubeconfig: PathBuf,
+    home: TempDir,
+}
+
+impl Helm {
+    /// This project's chart.
+    pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../helm");
+
+    /// For commands that need no cluster.
+    pub async fn offline() -> Result<Self> {
+        Self::with(Path::new("/dev/null")).await
+    }
+
+    /// As the administrator of `plane`.
+    pub async fn on(plane: &ControlPlane) -> Result<Self> {
+        Self::with(&plane.admin_kubeconfig()).await
+    }
+
+    async fn with(kubeconfig: &Path) -> Result<Self> {
+        Ok(Self {
+            program: tool("helm").await?,
+            kubeconfig: kubeconfig.into(),
+            home: scratch_dir("helm")?,
+        })
+    }
+
+    /// Runs any command, and returns what it prints. `values`, unless null, go in as a file.
+    pub async fn run(&self, arguments: &[&str], values: &Value) -> Result<String> {
+        let file = tempfile::NamedTempFile::new_in(&self.home)?;
+        let mut helm = Command::new(&self.program);
+        helm.args(arguments)
+            .env_clear()
+            .env("HOME", self.home.path())
+            .env("KUBECONFIG", &self.kubeconfig)
+            .kill_on_drop(true);
+        if !values.is_null() {
+            std::fs::write(&file, values.to_string())?;
+            helm.arg("--values").arg(file.path());
+        }
+        let output = helm.output().await.context("cannot run helm")?;
+        let [printed, errors] =
+            [&output.stdout, &output.stderr].map(|o| String::from_utf8_lossy(o));
+        ensure!(
+            output.status.success(),
+            "helm {}: {printed}{errors}",
+            arguments.join(" ")
+        );
+        Ok(printed.into())
+    }
+
+    /// The chart's objects, as the release `pod-syncer` in the namespace `team`.
+    pub async fn template(&self, values: &Value) -> Result<Vec<Value>> {
+        let version = format!("--kube-version={}", Version::host().release());
+        let command = ["template", "pod-syncer", Self::CHART, "-nteam", &version];
+        let yaml = self.run(&command, values).await?;
+        Ok(serde_saphyr::from_multiple(&yaml)?)
+    }
+
+    /// Installs or upgrades the chart as the release `pod-syncer`.
+    pub async fn install(&self, namespace: &str, values: &Value) -> Result<()> {
+        let command = ["upgrade", "-i", "pod-syncer", Self::CHART, "-n", namespace];
+        self.run(&command, values).await.map(drop)
+    }
+}
+
+/// The values for vcluster's chart, from the ConfigMap `pod-syncer.vcluster`.
+pub fn vcluster_values(config_map: &Value) -> Result<Value> {
+    Ok(serde_saphyr::from_str(text(&config_map["data"]["values"]))?)
+}
+
+/// The flags that the chart gives its container, but for the paths and port of a pod.
+pub fn portable_env(container: &Value) -> impl Iterator<Item = (&str, &str)> {
+    let of_a_pod = ["_RULES", "_LISTEN", "_KUBECONFIG"];
+    items(&container["env"])
+        .iter()
+        .map(|variable| (text(&variable["name"]), text(&variable["value"])))
+        .filter(move |(name, _)| !of_a_pod.iter().any(|end| name.ends_with(end)))
+}
