@@ -1,0 +1,37 @@
+//! The rule format, through the public API.
+
+mod allocation;
+mod bad_input;
+mod files;
+mod patches;
+mod properties;
+mod scope;
+mod verbs;
+
+use patch_rules::{Kind, Rules, Side, Target};
+use serde_json::Value;
+
+const HOST_POD: Target = Target::new(Kind::Pod, Side::Host);
+
+/// A file of rules for pods that go to the host, each given as the rest of its keys.
+fn file(bodies: &[&str]) -> String {
+    let rule = |(n, body)| format!("  - {{name: r{n}, kind: Pod, to: host, {body}}}\n");
+    let rules: String = bodies.iter().enumerate().map(rule).collect();
+    format!("version: 1\nrules:\n{rules}")
+}
+
+fn rules(bodies: &[&str]) -> Rules {
+    Rules::parse("rules.yaml", &file(bodies)).unwrap_or_else(|error| panic!("{error}"))
+}
+
+fn object(yaml: &str) -> Value {
+    serde_saphyr::from_str(yaml).unwrap()
+}
+
+/// `desired` after the rules. `current` is empty for a create.
+fn applied(rules: &Rules, target: &Target, current: &str, desired: &str) -> Value {
+    let current = (!current.is_empty()).then(|| object(current));
+    let mut desired = object(desired);
+    rules.apply(target, current.as_ref(), &mut desired);
+    desired
+}
