@@ -71,6 +71,24 @@ pub fn pod(name: &str) -> Value {
     })
 }
 
+/// A Node and a CSINode as Kubernetes' conformance suite makes them.
+pub fn conformance_objects(suffix: &str) -> [Value; 2] {
+    [
+        json!({
+            "apiVersion": "v1",
+            "kind": "Node",
+            "metadata": {"name": format!("e2e-fake-node-{suffix}")},
+            "spec": {"unschedulable": true},
+        }),
+        json!({
+            "apiVersion": "storage.k8s.io/v1",
+            "kind": "CSINode",
+            "metadata": {"name": format!("e2e-csinode-{suffix}")},
+            "spec": {"drivers": []},
+        }),
+    ]
+}
+
 /// The name that vcluster gives a virtual object on the host.
 ///
 /// It is worked out here again, so that a fault in the syncer's own formula shows.
@@ -105,4 +123,22 @@ pub fn collection_path(object: &Value) -> String {
 /// The path of an object.
 pub fn path(object: &Value) -> String {
     format!("{}/{}", collection_path(object), name(object))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn host_names_are_vclusters() {
+        assert_eq!(host_name("web", "shop", "vc"), "web-x-shop-x-vc");
+        assert_eq!(
+            host_name(
+                "coredns-5d78c9869d-abcde",
+                "kube-system",
+                "my-production-vcluster-01"
+            ),
+            "coredns-5d78c9869d-abcde-x-kube-system-x-my-producti-2477e7e3d6"
+        );
+    }
 }

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
+use serde_json::json;
 use tokio::sync::OnceCell;
 
 use super::pool::{Loan, usual_pair};
@@ -32,7 +33,7 @@ impl Stage {
     /// The host's nodes at the start.
     pub const NODES: [&str; 2] = ["node-a", "node-b"];
     /// The shared syncer's `--test-node-grace`, in seconds.
-    pub const SHARED_TEST_NODE_GRACE: i64 = 20;
+    pub const SHARED_TEST_NODE_GRACE: u64 = 20;
 
     /// The stage that scenarios use all at once. They must leave its syncer, servers, nodes and host
     /// namespace as they are.
@@ -134,6 +135,17 @@ impl Stage {
         permissions
             .grant(&self.loan.pair, &self.host_namespace, &self.host_namespace)
             .await;
+    }
+
+    /// Adds a `LimitRange` to the host namespace, so that a plain pod is Burstable there.
+    pub async fn give_host_pods_default_requests(&self) {
+        let limits = json!({
+            "apiVersion": "v1",
+            "kind": "LimitRange",
+            "metadata": {"name": "defaults", "namespace": self.host_namespace},
+            "spec": {"limits": [{"type": "Container", "defaultRequest": {"cpu": "100m"}}]},
+        });
+        self.host().create(&limits).await;
     }
 
     /// A syncer to adjust and start. There may be several. All end with the stage.

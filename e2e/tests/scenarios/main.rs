@@ -3,4 +3,14 @@
 //! The scenarios are one program, so that they can share servers. Each module is a guarantee or a
 //! topic.
 
+mod at_most_once;
+mod conformance;
+mod grace;
 mod harness;
+mod last_word;
+mod one_owner;
+mod only_ours;
+mod quiet;
+mod rule_reload;
+mod start_up;
+mod status_flows;
