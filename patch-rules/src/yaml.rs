@@ -116,7 +116,11 @@ pub(crate) fn documents(name: &str, text: &str) -> Result<Vec<Node>, Error> {
 
 fn not_yaml(error: &ScanError, place: &Place) -> Error {
     let line = place.source_line();
-    let advice = if line.contains("server: >") {
+    // The parser may stumble lines after it, and no editor shows it.
+    let mut read = place.source.text.lines().take(place.line);
+    let advice = if read.any(|line| line.contains('\u{a0}')) {
+        "; the file has a no-break space (U+00A0) here or above, which YAML takes for a letter"
+    } else if line.contains("server: >") {
         r#"; put the range in quotes: ">=1.32""#
     } else if line.split('[').count() > 2 || (line.contains('{') && line.contains('[')) {
         "; inside [...] or {...}, a path with brackets needs single quotes around it"

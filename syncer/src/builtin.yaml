@@ -21,16 +21,30 @@ rules:
     subresource: status
     ignore: [status.nominatedNodeName]
 
-  - name: pod-status-before-1.31
+  - name: pod-status-before-1.30
     reason: &dropped The server drops these fields, so a status with them would never be at rest.
+    kind: Pod
+    to: virtual
+    subresource: status
+    server: "<1.30"
+    ignore:
+      - status.containerStatuses[*].volumeMounts
+      - status.initContainerStatuses[*].volumeMounts
+      - status.ephemeralContainerStatuses[*].volumeMounts
+
+  - name: pod-status-before-1.31
+    reason: *dropped
     kind: Pod
     to: virtual
     subresource: status
     server: "<1.31"
     ignore:
-      - status.containerStatuses[*].volumeMounts
-      - status.initContainerStatuses[*].volumeMounts
-      - status.ephemeralContainerStatuses[*].volumeMounts
+      - status.containerStatuses[*].allocatedResourcesStatus
+      - status.initContainerStatuses[*].allocatedResourcesStatus
+      - status.ephemeralContainerStatuses[*].allocatedResourcesStatus
+      - status.containerStatuses[*].user
+      - status.initContainerStatuses[*].user
+      - status.ephemeralContainerStatuses[*].user
 
   - name: pod-status-before-1.33
     reason: *dropped
@@ -39,16 +53,20 @@ rules:
     subresource: status
     server: "<1.33"
     ignore:
-      - status.resize
-      - status.containerStatuses[*].allocatedResources
-      - status.initContainerStatuses[*].allocatedResources
-      - status.ephemeralContainerStatuses[*].allocatedResources
-      - status.containerStatuses[*].resources
-      - status.initContainerStatuses[*].resources
-      - status.ephemeralContainerStatuses[*].resources
-      - status.containerStatuses[*].user
-      - status.initContainerStatuses[*].user
-      - status.ephemeralContainerStatuses[*].user
+      - status.containerStatuses[*].stopSignal
+      - status.initContainerStatuses[*].stopSignal
+      - status.ephemeralContainerStatuses[*].stopSignal
+
+  - name: device-health-is-gated
+    reason: *dropped
+    kind: Pod
+    to: virtual
+    subresource: status
+    server: ">=1.33, <1.35"
+    ignore:
+      - status.containerStatuses[*].allocatedResourcesStatus
+      - status.initContainerStatuses[*].allocatedResourcesStatus
+      - status.ephemeralContainerStatuses[*].allocatedResourcesStatus
 
   - name: pod-status-before-1.34
     reason: *dropped
@@ -73,12 +91,6 @@ rules:
       - status.nodeAllocatableResourceClaimStatuses
       - status.resources
       - status.volumeHealth
-      - status.containerStatuses[*].allocatedResourcesStatus
-      - status.initContainerStatuses[*].allocatedResourcesStatus
-      - status.ephemeralContainerStatuses[*].allocatedResourcesStatus
-      - status.containerStatuses[*].stopSignal
-      - status.initContainerStatuses[*].stopSignal
-      - status.ephemeralContainerStatuses[*].stopSignal
       - status.containerStatuses[*].volumeMounts[*].volumeStatus
       - status.initContainerStatuses[*].volumeMounts[*].volumeStatus
       - status.ephemeralContainerStatuses[*].volumeMounts[*].volumeStatus
@@ -221,7 +233,7 @@ rules:
 
   # Nodes.
 
-  - name: node-identity-is-set-once
+  - name: node-range-and-provider-are-set-once
     reason: The server accepts a first value, and refuses a change.
     kind: Node
     to: virtual
@@ -233,13 +245,27 @@ rules:
     to: virtual
     keep: [spec.externalID]
 
+  - name: node-config-is-retired
+    reason: Dynamic kubelet configuration is gone, and the server drops its fields.
+    kind: Node
+    to: virtual
+    ignore: [spec.configSource, status.config]
+
+  - name: node-status-before-1.30
+    reason: *dropped
+    kind: Node
+    to: virtual
+    subresource: status
+    server: "<1.30"
+    ignore: [status.runtimeHandlers]
+
   - name: node-status-before-1.31
     reason: *dropped
     kind: Node
     to: virtual
     subresource: status
     server: "<1.31"
-    ignore: [status.runtimeHandlers]
+    ignore: [status.features, "status.runtimeHandlers[*].features.userNamespaces"]
 
   - name: node-status-before-1.33
     reason: *dropped
@@ -247,7 +273,7 @@ rules:
     to: virtual
     subresource: status
     server: "<1.33"
-    ignore: [status.features, status.nodeInfo.swap]
+    ignore: [status.nodeInfo.swap]
 
   - name: node-status-before-1.35
     reason: *dropped
@@ -263,6 +289,15 @@ rules:
     to: virtual
     server: "<1.35"
     ignore: [spec.podPreemptionPolicy]
+
+  - name: csi-driver-entries-are-immutable
+    reason: The server refuses a change. An entry may be removed in one write, and added in the next.
+    kind: CSINode
+    to: virtual
+    keep:
+      - spec.drivers[*].allocatable
+      - spec.drivers[*].nodeID
+      - spec.drivers[*].topologyKeys
 
 expire:
   - name: conformance-nodes
@@ -289,7 +324,7 @@ tests:
     kind: Pod
     to: virtual
     subresource: status
-    server: 1.30
+    server: 1.29
     current: {status: {containerStatuses: [{name: app}]}}
     desired:
       status:
@@ -317,6 +352,13 @@ tests:
     current: {spec: {podCIDR: 10.0.1.0/24}}
     desired: {spec: {podCIDR: 10.0.2.0/24, providerID: "aws:///i-1"}}
     patch: {spec: {providerID: "aws:///i-1"}}
+
+  - name: a driver's entry may go, and another come
+    kind: CSINode
+    to: virtual
+    current: {spec: {drivers: [{name: a, nodeID: old}]}}
+    desired: {spec: {drivers: [{name: b, nodeID: new}]}}
+    patch: {spec: {drivers: [{name: b, nodeID: new}]}}
 
   - name: a conformance node expires
     kind: Node

@@ -90,6 +90,7 @@ fn faults_in_a_file() {
     for (text, cause) in [
         ("§", "the file is empty"),
         ("§# version: 1\n", "the file is empty"),
+        ("version:\u{a0}1\nrules§: []", "no-break space"),
         ("§rules: []", "needs `version: 1`"),
         ("version: 1\n---\n§rules: []", "needs `version: 1`"),
         (
