@@ -15,7 +15,7 @@ use tokio::sync::{Semaphore, watch};
 
 use self::status::{Draft, Setting, Step, timestamp};
 use crate::background::Task;
-use crate::object::{items, merged, path, phase, text, uid};
+use crate::object::{is_terminal, items, merged, path, phase, text, uid};
 use crate::{Api, ControlPlane, Refusal, Version, Watch, eventually};
 
 /// A real kubelet writes a pod's last status 0.2 to 0.9 s before it removes the pod.
@@ -149,15 +149,34 @@ impl Kubelet {
         self.shared.woken.send_replace(());
     }
 
-    /// The containers of the host pod at `path` exit, once it runs. Returns the pod as written.
+    /// The containers of the host pod at `path` exit, once it runs. Returns the pod as written:
+    /// terminal, unless a container is left or will be restarted.
     pub async fn exit(&self, path: &str, code: i32) -> Value {
-        self.change(path, |draft| draft.exit(None, code)).await
+        let exited = self.change(path, |draft| draft.exit(None, code)).await;
+        self.concluded(exited).await
     }
 
     /// Likewise for one container.
     pub async fn exit_container(&self, path: &str, container: &str, code: i32) -> Value {
-        self.change(path, |draft| draft.exit(Some(container), code))
-            .await
+        let exit = |draft: &mut Draft| draft.exit(Some(container), code);
+        self.concluded(self.change(path, exit).await).await
+    }
+
+    /// Waits for the terminal phase that follows the last container's end.
+    async fn concluded(&self, mut pod: Value) -> Value {
+        let (path, its_uid) = (path(&pod), uid(&pod).to_owned());
+        eventually(&format!("the host pod {path} ends"), async || {
+            if !is_terminal(&pod) && status::outcome(&pod).is_some() {
+                let latest = self.shared.api.find(&path).await;
+                if let Some(latest) = latest.filter(|latest| uid(latest) == its_uid) {
+                    pod = latest;
+                    return is_terminal(&pod).then_some(());
+                }
+            }
+            Some(())
+        })
+        .await;
+        pod
     }
 
     /// The pod's readiness probes pass, or fail.
@@ -168,7 +187,7 @@ impl Kubelet {
     /// The kubelet itself ends the pod, as under memory pressure. The pod is not deleted.
     pub async fn evict_under_pressure(&self, path: &str) -> Value {
         self.change(path, |draft| {
-            draft.fail("Evicted", "The node was low on resource: memory.");
+            draft.fail(137, "Evicted", "The node was low on resource: memory.");
             draft.set("DisruptionTarget", true, Some("TerminationByKubelet"));
         })
         .await

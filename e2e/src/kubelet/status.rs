@@ -43,13 +43,23 @@ pub(super) fn next(pod: &Value, setting: &Setting) -> Step {
     let waiting = script[script::WAITING].as_str();
     let exit_code = text(&script[script::EXIT_CODE]).parse().ok();
 
+    let observed = &pod["status"]["observedGeneration"];
+    let lags = !observed.is_null() && *observed != pod["metadata"]["generation"];
+
     let mut draft = Draft::of(pod, setting);
-    if is_terminating(pod) && (on_stop != "ignore" || phase(pod) != "Running") {
+    if outcome(pod).is_some() {
+        draft.stop(0);
+    } else if is_terminating(pod) && lags {
+        // A deletion is a new generation, which a kubelet reports before it stops anything.
+    } else if is_terminating(pod) && (on_stop != "ignore" || phase(pod) != "Running") {
         draft.stop(on_stop.parse().unwrap_or(143));
     } else if is_past(kill_at) {
         draft.stop(137);
+    } else if is_past(deadline) && condition(pod, "Ready")["reason"] != "PodFailed" {
+        draft.failing = true;
     } else if is_past(deadline) {
         draft.fail(
+            on_stop.parse().unwrap_or(143),
             "DeadlineExceeded",
             "Pod was active on the node longer than the specified deadline",
         );
@@ -71,7 +81,33 @@ pub(super) fn next(pod: &Value, setting: &Setting) -> Step {
 
 /// A container that exited at each run would keep the servers busy for ever.
 fn is_first_run(pod: &Value) -> bool {
-    phase(pod) == "Running" && pod["status"]["containerStatuses"][0]["restartCount"] == 0
+    let first = &pod["status"]["containerStatuses"][0];
+    is(first, "running") && first["restartCount"] == 0
+}
+
+/// The phase that a pod is bound for, once all its containers have ended for good. A kubelet
+/// reports their ends first, and the phase only when the sandbox is down.
+pub(super) fn outcome(pod: &Value) -> Option<&'static str> {
+    let statuses = items(&pod["status"][MAIN.1]);
+    let is_over = |status| is(status, "terminated") && !restarts(pod, status);
+    let succeeded = |status: &Value| status["state"]["terminated"]["exitCode"] == 0;
+    (!statuses.is_empty() && statuses.iter().all(is_over)).then(|| {
+        if statuses.iter().all(succeeded) {
+            "Succeeded"
+        } else {
+            "Failed"
+        }
+    })
+}
+
+/// Whether a container has ended, and will be started again.
+fn restarts(pod: &Value, container: &Value) -> bool {
+    let by_policy = match text(&pod["spec"]["restartPolicy"]) {
+        "Never" => false,
+        "OnFailure" => container["state"]["terminated"]["exitCode"] != 0,
+        _ => true,
+    };
+    by_policy && is(container, "terminated") && !is_terminating(pod)
 }
 
 const INIT: (&str, &str) = ("initContainers", "initContainerStatuses");
@@ -83,6 +119,8 @@ pub(super) struct Draft<'a> {
     pod: Value,
     setting: &'a Setting,
     now: String,
+    /// The kubelet is about to end the pod, and says first that it is not ready.
+    failing: bool,
 }
 
 impl<'a> Draft<'a> {
@@ -91,6 +129,7 @@ impl<'a> Draft<'a> {
             pod: pod.clone(),
             setting,
             now: timestamp(setting.now),
+            failing: false,
         };
         let status = &mut draft.pod["status"];
         if status["startTime"].is_null() {
@@ -140,14 +179,17 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// Starts what waits, restarts what has a new image, and applies new resources.
+    /// Starts what waits, restarts what has exited or has a new image, and applies new resources.
     fn run(&mut self) {
         let (now, pod_uid) = (self.now.clone(), uid(&self.pod).to_owned());
+        let before = self.pod.clone();
         let resizes = self.setting.minor >= 33;
         for list in [INIT, MAIN, EPHEMERAL] {
             self.each(list, |spec, status| {
                 if is(status, "running") && status["image"] != spec["image"] {
                     terminate(status, 143, &now);
+                    restart(status);
+                } else if list == MAIN && restarts(&before, status) {
                     restart(status);
                 }
                 if is(status, "waiting") {
@@ -181,23 +223,13 @@ impl<'a> Draft<'a> {
     /// One container exits, or all do. The restart policy says what follows.
     pub fn exit(&mut self, container: Option<&str>, code: i32) {
         let now = self.now.clone();
-        let restarts = match text(&self.pod["spec"]["restartPolicy"]) {
-            "Never" => false,
-            "OnFailure" => code != 0,
-            _ => true,
-        };
         self.each(MAIN, |spec, status| {
             if is(status, "running") && container.is_none_or(|name| spec["name"] == name) {
                 terminate(status, code, &now);
-                if restarts {
-                    restart(status);
-                }
             }
         });
-        if items(&self.pod["status"][MAIN.1])
-            .iter()
-            .all(|status| is(status, "terminated"))
-        {
+        // A kubelet that is stopping the pod reports nothing until it has.
+        if is_terminating(&self.pod) && outcome(&self.pod).is_some() {
             self.stop(0);
         }
     }
@@ -210,8 +242,9 @@ impl<'a> Draft<'a> {
     }
 
     /// Ends the pod for a reason of the kubelet's own.
-    pub fn fail(&mut self, reason: &str, message: &str) {
-        self.stop(137);
+    pub fn fail(&mut self, code: i32, reason: &str, message: &str) {
+        self.stop(code);
+        self.pod["status"]["phase"] = "Failed".into();
         self.pod["status"]["reason"] = reason.into();
         self.pod["status"]["message"] = message.into();
     }
@@ -241,31 +274,49 @@ impl<'a> Draft<'a> {
     pub fn finish(mut self) -> Value {
         let pod = &self.pod;
         let running = phase(pod) == "Running";
-        let all_ready = |list: &str| {
-            items(&pod["status"][list])
-                .iter()
-                .all(|status| status["ready"] == true)
+        let unready = |list: &str| -> Vec<&str> {
+            let statuses = items(&pod["status"][list]).iter();
+            let unready = statuses.filter(|status| status["ready"] != true);
+            unready.map(|status| text(&status["name"])).collect()
         };
-        let initialized = phase(pod) != "Pending" || all_ready(INIT.1);
-        let unready = match phase(pod) {
-            "Succeeded" => Some("PodCompleted"),
-            "Failed" => Some("PodFailed"),
-            _ => (!running || !all_ready(MAIN.1)).then_some("ContainersNotReady"),
+        let ending = match phase(pod) {
+            _ if self.failing => Some("Failed"),
+            // The conditions of a pod that is deleted before it starts stay as they were.
+            "Failed" if pod["status"]["podIP"].is_null() && is_terminating(pod) => None,
+            "Succeeded" | "Failed" => Some(phase(pod)),
+            _ => outcome(pod),
+        };
+        let lacking = |reason, problem, names: Vec<&str>| {
+            let message = format!("containers with {problem} status: [{}]", names.join(" "));
+            (!names.is_empty()).then_some((reason, Some(message)))
+        };
+        let uninitialized = lacking("ContainersNotInitialized", "incomplete", unready(INIT.1))
+            .filter(|_| phase(pod) == "Pending");
+        let unready = match ending {
+            Some("Succeeded") => Some(("PodCompleted", None)),
+            Some(_) => Some(("PodFailed", None)),
+            None => lacking("ContainersNotReady", "unready", unready(MAIN.1)),
         };
         let gates = items(&pod["spec"]["readinessGates"]);
         let gated = gates
             .iter()
             .any(|gate| !holds(pod, text(&gate["conditionType"])));
-        let ready = unready.or(gated.then_some("ReadinessGatesNotReady"));
+        let ready = (unready.clone()).or(gated.then_some(("ReadinessGatesNotReady", None)));
+        let completed = ending == Some("Succeeded");
 
         self.set("PodReadyToStartContainers", running, None);
-        self.set(
-            "Initialized",
-            initialized,
-            (!initialized).then_some("ContainersNotInitialized"),
-        );
-        self.set("Ready", ready.is_none(), ready);
-        self.set("ContainersReady", unready.is_none(), unready);
+        for (kind, lack) in [
+            ("Initialized", uninitialized),
+            ("Ready", ready),
+            ("ContainersReady", unready),
+        ] {
+            let (reason, message) = lack.unzip();
+            let shown = reason.or(completed.then_some("PodCompleted"));
+            let condition = self.set(kind, reason.is_none(), shown);
+            if let Some(message) = message.flatten() {
+                condition["message"] = message.into();
+            }
+        }
         self.set("PodScheduled", true, None);
         if self.setting.minor >= 34 {
             self.pod["status"]["observedGeneration"] = self.pod["metadata"]["generation"].clone();
@@ -274,7 +325,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Sets one condition. Others' conditions stay as they are.
-    pub fn set(&mut self, kind: &str, value: bool, reason: Option<&str>) {
+    pub fn set(&mut self, kind: &str, value: bool, reason: Option<&str>) -> &mut Value {
         let status = if value { "True" } else { "False" };
         let old = condition(&self.pod, kind);
         let since = if old["status"] == status {
@@ -290,11 +341,14 @@ impl<'a> Draft<'a> {
             new["observedGeneration"] = self.pod["metadata"]["generation"].clone();
         }
         let mut conditions = items(&self.pod["status"]["conditions"]).to_vec();
-        match conditions.iter_mut().find(|each| each["type"] == kind) {
-            Some(place) => *place = new,
+        let known = conditions.iter().position(|each| each["type"] == kind);
+        let index = known.unwrap_or(conditions.len());
+        match known {
+            Some(index) => conditions[index] = new,
             None => conditions.push(new),
         }
         self.pod["status"]["conditions"] = conditions.into();
+        &mut self.pod["status"]["conditions"][index]
     }
 }
 
@@ -334,7 +388,7 @@ fn terminate(status: &mut Value, code: i32, now: &str) {
 
 fn restart(status: &mut Value) {
     status["lastState"] = status["state"].take();
-    status["state"] = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+    status["state"] = json!({"waiting": {}});
     status["restartCount"] = (status["restartCount"].as_i64().unwrap_or_default() + 1).into();
 }
 
