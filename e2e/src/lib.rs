@@ -29,6 +29,7 @@ mod background;
 pub mod helm;
 mod kubelet;
 pub mod object;
+pub mod real_node;
 mod servers;
 mod story;
 mod syncer;

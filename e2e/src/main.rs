@@ -2,6 +2,9 @@
 
 mod demo;
 
+use std::ffi::OsString;
+use std::process::ExitCode;
+
 use clap::Parser;
 use e2e::Version;
 
@@ -20,10 +23,19 @@ enum Command {
         /// The version, for one of Kubernetes' own programs
         version: Option<Version>,
     },
+    /// Run the chart and real containers on a real kubelet, in private namespaces. Needs root
+    RealNode {
+        /// For the test harness, such as a filter or --nocapture
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// What `real-node` runs inside those namespaces
+    #[command(hide = true)]
+    FurnishRealNode { command: Vec<OsString> },
 }
 
 #[tokio::main]
-async fn main() -> anyhow::Result<()> {
+async fn main() -> anyhow::Result<ExitCode> {
     match Command::parse() {
         Command::Demo { keep } => demo::run(keep).await?,
         Command::Fetch { program, version } => {
@@ -33,6 +45,10 @@ async fn main() -> anyhow::Result<()> {
             };
             println!("{}", path.display());
         }
+        Command::RealNode { arguments } => return e2e::real_node::run(&arguments).await,
+        Command::FurnishRealNode { command } => {
+            match e2e::real_node::furnish_and_exec(&command)? {}
+        }
     }
-    Ok(())
+    Ok(ExitCode::SUCCESS)
 }

@@ -18,6 +18,6 @@ pub use flags::PlaneOptions;
 pub use kubeconfig::Kubeconfig;
 pub use port::Port;
 pub use process::Process;
-pub(crate) use process::last_lines;
+pub(crate) use process::{die_with_parent, last_lines};
 pub use scratch::scratch_dir;
 pub use versions::Version;

@@ -103,7 +103,7 @@ pub(crate) fn last_lines(text: &str, count: usize) -> String {
     unsafe_code,
     reason = "only the child can ask for a death signal, between fork and exec"
 )]
-fn die_with_parent(command: &mut Command) {
+pub(crate) fn die_with_parent(command: &mut Command) {
     let parent = getpid();
     let ask = move || {
         set_parent_process_death_signal(Some(Signal::KILL))?;

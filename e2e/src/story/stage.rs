@@ -22,6 +22,8 @@ pub struct Stage {
     syncers: Arc<Mutex<Vec<Arc<Syncer>>>>,
     kubelet: Kubelet,
     host_namespace: String,
+    /// The syncer's service account, in each cluster's `kube-system`.
+    account: String,
     kubeconfigs: [Kubeconfig; 2],
     pub(super) is_shared: bool,
     loan: Loan,
@@ -69,6 +71,14 @@ impl Stage {
         Arc::new(Self::new(Loan::of(pair)).await)
     }
 
+    /// Likewise, for scenarios to share around a syncer that the caller deploys as `account`.
+    pub(crate) async fn around_deployed_syncer(pair: Arc<Pair>, account: &str) -> Arc<Self> {
+        let mut stage = Self::new(Loan::of(pair)).await;
+        stage.account = account.into();
+        stage.is_shared = true;
+        Arc::new(stage)
+    }
+
     async fn with_nodes(loan: Loan) -> Self {
         let stage = Self::new(loan).await;
         for node in Self::NODES {
@@ -93,6 +103,7 @@ impl Stage {
         Self {
             syncers: Arc::default(),
             kubelet,
+            account: host_namespace.clone(),
             host_namespace,
             kubeconfigs,
             is_shared: false,
@@ -127,7 +138,7 @@ impl Stage {
 
     /// The syncer's user name, the same in both clusters.
     pub fn syncer_user(&self) -> String {
-        format!("system:serviceaccount:kube-system:{}", self.host_namespace)
+        format!("system:serviceaccount:kube-system:{}", self.account)
     }
 
     /// Replaces the syncer's permissions.

@@ -13,7 +13,8 @@ pub fn syncer_binary() -> Result<PathBuf> {
     static BINARY: LazyLock<Result<PathBuf>> =
         LazyLock::new(|| match env::var_os("POD_SYNCER_BIN") {
             Some(path) => Ok(std::path::absolute(path)?),
-            None => build(),
+            None => built(&["build", "--bin"], "pod-syncer")
+                .context("to use another pod-syncer, set POD_SYNCER_BIN"),
         });
     BINARY
         .as_ref()
@@ -21,14 +22,13 @@ pub fn syncer_binary() -> Result<PathBuf> {
         .map_err(|error| anyhow!("{error:#}"))
 }
 
-fn build() -> Result<PathBuf> {
+/// Runs `cargo COMMAND TARGET` in this program's profile, and returns the target's executable.
+pub(crate) fn built(command: &[&str], target: &str) -> Result<PathBuf> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     // With `--workspace` the dependencies have the features that they were built with for tests.
-    cargo.args([
-        "build",
+    cargo.args(command).args([
+        target,
         "--workspace",
-        "--bin",
-        "pod-syncer",
         "--message-format=json-render-diagnostics",
     ]);
     cargo.args((!cfg!(debug_assertions)).then_some("--release"));
@@ -42,15 +42,16 @@ fn build() -> Result<PathBuf> {
             cargo.env_remove(name);
         }
     }
-    let output = cargo
-        .output()
-        .context("cannot run cargo; set POD_SYNCER_BIN to a built pod-syncer")?;
+    let output = cargo.output().context("cannot run cargo")?;
     ensure!(
         output.status.success(),
-        "cannot build pod-syncer:\n{}",
+        "cannot build {target}:\n{}",
         String::from_utf8_lossy(&output.stderr)
     );
-    let mut messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
-    let path = messages.find_map(|message| message.ok()?["executable"].as_str().map(PathBuf::from));
-    path.context("cargo built no pod-syncer binary")
+    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
+    let mut about_it = messages
+        .flatten()
+        .filter(|message| message["target"]["name"] == target);
+    let path = about_it.find_map(|message| message["executable"].as_str().map(PathBuf::from));
+    path.with_context(|| format!("cargo built no {target}"))
 }

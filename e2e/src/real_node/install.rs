@@ -1,0 +1,140 @@
+//! What an operator installs: the chart, and what vcluster would provide around it.
+
+use std::fs;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{ADDRESS, Container, images};
+use crate::helm::Helm;
+use crate::object::{holds, host_name, merged, text};
+use crate::{Stage, eventually, scratch_dir};
+
+/// The syncer's service account in `kube-system`: the chart's on the host, and that of
+/// `virtual-rbac.yaml` in the virtual cluster.
+pub(super) const ACCOUNT: &str = "pod-syncer";
+
+/// The virtual API server's address for pods, which its certificate has to name.
+pub(super) const API_SERVICE_IP: &str = "10.96.0.20";
+
+pub(super) async fn all(stage: &Stage) -> Result<()> {
+    prepare_host_namespace(stage).await;
+    install_chart(stage).await?;
+    syncer_container(stage).await;
+    start_dns(stage).await;
+    Ok(())
+}
+
+async fn prepare_host_namespace(stage: &Stage) {
+    let api_port = stage.virtual_cluster().address().port();
+    let dns_pods = json!({"k8s-app": "kube-dns", "vcluster.loft.sh/namespace": "kube-system"});
+    let objects = [
+        json!({"kind": "ServiceAccount", "metadata": {"name": format!("vc-workload-{}", Stage::NAME)}}),
+        json!({"kind": "Service", "spec": {"clusterIP": API_SERVICE_IP, "ports": [{"port": 443}]}}),
+        json!({
+            "apiVersion": "discovery.k8s.io/v1",
+            "kind": "EndpointSlice",
+            "metadata": {"labels": {"kubernetes.io/service-name": Stage::NAME}},
+            "addressType": "IPv4",
+            "endpoints": [{"addresses": [ADDRESS]}],
+            "ports": [{"name": "", "port": api_port}],
+        }),
+        json!({
+            "kind": "Service",
+            "metadata": {"name": host_name("kube-dns", "kube-system", Stage::NAME)},
+            "spec": {"selector": dns_pods, "ports": [{"port": 53, "protocol": "UDP"}]},
+        }),
+        // A plain pod is then BestEffort for the tenant, and Burstable on the host.
+        json!({"kind": "LimitRange", "spec": {"limits": [{"type": "Container", "defaultRequest": {"cpu": "10m"}}]}}),
+    ];
+    let metadata = json!({"name": Stage::NAME, "namespace": stage.host_namespace()});
+    for object in objects {
+        let usual = json!({"apiVersion": "v1", "metadata": metadata});
+        stage.host().create(&merged(usual, &object)).await;
+    }
+}
+
+async fn install_chart(stage: &Stage) -> Result<()> {
+    let rbac = fs::read_to_string(format!("{}/virtual-rbac.yaml", Helm::CHART))?;
+    let tenant = stage.virtual_cluster();
+    for object in serde_saphyr::from_multiple::<Value>(&rbac)? {
+        tenant.create(&object).await;
+    }
+    let dir = scratch_dir("chart")?;
+    let file = dir.path().join("kubeconfig");
+    let kubeconfig = tenant.service_account("kube-system", ACCOUNT).await;
+    kubeconfig.write(&file);
+    let secret = json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": "virtual-kubeconfig", "namespace": "kube-system"},
+        "stringData": {"config": fs::read_to_string(file)?},
+    });
+    stage.host().create(&secret).await;
+
+    let values = json!({
+        "mode": "standalone",
+        "name": Stage::NAME,
+        "hostNamespace": stage.host_namespace(),
+        "standalone": {"kubeconfig": {"secret": "virtual-kubeconfig"}},
+        "pods": {"hostsImage": images::APP},
+        "nodes": {"testNodeGrace": format!("{}s", Stage::SHARED_TEST_NODE_GRACE)},
+    });
+    let helm = Helm::on(stage.host()).await?;
+    helm.install("kube-system", &values).await
+}
+
+/// Waits until the chart's pod is ready.
+pub(super) async fn syncer_container(stage: &Stage) -> Container {
+    let pods = "/api/v1/namespaces/kube-system/pods?labelSelector=release=pod-syncer";
+    let exists = async || stage.host().list(pods).await.pop();
+    let path = crate::object::path(&eventually("the chart's pod exists", exists).await);
+    let is_ready = |pod: &Value| holds(pod, "Ready");
+    let pod = stage.host().until(&path, "is ready", is_ready).await;
+    Container::of(
+        stage.host(),
+        &pod,
+        text(&pod["spec"]["containers"][0]["name"]),
+    )
+}
+
+/// As in a vcluster, CoreDNS is a tenant's pod. It works only if its ConfigMap, its token and its
+/// way to the virtual API server all do.
+async fn start_dns(stage: &Stage) {
+    let (rbac, read) = ("rbac.authorization.k8s.io/v1", ["list", "watch"]);
+    let objects = [
+        json!({"kind": "ServiceAccount"}),
+        json!({"kind": "ConfigMap", "data": {"Corefile": ".:53 {\n errors\n ready\n kubernetes cluster.local\n}\n"}}),
+        json!({"apiVersion": rbac, "kind": "ClusterRole", "metadata": {"namespace": null}, "rules": [
+            {"apiGroups": [""], "resources": ["services", "namespaces"], "verbs": read},
+            {"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": read},
+        ]}),
+        json!({
+            "apiVersion": rbac,
+            "kind": "ClusterRoleBinding",
+            "metadata": {"namespace": null},
+            "roleRef": {"kind": "ClusterRole", "name": "coredns"},
+            "subjects": [{"kind": "ServiceAccount", "name": "coredns", "namespace": "kube-system"}],
+        }),
+        json!({"kind": "Pod", "metadata": {"labels": {"k8s-app": "kube-dns"}}, "spec": {
+            "serviceAccountName": "coredns",
+            "dnsPolicy": "Default",
+            "volumes": [{"name": "config", "configMap": {"name": "coredns"}}],
+            "containers": [{
+                "name": "coredns",
+                "image": images::COREDNS,
+                "args": ["-conf", "/etc/coredns/Corefile"],
+                "volumeMounts": [{"name": "config", "mountPath": "/etc/coredns"}],
+                "readinessProbe": {"httpGet": {"path": "/ready", "port": 8181}, "periodSeconds": 2, "timeoutSeconds": 30},
+            }],
+        }}),
+    ];
+    let metadata = json!({"name": "coredns", "namespace": "kube-system"});
+    for object in objects {
+        let usual = json!({"apiVersion": "v1", "metadata": metadata});
+        stage
+            .virtual_cluster()
+            .create(&merged(usual, &object))
+            .await;
+    }
+}

@@ -1,0 +1,91 @@
+//! One real node: a kubelet, containerd, runc, CNI and kube-proxy, with the syncer installed from
+//! its chart and CoreDNS as a tenant's pod.
+//!
+//! `cargo real-node` calls [`run`], which makes private namespaces and starts the scenarios in
+//! them. There, [`RealNode::shared`] brings the node up.
+
+mod cgroups;
+mod container;
+mod daemons;
+mod dockerfile;
+mod images;
+mod install;
+mod isolation;
+mod run;
+mod system;
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::sync::OnceCell;
+
+pub use container::Container;
+pub use isolation::furnish_and_exec;
+pub use run::run;
+
+use self::daemons::Daemons;
+use crate::{Pair, PlaneOptions, Stage, Tenant, Version};
+
+/// Where the kubelet and both API servers listen. It exists only in the private network.
+const ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 10, 0, 1);
+
+/// The node, its host cluster, and a virtual cluster whose pods run on it.
+pub struct RealNode {
+    stage: Arc<Stage>,
+    _daemons: Daemons,
+}
+
+impl RealNode {
+    /// The node's name.
+    pub const NAME: &str = "real-node";
+
+    /// The node that all scenarios use at once.
+    pub async fn shared() -> &'static Self {
+        static SHARED: OnceCell<Result<RealNode>> = OnceCell::const_new();
+        // A panic would leave the cell empty, and the next scenario would start a second node.
+        let start = async || {
+            let start = std::panic::AssertUnwindSafe(Self::start());
+            let outcome = futures::FutureExt::catch_unwind(start).await;
+            outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("see the scenario that failed first")))
+        };
+        let node = SHARED.get_or_init(start).await.as_ref();
+        node.unwrap_or_else(|error| panic!("cannot bring up the real node: {error:#}"))
+    }
+
+    /// A new virtual namespace, whose pods run on the shared node.
+    pub async fn tenant() -> Tenant {
+        Self::shared().await.stage.tenant().await
+    }
+
+    /// Both clusters. Its syncer is the chart's Deployment, so `Stage::syncer` has none.
+    pub fn stage(&self) -> &Arc<Stage> {
+        &self.stage
+    }
+
+    /// The syncer's container, as the chart runs it.
+    pub async fn syncer(&self) -> Container {
+        install::syncer_container(&self.stage).await
+    }
+
+    async fn start() -> Result<Self> {
+        isolation::check()?;
+        cgroups::delegate()?;
+        let mut host = PlaneOptions::host(Version::host());
+        host.address = ADDRESS.into();
+        let by_address = "--kubelet-preferred-address-types=InternalIP";
+        host.api_server_flags.push(by_address.into());
+        let mut tenant = PlaneOptions::tenant(Version::tenant());
+        tenant.address = ADDRESS.into();
+        tenant.server_names.push(install::API_SERVICE_IP.into());
+
+        let (pair, runtime) = tokio::try_join!(Pair::start(host, tenant), async {
+            let runtime = daemons::start_runtime().await?;
+            images::import_all().await.map(|()| runtime)
+        })?;
+        let _daemons = Daemons::join(runtime, &pair.host).await?;
+        let stage = Stage::around_deployed_syncer(Arc::new(pair), install::ACCOUNT).await;
+        install::all(&stage).await?;
+        Ok(Self { stage, _daemons })
+    }
+}

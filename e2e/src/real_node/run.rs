@@ -1,0 +1,59 @@
+//! The part of `cargo real-node` that stays outside the namespaces.
+
+use std::env;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+
+use super::cgroups::Cgroups;
+use super::{isolation, system};
+use crate::servers::die_with_parent;
+use crate::syncer::built;
+use crate::{Version, program, syncer_binary, tool};
+
+/// Runs the real node's scenarios in private namespaces. `arguments` go to the test harness.
+///
+/// The namespaces' first process dies with this one, and the kernel then ends all that is in them.
+pub async fn run(arguments: &[String]) -> Result<ExitCode> {
+    ensure!(
+        rustix::process::geteuid().is_root(),
+        "a real kubelet needs root: run `sudo -E env \"PATH=$PATH\" cargo real-node`"
+    );
+    system::check_installed()?;
+    fetch_programs().await?;
+    let syncer = syncer_binary()?;
+    let scenarios = built(&["test", "--no-run", "--test"], "real_node")?;
+
+    let logs = tempfile::TempDir::with_prefix("pod-syncer-real-node-")?;
+    let cgroups = Cgroups::create()?;
+    let mut unshare = std::process::Command::new(system::locate("unshare")?);
+    unshare
+        .args("--net --mount --uts --ipc --pid --mount-proc --kill-child".split(' '))
+        .arg(env::current_exe()?)
+        .args(["furnish-real-node", "--"])
+        .arg(scenarios)
+        .args(arguments)
+        .env(isolation::ORDERS, isolation::orders(&cgroups, logs.path())?)
+        .env("POD_SYNCER_BIN", syncer);
+    die_with_parent(&mut unshare);
+    let status = unshare.status().context("cannot run unshare")?;
+    cgroups.remove()?;
+
+    if status.success() {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let logs = logs.keep();
+    eprintln!("The node's and its pods' logs are in {}", logs.display());
+    Ok(ExitCode::FAILURE)
+}
+
+/// Nothing can be fetched from inside.
+async fn fetch_programs() -> Result<()> {
+    for name in ["etcd", "helm", "coredns"] {
+        tool(name).await?;
+    }
+    for name in ["kube-apiserver", "kubelet", "kubectl"] {
+        program(name, Version::host()).await?;
+    }
+    program("kube-apiserver", Version::tenant()).await.map(drop)
+}
