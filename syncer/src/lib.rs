@@ -1,1 +1,69 @@
-//! pod-syncer.
+//! Mirrors pods and nodes between a virtual Kubernetes cluster, which has an API server and no
+//! kubelets, and the host cluster where its pods really run.
+//!
+//! ```no_run
+//! # async fn example(host: kube::Client, virtual_cluster: kube::Client) -> Result<(), pod_syncer::Error> {
+//! let syncer = pod_syncer::Syncer::builder(host, virtual_cluster, "shop", "tenant-shop").build()?;
+//! syncer.run(async { tokio::signal::ctrl_c().await.unwrap_or_default() }).await;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! [`Builder`] takes rules, a metrics registry, a filter and a hook. A [`Handle`] awaits readiness
+//! and reports what was done. [`Planner`] makes the decisions about a pod with no cluster at all.
+//!
+//! The library owns no process state: it spawns no task, and installs no log subscriber, signal
+//! handler or global registry. It logs through `tracing`.
+//!
+//! # Features
+//! `cli`, on by default, builds the `pod-syncer` binary. Embedders turn it off, and then choose
+//! `k8s-openapi`'s version feature and `kube`'s TLS stack themselves.
+
+mod address;
+mod engine;
+mod explanation;
+mod json;
+mod marks;
+mod metrics;
+mod mounts;
+mod node;
+mod options;
+mod plan;
+mod planner;
+mod pod;
+mod refused;
+mod selector;
+mod syncer;
+
+use std::sync::LazyLock;
+
+pub use patch_rules::{Rules, Side, Version};
+
+pub use crate::{
+    explanation::Explanation,
+    options::{Error, NodeMode, Options},
+    plan::{Action, Purpose},
+    planner::Planner,
+    selector::NodeSelector,
+    syncer::{Builder, Handle, Syncer},
+};
+
+/// The text of the built-in rules, with the reason for each.
+pub const BUILTIN_RULES: &str = include_str!("builtin.yaml");
+
+/// The rules that every syncer starts with. Add your own with [`Rules::with`].
+///
+/// ```
+/// let rules = pod_syncer::builtin_rules().with("mine.yaml", "
+/// version: 1
+/// rules:
+///   - {name: hide-costs, kind: Node, to: virtual, remove: ['metadata.labels[\"cost/*\"]']}
+/// ")?;
+/// # Ok::<(), patch_rules::Error>(())
+/// ```
+pub fn builtin_rules() -> Rules {
+    static RULES: LazyLock<Rules> = LazyLock::new(|| {
+        Rules::parse("built-in", BUILTIN_RULES).expect("the tests load the built-in rules")
+    });
+    RULES.clone()
+}

@@ -1,0 +1,49 @@
+//! The `pod-syncer` binary: wires the library to flags, files, signals, a log and an HTTP port.
+
+mod connection;
+mod explain;
+mod flags;
+mod reload;
+mod routes;
+mod rules;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+const EXAMPLES: &str = "\
+Examples:
+  pod-syncer run --name shop --host-namespace tenant-shop --virtual-kubeconfig admin.conf
+  pod-syncer doctor --name shop --host-namespace tenant-shop --virtual-kubeconfig admin.conf
+  pod-syncer explain default/web-0      with those flags, or their POD_SYNCER_* variables
+  pod-syncer rules check my-rules.yaml";
+
+/// Mirrors pods and nodes between a virtual Kubernetes cluster and its host.
+#[derive(Parser)]
+#[command(name = "pod-syncer", version, after_help = EXAMPLES)]
+enum Command {
+    /// Sync until stopped
+    Run(run::Args),
+    /// Show one pod on both sides, and what happens to it next
+    Explain(explain::Args),
+    /// Check, test and explain rule files
+    #[command(subcommand)]
+    Rules(rules::Command),
+}
+
+// One thread: the work is a stream of small steps under one lock.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    match Command::parse() {
+        Command::Run(args) => run::run(args).await,
+        Command::Explain(args) => explain::run(args).await,
+        Command::Rules(command) => rules::run(command),
+    }
+}
+
+/// Ends a command whose flags cannot work, with the exit code that clap uses for that.
+fn bad_flags(error: impl std::fmt::Display) -> ExitCode {
+    eprintln!("error: {error}");
+    ExitCode::from(2)
+}

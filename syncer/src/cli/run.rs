@@ -1,0 +1,141 @@
+//! `pod-syncer run`.
+
+use std::{io, net::SocketAddr, process::ExitCode};
+
+use prometheus::{IntGauge, Opts, Registry};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
+use tower::BoxError;
+use tracing::{info, level_filters::LevelFilter};
+use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+
+use crate::{
+    flags::{Flags, Format},
+    reload::Reloader,
+    routes,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The address of /healthz, /readyz and /metrics
+    #[arg(
+        long,
+        env = "POD_SYNCER_LISTEN",
+        value_name = "IP:PORT",
+        default_value = "0.0.0.0:9090"
+    )]
+    listen: SocketAddr,
+    /// Log each write instead of making it
+    #[arg(long, env = "POD_SYNCER_DRY_RUN")]
+    dry_run: bool,
+    /// The form of the log, which goes to standard error
+    #[arg(
+        long,
+        env = "POD_SYNCER_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text"
+    )]
+    log_format: Format,
+    /// error, warn, info, or debug for every write
+    #[arg(
+        long,
+        env = "POD_SYNCER_LOG_LEVEL",
+        value_name = "LEVEL",
+        default_value = "info"
+    )]
+    log_level: LevelFilter,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+pub async fn run(args: Args) -> ExitCode {
+    start_log(args.log_format, args.log_level);
+    serve(args)
+        .await
+        .map_or_else(crate::bad_flags, |()| ExitCode::SUCCESS)
+}
+
+/// Fails only on what the flags ask for. A sidecar that ends makes the tenant's API server unready.
+async fn serve(
+    Args {
+        flags,
+        listen,
+        dry_run,
+        ..
+    }: Args,
+) -> Result<(), BoxError> {
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
+    let registry = Registry::new();
+    let mut connections = flags.connect().await;
+    let syncer = flags
+        .builder(&connections, dry_run)
+        .registry(&registry)
+        .build()?;
+
+    let gauge = |name: &str, help: &str, label: &str, value: &str| {
+        let gauge = IntGauge::with_opts(
+            Opts::new(name, help)
+                .namespace("pod_syncer")
+                .const_label(label, value),
+        )?;
+        registry.register(Box::new(gauge.clone())).map(|()| gauge)
+    };
+    gauge(
+        "build_info",
+        "Always 1.",
+        "version",
+        env!("CARGO_PKG_VERSION"),
+    )?
+    .set(1);
+    let rules_failed = gauge(
+        "rules_load_failed",
+        "1 while the rule files do not load.",
+        "tenant",
+        &format!("{}/{}", flags.host_namespace, flags.name),
+    )?;
+    #[cfg(target_os = "linux")]
+    registry.register(Box::new(
+        prometheus::process_collector::ProcessCollector::new(
+            std::process::id().try_into()?,
+            "pod_syncer",
+        ),
+    ))?;
+
+    let listener = TcpListener::bind(listen)
+        .await
+        .map_err(|error| format!("cannot listen on {listen}: {error}"))?;
+    info!(address = %listener.local_addr()?, "listening");
+    let routes = axum::serve(listener, routes::router(syncer.handle(), registry));
+    let mut rules = Reloader::start(flags.rules.clone(), syncer.handle(), rules_failed);
+
+    // A task of its own, so that its many wake-ups do not poll the slow loops below.
+    let syncing = tokio::spawn(syncer.run(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        info!("stopping");
+    }));
+    let [host, tenant] = &mut connections;
+    tokio::select! {
+        ended = syncing => Ok(ended?),
+        ended = routes => Ok(ended?),
+        never = rules.follow() => match never {},
+        never = host.keep_current() => match never {},
+        never = tenant.keep_current() => match never {},
+    }
+}
+
+fn start_log(format: Format, level: LevelFilter) {
+    // Only our own lines: the HTTP libraries' can show headers, and so tokens.
+    let log = tracing_subscriber::registry().with(Targets::new().with_target("pod_syncer", level));
+    let lines = tracing_subscriber::fmt::layer()
+        .with_target(false)
+        .with_writer(io::stderr);
+    match format {
+        Format::Text => log.with(lines).init(),
+        Format::Json => log.with(lines.json().flatten_event(true)).init(),
+    }
+}

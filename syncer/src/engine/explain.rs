@@ -1,0 +1,68 @@
+//! Gathers what an [`Explanation`] needs.
+
+use serde_json::Value;
+
+use super::{
+    Engine,
+    queue::Job,
+    server::{Failure, JSON, escaped, parse},
+};
+use crate::{
+    Error, Explanation,
+    address::{Address, Key, Resource},
+    json::Json,
+    marks,
+};
+
+impl Engine {
+    pub async fn explain(&self, key: &Key) -> Result<Explanation, Error> {
+        let unavailable = |failure: Failure| Error::Unavailable(failure.to_string());
+        let host = self
+            .host
+            .get(&Address::host(Resource::Pod, &self.names.host_name(key)))
+            .await
+            .map_err(unavailable)?;
+        let tenant = self
+            .tenant
+            .get(&Address::tenant(Resource::Pod, key.clone()))
+            .await
+            .map_err(unavailable)?;
+        // The process that was refused may be another, so its events are the record.
+        let ours = format!("{}={}", marks::OWNER, self.names.cluster);
+        let path = format!(
+            "{}?labelSelector={}",
+            self.tenant.collection(Resource::Event, key.namespace()),
+            escaped(&ours)
+        );
+        let events: Value = parse(
+            &self
+                .tenant
+                .read("list", &path, JSON)
+                .await
+                .map_err(unavailable)?,
+        )
+        .map_err(unavailable)?;
+        let warnings = events["items"].items().iter().filter(|event| {
+            tenant
+                .as_ref()
+                .is_some_and(|pod| event["involvedObject"]["uid"] == pod.uid())
+                && event["source"]["component"] == marks::CONTROLLER
+        });
+        let last_refusal = warnings.max_by_key(|event| event["lastTimestamp"].time());
+
+        let state = self.state();
+        let pods = [tenant, host];
+        let plans = [Job::Life, Job::Edits].map(|job| {
+            self.plan_pod(&state, &job(key.clone()), key, &pods, true)
+                .plan
+        });
+        Ok(Explanation::new(
+            &state.planner,
+            key,
+            pods[0].as_ref(),
+            pods[1].as_ref(),
+            &plans,
+            last_refusal,
+        ))
+    }
+}

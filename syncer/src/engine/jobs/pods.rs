@@ -1,0 +1,146 @@
+//! A pod's life and its edits.
+
+use patch_rules::Side;
+use serde_json::Value;
+
+use super::{Failed, Work};
+use crate::{
+    address::{Address, Key, Resource},
+    engine::{
+        Engine,
+        feed::{Feed, HOST_PODS, VIRTUAL_PODS},
+        queue::Job,
+        state::State,
+    },
+    json::Json,
+    pod,
+};
+
+/// A virtual pod, and whatever has its host name.
+type Pods = [Option<Value>; 2];
+
+impl Engine {
+    pub(super) async fn pod_work(&self, job: &Job, key: &Key) -> Result<Option<Work>, Failed> {
+        let addresses = [
+            VIRTUAL_PODS.address(key.clone()),
+            Address::host(Resource::Pod, &self.names.host_name(key)),
+        ];
+        {
+            let mut state = self.state();
+            let in_doubt = |state: &State| {
+                state
+                    .memories
+                    .get(job)
+                    .is_some_and(|memory| memory.in_doubt)
+            };
+            if !in_doubt(&state) && !state.has_caught_up(job, &addresses) {
+                return Ok(None);
+            }
+            if !in_doubt(&state) {
+                let pods = addresses
+                    .each_ref()
+                    .map(|address| state.find(address).map(|pod| pod.value()));
+                let work = self.plan_pod(&state, job, key, &pods, false);
+                if !work.plan.confirm {
+                    return Ok(Some(state.settle_pod(job, key, work)));
+                }
+            }
+        }
+        // The host first: a host pod that is read after its virtual pod could be its successor's.
+        let host = self.read_live(&addresses[1]).await?;
+        let pods = [self.read_live(&addresses[0]).await?, host];
+
+        let mut state = self.state();
+        let is_foreign = pods[1]
+            .as_ref()
+            .is_some_and(|host| self.names.source(host).is_none());
+        for (address, pod) in addresses
+            .iter()
+            .zip(&pods)
+            .filter(|(address, _)| address.side == Side::Virtual || !is_foreign)
+        {
+            if let Some(version) = pod
+                .as_ref()
+                .and_then(|pod| pod["metadata"]["resourceVersion"].text().parse().ok())
+            {
+                state.cache(Feed::of(address)).expect(&address.key, version);
+            }
+        }
+        if pods[0].is_some() && pods[1].is_none() && state.await_deletion(job, &addresses[1]) {
+            return Ok(None);
+        }
+        let work = self.plan_pod(&state, job, key, &pods, true);
+        // No cache will ever show someone else's pod.
+        state.memory(job).in_doubt = is_foreign && work.plan.again_after.is_some();
+        Ok(Some(state.settle_pod(job, key, work)))
+    }
+
+    pub(in crate::engine) fn plan_pod(
+        &self,
+        state: &State,
+        job: &Job,
+        key: &Key,
+        [tenant, host]: &Pods,
+        confirmed: bool,
+    ) -> Work {
+        let deleted = state.deleted_hosts.get(key);
+        let deleted_host = deleted.map(|host| host.value());
+        let last_seen = state.host_pod(key).or(deleted);
+        let mut work = Work {
+            refused: state.refused_fields(job, Resource::Pod),
+            subjects: vec![VIRTUAL_PODS.address(key.clone())],
+            ..Work::default()
+        };
+        let snapshot = pod::Snapshot {
+            deleted_host: deleted_host.as_ref(),
+            finished_undisturbed: last_seen.is_some_and(|host| host.facts.finished_undisturbed),
+            confirmed,
+            writing_since: state.writing_since.0,
+            refused: &work.refused,
+            ..pod::Snapshot::new(
+                &state.planner,
+                state,
+                key,
+                tenant.as_ref(),
+                host.as_ref(),
+                self.tenant.now(),
+            )
+        };
+        match job {
+            Job::Edits(_) => pod::edits::plan(&snapshot, &mut work.plan),
+            _ => pod::lifecycle::plan(&snapshot, &mut work.plan),
+        }
+        work
+    }
+}
+
+impl State {
+    /// Waits, for a while, for the DELETED event of a host pod that the cache still shows: it has the exit codes.
+    fn await_deletion(&mut self, job: &Job, host: &Address) -> bool {
+        let Some(version) = self.find(host).map(|host| host.version) else {
+            return false;
+        };
+        if self.memory(job).awaited_deletion.replace(version) == Some(version) {
+            return false;
+        }
+        self.cache(HOST_PODS).expect_change(&host.key, version);
+        self.memory(job).in_doubt = false;
+        !self.has_caught_up(job, std::slice::from_ref(host))
+    }
+
+    /// Also asks for the copies that the pod waits for, which may not have been wanted until now.
+    fn settle_pod(&mut self, job: &Job, key: &Key, work: Work) -> Work {
+        let waits = &work.plan.waits;
+        for mount in self
+            .get(VIRTUAL_PODS, key.as_str())
+            .filter(|_| !waits.is_empty())
+            .map(|pod| pod.facts.mounts.clone())
+            .unwrap_or_default()
+        {
+            if waits.contains(&mount.copy(&self.planner.names)) {
+                self.push(Job::Mount(mount));
+            }
+        }
+        self.settle(job, work)
+    }
+}

@@ -1,0 +1,303 @@
+//! The answer to "why is my pod stuck?".
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::{
+    Planner,
+    address::Key,
+    json::Json,
+    marks::{self, cut},
+    plan::Plan,
+    pod::{self, node_name},
+};
+
+/// One pod on both sides, and what the syncer makes of it. Print it, or serialise it.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    r#virtual: Side,
+    host: Side,
+    differences: Vec<Difference>,
+    rules: Vec<String>,
+    next_actions: Vec<String>,
+    warnings: Vec<String>,
+    waits_for: Vec<String>,
+    last_refusal: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Side {
+    name: String,
+    exists: bool,
+    uid: Value,
+    phase: Value,
+    ready: Value,
+    node: Value,
+    deletion_timestamp: Value,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct Difference {
+    field: String,
+    owner: &'static str,
+    r#virtual: Value,
+    host: Value,
+}
+
+impl Explanation {
+    pub(crate) fn new(
+        planner: &Planner,
+        key: &Key,
+        tenant: Option<&Value>,
+        host: Option<&Value>,
+        plans: &[Plan],
+        last_refusal: Option<&Value>,
+    ) -> Self {
+        let names = &planner.names;
+        let pair = tenant.zip(host).filter(|(tenant, host)| {
+            names
+                .source(host)
+                .is_some_and(|source| *source.uid == *tenant.uid())
+        });
+        let all = |lines: fn(&Plan) -> Vec<String>| {
+            let mut lines: Vec<String> = plans.iter().flat_map(lines).collect();
+            lines.dedup();
+            lines
+        };
+        Self {
+            r#virtual: Side::of(key.to_string(), tenant),
+            host: Side::of(
+                format!("{}/{}", names.host_namespace, names.host_name(key)),
+                host,
+            ),
+            differences: pair
+                .map(|(tenant, host)| differences(tenant, host))
+                .unwrap_or_default(),
+            rules: all(|plan| plan.rules.clone()),
+            next_actions: all(|plan| plan.actions.iter().map(ToString::to_string).collect()),
+            warnings: all(|plan| {
+                plan.warnings
+                    .iter()
+                    .map(|warning| format!("{}: {}", warning.reason, warning.message))
+                    .collect()
+            }),
+            waits_for: plans
+                .iter()
+                .take(1)
+                .flat_map(|plan| &plan.waits)
+                .map(ToString::to_string)
+                .collect(),
+            last_refusal: last_refusal.map(|event| {
+                format!(
+                    "{} {}: {}",
+                    event["lastTimestamp"].text(),
+                    event["reason"].text(),
+                    event["message"].text()
+                )
+            }),
+        }
+    }
+
+    /// Whether either side has the pod.
+    pub fn pod_exists(&self) -> bool {
+        self.r#virtual.exists || self.host.exists
+    }
+}
+
+impl Side {
+    fn of(name: String, pod: Option<&Value>) -> Self {
+        let exists = pod.is_some();
+        let pod = pod.unwrap_or_default();
+        Self {
+            name,
+            exists,
+            uid: pod["metadata"]["uid"].clone(),
+            phase: pod["status"]["phase"].clone(),
+            ready: pod["status"]["conditions"]
+                .item("type", "Ready")
+                .unwrap_or_default()["status"]
+                .clone(),
+            node: node_name(pod).into(),
+            deletion_timestamp: pod["metadata"]["deletionTimestamp"].clone(),
+        }
+    }
+
+    fn column(&self) -> [String; 6] {
+        let phase = if self.exists {
+            cell(&self.phase)
+        } else {
+            "(no pod)".into()
+        };
+        [
+            self.name.clone(),
+            cell(&self.uid),
+            phase,
+            cell(&self.ready),
+            cell(&self.node),
+            cell(&self.deletion_timestamp),
+        ]
+    }
+}
+
+/// A pod's fields by path, with containers by name and conditions by type.
+fn flatten(pod: &Value) -> BTreeMap<String, &Value> {
+    let mut fields = BTreeMap::new();
+    for map in ["labels", "annotations"] {
+        // The marks always differ, and vcluster keeps tokens among them.
+        let unmarked = pod["metadata"][map].entries().filter(|(key, _)| {
+            !key.starts_with("vcluster.loft.sh/") && !key.starts_with(marks::PREFIX)
+        });
+        fields.extend(unmarked.map(|(key, value)| (format!("metadata.{map}[{key:?}]"), value)));
+    }
+    for part in ["spec", "status"] {
+        for (field, value) in pod[part].entries() {
+            match field.as_str() {
+                "conditions" => fields.extend(value.items().iter().map(|condition| {
+                    (
+                        format!(
+                            "status.conditions[type={}].status",
+                            condition["type"].text()
+                        ),
+                        &condition["status"],
+                    )
+                })),
+                _ if pod::is_container_list(field) => {
+                    for container in value.items() {
+                        fields.extend(container.entries().map(|(inner, value)| {
+                            (
+                                format!(
+                                    "{part}.{field}[name={}].{inner}",
+                                    container["name"].text()
+                                ),
+                                value,
+                            )
+                        }));
+                    }
+                }
+                _ => drop(fields.insert(format!("{part}.{field}"), value)),
+            }
+        }
+    }
+    fields
+}
+
+fn differences(tenant: &Value, host: &Value) -> Vec<Difference> {
+    let (here, there) = (flatten(tenant), flatten(host));
+    let fields = here
+        .keys()
+        .chain(there.keys().filter(|field| !here.contains_key(*field)));
+    let differing = fields.filter(|field| here.get(*field) != there.get(*field));
+    differing
+        .map(|field| {
+            let [r#virtual, host] =
+                [&here, &there].map(|side| side.get(field).copied().cloned().unwrap_or_default());
+            Difference {
+                owner: owner(field, &r#virtual),
+                field: field.clone(),
+                r#virtual,
+                host,
+            }
+        })
+        .collect()
+}
+
+fn owner(field: &str, on_virtual: &Value) -> &'static str {
+    match field
+        .strip_prefix("status.conditions[type=")
+        .and_then(|rest| rest.split_once(']'))
+    {
+        Some((kind, _)) if !pod::is_hosts_condition(kind) => "its writer",
+        _ if [
+            "status.qosClass",
+            "status.observedGeneration",
+            "spec.priority",
+            "spec.preemptionPolicy",
+        ]
+        .contains(&field) =>
+        {
+            "each its own"
+        }
+        _ if field.starts_with("status.") || field == "spec.nodeName" => "host",
+        _ if pod::translate::is_translated(field) => "virtual, translated",
+        _ if on_virtual.is_null() => "host",
+        _ => "virtual",
+    }
+}
+
+/// A value on one line of a table.
+fn cell(value: &Value) -> String {
+    const WIDTH: usize = 40;
+    let text = match value {
+        Value::Null => "-".into(),
+        Value::String(text) => text.escape_debug().to_string(),
+        other => other.to_string(),
+    };
+    if text.len() > WIDTH {
+        format!("{}...", cut(&text, WIDTH - 3))
+    } else {
+        text
+    }
+}
+
+fn table<const N: usize>(f: &mut fmt::Formatter<'_>, rows: &[[String; N]]) -> fmt::Result {
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
+    for row in rows {
+        let line: String = row
+            .iter()
+            .zip(widths)
+            .map(|(text, width)| format!("{text:width$}  "))
+            .collect();
+        writeln!(f, "{}", line.trim_end())?;
+    }
+    writeln!(f)
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut rows = vec![["", "VIRTUAL", "HOST"].map(String::from)];
+        let sides = self.r#virtual.column().into_iter().zip(self.host.column());
+        rows.extend(
+            ["name", "uid", "phase", "ready", "node", "deletion"]
+                .into_iter()
+                .zip(sides)
+                .map(|(row, (here, there))| [row.into(), here, there]),
+        );
+        table(f, &rows)?;
+        if !self.differences.is_empty() {
+            let mut rows = vec![["DIFFERS", "OWNER", "VIRTUAL", "HOST"].map(String::from)];
+            rows.extend(self.differences.iter().map(|row| {
+                [
+                    row.field.clone(),
+                    row.owner.into(),
+                    cell(&row.r#virtual),
+                    cell(&row.host),
+                ]
+            }));
+            table(f, &rows)?;
+        }
+        for (title, lines) in [
+            ("Rules that fired", &self.rules[..]),
+            ("Next action", &self.next_actions),
+            ("Warning", &self.warnings),
+            ("Waits for", &self.waits_for),
+            ("Last refusal", self.last_refusal.as_slice()),
+        ] {
+            if lines.is_empty() {
+                writeln!(f, "{title}: none")?;
+            }
+            for line in lines {
+                writeln!(f, "{title}: {}", line.replace(char::is_control, " "))?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,165 @@
+//! Service account tokens: issued by the virtual server, and mounted from a Secret on the host.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::marked;
+use crate::{
+    Action, Purpose,
+    address::{Address, Key, Resource},
+    json::{Json, stamp},
+    marks::{self, Names},
+    plan::{Plan, TokenOrder, Verb},
+    pod::Snapshot,
+};
+
+/// The sources of a spec's projected volumes.
+fn sources(spec: &Value) -> impl Iterator<Item = &Value> {
+    spec["volumes"]
+        .items()
+        .iter()
+        .flat_map(|volume| volume["projected"]["sources"].items())
+}
+
+fn secret_key(index: usize) -> String {
+    format!("token-{index}")
+}
+
+/// Makes each token projection read the pod's token Secret, since the host would issue its own.
+pub(crate) fn project_from_secret(names: &Names, tenant: &Value, spec: &mut Value) {
+    let mut index = 0;
+    spec.each("volumes/*/projected/sources/*", &mut |source| {
+        let token = source.unset("serviceAccountToken");
+        if !token.is_null() {
+            source.put("secret", json!({"name": names.token_secret_name(tenant.uid()), "items": [{"key": secret_key(index), "path": token["path"]}]}));
+            index += 1;
+        }
+    });
+}
+
+/// `secret` is the metadata of the pod's token Secret.
+pub(crate) fn plan(snapshot: &Snapshot, secret: Option<&Value>, plan: &mut Plan) {
+    let names = &snapshot.planner.names;
+    let Some((tenant, host)) = snapshot.running_pair() else {
+        return;
+    };
+    let name = names.token_secret_name(tenant.uid());
+    // A pod that vcluster made has tokens of its own.
+    if !sources(&host["spec"]).any(|source| source["secret"]["name"] == name) {
+        return;
+    }
+    let owned = secret.filter(|secret| {
+        secret["metadata"]["ownerReferences"]
+            .item("uid", host.uid())
+            .is_some()
+    });
+    let renew_at =
+        owned.and_then(|secret| secret["metadata"]["annotations"][marks::RENEW_AT].time());
+    if let Some(renew_at) = renew_at.filter(|renew_at| *renew_at > snapshot.now) {
+        plan.again_after = Some(renew_at.duration_since(snapshot.now).unsigned_abs());
+        return;
+    }
+
+    let address = Address::host(Resource::Secret, &name);
+    let mut desired = marked(names, &address, snapshot.key);
+    desired.at("metadata").put(
+        "ownerReferences",
+        json!([{"apiVersion": "v1", "kind": "Pod", "name": host.name(), "uid": host.uid()}]),
+    );
+    let mut action = match secret {
+        Some(secret) => Action::guarded(Purpose::Tokens, address, Verb::Replace, secret, desired),
+        None => Action::create(Purpose::Tokens, address, desired),
+    };
+    // A renewal aims at a new state although its body, which has no token yet, is the same.
+    action.intent = action.intent.wrapping_add(action.seen);
+    let account = tenant["spec"]["serviceAccountName"]
+        .as_str()
+        .unwrap_or("default");
+    let projections =
+        sources(&tenant["spec"]).filter_map(|source| source.get("serviceAccountToken"));
+    action.tokens.extend(projections.enumerate().map(|(index, projection)| {
+        let mut spec = json!({"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": tenant.name(), "uid": tenant.uid()}});
+        spec.put("audiences", Value::from_iter(projection["audience"].as_str().filter(|audience| !audience.is_empty())));
+        spec.put("expirationSeconds", projection["expirationSeconds"].clone());
+        TokenOrder {
+            account: Address::tenant(Resource::ServiceAccount, Key::new(tenant.namespace(), account)),
+            request: json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec}),
+            secret_key: secret_key(index),
+        }
+    }));
+    plan.actions.push(action);
+}
+
+/// Puts an issued token into its Secret, and brings the Secret's renewal forward to 80% of its life.
+pub(crate) fn store(secret: &mut Value, order: &TokenOrder, reply: &Value, now: Timestamp) {
+    secret.at("data").put(
+        &order.secret_key,
+        BASE64_STANDARD.encode(reply["status"]["token"].text()),
+    );
+    // The server may grant a shorter life than was asked for.
+    let expires = reply["status"]["expirationTimestamp"].time().unwrap_or(now);
+    let renew_at = now
+        .checked_add(expires.duration_since(now) / 5 * 4)
+        .unwrap_or(now);
+    let earliest = secret["metadata"]["annotations"][marks::RENEW_AT]
+        .time()
+        .map_or(renew_at, |known| known.min(renew_at));
+    secret.annotate(marks::RENEW_AT, stamp(earliest));
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::pod::fixtures::{Story, now, tenant, with};
+
+    #[test]
+    fn tokens_are_bound_to_the_pod_and_renewed_at_four_fifths_of_their_life() {
+        let projection = json!({"serviceAccountToken": {"path": "token", "audience": "vault", "expirationSeconds": 1000}});
+        let story = Story::sent(with(
+            tenant(),
+            json!({"spec": {"volumes": [{"name": "t", "projected": {"sources": [projection]}}]}}),
+        ));
+        let tokens = |secret: Option<&Value>, seconds| {
+            story.plan(|snapshot, made| {
+                plan(
+                    &Snapshot {
+                        now: now() + Duration::from_secs(seconds),
+                        ..*snapshot
+                    },
+                    secret,
+                    made,
+                )
+            })
+        };
+
+        let Action {
+            body: mut secret,
+            tokens: orders,
+            ..
+        } = tokens(None, 0).actions.remove(0);
+        let asked = &orders[0].request["spec"];
+        assert_eq!(
+            (
+                &asked["audiences"],
+                &asked["expirationSeconds"],
+                &asked["boundObjectRef"]["uid"]
+            ),
+            (&json!(["vault"]), &json!(1000), &json!("v1"))
+        );
+
+        let reply = json!({"status": {"token": "t", "expirationTimestamp": stamp(now() + Duration::from_secs(1000))}});
+        store(&mut secret, &orders[0], &reply, now());
+        assert_eq!(
+            tokens(Some(&secret), 799).again_after,
+            Some(Duration::from_secs(1))
+        );
+        assert!(tokens(Some(&secret), 799).actions.is_empty());
+        assert_eq!(
+            tokens(Some(&secret), 800).actions[0].purpose,
+            Purpose::Tokens
+        );
+    }
+}

@@ -1,0 +1,63 @@
+//! Decisions about nodes and CSINodes. Nothing here does I/O or reads a clock.
+
+pub(crate) mod csi;
+mod expiry;
+pub(crate) mod mirror;
+mod ownership;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+pub(crate) use self::ownership::is_mirrored;
+use crate::{NodeMode, Options, Planner, refused::RefusedField};
+
+/// How the tenant uses one node.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Usage {
+    /// The node runs one of our host pods, or did less than the linger ago.
+    pub hosts_pods: bool,
+    /// A virtual pod is bound to it.
+    pub has_bound_pods: bool,
+    /// How much longer it stays if it has no pods.
+    pub lingers_for: Option<Duration>,
+}
+
+/// Everything that a decision about one Node, or about its CSINode, may depend on.
+pub(crate) struct Snapshot<'a> {
+    pub planner: &'a Planner,
+    pub name: &'a str,
+    pub host: Option<&'a Value>,
+    pub tenant: Option<&'a Value>,
+    pub usage: Usage,
+    pub refused: &'a [RefusedField],
+    /// By the virtual server's clock, which also wrote `creationTimestamp`.
+    pub now: Timestamp,
+}
+
+/// Whether the tenant may see this host node. Nothing that a tenant can forge goes into it.
+pub(crate) fn is_shown(options: &Options, host: Option<&Value>, usage: Usage) -> bool {
+    match options.node_mode {
+        NodeMode::Placeholder => usage.hosts_pods,
+        _ => host.is_some_and(|host| usage.hosts_pods || is_selected(options, host)),
+    }
+}
+
+/// Whether a pod may go to this node by name, past the host's scheduler.
+pub(crate) fn may_be_named(options: &Options, host: Option<&Value>, usage: Usage) -> bool {
+    match host {
+        Some(host) if options.node_selector.is_some() => is_selected(options, host),
+        _ => is_shown(options, host, usage),
+    }
+}
+
+fn is_selected(options: &Options, host: &Value) -> bool {
+    match &options.node_selector {
+        Some(selector) => selector.matches(&host["metadata"]["labels"]),
+        None => options.node_mode == NodeMode::All,
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,283 @@
+//! What a decision returns: writes and warnings, as values.
+
+use std::{
+    fmt,
+    hash::{DefaultHasher, Hash, Hasher},
+    time::Duration,
+};
+
+use patch_rules::{Side, Trace};
+use serde_json::{Value, json};
+
+use crate::{
+    address::Address,
+    json::{Json, patched_fields},
+};
+
+/// Why a write is made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Purpose {
+    /// Make the object's counterpart.
+    Create,
+    /// Bind the virtual pod to its host pod's node.
+    Bind,
+    /// Mirror a status.
+    Status,
+    /// Fail a virtual pod whose real outcome cannot be known.
+    Fail,
+    /// Delete an object whose counterpart or purpose is gone.
+    Delete,
+    /// Delete an object that an `expire` rule matches.
+    Expire,
+    /// Bring a node, a CSINode, a copy or an event up to date.
+    Update,
+    /// Send a pod's labels and annotations.
+    Metadata,
+    /// Send a pod's images.
+    Images,
+    /// Send a pod's `activeDeadlineSeconds`.
+    Deadline,
+    /// Send a pod's tolerations.
+    Tolerations,
+    /// Send a pod's scheduling gates, and the selectors added while it was gated.
+    Scheduling,
+    /// Send a pod's ephemeral containers.
+    Debug,
+    /// Send a pod's resources.
+    Resize,
+    /// Send the conditions that a pod's readiness gates name.
+    Readiness,
+    /// Issue or renew a pod's service account tokens.
+    Tokens,
+    /// Store one of the syncer's own records.
+    Record,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Verb {
+    Create,
+    Replace,
+    /// A merge patch of the object, or of its `status`.
+    Merge(Option<&'static str>),
+    /// A strategic merge patch of a subresource.
+    Strategic(&'static str),
+    Bind,
+    Delete,
+}
+
+impl Verb {
+    /// Tells apart the writes to one kind that need different permissions.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Replace => "update",
+            Self::Merge(None) => "patch",
+            Self::Merge(Some(subresource)) | Self::Strategic(subresource) => subresource,
+            Self::Bind => "binding",
+            Self::Delete => "delete",
+        }
+    }
+}
+
+/// A token to issue just before its Secret is written, so that no plan ever holds one.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct TokenOrder {
+    pub account: Address,
+    pub request: Value,
+    pub secret_key: String,
+}
+
+/// One write to one object.
+#[derive(Clone, PartialEq)]
+pub struct Action {
+    pub(crate) purpose: Purpose,
+    pub(crate) target: Address,
+    pub(crate) verb: Verb,
+    pub(crate) body: Value,
+    /// The target's resource version when this was planned; 0 if it did not exist.
+    pub(crate) seen: u64,
+    /// Equal for two writes that aim at the same state.
+    pub(crate) intent: u64,
+    /// The actions after this one run only if it succeeds.
+    pub(crate) blocks: bool,
+    pub(crate) tokens: Vec<TokenOrder>,
+}
+
+impl Action {
+    fn new(purpose: Purpose, target: Address, verb: Verb, body: Value, current: &Value) -> Self {
+        let seen = current["metadata"]["resourceVersion"]
+            .text()
+            .parse()
+            .unwrap_or(0);
+        Self {
+            purpose,
+            target,
+            verb,
+            intent: fingerprint(&body),
+            body,
+            seen,
+            blocks: false,
+            tokens: Vec::new(),
+        }
+    }
+
+    pub(crate) fn create(purpose: Purpose, target: Address, object: Value) -> Self {
+        Self::new(purpose, target, Verb::Create, object, &Value::Null)
+    }
+
+    /// A write that the server refuses unless the target is still `current`.
+    pub(crate) fn guarded(
+        purpose: Purpose,
+        target: Address,
+        verb: Verb,
+        current: &Value,
+        body: Value,
+    ) -> Self {
+        let mut action = Self::new(purpose, target, verb, body, current);
+        action.body.at("metadata").put(
+            "resourceVersion",
+            current["metadata"]["resourceVersion"].clone(),
+        );
+        action
+    }
+
+    /// The merge patch from `current` to `desired`, if they differ.
+    pub(crate) fn patch(
+        purpose: Purpose,
+        target: Address,
+        subresource: Option<&'static str>,
+        current: &Value,
+        desired: &Value,
+    ) -> Option<Self> {
+        let patch = patch_rules::merge_patch(current, desired)?;
+        let mut action = Self::guarded(purpose, target, Verb::Merge(subresource), current, patch);
+        // A server that drops or rewrites a field leaves a smaller patch behind, with the same aim.
+        let metadata = &desired["metadata"];
+        action.intent = fingerprint(&[
+            &metadata["labels"],
+            &metadata["annotations"],
+            &desired["spec"],
+            &desired["status"],
+        ]);
+        Some(action)
+    }
+
+    /// `grace` is in seconds; `None` leaves it to the object.
+    pub(crate) fn delete(
+        purpose: Purpose,
+        target: Address,
+        current: &Value,
+        grace: Option<i64>,
+    ) -> Self {
+        let mut options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": current.uid()}});
+        options.put("gracePeriodSeconds", grace);
+        Self::new(purpose, target, Verb::Delete, options, current)
+    }
+
+    pub(crate) fn blocking(self) -> Self {
+        Self {
+            blocks: true,
+            ..self
+        }
+    }
+
+    pub(crate) fn is_guarded(&self) -> bool {
+        !matches!(self.verb, Verb::Create | Verb::Delete)
+    }
+
+    /// Why it is made.
+    pub fn purpose(&self) -> Purpose {
+        self.purpose
+    }
+
+    /// The server that it goes to.
+    pub fn side(&self) -> Side {
+        self.target.side
+    }
+
+    /// The target's kind, such as `Pod`.
+    pub fn kind(&self) -> &str {
+        self.target.resource.kind()
+    }
+
+    /// The target's name, as `namespace/name` for a namespaced virtual object.
+    pub fn name(&self) -> &str {
+        self.target.key.as_str()
+    }
+
+    /// The request's body: an object, a patch, a Binding or delete options.
+    /// It is null for a ConfigMap or Secret that a running syncer reports.
+    pub fn body(&self) -> &Value {
+        &self.body
+    }
+}
+
+/// Names fields, and never their values, which may be secret.
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let target = &self.target;
+        match (&self.verb, self.body["gracePeriodSeconds"].as_i64()) {
+            (Verb::Create, _) => write!(f, "create {target}"),
+            (Verb::Replace, _) => write!(f, "replace {target}"),
+            (Verb::Bind, _) => write!(f, "bind {target} to {}", self.body["target"]["name"].text()),
+            (Verb::Delete, Some(grace)) => write!(f, "delete {target} with a grace of {grace} s"),
+            (Verb::Delete, None) => write!(f, "delete {target}"),
+            (Verb::Merge(_) | Verb::Strategic(_), _) => {
+                let mut fields = patched_fields(&self.body);
+                fields.retain(|field| field != "metadata.resourceVersion");
+                write!(f, "patch {target}: {}", fields.join(", "))
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.purpose)
+    }
+}
+
+/// For comparing within one process. Never stored.
+pub(crate) fn fingerprint(value: &(impl Hash + ?Sized)) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Something that the tenant should see as an event.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Notice {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+/// All that one look at one object decided.
+#[derive(Debug, Default)]
+pub(crate) struct Plan {
+    /// In order. The executor stops at a write that an earlier one has made stale.
+    pub actions: Vec<Action>,
+    pub warnings: Vec<Notice>,
+    /// The caches cannot settle this: read both pods from their servers, and plan again.
+    pub confirm: bool,
+    /// Plan again when one of these changes.
+    pub waits: Vec<Address>,
+    pub again_after: Option<Duration>,
+    /// The names of the rules that changed something.
+    pub rules: Vec<String>,
+}
+
+impl Plan {
+    pub fn warn(&mut self, reason: &'static str, message: String) {
+        self.warnings.push(Notice { reason, message });
+    }
+
+    pub fn note(&mut self, trace: &Trace) {
+        for rule in trace.rules() {
+            if !self.rules.iter().any(|known| known == rule) {
+                self.rules.push(rule.into());
+            }
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! The status that a virtual pod should show.
+
+use patch_rules::{Kind, Side};
+use serde_json::{Value, json};
+
+use super::{CONTAINER_LISTS, Snapshot, conditions, edits, is_terminal, mirrored_mark};
+use crate::{
+    Action, Purpose,
+    json::{Json, stamp},
+    marks,
+    plan::Plan,
+    refused,
+};
+
+/// A virtual pod with the status that it is about to get.
+pub(super) struct Report<'a> {
+    snapshot: &'a Snapshot<'a>,
+    tenant: &'a Value,
+    desired: Value,
+    purpose: Purpose,
+}
+
+impl<'a> Report<'a> {
+    pub fn unchanged(snapshot: &'a Snapshot<'a>, tenant: &'a Value) -> Self {
+        Self {
+            snapshot,
+            tenant,
+            desired: tenant.clone(),
+            purpose: Purpose::Status,
+        }
+    }
+
+    /// The host's status, less what is the host's own business.
+    pub fn mirrored(snapshot: &'a Snapshot<'a>, tenant: &'a Value, host: &Value) -> Self {
+        let mut report = Self::unchanged(snapshot, tenant);
+        let mut status = host["status"].clone();
+        hide_injected_containers(&mut status, tenant);
+        let generations = Generations::of(snapshot, tenant, host);
+        generations.translate(&mut status, &tenant["status"]);
+        let merged = conditions::merge(tenant, host, &generations);
+        status.put("conditions", merged.conditions);
+        if is_terminal(tenant) && tenant["status"]["phase"] != status["phase"] {
+            for field in ["phase", "reason", "message"] {
+                status.put(field, tenant["status"][field].clone());
+            }
+        }
+        *report.desired.at("status") = status;
+        report
+            .desired
+            .annotate(marks::HOST_CONDITIONS, merged.from_host);
+        report
+    }
+
+    /// Adds `DisruptionTarget`, which a Job's pod failure policy matches, unless it is there.
+    pub fn disrupted(mut self, why: &str) -> Self {
+        let condition = json!({"type": conditions::DISRUPTION_TARGET, "status": "True", "reason": "DeletionByHost", "message": why});
+        conditions::set(self.desired.at("status"), condition, self.snapshot.now);
+        self
+    }
+
+    /// Ends the pod as a kubelet ends one whose containers it cannot find.
+    pub fn failed(mut self, why: &str) -> Self {
+        let (spec, now) = (&self.tenant["spec"], self.snapshot.now);
+        let status = self.desired.at("status");
+        status.put("phase", "Failed");
+        if status["message"].is_null() {
+            status.put("message", why);
+        }
+        for kind in ["Ready", "ContainersReady"] {
+            conditions::set(
+                status,
+                json!({"type": kind, "status": "False", "reason": "PodFailed"}),
+                now,
+            );
+        }
+        for (spec_list, status_list) in CONTAINER_LISTS {
+            let ended = spec[spec_list].items().iter().filter_map(|container| {
+                let never_reported = || json!({"name": container["name"], "image": container["image"], "imageID": "", "restartCount": 0});
+                let known = status[status_list].item("name", container["name"].text()).cloned();
+                let mut ended = known.or_else(|| (spec_list != "ephemeralContainers").then(never_reported))?;
+                if ended["state"]["terminated"].is_null() {
+                    let mut terminated = json!({"exitCode": 137, "reason": "ContainerStatusUnknown", "message": why, "finishedAt": stamp(now)});
+                    terminated.put("startedAt", ended["state"]["running"]["startedAt"].clone());
+                    ended.put("state", json!({"terminated": terminated}));
+                    ended.put("ready", false);
+                    ended.put("started", false);
+                }
+                Some(ended)
+            });
+            let ended: Vec<Value> = ended.collect();
+            status.put(status_list, ended);
+        }
+        self.purpose = Purpose::Fail;
+        self
+    }
+
+    /// Plans the write, if there is anything to write. What is planned after it waits for it.
+    pub fn send(self, host: Option<&Value>, plan: &mut Plan) {
+        let Self {
+            snapshot,
+            tenant,
+            mut desired,
+            purpose,
+        } = self;
+        if desired["status"] == tenant["status"] && desired["metadata"] == tenant["metadata"] {
+            return;
+        }
+        let metadata = desired["metadata"].clone();
+        let target = snapshot
+            .planner
+            .target(Kind::Pod, Side::Virtual)
+            .subresource("status");
+        plan.note(
+            &snapshot
+                .planner
+                .rules
+                .apply(&target, Some(tenant), &mut desired),
+        );
+        refused::leave_out(snapshot.refused, tenant, &mut desired);
+        // Only the status is the host's, whatever a rule names.
+        desired.put("metadata", metadata);
+        if desired["spec"] != tenant["spec"] {
+            desired.put("spec", tenant["spec"].clone());
+        }
+        if desired == *tenant {
+            return;
+        }
+        if let Some(host) = host {
+            desired.annotate(marks::MIRRORED, mirrored_mark(tenant, host));
+        }
+        let action = Action::patch(
+            purpose,
+            snapshot.virtual_address(),
+            Some("status"),
+            tenant,
+            &desired,
+        );
+        plan.actions.extend(action.map(Action::blocking));
+    }
+}
+
+fn hide_injected_containers(status: &mut Value, tenant: &Value) {
+    for (spec_list, status_list) in CONTAINER_LISTS {
+        let mut containers = status.unset(status_list);
+        containers.list().retain_mut(|container| {
+            let Some(own) = tenant["spec"][spec_list].item("name", container["name"].text()) else {
+                return false;
+            };
+            let mut mounts = container.unset("volumeMounts");
+            mounts.list().retain(|mount| {
+                own["volumeMounts"]
+                    .item("name", mount["name"].text())
+                    .is_some()
+            });
+            container.put("volumeMounts", mounts);
+            true
+        });
+        status.put(status_list, containers);
+    }
+}
+
+/// Turns the host's `observedGeneration`, which counts the host pod's edits, into the virtual pod's.
+pub(super) struct Generations {
+    host: i64,
+    tenant: i64,
+    /// The host pod has every edit of the virtual pod's current generation.
+    caught_up: bool,
+}
+
+impl Generations {
+    fn of(snapshot: &Snapshot, tenant: &Value, host: &Value) -> Self {
+        let generation = |pod: &Value| pod["metadata"]["generation"].as_i64().unwrap_or(0);
+        let shown = tenant["status"]["observedGeneration"].as_i64().unwrap_or(1);
+        // A deletion counts as a generation too.
+        let deletion_sent = !tenant.is_terminating() || host.is_terminating();
+        let caught_up = generation(tenant) <= shown
+            || (deletion_sent && !edits::is_spec_behind(snapshot, tenant, host));
+        Self {
+            host: generation(host),
+            tenant: generation(tenant),
+            caught_up,
+        }
+    }
+
+    /// `observer` is a host status or condition, and `shown` the virtual pod's counterpart.
+    pub fn translate(&self, observer: &mut Value, shown: &Value) {
+        let observed = observer.unset("observedGeneration").as_i64();
+        let shown = shown["observedGeneration"].as_i64();
+        let reached = observed.map(|observed| {
+            if self.caught_up {
+                self.tenant - (self.host - observed)
+            } else {
+                1
+            }
+        });
+        // Servers that store it refuse to clear it, so what is shown stays.
+        if let Some(generation) = reached.max(shown).filter(|_| self.tenant > 0) {
+            observer.put("observedGeneration", generation.clamp(1, self.tenant));
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Fields that a server has refused, so that the rest of a patch can go without them.
+
+use patch_rules::Path;
+use serde_json::Value;
+
+use crate::json::Json;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct RefusedField {
+    pub path: Path,
+    /// The values that were refused. `None` where the field is immutable, so that any would be.
+    pub values: Option<Vec<Value>>,
+}
+
+impl RefusedField {
+    /// Reads one of the `causes` in the refusal of `desired`. `None` if leaving a field out cannot answer it.
+    pub fn from_cause(cause: &Value, desired: &Value) -> Option<Self> {
+        let field = cause["field"].text();
+        // Without its phase a status is worthless, and the marks say whose an object is.
+        let vital = ["status", "status.phase", "spec"].contains(&field);
+        if vital
+            || !["status.", "spec."]
+                .iter()
+                .any(|root| field.starts_with(root))
+        {
+            return None;
+        }
+        let path: Path = field.parse().ok()?;
+        // An index names a different item in each object, so it says nothing about the others.
+        let immutable = cause["message"].text().contains("immutable") && !field.contains('[');
+        let values = (!immutable).then(|| values_at(&path, desired));
+        Some(Self { path, values })
+    }
+
+    /// The path with `[*]` for each index and key, which may be a tenant's text.
+    pub fn in_any_item(&self) -> String {
+        let path = self.path.to_string();
+        let outside_brackets = path
+            .split('[')
+            .map(|part| part.rsplit_once(']').map_or(part, |(_, after)| after));
+        outside_brackets.collect::<Vec<_>>().join("[*]")
+    }
+}
+
+fn values_at(path: &Path, object: &Value) -> Vec<Value> {
+    path.select(object).into_iter().cloned().collect()
+}
+
+/// Puts the target's own value back wherever `desired` would be refused again.
+pub(crate) fn leave_out(refused: &[RefusedField], current: &Value, desired: &mut Value) {
+    for field in refused {
+        if field
+            .values
+            .as_ref()
+            .is_none_or(|values| *values == values_at(&field.path, desired))
+        {
+            field.path.ignore(current, desired);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn learn(field: &str, message: &str, patch: &Value) -> Option<RefusedField> {
+        RefusedField::from_cause(&json!({"field": field, "message": message}), patch)
+    }
+
+    #[test]
+    fn an_immutable_field_is_left_out_whatever_its_value() {
+        let refused = learn(
+            "status.qosClass",
+            "field is immutable",
+            &json!({"status": {"qosClass": "Burstable"}}),
+        );
+        let mut desired = json!({"status": {"phase": "Running", "qosClass": "Guaranteed"}});
+        leave_out(
+            refused.as_slice(),
+            &json!({"status": {"qosClass": "BestEffort"}}),
+            &mut desired,
+        );
+        assert_eq!(
+            desired,
+            json!({"status": {"phase": "Running", "qosClass": "BestEffort"}})
+        );
+    }
+
+    #[test]
+    fn a_bad_value_is_left_out_only_while_it_lasts() {
+        let refused = learn(
+            "status.podIP",
+            "Invalid value",
+            &json!({"status": {"podIP": "bad"}}),
+        );
+        for (address, expected) in [("bad", Value::Null), ("10.0.0.1", json!("10.0.0.1"))] {
+            let mut desired = json!({"status": {"podIP": address}});
+            leave_out(refused.as_slice(), &json!({"status": {}}), &mut desired);
+            assert_eq!(desired["status"]["podIP"], expected);
+        }
+    }
+
+    #[test]
+    fn the_phase_and_the_marks_are_never_left_out() {
+        for field in ["status.phase", "status", "metadata.annotations", ""] {
+            assert_eq!(
+                learn(field, "field is immutable", &Value::Null),
+                None,
+                "{field}"
+            );
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! Building a syncer, running it, and talking to it while it runs.
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use patch_rules::Rules;
+use prometheus::Registry;
+use serde_json::Value;
+use tokio::sync::broadcast;
+
+use crate::{
+    Action, Error, Explanation, Options, Planner,
+    address::Key,
+    engine::Engine,
+    metrics::Metrics,
+    options::is_dns_label,
+    planner::{Filter, Hook},
+};
+
+/// Mirrors one virtual cluster's pods and nodes. The [crate's front page](crate) has an example.
+#[derive(Debug)]
+pub struct Syncer(Handle);
+
+impl Syncer {
+    /// Begins a syncer for the virtual cluster `name`, whose pods run in `host_namespace`.
+    ///
+    /// Make both clients with `default_retry` off: the syncer retries from fresh state, and a
+    /// request that the client repeats by itself may be one that it would no longer make.
+    pub fn builder(
+        host: kube::Client,
+        virtual_cluster: kube::Client,
+        name: impl Into<String>,
+        host_namespace: impl Into<String>,
+    ) -> Builder {
+        Builder {
+            clients: (host, virtual_cluster),
+            name: name.into(),
+            host_namespace: host_namespace.into(),
+            options: Options::default(),
+            rules: None,
+            registry: Registry::new(),
+            filter: None,
+            hook: None,
+        }
+    }
+
+    /// A handle for use while it runs.
+    pub fn handle(&self) -> Handle {
+        self.0.clone()
+    }
+
+    /// Runs until `cancelled` completes, and then for a few seconds at most, to write the statuses
+    /// that it has seen and give up its Lease. Dropping the future instead is as safe as a crash.
+    ///
+    /// No fault of a cluster ends it: it holds its writes, says why in [`Handle::failing`], and retries.
+    pub async fn run(self, cancelled: impl Future<Output = ()>) {
+        self.0.engine.run(cancelled).await;
+    }
+}
+
+/// The optional parts of a [`Syncer`].
+#[must_use]
+pub struct Builder {
+    clients: (kube::Client, kube::Client),
+    name: String,
+    host_namespace: String,
+    options: Options,
+    rules: Option<Rules>,
+    registry: Registry,
+    filter: Option<Filter>,
+    hook: Option<Hook>,
+}
+
+impl Builder {
+    /// Replaces the default options.
+    pub fn options(self, options: Options) -> Self {
+        Self { options, ..self }
+    }
+
+    /// Replaces the rules. Start from [`builtin_rules`](crate::builtin_rules).
+    pub fn rules(self, rules: Rules) -> Self {
+        Self {
+            rules: Some(rules),
+            ..self
+        }
+    }
+
+    /// Registers the metrics here. Several syncers can share a registry: each has its own `tenant` label.
+    pub fn registry(self, registry: &Registry) -> Self {
+        Self {
+            registry: registry.clone(),
+            ..self
+        }
+    }
+
+    /// Sends to the host only the virtual pods for which `filter` is true, and leaves the others alone.
+    ///
+    /// A pod that has reached the host is synced to its end, whatever the filter says later.
+    /// The filter must be quick, and must not call a [`Handle`].
+    pub fn filter(self, filter: impl Fn(&Value) -> bool + Send + Sync + 'static) -> Self {
+        Self {
+            filter: Some(Arc::new(filter)),
+            ..self
+        }
+    }
+
+    /// Calls `hook` with the virtual pod and the host pod, after the rules and before the creation.
+    ///
+    /// It may edit the host pod, but for its name and its identity marks. An `Err` refuses the pod,
+    /// and the tenant sees the text as a Warning event. The hook may be called more than once for a
+    /// pod. It must be quick, and must not call a [`Handle`].
+    pub fn hook(
+        self,
+        hook: impl Fn(&Value, &mut Value) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            hook: Some(Arc::new(hook)),
+            ..self
+        }
+    }
+
+    /// Checks the settings. No request is made until [`Syncer::run`].
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] names a setting that cannot work. [`Error::Metrics`] means that the
+    /// registry has this syncer already.
+    pub fn build(self) -> Result<Syncer, Error> {
+        let mut planner = Planner::new(&self.name, &self.host_namespace, self.options)?;
+        (planner.filter, planner.hook) = (self.filter, self.hook);
+        if let Some(rules) = self.rules {
+            planner.rules = rules;
+        }
+        let metrics = Metrics::new(&planner.names, &self.registry)?;
+        Ok(Syncer(Handle {
+            engine: Arc::new(Engine::new(
+                self.clients.0,
+                self.clients.1,
+                planner,
+                metrics,
+            )),
+        }))
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder")
+            .field("name", &self.name)
+            .field("host_namespace", &self.host_namespace)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Observes and steers a running [`Syncer`]. Clones are cheap.
+#[derive(Clone)]
+pub struct Handle {
+    engine: Arc<Engine>,
+}
+
+impl Handle {
+    /// Completes when no check fails: both clusters are listed, and belong together.
+    pub async fn ready(&self) {
+        self.engine.checks.ready().await;
+    }
+
+    /// The checks that fail now, each with its reason. Empty when the syncer is ready.
+    pub fn failing(&self) -> BTreeMap<String, String> {
+        self.engine.checks.failing()
+    }
+
+    /// Receives each write once it is made. A receiver that falls far behind is told how many it missed.
+    pub fn subscribe(&self) -> broadcast::Receiver<Action> {
+        self.engine.done.subscribe()
+    }
+
+    /// Replaces the rules. They reach existing objects where a field can change without restarting a container.
+    pub fn set_rules(&self, rules: Rules) {
+        self.engine.set_rules(rules);
+    }
+
+    /// Holds all writes, and fails the check of this name, until [`Self::release`].
+    pub fn hold(&self, check: &str, why: impl Into<String>) {
+        self.engine.checks.fail(check, HELD, why.into(), true);
+    }
+
+    /// Ends a [`Self::hold`].
+    pub fn release(&self, check: &str) {
+        self.engine.checks.pass(check, HELD);
+    }
+
+    /// Reads one pod on both sides, and says what the syncer would do next. Await [`Self::ready`] first.
+    ///
+    /// # Errors
+    /// [`Error::Unavailable`] if a server does not answer, and [`Error::Invalid`] for an impossible namespace.
+    pub async fn explain(&self, namespace: &str, pod: &str) -> Result<Explanation, Error> {
+        if !is_dns_label(namespace) {
+            return Err(Error::Invalid {
+                setting: "namespace",
+                problem: format!("{namespace:?} cannot be a namespace's name"),
+            });
+        }
+        self.engine.explain(&Key::new(namespace, pod)).await
+    }
+}
+
+/// Keeps an embedder's hold apart from the syncer's own problems under the same check.
+const HELD: &str = "held";
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Handle")
+            .field("failing", &self.failing())
+            .finish_non_exhaustive()
+    }
+}
