@@ -4,6 +4,7 @@
 //! topic.
 
 mod at_most_once;
+mod builtin_rules;
 mod conformance;
 mod grace;
 mod harness;

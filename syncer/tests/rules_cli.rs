@@ -1,0 +1,350 @@
+//! `pod-syncer rules`, as an operator or their CI runs it.
+#![cfg(feature = "cli")]
+
+use std::{fs, os::unix::fs::symlink, process::Command};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/rules");
+
+const HIDE: &str = "version: 1
+rules:
+  - name: hide
+    kind: Node
+    to: virtual
+    remove: [metadata.labels.cost]
+";
+
+const VIRTUAL_POD: &str = "apiVersion: v1
+kind: Pod
+metadata:
+  creationTimestamp: \"2026-01-01T00:00:00Z\"
+  labels:
+    app: web
+  name: web
+  resourceVersion: \"12\"
+spec:
+  containers:
+  - image: nginx
+    name: app
+status:
+  phase: Pending
+  qosClass: BestEffort
+";
+
+fn host_pod() -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "web-x-default-x-vc", "resourceVersion": "99", "labels": {"app": "db"}},
+        "spec": {"containers": [{"name": "app", "image": "nginx"}], "hostname": "web"},
+        "status": {"phase": "Running", "qosClass": "Burstable", "observedGeneration": 1},
+    })
+}
+
+struct Desk(TempDir);
+
+#[derive(Debug)]
+struct Outcome {
+    code: i32,
+    out: String,
+    err: String,
+}
+
+impl Desk {
+    fn with(files: &[(&str, &str)]) -> Self {
+        let directory = TempDir::new().unwrap();
+        for (name, text) in files {
+            let path = directory.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        }
+        Self(directory)
+    }
+
+    fn link(&self, name: &str, target: &str) {
+        symlink(target, self.0.path().join(name)).unwrap();
+    }
+
+    /// Runs `pod-syncer rules ...`, which must exit with `code`.
+    #[track_caller]
+    fn run(&self, arguments: &str, code: i32) -> Outcome {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_pod-syncer"));
+        let output = command
+            .current_dir(&self.0)
+            .arg("rules")
+            .args(arguments.split(' '))
+            .output()
+            .unwrap();
+        let outcome = Outcome {
+            code: output.status.code().unwrap(),
+            out: String::from_utf8(output.stdout).unwrap(),
+            err: String::from_utf8(output.stderr).unwrap(),
+        };
+        assert_eq!(outcome.code, code, "{arguments}: {outcome:#?}");
+        outcome
+    }
+}
+
+impl Outcome {
+    fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap()
+    }
+
+    #[track_caller]
+    fn says(&self, text: &str) -> &Self {
+        assert!(
+            self.out.contains(text) || self.err.contains(text),
+            "no {text:?} in {self:#?}"
+        );
+        self
+    }
+}
+
+#[test]
+fn the_examples_pass_their_tests_alone_and_together() {
+    let desk = Desk::with(&[]);
+    desk.link("examples", EXAMPLES);
+
+    desk.run("check --strict examples", 0);
+    desk.run("test examples", 0);
+    for example in fs::read_dir(EXAMPLES).unwrap() {
+        desk.run(
+            &format!("test examples/{}", example.unwrap().file_name().display()),
+            0,
+        );
+    }
+}
+
+#[test]
+fn the_built_in_rules_print_as_a_file_that_passes() {
+    let builtin = Desk::with(&[]).run("builtin", 0).out;
+    let desk = Desk::with(&[("copy.yaml", &builtin)]);
+
+    desk.run("check --strict copy.yaml", 0);
+    desk.run("test copy.yaml", 0)
+        .says("a differing class is not patched");
+}
+
+#[test]
+fn check_shows_the_place_the_line_and_a_suggestion() {
+    let desk = Desk::with(&[("a.yaml", &HIDE.replace("remove", "remvoe"))]);
+
+    let expected = "\
+a.yaml:6:5: error: unknown key `remvoe`; did you mean `remove`?
+    6 |     remvoe: [metadata.labels.cost]
+      |     ^
+";
+    assert_eq!(desk.run("check a.yaml", 1).err, expected);
+}
+
+#[test]
+fn check_warns_of_what_the_kind_lacks_and_fails_only_if_strict() {
+    for (verb, warning) in [
+        (
+            "remove: [spec.taint]",
+            "no field `taint`; did you mean `taints`?",
+        ),
+        ("remove: [spec.taints.key]", "a list needs [*]"),
+        ("remove: ['spec.taints[name=a]']", "no field `name`"),
+        (
+            "set: {path: spec.unschedulable, value: yes}",
+            "is not of type boolean",
+        ),
+        ("set: {path: spec.providerID, value: 7}", "put 7 in quotes"),
+        (
+            "set: {path: spec.taints, value: [{kye: a}]}",
+            "did you mean `key`?",
+        ),
+        (
+            "rewrite: {path: spec.taints, prefix: {from: a, to: b}}",
+            "only text can be rewritten",
+        ),
+    ] {
+        let desk = Desk::with(&[(
+            "a.yaml",
+            &HIDE.replace("remove: [metadata.labels.cost]", verb),
+        )]);
+
+        desk.run("check a.yaml", 0).says("a.yaml:6:").says(warning);
+        desk.run("check --strict a.yaml", 1);
+    }
+}
+
+#[test]
+fn a_misspelt_disable_suggests_the_built_in_name() {
+    let desk = Desk::with(&[("a.yaml", "{version: 1, disable: [qos-class-per-cluster]}")]);
+
+    desk.run("check a.yaml", 1)
+        .says("did you mean `qos-class-is-per-cluster`?");
+}
+
+#[test]
+fn a_mounted_config_map_is_read_once_and_in_name_order() {
+    let desk = Desk::with(&[
+        ("mount/..2026_01_01/10-hide.yaml", HIDE),
+        (
+            "mount/..2026_01_01/20-off.yml",
+            "{version: 1, disable: [hide]}",
+        ),
+        ("mount/.#editor.yaml", "not rules"),
+        ("mount/README.md", "not rules"),
+    ]);
+    desk.link("mount/..data", "..2026_01_01");
+    desk.link("mount/20-off.yml", "..data/20-off.yml");
+    desk.link("mount/10-hide.yaml", "..data/10-hide.yaml");
+
+    assert_eq!(
+        desk.run("check mount", 0).out,
+        "mount/10-hide.yaml: ok\nmount/20-off.yml: ok\n"
+    );
+}
+
+#[test]
+fn a_file_that_cannot_be_read_is_not_a_pass() {
+    let desk = Desk::with(&[
+        ("empty/README.md", ""),
+        ("large.yaml", &"#".repeat(5 << 20)),
+    ]);
+    fs::write(desk.0.path().join("wide.yaml"), b"\xff\xfev\0").unwrap();
+
+    desk.run("check missing.yaml", 2)
+        .says("cannot read missing.yaml");
+    desk.run("check empty", 2).says("found no *.yaml");
+    desk.run("check wide.yaml", 2)
+        .says("wide.yaml is not UTF-8");
+    desk.run("check large.yaml", 2).says("larger than 4 MiB");
+}
+
+#[test]
+fn a_failing_test_shows_a_diff_and_the_rules_that_acted() {
+    let tests = "tests:
+  - name: cost shows
+    kind: Node
+    to: virtual
+    current: {}
+    desired: {metadata: {labels: {cost: high, zone: a}}}
+    patch: {metadata: {labels: {cost: high, zone: a}}}
+";
+    let desk = Desk::with(&[
+        ("a.yaml", &format!("{HIDE}{tests}")),
+        ("untested.yaml", HIDE),
+    ]);
+
+    desk.run("test a.yaml", 1)
+        .says("FAIL a.yaml:8: cost shows")
+        .says("\n-      \"cost\": \"high\",\n")
+        .says("rule hide: remove metadata.labels.cost")
+        .says("1 of 1 tests failed");
+    desk.run("test untested.yaml", 1).says("no `tests`");
+}
+
+#[test]
+fn explain_gives_the_patch_and_the_trace_for_saved_manifests() {
+    let desk = Desk::with(&[
+        ("virtual.yaml", VIRTUAL_POD),
+        ("host.json", &host_pod().to_string()),
+        (
+            "off.yaml",
+            "{version: 1, disable: [qos-class-is-per-cluster]}",
+        ),
+    ]);
+    let explain = |more: &str| {
+        desk.run(&format!("explain --current virtual.yaml --desired host.json --to virtual --subresource status {more}"), 0)
+    };
+
+    let old = explain("--server v1.33.4");
+    assert_eq!(old.json(), json!({"status": {"phase": "Running"}}));
+    old.says("rule qos-class-is-per-cluster: keep status.qosClass")
+        .says("Each API server derives it");
+
+    assert_eq!(
+        explain("--server 1.34").json()["status"]["observedGeneration"],
+        1
+    );
+    assert_eq!(
+        explain("--rules off.yaml").says("without --server").json()["status"]["qosClass"],
+        "Burstable"
+    );
+    assert_eq!(
+        explain("--server 1.33 --json-patch").json(),
+        json!([{"op": "replace", "path": "/status/phase", "value": "Running"}])
+    );
+}
+
+#[test]
+fn explain_patches_neither_identity_nor_status_on_the_object_itself() {
+    let list = json!({"kind": "List", "items": [host_pod()]});
+    let desk = Desk::with(&[
+        ("virtual.yaml", VIRTUAL_POD),
+        ("host.json", &list.to_string()),
+    ]);
+
+    let edit = desk.run(
+        "explain --current host.json --desired virtual.yaml --to host",
+        0,
+    );
+
+    assert_eq!(
+        edit.says("keep spec.hostname").json(),
+        json!({"metadata": {"labels": {"app": "web"}}})
+    );
+}
+
+#[test]
+fn explain_shows_a_create_whole() {
+    let desk = Desk::with(&[("virtual.yaml", VIRTUAL_POD)]);
+    desk.link("examples", EXAMPLES);
+
+    let pod = desk
+        .run(
+            "explain --desired virtual.yaml --to host --rules examples",
+            0,
+        )
+        .json();
+
+    assert_eq!(
+        pod["spec"]["containers"][0]["image"],
+        "mirror.example.com/library/nginx"
+    );
+    assert_eq!(pod["spec"]["runtimeClassName"], "gvisor");
+}
+
+#[test]
+fn explain_says_why_manifests_will_not_do() {
+    let desk = Desk::with(&[
+        ("pod", VIRTUAL_POD),
+        ("node", "kind: Node"),
+        ("job", "kind: Job"),
+        ("bare", "spec: {}"),
+        ("list", "{kind: List, items: [{}, {}]}"),
+        ("two", "kind: Pod\n---\nkind: Pod"),
+    ]);
+    for (desired, code, why) in [
+        ("node", 2, "--current is a Pod, and --desired a Node"),
+        ("job", 2, "job: unknown kind `Job`"),
+        ("bare", 2, "bare has no `kind`"),
+        ("list", 2, "a list of 2 objects"),
+        ("two", 1, "two:3:1: error: a second document"),
+        (
+            "pod --subresource scale",
+            2,
+            "unknown Pod subresource `scale`",
+        ),
+    ] {
+        desk.run(
+            &format!("explain --to host --current pod --desired {desired}"),
+            code,
+        )
+        .says(why);
+    }
+}
+
+#[test]
+fn schema_prints_a_json_schema() {
+    assert_eq!(
+        Desk::with(&[]).run("schema", 0).json()["properties"]["version"],
+        json!({"const": 1})
+    );
+}
