@@ -136,10 +136,12 @@ impl Action {
         body: Value,
     ) -> Self {
         let mut action = Self::new(purpose, target, verb, body, current);
-        action.body.at("metadata").put(
-            "resourceVersion",
-            current["metadata"]["resourceVersion"].clone(),
-        );
+        if let Some(version) = current["metadata"].get("resourceVersion") {
+            action
+                .body
+                .at("metadata")
+                .put("resourceVersion", version.clone());
+        }
         action
     }
 
