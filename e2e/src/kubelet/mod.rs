@@ -187,8 +187,10 @@ impl Kubelet {
     /// The kubelet itself ends the pod, as under memory pressure. The pod is not deleted.
     pub async fn evict_under_pressure(&self, path: &str) -> Value {
         self.change(path, |draft| {
-            draft.fail(137, "Evicted", "The node was low on resource: memory.");
-            draft.set("DisruptionTarget", true, Some("TerminationByKubelet"));
+            let message = "The node was low on resource: memory.";
+            draft.fail("Evicted", message);
+            let disruption = draft.set("DisruptionTarget", true, Some("TerminationByKubelet"));
+            disruption["message"] = message.into();
         })
         .await
     }

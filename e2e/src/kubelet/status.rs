@@ -59,7 +59,6 @@ pub(super) fn next(pod: &Value, setting: &Setting) -> Step {
         draft.failing = true;
     } else if is_past(deadline) {
         draft.fail(
-            on_stop.parse().unwrap_or(143),
             "DeadlineExceeded",
             "Pod was active on the node longer than the specified deadline",
         );
@@ -242,8 +241,12 @@ impl<'a> Draft<'a> {
     }
 
     /// Ends the pod for a reason of the kubelet's own.
-    pub fn fail(&mut self, code: i32, reason: &str, message: &str) {
-        self.stop(code);
+    pub fn fail(&mut self, reason: &str, message: &str) {
+        let on_stop = text(&self.pod["metadata"]["annotations"][script::ON_STOP]);
+        self.stop(match on_stop {
+            "ignore" => 137,
+            code => code.parse().unwrap_or(143),
+        });
         self.pod["status"]["phase"] = "Failed".into();
         self.pod["status"]["reason"] = reason.into();
         self.pod["status"]["message"] = message.into();

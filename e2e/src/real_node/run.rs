@@ -9,7 +9,7 @@ use super::cgroups::Cgroups;
 use super::{isolation, system};
 use crate::servers::die_with_parent;
 use crate::syncer::built;
-use crate::{Version, program, syncer_binary, tool};
+use crate::{Version, program, scratch_dir, syncer_binary, tool};
 
 /// Runs the real node's scenarios in private namespaces. `arguments` go to the test harness.
 ///
@@ -24,7 +24,7 @@ pub async fn run(arguments: &[String]) -> Result<ExitCode> {
     let syncer = syncer_binary()?;
     let scenarios = built(&["test", "--no-run", "--test"], "real_node")?;
 
-    let logs = tempfile::TempDir::with_prefix("pod-syncer-real-node-")?;
+    let logs = scratch_dir("pod-syncer-real-node")?;
     let cgroups = Cgroups::create()?;
     let mut unshare = std::process::Command::new(system::locate("unshare")?);
     unshare
@@ -42,8 +42,9 @@ pub async fn run(arguments: &[String]) -> Result<ExitCode> {
     if status.success() {
         return Ok(ExitCode::SUCCESS);
     }
-    let logs = logs.keep();
-    eprintln!("The node's and its pods' logs are in {}", logs.display());
+    let kept = env::temp_dir().join(logs.path().file_name().unwrap_or_default());
+    std::fs::rename(logs, &kept)?;
+    eprintln!("The node's and its pods' logs are in {}", kept.display());
     Ok(ExitCode::FAILURE)
 }
 
