@@ -152,7 +152,7 @@ async fn a_stateful_sets_pod_has_its_virtual_name_and_is_reached_by_it() {
 
     // The short name takes the tenant's search path, CoreDNS, and the address that was mirrored.
     let client = running(
-        "until wget -q -T 5 -O - http://db-0.db; do sleep 2; done",
+        "until timeout 10 wget -q -O - http://db-0.db; do sleep 2; done",
         json!({}),
     );
     let client = tenant.pod_with("client", client).await;
