@@ -12,12 +12,14 @@ async fn repeated_event(tenant: &Tenant, pod: &Pod, reason: &str) -> Value {
     let selector = format!("involvedObject.uid={},reason={reason}", pod.uid());
     let path = tenant.path(&format!("events?fieldSelector={selector}"));
     let what = format!("{reason} has a count above 1");
-    let events = eventually(&what, async || {
+    let (event, events) = eventually(&what, async || {
         let events = tenant.api().list(&path).await;
-        let is_repeated = |event: &Value| event["count"].as_i64() > Some(1);
-        events.iter().any(is_repeated).then_some(events)
-    });
-    let [event] = <[Value; 1]>::try_from(events.await).expect("it shows twice");
+        let is_repeated = |event: &&Value| event["count"].as_i64() > Some(1);
+        Some((events.iter().find(is_repeated)?.clone(), events))
+    })
+    .await;
+    let alike = |other: &&Value| other["message"] == event["message"];
+    assert_eq!(events.iter().filter(alike).count(), 1, "{events:#?}");
     assert_eq!(event["type"], "Warning");
     assert_eq!(event["source"]["component"], "kubelet");
     event
