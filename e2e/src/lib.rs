@@ -43,5 +43,5 @@ pub use servers::{
     program, scratch_dir, tool,
 };
 pub use story::{History, Job, Pod, Stage, Tenant};
-pub use syncer::{Launch, Metrics, Permissions, Scope, Syncer, syncer_binary};
+pub use syncer::{Launch, Metrics, Permissions, Scope, Syncer, example_binary, syncer_binary};
 pub use wait::{PATIENCE, eventually, eventually_within};

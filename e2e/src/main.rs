@@ -15,6 +15,9 @@ enum Command {
         /// Leave both clusters up afterwards, until Ctrl-C
         #[arg(long)]
         keep: bool,
+        /// Only start the two clusters, for the crate's examples to run against
+        #[arg(long, conflicts_with = "keep")]
+        clusters: bool,
     },
     /// Fetch a program that versions.json pins, and print its path
     Fetch {
@@ -37,7 +40,8 @@ enum Command {
 #[tokio::main]
 async fn main() -> anyhow::Result<ExitCode> {
     match Command::parse() {
-        Command::Demo { keep } => demo::run(keep).await?,
+        Command::Demo { clusters: true, .. } => demo::clusters::run().await?,
+        Command::Demo { keep, .. } => demo::run(keep).await?,
         Command::Fetch { program, version } => {
             let path = match version {
                 Some(version) => e2e::program(&program, version).await?,

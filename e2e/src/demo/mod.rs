@@ -1,6 +1,7 @@
 //! `cargo demo`: three stories, told from live watches. A step that does not happen ends it with
 //! an error.
 
+pub mod clusters;
 mod narrator;
 
 use std::sync::Arc;

@@ -22,6 +22,11 @@ pub fn syncer_binary() -> Result<PathBuf> {
         .map_err(|error| anyhow!("{error:#}"))
 }
 
+/// One of the crate's examples.
+pub fn example_binary(name: &str) -> Result<PathBuf> {
+    built(&["build", "--example"], name)
+}
+
 /// Runs `cargo COMMAND TARGET` in this program's profile, and returns the target's executable.
 pub(crate) fn built(command: &[&str], target: &str) -> Result<PathBuf> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 use rustix::process::Signal;
 
 pub(crate) use binary::built;
-pub use binary::syncer_binary;
+pub use binary::{example_binary, syncer_binary};
 pub use launch::Launch;
 pub use metrics::Metrics;
 pub use permissions::{Permissions, Scope};

@@ -6,6 +6,7 @@
 mod at_most_once;
 mod builtin_rules;
 mod conformance;
+mod embedding;
 mod grace;
 mod harness;
 mod last_word;
