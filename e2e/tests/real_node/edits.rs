@@ -2,6 +2,7 @@
 
 use e2e::object::{condition, holds, phase, text};
 use e2e::real_node::RealNode;
+use http::Method;
 use serde_json::{Value, json};
 
 use crate::{app, running};
@@ -54,10 +55,6 @@ async fn a_debug_container_joins_the_pod_and_sees_its_processes() {
 #[tokio::test]
 async fn a_resize_changes_the_running_containers_limit() {
     let tenant = RealNode::tenant().await;
-    if tenant.api().version().minor() < 33 {
-        let reply = tenant.api().get("/api/v1").await;
-        return assert!(!reply.to_string().contains("pods/resize"));
-    }
     let resources = |memory| json!({"resources": {"requests": {"cpu": "10m", "memory": "16Mi"}, "limits": {"memory": memory}}});
     let script = "cd /sys/fs/cgroup; while :; do cat memory.max memory/memory.limit_in_bytes; sleep 1; done 2>&-";
     let pod = tenant
@@ -70,12 +67,18 @@ async fn a_resize_changes_the_running_containers_limit() {
 
     let subresource = format!("{}/resize", pod.path());
     let larger = running(script, resources("96Mi"));
-    tenant.api().strategic_patch(&subresource, &larger).await;
+    let kind = "application/strategic-merge-patch+json";
+    let reply = tenant
+        .api()
+        .send(Method::PATCH, &subresource, kind, &larger)
+        .await;
 
-    if tenant.host().version().minor() < 33 {
-        pod.event("EditUnsupported").await;
-        return tenant.is_quiet().await;
+    // An older server has no such subresource, and an older kubelet's status tells a newer server
+    // that its node cannot resize.
+    if tenant.api().version().min(tenant.host().version()).minor() < 33 {
+        return assert!(matches!(reply.unwrap_err().code, 404 | 422));
     }
+    reply.unwrap();
     container.prints(&(96 << 20).to_string()).await;
     let resized = pod
         .until("shows the new limit", |pod| limit(pod) == "96Mi")
