@@ -19,6 +19,10 @@ async fn status_arrives_although_the_qos_classes_differ() {
     tenant.container(&pod, "app").await.exit(0).await;
     assert_eq!(phase(&pod.finishes().await), "Succeeded");
     tenant.comes_to_rest().await;
+    // The syncer learns from a refusal, so one would show only for whichever pod came first.
+    let mut refused = tenant.stage().writes();
+    refused.retain(|write| write.code == 422);
+    assert!(refused.is_empty(), "{refused:#?}");
 }
 
 async fn job_finishes_despite(eviction: impl AsyncFnOnce(&Pod)) {
