@@ -12,9 +12,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use rcgen::KeyPair;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tokio::sync::Semaphore;
 
 use super::certificates::Authority;
+use super::claim::Claim;
 use super::{
     AuditLog, Kubeconfig, PlaneOptions, Port, Process, Version, audit, flags, last_lines, program,
     scratch_dir, tool,
@@ -61,11 +61,8 @@ const API_SERVER: &str = "kube-apiserver";
 impl ControlPlane {
     /// Fetches the servers if need be, starts them, and waits until they work.
     pub async fn start(options: PlaneOptions) -> Result<Self> {
-        // An API server that is starved of CPU while it starts gives up.
-        static STARTING: Semaphore = Semaphore::const_new(2);
-
         let (etcd, _) = tokio::try_join!(tool("etcd"), program(API_SERVER, options.version))?;
-        let _turn = STARTING.acquire().await?;
+        let _turn = Claim::turn_to_start().await;
         let ports = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
         let address = SocketAddr::new(options.address, ports[0].number());
         let [etcd_url, peer_url] =

@@ -2,6 +2,7 @@
 
 mod audit;
 mod certificates;
+mod claim;
 mod control_plane;
 mod download;
 mod flags;

@@ -1,25 +1,22 @@
 //! Free ports that stay free until a server binds them, and while it restarts.
 
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixDatagram};
 
 use anyhow::{Context, Result};
+
+use super::claim::Claim;
 
 /// A TCP port that no other run takes until this is dropped.
 pub struct Port {
     number: u16,
-    /// An abstract socket's name is a lock that needs no file, and ends with its process.
-    _claim: UnixDatagram,
+    _claim: Claim,
 }
 
 impl Port {
     /// Finds one below the range that the kernel gives to outgoing connections.
     pub fn reserve() -> Result<Self> {
         let claim = |number| {
-            let name =
-                SocketAddr::from_abstract_name(format!("pod-syncer-e2e-port-{number}")).ok()?;
-            let _claim = UnixDatagram::bind_addr(&name).ok()?;
+            let _claim = Claim::on(&format!("port-{number}"))?;
             TcpListener::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
             Some(Self { number, _claim })
         };
