@@ -47,7 +47,12 @@ groups:
           summary: Over a tenth of the requests to the {{ $labels.side }} API server of TENANT fail.
           description: The server is down, overloaded or rejects the credentials. The log has its answers.
       - alert: PodSyncerFieldRefused
-        expr: sum by (tenant, kind, field) (increase(pod_syncer_refused_fields_total{tenant="TENANT"}[30m])) > 0
+        # A field's series begins at 1, which is no increase.
+        expr: |
+          sum by (tenant, kind, field) (
+            increase(pod_syncer_refused_fields_total{tenant="TENANT"}[30m]) > 0
+            or (pod_syncer_refused_fields_total{tenant="TENANT"} unless pod_syncer_refused_fields_total{tenant="TENANT"} offset 30m)
+          )
         for: 5m
         labels: {severity: info}
         annotations:

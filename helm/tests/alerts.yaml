@@ -11,8 +11,8 @@ tests:
       - {series: 'pod_syncer_check_failing{tenant="other", check="host"}', values: 1+0x60}
       - {series: 'pod_syncer_requests_total{tenant="TENANT", side="host", code="200"}', values: 0+10x60}
       - {series: 'pod_syncer_requests_total{tenant="TENANT", side="host", code="404"}', values: 0+10x60}
-      - {series: 'pod_syncer_sync_lag_seconds_bucket{tenant="TENANT", direction="up", le="1"}', values: 0+10x60}
-      - {series: 'pod_syncer_sync_lag_seconds_bucket{tenant="TENANT", direction="up", le="+Inf"}', values: 0+10x60}
+      - {series: 'pod_syncer_sync_lag_seconds_bucket{tenant="TENANT", direction="to_host", le="1"}', values: 0+10x60}
+      - {series: 'pod_syncer_sync_lag_seconds_bucket{tenant="TENANT", direction="to_host", le="+Inf"}', values: 0+10x60}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 30m, exp_samples: []}
 
@@ -35,9 +35,9 @@ tests:
       - {series: 'pod_syncer_rules_load_failed{tenant="TENANT"}', values: 1+0x60}
       - {series: 'pod_syncer_requests_total{tenant="TENANT", side="host", code="200"}', values: 0+10x60}
       - {series: 'pod_syncer_requests_total{tenant="TENANT", side="host", code="503"}', values: 0+10x60}
-      - {series: 'pod_syncer_sync_lag_seconds_bucket{tenant="TENANT", direction="up", le="10"}', values: 0+0x60}
-      - {series: 'pod_syncer_sync_lag_seconds_bucket{tenant="TENANT", direction="up", le="+Inf"}', values: 0+10x60}
-      - {series: 'pod_syncer_refused_fields_total{tenant="TENANT", kind="Pod", field="status.x"}', values: 0+1x60}
+      - {series: 'pod_syncer_sync_lag_seconds_bucket{tenant="TENANT", direction="to_host", le="10"}', values: 0+0x60}
+      - {series: 'pod_syncer_sync_lag_seconds_bucket{tenant="TENANT", direction="to_host", le="+Inf"}', values: 0+10x60}
+      - {series: 'pod_syncer_refused_fields_total{tenant="TENANT", kind="Pod", field="status.x"}', values: _x20 1+0x40}
       - {series: 'pod_syncer_synthesised_failures_total{tenant="TENANT"}', values: 0+1x60}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing", tenant="TENANT"})

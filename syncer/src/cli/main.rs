@@ -1,12 +1,14 @@
 //! The `pod-syncer` binary: wires the library to flags, files, signals, a log and an HTTP port.
 
 mod connection;
+mod doctor;
 mod explain;
 mod flags;
 mod reload;
 mod routes;
 mod rules;
 mod run;
+mod vcluster;
 
 use std::process::ExitCode;
 
@@ -25,6 +27,8 @@ Examples:
 enum Command {
     /// Sync until stopped
     Run(run::Args),
+    /// Check that `run` would work with these flags, and say how to mend what would not
+    Doctor(doctor::Args),
     /// Show one pod on both sides, and what happens to it next
     Explain(explain::Args),
     /// Check, test and explain rule files
@@ -37,6 +41,7 @@ enum Command {
 async fn main() -> ExitCode {
     match Command::parse() {
         Command::Run(args) => run::run(args).await,
+        Command::Doctor(args) => doctor::run(args).await,
         Command::Explain(args) => explain::run(args).await,
         Command::Rules(command) => rules::run(command),
     }

@@ -1,7 +1,8 @@
 //! `pod-syncer run`.
 
-use std::{io, net::SocketAddr, process::ExitCode};
+use std::{future::pending, io, net::SocketAddr, process::ExitCode};
 
+use futures::future::Either;
 use prometheus::{IntGauge, Opts, Registry};
 use tokio::{
     net::TcpListener,
@@ -14,7 +15,7 @@ use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::Subscriber
 use crate::{
     flags::{Flags, Format},
     reload::Reloader,
-    routes,
+    routes, vcluster,
 };
 
 #[derive(clap::Args)]
@@ -112,6 +113,13 @@ async fn serve(
     info!(address = %listener.local_addr()?, "listening");
     let routes = axum::serve(listener, routes::router(syncer.handle(), registry));
     let mut rules = Reloader::start(flags.rules.clone(), syncer.handle(), rules_failed);
+    let vcluster = if dry_run {
+        Either::Left(pending())
+    } else {
+        let config =
+            vcluster::Source::new(connections[0].client(), &flags.host_namespace, &flags.name);
+        Either::Right(config.guard(syncer.handle()).await)
+    };
 
     // A task of its own, so that its many wake-ups do not poll the slow loops below.
     let syncing = tokio::spawn(syncer.run(async move {
@@ -122,6 +130,7 @@ async fn serve(
     tokio::select! {
         ended = syncing => Ok(ended?),
         ended = routes => Ok(ended?),
+        never = vcluster => match never {},
         never = rules.follow() => match never {},
         never = host.keep_current() => match never {},
         never = tenant.keep_current() => match never {},

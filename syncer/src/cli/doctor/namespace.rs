@@ -1,0 +1,156 @@
+//! What pods find in the host namespace, and what it admits.
+
+use std::net::IpAddr;
+
+use k8s_openapi::api::core::v1::{Namespace, Service, ServiceAccount};
+use kube::{Api, Client, ResourceExt, api::ListParams};
+use serde_json::json;
+
+use super::{Setup, report::Finding, server::ask};
+
+const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
+
+/// The Pod Security Standards, weakest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Privileged,
+    Baseline,
+    Restricted,
+}
+
+impl Level {
+    pub fn named(name: &str) -> Self {
+        match name {
+            "restricted" => Self::Restricted,
+            "baseline" => Self::Baseline,
+            _ => Self::Privileged,
+        }
+    }
+}
+
+pub fn label_command(namespace: &str, level: &str) -> String {
+    format!("kubectl label namespace {namespace} --overwrite {ENFORCE}={level}")
+}
+
+/// Also returns the level that the namespace enforces.
+pub async fn admission(host: &Client, name: &str) -> (Finding, Level) {
+    let namespace = match ask(Api::<Namespace>::all(host.clone()).get(name)).await {
+        Ok(namespace) => namespace,
+        Err(why) => {
+            let fix = "Check --host-namespace, and that the namespace exists and may be read.";
+            return (Finding::fail("host-namespace", why, fix), Level::Privileged);
+        }
+    };
+    let label = namespace.labels().get(ENFORCE).map_or("", String::as_str);
+    let level = Level::named(label);
+    let finding = if namespace.metadata.deletion_timestamp.is_some() {
+        Finding::fail(
+            "host-namespace",
+            format!("{name} is being deleted"),
+            "Use another namespace.",
+        )
+    } else if level == Level::Privileged {
+        let detail = format!(
+            "the labels of {name} admit privileged and hostPath pods, with which a tenant can take over a node"
+        );
+        Finding::warn(
+            "host-namespace",
+            detail,
+            format!(
+                "Unless another policy refuses them: {}",
+                label_command(name, "baseline")
+            ),
+        )
+    } else {
+        Finding::ok(
+            "host-namespace",
+            format!("{name} enforces the {label} Pod Security Standard"),
+        )
+    };
+    (finding, level)
+}
+
+/// The Services and the service account that host pods are pointed at.
+pub async fn surroundings(host: &Client, setup: &Setup<'_>) -> Vec<Finding> {
+    let Setup {
+        name,
+        host_namespace,
+        options,
+        ..
+    } = *setup;
+    let every = ListParams::default();
+    let services = ask(Api::<Service>::namespaced(host.clone(), host_namespace).list(&every)).await;
+    let accounts =
+        ask(Api::<ServiceAccount>::namespaced(host.clone(), host_namespace).list(&every)).await;
+    let (services, accounts) = match (services, accounts) {
+        (Ok(services), Ok(accounts)) => (services.items, accounts.items),
+        (Err(why), _) | (_, Err(why)) => {
+            return vec![Finding::fail(
+                "dns",
+                format!("cannot look: {why}"),
+                "Mend the host's permissions first.",
+            )];
+        }
+    };
+    let address = |name: &str| {
+        let service = services.iter().find(|service| service.name_any() == name)?;
+        service
+            .spec
+            .as_ref()?
+            .cluster_ip
+            .as_ref()?
+            .parse::<IpAddr>()
+            .ok()
+    };
+
+    // Services and pods are named by one formula.
+    let namesake = setup.host_pod("kube-system", "kube-dns", &json!({}));
+    let dns_service = namesake["metadata"]["name"].as_str().unwrap_or_default();
+    let dns = match options.dns_address.or_else(|| address(dns_service)) {
+        Some(address) => Finding::ok("dns", format!("pods resolve names at {address}")),
+        None => {
+            let missing = format!("the host has no Service {dns_service} with a cluster IP");
+            let fix = "Start vcluster, which makes it, or give --dns-address.";
+            if options.wait_for_dns {
+                Finding::fail("dns", format!("{missing}, and pods wait for it"), fix)
+            } else {
+                Finding::warn("dns", format!("{missing}, so pods use the host's DNS"), fix)
+            }
+        }
+    };
+    let api = match options
+        .api_address
+        .or_else(|| Some((address(name)?, 443).into()))
+    {
+        Some(address) => Finding::ok(
+            "api-service",
+            format!("pods reach the virtual API server at {address}"),
+        ),
+        None => {
+            let detail = format!(
+                "the host has no Service {name} with a cluster IP, so pods cannot find the virtual API server"
+            );
+            Finding::warn(
+                "api-service",
+                detail,
+                "Check --name, or give --api-address.",
+            )
+        }
+    };
+    let account = setup.workload_account();
+    let account = if accounts.iter().any(|found| found.name_any() == account) {
+        Finding::ok(
+            "workload-service-account",
+            format!("host pods run as {account}"),
+        )
+    } else {
+        let detail =
+            format!("the host has no service account {account}, so host pods run as default");
+        Finding::warn(
+            "workload-service-account",
+            detail,
+            "Create it, or give --workload-service-account.",
+        )
+    };
+    vec![dns, api, account]
+}

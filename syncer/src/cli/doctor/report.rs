@@ -1,0 +1,93 @@
+//! What the checks found, for people and for programs.
+
+use std::fmt;
+
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Ok,
+    Warn,
+    Fail,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub check: String,
+    pub status: Status,
+    pub detail: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
+}
+
+impl Finding {
+    pub fn ok(check: &str, detail: impl Into<String>) -> Self {
+        Self {
+            check: check.into(),
+            status: Status::Ok,
+            detail: detail.into(),
+            fix: None,
+        }
+    }
+
+    pub fn warn(check: &str, detail: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self {
+            status: Status::Warn,
+            fix: Some(fix.into()),
+            ..Self::ok(check, detail)
+        }
+    }
+
+    pub fn fail(check: &str, detail: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self {
+            status: Status::Fail,
+            ..Self::warn(check, detail, fix)
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    /// Whether no check failed.
+    pub ok: bool,
+    checks: Vec<Finding>,
+}
+
+impl Report {
+    pub fn new(checks: Vec<Finding>) -> Self {
+        let ok = checks.iter().all(|finding| finding.status != Status::Fail);
+        Self { ok, checks }
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let indented = |text: &str| text.trim_end().replace('\n', "\n           ");
+        for Finding {
+            check,
+            status,
+            detail,
+            fix,
+        } in &self.checks
+        {
+            let status = match status {
+                Status::Ok => "ok  ",
+                Status::Warn => "warn",
+                Status::Fail => "FAIL",
+            };
+            writeln!(f, "{status}  {check}: {}", indented(detail))?;
+            if let Some(fix) = fix {
+                writeln!(f, "      fix: {}", indented(fix))?;
+            }
+        }
+        let count = |status| {
+            self.checks
+                .iter()
+                .filter(|finding| finding.status == status)
+                .count()
+        };
+        let [passed, warned, failed] = [Status::Ok, Status::Warn, Status::Fail].map(count);
+        write!(f, "\n{passed} passed, {warned} warned, {failed} failed")
+    }
+}

@@ -1,0 +1,115 @@
+//! Reaching an API server, and what its version means.
+
+use std::{error::Error, ops::RangeInclusive, time::Duration};
+
+use kube::Client;
+use patch_rules::{Side, Version};
+
+use super::report::Finding;
+
+/// The minor versions that the scenarios run against.
+const TESTED: RangeInclusive<u32> = 29..=34;
+const ANSWER_LIMIT: Duration = Duration::from_secs(15);
+
+pub struct Server {
+    pub client: Client,
+    pub version: Version,
+}
+
+/// A request's reply, or why there is none.
+pub async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, String> {
+    match tokio::time::timeout(ANSWER_LIMIT, request).await {
+        Ok(Ok(reply)) => Ok(reply),
+        Ok(Err(kube::Error::Api(status))) => {
+            Err(format!("{} (HTTP {})", status.message, status.code))
+        }
+        Ok(Err(error)) => {
+            let causes =
+                std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
+            Err(causes.last().unwrap_or(&error).to_string())
+        }
+        Err(_) => Err(format!("no answer in {ANSWER_LIMIT:?}")),
+    }
+}
+
+pub async fn reach(side: Side, client: Client) -> (Finding, Option<Server>) {
+    let check = side.as_str();
+    let reply = ask(client.apiserver_version()).await;
+    match reply.and_then(|reply| {
+        reply
+            .git_version
+            .parse::<Version>()
+            .map_err(|why| why.to_string())
+    }) {
+        Ok(version) => (
+            Finding::ok(check, format!("Kubernetes {version}")),
+            Some(Server { client, version }),
+        ),
+        Err(why) => {
+            let fix = format!(
+                "Give --{side}-kubeconfig a file with the address, CA and credentials of a server that is up."
+            );
+            (Finding::fail(check, why, fix), None)
+        }
+    }
+}
+
+pub fn versions(host: Version, tenant: Version) -> Finding {
+    let (oldest, newest) = (
+        Version::new(1, *TESTED.start(), 0),
+        Version::new(1, TESTED.end() + 1, 0),
+    );
+    let range = format!("1.{} to 1.{}", TESTED.start(), TESTED.end());
+    let both = format!("host {host}, virtual {tenant}");
+    let minor = |version| {
+        TESTED
+            .clone()
+            .rfind(|minor| Version::new(1, *minor, 0) <= version)
+    };
+    if host.min(tenant) < oldest {
+        Finding::fail(
+            "versions",
+            format!("{both}: older than {range}"),
+            "Upgrade the older cluster.",
+        )
+    } else if host.max(tenant) >= newest {
+        let fix =
+            "Watch pod_syncer_refused_fields_total, and answer a refused field with a `keep` rule.";
+        Finding::warn(
+            "versions",
+            format!("{both}: newer than the tested {range}"),
+            fix,
+        )
+    } else if minor(tenant) > minor(host) {
+        let detail = format!(
+            "{both}: the host drops or refuses pod fields that only the virtual server knows"
+        );
+        Finding::warn(
+            "versions",
+            detail,
+            "Run the virtual cluster at the host's version or older, or keep tenants off newer fields.",
+        )
+    } else {
+        Finding::ok("versions", both)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::report::Status, *};
+
+    #[test]
+    fn skew_matters_when_the_tenant_can_write_what_the_host_cannot_read() {
+        for (host, tenant, status) in [
+            ("1.34.3", "1.29.0", Status::Ok),
+            ("v1.32.1-eks-1", "v1.32.9+k3s1", Status::Ok),
+            ("1.31.4", "1.32.0", Status::Warn),
+            ("1.35.0", "1.34.3", Status::Warn),
+            ("1.28.9", "1.35.0", Status::Fail),
+            ("1.30.0", "1.28.9", Status::Fail),
+        ] {
+            let finding = versions(host.parse().unwrap(), tenant.parse().unwrap());
+            assert_eq!(finding.status, status, "{finding:?}");
+        }
+    }
+}

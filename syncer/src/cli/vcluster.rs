@@ -1,0 +1,215 @@
+//! vcluster's own config, which says whether it still syncs pods.
+
+use std::{convert::Infallible, pin::pin, time::Duration};
+
+use futures::TryStreamExt;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{
+    Api, Client,
+    api::{ListParams, WatchEvent, WatchParams},
+};
+use pod_syncer::Handle;
+use serde_json::Value;
+use tokio::time::{sleep, timeout};
+
+const CHECK: &str = "vcluster";
+/// The client has no timeouts of its own.
+const READ_LIMIT: Duration = Duration::from_secs(30);
+/// A hold is logged as an error, so a usual start waits this long to need none.
+const FIRST_LOOK: Duration = Duration::from_secs(3);
+const WATCH_SECONDS: u32 = 290;
+const PAUSE: Duration = Duration::from_secs(1);
+
+/// The values of vcluster's Helm release. They can hold passwords, so they are never printed whole.
+pub struct Config(pub Value);
+
+impl Config {
+    /// The setting at a dotted path, or null.
+    pub fn get(&self, path: &str) -> &Value {
+        path.split('.').fold(&self.0, |value, key| &value[key])
+    }
+
+    /// Whether the setting is there, and neither false, `auto` nor empty.
+    pub fn is_set(&self, path: &str) -> bool {
+        match self.get(path) {
+            Value::Null => false,
+            Value::Bool(on) => *on,
+            Value::Number(_) => true,
+            Value::String(text) => !["", "false", "auto"].contains(&text.as_str()),
+            Value::Array(items) => !items.is_empty(),
+            Value::Object(entries) => !entries.is_empty(),
+        }
+    }
+
+    pub fn syncs_pods(&self) -> bool {
+        self.is_set("sync.toHost.pods.enabled")
+    }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("not allowed to list the host's Secret {0}")]
+    Forbidden(String),
+    #[error("cannot read the host's Secret {0}: {1}")]
+    Unavailable(String, String),
+    /// The parser's own message would quote the Secret.
+    #[error("config.yaml in the host's Secret {0} is not valid YAML, at line {1}")]
+    Malformed(String, u64),
+}
+
+/// The Secret in which vcluster's chart keeps the config.
+pub struct Source {
+    secrets: Api<Secret>,
+    name: String,
+}
+
+impl Source {
+    pub fn new(host: Client, host_namespace: &str, cluster: &str) -> Self {
+        Self {
+            secrets: Api::namespaced(host, host_namespace),
+            name: format!("vc-config-{cluster}"),
+        }
+    }
+
+    /// `None` where there is no vcluster.
+    pub async fn read(&self) -> Result<Option<Config>, Error> {
+        self.parse(self.list().await?.0)
+    }
+
+    /// Takes a first look, and holds the syncer's writes unless that clears them. The future that it
+    /// returns holds and releases them as the config changes.
+    pub async fn guard(self, handle: Handle) -> impl Future<Output = Infallible> {
+        let mut version = timeout(FIRST_LOOK, self.look(&handle))
+            .await
+            .unwrap_or_else(|_| Err(Error::Unavailable(self.name.clone(), "no answer".into())));
+        if let Err(Error::Unavailable(..)) = version {
+            handle.hold(CHECK, "its config has not been read yet");
+        }
+        async move {
+            let limit = Duration::from_secs(WATCH_SECONDS.into()) + READ_LIMIT;
+            loop {
+                let changed = match &version {
+                    Ok(version) => matches!(
+                        timeout(limit, self.changes_after(version)).await,
+                        Ok(Ok(true))
+                    ),
+                    Err(_) => false,
+                };
+                if !changed {
+                    sleep(PAUSE).await;
+                }
+                version = self.look(&handle).await;
+            }
+        }
+    }
+
+    /// Acts on the config as it is now. Returns the version to watch from.
+    async fn look(&self, handle: &Handle) -> Result<String, Error> {
+        let listed = self.list().await;
+        let config = listed.clone().and_then(|(secret, _)| self.parse(secret));
+        match verdict(config) {
+            Verdict::Hold(why) => handle.hold(CHECK, why),
+            Verdict::Release => handle.release(CHECK),
+            Verdict::AsBefore => {}
+        }
+        listed.map(|(_, version)| version)
+    }
+
+    fn selector(&self) -> String {
+        format!("metadata.name={}", self.name)
+    }
+
+    /// Unlike a get, a list gives a version to watch from even if the Secret is missing.
+    async fn list(&self) -> Result<(Option<Secret>, String), Error> {
+        let unavailable = |why: String| Error::Unavailable(self.name.clone(), why);
+        let only = ListParams::default().fields(&self.selector());
+        match timeout(READ_LIMIT, self.secrets.list(&only)).await {
+            Ok(Ok(mut list)) => Ok((
+                list.items.pop(),
+                list.metadata.resource_version.unwrap_or_default(),
+            )),
+            Ok(Err(kube::Error::Api(status))) if status.code == 403 => {
+                Err(Error::Forbidden(self.name.clone()))
+            }
+            Ok(Err(error)) => Err(unavailable(error.to_string())),
+            Err(_) => Err(unavailable("no answer".into())),
+        }
+    }
+
+    /// Waits for a change. False if the watch ends first.
+    async fn changes_after(&self, version: &str) -> kube::Result<bool> {
+        let only = WatchParams::default().fields(&self.selector());
+        let only = only.timeout(WATCH_SECONDS).disable_bookmarks();
+        let mut events = pin!(self.secrets.watch(&only, version).await?);
+        Ok(!matches!(
+            events.try_next().await?,
+            None | Some(WatchEvent::Error(_))
+        ))
+    }
+
+    fn parse(&self, secret: Option<Secret>) -> Result<Option<Config>, Error> {
+        let Some(yaml) = secret.and_then(|secret| secret.data?.remove("config.yaml")) else {
+            return Ok(None);
+        };
+        let values = serde_saphyr::from_slice(&yaml.0).map_err(|error| {
+            Error::Malformed(
+                self.name.clone(),
+                error.location().map_or(1, |place| place.line()),
+            )
+        })?;
+        Ok(Some(Config(values)))
+    }
+}
+
+#[derive(Debug, PartialEq)]
+enum Verdict {
+    Hold(String),
+    Release,
+    AsBefore,
+}
+
+fn verdict(config: Result<Option<Config>, Error>) -> Verdict {
+    match config {
+        Ok(Some(config)) if config.syncs_pods() => Verdict::Hold(
+            "vcluster still syncs pods, so nothing is written; set sync.toHost.pods.enabled=false in its values".into(),
+        ),
+        Ok(_) | Err(Error::Forbidden(_)) => Verdict::Release,
+        // A vcluster that runs has its config from before.
+        Err(error @ Error::Malformed(..)) => Verdict::Hold(format!("{error}, so vcluster may still sync pods")),
+        Err(Error::Unavailable(..)) => Verdict::AsBefore,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn writes_are_held_while_vcluster_may_sync_pods() {
+        let pods = |pods| Ok(Some(Config(json!({"sync": {"toHost": {"pods": pods}}}))));
+        let secret = || "vc-config-vc".to_owned();
+
+        assert!(matches!(
+            verdict(pods(json!({"enabled": true}))),
+            Verdict::Hold(_)
+        ));
+        assert!(matches!(
+            verdict(Err(Error::Malformed(secret(), 3))),
+            Verdict::Hold(_)
+        ));
+        assert_eq!(verdict(pods(json!({"enabled": false}))), Verdict::Release);
+        assert_eq!(
+            verdict(pods(json!({}))),
+            Verdict::Release,
+            "vcluster reads absent as off"
+        );
+        assert_eq!(verdict(Ok(None)), Verdict::Release);
+        assert_eq!(verdict(Err(Error::Forbidden(secret()))), Verdict::Release);
+        assert_eq!(
+            verdict(Err(Error::Unavailable(secret(), "503".into()))),
+            Verdict::AsBefore
+        );
+    }
+}
