@@ -57,7 +57,8 @@ impl Api {
         })
     }
 
-    fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
+    /// A request that is yet to be sent, for a caller that reads the reply itself.
+    pub fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
         let url = format!("{}{path}", self.server);
         self.http.request(method, url).bearer_auth(&self.token)
     }

@@ -113,6 +113,12 @@ impl AuditLog {
         }
     }
 
+    /// Passes over the requests so far, without the cost of reading them.
+    pub fn forget(&self) {
+        let file = self.path.metadata().expect("cannot find the audit log");
+        *self.read.lock().unwrap() = (file.len(), Vec::new());
+    }
+
     /// The requests so far that are `wanted`, in the order of their replies.
     pub fn requests(&self, wanted: impl Fn(&Request) -> bool) -> Vec<Request> {
         let (offset, requests) = &mut *self.read.lock().unwrap();

@@ -188,12 +188,11 @@ impl ControlPlane {
 
     fn spawn(&self, name: &'static str, program: &Path, flags: Vec<String>) -> Result<()> {
         let mut command = Command::new(program);
-        // Collecting garbage less often trades memory for CPU.
         command
             .args(flags)
             .current_dir(self.dir())
             .env_clear()
-            .env("GOGC", "300");
+            .env("GOGC", self.options.gogc.to_string());
         let process = Process::spawn(command, &self.dir().join(format!("{name}.log")))?;
         self.servers.lock().unwrap().push((name, Arc::new(process)));
         Ok(())

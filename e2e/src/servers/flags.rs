@@ -23,6 +23,8 @@ pub struct PlaneOptions {
     pub api_server_flags: Vec<String>,
     /// Likewise. `--controllers=nodelifecycle` adds that controller.
     pub controller_flags: Vec<String>,
+    /// Every server's `GOGC`. Collecting garbage less often than at Go's 100 trades memory for CPU.
+    pub gogc: u32,
 }
 
 /// Those that pods, their owners and their Services depend on. As in a virtual cluster, none looks
@@ -42,6 +44,7 @@ impl PlaneOptions {
             feature_gates: Vec::new(),
             api_server_flags: Vec::new(),
             controller_flags: Vec::new(),
+            gogc: 300,
         }
     }
 

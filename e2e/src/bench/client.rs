@@ -1,0 +1,87 @@
+//! Writes whose replies are not parsed, to leave the CPU to what is measured.
+
+use anyhow::{Context, Result, ensure};
+use e2e::{Api, PATIENCE};
+use futures::{StreamExt, TryStreamExt, stream};
+use http::Method;
+use serde_json::Value;
+
+use crate::progress;
+
+/// How many writes the tenant, and the nodes, each have under way.
+pub const IN_FLIGHT: usize = 16;
+
+/// One collection on one API server.
+#[derive(Clone)]
+pub struct Collection {
+    pub api: Api,
+    pub path: String,
+}
+
+impl Collection {
+    pub fn namespaced(api: &Api, namespace: &str, resource: &str) -> Self {
+        Self {
+            api: api.clone(),
+            path: format!("/api/v1/namespaces/{namespace}/{resource}"),
+        }
+    }
+
+    pub async fn create(&self, object: &Value) -> Result<()> {
+        self.send(Method::POST, "", object).await
+    }
+
+    pub async fn bind(&self, name: &str, binding: &Value) -> Result<()> {
+        self.send(Method::POST, &format!("/{name}/binding"), binding)
+            .await
+    }
+
+    pub async fn patch_status(&self, name: &str, patch: &Value) -> Result<()> {
+        self.send(Method::PATCH, &format!("/{name}/status"), patch)
+            .await
+    }
+
+    pub async fn delete(&self, name: &str, options: &Value) -> Result<()> {
+        self.send(Method::DELETE, &format!("/{name}"), options)
+            .await
+    }
+
+    async fn send(&self, method: Method, rest: &str, body: &Value) -> Result<()> {
+        let path = format!("{}{rest}", self.path);
+        let content_type = match method {
+            Method::PATCH => "application/merge-patch+json",
+            _ => "application/json",
+        };
+        let request = self.api.request(method.clone(), &path).timeout(PATIENCE);
+        let request = request
+            .header("content-type", content_type)
+            // The cheapest for a server to write.
+            .header("accept", "application/vnd.kubernetes.protobuf")
+            .body(body.to_string());
+        let reply = request
+            .send()
+            .await
+            .with_context(|| format!("{method} {path}"))?;
+        let (code, reply) = (reply.status(), reply.bytes().await?);
+        ensure!(
+            code.is_success(),
+            "{method} {path}: {code}: {:?}",
+            String::from_utf8_lossy(&reply)
+        );
+        Ok(())
+    }
+}
+
+/// Makes one write for each name, as a busy controller would.
+pub async fn for_each(
+    what: &'static str,
+    names: &[String],
+    write: impl AsyncFn(&str) -> Result<()>,
+) -> Result<()> {
+    let bar = progress::bar(what, names.len());
+    stream::iter(names)
+        .map(|name| write(name))
+        .buffer_unordered(IN_FLIGHT)
+        .inspect_ok(|()| bar.inc(1))
+        .try_collect()
+        .await
+}

@@ -1,0 +1,151 @@
+//! What was measured, and whether it meets its target.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// The results of one part of the benchmark.
+#[derive(Default, Deserialize, Serialize)]
+pub struct Part {
+    pub title: String,
+    pub setting: String,
+    pub figures: Vec<Figure>,
+    pub curves: Vec<Curve>,
+    /// For each syncer's last run, its requests per pod life by side, verb, resource and status.
+    pub requests: BTreeMap<String, BTreeMap<String, f64>>,
+}
+
+/// One row of a table, with one sample a run in each column.
+#[derive(Default, Deserialize, Serialize)]
+pub struct Figure {
+    pub name: String,
+    pub unit: String,
+    pub target: Option<Target>,
+    pub pod_syncer: Vec<f64>,
+    pub vcluster: Vec<f64>,
+    pub direct: Vec<f64>,
+}
+
+#[derive(Clone, Copy, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Target {
+    AtMost(f64),
+    Under(f64),
+    TimesVcluster(f64),
+    TimesDirect(f64),
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Curve {
+    pub title: String,
+    pub across: String,
+    pub points: Vec<(usize, f64)>,
+}
+
+impl Part {
+    pub fn new(title: &str) -> Self {
+        Self {
+            title: title.into(),
+            ..Self::default()
+        }
+    }
+
+    /// The row of that name, which is added if it is new.
+    pub fn row(
+        &mut self,
+        name: &str,
+        unit: &str,
+        target: impl Into<Option<Target>>,
+    ) -> &mut Figure {
+        let known = self.figures.iter().position(|figure| figure.name == name);
+        let index = known.unwrap_or_else(|| {
+            self.figures.push(Figure {
+                name: name.into(),
+                unit: unit.into(),
+                target: target.into(),
+                ..Figure::default()
+            });
+            self.figures.len() - 1
+        });
+        &mut self.figures[index]
+    }
+
+    /// Adds a sample of pod-syncer's.
+    pub fn add(&mut self, name: &str, unit: &str, target: impl Into<Option<Target>>, sample: f64) {
+        self.row(name, unit, target).pod_syncer.push(sample);
+    }
+}
+
+impl Figure {
+    /// By the medians. `None` if there is no target, or what it refers to was not measured.
+    pub fn is_met(&self) -> Option<bool> {
+        let ours = median(&self.pod_syncer)?;
+        Some(match self.target? {
+            Target::AtMost(limit) => ours <= limit,
+            Target::Under(limit) => ours < limit,
+            Target::TimesVcluster(factor) => ours <= factor * median(&self.vcluster)?,
+            Target::TimesDirect(factor) => ours <= factor * median(&self.direct)?,
+        })
+    }
+}
+
+pub fn median(samples: &[f64]) -> Option<f64> {
+    quantile(samples, 0.5)
+}
+
+/// Interpolates between the two nearest samples.
+pub fn quantile(samples: &[f64], share: f64) -> Option<f64> {
+    let mut sorted = samples.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let rank = share * sorted.len().checked_sub(1)? as f64;
+    let (below, above) = (sorted[rank.floor() as usize], sorted[rank.ceil() as usize]);
+    Some(below + (above - below) * rank.fract())
+}
+
+/// `None` when the base is too small to have been measured.
+pub fn ratio(value: f64, base: f64) -> Option<f64> {
+    (base > 0.0).then(|| value / base)
+}
+
+/// Three significant digits, or all before the point.
+pub fn rounded(value: f64) -> String {
+    let decimals = match value.abs() {
+        size if size >= 100.0 || size == 0.0 => 0,
+        10.0.. => 1,
+        1.0.. => 2,
+        _ => 3,
+    };
+    format!("{value:.decimals$}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quantiles_interpolate() {
+        assert_eq!(median(&[9.0, 1.0, 2.0]), Some(2.0));
+        assert_eq!(median(&[4.0, 1.0]), Some(2.5));
+        assert_eq!(quantile(&[0.0, 100.0], 0.99), Some(99.0));
+        assert_eq!(median(&[]), None);
+    }
+
+    #[test]
+    fn a_target_is_judged_by_medians_and_only_if_all_was_measured() {
+        for (target, verdict) in [
+            (Target::AtMost(4.0), Some(true)),
+            (Target::Under(4.0), Some(false)),
+            (Target::TimesVcluster(0.1), Some(true)),
+            (Target::TimesVcluster(0.05), Some(false)),
+            (Target::TimesDirect(1.0), None),
+        ] {
+            let figure = Figure {
+                target: Some(target),
+                pod_syncer: vec![1.0, 4.0, 90.0],
+                vcluster: vec![42.0],
+                ..Figure::default()
+            };
+            assert_eq!(figure.is_met(), verdict);
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! The benchmark. `docs/performance.md` gives its method.
+
+mod client;
+mod figure;
+mod node;
+mod parts;
+mod plot;
+mod progress;
+mod report;
+mod rig;
+mod site;
+mod usage;
+mod view;
+
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Instant;
+use std::{env, thread};
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::RangedU64ValueParser;
+use clap::{Args, Parser, ValueEnum};
+use e2e::Version;
+
+use report::Results;
+
+const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+
+/// Measures pod-syncer on real control planes.
+///
+/// It builds the release binary, unless POD_SYNCER_BIN names one. With VCLUSTER_BIN and
+/// VCLUSTER_CHART, `compare` measures vcluster too.
+#[derive(Parser)]
+#[command(bin_name = "cargo bench-syncer")]
+struct Flags {
+    /// What to do, in this order. Each part replaces only its own earlier results
+    #[arg(default_values = ["compare", "priority", "bystanders", "growth", "rounds"])]
+    steps: Vec<Step>,
+    /// The folder for performance.{json,md,svg} [default: target/bench]
+    #[arg(long)]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    sizes: Sizes,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Step {
+    /// CPU, memory, latency and requests, beside vcluster's and a direct write's
+    Compare,
+    /// Status and deletion during a burst of creates
+    Priority,
+    /// Unused Secrets, and other tenants' pods
+    Bystanders,
+    /// Ever more pods, and then a restart
+    Growth,
+    /// Memory over many bursts
+    Rounds,
+    /// Measure nothing, and copy the results so far into docs/
+    Publish,
+}
+
+#[derive(Args)]
+struct Sizes {
+    /// How often each figure is measured
+    #[arg(long, default_value_t = 3, value_parser = at_least(1))]
+    runs: usize,
+    /// Likewise for `growth` and `rounds`, which take minutes a run
+    #[arg(long, default_value_t = 1, value_parser = at_least(1))]
+    long_runs: usize,
+    /// Pods in a burst
+    #[arg(long, default_value_t = 1000, value_parser = at_least(1))]
+    pods: usize,
+    /// Pods whose latency is measured one at a time
+    #[arg(long, default_value_t = 100, value_parser = at_least(1))]
+    probes: usize,
+    /// Bursts that `growth` piles up
+    #[arg(long, default_value_t = 10, value_parser = at_least(2))]
+    bursts: usize,
+    /// Bursts that come and go in `rounds`
+    #[arg(long, default_value_t = 10, value_parser = at_least(3))]
+    rounds: usize,
+    /// Unused Secrets, and as many pods of other tenants
+    #[arg(long, default_value_t = 5000, value_parser = at_least(1))]
+    bystanders: usize,
+}
+
+fn at_least(least: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(least..)
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let Flags { steps, out, sizes } = Flags::parse();
+    let out = out.unwrap_or_else(|| Path::new(WORKSPACE).join("target/bench"));
+    // A file that cannot be read is better found before the work than after it.
+    Results::read(&out)?;
+    if env::var_os("POD_SYNCER_BIN").is_none() && steps.iter().any(|step| *step != Step::Publish) {
+        return start_over_with_release_build();
+    }
+    let with_peer = env::var_os("VCLUSTER_BIN").is_some();
+    if with_peer && steps.contains(&Step::Compare) {
+        e2e::vcluster::enter_private_network().await?;
+    }
+    for step in steps {
+        let start = Instant::now();
+        let mut part = match step {
+            Step::Compare => parts::compare(&sizes, with_peer).await?,
+            Step::Priority => parts::priority(&sizes).await?,
+            Step::Bystanders => parts::bystanders(&sizes).await?,
+            Step::Growth => parts::growth(&sizes).await?,
+            Step::Rounds => parts::rounds(&sizes).await?,
+            Step::Publish => {
+                Results::read(&out)?.publish(&Path::new(WORKSPACE).join("docs"))?;
+                continue;
+            }
+        };
+        part.setting = setting()?;
+        println!("{}", report::table(&part));
+        let mut results = Results::read(&out)?;
+        results.replace(part);
+        results.write(&out)?;
+        let seconds = start.elapsed().as_secs();
+        progress::say(&format!("{seconds} s; results are in {}", out.display()));
+    }
+    Ok(())
+}
+
+fn setting() -> Result<String> {
+    Ok(format!(
+        "Kubernetes {} on the host and {} in the virtual cluster, {} {} cores for everything, {}.",
+        Version::host().release(),
+        Version::tenant().release(),
+        thread::available_parallelism()?,
+        env::consts::ARCH,
+        jiff::Timestamp::now().strftime("%F"),
+    ))
+}
+
+/// Returns only on an error. The harness takes the binary from the environment.
+fn start_over_with_release_build() -> Result<()> {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    // Built alone, as it is shipped: the workspace would add the harness's features to it.
+    cargo.args(["build", "--release", "--package", "pod-syncer"]);
+    // Cargo set these for this program. Build scripts that watch them would run again.
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(name);
+        }
+    }
+    let status = cargo.current_dir(WORKSPACE).status();
+    let built = status.context("cannot run cargo")?.success();
+    ensure!(
+        built,
+        "cannot build pod-syncer; POD_SYNCER_BIN names another"
+    );
+    let this = env::current_exe()?;
+    let error = Command::new(&this)
+        .args(env::args_os().skip(1))
+        .env(
+            "POD_SYNCER_BIN",
+            this.with_file_name("../release/pod-syncer"),
+        )
+        .exec();
+    Err(error).context("cannot start over")
+}

@@ -1,0 +1,154 @@
+//! The host's scheduler, kubelets and garbage collector, cut down to one plain pod's life.
+//!
+//! The scenarios' scripted kubelet makes the same writes, but reads and keeps every pod whole.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use anyhow::Result;
+use e2e::Version;
+use e2e::object::items;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+use crate::client::{Collection, IN_FLIGHT};
+use crate::progress;
+use crate::view::Turn;
+
+pub const NODES: u32 = 10;
+/// Pods with such names start without a pause, since the next one waits for them.
+pub const PROBE: &str = "probe";
+/// Between two statuses of one pod. With none, a syncer could skip one that it sees in real life.
+const PAUSE: Duration = Duration::from_millis(200);
+const STARTED: &str = "2025-01-01T00:00:00Z";
+
+pub fn node_name(number: u32) -> String {
+    format!("node-{}", number % NODES)
+}
+
+pub struct Nodes {
+    pods: Collection,
+    secrets: Collection,
+    started: AtomicU32,
+    in_flight: Semaphore,
+    /// From 1.34 a kubelet reports the generation that it has seen, and a deletion is a new one.
+    reports_generation: bool,
+}
+
+impl Nodes {
+    pub fn new(pods: Collection, secrets: Collection) -> Arc<Self> {
+        Arc::new(Self {
+            pods,
+            secrets,
+            started: AtomicU32::new(0),
+            in_flight: Semaphore::new(IN_FLIGHT),
+            reports_generation: Version::host().minor() >= 34,
+        })
+    }
+
+    pub fn act(self: &Arc<Self>, name: &str, turn: Turn) {
+        let (nodes, name) = (self.clone(), name.to_owned());
+        tokio::spawn(async move {
+            let outcome = match turn {
+                Turn::Created => nodes.start(&name).await,
+                Turn::Terminating { restarts, spec } => nodes.stop(&name, restarts, &spec).await,
+            };
+            if let Err(error) = outcome {
+                progress::say(&format!("a node's write failed: {error:#}"));
+            }
+        });
+    }
+
+    async fn start(&self, name: &str) -> Result<()> {
+        let number = self.started.fetch_add(1, Ordering::Relaxed);
+        let binding = json!({"metadata": {"name": name}, "target": {"name": node_name(number)}});
+        self.in_turn(self.pods.bind(name, &binding)).await?;
+
+        let host_ip = Ipv4Addr::from_bits(0x7f01_0001 + number % NODES);
+        let mut status = status("Pending", 0);
+        status["startTime"] = json!(STARTED);
+        status["hostIP"] = json!(host_ip);
+        status["hostIPs"] = json!([{"ip": host_ip}]);
+        self.report(name, status, 1).await?;
+        if !name.starts_with(PROBE) {
+            tokio::time::sleep(PAUSE).await;
+        }
+
+        let pod_ip = Ipv4Addr::from_bits(0x0a80_0001 + number);
+        let mut status = self::status("Running", 0);
+        status["podIP"] = json!(pod_ip);
+        status["podIPs"] = json!([{"ip": pod_ip}]);
+        self.report(name, status, 1).await
+    }
+
+    async fn stop(&self, name: &str, restarts: u32, spec: &Value) -> Result<()> {
+        if self.reports_generation {
+            self.report(name, json!({}), 2).await?;
+        }
+        tokio::time::sleep(PAUSE).await;
+        self.report(name, status("Failed", restarts), 2).await?;
+        tokio::time::sleep(PAUSE).await;
+        self.in_turn(self.pods.delete(name, &json!({"gracePeriodSeconds": 0})))
+            .await?;
+
+        // The only Secret that such a pod mounts is that of its token, which it owns.
+        for volume in items(&spec["volumes"]) {
+            for source in items(&volume["projected"]["sources"]) {
+                if let Some(secret) = source["secret"]["name"].as_str() {
+                    self.in_turn(self.secrets.delete(secret, &json!({})))
+                        .await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn report(&self, name: &str, mut status: Value, generation: u32) -> Result<()> {
+        if self.reports_generation {
+            status["observedGeneration"] = generation.into();
+        }
+        self.in_turn(self.pods.patch_status(name, &json!({"status": status})))
+            .await
+    }
+
+    async fn in_turn(&self, write: impl Future<Output = Result<()>>) -> Result<()> {
+        let _turn = self.in_flight.acquire().await?;
+        write.await
+    }
+}
+
+/// The phase, conditions and container status of a pod with the one container `app`.
+pub fn status(phase: &str, restarts: u32) -> Value {
+    let runs = phase == "Running";
+    let id = format!("containerd://{restarts:064x}");
+    let state = match phase {
+        "Pending" => json!({"waiting": {"reason": "ContainerCreating"}}),
+        "Running" => json!({"running": {"startedAt": STARTED}}),
+        _ => json!({"terminated": {
+            "exitCode": 143, "reason": "Error", "containerID": id,
+            "startedAt": STARTED, "finishedAt": "2025-01-01T00:01:00Z",
+        }}),
+    };
+    let mut container = json!({
+        "name": "app", "image": "app:1", "imageID": "", "restartCount": restarts,
+        "ready": runs, "started": runs, "state": state,
+    });
+    if phase != "Pending" {
+        container["containerID"] = id.into();
+        container["imageID"] = format!("app@sha256:{:064x}", 1).into();
+    }
+    let conditions = [
+        ("PodReadyToStartContainers", runs),
+        ("Initialized", true),
+        ("Ready", runs),
+        ("ContainersReady", runs),
+        ("PodScheduled", true),
+    ]
+    .map(|(kind, holds)| {
+        let status = if holds { "True" } else { "False" };
+        json!({"type": kind, "status": status, "lastTransitionTime": STARTED})
+    });
+    json!({"phase": phase, "conditions": conditions, "containerStatuses": [container]})
+}

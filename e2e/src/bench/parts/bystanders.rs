@@ -1,0 +1,82 @@
+//! What objects cost that are none of the syncer's business.
+
+use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
+
+use crate::Sizes;
+use crate::client::{Collection, for_each};
+use crate::figure::Part;
+use crate::figure::Target::AtMost;
+use crate::node::PROBE;
+use crate::progress::say;
+use crate::rig::{NAMESPACE, names, pod};
+use crate::site::Site;
+
+pub async fn bystanders(sizes: &Sizes) -> Result<Part> {
+    let mut part = Part::new("Bystanders");
+    let site = Site::start().await?;
+    let rig = site.rig().await?;
+    // With pods of its own, whatever the syncer starts on demand has started.
+    rig.burst(&names(PROBE, sizes.probes)).await?;
+
+    let secrets = Collection::namespaced(&rig.tenant.pods.api, NAMESPACE, "secrets");
+    let data = BASE64_STANDARD.encode([0; 2048]);
+    let secret = async |name: &str| {
+        secrets
+            .create(&json!({"metadata": {"name": name}, "data": {"key": data}}))
+            .await
+    };
+    measure(&site, sizes, "unused Secrets", secret, &mut part).await?;
+
+    let neighbour = async |name: &str| {
+        let mut pod = pod(&format!("{name}-x-{NAMESPACE}-x-other"));
+        pod["metadata"]["labels"]["vcluster.loft.sh/managed-by"] = "other".into();
+        rig.host.pods.create(&pod).await
+    };
+    measure(&site, sizes, "pods of other tenants", neighbour, &mut part).await?;
+    Ok(part)
+}
+
+async fn measure(
+    site: &Site,
+    sizes: &Sizes,
+    what: &str,
+    create: impl AsyncFn(&str) -> Result<()>,
+    part: &mut Part,
+) -> Result<()> {
+    let (count, what) = (
+        sizes.bystanders as f64,
+        format!("{} {what}", sizes.bystanders),
+    );
+    say(&format!("bystanders: {what}"));
+    site.restart().await?;
+    let usage = site.usage();
+    let (memory, cpu) = (usage.resident_mib()?, usage.cpu_ms()?);
+    let kib_each = || anyhow::Ok((site.usage().resident_mib()? - memory) * 1024.0 / count);
+    site.forget_requests();
+
+    for_each("creating", &names("bystander", sizes.bystanders), create).await?;
+    usage.settle().await?;
+
+    let cpu = (usage.cpu_ms()? - cpu) / count;
+    part.add(&format!("{what}: CPU for each"), "ms", AtMost(0.4), cpu);
+    part.add(
+        &format!("{what}: memory for each"),
+        "KiB",
+        AtMost(1.0),
+        kib_each()?,
+    );
+    for _ in 0..sizes.runs {
+        site.restart().await?;
+        let name = format!("{what}: memory for each, after a restart");
+        part.add(&name, "KiB", AtMost(1.0), kib_each()?);
+    }
+    let writes = site
+        .requests()
+        .iter()
+        .filter(|(_, request)| request.is_write())
+        .count();
+    part.add(&format!("{what}: writes"), "", AtMost(0.0), writes as f64);
+    Ok(())
+}

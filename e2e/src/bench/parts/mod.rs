@@ -1,0 +1,13 @@
+//! The benchmark's parts. Each has servers of its own, and keeps them through its runs.
+
+mod bystanders;
+mod compare;
+mod growth;
+mod priority;
+mod rounds;
+
+pub use bystanders::bystanders;
+pub use compare::compare;
+pub use growth::growth;
+pub use priority::priority;
+pub use rounds::rounds;

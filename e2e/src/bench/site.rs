@@ -1,0 +1,197 @@
+//! Servers with a syncer between them: pod-syncer, or vcluster.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use e2e::object::text;
+use e2e::vcluster::{Options, Vcluster};
+use e2e::{Api, AuditLog, Pair, PlaneOptions, Request, Stage, Syncer, Version};
+use serde_json::{Value, json};
+
+use crate::node::{NODES, node_name};
+use crate::progress;
+use crate::rig::{DIRECT, NAMESPACE, Rig};
+use crate::usage::Usage;
+
+pub struct Site {
+    contender: Contender,
+    /// The syncer's user on the host.
+    user: String,
+    host_namespace: String,
+    tenant: Api,
+    pair: Arc<Pair>,
+}
+
+enum Contender {
+    PodSyncer(Arc<Syncer>),
+    Vcluster(Box<Vcluster>),
+}
+
+impl Site {
+    /// pod-syncer, on new servers.
+    pub async fn start() -> Result<Self> {
+        Self::with_virtual_cluster(PlaneOptions::bare(Version::tenant())).await
+    }
+
+    /// Likewise, with a virtual API server that collects garbage as often as vcluster's does.
+    pub async fn comparable() -> Result<Self> {
+        let mut options = PlaneOptions::bare(Version::tenant());
+        options.gogc = 100;
+        Self::with_virtual_cluster(options).await
+    }
+
+    async fn with_virtual_cluster(options: PlaneOptions) -> Result<Self> {
+        let pair = Arc::new(Pair::start(PlaneOptions::bare(Version::host()), options).await?);
+        let stage = Stage::without_nodes(pair.clone()).await;
+        for number in 0..NODES {
+            stage.kubelet().add_node(&node_name(number)).await;
+        }
+        let (launch, user) = (stage.launch(), stage.syncer_user());
+        // Its scripted kubelet goes with it.
+        drop(stage);
+
+        // What vcluster would have made, so that host pods are translated in full.
+        let (name, namespace) = (Stage::NAME, launch.host_namespace.clone());
+        pair.host
+            .service_account(&namespace, &format!("vc-workload-{name}"))
+            .await;
+        pair.host.create(&service(&namespace, name, 443)).await;
+        let dns = format!("kube-dns-x-kube-system-x-{name}");
+        pair.host.create(&service(&namespace, &dns, 53)).await;
+        furnish(&pair.tenant, &launch.tenant.authority).await;
+
+        let site = Self {
+            contender: Contender::PodSyncer(launch.start().await),
+            tenant: Api::clone(&pair.tenant),
+            host_namespace: namespace,
+            user,
+            pair,
+        };
+        site.announce().await?;
+        Ok(site)
+    }
+
+    /// Ends pod-syncer and its virtual API server, and starts vcluster on the same host.
+    pub async fn hand_to_vcluster(self) -> Result<Self> {
+        let Self {
+            pair, contender, ..
+        } = self;
+        drop(contender);
+        pair.tenant.stop_api_server();
+
+        let host_namespace = "vcluster".to_owned();
+        pair.host.create_namespace(&host_namespace).await;
+        // It waits for the default service account. No other controller runs, as for pod-syncer.
+        let controllers = ["--leader-elect=false", "--controllers=serviceaccount"];
+        let options = Options {
+            values: json!({"controlPlane": {
+                "coredns": {"enabled": false},
+                "distro": {"k8s": {"controllerManager": {"extraArgs": controllers}}},
+            }}),
+            qps: Some(400),
+            ..Options::default()
+        };
+        let vcluster = Vcluster::install(&pair.host, &host_namespace, &options).await?;
+        // Past its proxy, whose work for the benchmark would count as its own.
+        let (server, way) = (
+            vcluster.sidecar().await?.tenant.server,
+            vcluster.kubeconfig()?,
+        );
+        let tenant = Api::new(&server, &way.authority, text(&way.user["token"]))?;
+        tenant.create(&service("kube-system", "kube-dns", 53)).await;
+        furnish(&tenant, &way.authority).await;
+
+        let site = Self {
+            user: vcluster.host_user(),
+            contender: Contender::Vcluster(Box::new(vcluster)),
+            host_namespace,
+            tenant,
+            pair,
+        };
+        site.announce().await?;
+        Ok(site)
+    }
+
+    /// Kills the syncer, starts it again, and waits until it is at rest.
+    pub async fn restart(&self) -> Result<()> {
+        match &self.contender {
+            Contender::PodSyncer(syncer) => syncer.restart().await,
+            Contender::Vcluster(vcluster) => vcluster.restart().await?,
+        }
+        self.announce().await
+    }
+
+    async fn announce(&self) -> Result<()> {
+        let name = match self.contender {
+            Contender::PodSyncer(_) => "pod-syncer",
+            Contender::Vcluster(_) => "vcluster",
+        };
+        progress::say(&format!("{name} has pid {}", self.usage().pid));
+        self.usage().settle().await
+    }
+
+    pub fn usage(&self) -> Usage {
+        let pid = match &self.contender {
+            Contender::PodSyncer(syncer) => syncer.process().id(),
+            Contender::Vcluster(vcluster) => vcluster.pid(),
+        };
+        Usage { pid }
+    }
+
+    /// A rig does not outlive a restart of vcluster, which takes its API server along.
+    pub async fn rig(&self) -> Result<Rig> {
+        Rig::start(&self.pair.host, &self.host_namespace, &self.tenant).await
+    }
+
+    pub fn forget_requests(&self) {
+        self.pair.host.audit().forget();
+        self.virtual_audit().forget();
+    }
+
+    /// What the syncer has asked of each side since [`forget_requests`](Self::forget_requests).
+    pub fn requests(&self) -> Vec<(&'static str, Request)> {
+        let host = self
+            .pair
+            .host
+            .audit()
+            .requests(|request| request.user == self.user);
+        // No other user of a virtual API server is logged.
+        let tenant = self.virtual_audit().requests(|_| true);
+        let host = host.into_iter().map(|request| ("host", request));
+        host.chain(tenant.into_iter().map(|request| ("virtual", request)))
+            .collect()
+    }
+
+    fn virtual_audit(&self) -> &AuditLog {
+        match &self.contender {
+            Contender::PodSyncer(_) => self.pair.tenant.audit(),
+            Contender::Vcluster(vcluster) => vcluster.audit(),
+        }
+    }
+}
+
+/// A namespace with what the default token volume mounts, and a node of the tenant's own.
+async fn furnish(tenant: &Api, authority: &str) {
+    tenant.create_namespace(NAMESPACE).await;
+    let root = json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"namespace": NAMESPACE, "name": "kube-root-ca.crt"},
+        "data": {"ca.crt": authority},
+    });
+    tenant.create(&root).await;
+    let metadata =
+        json!({"name": DIRECT, "labels": {"vcluster.loft.sh/controlled-by": "benchmark"}});
+    tenant
+        .create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata}))
+        .await;
+}
+
+fn service(namespace: &str, name: &str, port: u16) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"namespace": namespace, "name": name},
+        "spec": {"ports": [{"port": port}]},
+    })
+}

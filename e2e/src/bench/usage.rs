@@ -1,0 +1,73 @@
+//! What one process uses, without its children, by `/proc`.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use e2e::PATIENCE;
+
+#[derive(Clone, Copy)]
+pub struct Usage {
+    pub pid: u32,
+}
+
+impl Usage {
+    /// User and system time of all its threads so far.
+    pub fn cpu_ms(self) -> Result<f64> {
+        let ticks = cpu_ticks(&self.read("stat")?).context("no CPU times in /proc")?;
+        Ok(ticks * 1000.0 / rustix::param::clock_ticks_per_second() as f64)
+    }
+
+    pub fn resident_mib(self) -> Result<f64> {
+        self.mib("VmRSS:")
+    }
+
+    pub fn peak_mib(self) -> Result<f64> {
+        self.mib("VmHWM:")
+    }
+
+    /// Waits for a second in which it uses at most 2% of a core.
+    pub async fn settle(self) -> Result<()> {
+        let start = Instant::now();
+        loop {
+            let before = self.cpu_ms()?;
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            if self.cpu_ms()? - before <= 20.0 {
+                return Ok(());
+            }
+            ensure!(
+                start.elapsed() < PATIENCE,
+                "the syncer does not come to rest"
+            );
+        }
+    }
+
+    fn mib(self, field: &str) -> Result<f64> {
+        let status = self.read("status")?;
+        let line = status.lines().find_map(|line| line.strip_prefix(field));
+        let line = line.context("the syncer has ended")?;
+        Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
+    }
+
+    fn read(self, file: &str) -> Result<String> {
+        fs::read_to_string(format!("/proc/{}/{file}", self.pid)).context("the syncer has ended")
+    }
+}
+
+fn cpu_ticks(stat: &str) -> Option<f64> {
+    // The program's name comes in brackets, and may hold anything.
+    let mut times = stat.rsplit_once(") ")?.1.split(' ').skip(11);
+    let mut next = || times.next()?.parse::<f64>().ok();
+    Some(next()? + next()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cpu_is_user_and_system_time_without_the_childrens() {
+        let stat = "7 (a) b) S 1 7 7 0 -1 4194304 90 0 0 0 120 35 9000 800 20 0 3";
+        assert_eq!(cpu_ticks(stat), Some(155.0));
+    }
+}
