@@ -154,16 +154,22 @@ impl Action {
         desired: &Value,
     ) -> Option<Self> {
         let patch = patch_rules::merge_patch(current, desired)?;
-        let mut action = Self::guarded(purpose, target, Verb::Merge(subresource), current, patch);
-        // A server that drops or rewrites a field leaves a smaller patch behind, with the same aim.
+        let action = Self::guarded(purpose, target, Verb::Merge(subresource), current, patch);
         let metadata = &desired["metadata"];
-        action.intent = fingerprint(&[
+        Some(action.aiming_at(&[
             &metadata["labels"],
             &metadata["annotations"],
             &desired["spec"],
             &desired["status"],
-        ]);
-        Some(action)
+        ]))
+    }
+
+    /// A server that drops or rewrites a field leaves a smaller patch behind, with the same aim.
+    pub(crate) fn aiming_at(self, state: &impl Hash) -> Self {
+        Self {
+            intent: fingerprint(state),
+            ..self
+        }
     }
 
     /// `grace` is in seconds; `None` leaves it to the object.

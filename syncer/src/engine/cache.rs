@@ -93,14 +93,11 @@ impl Cache {
             .collect()
     }
 
-    pub fn freshness(&mut self, key: &Key) -> Freshness {
+    pub fn freshness(&self, key: &Key) -> Freshness {
         match self.awaited.get(key) {
             None => Freshness::Current,
             Some(&(_, until)) if until > Instant::now() => Freshness::Behind { until },
-            Some(_) => {
-                self.awaited.remove(key);
-                Freshness::Overdue
-            }
+            Some(_) => Freshness::Overdue,
         }
     }
 }
@@ -134,5 +131,7 @@ mod tests {
         cache.expect(&key, 12);
         tokio::time::advance(LONGEST_WAIT).await;
         assert_eq!(cache.freshness(&key), Freshness::Overdue);
+        cache.saw(&key, 12);
+        assert_eq!(cache.freshness(&key), Freshness::Current);
     }
 }

@@ -178,10 +178,18 @@ impl State {
             }
             self.push(Job::Mount(mount.clone()));
         }
-        for mount in after.iter().filter(|mount| !before.contains(mount)) {
+        // A pod that someone else binds may never go to the host, and its copies must then leave.
+        let bound_elsewhere = old
+            .zip(new)
+            .is_some_and(|(old, new)| old.facts.node != new.facts.node)
+            && self.host_pod(key).is_none();
+        for mount in after
+            .iter()
+            .filter(|mount| bound_elsewhere || !before.contains(mount))
+        {
             let used = self.mounts.entry(mount.clone()).or_default();
             used.pods.insert(key.clone());
-            if !used.ready {
+            if !used.ready || bound_elsewhere {
                 self.push(Job::Mount(mount.clone()));
             }
         }

@@ -185,6 +185,10 @@ impl Engine {
             404 if !creates && *address == action.target && !failure.details["name"].is_null() => {
                 Setback::Stale
             }
+            // Two creates can race for a quota.
+            409 if creates && *address == action.target && failure.reason == "Conflict" => {
+                Setback::Transient
+            }
             409 if *address == action.target => Setback::Stale,
             400 | 402..=407 | 409..=428 => Setback::Refused,
             _ => Setback::Transient,

@@ -252,6 +252,19 @@ impl Object {
         serde_json::from_str(&self.json).unwrap_or_default()
     }
 
+    /// A pod with nothing of its spec but the node name, which is much quicker to parse.
+    pub fn outline(&self) -> Value {
+        #[derive(Default, serde::Deserialize)]
+        #[serde(default)]
+        struct Outline {
+            metadata: Value,
+            status: Value,
+        }
+        let Outline { metadata, status } = serde_json::from_str(&self.json).unwrap_or_default();
+        let spec = json!({"nodeName": self.facts.node.as_ref().map(Key::as_str)});
+        Value::from_iter([("metadata", metadata), ("spec", spec), ("status", status)])
+    }
+
     fn trim(&mut self, edit: impl FnOnce(&mut Value)) {
         let mut value = self.value();
         edit(&mut value);

@@ -38,6 +38,7 @@ pub(super) const METADATA_LIST: &str =
 pub(crate) struct Failure {
     /// 0 if no answer came, in which case a write may or may not have been made.
     pub code: u16,
+    pub reason: String,
     pub message: String,
     pub details: Value,
 }

@@ -14,7 +14,7 @@ pub(crate) mod fixtures;
 use jiff::Timestamp;
 use serde_json::Value;
 
-pub(crate) use self::conditions::is_hosts_condition;
+pub(crate) use self::{conditions::is_hosts_condition, status::has_unobserved_edits};
 use crate::{
     Planner,
     address::{Address, Key, Resource},

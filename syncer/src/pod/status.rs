@@ -3,12 +3,14 @@
 use patch_rules::{Kind, Side};
 use serde_json::{Value, json};
 
-use super::{CONTAINER_LISTS, Snapshot, conditions, edits, is_terminal, mirrored_mark};
+use super::{
+    CONTAINER_LISTS, Snapshot, conditions, edits, is_terminal, mirrored_from, mirrored_mark,
+};
 use crate::{
     Action, Purpose,
     json::{Json, stamp},
     marks,
-    plan::Plan,
+    plan::{Plan, Verb},
     refused,
 };
 
@@ -16,7 +18,9 @@ use crate::{
 pub(super) struct Report<'a> {
     snapshot: &'a Snapshot<'a>,
     tenant: &'a Value,
-    desired: Value,
+    status: Value,
+    /// The value of [`marks::HOST_CONDITIONS`].
+    host_conditions: Option<String>,
     purpose: Purpose,
 }
 
@@ -25,14 +29,14 @@ impl<'a> Report<'a> {
         Self {
             snapshot,
             tenant,
-            desired: tenant.clone(),
+            status: tenant["status"].clone(),
+            host_conditions: tenant.annotation(marks::HOST_CONDITIONS).map(str::to_owned),
             purpose: Purpose::Status,
         }
     }
 
     /// The host's status, less what is the host's own business.
     pub fn mirrored(snapshot: &'a Snapshot<'a>, tenant: &'a Value, host: &Value) -> Self {
-        let mut report = Self::unchanged(snapshot, tenant);
         let mut status = host["status"].clone();
         hide_injected_containers(&mut status, tenant);
         let generations = Generations::of(snapshot, tenant, host);
@@ -44,24 +48,26 @@ impl<'a> Report<'a> {
                 status.put(field, tenant["status"][field].clone());
             }
         }
-        *report.desired.at("status") = status;
-        report
-            .desired
-            .annotate(marks::HOST_CONDITIONS, merged.from_host);
-        report
+        Self {
+            snapshot,
+            tenant,
+            status,
+            host_conditions: merged.from_host,
+            purpose: Purpose::Status,
+        }
     }
 
     /// Adds `DisruptionTarget`, which a Job's pod failure policy matches, unless it is there.
     pub fn disrupted(mut self, why: &str) -> Self {
         let condition = json!({"type": conditions::DISRUPTION_TARGET, "status": "True", "reason": "DeletionByHost", "message": why});
-        conditions::set(self.desired.at("status"), condition, self.snapshot.now);
+        conditions::set(&mut self.status, condition, self.snapshot.now);
         self
     }
 
     /// Ends the pod as a kubelet ends one whose containers it cannot find.
     pub fn failed(mut self, why: &str) -> Self {
         let (spec, now) = (&self.tenant["spec"], self.snapshot.now);
-        let status = self.desired.at("status");
+        let status = &mut self.status;
         status.put("phase", "Failed");
         if status["message"].is_null() {
             status.put("message", why);
@@ -99,13 +105,19 @@ impl<'a> Report<'a> {
         let Self {
             snapshot,
             tenant,
-            mut desired,
+            status,
+            host_conditions,
             purpose,
         } = self;
-        if desired["status"] == tenant["status"] && desired["metadata"] == tenant["metadata"] {
+        let same_mark = host_conditions.as_deref() == tenant.annotation(marks::HOST_CONDITIONS);
+        if status == tenant["status"] && same_mark {
             return;
         }
-        let metadata = desired["metadata"].clone();
+        let mut desired = Value::from_iter([
+            ("metadata", tenant["metadata"].clone()),
+            ("spec", tenant["spec"].clone()),
+            ("status", status),
+        ]);
         let target = snapshot
             .planner
             .target(Kind::Pod, Side::Virtual)
@@ -117,25 +129,38 @@ impl<'a> Report<'a> {
                 .apply(&target, Some(tenant), &mut desired),
         );
         refused::leave_out(snapshot.refused, tenant, &mut desired);
-        // Only the status is the host's, whatever a rule names.
-        desired.put("metadata", metadata);
-        if desired["spec"] != tenant["spec"] {
-            desired.put("spec", tenant["spec"].clone());
-        }
-        if desired == *tenant {
+        if desired["status"] == tenant["status"] && same_mark {
             return;
         }
-        if let Some(host) = host {
-            desired.annotate(marks::MIRRORED, mirrored_mark(tenant, host));
+
+        // Only the status is the host's, whatever a rule names.
+        let mut patch = Value::Null;
+        patch.put(
+            "status",
+            patch_rules::merge_patch(&tenant["status"], &desired["status"]),
+        );
+        // With no host pod the mark still says that the pod's end is ours to finish.
+        if mirrored_from(tenant).is_none() {
+            patch.annotate(
+                marks::MIRRORED,
+                mirrored_mark(tenant, host.unwrap_or_default()),
+            );
         }
-        let action = Action::patch(
+        if !same_mark {
+            *patch
+                .at("metadata")
+                .at("annotations")
+                .at(marks::HOST_CONDITIONS) = host_conditions.into();
+        }
+        let action = Action::guarded(
             purpose,
             snapshot.virtual_address(),
-            Some("status"),
+            Verb::Merge(Some("status")),
             tenant,
-            &desired,
+            patch,
         );
-        plan.actions.extend(action.map(Action::blocking));
+        plan.actions
+            .push(action.aiming_at(&desired["status"]).blocking());
     }
 }
 
@@ -159,6 +184,17 @@ fn hide_injected_containers(status: &mut Value, tenant: &Value) {
     }
 }
 
+fn generation(pod: &Value) -> i64 {
+    pod["metadata"]["generation"].as_i64().unwrap_or(0)
+}
+
+/// Only then does a pod's life depend on more of the host pod's spec than its node name.
+pub(crate) fn has_unobserved_edits(tenant: &Value) -> bool {
+    // A deletion counts as a generation too.
+    generation(tenant) - i64::from(tenant.is_terminating())
+        > tenant["status"]["observedGeneration"].as_i64().unwrap_or(1)
+}
+
 /// Turns the host's `observedGeneration`, which counts the host pod's edits, into the virtual pod's.
 pub(super) struct Generations {
     host: i64,
@@ -169,12 +205,9 @@ pub(super) struct Generations {
 
 impl Generations {
     fn of(snapshot: &Snapshot, tenant: &Value, host: &Value) -> Self {
-        let generation = |pod: &Value| pod["metadata"]["generation"].as_i64().unwrap_or(0);
-        let shown = tenant["status"]["observedGeneration"].as_i64().unwrap_or(1);
-        // A deletion counts as a generation too.
         let deletion_sent = !tenant.is_terminating() || host.is_terminating();
-        let caught_up = generation(tenant) <= shown
-            || (deletion_sent && !edits::is_spec_behind(snapshot, tenant, host));
+        let caught_up = deletion_sent
+            && !(has_unobserved_edits(tenant) && edits::is_spec_behind(snapshot, tenant, host));
         Self {
             host: generation(host),
             tenant: generation(tenant),

@@ -29,7 +29,7 @@ impl State {
         let host = self
             .get(HOST_PODS, event["involvedObject"]["name"].text())
             .filter(|host| event["involvedObject"]["uid"] == *host.uid);
-        let source = host.and_then(|host| self.planner.names.source(&host.value()));
+        let source = host.and_then(|host| self.planner.names.source(&host.outline()));
         let tenant = source.and_then(|source| {
             self.get(VIRTUAL_PODS, source.pod.as_str())
                 .filter(|tenant| tenant.uid == source.uid)
@@ -53,6 +53,10 @@ impl State {
             None if !event.is_null()
                 && !std::mem::replace(&mut self.memory(job).in_doubt, true) =>
             {
+                self.wait(
+                    job,
+                    vec![HOST_PODS.address(Key::named(event["involvedObject"]["name"].text()))],
+                );
                 self.queue.wake_at(job, Instant::now() + PATIENCE);
                 return None;
             }

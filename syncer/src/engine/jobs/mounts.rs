@@ -119,12 +119,12 @@ impl State {
             .flat_map(|used| &used.pods);
         pods.filter_map(|pod| self.get(VIRTUAL_PODS, pod.as_str()))
             .any(|pod| {
-                let on_tenants_node =
-                    pod.facts.node.as_ref().is_some_and(|node| {
-                        self.virtual_node(node.as_str()) == VirtualNode::Tenants
-                    });
+                let runs_elsewhere = pod.facts.node.as_ref().is_some_and(|node| {
+                    self.virtual_node(node.as_str()) == VirtualNode::Tenants
+                        || !self.may_use_node(node.as_str())
+                });
                 self.host_pod(&pod.key).is_some()
-                    || (!on_tenants_node
+                    || (!runs_elsewhere
                         && self
                             .planner
                             .filter

@@ -37,10 +37,17 @@ impl Engine {
                 return Ok(None);
             }
             if !in_doubt(&state) {
-                let pods = addresses
-                    .each_ref()
-                    .map(|address| state.find(address).map(|pod| pod.value()));
-                let work = self.plan_pod(&state, job, key, &pods, false);
+                let tenant = state.find(&addresses[0]).map(|pod| pod.value());
+                let reads_spec = matches!(job, Job::Edits(_))
+                    || tenant.as_ref().is_some_and(pod::has_unobserved_edits);
+                let host = state.find(&addresses[1]).map(|pod| {
+                    if reads_spec {
+                        pod.value()
+                    } else {
+                        pod.outline()
+                    }
+                });
+                let work = self.plan_pod(&state, job, key, &[tenant, host], false);
                 if !work.plan.confirm {
                     return Ok(Some(state.settle_pod(job, key, work)));
                 }
@@ -84,7 +91,13 @@ impl Engine {
         confirmed: bool,
     ) -> Work {
         let deleted = state.deleted_hosts.get(key);
-        let deleted_host = deleted.map(|host| host.value());
+        let deleted_host = deleted.map(|host| {
+            if tenant.as_ref().is_some_and(pod::has_unobserved_edits) {
+                host.value()
+            } else {
+                host.outline()
+            }
+        });
         let last_seen = state.host_pod(key).or(deleted);
         let mut work = Work {
             refused: state.refused_fields(job, Resource::Pod),

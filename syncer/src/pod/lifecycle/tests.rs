@@ -221,6 +221,15 @@ fn a_pods_life() {
 }
 
 #[test]
+fn crash_only_a_pod_that_was_failed_before_it_started_is_still_removed() {
+    let refused = Story::new(with(tenant(), json!({"spec": {"nodeName": "n1"}})));
+    let story = on_node(VirtualNode::Missing, refused)
+        .on_virtual(terminating(30))
+        .settled(plan);
+    assert_eq!(summary(&story.plan(plan)), "Delete virtual 0");
+}
+
+#[test]
 fn last_word_a_deletion_waits_for_the_status() {
     let actions = live().on_host(exited(42)).host_deleted().plan(plan).actions;
     assert!(actions[0].blocks);
