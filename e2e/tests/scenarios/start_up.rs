@@ -100,8 +100,8 @@ async fn a_permission_that_is_missing() {
     let syncer = stage.launch().spawn();
 
     has_been_refused_thrice(&stage, "pods").await;
-    assert_says_once(&syncer, "host", "forbidden").await;
-    assert!(syncer.unready("forbidden").await.contains("pods"));
+    assert_says_once(&syncer, "host", "missing permission").await;
+    assert!(syncer.unready("missing permission").await.contains("pods"));
     stage.grant(&Permissions::least()).await;
     works(&stage).await;
 }
