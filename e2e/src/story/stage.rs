@@ -11,7 +11,7 @@ use super::pool::{Loan, usual_pair};
 use crate::servers::last_lines;
 use crate::{
     ControlPlane, Kubeconfig, Kubelet, Launch, Pair, Permissions, PlaneOptions, Request, Syncer,
-    Tenant, syncer_binary,
+    Tenant, Version, syncer_binary,
 };
 
 /// A pair of control planes with a scripted kubelet, a new host namespace, and the syncer's two
@@ -41,9 +41,28 @@ impl Stage {
     /// namespace as they are.
     pub async fn shared() -> Arc<Self> {
         static SHARED: OnceCell<Result<Arc<Stage>>> = OnceCell::const_new();
-        let stage = SHARED.get_or_init(async || {
+        Self::kept_in(&SHARED, usual_pair()).await
+    }
+
+    /// Likewise, but with the newest host whatever this run's is: older ones have no
+    /// `MutatingAdmissionPolicy`.
+    pub async fn shared_with_newest_host() -> Arc<Self> {
+        static NEWEST: OnceCell<Result<Arc<Stage>>> = OnceCell::const_new();
+        if Version::host() == Version::newest() {
+            return Self::shared().await;
+        }
+        let host = PlaneOptions::host(Version::newest());
+        let pair = Pair::start(host, PlaneOptions::tenant(Version::tenant()));
+        Self::kept_in(&NEWEST, pair).await
+    }
+
+    async fn kept_in(
+        cell: &OnceCell<Result<Arc<Self>>>,
+        pair: impl Future<Output = Result<Pair>>,
+    ) -> Arc<Self> {
+        let stage = cell.get_or_init(async || {
             syncer_binary()?;
-            let mut stage = Self::with_nodes(Loan::of(Arc::new(usual_pair().await?))).await;
+            let mut stage = Self::with_nodes(Loan::of(Arc::new(pair.await?))).await;
             stage.is_shared = true;
             let grace = format!("--test-node-grace={}s", Self::SHARED_TEST_NODE_GRACE);
             stage.launch().flags(&[&grace]).spawn();
