@@ -1,7 +1,7 @@
 //! Nodes that were not made by the syncer: the tenant's stay, and vcluster's are adopted.
 
 use e2e::object::{merged, uid};
-use e2e::{Stage, Tenant};
+use e2e::{Stage, Tenant, eventually};
 use serde_json::json;
 
 use super::{csi_node, mirrored, node, own_node, taint, taint_keys};
@@ -33,6 +33,30 @@ async fn only_ours_a_virtual_kubelets_node_stays_and_its_pods_are_not_sent_to_th
     assert_eq!(pod.get().await["status"]["phase"], "Running");
     assert_eq!(api.get(&node("edge")).await, edge);
     assert_eq!(api.get(&csi_node("edge")).await, its_csi_node);
+}
+
+#[tokio::test]
+async fn a_pod_that_the_tenants_scheduler_puts_on_its_own_node_leaves_no_secret_on_the_host() {
+    let tenant = Tenant::alone(&[]).await;
+    let api = tenant.api();
+    api.create(&own_node("edge")).await;
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "edge-only"}});
+    tenant.create_object(secret).await;
+    let spec = json!({"schedulerName": "own", "imagePullSecrets": [{"name": "edge-only"}]});
+    let pod = tenant.pod_with("sensor", json!({"spec": spec})).await;
+    tenant.is_quiet().await;
+
+    let binding = json!({"metadata": {"name": pod.name()}, "target": {"name": "edge"}});
+    let subresource = format!("{}/binding", pod.path());
+    api.try_post(&subresource, &binding).await.unwrap();
+
+    let secrets = tenant.stage().host_path("secrets");
+    eventually("the host has no Secret of the tenant's", async || {
+        tenant.host().list(&secrets).await.is_empty().then_some(())
+    })
+    .await;
+    tenant.comes_to_rest().await;
+    assert!(pod.host_states().is_empty());
 }
 
 #[tokio::test]
