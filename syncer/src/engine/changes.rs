@@ -211,6 +211,7 @@ impl State {
     fn forget_pod(&mut self, key: &Key, name_is_free: bool) {
         if name_is_free {
             self.deleted_hosts.remove(key);
+            self.read_hosts.remove(key);
         }
         for job in [Job::Life, Job::Edits, Job::Tokens] {
             self.forget(&job(key.clone()));

@@ -7,6 +7,7 @@ use std::{
 
 use jiff::Timestamp;
 use patch_rules::{Side, Version};
+use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
@@ -33,6 +34,8 @@ pub(super) struct State {
     waiters: BTreeMap<Address, BTreeSet<Job>>,
     /// The last state of a host pod that is gone, by its virtual pod, while that exists.
     pub deleted_hosts: BTreeMap<Key, Arc<Object>>,
+    /// A host pod as a live read showed it, which a relist may skip. By its virtual pod, while that exists.
+    pub read_hosts: BTreeMap<Key, Value>,
     pub nodes: BTreeMap<Key, NodeUse>,
     pub mounts: BTreeMap<Mount, MountUse>,
     /// Events of ours that are yet to be written.
@@ -76,6 +79,7 @@ impl State {
             memories: BTreeMap::new(),
             waiters: BTreeMap::new(),
             deleted_hosts: BTreeMap::new(),
+            read_hosts: BTreeMap::new(),
             nodes: BTreeMap::new(),
             mounts: BTreeMap::new(),
             own_events: BTreeMap::new(),

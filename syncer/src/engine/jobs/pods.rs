@@ -55,6 +55,9 @@ impl Engine {
         }
         // The host first: a host pod that is read after its virtual pod could be its successor's.
         let host = self.read_live(&addresses[1]).await?;
+        if let Some(host) = &host {
+            self.state().keep_read_state(host);
+        }
         let pods = [self.read_live(&addresses[0]).await?, host];
 
         let mut state = self.state();
@@ -66,10 +69,7 @@ impl Engine {
             .zip(&pods)
             .filter(|(address, _)| address.side == Side::Virtual || !is_foreign)
         {
-            if let Some(version) = pod
-                .as_ref()
-                .and_then(|pod| pod["metadata"]["resourceVersion"].text().parse().ok())
-            {
+            if let Some(version) = pod.as_ref().and_then(version) {
                 state.cache(Feed::of(address)).expect(&address.key, version);
             }
         }
@@ -98,6 +98,16 @@ impl Engine {
                 host.outline()
             }
         });
+        let is_last_state = |read: &&Value| match deleted {
+            Some(deleted) => *deleted.uid == *read.uid() && version(read) > Some(deleted.version),
+            None => confirmed && host.as_ref().is_none_or(|host| host.uid() != read.uid()),
+        };
+        let deleted_host = state
+            .read_hosts
+            .get(key)
+            .filter(is_last_state)
+            .cloned()
+            .or(deleted_host);
         let last_seen = state.host_pod(key).or(deleted);
         let mut work = Work {
             refused: state.refused_fields(job, Resource::Pod),
@@ -127,7 +137,26 @@ impl Engine {
     }
 }
 
+fn version(pod: &Value) -> Option<u64> {
+    pod["metadata"]["resourceVersion"].text().parse().ok()
+}
+
 impl State {
+    /// Exit codes that a read has shown must not be lost if the watch never shows them.
+    fn keep_read_state(&mut self, host: &Value) {
+        let mut containers = ["initContainerStatuses", "containerStatuses"]
+            .iter()
+            .flat_map(|list| host["status"][list].items());
+        if (pod::is_terminal(host)
+            || containers.any(|container| !container["state"]["terminated"].is_null()))
+            && let Some(source) = self.planner.names.source(host)
+            && self.get(VIRTUAL_PODS, source.pod.as_str()).is_some()
+            && self.read_hosts.get(&source.pod).and_then(version) < version(host)
+        {
+            self.read_hosts.insert(source.pod, host.clone());
+        }
+    }
+
     /// Waits, for a while, for the DELETED event of a host pod that the cache still shows: it has the exit codes.
     fn await_deletion(&mut self, job: &Job, host: &Address) -> bool {
         let Some(version) = self.find(host).map(|host| host.version) else {
