@@ -26,6 +26,8 @@ enum Command {
         /// The version, for one of Kubernetes' own programs
         version: Option<Version>,
     },
+    /// Run the scenarios on pairs of Kubernetes versions, and print a table
+    Matrix(e2e::matrix::Matrix),
     /// Run the chart and real containers on a real kubelet, in private namespaces. Needs root
     RealNode {
         /// For the test harness, such as a filter or --nocapture
@@ -49,6 +51,7 @@ async fn main() -> anyhow::Result<ExitCode> {
             };
             println!("{}", path.display());
         }
+        Command::Matrix(matrix) => return matrix.run().await,
         Command::RealNode { arguments } => return e2e::real_node::run(&arguments).await,
         Command::FurnishRealNode { command } => {
             match e2e::real_node::furnish_and_exec(&command)? {}

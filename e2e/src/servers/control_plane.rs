@@ -152,6 +152,20 @@ impl ControlPlane {
         }
     }
 
+    /// Starts etcd and the API server again with no data, as after the loss of a volume.
+    pub async fn lose_etcd(&self) -> Result<()> {
+        self.stop_api_server();
+        self.servers
+            .lock()
+            .unwrap()
+            .retain(|(name, _)| *name != "etcd");
+        fs::remove_dir_all(self.dir().join("etcd"))?;
+        let peer_url = format!("http://127.0.0.1:{}", self._ports[2].number());
+        let flags = flags::etcd(&self.etcd_url, &peer_url);
+        self.spawn("etcd", &tool("etcd").await?, flags)?;
+        self.start_api_server().await
+    }
+
     /// A program from `POD_SYNCER_E2E_BIN_DIR` could be any version.
     async fn check_version(&self) -> Result<()> {
         let (wanted, reply) = (self.version(), self.api.try_get("/version").await?);

@@ -46,7 +46,7 @@ async fn status_arrives_although_the_classes_differ(stage: Arc<Stage>) {
 
 #[tokio::test]
 async fn qos_classes_differ_on_a_server_that_would_store_the_hosts() {
-    status_arrives_although_the_classes_differ(stage_where(|minor| minor == 31, "1.31").await)
+    status_arrives_although_the_classes_differ(stage_where(|minor| minor <= 31, "1.31").await)
         .await;
 }
 

@@ -1,0 +1,123 @@
+//! An empty or a wrong cluster looks like one whose pods were all deleted, and must not be believed.
+
+use std::time::Duration;
+
+use e2e::object::{holds, is_terminating, merged, phase, uid};
+use e2e::proxy::Fault;
+use e2e::{ControlPlane, Kubeconfig, PlaneOptions, Stage, Syncer, Tenant, Version};
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::calm::{A_WHILE, stays_calm};
+use crate::cast::{Cast, assert_unharmed};
+use crate::wire::Wire;
+
+const FLAG: &str = "--accept-pairing";
+
+/// Like vcluster's own kubeconfig: no permission stops it, and it outlives the data in etcd.
+fn all_powerful(stage: &Stage, plane: &ControlPlane) -> Kubeconfig {
+    let lifetime = Duration::from_secs(3600);
+    plane.certified_user(&stage.syncer_user(), "system:masters", lifetime)
+}
+
+/// Asserts that the syncer has written nothing `since`, and says why. Returns the flag's value.
+async fn holds_its_writes(stage: &Stage, syncer: &Syncer, since: Timestamp, why: &str) -> String {
+    let line = syncer.unready(FLAG).await;
+    assert!(
+        line.starts_with("pairing: ") && line.contains(why),
+        "{line}"
+    );
+    let token = line.rsplit(' ').next().unwrap();
+    syncer.logs(&format!("{FLAG} {token}")).await;
+    let metrics = syncer.metrics().await;
+    let failing = metrics.sum("pod_syncer_check_failing", &[("check", "pairing")]);
+    assert_eq!(failing, 1.0);
+
+    stays_calm(syncer, A_WHILE).await;
+    let mut writes = stage.writes();
+    writes.retain(|write| write.at > since);
+    assert!(writes.is_empty(), "{writes:#?}");
+    token.into()
+}
+
+#[tokio::test]
+async fn the_virtual_cluster_loses_its_etcd() {
+    let stage = Stage::own(
+        PlaneOptions::host(Version::host()),
+        PlaneOptions::tenant(Version::tenant()),
+    )
+    .await;
+    let mut launch = stage.launch();
+    launch.tenant = all_powerful(&stage, stage.virtual_cluster());
+    let syncer = launch.start().await;
+    let tenant = stage.tenant().await;
+    let pod = tenant.running_pod("web").await;
+    tenant.comes_to_rest().await;
+    let (on_host, lost) = (pod.on_host().await, Timestamp::now());
+
+    stage.virtual_cluster().lose_etcd().await.unwrap();
+
+    let why = "its etcd was lost";
+    let token = holds_its_writes(&stage, &syncer, lost, why).await;
+    // A new process remembers nothing, and a token of another pair opens nothing.
+    syncer.respawn(&[FLAG, "0123456789ab"]);
+    assert_eq!(holds_its_writes(&stage, &syncer, lost, why).await, token);
+    let now = pod.on_host().await;
+    assert!(uid(&now) == uid(&on_host) && !is_terminating(&now), "{now}");
+
+    syncer.respawn(&[FLAG, &token]);
+    pod.goes_from_host().await;
+    // The controller that publishes the cluster's certificate still remembers the old data.
+    let no_token = json!({"spec": {"automountServiceAccountToken": false}});
+    let anew = stage.tenant().await;
+    let new = anew.create_object(merged(e2e::object::pod("web"), &no_token));
+    anew.pod_of(&new.await).runs().await;
+    syncer.restart().await;
+}
+
+/// The likeliest mix-up, and the worst: the virtual kubeconfig leads to the host.
+#[tokio::test]
+async fn the_kubeconfig_is_replaced_with_another_clusters() {
+    let stage = &Stage::exclusive().await;
+    let (wire, launch) = Wire::tap(stage).await;
+    let syncer = launch.start().await;
+    let tenant = stage.tenant().await;
+    let mut cast = Cast::running(&tenant).await;
+    // Its watches are open, and it has writes to try again, which must not go to the wrong cluster.
+    wire.tenant
+        .inject(|call| call.is_write().then_some(Fault::Fail(500)));
+    cast.change_on_host().await;
+    tenant.is_quiet().await;
+    let mixed_up = Timestamp::now();
+
+    all_powerful(stage, stage.host()).write(&syncer.launch().file("virtual.kubeconfig"));
+    syncer.unready(FLAG).await;
+    cast.change_in_virtual_cluster().await;
+
+    let why = "the kubeconfig is another's";
+    holds_its_writes(stage, &syncer, mixed_up, why).await;
+    wire.heal();
+    syncer.launch().write_kubeconfigs();
+    cast.catches_up().await;
+}
+
+#[tokio::test]
+async fn the_host_namespace_is_the_wrong_one() {
+    let tenant = Tenant::alone(&[]).await;
+    let stage = tenant.stage();
+    let pod = tenant.running_pod("web").await;
+    tenant.syncer().stop().await;
+    let mixed_up = Timestamp::now();
+    let mut launch = stage.launch();
+    launch.host = all_powerful(stage, stage.host());
+    launch.host_namespace += "-other";
+    stage.host().create_namespace(&launch.host_namespace).await;
+
+    let syncer = launch.spawn();
+
+    let token = holds_its_writes(stage, &syncer, mixed_up, stage.host_namespace()).await;
+    assert_unharmed(&pod).await;
+    syncer.respawn(&[FLAG, &token]);
+    let last = pod.goes().await;
+    assert!(phase(&last) == "Failed" && holds(&last, "DisruptionTarget"));
+}
