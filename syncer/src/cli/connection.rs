@@ -7,7 +7,14 @@ use std::{
     time::Duration,
 };
 
-use futures::future::{Either, ready};
+use bytes::Bytes;
+use futures::{
+    TryFutureExt,
+    future::{Either, ready},
+    stream,
+};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::Incoming;
 use hyper_util::{
     client::legacy::{Client as HttpClient, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
@@ -20,8 +27,9 @@ use kube::{
 use tokio::sync::watch;
 use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 
-type Transport =
-    BoxCloneSyncService<http::Request<Body>, http::Response<hyper::body::Incoming>, BoxError>;
+type Transport = BoxCloneSyncService<http::Request<Body>, http::Response<Incoming>, BoxError>;
+/// A server's address, and the authorities that vouch for it.
+type Cluster = (http::Uri, Option<Vec<Vec<u8>>>);
 
 pub struct Connection {
     /// `None` for the pod's own service account, whose token kube reads again by itself.
@@ -29,6 +37,8 @@ pub struct Connection {
     /// The files that `transport` was made from, as they were then.
     files: Vec<(PathBuf, Option<Vec<u8>>)>,
     transport: watch::Sender<Result<Transport, String>>,
+    /// Where the last usable kubeconfig led.
+    cluster: watch::Sender<Option<Cluster>>,
 }
 
 impl Connection {
@@ -37,6 +47,7 @@ impl Connection {
             kubeconfig,
             files: Vec::new(),
             transport: watch::Sender::new(Err(String::new())),
+            cluster: watch::Sender::default(),
         };
         connection.load().await;
         connection
@@ -44,9 +55,14 @@ impl Connection {
 
     /// While there is no usable kubeconfig, each of its requests fails with the reason.
     pub fn client(&self) -> Client {
-        let transport = self.transport.subscribe();
+        let (transport, cluster) = (self.transport.subscribe(), self.cluster.subscribe());
         let service = tower::service_fn(move |request| match &*transport.borrow() {
-            Ok(transport) => Either::Left(transport.clone().oneshot(request)),
+            Ok(transport) => {
+                let mut cluster = cluster.clone();
+                cluster.mark_unchanged();
+                let reply = transport.clone().oneshot(request);
+                Either::Left(reply.map_ok(|reply| reply.map(|body| until_moved(body, cluster))))
+            }
             Err(why) => Either::Right(ready(Err(BoxError::from(why.clone())))),
         });
         Client::new(service, "default")
@@ -103,8 +119,36 @@ impl Connection {
                 .flatten()
                 .map(|file| (file.into(), fs::read(file).ok())),
         );
-        transport(&Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?)
+        let config =
+            Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+        let transport = transport(&config)?;
+        let cluster = Some((config.cluster_url, config.root_cert));
+        if *self.cluster.borrow() != cluster {
+            self.cluster.send_replace(cluster);
+        }
+        Ok(transport)
     }
+}
+
+/// Breaks a reply off when the kubeconfig comes to name another server.
+///
+/// A watch would otherwise go on feeding the old cluster's objects to writes that reach the new
+/// one. A broken watch holds the writes until the pairing has been checked.
+fn until_moved(
+    body: Incoming,
+    cluster: watch::Receiver<Option<Cluster>>,
+) -> impl hyper::body::Body<Data = Bytes, Error = BoxError> {
+    StreamBody::new(stream::unfold(
+        (body, cluster),
+        |(mut body, mut cluster)| async move {
+            let frame = tokio::select! {
+                biased;
+                Ok(()) = cluster.changed() => Err("the kubeconfig now names another server".into()),
+                frame = body.frame() => frame?.map_err(BoxError::from),
+            };
+            Some((frame, (body, cluster)))
+        },
+    ))
 }
 
 /// kube's own stack, less its retries and with `TCP_NODELAY`.
