@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use tokio::{
     io::AsyncBufReadExt,
-    time::{Instant, sleep, sleep_until, timeout_at},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 use tokio_util::io::StreamReader;
 use tracing::{info, warn};
@@ -26,7 +26,7 @@ use super::{
 use crate::{address::Resource, json::Json, planner::TESTED_MINORS};
 
 const PAGE_SIZE: usize = 200;
-/// The server ends each watch after this, so a connection that outlasts it has gone silent.
+/// The server ends each watch after this, so a connection that is quiet for longer has gone silent.
 const WATCH_SECONDS: u64 = 30;
 const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS + 10);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
@@ -197,15 +197,14 @@ impl Watcher<'_> {
             .into_data_stream()
             .map_err(|error| io::Error::other(Failure::from_error(&error).message));
         let mut lines = StreamReader::new(bytes.fuse()).split(b'\n');
-        let events = async {
-            while let Some(line) = lines.next_segment().await.map_err(Failure::unanswered)? {
-                self.receive(&line)?;
-            }
-            Ok::<(), Failure>(())
-        };
-        timeout_at(Instant::now() + SILENCE, events)
+        let silent = |_| Failure::unanswered("a watch went silent");
+        while let Some(line) = timeout(SILENCE, lines.next_segment())
             .await
-            .map_err(|_| Failure::unanswered("a watch went silent"))??;
+            .map_err(silent)?
+            .map_err(Failure::unanswered)?
+        {
+            self.receive(&line)?;
+        }
         self.failures = 0;
         Ok(())
     }
