@@ -149,7 +149,8 @@ impl Engine {
                 &action,
                 work.plan.rules.last().map_or("", String::as_str),
             ),
-            Purpose::Create | Purpose::Delete if target.resource != Resource::Event => {
+            _ if target.resource == Resource::Event => {}
+            Purpose::Create | Purpose::Delete => {
                 info!(pod, host_pod, "{action}")
             }
             _ => debug!(pod, host_pod, "{action}"),

@@ -44,6 +44,8 @@ pub(super) struct Facts {
     pub has_readiness_gates: bool,
     /// The pod was seen to finish before anyone asked for its deletion.
     pub finished_undisturbed: bool,
+    /// When its deletion was first seen to have been asked for, in Unix seconds.
+    pub deletion_asked: Option<i64>,
     /// The node is ours, or the Secret is a copy and not a pod's tokens.
     pub mirrored: bool,
 }
@@ -200,6 +202,20 @@ impl<'a> Raw<'a> {
         facts.has_readiness_gates = spec.contains_key("readinessGates");
         facts.finished_undisturbed = (is_terminal_phase(phase) && !terminating)
             || old.is_some_and(|old| old.facts.finished_undisturbed);
+        let asked = || {
+            let deadline: jiff::Timestamp =
+                text(&self.metadata, "deletionTimestamp").parse().ok()?;
+            let grace = self
+                .metadata
+                .get("deletionGracePeriodSeconds")?
+                .get()
+                .parse()
+                .ok()?;
+            Some(deadline.as_second().saturating_sub(grace))
+        };
+        facts.deletion_asked = old
+            .and_then(|old| old.facts.deletion_asked)
+            .or_else(|| terminating.then(asked)?);
     }
 
     fn shape(&self, spec: &Fields) -> u64 {

@@ -48,7 +48,8 @@ impl Engine {
                 let rule = format!(
                     "{{name: refused-field, kind: {kind}, to: virtual{subresource}, keep: ['{path}']}}"
                 );
-                warn!(why = ?failure.message, "the virtual server refuses {path}, so it is left out. This rule would settle it: {rule}");
+                let (pod, host_pod) = self.pod_names(job);
+                warn!(pod, host_pod, why = ?failure.message, "the virtual server refuses {path}, so it is left out. This rule would settle it: {rule}");
             }
             // A value that is another at each try must not make us spin.
             learned |= !work.refused.iter().any(|known| known.path == field.path);

@@ -33,7 +33,7 @@ pub(crate) fn plan(node: &Snapshot, host: Option<&Value>, tenant: Option<&Value>
         }
         (Some(host), _) if has_node && shown => mirror(node, address, host, tenant, plan),
         // Its node is being replaced, or is kept as it was for the pods that are bound to it.
-        (Some(_), _) if has_node || shown => {}
+        (Some(_), _) if has_node || shown => plan.again_after = node.usage.lingers_for,
         (_, Some(tenant)) if !tenant.is_terminating() => {
             plan.actions
                 .push(Action::delete(Purpose::Delete, address, tenant, None))

@@ -108,6 +108,7 @@ pub(crate) struct Story {
     pub host: Option<Value>,
     pub deleted_host: Option<Value>,
     pub finished_undisturbed: bool,
+    pub deletion_asked: Option<i64>,
     pub confirmed: bool,
     pub writing_since: Timestamp,
 }
@@ -121,6 +122,7 @@ impl Story {
             host: None,
             deleted_host: None,
             finished_undisturbed: false,
+            deletion_asked: None,
             confirmed: true,
             writing_since: Timestamp::MIN,
         }
@@ -177,6 +179,7 @@ impl Story {
         let snapshot = Snapshot {
             deleted_host: self.deleted_host.as_ref(),
             finished_undisturbed: self.finished_undisturbed,
+            deletion_asked: self.deletion_asked,
             confirmed: self.confirmed,
             writing_since: self.writing_since,
             ..Snapshot::new(

@@ -222,7 +222,8 @@ impl<'a> Life<'a> {
         let report = Report::mirrored(self.snapshot, tenant, host);
         // A Job that ignores disruptions must still count a pod that had failed by itself.
         let finished = is_terminal(host)
-            && (self.snapshot.finished_undisturbed || finished_before_deletion(host));
+            && (self.snapshot.finished_undisturbed
+                || finished_before_deletion(host, self.snapshot.deletion_asked));
         // Once the tenant has asked for the deletion, it is no disruption.
         if finished
             || is_terminal(tenant)
@@ -319,7 +320,7 @@ fn grace(pod: &Value) -> Option<i64> {
 }
 
 /// For a pod that was first seen both finished and terminating.
-fn finished_before_deletion(host: &Value) -> bool {
+fn finished_before_deletion(host: &Value, first_asked: Option<i64>) -> bool {
     let deadline = host["metadata"]["deletionTimestamp"]
         .time()
         .map(|time| time.as_second());
@@ -333,7 +334,7 @@ fn finished_before_deletion(host: &Value) -> bool {
         .filter_map(|container| container["state"]["terminated"]["finishedAt"].time())
         .max();
     finished
-        .zip(asked)
+        .zip(first_asked.or(asked))
         .is_some_and(|(finished, asked)| finished.as_second() < asked)
 }
 

@@ -85,6 +85,9 @@ pub(crate) struct Snapshot<'a> {
     pub deleted_host: Option<&'a Value>,
     /// The host pod was seen to finish before anyone asked for its deletion.
     pub finished_undisturbed: bool,
+    /// When the host pod's deletion was asked for, in Unix seconds, if an earlier state showed that.
+    /// The kubelet's final delete moves `deletionTimestamp` to its own time.
+    pub deletion_asked: Option<i64>,
     /// Both pods come from their servers, and not from the caches.
     pub confirmed: bool,
     /// Before this, another process may have written what the caches do not show yet.
@@ -111,6 +114,7 @@ impl<'a> Snapshot<'a> {
             host,
             deleted_host: None,
             finished_undisturbed: false,
+            deletion_asked: None,
             confirmed: false,
             writing_since: Timestamp::MIN,
             refused: &[],

@@ -76,7 +76,15 @@ impl Engine {
         if pods[0].is_some() && pods[1].is_none() && state.await_deletion(job, &addresses[1]) {
             return Ok(None);
         }
-        let work = self.plan_pod(&state, job, key, &pods, true);
+        let mut work = self.plan_pod(&state, job, key, &pods, true);
+        // A relist may skip the whole life of a pod that only this read has shown.
+        let unseen = addresses
+            .iter()
+            .zip(&pods)
+            .filter(|(address, pod)| pod.is_some() && state.find(address).is_none());
+        work.plan
+            .waits
+            .extend(unseen.map(|(address, _)| address.clone()));
         // No cache will ever show someone else's pod.
         state.memory(job).in_doubt = is_foreign && work.plan.again_after.is_some();
         Ok(Some(state.settle_pod(job, key, work)))
@@ -117,6 +125,7 @@ impl Engine {
         let snapshot = pod::Snapshot {
             deleted_host: deleted_host.as_ref(),
             finished_undisturbed: last_seen.is_some_and(|host| host.facts.finished_undisturbed),
+            deletion_asked: last_seen.and_then(|host| host.facts.deletion_asked),
             confirmed,
             writing_since: state.writing_since.0,
             refused: &work.refused,

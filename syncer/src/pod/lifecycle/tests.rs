@@ -292,6 +292,17 @@ fn last_word_says_whether_the_pod_was_disrupted() {
 }
 
 #[test]
+fn last_word_is_not_misled_by_the_kubelets_final_delete() {
+    let removed = json!({"metadata": {"deletionTimestamp": "2030-01-01T00:06:00Z", "deletionGracePeriodSeconds": 0}});
+    let mut story = live().on_host(exited(143)).on_host(removed).host_deleted();
+    story.deletion_asked = Some(now().as_second() - 6 * 60);
+    assert_eq!(
+        condition(&story.settled(plan), "DisruptionTarget")["status"],
+        "True"
+    );
+}
+
+#[test]
 fn last_word_keeps_the_condition_of_an_eviction_in_the_virtual_cluster() {
     let evicted = json!({"status": {"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"}]}});
     let story = live()
