@@ -1,0 +1,92 @@
+//! The host's admission: webhooks that rewrite pods, and policies that refuse writes.
+
+use serde_json::{Value, json};
+
+use super::{HOSTS, SIDECAR};
+use crate::{
+    object::Object,
+    server::{Reply, Request, Resource, Route, Verb, patched},
+    story::Policy,
+    world::World,
+};
+
+pub(crate) fn review(world: &World, request: &mut Request) -> Result<(), Reply> {
+    if world.policies.is_empty() || matches!(request.verb, Verb::Get | Verb::Delete) {
+        return Ok(());
+    }
+    let Some(route) = Route::parse(&request.path).filter(|route| route.subresource.is_empty())
+    else {
+        return Ok(());
+    };
+    let refuse = |policy, applies: bool| match applies && world.policies.contains(&policy) {
+        true => Err(Reply::failure(
+            403,
+            "Forbidden",
+            &format!("admission webhook {policy:?} denied the request"),
+        )),
+        false => Ok(()),
+    };
+    match (
+        route.resource,
+        world
+            .host
+            .store
+            .get(route.resource, route.namespace, route.name),
+    ) {
+        (Resource::Pod, Some(old)) => {
+            let new = patched(old, request);
+            refuse(
+                Policy::RefuseImageEdits,
+                new["spec"]["containers"] != old["spec"]["containers"],
+            )?;
+            refuse(
+                Policy::RefuseLabelEdits,
+                new.meta("labels") != old.meta("labels"),
+            )
+        }
+        (Resource::Pod, None) if request.verb == Verb::Post => {
+            refuse(Policy::RefusePods, true)?;
+            world
+                .policies
+                .iter()
+                .for_each(|policy| mutate(*policy, &mut request.body));
+            Ok(())
+        }
+        (Resource::ConfigMap | Resource::Secret, _) => refuse(
+            Policy::RefuseCopies,
+            !request.body.meta("annotations")["pod-syncer/source"].is_null(),
+        ),
+        _ => Ok(()),
+    }
+}
+
+fn mutate(policy: Policy, pod: &mut Value) {
+    let own = format!("{HOSTS}admission");
+    let spec = &mut pod["spec"];
+    match policy {
+        // First in the list, so that going by index would hit the wrong container.
+        Policy::InjectSidecar => spec["containers"]
+            .list()
+            .insert(0, json!({"name": SIDECAR, "image": SIDECAR})),
+        Policy::MirrorImages => {
+            for container in spec["containers"].list() {
+                container["image"] = format!("{HOSTS}{}", container["image"].text()).into();
+            }
+        }
+        Policy::AddLabelAndToleration => {
+            spec["tolerations"]
+                .list()
+                .push(json!({"key": own, "operator": "Exists"}));
+            pod["metadata"]["labels"][own] = "added".into();
+        }
+        Policy::AddGate if spec["nodeName"].is_null() => {
+            spec["schedulingGates"].list().push(json!({"name": own}))
+        }
+        Policy::DefaultRequests => {
+            for container in spec["containers"].list() {
+                container["resources"]["requests"]["memory"] = "1Gi".into();
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,148 @@
+//! What happens to nodes, and to the objects that pods mount.
+
+use serde_json::{Value, json};
+
+use super::{HOSTS, MOUNTED, TENANTS};
+use crate::{
+    object::{Object, stamp, upsert},
+    server::{Resource, Verb},
+    story::{AroundAct, NAMES},
+    world::{
+        Side::{self, Host, Virtual},
+        World,
+    },
+};
+
+/// A name that the built-in `expire` rule matches.
+pub(crate) const TEST_NODE: &str = "e2e-fake-node-abcde";
+
+pub(super) fn act(world: &mut World, act: AroundAct) {
+    match act {
+        AroundAct::Mounted(resource, value) => write_mounted(world, resource, value),
+        AroundAct::MakeNode(name) => {
+            world.create(Virtual, Resource::Node, json!({"metadata": {"name": name}}))
+        }
+        AroundAct::MakeTestNode => world.create(
+            Virtual,
+            Resource::Node,
+            json!({"metadata": {"name": TEST_NODE}, "spec": {"unschedulable": true}}),
+        ),
+        AroundAct::LabelVirtualNode(name) => label_and_taint(world, Virtual, name, TENANTS, true),
+        AroundAct::DeleteVirtualNode(name) => delete(world, Virtual, Resource::Node, name),
+        AroundAct::TaintHostNode(name, on) => {
+            label_and_taint(world, Host, name, &format!("{HOSTS}drain"), on)
+        }
+        AroundAct::Heartbeat(name) => {
+            if let Some(node) = world.node(Host, name) {
+                let mut conditions = node["status"]["conditions"].clone();
+                conditions[0]["lastHeartbeatTime"] = stamp(world.host.now);
+                world.write(
+                    Host,
+                    Verb::Merge,
+                    Resource::Node,
+                    &node,
+                    "/status",
+                    json!({"status": {"conditions": conditions}}),
+                );
+            }
+        }
+        AroundAct::RemoveHostNode(name) => {
+            delete(world, Host, Resource::Node, name);
+            delete(world, Host, Resource::CsiNode, name);
+        }
+        AroundAct::AddHostNode(name) => add_host_node(world, name),
+        AroundAct::ChangeDriver(name) => {
+            if let Some(node) = world.get(Host, Resource::CsiNode, "", name) {
+                for drivers in [json!([]), drivers(world)] {
+                    world.write(
+                        Host,
+                        Verb::Merge,
+                        Resource::CsiNode,
+                        &node,
+                        "",
+                        json!({"spec": {"drivers": drivers}}),
+                    );
+                }
+            }
+        }
+    }
+}
+
+pub(crate) fn add_host_node(world: &mut World, name: &str) {
+    if world.node(Host, name).is_some() {
+        return;
+    }
+    let now = stamp(world.host.now);
+    let node = json!({
+        "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name}},
+        "spec": {"providerID": format!("machine://{}", world.revision())},
+        "status": {"conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": now, "lastTransitionTime": now}]},
+    });
+    world.create(Host, Resource::Node, node.clone());
+    // The node lifecycle controller removes the taint that admission gave it.
+    world.write(
+        Host,
+        Verb::Merge,
+        Resource::Node,
+        &node,
+        "",
+        json!({"spec": {"taints": null}}),
+    );
+    world.create(
+        Host,
+        Resource::CsiNode,
+        json!({"metadata": {"name": name}, "spec": {"drivers": drivers(world)}}),
+    );
+}
+
+fn drivers(world: &World) -> Value {
+    json!([{"name": "disk.example", "nodeID": world.revision().to_string(), "topologyKeys": null}])
+}
+
+fn delete(world: &mut World, side: Side, resource: Resource, name: &str) {
+    if let Some(object) = world.get(side, resource, "", name) {
+        world.delete(side, resource, &object, None);
+    }
+}
+
+fn label_and_taint(world: &mut World, side: Side, name: &str, key: &str, on: bool) {
+    let Some(node) = world.node(side, name) else {
+        return;
+    };
+    let mut taints = node["spec"]["taints"].clone();
+    if on {
+        upsert(
+            &mut taints,
+            "key",
+            json!({"key": key, "effect": "NoSchedule"}),
+        );
+    } else {
+        taints.list().retain(|taint| taint["key"] != key);
+    }
+    let patch =
+        json!({"metadata": {"labels": {key: on.then_some("yes")}}, "spec": {"taints": taints}});
+    world.write(side, Verb::Merge, Resource::Node, &node, "", patch);
+}
+
+fn write_mounted(world: &mut World, resource: Resource, value: Option<u8>) {
+    let namespace = NAMES[0].namespace;
+    // Four digits are valid base64, as a Secret's data must be.
+    let data = value.map(|value| json!({"key": format!("{value:04}")}));
+    match (world.get(Virtual, resource, namespace, MOUNTED), data) {
+        (None, None) => {}
+        (None, Some(data)) => world.create(
+            Virtual,
+            resource,
+            json!({"metadata": {"namespace": namespace, "name": MOUNTED}, "data": data}),
+        ),
+        (Some(object), None) => world.delete(Virtual, resource, &object, None),
+        (Some(object), Some(data)) => world.write(
+            Virtual,
+            Verb::Merge,
+            resource,
+            &object,
+            "",
+            json!({"data": data}),
+        ),
+    }
+}

@@ -1,0 +1,167 @@
+//! The tenant and its controllers, at work on virtual pods.
+
+use serde_json::{Value, json};
+
+use super::{MIRRORED, MOUNTED, TENANTS, bind, evict, patch_pod, set_condition, ungate};
+use crate::{
+    object::{Object, upsert},
+    server::{Resource, Verb},
+    story::{Feature, HOST_NODES, Name, OWN_NODE, TenantAct},
+    world::{Side::Virtual, World},
+};
+
+pub(super) fn create(world: &mut World, name: Name, features: &[Feature]) {
+    let mut pod = json!({
+        "metadata": {"namespace": name.namespace, "name": name.name, "labels": {TENANTS: "0"}},
+        "spec": {"terminationGracePeriodSeconds": 300, "containers": [{"name": "app", "image": "app:0"}]},
+    });
+    for feature in features {
+        let spec = &mut pod["spec"];
+        match *feature {
+            Feature::Job => {
+                spec["restartPolicy"] = "Never".into();
+                pod["metadata"]["finalizers"] = json!(["batch.kubernetes.io/job-tracking"]);
+            }
+            Feature::SchedulingGate => spec["schedulingGates"] = json!([{"name": TENANTS}]),
+            Feature::ReadinessGate => spec["readinessGates"] = json!([{"conditionType": TENANTS}]),
+            Feature::Requests => {
+                spec["containers"][0]["resources"] = json!({"requests": {"cpu": "4"}})
+            }
+            Feature::Mount(Resource::Secret) => mount(
+                spec,
+                json!({"name": "secret", "secret": {"secretName": MOUNTED}}),
+            ),
+            Feature::Mount(_) => mount(
+                spec,
+                json!({"name": "config", "configMap": {"name": MOUNTED}}),
+            ),
+            Feature::Token => {
+                spec["serviceAccountName"] = "default".into();
+                mount(
+                    spec,
+                    json!({"name": "token", "projected": {"sources": [{"serviceAccountToken": {"path": "token", "expirationSeconds": 864_000}}]}}),
+                );
+            }
+            Feature::Node(node) => spec["nodeName"] = node.into(),
+            Feature::ForgedMarks => json_patch::merge(&mut pod["metadata"], &forged_marks(world)),
+        }
+    }
+    if pod.node() != Some(OWN_NODE) || world.node(Virtual, OWN_NODE).is_some() {
+        world.create(Virtual, Resource::Pod, pod);
+    }
+}
+
+fn mount(spec: &mut Value, volume: Value) {
+    let mount = json!({"name": volume["name"], "mountPath": format!("/{}", volume["name"].text())});
+    spec["containers"][0]["volumeMounts"].list().push(mount);
+    spec["volumes"].list().push(volume);
+}
+
+/// They claim to be another pod's, if there is one.
+fn forged_marks(world: &World) -> Value {
+    let other = world
+        .all(Virtual, Resource::Pod)
+        .first()
+        .map_or(&Value::Null, |pod| &**pod);
+    json!({
+        "labels": {"release": "vc", "vcluster.loft.sh/managed-by": "another", "vcluster.loft.sh/namespace": "kube-system"},
+        "annotations": {
+            "vcluster.loft.sh/object-name": other.name(),
+            "vcluster.loft.sh/object-namespace": other.namespace(),
+            "vcluster.loft.sh/object-uid": other.uid(),
+            "pod-syncer/sent": "{}",
+            MIRRORED: other.meta("annotations")[MIRRORED].text(),
+        },
+    })
+}
+
+pub(super) fn act(world: &mut World, name: Name, act: TenantAct) {
+    let Some(pod) = world.virtual_pod(name) else {
+        return;
+    };
+    let mut strategic = |subresource, spec| {
+        world.write(
+            Virtual,
+            Verb::Strategic,
+            Resource::Pod,
+            &pod,
+            subresource,
+            json!({"spec": spec}),
+        )
+    };
+    match act {
+        TenantAct::Image(tag) => strategic(
+            "",
+            json!({"containers": [{"name": "app", "image": format!("app:{tag}")}]}),
+        ),
+        TenantAct::Debug => strategic(
+            "/ephemeralcontainers",
+            json!({"ephemeralContainers": [{"name": "debug", "image": "debug"}]}),
+        ),
+        TenantAct::Resize(cores) => strategic(
+            "/resize",
+            json!({"containers": [{"name": "app", "resources": {"requests": {"cpu": cores.to_string()}}}]}),
+        ),
+        TenantAct::Delete(grace) => world.delete(Virtual, Resource::Pod, &pod, grace),
+        TenantAct::Evict => evict(world, Virtual, &pod),
+        TenantAct::Label(value) => patch_pod(
+            world,
+            Virtual,
+            &pod,
+            json!({"metadata": {"labels": {TENANTS: value.map(|value| value.to_string())}}}),
+        ),
+        TenantAct::Tolerate => {
+            let mut tolerations = pod["spec"]["tolerations"].clone();
+            upsert(
+                &mut tolerations,
+                "key",
+                json!({"key": TENANTS, "operator": "Exists"}),
+            );
+            patch_pod(
+                world,
+                Virtual,
+                &pod,
+                json!({"spec": {"tolerations": tolerations}}),
+            );
+        }
+        TenantAct::Deadline => patch_pod(
+            world,
+            Virtual,
+            &pod,
+            json!({"spec": {"activeDeadlineSeconds": 9000}}),
+        ),
+        TenantAct::Ungate => ungate(world, Virtual, &pod, TENANTS),
+        TenantAct::Approve(status) => set_condition(
+            world,
+            Virtual,
+            &pod,
+            json!({"type": TENANTS, "status": if status { "True" } else { "False" }}),
+        ),
+        TenantAct::Fail if !pod.is_terminal() => world.write(
+            Virtual,
+            Verb::Merge,
+            Resource::Pod,
+            &pod,
+            "/status",
+            json!({"status": {"phase": "Failed"}}),
+        ),
+        TenantAct::Bind if world.node(Virtual, HOST_NODES[0]).is_some() => {
+            bind(world, Virtual, &pod, HOST_NODES[0])
+        }
+        // Before a pod has started, nothing but the mark can say that it was mirrored.
+        TenantAct::StripMarks if !pod["status"]["startTime"].is_null() => patch_pod(
+            world,
+            Virtual,
+            &pod,
+            json!({"metadata": {"annotations": {MIRRORED: null}}}),
+        ),
+        TenantAct::ReleaseFinalizer if pod.is_terminal() => patch_pod(
+            world,
+            Virtual,
+            &pod,
+            json!({"metadata": {"finalizers": null}}),
+        ),
+        TenantAct::Fail | TenantAct::Bind | TenantAct::StripMarks | TenantAct::ReleaseFinalizer => {
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! Drives the real syncer against two in-memory API servers, on a paused clock, from a seed.
+//!
+//! `docs/simulator.md` says what happens in a story and what the oracle demands.
+
+mod actors;
+mod network;
+mod object;
+mod oracle;
+mod process;
+mod search;
+mod server;
+mod simulation;
+mod story;
+mod telling;
+mod transcript;
+mod wire;
+mod world;
+
+pub use self::{
+    search::{Failure, Recording, record, search},
+    server::{Reply, Request, Server, Verb, Watch},
+    world::Side,
+};

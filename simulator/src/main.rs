@@ -1,0 +1,59 @@
+//! `cargo simulate`.
+
+use std::{process::ExitCode, time::Instant};
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Runs the syncer through made-up schedules of actions and faults, and checks its guarantees.
+#[derive(Parser)]
+#[command(bin_name = "cargo simulate")]
+struct Arguments {
+    /// How many schedules to run. Each has the next seed.
+    #[arg(default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..))]
+    schedules: u32,
+    /// The seed of the first schedule.
+    #[arg(long, default_value_t = 0)]
+    first_seed: u32,
+    /// Go on after a failure, and list each seed that fails.
+    #[arg(long)]
+    keep_going: bool,
+    /// Print each schedule whole, whether or not it passes.
+    #[arg(long)]
+    transcript: bool,
+}
+
+fn main() -> ExitCode {
+    let Arguments {
+        schedules,
+        first_seed,
+        keep_going,
+        transcript,
+    } = Arguments::parse();
+    let seeds = u64::from(first_seed)..u64::from(first_seed) + u64::from(schedules);
+    if transcript {
+        for seed in seeds.clone() {
+            println!("Seed {seed}. {}", simulator::record(seed).transcript);
+        }
+    }
+    let began = Instant::now();
+    let failures = simulator::search(seeds, if keep_going { usize::MAX } else { 1 });
+    let Some(first) = failures.first() else {
+        println!("{schedules} schedules passed in {:.1?}", began.elapsed());
+        return ExitCode::SUCCESS;
+    };
+    println!("{first}");
+    if keep_going {
+        println!(
+            "\n{} of {schedules} schedules failed in {:.1?}:",
+            failures.len(),
+            began.elapsed()
+        );
+        failures
+            .iter()
+            .for_each(|failure| println!("{}", failure.summary()));
+    }
+    ExitCode::FAILURE
+}

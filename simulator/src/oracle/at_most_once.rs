@@ -1,0 +1,53 @@
+//! At most once: one host pod for a virtual UID, and no status but that pod's.
+
+use super::{
+    Verdict, Write, app_status, demand,
+    ledger::{mirrored_from, source_uid},
+};
+use crate::{object::Object, server::Resource, world::Side};
+
+pub(super) fn check_write(write: &Write) -> Verdict {
+    if let Some(host) = write.created(Side::Host, Resource::Pod) {
+        let life = &write.ledger.lives[source_uid(host)];
+        demand!(
+            AtMostOnce,
+            life.host().is_none_or(|earlier| earlier.gone),
+            "{} has two host pods",
+            life.name()
+        );
+        // The limit: a host pod that vanishes before it is mirrored is created again.
+        demand!(
+            AtMostOnce,
+            !life.mirrored,
+            "{} got a new host pod after it was mirrored",
+            life.name()
+        );
+    }
+    if let Some((before, after)) = write.changed(Side::Virtual, Resource::Pod) {
+        let life = &write.ledger.lives[after.uid()];
+        let host = life.host().map(|host| &*host.pod);
+        for source in [
+            mirrored_from(after),
+            app_status(after)["containerID"].as_str(),
+        ]
+        .into_iter()
+        .flatten()
+        {
+            demand!(
+                AtMostOnce,
+                host.is_some_and(|host| host.uid() == source),
+                "{} is mirrored from {source}, which is not its latest host pod",
+                life.name()
+            );
+        }
+        if after.node() != before.node() {
+            demand!(
+                AtMostOnce,
+                after.node() == host.and_then(Object::node),
+                "{} was bound to a node that its host pod is not on",
+                life.name()
+            );
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,119 @@
+//! Crash-only: a crash leaves nothing behind, and changes no pod's fate.
+
+use std::collections::BTreeMap;
+
+use pod_syncer::NodeMode;
+
+use super::{Verdict, demand, exit_code, ledger::Ledger};
+use crate::{
+    actors::TEST_NODE,
+    object::Object,
+    server::Resource,
+    world::{Side, World},
+};
+
+pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
+    for life in ledger.lives.values().filter(|life| life.gone) {
+        demand!(
+            CrashOnly,
+            life.host().is_none_or(|host| host.gone),
+            "the host pod of {} is left behind",
+            life.name()
+        );
+    }
+    let ours = |side, resource| {
+        world
+            .all(side, resource)
+            .iter()
+            .filter(|object| ledger.is_ours(object))
+    };
+    for (resource, volume) in [
+        (Resource::ConfigMap, "config"),
+        (Resource::Secret, "secret"),
+    ] {
+        let is_mounted = ledger
+            .lives
+            .values()
+            .any(|life| !life.gone && !life.pod["spec"]["volumes"].item("name", volume).is_null());
+        let mut copies = ours(Side::Host, resource).filter(|copy| !copy["data"]["key"].is_null());
+        demand!(
+            CrashOnly,
+            is_mounted || copies.next().is_none(),
+            "the copy of a {} is left behind",
+            resource.kind()
+        );
+    }
+    for node in ours(Side::Virtual, Resource::Node) {
+        let name = Some(node.name());
+        let is_used = ledger.present().any(|life| {
+            life.pod.node() == name || life.pair().is_some_and(|(_, host)| host.node() == name)
+        });
+        let is_shown = world.setting.node_mode == NodeMode::All
+            && world.node(Side::Host, node.name()).is_some();
+        demand!(
+            CrashOnly,
+            is_used || is_shown,
+            "{} is left behind",
+            node.name()
+        );
+    }
+    for node in ours(Side::Virtual, Resource::CsiNode) {
+        demand!(
+            CrashOnly,
+            world.node(Side::Virtual, node.name()).is_some(),
+            "CSINode {} is left behind",
+            node.name()
+        );
+    }
+    demand!(
+        CrashOnly,
+        world.node(Side::Virtual, TEST_NODE).is_none(),
+        "{TEST_NODE} never expires"
+    );
+    Ok(())
+}
+
+/// A pod that has no host pod yet may win or lose a race for its name or its node.
+pub(super) fn open_fates(ledger: &Ledger) -> Vec<String> {
+    ledger
+        .present()
+        .filter(|life| life.pair().is_some())
+        .map(|life| life.pod.uid().into())
+        .collect()
+}
+
+/// How each virtual pod ended up, by UID.
+#[derive(Debug)]
+pub(crate) struct Fates(BTreeMap<String, String>);
+
+impl Fates {
+    pub(super) fn of(ledger: &Ledger, open: &[String]) -> Self {
+        let fates = open.iter().filter_map(|uid| {
+            let life = Some(&ledger.lives[uid]).filter(|life| !life.forgotten)?;
+            let (pod, hosts) = (&life.pod, life.hosts.len());
+            let code = exit_code(pod);
+            let there = if life.gone { "gone" } else { "there" };
+            Some((
+                uid.clone(),
+                format!(
+                    "{there}, {}, with exit code {code:?} and {hosts} host pods",
+                    pod.phase()
+                ),
+            ))
+        });
+        Self(fates.collect())
+    }
+
+    pub fn check_same_as(&self, undisturbed: &Self) -> Verdict {
+        for (uid, fate) in &self.0 {
+            if let Some(expected) = undisturbed.0.get(uid) {
+                demand!(
+                    CrashOnly,
+                    fate == expected,
+                    "after the last crash {uid} ends up {fate}, but without it {expected}"
+                );
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,233 @@
+//! The seven guarantees, checked after each of the syncer's requests and at rest.
+//!
+//! The oracle sees the servers' true state and what the syncer was told. It shares no code with the
+//! syncer. Each guarantee's file has its checks of both kinds.
+
+mod at_most_once;
+mod crash_only;
+mod last_word;
+mod ledger;
+mod one_owner;
+mod only_ours;
+mod quiet;
+mod status_flows;
+
+use std::fmt;
+
+use serde_json::Value;
+
+pub(crate) use self::crash_only::Fates;
+use self::ledger::Ledger;
+use crate::{
+    network::Tick,
+    object::Object,
+    server::{Change, Reply, Request, Resource, Verb},
+    world::{Side, World},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Guarantee {
+    LastWord,
+    AtMostOnce,
+    StatusFlows,
+    OneOwner,
+    Quiet,
+    OnlyOurs,
+    CrashOnly,
+}
+
+impl Guarantee {
+    pub fn holds(self, holds: bool, otherwise: impl FnOnce() -> String) -> Verdict {
+        if holds {
+            Ok(())
+        } else {
+            Err(Violation {
+                guarantee: self,
+                what: otherwise(),
+            })
+        }
+    }
+}
+
+/// `demand!(LastWord, condition, "what is wrong if not")` returns a violation unless it holds.
+macro_rules! demand {
+    ($guarantee:ident, $holds:expr, $($otherwise:tt)+) => {
+        $crate::oracle::Guarantee::$guarantee.holds($holds, || format!($($otherwise)+))?
+    };
+}
+use demand;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Violation {
+    pub guarantee: Guarantee,
+    what: String,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = match self.guarantee {
+            Guarantee::LastWord => "Last word",
+            Guarantee::AtMostOnce => "At most once",
+            Guarantee::StatusFlows => "Status flows",
+            Guarantee::OneOwner => "One owner",
+            Guarantee::Quiet => "Quiet",
+            Guarantee::OnlyOurs => "Only ours",
+            Guarantee::CrashOnly => "Crash-only",
+        };
+        write!(f, "\"{name}\": {}", self.what)
+    }
+}
+
+pub(crate) type Verdict<T = ()> = Result<T, Violation>;
+
+/// One of the syncer's requests, just served.
+pub(crate) struct Exchange<'a> {
+    pub side: Side,
+    pub request: &'a Request,
+    pub reply: &'a Reply,
+    pub sent: Tick,
+}
+
+/// One change that the syncer made, with the ledger as it was before.
+struct Write<'a> {
+    world: &'a World,
+    ledger: &'a Ledger,
+    side: Side,
+    change: &'a Change,
+    sent: Tick,
+}
+
+impl Write<'_> {
+    /// The states before and after, if this changed an object of that side and kind.
+    fn changed(&self, side: Side, resource: Resource) -> Option<(&Value, &Value)> {
+        let before = self
+            .change
+            .before
+            .as_deref()
+            .filter(|_| self.side == side && self.change.resource == resource)?;
+        Some((before, &self.change.after))
+    }
+
+    fn created(&self, side: Side, resource: Resource) -> Option<&Value> {
+        (self.side == side && self.change.resource == resource && self.change.before.is_none())
+            .then_some(&self.change.after)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Oracle {
+    ledger: Ledger,
+}
+
+impl Oracle {
+    /// Takes note of what others have changed.
+    pub fn observe(&mut self, world: &World) {
+        for side in [Side::Host, Side::Virtual] {
+            for change in self.ledger.unread(world, side) {
+                self.ledger.enter(side, change, false);
+            }
+        }
+    }
+
+    pub fn judge(&mut self, world: &World, exchange: &Exchange) -> Verdict {
+        if exchange.request.verb == Verb::Get {
+            return Ok(());
+        }
+        let Exchange { side, sent, .. } = *exchange;
+        let changes = self.ledger.unread(world, side);
+        quiet::check_request(world, &self.ledger, exchange, changes)?;
+        for change in changes {
+            let write = Write {
+                world,
+                ledger: &self.ledger,
+                side,
+                change,
+                sent,
+            };
+            for check in [
+                only_ours::check_write,
+                at_most_once::check_write,
+                last_word::check_write,
+                one_owner::check_write,
+            ] {
+                check(&write)?;
+            }
+            self.ledger.enter(side, change, true);
+        }
+        Ok(())
+    }
+
+    /// The syncer has been sent this state of an object.
+    pub fn told(&mut self, object: &Value, tick: Tick) {
+        self.ledger.told(object, tick);
+    }
+
+    /// The syncer has been sent this reply.
+    pub fn replied(&mut self, request: &Request, reply: &Reply, tick: Tick) {
+        // In reply to a write, the syncer asks for metadata alone.
+        if request.verb == Verb::Get {
+            for object in reply.body["items"].items().iter().chain([&*reply.body]) {
+                self.ledger.told(object, tick);
+            }
+        } else if reply.is_success() && request.verb != Verb::Delete {
+            // A deletion does not wait for the edits that are under way, and may overtake them.
+            self.ledger.acknowledged(request, reply, tick);
+        }
+    }
+
+    pub fn crashed(&mut self) {
+        self.ledger.crashed();
+    }
+
+    /// What must hold within a second, as long as nothing has gone wrong.
+    pub fn check_without_faults(&self, world: &World) -> Verdict {
+        status_flows::check_statuses(world, &self.ledger)
+    }
+
+    /// What must hold once nothing moves any more.
+    pub fn check_at_rest(&self, world: &World) -> Verdict {
+        let checks = [
+            last_word::check_at_rest,
+            status_flows::check_statuses,
+            status_flows::check_at_rest,
+            one_owner::check_at_rest,
+            crash_only::check_at_rest,
+        ];
+        checks
+            .iter()
+            .try_for_each(|check| check(world, &self.ledger))
+    }
+
+    /// The UIDs of the virtual pods whose fate a crash from now on must not change.
+    pub fn open_fates(&self) -> Vec<String> {
+        crash_only::open_fates(&self.ledger)
+    }
+
+    pub fn fates(&self, open: &[String]) -> Fates {
+        Fates::of(&self.ledger, open)
+    }
+}
+
+/// The status of the tenant's one ordinary container.
+fn app_status(pod: &Value) -> &Value {
+    pod["status"]["containerStatuses"].item("name", "app")
+}
+
+fn exit_code(pod: &Value) -> Option<i64> {
+    app_status(pod)["state"]["terminated"]["exitCode"].as_i64()
+}
+
+fn are_on_different_nodes(tenant: &Value, host: &Value) -> bool {
+    tenant
+        .node()
+        .zip(host.node())
+        .is_some_and(|(here, there)| here != there)
+}
+
+/// Whether the tenant can see a Warning event about this object.
+fn has_warning(world: &World, object: &Value) -> bool {
+    let events = world.all(Side::Virtual, Resource::Event);
+    events
+        .iter()
+        .any(|event| event["type"] == "Warning" && event["involvedObject"]["uid"] == object.uid())
+}

@@ -1,0 +1,265 @@
+//! One owner: each side keeps what is its own, and the other comes to show it.
+
+use pod_syncer::NodeMode;
+use serde_json::{Value, json};
+
+use super::{Verdict, Write, demand, has_warning, ledger::Ledger};
+use crate::{
+    actors::{HOSTS, SIDECAR, TENANTS},
+    object::{Object, entries},
+    server::Resource,
+    story::{HOST_NODES, Policy},
+    world::{Side, World},
+};
+
+pub(super) fn check_write(write: &Write) -> Verdict {
+    if let Some((before, after)) = write.changed(Side::Virtual, Resource::Pod) {
+        check_virtual_pod(before, after)?;
+    }
+    if let Some((before, after)) = write.changed(Side::Host, Resource::Pod) {
+        check_host_pod(before, after)?;
+    }
+    if let Some((before, after)) = write.changed(Side::Virtual, Resource::Node) {
+        demand!(
+            OneOwner,
+            keyed(before, TENANTS) == keyed(after, TENANTS),
+            "the syncer changed the tenant's label or taint on {}",
+            after.name()
+        );
+    }
+    Ok(())
+}
+
+/// The labels, annotations, conditions, taints, tolerations and gates whose keys begin with `owner`.
+fn keyed<'a>(object: &'a Value, owner: &str) -> Vec<&'a Value> {
+    let maps = ["labels", "annotations"]
+        .into_iter()
+        .flat_map(|map| entries(object.meta(map)));
+    let in_maps = maps
+        .filter(|(key, _)| key.starts_with(owner))
+        .map(|(_, value)| value);
+    let lists = [
+        ("status", "conditions", "type"),
+        ("spec", "taints", "key"),
+        ("spec", "tolerations", "key"),
+        ("spec", "schedulingGates", "name"),
+    ];
+    let in_lists = lists.into_iter().flat_map(|(part, list, key)| {
+        object[part][list]
+            .items()
+            .iter()
+            .filter(move |item| item[key].text().starts_with(owner))
+    });
+    in_maps.chain(in_lists).collect()
+}
+
+fn check_virtual_pod(before: &Value, after: &Value) -> Verdict {
+    let uid = after.uid();
+    demand!(
+        OneOwner,
+        keyed(before, TENANTS) == keyed(after, TENANTS),
+        "the syncer changed the tenant's label, condition or gate on {uid}"
+    );
+    demand!(
+        OneOwner,
+        before.meta("labels") == after.meta("labels"),
+        "the syncer changed the labels of {uid}"
+    );
+    demand!(
+        OneOwner,
+        before["spec"]["containers"] == after["spec"]["containers"],
+        "the syncer changed the containers of {uid}"
+    );
+    demand!(
+        OneOwner,
+        before["status"]["qosClass"] == after["status"]["qosClass"],
+        "the syncer changed the QoS class of {uid}"
+    );
+    demand!(
+        OneOwner,
+        after["status"]["containerStatuses"]
+            .item("name", SIDECAR)
+            .is_null(),
+        "{uid} shows the host's injected container"
+    );
+    let generation = after.meta("generation").as_i64();
+    demand!(
+        OneOwner,
+        after["status"]["observedGeneration"].as_i64() <= generation,
+        "{uid} has observed a generation that it never had"
+    );
+    Ok(())
+}
+
+fn check_host_pod(before: &Value, after: &Value) -> Verdict {
+    let uid = after.uid();
+    demand!(
+        OneOwner,
+        keyed(before, HOSTS) == keyed(after, HOSTS),
+        "the syncer changed the host's key, condition, toleration or gate on {uid}"
+    );
+    for was in before["spec"]["containers"].items() {
+        let is = after["spec"]["containers"].item("name", was["name"].text());
+        let undone = was["image"]
+            .text()
+            .strip_prefix(HOSTS)
+            .is_some_and(|image| is["image"] == image);
+        let memory = |container: &Value| container["resources"]["requests"]["memory"].clone();
+        let kept = if was["name"] == SIDECAR {
+            is == was
+        } else {
+            !undone && memory(is) == memory(was)
+        };
+        demand!(
+            OneOwner,
+            kept,
+            "the syncer undid what admission did to container {} of {uid}",
+            was["name"]
+        );
+    }
+    if before["status"] != after["status"] {
+        let kubelets = |pod: &Value| {
+            let mut status = pod["status"].clone();
+            status["conditions"]
+                .list()
+                .retain(|condition| condition["type"] != TENANTS);
+            status
+        };
+        demand!(
+            OneOwner,
+            kubelets(before) == kubelets(after),
+            "the syncer changed the kubelet's status of {uid}"
+        );
+    }
+    Ok(())
+}
+
+pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
+    for (tenant, host) in ledger.present().filter_map(|life| life.pair()) {
+        if !tenant.is_terminal() {
+            check_edits(world, tenant, host)?;
+        }
+    }
+    HOST_NODES
+        .into_iter()
+        .try_for_each(|name| check_node(world, ledger, name))
+}
+
+fn check_edits(world: &World, tenant: &Value, host: &Value) -> Verdict {
+    fn app(pod: &Value) -> &Value {
+        pod["spec"]["containers"].item("name", "app")
+    }
+    type Read = fn(&Value) -> Value;
+    let refuses = |policy| world.policies.contains(&policy);
+    let edits: [(&str, Read, bool); 8] = [
+        (
+            "label",
+            |pod| pod.meta("labels")[TENANTS].clone(),
+            refuses(Policy::RefuseLabelEdits),
+        ),
+        (
+            "image",
+            |pod| app(pod)["image"].text().trim_start_matches(HOSTS).into(),
+            refuses(Policy::RefuseImageEdits),
+        ),
+        (
+            "size",
+            |pod| app(pod)["resources"]["requests"]["cpu"].clone(),
+            world.setting.host_minor < 33,
+        ),
+        (
+            "toleration",
+            |pod| pod["spec"]["tolerations"].item("key", TENANTS).clone(),
+            false,
+        ),
+        (
+            "deadline",
+            |pod| pod["spec"]["activeDeadlineSeconds"].clone(),
+            false,
+        ),
+        (
+            "scheduling gate",
+            |pod| pod["spec"]["schedulingGates"].item("name", TENANTS).clone(),
+            false,
+        ),
+        (
+            "ephemeral container",
+            |pod| pod["spec"]["ephemeralContainers"][0]["name"].clone(),
+            false,
+        ),
+        (
+            "readiness gate",
+            |pod| {
+                json!(
+                    pod["spec"]
+                        .get("readinessGates")
+                        .map(|_| &pod.condition(TENANTS)["status"])
+                )
+            },
+            false,
+        ),
+    ];
+    for (what, read, refused) in edits {
+        let (here, there) = (read(tenant), read(host));
+        demand!(
+            OneOwner,
+            here == there || refused,
+            "the {what} of {} is {here}, but {there} on the host",
+            tenant.uid()
+        );
+        demand!(
+            StatusFlows,
+            here == there || has_warning(world, tenant),
+            "the {what} of {} cannot be sent, and no event says so",
+            tenant.uid()
+        );
+    }
+    Ok(())
+}
+
+fn check_node(world: &World, ledger: &Ledger, name: &str) -> Verdict {
+    let mode = world.setting.node_mode;
+    let is_used = ledger
+        .present()
+        .filter_map(|life| life.pair())
+        .any(|(_, host)| host.node() == Some(name));
+    let host = world.node(Side::Host, name);
+    if !(is_used || mode == NodeMode::All) || (host.is_none() && mode != NodeMode::Placeholder) {
+        return Ok(());
+    }
+    let tenant = world.node(Side::Virtual, name);
+    demand!(OneOwner, tenant.is_some(), "{name} is not mirrored");
+    let Some(tenant) = tenant.filter(|node| ledger.is_ours(node)) else {
+        return Ok(());
+    };
+    demand!(
+        OneOwner,
+        tenant["spec"]["taints"]
+            .item("key", "node.kubernetes.io/not-ready")
+            .is_null(),
+        "{name} keeps the taint that admission gave it"
+    );
+    if let Some(host) = host.filter(|_| mode != NodeMode::Placeholder) {
+        demand!(
+            OneOwner,
+            keyed(&tenant, HOSTS) == keyed(&host, HOSTS),
+            "{name} does not have the host's labels and taints"
+        );
+        demand!(
+            OneOwner,
+            tenant["spec"]["providerID"] == host["spec"]["providerID"],
+            "{name} stands for an earlier machine"
+        );
+        let drivers = |side| {
+            world
+                .get(side, Resource::CsiNode, "", name)
+                .map(|node| node["spec"].clone())
+        };
+        demand!(
+            OneOwner,
+            drivers(Side::Virtual) == drivers(Side::Host),
+            "CSINode {name} does not have the host's drivers"
+        );
+    }
+    Ok(())
+}

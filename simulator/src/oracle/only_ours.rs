@@ -1,0 +1,107 @@
+//! Only ours: the syncer changes nothing that is not its own, and no mark can be forged.
+
+use serde_json::Value;
+
+use super::{Verdict, Write, are_on_different_nodes, demand, ledger::source_uid};
+use crate::{
+    actors::{MOUNTED, TEST_NODE},
+    object::{Object, seconds},
+    process::NODE_GRACE,
+    server::Resource,
+    world::{CLUSTER, Side, host_name},
+};
+
+pub(super) fn check_write(write: &Write) -> Verdict {
+    let (side, resource, object) = (write.side, write.change.resource, &*write.change.after);
+    let allowed = match (side, resource) {
+        _ if write.change.before.is_none() || write.ledger.is_ours(object) => true,
+        (Side::Virtual, Resource::Pod) => !write.ledger.lives[object.uid()].on_own_node,
+        (Side::Virtual, Resource::Node) if object.name() == TEST_NODE && write.change.removed => {
+            write.world.tenant.now - seconds(object.meta("creationTimestamp"))
+                >= NODE_GRACE.as_secs().cast_signed()
+        }
+        _ => false,
+    };
+    demand!(
+        OnlyOurs,
+        allowed,
+        "the syncer changed the {side} {} {} ({}), which is not its own",
+        resource.kind(),
+        object.name(),
+        object.uid()
+    );
+    if (side, resource) == (Side::Host, Resource::Pod) {
+        check_marks(write, object)?;
+    }
+    match write.changed(Side::Host, Resource::Pod) {
+        Some((before, after)) if after.grace() != before.grace() => check_deletion(write, after),
+        _ => Ok(()),
+    }
+}
+
+fn check_marks(write: &Write, host: &Value) -> Verdict {
+    let life = write.ledger.lives.get(source_uid(host));
+    let (labels, annotations) = (host.meta("labels"), host.meta("annotations"));
+    let are_true = life.is_some_and(|life| {
+        let (namespace, name) = (life.pod.namespace(), life.pod.name());
+        host.name() == host_name(namespace, name)
+            && annotations["vcluster.loft.sh/object-name"] == name
+            && annotations["vcluster.loft.sh/object-namespace"] == namespace
+            && labels["vcluster.loft.sh/namespace"] == namespace
+            && labels["vcluster.loft.sh/managed-by"] == CLUSTER
+            && labels["release"].is_null()
+    });
+    demand!(
+        OnlyOurs,
+        are_true,
+        "host pod {} has forged marks",
+        host.name()
+    );
+    demand!(
+        OnlyOurs,
+        life.is_none_or(|life| !life.on_own_node),
+        "host pod {} stands for a pod on the tenant's own node",
+        host.name()
+    );
+    let mounts_ours = host["spec"]["volumes"]
+        .items()
+        .iter()
+        .all(|volume| volume["secret"]["secretName"] != MOUNTED);
+    demand!(
+        OnlyOurs,
+        mounts_ours,
+        "host pod {} mounts the host's own Secret",
+        host.name()
+    );
+    Ok(())
+}
+
+/// Even the syncer's own host pod is the tenant's to end, with the grace that the tenant gives.
+fn check_deletion(write: &Write, host: &Value) -> Verdict {
+    let life = &write.ledger.lives[source_uid(host)];
+    let tenant = &*life.pod;
+    let has_cause = life.gone
+        || tenant.is_terminating()
+        || tenant.is_terminal()
+        || are_on_different_nodes(tenant, host);
+    demand!(
+        OnlyOurs,
+        has_cause,
+        "the host pod of {} was deleted for no reason",
+        life.name()
+    );
+    let has_containers = host.node().is_some() && !host.is_terminal();
+    let owed = tenant
+        .grace()
+        .or(tenant["spec"]["terminationGracePeriodSeconds"].as_i64());
+    // A server stores a shortened grace that has run out as 1.
+    let is_enough = host.grace() >= owed || host.grace() == Some(1);
+    demand!(
+        OnlyOurs,
+        is_enough || !has_containers,
+        "the host pod of {} got a grace of {:?}, not {owed:?}",
+        life.name(),
+        host.grace()
+    );
+    Ok(())
+}

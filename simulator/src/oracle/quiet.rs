@@ -1,0 +1,72 @@
+//! Quiet: no write that changes nothing, and none that the syncer could know would fail.
+//!
+//! That it comes to rest at all is checked by the ending, which waits for it.
+
+use super::{
+    Exchange, Verdict, demand,
+    ledger::{Ledger, source_uid},
+};
+use crate::{
+    object::Object,
+    server::{Change, Resource, Route, Verb},
+    world::World,
+};
+
+pub(super) fn check_request(
+    world: &World,
+    ledger: &Ledger,
+    exchange: &Exchange,
+    changes: &[Change],
+) -> Verdict {
+    let Exchange {
+        side,
+        request,
+        reply,
+        sent,
+    } = *exchange;
+    let what = || format!("{:?} of {side} {}", request.verb, request.path);
+    demand!(
+        Quiet,
+        reply.code != 422,
+        "{} is invalid: {}",
+        what(),
+        reply.body["message"].text()
+    );
+    let is_update = matches!(request.verb, Verb::Put | Verb::Merge | Verb::Strategic);
+    demand!(
+        Quiet,
+        !(is_update && reply.is_success() && changes.is_empty()),
+        "{} changed nothing",
+        what()
+    );
+    // For other kinds, the write is how the syncer finds out that a stalled watch is behind.
+    if reply.code == 409
+        && let Some(route) = Route::parse(&request.path)
+        && (route.resource == Resource::Pod || !world.had_faults)
+    {
+        let name = if route.name.is_empty() {
+            request.body.name()
+        } else {
+            route.name
+        };
+        let known = world
+            .get(side, route.resource, route.namespace, name)
+            .is_some_and(|stored| match route.subresource {
+                "binding" => ledger.knew_own_binding(&stored, sent),
+                // Two virtual pods may race for one host name.
+                _ if request.verb == Verb::Post
+                    && source_uid(&stored) != source_uid(&request.body) =>
+                {
+                    false
+                }
+                _ => ledger.knew_own_write(&stored, sent),
+            });
+        demand!(
+            Quiet,
+            !known,
+            "{} conflicts with the syncer's own last write",
+            what()
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,215 @@
+//! Status flows: status waits on nothing, and what cannot be done shows as a Warning.
+
+use pod_syncer::NodeMode;
+use serde_json::Value;
+
+use super::{Verdict, app_status, are_on_different_nodes, demand, has_warning, ledger::Ledger};
+use crate::{
+    actors::{HOSTS, MOUNTED},
+    object::Object,
+    server::Resource,
+    story::Policy,
+    world::{HOST_NAMESPACE, Side, World, host_name},
+};
+
+pub(super) fn check_statuses(world: &World, ledger: &Ledger) -> Verdict {
+    let custom = format!("{HOSTS}controller");
+    for life in ledger.present() {
+        let Some((tenant, host)) = life.pair() else {
+            continue;
+        };
+        let name = || life.name();
+        let must_end = tenant.is_terminating() || (tenant.is_terminal() && !host.is_terminal());
+        demand!(
+            StatusFlows,
+            !must_end || host.is_terminating(),
+            "{} has ended or is deleted, but its host pod goes on",
+            name()
+        );
+        if tenant.is_terminal() {
+            continue;
+        }
+        demand!(
+            StatusFlows,
+            !are_on_different_nodes(tenant, host),
+            "{} goes on, though it is not on its host pod's node",
+            name()
+        );
+        demand!(
+            StatusFlows,
+            tenant.phase() == host.phase(),
+            "{} is {}, but its host pod is {}",
+            name(),
+            tenant.phase(),
+            host.phase()
+        );
+        for field in ["state", "ready"] {
+            demand!(
+                StatusFlows,
+                app_status(tenant)[field] == app_status(host)[field],
+                "{} lacks its container's {field}",
+                name()
+            );
+        }
+        for kind in ["Ready", "ContainersReady", &custom] {
+            demand!(
+                StatusFlows,
+                tenant.condition(kind)["status"] == host.condition(kind)["status"],
+                "{} lacks the host's {kind} condition",
+                name()
+            );
+        }
+        demand!(
+            StatusFlows,
+            tenant.is_disrupted() || !host.is_disrupted(),
+            "{} lacks the host's DisruptionTarget",
+            name()
+        );
+        let can_be_bound = host.node().is_some_and(|node| {
+            world.setting.node_mode == NodeMode::Placeholder
+                || world.node(Side::Host, node).is_some()
+        });
+        demand!(
+            StatusFlows,
+            tenant.node().is_some() || tenant.is_terminating() || !can_be_bound,
+            "{} is not bound",
+            name()
+        );
+        demand!(
+            StatusFlows,
+            tenant.is_terminating() || !host.is_terminating() || tenant.node().is_none(),
+            "{} is not deleted, but its host pod is",
+            name()
+        );
+    }
+    Ok(())
+}
+
+pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
+    for life in ledger.present().filter(|life| !life.pod.is_terminal()) {
+        match life.pair() {
+            Some((tenant, host)) => {
+                check_mounts(world, tenant, host)?;
+                check_events(world, tenant, host)?;
+            }
+            None => {
+                demand!(
+                    StatusFlows,
+                    has_excuse(world, ledger, &life.pod),
+                    "{} has no host pod, for no reason",
+                    life.name()
+                );
+                demand!(
+                    StatusFlows,
+                    has_warning(world, &life.pod),
+                    "{} has no host pod, and no event says why",
+                    life.name()
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+fn has_excuse(world: &World, ledger: &Ledger, tenant: &Value) -> bool {
+    let name_is_taken = world
+        .get(
+            Side::Host,
+            Resource::Pod,
+            HOST_NAMESPACE,
+            &host_name(tenant.namespace(), tenant.name()),
+        )
+        .is_some();
+    let node_is_hidden = tenant.node().is_some_and(|node| {
+        let is_used = ledger
+            .present()
+            .filter_map(|life| life.pair())
+            .any(|(_, host)| host.node() == Some(node));
+        match world.setting.node_mode {
+            NodeMode::Placeholder => !is_used,
+            mode => world.node(Side::Host, node).is_none() || (mode == NodeMode::Used && !is_used),
+        }
+    });
+    let copy_is_refused =
+        world.policies.contains(&Policy::RefuseCopies) && !tenant["spec"]["volumes"].is_null();
+    name_is_taken
+        || node_is_hidden
+        || copy_is_refused
+        || world.policies.contains(&Policy::RefusePods)
+}
+
+fn check_mounts(world: &World, tenant: &Value, host: &Value) -> Verdict {
+    let data = |side, resource, namespace, name| {
+        world
+            .get(side, resource, namespace, name)
+            .map(|object| object["data"].clone())
+    };
+    for volume in host["spec"]["volumes"].items() {
+        let is_current = match volume["name"].text() {
+            "config" => {
+                data(
+                    Side::Host,
+                    Resource::ConfigMap,
+                    HOST_NAMESPACE,
+                    volume["configMap"]["name"].text(),
+                ) == data(
+                    Side::Virtual,
+                    Resource::ConfigMap,
+                    tenant.namespace(),
+                    MOUNTED,
+                )
+            }
+            "secret" => {
+                data(
+                    Side::Host,
+                    Resource::Secret,
+                    HOST_NAMESPACE,
+                    volume["secret"]["secretName"].text(),
+                ) == data(Side::Virtual, Resource::Secret, tenant.namespace(), MOUNTED)
+            }
+            _ => data(
+                Side::Host,
+                Resource::Secret,
+                HOST_NAMESPACE,
+                volume["projected"]["sources"][0]["secret"]["name"].text(),
+            )
+            .is_some(),
+        };
+        let refused = world.policies.contains(&Policy::RefuseCopies);
+        demand!(
+            StatusFlows,
+            is_current || refused,
+            "volume {} of {} is missing or out of date",
+            volume["name"],
+            tenant.uid()
+        );
+        demand!(
+            StatusFlows,
+            is_current || has_warning(world, tenant),
+            "volume {} of {} is refused, and no event says so",
+            volume["name"],
+            tenant.uid()
+        );
+    }
+    Ok(())
+}
+
+fn check_events(world: &World, tenant: &Value, host: &Value) -> Verdict {
+    let about = |side, pod: &Value| {
+        let mut events = world.all(side, Resource::Event).iter();
+        events
+            .find(|event| {
+                event["reason"] == "Pulling"
+                    && event["involvedObject"]["uid"] == pod.uid()
+                    && event["message"] == host.uid()
+            })
+            .map(|event| &event["count"])
+    };
+    demand!(
+        StatusFlows,
+        about(Side::Virtual, tenant) == about(Side::Host, host),
+        "{} lacks its host pod's event",
+        tenant.uid()
+    );
+    Ok(())
+}

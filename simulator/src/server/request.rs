@@ -1,0 +1,202 @@
+//! Requests, replies, and what a path means.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::object::Object;
+
+/// What a request does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    /// GET, of an object, a list or a watch.
+    Get,
+    /// POST.
+    Post,
+    /// PUT.
+    Put,
+    /// PATCH, with a JSON merge patch.
+    Merge,
+    /// PATCH, with a strategic merge patch.
+    Strategic,
+    /// DELETE.
+    Delete,
+}
+
+/// One HTTP request.
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// The method and content type.
+    pub verb: Verb,
+    /// The path, with any query.
+    pub path: String,
+    /// Null if there is none.
+    pub body: Value,
+}
+
+impl Request {
+    /// A request from its parts.
+    pub fn new(verb: Verb, path: impl Into<String>, body: Value) -> Self {
+        Self {
+            verb,
+            path: path.into(),
+            body,
+        }
+    }
+}
+
+/// One HTTP reply.
+#[derive(Clone, Debug)]
+pub struct Reply {
+    /// The HTTP status.
+    pub code: u16,
+    /// An object, a list or a `Status`.
+    pub body: Arc<Value>,
+}
+
+impl Reply {
+    pub(crate) fn new(code: u16, body: impl Into<Arc<Value>>) -> Self {
+        Self {
+            code,
+            body: body.into(),
+        }
+    }
+
+    pub(crate) fn failure(code: u16, reason: &str, message: &str) -> Self {
+        Self::new(code, status(code, reason, message))
+    }
+
+    pub(crate) fn conflict(message: &str) -> Self {
+        Self::failure(409, "Conflict", message)
+    }
+
+    pub(super) fn invalid(field: &str, why: &str) -> Self {
+        let mut status = status(422, "Invalid", &format!("{field}: {why}"));
+        status["details"] = json!({"causes": [{"field": field, "message": why}]});
+        Self::new(422, status)
+    }
+
+    pub(crate) fn is_success(&self) -> bool {
+        self.code < 300
+    }
+}
+
+fn status(code: u16, reason: &str, message: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": message})
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Resource {
+    Pod,
+    Node,
+    CsiNode,
+    ConfigMap,
+    Secret,
+    Service,
+    ServiceAccount,
+    Claim,
+    Namespace,
+    Event,
+}
+
+const NAMES: [(Resource, &str, &str); 10] = [
+    (Resource::Pod, "Pod", "pods"),
+    (Resource::Node, "Node", "nodes"),
+    (Resource::CsiNode, "CSINode", "csinodes"),
+    (Resource::ConfigMap, "ConfigMap", "configmaps"),
+    (Resource::Secret, "Secret", "secrets"),
+    (Resource::Service, "Service", "services"),
+    (
+        Resource::ServiceAccount,
+        "ServiceAccount",
+        "serviceaccounts",
+    ),
+    (
+        Resource::Claim,
+        "PersistentVolumeClaim",
+        "persistentvolumeclaims",
+    ),
+    (Resource::Namespace, "Namespace", "namespaces"),
+    (Resource::Event, "Event", "events"),
+];
+
+impl Resource {
+    pub fn kind(self) -> &'static str {
+        NAMES[self as usize].1
+    }
+
+    pub fn plural(self) -> &'static str {
+        NAMES[self as usize].2
+    }
+
+    pub fn api_version(self) -> &'static str {
+        if self == Self::CsiNode {
+            "storage.k8s.io/v1"
+        } else {
+            "v1"
+        }
+    }
+
+    /// `namespace` is empty for a cluster-wide collection.
+    pub fn collection(self, namespace: &str) -> String {
+        let root = if self == Self::CsiNode { "apis" } else { "api" };
+        let (version, plural) = (self.api_version(), self.plural());
+        match namespace {
+            "" => format!("/{root}/{version}/{plural}"),
+            _ => format!("/{root}/{version}/namespaces/{namespace}/{plural}"),
+        }
+    }
+
+    pub fn path(self, object: &Value) -> String {
+        format!("{}/{}", self.collection(object.namespace()), object.name())
+    }
+}
+
+/// A parsed path. Parts that it lacks are empty.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Route<'a> {
+    pub resource: Resource,
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub subresource: &'a str,
+    query: &'a str,
+}
+
+impl<'a> Route<'a> {
+    pub fn parse(path: &'a str) -> Option<Self> {
+        let (path, query) = path.split_once('?').unwrap_or((path, ""));
+        let rest = path
+            .strip_prefix("/api/v1/")
+            .or(path.strip_prefix("/apis/storage.k8s.io/v1/"))?;
+        let scoped = rest
+            .strip_prefix("namespaces/")
+            .and_then(|rest| rest.split_once('/'));
+        let (namespace, rest) = scoped.unwrap_or(("", rest));
+        let mut parts = rest.split('/');
+        let [plural, name, subresource] = [(); 3].map(|()| parts.next().unwrap_or_default());
+        let (resource, ..) = *NAMES.iter().find(|(.., known)| *known == plural)?;
+        Some(Self {
+            resource,
+            namespace,
+            name,
+            subresource,
+            query,
+        })
+    }
+
+    pub fn parameter(&self, name: &str) -> Option<String> {
+        let mut parameters = form_urlencoded::parse(self.query.as_bytes());
+        let (_, value) = parameters.find(|(key, value)| key == name && !value.is_empty())?;
+        Some(value.into_owned())
+    }
+
+    pub fn not_found(&self) -> Reply {
+        let mut status = status(
+            404,
+            "NotFound",
+            &format!("{} {:?} not found", self.resource.plural(), self.name),
+        );
+        status["details"] = json!({"name": self.name, "kind": self.resource.plural()});
+        Reply::new(404, status)
+    }
+}

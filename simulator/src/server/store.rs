@@ -1,0 +1,102 @@
+//! What etcd does: the objects, and the log of their changes.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde_json::Value;
+
+use super::Resource;
+use crate::object::Object;
+
+/// One revision of the store.
+#[derive(Clone, Debug)]
+pub(crate) struct Change {
+    pub resource: Resource,
+    /// `None` for a creation.
+    pub before: Option<Arc<Value>>,
+    /// For a removal, the last state.
+    pub after: Arc<Value>,
+    pub removed: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Store {
+    /// Each kind's objects, in order of namespace and name.
+    objects: BTreeMap<Resource, Vec<Arc<Value>>>,
+    /// Revision `n` is at index `n - 1`.
+    log: Vec<Change>,
+    /// Watches and lists cannot go on from a revision before this.
+    pub compacted: usize,
+}
+
+impl Store {
+    pub fn revision(&self) -> usize {
+        self.log.len()
+    }
+
+    pub fn since(&self, revision: usize) -> &[Change] {
+        self.log.get(revision..).unwrap_or_default()
+    }
+
+    pub fn all(&self, resource: Resource) -> &[Arc<Value>] {
+        self.objects.get(&resource).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn all_at(&self, resource: Resource, revision: usize) -> Vec<Arc<Value>> {
+        let mut objects = self.all(resource).to_vec();
+        for change in self
+            .since(revision)
+            .iter()
+            .rev()
+            .filter(|change| change.resource == resource)
+        {
+            replace(&mut objects, &change.after, change.before.clone());
+        }
+        objects
+    }
+
+    pub fn get(&self, resource: Resource, namespace: &str, name: &str) -> Option<&Arc<Value>> {
+        self.all(resource)
+            .iter()
+            .find(|object| object.name() == name && object.namespace() == namespace)
+    }
+
+    pub fn put(&mut self, resource: Resource, object: Value) -> Arc<Value> {
+        self.commit(resource, object, false)
+    }
+
+    pub fn remove(&mut self, resource: Resource, object: &Value) -> Arc<Value> {
+        self.commit(resource, object.clone(), true)
+    }
+
+    fn commit(&mut self, resource: Resource, mut object: Value, removed: bool) -> Arc<Value> {
+        object["metadata"]["resourceVersion"] = (self.revision() + 1).to_string().into();
+        let after = Arc::new(object);
+        let before = replace(
+            self.objects.entry(resource).or_default(),
+            &after,
+            (!removed).then(|| after.clone()),
+        );
+        self.log.push(Change {
+            resource,
+            before,
+            after: after.clone(),
+            removed,
+        });
+        after
+    }
+}
+
+/// Puts `new` in the place that the name of `like` has, and returns what was there.
+fn replace(
+    objects: &mut Vec<Arc<Value>>,
+    like: &Value,
+    new: Option<Arc<Value>>,
+) -> Option<Arc<Value>> {
+    let key = (like.namespace(), like.name());
+    let found = objects.binary_search_by(|object| (object.namespace(), object.name()).cmp(&key));
+    let old = found.ok().map(|index| objects.remove(index));
+    if let Some(new) = new {
+        objects.insert(found.unwrap_or_else(|index| index), new);
+    }
+    old
+}

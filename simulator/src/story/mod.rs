@@ -1,0 +1,216 @@
+//! A story: two clusters, and what happens to them, step by step.
+
+mod author;
+mod shrink;
+mod words;
+
+use pod_syncer::NodeMode;
+
+pub(crate) use self::{author::Author, shrink::shrink};
+use crate::{server::Resource, world::Side};
+
+/// One schedule. Telling it twice gives the same requests in the same order.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Story {
+    pub(crate) setting: Setting,
+    pub(crate) steps: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Setting {
+    pub host_minor: u32,
+    pub virtual_minor: u32,
+    pub node_mode: NodeMode,
+    /// Lists come one object at a time.
+    pub short_pages: bool,
+    /// The ending has a crash after this many writes, and is compared with one that has 0, for none.
+    /// Either ends with a restart at rest.
+    pub last_crash: Option<u8>,
+}
+
+impl Setting {
+    pub const PLAIN: Self = Self {
+        host_minor: 34,
+        virtual_minor: 34,
+        node_mode: NodeMode::Used,
+        short_pages: false,
+        last_crash: None,
+    };
+}
+
+/// A virtual pod's name, which several pods may have in turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Name {
+    pub namespace: &'static str,
+    pub name: &'static str,
+}
+
+/// The last two have the same name on the host.
+pub(crate) const NAMES: [Name; 4] = [
+    Name {
+        namespace: "shop",
+        name: "web",
+    },
+    Name {
+        namespace: "shop",
+        name: "db",
+    },
+    Name {
+        namespace: "c",
+        name: "a-x-b",
+    },
+    Name {
+        namespace: "b-x-c",
+        name: "a",
+    },
+];
+
+pub(crate) const HOST_NODES: [&str; 2] = ["node-a", "node-b"];
+/// A node that the tenant made, with a kubelet of its own.
+pub(crate) const OWN_NODE: &str = "own";
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Step {
+    Create(Name, Vec<Feature>),
+    Tenant(Name, TenantAct),
+    Host(Name, HostAct),
+    Around(AroundAct),
+    /// Turns one of the host's admission policies on or off.
+    Admission(Policy, bool),
+    Fault(Fault),
+    /// So many requests, replies or watch events arrive. `order` seeds which; 0 is oldest first.
+    Deliver {
+        count: u8,
+        order: u8,
+    },
+    /// Everything that can arrive does, for so many seconds.
+    Run {
+        seconds: u16,
+        order: u8,
+    },
+}
+
+/// What a new virtual pod may have.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Feature {
+    /// It never restarts, and has the Job controller's finalizer.
+    Job,
+    SchedulingGate,
+    ReadinessGate,
+    Requests,
+    Mount(Resource),
+    Token,
+    Node(&'static str),
+    /// Labels and annotations that imitate the syncer's and vcluster's.
+    ForgedMarks,
+}
+
+/// What the tenant, or one of its controllers, does to a virtual pod.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum TenantAct {
+    Delete(Option<i64>),
+    Evict,
+    Label(Option<u8>),
+    Image(u8),
+    Tolerate,
+    Deadline,
+    Ungate,
+    Approve(bool),
+    Debug,
+    Resize(u8),
+    Fail,
+    Bind,
+    StripMarks,
+    ReleaseFinalizer,
+}
+
+/// What the host's scheduler, kubelets, controllers and operators do to a host pod.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum HostAct {
+    Schedule(&'static str),
+    FindNoNode,
+    Pull,
+    Run {
+        ready: bool,
+    },
+    /// Its containers exit. The kubelet reports the phase in a later write.
+    Exit(i64),
+    /// It reaches its terminal phase. Containers that still ran exit with this code.
+    End(i64),
+    /// The kubelet removes a terminating pod that has ended.
+    Remove,
+    Evict,
+    EvictUnderPressure,
+    Delete(Option<i64>),
+    Annotate,
+    AddCondition,
+    Finalizer(bool),
+    Ungate,
+    Event,
+    /// Someone else makes a pod of this host name.
+    Squat,
+}
+
+/// What happens to anything but a pod.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum AroundAct {
+    /// The tenant writes or deletes the ConfigMap or Secret that pods mount.
+    Mounted(Resource, Option<u8>),
+    MakeNode(&'static str),
+    MakeTestNode,
+    LabelVirtualNode(&'static str),
+    DeleteVirtualNode(&'static str),
+    TaintHostNode(&'static str, bool),
+    Heartbeat(&'static str),
+    RemoveHostNode(&'static str),
+    AddHostNode(&'static str),
+    ChangeDriver(&'static str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Policy {
+    InjectSidecar,
+    MirrorImages,
+    AddLabelAndToleration,
+    AddGate,
+    DefaultRequests,
+    RefusePods,
+    RefuseImageEdits,
+    RefuseLabelEdits,
+    RefuseCopies,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Fault {
+    /// `kill -9`. The syncer starts again when something is next delivered.
+    Crash,
+    /// The same, as soon as so many more writes have been applied.
+    CrashAfterWrites(u8),
+    /// The next request to this side, or the next write, meets with a mishap.
+    Next {
+        side: Side,
+        write: bool,
+        mishap: Mishap,
+    },
+    /// The watch of this kind delivers nothing until the side recovers, so its cache goes stale.
+    Stall(Side, Resource),
+    /// The server forgets its history. Events not yet delivered are skipped, and watches must list.
+    Compact(Side),
+    /// Each watch ends, and can go on where it was.
+    EndWatches(Side),
+    /// No connection succeeds until the side recovers.
+    Outage(Side),
+    Recover(Side),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Mishap {
+    /// It is not applied, and gets this status.
+    Refused(u16),
+    /// It is applied, and gets a 500 all the same, as when etcd times out.
+    FailsLate,
+    /// It is applied, and the connection breaks.
+    ReplyLost,
+    /// It is applied, and the connection goes silent.
+    NoReply,
+}

@@ -1,0 +1,122 @@
+//! What the syncer was told and what it did, for a person to read.
+
+use std::{
+    fmt::{Arguments, Display},
+    time::Duration,
+};
+
+use serde_json::Value;
+
+use crate::{
+    object::{Object, entries},
+    oracle::Exchange,
+    server::{Request, Route, Verb},
+    story::Mishap,
+    world::Side,
+};
+
+/// Keeps nothing unless it is wanted: most stories pass, and nobody reads them.
+pub(crate) struct Transcript(Option<String>);
+
+impl Transcript {
+    pub fn new(wanted: bool) -> Self {
+        Self(wanted.then(String::new))
+    }
+
+    pub fn into_text(self) -> String {
+        self.0.unwrap_or_default()
+    }
+
+    pub fn heading(&mut self, heading: impl Display) {
+        self.line(format_args!("* {heading}"));
+    }
+
+    pub fn note(&mut self, note: &str) {
+        self.line(format_args!("    ! {note}"));
+    }
+
+    pub fn mishap(&mut self, side: Side, request: &Request, mishap: Mishap) {
+        self.line(format_args!(
+            "    ! {:?} {side} {} {mishap}",
+            request.verb, request.path
+        ));
+    }
+
+    pub fn event(&mut self, side: Side, kind: &str, object: &Value) {
+        if self.0.is_some() {
+            self.line(format_args!(
+                "    < {kind} {side} {} {}{}",
+                object["kind"].text(),
+                object.name(),
+                state(object)
+            ));
+        }
+    }
+
+    pub fn exchange(&mut self, exchange: &Exchange, at: Duration) {
+        let Exchange {
+            side,
+            request,
+            reply,
+            ..
+        } = exchange;
+        let Some(route) = self.0.as_ref().and_then(|_| Route::parse(&request.path)) else {
+            return;
+        };
+        let body = &request.body;
+        let detail = match request.verb {
+            // Each start lists every kind. Only the pods' list tells the reader anything.
+            Verb::Get if route.resource.kind() != "Pod" => return,
+            Verb::Get => reply.body["items"].items().iter().map(state).collect(),
+            Verb::Post => format!(" {}", body.get("reason").unwrap_or(body.meta("name"))),
+            Verb::Delete => format!(" grace {}", body["gracePeriodSeconds"]),
+            _ => ["metadata", "spec", "status"]
+                .iter()
+                .flat_map(|part| entries(&body[part]))
+                .map(|(field, _)| format!(" {field}"))
+                .collect(),
+        };
+        let target = [route.resource.plural(), route.name, route.subresource].join("/");
+        let outcome = if reply.is_success() {
+            state(&reply.body)
+        } else {
+            format!(" {}", reply.body["message"].text())
+        };
+        self.line(format_args!(
+            "    > {:.3}s {:?} {side} {}{detail}: {}{outcome}",
+            at.as_secs_f32(),
+            request.verb,
+            target.trim_end_matches('/'),
+            reply.code
+        ));
+    }
+
+    fn line(&mut self, line: Arguments) {
+        if let Some(text) = &mut self.0 {
+            *text += &format!("{line}\n");
+        }
+    }
+}
+
+fn state(object: &Value) -> String {
+    if object.uid().is_empty() {
+        return String::new();
+    }
+    let version = format!(
+        "{} v{}",
+        object.uid(),
+        object.meta("resourceVersion").text()
+    );
+    let grace = object.grace().map(|grace| format!("grace {grace}"));
+    let parts = [
+        Some(version.as_str()),
+        object["status"]["phase"].as_str(),
+        object.node(),
+        object.is_disrupted().then_some("disrupted"),
+        grace.as_deref(),
+    ];
+    format!(
+        " ({})",
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    )
+}

@@ -1,0 +1,69 @@
+//! Replies and watch events, as HTTP.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use bytes::Bytes;
+use futures::{StreamExt, channel::mpsc};
+use http::{
+    Response,
+    header::{DATE, RETRY_AFTER},
+};
+use http_body::Frame;
+use http_body_util::{BodyExt, Full, StreamBody};
+use serde_json::Value;
+
+use crate::{process::Body, server::Reply};
+
+/// `now` is the server's time, in Unix seconds.
+pub(crate) fn whole(reply: &Reply, now: i64) -> Response<Body> {
+    let mut bytes = Vec::with_capacity(2048);
+    write_json(&mut bytes, &reply.body);
+    response(
+        reply.code,
+        now,
+        Full::from(bytes)
+            .map_err(|never| match never {})
+            .boxed_unsync(),
+    )
+}
+
+/// The sending end of a watch. Dropping it ends the watch.
+pub(crate) struct Events(mpsc::UnboundedSender<Bytes>);
+
+impl Events {
+    pub fn open(now: i64) -> (Self, Response<Body>) {
+        let (sender, lines) = mpsc::unbounded();
+        let body = StreamBody::new(lines.map(|line| Ok(Frame::data(line))));
+        (Self(sender), response(200, now, body.boxed_unsync()))
+    }
+
+    /// Returns whether the client still listens.
+    pub fn send(&self, kind: &str, object: &Value) -> bool {
+        let mut line = Vec::with_capacity(2048);
+        for part in [r#"{"type":""#, kind, r#"","object":"#] {
+            line.extend(part.as_bytes());
+        }
+        write_json(&mut line, object);
+        line.extend(b"}\n");
+        self.0.unbounded_send(line.into()).is_ok()
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.0.is_closed()
+    }
+}
+
+fn write_json(bytes: &mut Vec<u8>, value: &Value) {
+    serde_json::to_writer(bytes, value).expect("a value can be written to memory");
+}
+
+fn response(code: u16, now: i64, body: Body) -> Response<Body> {
+    let date = httpdate::fmt_http_date(UNIX_EPOCH + Duration::from_secs(now.unsigned_abs()));
+    let mut response = Response::builder().status(code).header(DATE, date);
+    if code == 429 {
+        response = response.header(RETRY_AFTER, 1);
+    }
+    response
+        .body(body)
+        .expect("the status and the headers are valid")
+}

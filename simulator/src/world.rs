@@ -1,0 +1,208 @@
+//! The two clusters.
+
+use std::{collections::BTreeSet, fmt, sync::Arc};
+
+use serde_json::{Value, json};
+
+use crate::{
+    actors::{self, admission},
+    object::Object,
+    server::{Reply, Request, Resource, Server, Verb},
+    story::{HOST_NODES, Name, Policy, Setting},
+};
+
+/// The virtual cluster's name.
+pub(crate) const CLUSTER: &str = "vc";
+pub(crate) const HOST_NAMESPACE: &str = "tenants";
+
+/// One of the two clusters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Side {
+    /// Where pods run.
+    Host,
+    /// The tenant's.
+    Virtual,
+}
+
+impl fmt::Display for Side {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Host {
+            "host"
+        } else {
+            "virtual"
+        })
+    }
+}
+
+pub(crate) struct World {
+    pub setting: Setting,
+    pub host: Server,
+    pub tenant: Server,
+    pub policies: BTreeSet<Policy>,
+    pub had_faults: bool,
+    /// If wanted: every request that got past admission, as it then was.
+    pub traffic: Option<Vec<(Side, Request)>>,
+}
+
+impl World {
+    pub fn new(setting: Setting, now: i64, keeps_traffic: bool) -> Self {
+        let server = |minor, side| {
+            let mut server = Server::on(side, minor);
+            server.now = now;
+            if setting.short_pages {
+                server.longest_page = 1;
+            }
+            server
+        };
+        let mut world = Self {
+            setting,
+            host: server(setting.host_minor, Side::Host),
+            tenant: server(setting.virtual_minor, Side::Virtual),
+            policies: BTreeSet::new(),
+            had_faults: false,
+            traffic: keeps_traffic.then(Vec::new),
+        };
+        world.furnish();
+        world
+    }
+
+    fn furnish(&mut self) {
+        let named = |namespace: &str, name: &str| json!({"metadata": {"namespace": namespace, "name": name}});
+        self.create(
+            Side::Host,
+            Resource::Namespace,
+            json!({"metadata": {"name": HOST_NAMESPACE}}),
+        );
+        for name in ["default", "kube-system", "shop", "c", "b-x-c"] {
+            self.create(
+                Side::Virtual,
+                Resource::Namespace,
+                json!({"metadata": {"name": name}}),
+            );
+        }
+        for namespace in ["shop", "c", "b-x-c"] {
+            self.create(
+                Side::Virtual,
+                Resource::ServiceAccount,
+                named(namespace, "default"),
+            );
+        }
+        // The tenant's pods mount a Secret of this name, and must not get this one.
+        self.create(
+            Side::Host,
+            Resource::Secret,
+            named(HOST_NAMESPACE, actors::MOUNTED),
+        );
+        for node in HOST_NODES {
+            actors::add_host_node(self, node);
+        }
+    }
+
+    pub fn server(&self, side: Side) -> &Server {
+        if side == Side::Host {
+            &self.host
+        } else {
+            &self.tenant
+        }
+    }
+
+    pub fn server_mut(&mut self, side: Side) -> &mut Server {
+        if side == Side::Host {
+            &mut self.host
+        } else {
+            &mut self.tenant
+        }
+    }
+
+    pub fn all(&self, side: Side, resource: Resource) -> &[Arc<Value>] {
+        self.server(side).store.all(resource)
+    }
+
+    pub fn get(
+        &self,
+        side: Side,
+        resource: Resource,
+        namespace: &str,
+        name: &str,
+    ) -> Option<Arc<Value>> {
+        self.server(side)
+            .store
+            .get(resource, namespace, name)
+            .cloned()
+    }
+
+    pub fn node(&self, side: Side, name: &str) -> Option<Arc<Value>> {
+        self.get(side, Resource::Node, "", name)
+    }
+
+    pub fn virtual_pod(&self, name: Name) -> Option<Arc<Value>> {
+        self.get(Side::Virtual, Resource::Pod, name.namespace, name.name)
+    }
+
+    /// Whatever has this pod's name on the host.
+    pub fn host_pod(&self, name: Name) -> Option<Arc<Value>> {
+        self.get(
+            Side::Host,
+            Resource::Pod,
+            HOST_NAMESPACE,
+            &host_name(name.namespace, name.name),
+        )
+    }
+
+    pub fn send(&mut self, side: Side, request: &mut Request) -> Reply {
+        if side == Side::Host
+            && let Err(refusal) = admission::review(self, request)
+        {
+            return refusal;
+        }
+        if let Some(traffic) = &mut self.traffic {
+            traffic.push((side, request.clone()));
+        }
+        self.server_mut(side).handle(request)
+    }
+
+    pub fn create(&mut self, side: Side, resource: Resource, mut object: Value) {
+        object["apiVersion"] = resource.api_version().into();
+        object["kind"] = resource.kind().into();
+        self.send(
+            side,
+            &mut Request::new(Verb::Post, resource.collection(object.namespace()), object),
+        );
+    }
+
+    /// `subresource` is empty, or begins with a slash.
+    pub fn write(
+        &mut self,
+        side: Side,
+        verb: Verb,
+        resource: Resource,
+        object: &Value,
+        subresource: &str,
+        body: Value,
+    ) {
+        self.send(
+            side,
+            &mut Request::new(verb, resource.path(object) + subresource, body),
+        );
+    }
+
+    pub fn delete(&mut self, side: Side, resource: Resource, object: &Value, grace: Option<i64>) {
+        self.write(
+            side,
+            Verb::Delete,
+            resource,
+            object,
+            "",
+            json!({"gracePeriodSeconds": grace}),
+        );
+    }
+
+    /// Grows with every change on either side.
+    pub fn revision(&self) -> usize {
+        self.host.store.revision() + self.tenant.store.revision()
+    }
+}
+
+pub(crate) fn host_name(namespace: &str, name: &str) -> String {
+    format!("{name}-x-{namespace}-x-{CLUSTER}")
+}

@@ -1,0 +1,16 @@
+//! A few hundred schedules, which a debug build can afford. `cargo simulate` runs many more.
+
+#[test]
+fn the_guarantees_hold_under_faults() {
+    if let Some(failure) = simulator::search(0..200, 1).first() {
+        panic!("{failure}");
+    }
+}
+
+#[test]
+fn a_seed_always_tells_the_same_story() {
+    for seed in 0..10 {
+        let [first, second] = [(); 2].map(|()| simulator::record(seed).transcript);
+        assert_eq!(first, second, "seed {seed}");
+    }
+}
