@@ -5,16 +5,24 @@
 
 mod at_most_once;
 mod builtin_rules;
+mod chart;
 mod conformance;
+mod doctor;
+mod dry_run;
 mod embedding;
+mod explain;
 mod grace;
 mod harness;
 mod last_word;
+mod leader;
+mod metrics;
 mod nodes;
 mod one_owner;
 mod only_ours;
 mod quiet;
+mod rotation;
 mod rule_reload;
 mod start_up;
 mod status_flows;
+mod vcluster_hold;
 mod workloads;
