@@ -8,8 +8,10 @@ mod cast;
 mod wire;
 
 mod access;
+mod crashes;
 mod frozen_leader;
 mod network;
 mod newer_server;
 mod outages;
+mod starvation;
 mod wrong_cluster;

@@ -1,4 +1,4 @@
-//! Watches that cannot go on, and servers that ask for patience.
+//! Watches that cannot go on, connections that go silent, and servers that ask for patience.
 
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -58,6 +58,26 @@ async fn history_is_compacted_while_the_syncer_is_cut_off() {
     stays_calm(&syncer, A_WHILE).await;
 }
 
+/// As when a firewall between forgets its connections, and tells neither end.
+#[tokio::test]
+async fn every_connection_goes_silent() {
+    let stage = Stage::exclusive().await;
+    let (wire, launch) = Wire::tap(&stage).await;
+    let syncer = launch.start().await;
+    let mut cast = Cast::running(&stage.tenant().await).await;
+
+    for proxy in wire.both() {
+        proxy.silence_connections();
+    }
+    let silenced = Instant::now();
+    cast.change_on_both_sides().await;
+
+    stays_calm(&syncer, A_WHILE).await;
+    cast.host_changes_arrive().await;
+    println!("status flowed {:.1?} after the silence", silenced.elapsed());
+    cast.catches_up().await;
+}
+
 #[tokio::test]
 async fn both_servers_answer_429_with_retry_after() {
     // Longer than the syncer would wait of its own accord.
@@ -88,5 +108,20 @@ async fn both_servers_answer_429_with_retry_after() {
     syncer.unready("429").await;
     stays_calm(&syncer, A_WHILE).await;
     wire.heal();
+    cast.catches_up().await;
+}
+
+#[tokio::test]
+async fn a_write_is_made_and_its_reply_is_lost() {
+    let stage = Stage::exclusive().await;
+    let (wire, launch) = Wire::tap(&stage).await;
+    launch.start().await;
+    let mut cast = Cast::running(&stage.tenant().await).await;
+
+    wire.host.inject(|call| {
+        (call.is_write() && call.path.contains("/pods")).then_some(Fault::LoseReply)
+    });
+    cast.change_on_both_sides().await;
+
     cast.catches_up().await;
 }
