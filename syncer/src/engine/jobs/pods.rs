@@ -1,5 +1,7 @@
 //! A pod's life and its edits.
 
+use std::sync::Arc;
+
 use patch_rules::Side;
 use serde_json::Value;
 
@@ -9,6 +11,7 @@ use crate::{
     engine::{
         Engine,
         feed::{Feed, HOST_PODS, VIRTUAL_PODS},
+        object::Object,
         queue::Job,
         state::State,
     },
@@ -116,7 +119,9 @@ impl Engine {
             .filter(is_last_state)
             .cloned()
             .or(deleted_host);
-        let last_seen = state.host_pod(key).or(deleted);
+        // Another pod may have the host name by now.
+        let is_own = |host: &&Arc<Object>| host.source.as_ref() == Some(key);
+        let last_seen = state.host_pod(key).filter(is_own).or(deleted);
         let mut work = Work {
             refused: state.refused_fields(job, Resource::Pod),
             subjects: vec![VIRTUAL_PODS.address(key.clone())],
