@@ -64,6 +64,11 @@ async fn a_daemon_set_gets_exactly_one_running_pod_on_each_selected_node() {
     let agent = tenant.pod_of(&api.list(&agent).await[0]);
     agent.evict_on_host().await;
     agent.goes().await;
+    api.until_gone(&node("node-d")).await;
+    // The controller may have made a replacement first. It does not watch for deleted nodes, and
+    // removes such a pod only when it next looks at the set.
+    api.patch(&object::path(&agents), &labelled(json!({"seen": "again"})))
+        .await;
     eventually("no pod is left waiting for that node", async || {
         (tenant.pods().await.len() == 2).then_some(())
     })
