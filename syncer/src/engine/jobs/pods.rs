@@ -64,6 +64,14 @@ impl Engine {
         let pods = [self.read_live(&addresses[0]).await?, host];
 
         let mut state = self.state();
+        // The name may have passed to another pod while the second read was under way.
+        let overtaken = pods[1].as_ref().zip(state.find(&addresses[1]));
+        if overtaken.is_some_and(|(read, cached)| {
+            *cached.uid != *read.uid() && Some(cached.version) > version(read)
+        }) {
+            state.push(job.clone());
+            return Ok(None);
+        }
         let is_foreign = pods[1]
             .as_ref()
             .is_some_and(|host| self.names.source(host).is_none());
