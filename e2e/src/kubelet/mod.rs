@@ -3,6 +3,7 @@
 mod node;
 pub mod script;
 mod status;
+mod step;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -13,7 +14,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, watch};
 
-use self::status::{Draft, Setting, Step, timestamp};
+use self::status::{Draft, Setting, timestamp};
+use self::step::Step;
 use crate::background::Task;
 use crate::object::{is_terminal, items, merged, path, phase, text, uid};
 use crate::{Api, ControlPlane, Refusal, Version, Watch, eventually};
@@ -98,14 +100,10 @@ impl Kubelet {
     /// Deletes a node and its CSINode. Its pods are left to the pod garbage collector.
     pub async fn remove_node(&self, name: &str) {
         self.pause(name);
-        self.shared
-            .api
-            .delete(&format!("/apis/storage.k8s.io/v1/csinodes/{name}"))
-            .await;
-        self.shared
-            .api
-            .delete(&format!("/api/v1/nodes/{name}"))
-            .await;
+        for collection in ["/apis/storage.k8s.io/v1/csinodes", "/api/v1/nodes"] {
+            let path = format!("{collection}/{name}");
+            self.shared.api.delete(&path).await;
+        }
     }
 
     /// Moves a node's heartbeat times on, by a second at least, and changes nothing else.
@@ -138,13 +136,9 @@ impl Kubelet {
     }
 
     fn set_paused(&self, node: &str, paused: bool) {
-        let known = self
-            .shared
-            .nodes
-            .lock()
-            .unwrap()
-            .get_mut(node)
-            .map(|node| node.paused = paused);
+        let mut nodes = self.shared.nodes.lock().unwrap();
+        let known = nodes.get_mut(node).map(|node| node.paused = paused);
+        drop(nodes);
         assert!(known.is_some(), "the kubelet has not added the node {node}");
         self.shared.woken.send_replace(());
     }
@@ -197,12 +191,8 @@ impl Kubelet {
 
     async fn change(&self, path: &str, change: impl Fn(&mut Draft)) -> Value {
         eventually(&format!("the host pod {path} runs"), async || {
-            let pod = self
-                .shared
-                .api
-                .find(path)
-                .await
-                .filter(|pod| phase(pod) == "Running")?;
+            let pod = self.shared.api.find(path).await;
+            let pod = pod.filter(|pod| phase(pod) == "Running")?;
             let setting = self.shared.setting(&pod)?;
             let mut draft = Draft::of(&pod, &setting);
             change(&mut draft);
@@ -261,7 +251,7 @@ impl Shared {
         let Some(setting) = self.setting(pod) else {
             return Ok(None);
         };
-        match status::next(pod, &setting) {
+        match step::next(pod, &setting) {
             Step::Rest(until) => {
                 return Ok(until.map(|until| until.duration_since(setting.now).unsigned_abs()));
             }
@@ -290,8 +280,9 @@ impl Shared {
     }
 
     async fn report(&self, pod: &Value, status: Value) -> Result<Value, Refusal> {
+        let version = &pod["metadata"]["resourceVersion"];
         let patch = json!([
-            {"op": "replace", "path": "/metadata/resourceVersion", "value": pod["metadata"]["resourceVersion"]},
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
             {"op": "replace", "path": "/status", "value": status},
         ]);
         let _turn = self.in_flight.acquire().await;

@@ -1,87 +1,19 @@
-//! What a kubelet does next with a pod, decided from the pod alone.
+//! A pod's status as a kubelet writes it: its containers' states, its phase and its conditions.
 
 use std::net::Ipv4Addr;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::script;
-use crate::object::{condition, holds, is_terminal, is_terminating, items, phase, text, uid};
-
-#[derive(Debug, PartialEq)]
-pub(super) enum Step {
-    Report(Value),
-    /// Its last status is written, so the pod can go.
-    Remove,
-    /// Nothing until the pod changes, or until that time.
-    Rest(Option<Timestamp>),
-}
+use crate::object::{condition, holds, is_terminating, items, phase, text, uid};
 
 /// The node that a pod is on, and the time.
 pub(super) struct Setting {
     pub minor: u32,
     pub host_ip: String,
     pub now: Timestamp,
-}
-
-pub(super) fn next(pod: &Value, setting: &Setting) -> Step {
-    if is_terminal(pod) {
-        return if is_terminating(pod) {
-            Step::Remove
-        } else {
-            Step::Rest(None)
-        };
-    }
-    let script = &pod["metadata"]["annotations"];
-    let on_stop = text(&script[script::ON_STOP]);
-    let kill_at = time(&pod["metadata"]["deletionTimestamp"]);
-    let deadline = time(&pod["status"]["startTime"])
-        .zip(pod["spec"]["activeDeadlineSeconds"].as_i64())
-        .map(|(start, seconds)| start + SignedDuration::from_secs(seconds));
-    let is_past = |time: Option<Timestamp>| time.is_some_and(|time| time <= setting.now);
-    let waiting = script[script::WAITING].as_str();
-    let exit_code = text(&script[script::EXIT_CODE]).parse().ok();
-
-    let observed = &pod["status"]["observedGeneration"];
-    let lags = !observed.is_null() && *observed != pod["metadata"]["generation"];
-
-    let mut draft = Draft::of(pod, setting);
-    if outcome(pod).is_some() {
-        draft.stop(0);
-    } else if is_terminating(pod) && lags {
-        // A deletion is a new generation, which a kubelet reports before it stops anything.
-    } else if is_terminating(pod) && (on_stop != "ignore" || phase(pod) != "Running") {
-        draft.stop(on_stop.parse().unwrap_or(143));
-    } else if is_past(kill_at) {
-        draft.stop(137);
-    } else if is_past(deadline) && condition(pod, "Ready")["reason"] != "PodFailed" {
-        draft.failing = true;
-    } else if is_past(deadline) {
-        draft.fail(
-            "DeadlineExceeded",
-            "Pod was active on the node longer than the specified deadline",
-        );
-    } else if pod["status"]["startTime"].is_null() || (waiting.is_some() && phase(pod) == "Pending")
-    {
-        draft.wait(waiting);
-    } else if let Some(code) = exit_code.filter(|_| is_first_run(pod)) {
-        draft.exit(None, code);
-    } else {
-        draft.run();
-    }
-    let status = draft.finish();
-    if status == pod["status"] {
-        Step::Rest(kill_at.into_iter().chain(deadline).min())
-    } else {
-        Step::Report(status)
-    }
-}
-
-/// A container that exited at each run would keep the servers busy for ever.
-fn is_first_run(pod: &Value) -> bool {
-    let first = &pod["status"]["containerStatuses"][0];
-    is(first, "running") && first["restartCount"] == 0
 }
 
 /// The phase that a pod is bound for, once all its containers have ended for good. A kubelet
@@ -119,7 +51,7 @@ pub(super) struct Draft<'a> {
     setting: &'a Setting,
     now: String,
     /// The kubelet is about to end the pod, and says first that it is not ready.
-    failing: bool,
+    pub failing: bool,
 }
 
 impl<'a> Draft<'a> {
@@ -164,7 +96,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    fn wait(&mut self, reason: Option<&str>) {
+    pub fn wait(&mut self, reason: Option<&str>) {
         let initializing = !self.pod["spec"][INIT.0].is_null();
         let usual = if initializing {
             "PodInitializing"
@@ -179,7 +111,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Starts what waits, restarts what has exited or has a new image, and applies new resources.
-    fn run(&mut self) {
+    pub fn run(&mut self) {
         let (now, pod_uid) = (self.now.clone(), uid(&self.pod).to_owned());
         let before = self.pod.clone();
         let resizes = self.setting.minor >= 33;
@@ -252,7 +184,7 @@ impl<'a> Draft<'a> {
         self.pod["status"]["message"] = message.into();
     }
 
-    fn stop(&mut self, code: i32) {
+    pub fn stop(&mut self, code: i32) {
         let now = self.now.clone();
         for list in [INIT, MAIN, EPHEMERAL] {
             self.each(list, |_, status| {
@@ -260,7 +192,10 @@ impl<'a> Draft<'a> {
                     terminate(status, code, &now);
                 } else if is(status, "waiting") {
                     status["state"] = json!({"terminated": {
-                        "exitCode": 137, "reason": "ContainerStatusUnknown", "startedAt": null, "finishedAt": null,
+                        "exitCode": 137,
+                        "reason": "ContainerStatusUnknown",
+                        "startedAt": null,
+                        "finishedAt": null,
                         "message": "The container could not be located when the pod was terminated",
                     }});
                 }
@@ -336,7 +271,12 @@ impl<'a> Draft<'a> {
         } else {
             json!(self.now)
         };
-        let mut new = json!({"type": kind, "status": status, "lastProbeTime": null, "lastTransitionTime": since});
+        let mut new = json!({
+            "type": kind,
+            "status": status,
+            "lastProbeTime": null,
+            "lastTransitionTime": since,
+        });
         if let Some(reason) = reason {
             new["reason"] = reason.into();
         }
@@ -355,7 +295,7 @@ impl<'a> Draft<'a> {
     }
 }
 
-fn is(container: &Value, state: &str) -> bool {
+pub(super) fn is(container: &Value, state: &str) -> bool {
     !container["state"][state].is_null()
 }
 
@@ -393,10 +333,6 @@ fn restart(status: &mut Value) {
     status["lastState"] = status["state"].take();
     status["state"] = json!({"waiting": {}});
     status["restartCount"] = (status["restartCount"].as_i64().unwrap_or_default() + 1).into();
-}
-
-fn time(value: &Value) -> Option<Timestamp> {
-    value.as_str()?.parse().ok()
 }
 
 /// Servers store whole seconds.
