@@ -141,17 +141,12 @@ impl Api {
         )
     }
 
-    /// A PUT.
-    pub async fn try_put(&self, path: &str, object: &Value) -> Result<Value, Refusal> {
-        self.send(Method::PUT, path, JSON, object).await
-    }
-
     /// Reads an object, changes it and puts it back, again if another write came between.
     pub async fn update(&self, path: &str, mut change: impl FnMut(&mut Value)) -> Value {
         loop {
             let mut object = self.get(path).await;
             change(&mut object);
-            match self.try_put(path, &object).await {
+            match self.send(Method::PUT, path, JSON, &object).await {
                 Err(refusal) if refusal.code == 409 => {}
                 reply => return granted(reply),
             }
@@ -176,7 +171,7 @@ impl Api {
     }
 
     /// A DELETE with `DeleteOptions`.
-    pub async fn try_delete(&self, path: &str, options: &Value) -> Result<Value, Refusal> {
+    pub(crate) async fn try_delete(&self, path: &str, options: &Value) -> Result<Value, Refusal> {
         self.send(Method::DELETE, path, JSON, options).await
     }
 

@@ -3,14 +3,10 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use e2e::{Pair, PlaneOptions, Stage, Version};
+use e2e::{Pair, Stage, Version};
 
 pub async fn run() -> Result<()> {
-    let pair = Pair::start(
-        PlaneOptions::host(Version::host()),
-        PlaneOptions::tenant(Version::tenant()),
-    )
-    .await?;
+    let pair = Pair::of_this_run().await?;
     let stage = Stage::without_nodes(Arc::new(pair)).await;
     stage.kubelet().add_node("node-a").await;
     let kubectl = e2e::program("kubectl", Version::host()).await?;

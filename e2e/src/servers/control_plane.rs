@@ -12,6 +12,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use rcgen::KeyPair;
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokio::net::TcpStream;
 
 use super::certificates::Authority;
 use super::claim::Claim;
@@ -38,6 +39,12 @@ impl Pair {
             tokio::try_join!(ControlPlane::start(host), ControlPlane::start(tenant))?;
         Ok(Self { host, tenant })
     }
+
+    /// A usual host and virtual cluster, of this run's versions.
+    pub async fn of_this_run() -> Result<Self> {
+        let host = PlaneOptions::host(Version::host());
+        Self::start(host, PlaneOptions::tenant(Version::tenant())).await
+    }
 }
 
 /// etcd, an API server with TLS, RBAC and an audit log, and perhaps controllers and a scheduler.
@@ -52,7 +59,8 @@ pub struct ControlPlane {
     etcd_url: String,
     /// Each by its program's name. They end before their ports and folder are given up.
     servers: Mutex<Vec<(&'static str, Arc<Process>)>>,
-    _ports: [Port; 3],
+    /// The API server's, and etcd's for clients and for peers.
+    ports: [Port; 3],
     dir: TempDir,
 }
 
@@ -61,12 +69,11 @@ const API_SERVER: &str = "kube-apiserver";
 impl ControlPlane {
     /// Fetches the servers if need be, starts them, and waits until they work.
     pub async fn start(options: PlaneOptions) -> Result<Self> {
-        let (etcd, _) = tokio::try_join!(tool("etcd"), program(API_SERVER, options.version))?;
+        tokio::try_join!(tool("etcd"), program(API_SERVER, options.version))?;
         let _turn = Claim::turn_to_start().await;
         let ports = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
         let address = SocketAddr::new(options.address, ports[0].number());
-        let [etcd_url, peer_url] =
-            [1, 2].map(|n| format!("http://127.0.0.1:{}", ports[n].number()));
+        let etcd_url = format!("http://127.0.0.1:{}", ports[1].number());
         let dir = scratch_dir("plane")?;
         let authority = Authority::new()?;
         let token = hex::encode(KeyPair::generate()?.public_key_raw());
@@ -74,7 +81,7 @@ impl ControlPlane {
             api: Api::new(&format!("https://{address}"), &authority.pem(), &token)?,
             audit: AuditLog::at(dir.path().join("audit.log")),
             servers: Mutex::default(),
-            _ports: ports,
+            ports,
             options,
             authority,
             address,
@@ -82,14 +89,7 @@ impl ControlPlane {
             dir,
         };
         plane.write_files(&token)?;
-        plane.spawn("etcd", &etcd, flags::etcd(&plane.etcd_url, &peer_url))?;
-        // An API server that finds no etcd waits whole seconds before it tries again.
-        let listens = async || {
-            tokio::net::TcpStream::connect(&plane.etcd_url["http://".len()..])
-                .await
-                .is_ok()
-        };
-        plane.wait_for("etcd", listens).await?;
+        plane.start_etcd().await?;
         plane.start_api_server().await?;
         plane.check_version().await?;
         plane.start_controllers().await?;
@@ -118,16 +118,21 @@ impl ControlPlane {
         Ok(())
     }
 
+    async fn start_etcd(&self) -> Result<()> {
+        let [_, client, peer] = self.ports.each_ref().map(Port::number);
+        let flags = flags::etcd(&self.etcd_url, &format!("http://127.0.0.1:{peer}"));
+        self.spawn("etcd", &tool("etcd").await?, flags)?;
+        // An API server that finds no etcd waits whole seconds before it tries again.
+        let listens = async || TcpStream::connect(("127.0.0.1", client)).await.is_ok();
+        self.wait_for("etcd", listens).await
+    }
+
     /// Starts the API server again after [`stop_api_server`](Self::stop_api_server), on the same
     /// port and data, and waits until it is ready.
     pub async fn start_api_server(&self) -> Result<()> {
         if self.server(API_SERVER).is_none() {
             let flags = self.options.api_server(self.address.port(), &self.etcd_url);
-            self.spawn(
-                API_SERVER,
-                &program(API_SERVER, self.version()).await?,
-                flags,
-            )?;
+            self.spawn_kubernetes(API_SERVER, flags).await?;
         }
         let paths = [
             "/readyz",
@@ -135,19 +140,20 @@ impl ControlPlane {
             "/api/v1/namespaces/default",
         ];
         for path in paths {
-            self.wait_for(API_SERVER, async || self.api.try_get(path).await.is_ok())
-                .await?;
+            self.wait_for_path(API_SERVER, path).await?;
         }
         Ok(())
     }
 
     /// Kills the API server. etcd and the controllers stay.
     pub fn stop_api_server(&self) {
-        if let Some(server) = self.server(API_SERVER) {
-            self.servers
-                .lock()
-                .unwrap()
-                .retain(|(name, _)| *name != API_SERVER);
+        self.stop(API_SERVER);
+    }
+
+    fn stop(&self, program: &str) {
+        if let Some(server) = self.server(program) {
+            let mut servers = self.servers.lock().unwrap();
+            servers.retain(|(name, _)| *name != program);
             server.kill();
         }
     }
@@ -155,14 +161,9 @@ impl ControlPlane {
     /// Starts etcd and the API server again with no data, as after the loss of a volume.
     pub async fn lose_etcd(&self) -> Result<()> {
         self.stop_api_server();
-        self.servers
-            .lock()
-            .unwrap()
-            .retain(|(name, _)| *name != "etcd");
+        self.stop("etcd");
         fs::remove_dir_all(self.dir().join("etcd"))?;
-        let peer_url = format!("http://127.0.0.1:{}", self._ports[2].number());
-        let flags = flags::etcd(&self.etcd_url, &peer_url);
-        self.spawn("etcd", &tool("etcd").await?, flags)?;
+        self.start_etcd().await?;
         self.start_api_server().await
     }
 
@@ -179,25 +180,21 @@ impl ControlPlane {
 
     async fn start_controllers(&self) -> Result<()> {
         if self.options.scheduler {
-            let name = "kube-scheduler";
-            self.spawn(
-                name,
-                &program(name, self.version()).await?,
-                self.options.scheduler(),
-            )?;
+            self.spawn_kubernetes("kube-scheduler", flags::scheduler())
+                .await?;
         }
         if self.options.controllers {
             let name = "kube-controller-manager";
-            self.spawn(
-                name,
-                &program(name, self.version()).await?,
-                self.options.controller_manager(),
-            )?;
-            let its_work = "/api/v1/namespaces/default/serviceaccounts/default";
-            self.wait_for(name, async || self.api.try_get(its_work).await.is_ok())
+            self.spawn_kubernetes(name, flags::controller_manager())
                 .await?;
+            let its_work = "/api/v1/namespaces/default/serviceaccounts/default";
+            self.wait_for_path(name, its_work).await?;
         }
         Ok(())
+    }
+
+    async fn spawn_kubernetes(&self, name: &'static str, flags: Vec<String>) -> Result<()> {
+        self.spawn(name, &program(name, self.version()).await?, flags)
     }
 
     fn spawn(&self, name: &'static str, program: &Path, flags: Vec<String>) -> Result<()> {
@@ -210,6 +207,11 @@ impl ControlPlane {
         let process = Process::spawn(command, &self.dir().join(format!("{name}.log")))?;
         self.servers.lock().unwrap().push((name, Arc::new(process)));
         Ok(())
+    }
+
+    async fn wait_for_path(&self, name: &str, path: &str) -> Result<()> {
+        let exists = async || self.api.try_get(path).await.is_ok();
+        self.wait_for(name, exists).await
     }
 
     async fn wait_for(&self, name: &str, works: impl AsyncFn() -> bool) -> Result<()> {

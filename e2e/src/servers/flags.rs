@@ -17,12 +17,8 @@ pub struct PlaneOptions {
     pub address: IpAddr,
     /// Further names and addresses for the API server's certificate.
     pub server_names: Vec<String>,
-    /// For every Kubernetes server, each as `Name=true`.
-    pub feature_gates: Vec<String>,
     /// These come last: they replace a single value, and add to a list.
     pub api_server_flags: Vec<String>,
-    /// Likewise. `--controllers=nodelifecycle` adds that controller.
-    pub controller_flags: Vec<String>,
     /// Every server's `GOGC`. Collecting garbage less often than at Go's 100 trades memory for CPU.
     pub gogc: u32,
 }
@@ -41,9 +37,7 @@ impl PlaneOptions {
             scheduler: false,
             address: Ipv4Addr::LOCALHOST.into(),
             server_names: Vec::new(),
-            feature_gates: Vec::new(),
             api_server_flags: Vec::new(),
-            controller_flags: Vec::new(),
             gogc: 300,
         }
     }
@@ -104,28 +98,22 @@ impl PlaneOptions {
              --feature-gates=WatchList=false --enable-priority-and-fairness=false --profiling=false
              --runtime-config=autoscaling/v1=false,autoscaling/v2=false"
         );
-        [words(&flags), self.gates(), self.api_server_flags.clone()].concat()
-    }
-
-    pub(super) fn controller_manager(&self) -> Vec<String> {
-        let flags = format!("{CLIENT} --root-ca-file=ca.crt --controllers={CONTROLLERS}");
-        [words(&flags), self.gates(), self.controller_flags.clone()].concat()
-    }
-
-    pub(super) fn scheduler(&self) -> Vec<String> {
-        [words(CLIENT), self.gates()].concat()
-    }
-
-    fn gates(&self) -> Vec<String> {
-        self.feature_gates
-            .iter()
-            .map(|gate| format!("--feature-gates={gate}"))
-            .collect()
+        [words(&flags), self.api_server_flags.clone()].concat()
     }
 }
 
 const CLIENT: &str = "--kubeconfig=admin.kubeconfig --secure-port=0 --leader-elect=false
     --kube-api-qps=1000 --kube-api-burst=2000";
+
+pub(super) fn controller_manager() -> Vec<String> {
+    words(&format!(
+        "{CLIENT} --root-ca-file=ca.crt --controllers={CONTROLLERS}"
+    ))
+}
+
+pub(super) fn scheduler() -> Vec<String> {
+    words(CLIENT)
+}
 
 pub(super) fn etcd(client: &str, peer: &str) -> Vec<String> {
     // A lone member still waits out most of an election timeout before it serves.

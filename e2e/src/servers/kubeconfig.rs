@@ -21,10 +21,11 @@ impl Kubeconfig {
     /// Writes or replaces the file in one step, so that a reader never sees half of it.
     pub fn write(&self, path: &Path) {
         let authority = BASE64_STANDARD.encode(&self.authority);
+        let cluster = json!({"server": self.server, "certificate-authority-data": authority});
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
-            "clusters": [{"name": "e2e", "cluster": {"server": self.server, "certificate-authority-data": authority}}],
+            "clusters": [{"name": "e2e", "cluster": cluster}],
             "users": [{"name": "e2e", "user": self.user}],
             "contexts": [{"name": "e2e", "context": {"cluster": "e2e", "user": "e2e"}}],
             "current-context": "e2e",

@@ -8,7 +8,7 @@ use anyhow::Result;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::object::collection_path;
-use crate::{ControlPlane, Pair, PlaneOptions, Version, eventually};
+use crate::{ControlPlane, Pair, PlaneOptions, eventually};
 
 static IDLE: Mutex<Vec<Arc<Pair>>> = Mutex::new(Vec::new());
 static POOLED: Semaphore = Semaphore::const_new(2);
@@ -31,7 +31,7 @@ impl Loan {
                 tokio::try_join!(clear(&pair.host), clear(&pair.tenant))?;
                 pair
             }
-            None => Arc::new(usual_pair().await?),
+            None => Arc::new(Pair::of_this_run().await?),
         };
         Ok(Self {
             pair,
@@ -69,14 +69,6 @@ impl Drop for Loan {
     }
 }
 
-pub(super) async fn usual_pair() -> Result<Pair> {
-    Pair::start(
-        PlaneOptions::host(Version::host()),
-        PlaneOptions::tenant(Version::tenant()),
-    )
-    .await
-}
-
 /// Owners come before what they own.
 const CLEARED: &[&str] = &[
     "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings",
@@ -96,24 +88,23 @@ async fn clear(plane: &ControlPlane) -> Result<()> {
     plane
         .delete("/api/v1/namespaces/kube-system/configmaps/pod-syncer")
         .await;
-    eventually(
-        "an earlier scenario's objects are gone (has one a finalizer?)",
-        async || {
-            let mut clean = true;
-            for path in CLEARED {
-                // An older server lacks some of them.
-                if plane.find(&format!("{path}?limit=1")).await.is_some() {
-                    let collections: BTreeSet<_> =
-                        plane.list(path).await.iter().map(collection_path).collect();
-                    for collection in collections {
-                        clean = false;
-                        plane.delete_with_grace(&collection, 0).await;
-                    }
-                }
+    let what = "an earlier scenario's objects are gone (has one a finalizer?)";
+    eventually(what, async || {
+        let mut clean = true;
+        for path in CLEARED {
+            // An older server lacks some of them.
+            if plane.find(&format!("{path}?limit=1")).await.is_none() {
+                continue;
             }
-            clean.then_some(())
-        },
-    )
+            let objects = plane.list(path).await;
+            let collections: BTreeSet<_> = objects.iter().map(collection_path).collect();
+            for collection in collections {
+                clean = false;
+                plane.delete_with_grace(&collection, 0).await;
+            }
+        }
+        clean.then_some(())
+    })
     .await;
     Ok(())
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::json;
 use tokio::sync::OnceCell;
 
-use super::pool::{Loan, usual_pair};
+use super::pool::Loan;
 use crate::servers::last_lines;
 use crate::{
     ControlPlane, Kubeconfig, Kubelet, Launch, Pair, Permissions, PlaneOptions, Request, Syncer,
@@ -41,7 +41,7 @@ impl Stage {
     /// namespace as they are.
     pub async fn shared() -> Arc<Self> {
         static SHARED: OnceCell<Result<Arc<Stage>>> = OnceCell::const_new();
-        Self::kept_in(&SHARED, usual_pair()).await
+        Self::kept_in(&SHARED, Pair::of_this_run()).await
     }
 
     /// Likewise, but with the newest host whatever this run's is: older ones have no
