@@ -41,8 +41,8 @@ mod wait;
 pub use api::{Api, Change, Refusal, Watch};
 pub use kubelet::{Kubelet, script};
 pub use servers::{
-    AuditLog, ControlPlane, Kubeconfig, Pair, PlaneOptions, Port, Process, Request, Version,
-    program, scratch_dir, tool,
+    AuditLog, ControlPlane, Kubeconfig, Pair, PlaneOptions, Process, Request, Version, program,
+    scratch_dir, tool,
 };
 pub use story::{History, Job, Pod, Stage, Tenant};
 pub use syncer::{Launch, Metrics, Permissions, Scope, Syncer, example_binary, syncer_binary};

@@ -1,5 +1,6 @@
 //! Reading and making Kubernetes objects as JSON.
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -21,6 +22,12 @@ pub fn name(object: &Value) -> &str {
 /// `metadata.uid`.
 pub fn uid(object: &Value) -> &str {
     text(&object["metadata"]["uid"])
+}
+
+/// `metadata.creationTimestamp`.
+pub fn created_at(object: &Value) -> Timestamp {
+    let time = text(&object["metadata"]["creationTimestamp"]);
+    time.parse().expect("a stored object has a creation time")
 }
 
 /// `status.phase`.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use e2e::object::{self, holds, phase, text};
-use e2e::{Pair, PlaneOptions, Stage, Tenant, Version};
+use e2e::{Pair, Stage, Tenant, Version};
 use jiff::Timestamp;
 
 use self::narrator::Narrator;
@@ -27,7 +27,7 @@ pub async fn run(keep: bool) -> Result<()> {
     );
     println!("etcd, the API servers, the controllers and the scheduler are real.");
     println!("The kubelet is scripted: it reports what a real one would, and runs no containers.");
-    let pair = Pair::start(PlaneOptions::host(host), PlaneOptions::tenant(tenant)).await?;
+    let pair = Pair::of_this_run().await?;
     let stage = Stage::without_nodes(Arc::new(pair)).await;
     stage.kubelet().add_node("node-a").await;
     stage.give_host_pods_default_requests().await;
@@ -119,9 +119,8 @@ async fn a_test_node_expires(tenant: &Tenant, narrator: &Narrator) -> Result<()>
     let [node, _] = object::conformance_objects("x7k2p");
     let node = tenant.api().create(&node).await;
     narrator.has_said(&node, "gone").await;
-    let born: Timestamp = text(&node["metadata"]["creationTimestamp"]).parse()?;
     ensure!(
-        Timestamp::now() >= born + GRACE,
+        Timestamp::now() >= object::created_at(&node) + GRACE,
         "the node went before its grace had passed"
     );
     println!("   It lived out its grace, and went.");

@@ -17,7 +17,7 @@ pub use control_plane::{ControlPlane, Pair};
 pub use download::{program, tool};
 pub use flags::PlaneOptions;
 pub use kubeconfig::Kubeconfig;
-pub use port::Port;
+pub(crate) use port::Port;
 pub use process::Process;
 pub(crate) use process::{die_with_parent, last_lines};
 pub use scratch::scratch_dir;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::claim::Claim;
 
 /// A TCP port that no other run takes until this is dropped.
-pub struct Port {
+pub(crate) struct Port {
     number: u16,
     _claim: Claim,
 }

@@ -38,11 +38,6 @@ impl Tenant {
 }
 
 impl Job {
-    /// Its path in the virtual cluster.
-    pub fn path(&self) -> String {
-        object::path(&self.created)
-    }
-
     /// Waits for the first of its pods to run.
     pub async fn running_pod(&self) -> Pod {
         self.running_pod_but("").await
@@ -57,23 +52,16 @@ impl Job {
         let ours = |pod: &Value| pod["metadata"]["ownerReferences"][0]["uid"] == uid(&self.created);
         let wanted = |pod: &Value| ours(pod) && uid(pod) != other && phase(pod) == "Running";
         let what = format!("a new pod of the Job {} runs", name(&self.created));
-        self.tenant.pod_of(
-            &self
-                .tenant
-                .history()
-                .shows(&what, |change| wanted(&change.object))
-                .await,
-        )
+        let history = self.tenant.history();
+        let pod = history.shows(&what, |change| wanted(&change.object)).await;
+        self.tenant.pod_of(&pod)
     }
 
     /// Waits until it is complete or has failed, and returns it.
     pub async fn ends(&self) -> Value {
-        self.tenant
-            .api()
-            .until(&self.path(), "ends", |job| {
-                holds(job, "Complete") || holds(job, "Failed")
-            })
-            .await
+        let has_ended = |job: &Value| holds(job, "Complete") || holds(job, "Failed");
+        let path = object::path(&self.created);
+        self.tenant.api().until(&path, "ends", has_ended).await
     }
 
     /// Waits until it is complete. Panics if it fails.

@@ -1,5 +1,7 @@
 //! One virtual pod, and its host pod.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use crate::Tenant;
@@ -65,6 +67,12 @@ impl Pod {
     /// Every state that any host pod of its own has had.
     pub fn host_states(&self) -> Vec<Value> {
         self.tenant.host_history().states(|pod| self.owns(pod))
+    }
+
+    /// How many host pods it has had.
+    pub fn host_pod_count(&self) -> usize {
+        let states = self.host_states();
+        states.iter().map(uid).collect::<HashSet<_>>().len()
     }
 
     /// Waits until the virtual pod `is_so` now, and returns it.
@@ -144,6 +152,13 @@ impl Pod {
         self.tenant.api().event(&self.get().await, reason).await
     }
 
+    /// The events with that reason that the virtual pod has now.
+    pub async fn events(&self, reason: &str) -> Vec<Value> {
+        let selector = format!("involvedObject.uid={},reason={reason}", self.uid);
+        let events = format!("events?fieldSelector={selector}");
+        self.tenant.api().list(&self.tenant.path(&events)).await
+    }
+
     /// The tenant edits it, by a strategic merge patch.
     pub async fn edit(&self, patch: Value) -> Value {
         self.tenant
@@ -189,6 +204,12 @@ impl Pod {
             .delete_with_grace(&self.host_path(), 0)
             .await;
         assert!(found, "{} has no host pod", self.name);
+    }
+
+    /// Its readiness probes pass or fail under the scripted kubelet. Returns the host pod.
+    pub async fn probe(&self, ready: bool) -> Value {
+        let kubelet = self.tenant.stage().kubelet();
+        kubelet.probe(&self.host_path(), ready).await
     }
 
     /// Its containers exit under the scripted kubelet, once they run. Returns the host pod.

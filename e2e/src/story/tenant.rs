@@ -114,6 +114,12 @@ impl Tenant {
         self.pod_of(&self.create_object(merged(object::pod(name), &patch)).await)
     }
 
+    /// Creates a plain pod with one of the kubelet's [`script`](crate::script) annotations.
+    pub async fn scripted_pod(&self, name: &str, key: &str, value: &str) -> Pod {
+        let script = json!({"metadata": {"annotations": {key: value}}});
+        self.pod_with(name, script).await
+    }
+
     /// Creates a plain pod, and waits until the tenant sees it run.
     pub async fn running_pod(&self, name: &str) -> Pod {
         let pod = self.pod(name).await;

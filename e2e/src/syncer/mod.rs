@@ -16,7 +16,8 @@ pub use launch::Launch;
 pub use metrics::Metrics;
 pub use permissions::{Permissions, Scope};
 
-use crate::{PATIENCE, Port, Process, eventually};
+use crate::servers::Port;
+use crate::{PATIENCE, Process, eventually};
 
 /// A running `pod-syncer run`. It keeps its port, files and log through restarts.
 pub struct Syncer {
@@ -140,5 +141,16 @@ impl Syncer {
     /// Scrapes `/metrics`.
     pub async fn metrics(&self) -> Metrics {
         Metrics(self.get("/metrics").await.1)
+    }
+
+    /// One metric's [sum](Metrics::sum) now.
+    pub async fn metric(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
+        self.metrics().await.sum(name, labels)
+    }
+
+    /// Waits until a gauge of 0 or 1 says `value`.
+    pub async fn shows(&self, gauge: &str, value: bool) {
+        let does = async || (self.metric(gauge, &[]).await == f64::from(value)).then_some(());
+        eventually(&format!("{gauge} is {}", u8::from(value)), does).await;
     }
 }

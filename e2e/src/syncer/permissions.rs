@@ -88,7 +88,7 @@ impl Permissions {
     }
 
     /// Replaces the host's rules with those of the Roles and ClusterRoles among `manifests`.
-    pub fn with_host_roles(self, manifests: &[Value]) -> Self {
+    fn with_host_roles(self, manifests: &[Value]) -> Self {
         let mut rules = self.without(HostNamespace).without(HostCluster).0;
         for (kind, scope) in [("Role", HostNamespace), ("ClusterRole", HostCluster)] {
             let roles = manifests.iter().filter(|manifest| manifest["kind"] == kind);
@@ -101,7 +101,7 @@ impl Permissions {
         Self(rules)
     }
 
-    /// Adds a rule, such as `allow(HostNamespace, "leases.coordination.k8s.io", "get create update")`.
+    /// Adds a rule, such as `allow(HostCluster, "csinodes.storage.k8s.io", "get patch")`.
     pub fn allow(mut self, scope: Scope, resource: &str, verbs: &str) -> Self {
         let (resource, group) = resource.split_once('.').unwrap_or((resource, ""));
         let verbs: Vec<_> = verbs.split(' ').collect();
@@ -110,6 +110,12 @@ impl Permissions {
             json!({"apiGroups": [group], "resources": [resource], "verbs": verbs}),
         ));
         self
+    }
+
+    /// Adds what `--leader-elect` needs.
+    pub fn with_leases(self) -> Self {
+        let leases = "leases.coordination.k8s.io";
+        self.allow(HostNamespace, leases, "get create update")
     }
 
     /// Drops each rule that names a resource, such as `pods/status` or `csinodes`.
@@ -140,12 +146,12 @@ impl Permissions {
                 .filter(|(each, _)| *each == scope)
                 .map(|(_, rule)| rule)
                 .collect();
-            let (group, metadata) = (
-                "rbac.authorization.k8s.io",
-                json!({"name": account, "namespace": namespace}),
-            );
+            let group = "rbac.authorization.k8s.io";
             let version = format!("{group}/v1");
-            plane.apply(&json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules})).await;
+            let metadata = json!({"name": account, "namespace": namespace});
+            let role =
+                json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules});
+            plane.apply(&role).await;
             let binding = json!({
                 "apiVersion": version,
                 "kind": format!("{kind}Binding"),

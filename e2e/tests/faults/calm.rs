@@ -28,7 +28,7 @@ fn cpu_seconds(syncer: &Syncer) -> f64 {
 /// Lets a fault last for `span`, and asserts that the syncer lives and does not spin meanwhile.
 pub async fn stays_calm(syncer: &Syncer, span: Duration) {
     let used = async || {
-        let requests = syncer.metrics().await.sum("pod_syncer_requests_total", &[]);
+        let requests = syncer.metric("pod_syncer_requests_total", &[]).await;
         assert!(requests > 0.0, "no request was counted");
         [requests, cpu_seconds(syncer)]
     };

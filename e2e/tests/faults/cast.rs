@@ -1,8 +1,6 @@
 //! Pods to which one of everything happens while a fault lasts, and what must be true after it.
 
-use std::collections::HashSet;
-
-use e2e::object::{exit_code, holds, is_terminal, is_terminating, phase, uid};
+use e2e::object::{exit_code, holds, is_terminal, is_terminating, phase};
 use e2e::{Pod, Tenant};
 use serde_json::json;
 
@@ -99,7 +97,5 @@ pub async fn assert_unharmed(pod: &Pod) {
 }
 
 pub fn assert_ran_once(pod: &Pod) {
-    let states = pod.host_states();
-    let host_pods: HashSet<_> = states.iter().map(uid).collect();
-    assert_eq!(host_pods.len(), 1, "{}'s host pods", pod.name());
+    assert_eq!(pod.host_pod_count(), 1, "{}'s host pods", pod.name());
 }

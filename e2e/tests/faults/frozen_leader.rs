@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use e2e::object::phase;
 use e2e::proxy::Fault;
-use e2e::{Permissions, Scope, Stage, Syncer, eventually};
+use e2e::{Permissions, Stage, eventually};
 use futures::future::join_all;
 use rustix::process::Signal;
 
@@ -12,26 +12,16 @@ use crate::calm::{A_WHILE, stays_calm};
 use crate::cast::{Cast, assert_ran_once, assert_unharmed};
 use crate::wire::Wire;
 
+const LEADER: &str = "pod_syncer_leader";
 const FLAGS: &[&str] = &["--leader-elect", "--lease-duration=9s"];
-
-async fn is_leader(syncer: &Syncer) -> bool {
-    syncer.metrics().await.sum("pod_syncer_leader", &[]) == 1.0
-}
-
-async fn leads(syncer: &Syncer) {
-    eventually("it leads", async || is_leader(syncer).await.then_some(())).await;
-}
 
 #[tokio::test]
 async fn a_leader_that_was_frozen_past_its_lease_writes_nothing_when_it_wakes() {
     let stage = Stage::exclusive().await;
-    let leases = "leases.coordination.k8s.io";
-    stage
-        .grant(&Permissions::least().allow(Scope::HostNamespace, leases, "get create update"))
-        .await;
+    stage.grant(&Permissions::least().with_leases()).await;
     let (wire, launch) = Wire::tap(&stage).await;
     let old = launch.flags(FLAGS).start().await;
-    leads(&old).await;
+    old.shows(LEADER, true).await;
     let new = stage.launch().flags(FLAGS).start().await;
     let tenant = stage.tenant().await;
     let mut cast = Cast::running(&tenant).await;
@@ -52,7 +42,7 @@ async fn a_leader_that_was_frozen_past_its_lease_writes_nothing_when_it_wakes() 
     old.process().signal(Signal::STOP);
 
     // Those pods come and go under the new leader, so to create one now would run it again.
-    leads(&new).await;
+    new.shows(LEADER, true).await;
     let sent = wire.writes().len();
     for pod in &brief {
         pod.exit(0).await;
@@ -67,12 +57,12 @@ async fn a_leader_that_was_frozen_past_its_lease_writes_nothing_when_it_wakes() 
 
     old.ready().await;
     stays_calm(&old, A_WHILE).await;
-    assert!(!is_leader(&old).await);
+    assert_eq!(old.metric(LEADER, &[]).await, 0.0);
     let late = &wire.writes()[sent..];
     assert!(late.is_empty(), "{late:#?}");
 
     new.stop().await;
-    leads(&old).await;
+    old.shows(LEADER, true).await;
     tenant.running_pod("after").await;
     tenant.comes_to_rest().await;
     assert_unharmed(&cast.steady).await;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use e2e::object::{holds, is_terminating, merged, phase, uid};
+use e2e::object::{holds, is_terminating, phase, uid};
 use e2e::proxy::Fault;
 use e2e::{ControlPlane, Kubeconfig, PlaneOptions, Stage, Syncer, Tenant, Version};
 use jiff::Timestamp;
@@ -70,8 +70,7 @@ async fn the_virtual_cluster_loses_its_etcd() {
     // The controller that publishes the cluster's certificate still remembers the old data.
     let no_token = json!({"spec": {"automountServiceAccountToken": false}});
     let anew = stage.tenant().await;
-    let new = anew.create_object(merged(e2e::object::pod("web"), &no_token));
-    anew.pod_of(&new.await).runs().await;
+    anew.pod_with("web", no_token).await.runs().await;
     syncer.restart().await;
 }
 

@@ -55,8 +55,12 @@ async fn a_debug_container_joins_the_pod_and_sees_its_processes() {
 #[tokio::test]
 async fn a_resize_changes_the_running_containers_limit() {
     let tenant = RealNode::tenant().await;
-    let resources = |memory| json!({"resources": {"requests": {"cpu": "10m", "memory": "16Mi"}, "limits": {"memory": memory}}});
-    let script = "cd /sys/fs/cgroup; while :; do cat memory.max memory/memory.limit_in_bytes; sleep 1; done 2>&-";
+    let resources = |memory| {
+        let requests = json!({"cpu": "10m", "memory": "16Mi"});
+        json!({"resources": {"requests": requests, "limits": {"memory": memory}}})
+    };
+    let script = "cd /sys/fs/cgroup; \
+        while :; do cat memory.max memory/memory.limit_in_bytes; sleep 1; done 2>&-";
     let pod = tenant
         .pod_with("web", running(script, resources("64Mi")))
         .await;

@@ -1,8 +1,8 @@
-//! The four faults that this project began with.
+//! The hard cases, on a real kubelet: QoS classes that differ, evicted Jobs, and test nodes.
 
 use std::time::Duration;
 
-use e2e::object::{self, exit_code, holds, phase, text};
+use e2e::object::{self, exit_code, holds, phase};
 use e2e::real_node::RealNode;
 use e2e::{Pod, Stage};
 use jiff::Timestamp;
@@ -67,9 +67,7 @@ async fn a_conformance_node_and_csi_node_live_out_their_grace() {
 
         api.until_gone(&path).await;
 
-        let born: Timestamp = text(&created["metadata"]["creationTimestamp"])
-            .parse()
-            .unwrap();
+        let born = object::created_at(&created);
         assert!(Timestamp::now() >= born + grace, "{path} went early");
         api.event(&created, "Expired").await;
     };

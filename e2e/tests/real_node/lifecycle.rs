@@ -2,18 +2,16 @@
 
 use e2e::object::{exit_code, holds, merged, phase, text};
 use e2e::real_node::RealNode;
-use e2e::{Pod, Tenant, eventually};
+use e2e::{Pod, eventually};
 use serde_json::{Value, json};
 
 use crate::{app, running};
 
 /// Waits until the tenant sees that the kubelet has said so more than once, in a single event.
-async fn repeated_event(tenant: &Tenant, pod: &Pod, reason: &str) -> Value {
-    let selector = format!("involvedObject.uid={},reason={reason}", pod.uid());
-    let path = tenant.path(&format!("events?fieldSelector={selector}"));
+async fn repeated_event(pod: &Pod, reason: &str) -> Value {
     let what = format!("{reason} has a count above 1");
     let (event, events) = eventually(&what, async || {
-        let events = tenant.api().list(&path).await;
+        let events = pod.events(reason).await;
         let is_repeated = |event: &&Value| event["count"].as_i64() > Some(1);
         Some((events.iter().find(is_repeated)?.clone(), events))
     })
@@ -54,7 +52,7 @@ async fn a_crash_loop_shows_in_the_status_and_as_an_event() {
         app(pod)["restartCount"].as_i64() >= Some(2)
     })
     .await;
-    let event = repeated_event(&tenant, &pod, "BackOff").await;
+    let event = repeated_event(&pod, "BackOff").await;
     let virtual_name = format!("pod crasher_{}(", tenant.namespace());
     assert!(text(&event["message"]).contains(&virtual_name), "{event}");
 
@@ -66,11 +64,15 @@ async fn a_crash_loop_shows_in_the_status_and_as_an_event() {
 #[tokio::test]
 async fn a_failing_probe_shows_as_an_event_until_it_passes() {
     let tenant = RealNode::tenant().await;
-    let probe = json!({"exec": {"command": ["test", "-e", "/well"]}, "periodSeconds": 2, "timeoutSeconds": 60});
+    let probe = json!({
+        "exec": {"command": ["test", "-e", "/well"]},
+        "periodSeconds": 2,
+        "timeoutSeconds": 60,
+    });
     let patient = running("sleep inf", json!({"readinessProbe": probe}));
     let pod = tenant.pod_with("patient", patient).await;
 
-    let event = repeated_event(&tenant, &pod, "Unhealthy").await;
+    let event = repeated_event(&pod, "Unhealthy").await;
     assert!(
         text(&event["message"]).starts_with("Readiness probe failed"),
         "{event}"

@@ -162,7 +162,11 @@ async fn deletion_before_the_start() {
         "metadata": {"annotations": {script::WAITING: "ContainerCreating"}},
         "spec": {
             "volumes": [{"name": "absent", "secret": {"secretName": "absent"}}],
-            "containers": [{"name": "app", "image": "app:1", "volumeMounts": [{"name": "absent", "mountPath": "/absent"}]}],
+            "containers": [{
+                "name": "app",
+                "image": "app:1",
+                "volumeMounts": [{"name": "absent", "mountPath": "/absent"}],
+            }],
         },
     });
     both_tell("unstarted", stuck, async |pod| {

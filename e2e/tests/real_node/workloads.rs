@@ -23,11 +23,15 @@ async fn a_container_reads_a_config_map_and_a_secret_and_sees_them_change() {
     tenant.create_object(settings).await;
     tenant.create_object(login).await;
     let reader = running(
-        "echo env $colour $WORD; while :; do echo files $(cat /settings/colour) $(cat /login/word); sleep 1; done",
+        "echo env $colour $WORD; \
+         while :; do echo files $(cat /settings/colour) $(cat /login/word); sleep 1; done",
         json!({
             "envFrom": [{"configMapRef": {"name": "settings"}}],
             "env": [{"name": "WORD", "valueFrom": {"secretKeyRef": {"name": "login", "key": "word"}}}],
-            "volumeMounts": [{"name": "settings", "mountPath": "/settings"}, {"name": "login", "mountPath": "/login"}],
+            "volumeMounts": [
+                {"name": "settings", "mountPath": "/settings"},
+                {"name": "login", "mountPath": "/login"},
+            ],
         }),
     );
     let volumes = json!({"spec": {"volumes": [
@@ -56,7 +60,8 @@ async fn a_container_reads_its_virtual_self_from_the_downward_api_and_sees_it_ch
     let account = named("ServiceAccount", "robot", json!({}));
     tenant.create_object(account).await;
     let reader = running(
-        "echo env $NAME $NAMESPACE $UID $ACCOUNT $RELEASE $NODE $(hostname); while :; do echo files $(cat /self/name) $(cat /self/labels); sleep 1; done",
+        "echo env $NAME $NAMESPACE $UID $ACCOUNT $RELEASE $NODE $(hostname); \
+         while :; do echo files $(cat /self/name) $(cat /self/labels); sleep 1; done",
         json!({
             "env": [
                 {"name": "NAME", "valueFrom": field("metadata.name")},

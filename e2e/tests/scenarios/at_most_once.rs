@@ -1,18 +1,8 @@
 //! At most once: a virtual pod never runs twice, and never shows another's status.
 
-use std::collections::HashSet;
-
-use e2e::object::{exit_code, is_terminal, is_terminating, items, phase, uid};
-use e2e::{Pod, Stage, Tenant};
+use e2e::object::{exit_code, is_terminal, is_terminating, items, phase};
+use e2e::{Stage, Tenant};
 use serde_json::json;
-
-fn host_pods_of(pod: &Pod) -> usize {
-    pod.host_states()
-        .iter()
-        .map(uid)
-        .collect::<HashSet<_>>()
-        .len()
-}
 
 #[tokio::test]
 async fn a_finished_pod_whose_host_pod_is_removed_keeps_its_phase_and_does_not_run_again() {
@@ -43,7 +33,7 @@ async fn a_finished_pod_whose_host_pod_is_removed_keeps_its_phase_and_does_not_r
                 (outcome, Some(code.into()))
             );
         }
-        assert_eq!(host_pods_of(&pod), 1);
+        assert_eq!(pod.host_pod_count(), 1);
     }
 }
 
@@ -65,7 +55,7 @@ async fn pods_whose_host_pods_went_while_the_syncer_was_dead_do_not_run_again() 
     assert_eq!(phase(&done.goes().await), "Succeeded");
     assert_eq!(phase(&running.goes().await), "Failed");
     tenant.comes_to_rest().await;
-    assert_eq!((host_pods_of(&done), host_pods_of(&running)), (1, 1));
+    assert_eq!((done.host_pod_count(), running.host_pod_count()), (1, 1));
 }
 
 #[tokio::test]
@@ -99,7 +89,7 @@ async fn a_new_pod_of_the_same_name_never_shows_the_old_ones_status() {
 
     assert_eq!(phase(&last.get().await), "Running");
     for (n, (pod, image)) in pods.iter().enumerate() {
-        assert!(host_pods_of(pod) <= 1, "pod {n} ran twice");
+        assert!(pod.host_pod_count() <= 1, "pod {n} ran twice");
         for state in pod.states() {
             let containers = items(&state["status"]["containerStatuses"]);
             assert!(

@@ -2,10 +2,23 @@
 
 use std::time::Duration;
 
-use e2e::object::{self, collection_path, name, text, uid};
+use e2e::object::{self, collection_path, created_at, name, uid};
 use e2e::{Stage, Tenant, eventually};
-use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
+
+/// Waits for the syncer's one write to `object`, a delete, and returns the object's age at that time.
+pub async fn age_at_deletion(stage: &Stage, object: &Value) -> Duration {
+    let delete = eventually("the syncer has deleted it", async || {
+        let mut writes = stage.writes();
+        writes.retain(|write| write.name == name(object));
+        assert!(writes.len() <= 1, "{writes:#?}");
+        writes.pop()
+    })
+    .await;
+    assert_eq!((delete.verb.as_str(), delete.code), ("delete", 200));
+    let age = delete.at.duration_since(created_at(object));
+    age.try_into().expect("it went before it was made")
+}
 
 #[tokio::test]
 async fn a_test_node_and_csi_node_survive_the_suites_steps() {
@@ -55,23 +68,9 @@ async fn left_behind_they_go_after_the_grace_period_and_not_before() {
     for created in [api.create(&node).await, api.create(&csi_node).await] {
         api.until_gone(&object::path(&created)).await;
 
-        let writes = async || {
-            let mut writes = stage.writes();
-            writes.retain(|write| write.name == name(&created));
-            (!writes.is_empty()).then_some(writes)
-        };
-        let writes = eventually("the audit log has the syncer's delete", writes).await;
-        let [delete] = &writes[..] else {
-            panic!("{writes:#?}")
-        };
-        let born: Timestamp = text(&created["metadata"]["creationTimestamp"])
-            .parse()
-            .unwrap();
-        assert_eq!((delete.verb.as_str(), delete.code), ("delete", 200));
-        assert!(
-            delete.at >= born + Duration::from_secs(Stage::SHARED_TEST_NODE_GRACE),
-            "born {born}; {delete}"
-        );
+        let age = age_at_deletion(&stage, &created).await;
+        let grace = Duration::from_secs(Stage::SHARED_TEST_NODE_GRACE);
+        assert!(age >= grace, "{age:?}");
         api.event(&created, "Expired").await;
     }
 }

@@ -255,7 +255,12 @@ async fn no_isolation_of_vclusters_is_lost_silently() {
     // What doctor accepted is what the host gets.
     enforce(&stage, "privileged").await;
     set_config(&stage, "{}").await;
-    let class = json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "gvisor"}, "handler": "runsc"});
+    let class = json!({
+        "apiVersion": "node.k8s.io/v1",
+        "kind": "RuntimeClass",
+        "metadata": {"name": "gvisor"},
+        "handler": "runsc",
+    });
     stage.host().apply(&class).await;
     stage.launch().flags(&flags).start().await;
     let spec = stage.tenant().await.pod("web").await.on_host().await["spec"].take();

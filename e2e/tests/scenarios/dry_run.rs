@@ -20,7 +20,12 @@ async fn it_names_each_write_and_makes_none_even_beside_a_live_vcluster() {
     crate::vcluster_hold::set_config(&stage, "sync: {toHost: {pods: {enabled: true}}}").await;
     ends.exit(0).await;
     leaves.delete().await;
-    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}, "stringData": {"key": "hunter2"}});
+    let secret = json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": "key"},
+        "stringData": {"key": "hunter2"},
+    });
     tenant.create_object(secret).await;
     tenant
         .pod_with(

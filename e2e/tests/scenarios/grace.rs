@@ -6,10 +6,7 @@ use serde_json::{Value, json};
 
 async fn pod_that_will_not_stop(tenant: &Tenant) -> Pod {
     let pod = tenant
-        .pod_with(
-            "stubborn",
-            json!({"metadata": {"annotations": {script::ON_STOP: "ignore"}}}),
-        )
+        .scripted_pod("stubborn", script::ON_STOP, "ignore")
         .await;
     pod.runs().await;
     pod

@@ -4,7 +4,6 @@ use e2e::object::{exit_code, holds, phase};
 use e2e::{Job, Pod, Tenant, script};
 use futures::future::join_all;
 use rustix::process::Signal;
-use serde_json::json;
 
 /// Returns the exit code that the tenant saw.
 async fn job_gets_over(job: &Job, disrupted: &Pod) -> Option<i64> {
@@ -91,9 +90,8 @@ async fn job_survives_a_drain_while_the_syncer_is_stopped() {
     assert_eq!(
         tenant
             .syncer()
-            .metrics()
-            .await
-            .sum("pod_syncer_synthesised_failures_total", &[]),
+            .metric("pod_syncer_synthesised_failures_total", &[])
+            .await,
         1.0
     );
     tenant.comes_to_rest().await;
@@ -142,12 +140,7 @@ async fn a_real_failure_is_not_passed_off_as_a_disruption() {
 #[tokio::test]
 async fn a_pod_that_stops_cleanly_when_evicted_has_succeeded() {
     let tenant = Tenant::new().await;
-    let pod = tenant
-        .pod_with(
-            "tidy",
-            json!({"metadata": {"annotations": {script::ON_STOP: "0"}}}),
-        )
-        .await;
+    let pod = tenant.scripted_pod("tidy", script::ON_STOP, "0").await;
     pod.runs().await;
 
     pod.evict_on_host().await;

@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use e2e::object::text;
-use e2e::{Permissions, Request, Scope, Stage, Syncer, eventually};
+use e2e::{Permissions, Request, Stage, Syncer, eventually};
 use jiff::Timestamp;
 use rustix::process::Signal;
 use serde_json::{Value, json};
+
+const LEADER: &str = "pod_syncer_leader";
 
 /// Two replicas. The standby is another user, so that the audit logs tell them apart.
 struct Replicas {
@@ -19,13 +21,10 @@ struct Replicas {
 impl Replicas {
     async fn with_lease(duration: &str) -> Self {
         let stage = Stage::exclusive().await;
-        let leases = "leases.coordination.k8s.io";
-        stage
-            .grant(&Permissions::least().allow(Scope::HostNamespace, leases, "get create update"))
-            .await;
+        stage.grant(&Permissions::least().with_leases()).await;
         let flags = ["--leader-elect", "--lease-duration", duration];
         let leader = stage.launch().flags(&flags).start().await;
-        until_leading(&leader, true).await;
+        leader.shows(LEADER, true).await;
 
         let mut launch = stage.launch().flags(&flags);
         [launch.host, launch.tenant] = [stage.host(), stage.virtual_cluster()].map(|plane| {
@@ -67,13 +66,6 @@ fn is_work(request: &Request) -> bool {
     request.is_write() && request.resource != "leases"
 }
 
-async fn until_leading(syncer: &Syncer, leads: bool) {
-    eventually(&format!("pod_syncer_leader is {leads}"), async || {
-        (syncer.metrics().await.sum("pod_syncer_leader", &[]) == f64::from(leads)).then_some(())
-    })
-    .await;
-}
-
 #[tokio::test]
 async fn a_warm_standby_writes_nothing_until_a_clean_stop_hands_over() {
     // Longer than a test waits for anything, so the hand-over is not the Lease's end.
@@ -91,7 +83,7 @@ async fn a_warm_standby_writes_nothing_until_a_clean_stop_hands_over() {
 
     assert_eq!(replicas.leader.stop().await.code(), Some(0));
 
-    until_leading(&replicas.standby, true).await;
+    replicas.standby.shows(LEADER, true).await;
     tenant.running_pod("second").await;
     first.exit(0).await;
     first.finishes().await;
@@ -132,7 +124,7 @@ async fn a_leader_that_cannot_renew_stops_before_its_lease_ends() {
     for write in replicas.standby_requests(is_work) {
         assert!(write.at >= end, "the Lease ended at {end}: {write}");
     }
-    until_leading(&replicas.leader, false).await;
+    replicas.leader.shows(LEADER, false).await;
 }
 
 #[tokio::test]
@@ -149,7 +141,7 @@ async fn a_leader_that_wakes_after_its_lease_ended_writes_nothing() {
     first.finishes().await;
     replicas.leader.process().signal(Signal::CONT);
 
-    until_leading(&replicas.leader, false).await;
+    replicas.leader.shows(LEADER, false).await;
     tenant.running_pod("third").await;
     assert_eq!(replicas.leader_work().len(), work_before);
 }

@@ -10,17 +10,14 @@ async fn a_tenant_who_overwrites_ready_is_corrected_and_the_host_is_untouched() 
     let pod = tenant.running_pod("web").await;
 
     for truth in [true, false] {
-        let host_pod = tenant
-            .stage()
-            .kubelet()
-            .probe(&pod.host_path(), truth)
-            .await;
+        let host_pod = pod.probe(truth).await;
         pod.until("shows the probe's result", |pod| {
             holds(pod, "Ready") == truth
         })
         .await;
 
-        let lie = json!({"status": {"conditions": [{"type": "Ready", "status": if truth { "False" } else { "True" }}]}});
+        let status = if truth { "False" } else { "True" };
+        let lie = json!({"status": {"conditions": [{"type": "Ready", "status": status}]}});
         let lied = tenant
             .api()
             .strategic_patch(&format!("{}/status", pod.path()), &lie)
@@ -53,11 +50,7 @@ async fn observed_generation_never_runs_ahead_of_the_virtual_pods_generation() {
             )
             .await;
     }
-    tenant
-        .stage()
-        .kubelet()
-        .probe(&pod.host_path(), false)
-        .await;
+    pod.probe(false).await;
     pod.until("is not ready", |pod| !holds(pod, "Ready")).await;
     pod.edit(json!({"spec": {"containers": [{"name": "app", "image": "app:2"}]}}))
         .await;

@@ -2,29 +2,19 @@
 
 use e2e::object::{is_terminating, phase};
 use e2e::{Tenant, script};
-use serde_json::json;
 
 #[tokio::test]
 async fn a_restart_writes_nothing_whatever_state_the_pods_are_in() {
     let tenant = Tenant::alone(&[]).await;
     tenant.running_pod("running").await;
     let finished = tenant
-        .pod_with(
-            "finished",
-            json!({"metadata": {"annotations": {script::EXIT_CODE: "0"}}}),
-        )
+        .scripted_pod("finished", script::EXIT_CODE, "0")
         .await;
     let waiting = tenant
-        .pod_with(
-            "waiting",
-            json!({"metadata": {"annotations": {script::WAITING: "ErrImagePull"}}}),
-        )
+        .scripted_pod("waiting", script::WAITING, "ErrImagePull")
         .await;
     let stopping = tenant
-        .pod_with(
-            "stopping",
-            json!({"metadata": {"annotations": {script::ON_STOP: "ignore"}}}),
-        )
+        .scripted_pod("stopping", script::ON_STOP, "ignore")
         .await;
     stopping.runs().await;
     stopping.delete_with_grace(3600).await;

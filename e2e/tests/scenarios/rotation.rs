@@ -29,10 +29,7 @@ async fn rotated_certificates_and_a_restarted_server_need_no_restart_of_the_sync
     let mut edits = 0;
     eventually("both servers see the new certificate", async || {
         edits += 1;
-        stage
-            .kubelet()
-            .probe(&pod.host_path(), edits % 2 == 0)
-            .await;
+        pod.probe(edits % 2 == 0).await;
         pod.edit(serde_json::json!({"metadata": {"labels": {"edit": edits.to_string()}}}))
             .await;
         let is_seen = |plane: &e2e::ControlPlane| {

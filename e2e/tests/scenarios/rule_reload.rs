@@ -5,7 +5,9 @@ use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
 use e2e::object::text;
-use e2e::{Launch, Pod, Stage, Syncer, eventually};
+use e2e::{Launch, Pod, Stage};
+
+const LOAD_FAILED: &str = "pod_syncer_rules_load_failed";
 
 /// A folder that changes as a kubelet changes a mounted ConfigMap.
 struct Mount {
@@ -75,22 +77,6 @@ async fn has_tier(pod: &Pod, tier: &str) -> serde_json::Value {
     .await
 }
 
-async fn load_failed(syncer: &Syncer, expected: f64) {
-    let shows = async || {
-        (syncer
-            .metrics()
-            .await
-            .sum("pod_syncer_rules_load_failed", &[])
-            == expected)
-            .then_some(())
-    };
-    eventually(
-        &format!("pod_syncer_rules_load_failed is {expected}"),
-        shows,
-    )
-    .await;
-}
-
 #[tokio::test]
 async fn new_rules_reach_what_exists_but_restart_no_container() {
     let stage = Stage::exclusive().await;
@@ -140,7 +126,7 @@ async fn a_bad_file_at_the_start_holds_everything_and_a_later_one_holds_nothing(
 
     assert!(syncer.unready("site.yaml:3").await.starts_with("rules: "));
     syncer.logs("remvoe").await;
-    load_failed(&syncer, 1.0).await;
+    syncer.shows(LOAD_FAILED, true).await;
     tenant.is_quiet().await;
     assert!(stage.writes().is_empty(), "{:#?}", stage.writes());
 
@@ -150,16 +136,16 @@ async fn a_bad_file_at_the_start_holds_everything_and_a_later_one_holds_nothing(
         early.host_states()[0]["metadata"]["labels"]["tier"],
         "bronze"
     );
-    load_failed(&syncer, 0.0).await;
+    syncer.shows(LOAD_FAILED, false).await;
 
     mount.swap(&BROKEN.replace("remvoe", "kepe"));
-    load_failed(&syncer, 1.0).await;
+    syncer.shows(LOAD_FAILED, true).await;
     syncer.logs("kepe").await;
     has_tier(&tenant.running_pod("late").await, "bronze").await;
     assert_eq!(syncer.get("/readyz").await.0, 200);
 
     mount.swap(&tier("silver"));
     has_tier(&early, "silver").await;
-    load_failed(&syncer, 0.0).await;
+    syncer.shows(LOAD_FAILED, false).await;
     tenant.comes_to_rest().await;
 }

@@ -15,9 +15,8 @@ async fn assert_says_once(syncer: &Syncer, check: &str, cause: &str) {
     assert_eq!(syncer.get("/healthz").await.0, 200);
     assert_eq!(
         syncer
-            .metrics()
-            .await
-            .sum("pod_syncer_check_failing", &[("check", check)]),
+            .metric("pod_syncer_check_failing", &[("check", check)])
+            .await,
         1.0
     );
 }
@@ -124,6 +123,7 @@ async fn sigterm_ends_it_cleanly_and_leaves_pods_running() {
         .into_iter()
         .map(|write| write.user_agent)
         .collect();
+    assert!(!agents.is_empty());
     assert!(
         agents
             .iter()

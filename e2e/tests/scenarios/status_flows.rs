@@ -81,9 +81,8 @@ async fn an_immutable_field_that_no_rule_knows_is_refused_once_and_then_left_out
     let field = [("kind", "Pod"), ("field", "status.qosClass")];
     assert_eq!(
         syncer
-            .metrics()
-            .await
-            .sum("pod_syncer_refused_fields_total", &field),
+            .metric("pod_syncer_refused_fields_total", &field)
+            .await,
         1.0
     );
     let log = syncer.log();

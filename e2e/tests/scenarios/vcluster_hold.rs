@@ -8,7 +8,12 @@ const OFF: &str = "sync: {toHost: {pods: {enabled: false}}}";
 
 pub async fn set_config(stage: &Stage, yaml: &str) {
     let metadata = json!({"name": "vc-config-vc", "namespace": stage.host_namespace()});
-    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"config.yaml": yaml}});
+    let secret = json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": metadata,
+        "stringData": {"config.yaml": yaml},
+    });
     stage.host().apply(&secret).await;
 }
 
@@ -26,9 +31,8 @@ async fn writes_wait_for_the_switch_and_end_with_the_way_back() {
     syncer.logs("vcluster still syncs pods").await;
     assert_eq!(
         syncer
-            .metrics()
-            .await
-            .sum("pod_syncer_check_failing", &[("check", "vcluster")]),
+            .metric("pod_syncer_check_failing", &[("check", "vcluster")])
+            .await,
         1.0
     );
     tenant.is_quiet().await;

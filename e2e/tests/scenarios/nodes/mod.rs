@@ -1,6 +1,7 @@
 //! Nodes and CSINodes: the host's in the virtual cluster, and the tenant's own beside them.
 
 mod both_directions;
+mod clock_skew;
 mod csi;
 mod daemon_set;
 mod expiry;
@@ -76,5 +77,6 @@ async fn running_pod_on(tenant: &Tenant, name: &str, node: &str) -> Pod {
 
 /// A Node as a tenant's own kubelet registers it.
 fn own_node(name: &str) -> Value {
-    json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": {"type": "virtual-kubelet"}}})
+    let metadata = json!({"name": name, "labels": {"type": "virtual-kubelet"}});
+    json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata})
 }

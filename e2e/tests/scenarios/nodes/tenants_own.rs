@@ -2,17 +2,25 @@
 
 use e2e::object::{merged, uid};
 use e2e::{Stage, Tenant, eventually};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{csi_node, mirrored, node, own_node, taint, taint_keys};
+
+fn own_csi_node(name: &str) -> Value {
+    json!({
+        "apiVersion": "storage.k8s.io/v1",
+        "kind": "CSINode",
+        "metadata": {"name": name},
+        "spec": {"drivers": []},
+    })
+}
 
 #[tokio::test]
 async fn only_ours_a_virtual_kubelets_node_stays_and_its_pods_are_not_sent_to_the_host() {
     let tenant = Tenant::alone(&["--test-node-grace=1s", "--node-linger=1s"]).await;
     let api = tenant.api();
     let edge = api.create(&own_node("edge")).await;
-    let its_csi_node = json!({"apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": {"name": "edge"}, "spec": {"drivers": []}});
-    let its_csi_node = api.create(&its_csi_node).await;
+    let its_csi_node = api.create(&own_csi_node("edge")).await;
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "edge-only"}});
     tenant.create_object(secret).await;
     // Each kind has its own watch, so only this puts the node before the pod.
@@ -80,22 +88,26 @@ async fn only_ours_a_tenants_node_with_a_host_nodes_name_is_reported_and_not_ove
 async fn nodes_that_vcluster_mirrored_are_adopted() {
     let stage = Stage::exclusive().await;
     let api = stage.virtual_cluster();
+    let original_taints = json!([taint("since-removed").to_string()]).to_string();
     let copy = json!({
         "metadata": {
             "labels": {"type": null, "kubernetes.io/os": "linux", "since-removed": "x", "team": "shop"},
             "annotations": {
                 "vcluster.loft.sh/managed-labels": "kubernetes.io/os\nsince-removed",
-                "vcluster.loft.sh/original-taints": json!([taint("since-removed").to_string()]).to_string(),
+                "vcluster.loft.sh/original-taints": original_taints,
             },
         },
         "spec": {"providerID": "scripted://node-a", "taints": [taint("since-removed"), taint("tenants")]},
     });
     let placeholder = json!({
-        "metadata": {"labels": {"type": null, "vcluster.loft.sh/fake-node": "true", "kubernetes.io/hostname": "fake-node-b"}},
+        "metadata": {"labels": {
+            "type": null,
+            "vcluster.loft.sh/fake-node": "true",
+            "kubernetes.io/hostname": "fake-node-b",
+        }},
         "status": {"capacity": {"cpu": "16"}},
     });
-    let its_csi_node = json!({"apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": {"name": "node-a"}, "spec": {"drivers": []}});
-    api.create(&its_csi_node).await;
+    api.create(&own_csi_node("node-a")).await;
     api.create(&merged(own_node("long-gone"), &placeholder))
         .await;
     let copy = api.create(&merged(own_node("node-a"), &copy)).await;

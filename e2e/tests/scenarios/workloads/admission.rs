@@ -21,7 +21,12 @@ async fn enact(
     let version = format!("admissionregistration.k8s.io/{version}");
     let metadata = json!({"name": tenant.namespace()});
     let constraints = json!({"matchConstraints": {
-        "resourceRules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": operations}],
+        "resourceRules": [{
+            "apiGroups": [""],
+            "apiVersions": ["v1"],
+            "resources": ["pods"],
+            "operations": operations,
+        }],
         "objectSelector": {"matchLabels": {"vcluster.loft.sh/namespace": tenant.namespace()}},
     }});
     let spec = merged(spec, &constraints);
@@ -31,7 +36,12 @@ async fn enact(
     if kind.starts_with("Validating") {
         spec["validationActions"] = json!(["Deny"]);
     }
-    let binding = json!({"apiVersion": version, "kind": format!("{kind}Binding"), "metadata": metadata, "spec": spec});
+    let binding = json!({
+        "apiVersion": version,
+        "kind": format!("{kind}Binding"),
+        "metadata": metadata,
+        "spec": spec,
+    });
     object::path(&tenant.host().create(&binding).await)
 }
 
@@ -232,11 +242,7 @@ async fn status_flows_and_other_edits_too_while_one_edit_is_refused() {
         pod["metadata"]["labels"]["edited"] == "yes"
     })
     .await;
-    tenant
-        .stage()
-        .kubelet()
-        .probe(&pod.host_path(), false)
-        .await;
+    pod.probe(false).await;
     let unready = pod.until("is not ready", |pod| !holds(pod, "Ready")).await;
     assert_eq!(
         named(&unready["status"]["containerStatuses"], "app")["image"],

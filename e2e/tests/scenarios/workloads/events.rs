@@ -15,7 +15,11 @@ async fn report(tenant: &Tenant, host_pod: &Value, reason: &str, message: &str) 
         "kind": "Event",
         "metadata": {"name": format!("{}.{:x}", name(host_pod), now.as_nanosecond()), "namespace": namespace},
         "involvedObject": {
-            "apiVersion": "v1", "kind": "Pod", "namespace": namespace, "name": name(host_pod), "uid": uid(host_pod),
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "namespace": namespace,
+            "name": name(host_pod),
+            "uid": uid(host_pod),
             "fieldPath": "spec.containers{app}",
         },
         "type": "Warning",
@@ -27,12 +31,6 @@ async fn report(tenant: &Tenant, host_pod: &Value, reason: &str, message: &str) 
         "lastTimestamp": format!("{now:.0}"),
     });
     object::path(&tenant.host().create(&event).await)
-}
-
-async fn shown(tenant: &Tenant, pod: &Pod, reason: &str) -> Vec<Value> {
-    let selector = format!("involvedObject.uid={},reason={reason}", pod.uid());
-    let path = tenant.path(&format!("events?fieldSelector={selector}"));
-    tenant.api().list(&path).await
 }
 
 /// The lines of the table that ends `kubectl describe pod`.
@@ -154,7 +152,12 @@ async fn status_flows_while_every_write_of_an_event_hangs() {
         "webhooks": [{
             "name": "silent.example.com",
             "clientConfig": {"url": format!("https://{}", silent.local_addr().unwrap())},
-            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["events"], "operations": ["CREATE"]}],
+            "rules": [{
+                "apiGroups": [""],
+                "apiVersions": ["v1"],
+                "resources": ["events"],
+                "operations": ["CREATE"],
+            }],
             "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": tenant.namespace()}},
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
@@ -175,7 +178,7 @@ async fn status_flows_while_every_write_of_an_event_hangs() {
     pod.exit(42).await;
 
     assert_eq!(exit_code(&pod.finishes().await), Some(42));
-    assert!(shown(&tenant, &pod, "Unhealthy").await.is_empty());
+    assert!(pod.events("Unhealthy").await.is_empty());
     // Each hangs for 10 s, and a status that stood in line would come after nearly all of them.
     let mut given_up = tenant.writes();
     given_up.retain(|write| write.resource == "events" && write.code >= 500);
@@ -183,7 +186,7 @@ async fn status_flows_while_every_write_of_an_event_hangs() {
     api.delete(&webhook).await;
     drop((call, silent));
     eventually("the events arrive after all", async || {
-        (shown(&tenant, &pod, "Unhealthy").await.len() == EVENTS).then_some(())
+        (pod.events("Unhealthy").await.len() == EVENTS).then_some(())
     })
     .await;
     tenant.comes_to_rest().await;

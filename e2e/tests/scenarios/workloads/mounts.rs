@@ -210,8 +210,7 @@ async fn status_flows_although_a_copy_is_refused() {
 
     is_warned(&pod, "MountFailed", "exceeded quota").await;
     hold(&tenant, &copies[1..], "late").await;
-    let kubelet = tenant.stage().kubelet();
-    kubelet.probe(&pod.host_path(), false).await;
+    pod.probe(false).await;
     pod.until("is not ready", |pod| !object::holds(pod, "Ready"))
         .await;
     tenant.host().delete(&quota).await;

@@ -82,7 +82,12 @@ async fn claim_on_host(stage: &Stage, namespace: &str, claim: &str) -> Value {
         "labels": {"vcluster.loft.sh/managed-by": Stage::NAME},
         "annotations": {"vcluster.loft.sh/object-name": claim, "vcluster.loft.sh/object-namespace": namespace},
     });
-    let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": claim_spec()});
+    let claim = json!({
+        "apiVersion": "v1",
+        "kind": "PersistentVolumeClaim",
+        "metadata": metadata,
+        "spec": claim_spec(),
+    });
     stage.host().create(&claim).await
 }
 
@@ -141,11 +146,21 @@ async fn only_ours_a_claim_that_is_another_namespaces_is_refused() {
 
 async fn define_classes(api: &Api, name: &str, priority: u32) {
     let metadata = json!({"name": name});
-    api.apply(&json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": metadata, "value": priority}))
-        .await;
-    let overhead = json!({"podFixed": {"memory": format!("{priority}Mi")}});
-    api.apply(&json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": metadata, "handler": name, "overhead": overhead}))
-        .await;
+    let priority_class = json!({
+        "apiVersion": "scheduling.k8s.io/v1",
+        "kind": "PriorityClass",
+        "metadata": metadata,
+        "value": priority,
+    });
+    let runtime_class = json!({
+        "apiVersion": "node.k8s.io/v1",
+        "kind": "RuntimeClass",
+        "metadata": metadata,
+        "handler": name,
+        "overhead": {"podFixed": {"memory": format!("{priority}Mi")}},
+    });
+    api.apply(&priority_class).await;
+    api.apply(&runtime_class).await;
 }
 
 /// Admission learns of a new class through a watch.
