@@ -7,8 +7,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use crate::object::{items, text};
-use crate::{ControlPlane, Version, scratch_dir, tool};
+use crate::object::text;
+use crate::{ControlPlane, Kubeconfig, Version, scratch_dir, tool};
 
 /// Helm with a home of its own, and no cluster but the one that it was given.
 pub struct Helm {
@@ -63,14 +63,6 @@ impl Helm {
         Ok(printed.into())
     }
 
-    /// The chart's objects, as the release `pod-syncer` in the namespace `team`.
-    pub async fn template(&self, values: &Value) -> Result<Vec<Value>> {
-        let version = format!("--kube-version={}", Version::host().release());
-        let command = ["template", "pod-syncer", Self::CHART, "-nteam", &version];
-        let yaml = self.run(&command, values).await?;
-        Ok(serde_saphyr::from_multiple(&yaml)?)
-    }
-
     /// Installs or upgrades the chart as the release `pod-syncer`.
     pub async fn install(&self, namespace: &str, values: &Value) -> Result<()> {
         let command = ["upgrade", "-i", "pod-syncer", Self::CHART, "-n", namespace];
@@ -78,16 +70,24 @@ impl Helm {
     }
 }
 
+/// The chart's objects, as the release `pod-syncer` in the namespace `team`.
+pub async fn render(values: &Value) -> Result<Vec<Value>> {
+    let version = format!("--kube-version={}", Version::host().release());
+    let command = ["template", "pod-syncer", Helm::CHART, "-nteam", &version];
+    let yaml = Helm::offline().await?.run(&command, values).await?;
+    Ok(serde_saphyr::from_multiple(&yaml)?)
+}
+
+/// Applies `virtual-rbac.yaml` to a virtual cluster, and returns its service account's kubeconfig.
+pub async fn virtual_account(tenant: &ControlPlane) -> Result<Kubeconfig> {
+    let yaml = std::fs::read_to_string(format!("{}/virtual-rbac.yaml", Helm::CHART))?;
+    for object in serde_saphyr::from_multiple::<Value>(&yaml)? {
+        tenant.apply(&object).await;
+    }
+    Ok(tenant.service_account("kube-system", "pod-syncer").await)
+}
+
 /// The values for vcluster's chart, from the ConfigMap `pod-syncer.vcluster`.
 pub fn vcluster_values(config_map: &Value) -> Result<Value> {
     Ok(serde_saphyr::from_str(text(&config_map["data"]["values"]))?)
-}
-
-/// The flags that the chart gives its container, but for the paths and port of a pod.
-pub fn portable_env(container: &Value) -> impl Iterator<Item = (&str, &str)> {
-    let of_a_pod = ["_RULES", "_LISTEN", "_KUBECONFIG"];
-    items(&container["env"])
-        .iter()
-        .map(|variable| (text(&variable["name"]), text(&variable["value"])))
-        .filter(move |(name, _)| !of_a_pod.iter().any(|end| name.ends_with(end)))
 }

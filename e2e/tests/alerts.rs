@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use e2e::helm::Helm;
+use e2e::helm::{self, Helm};
 use e2e::object::{items, text};
 use serde_json::{Value, json};
 
@@ -31,12 +31,7 @@ fn each_alert_fires_on_its_fault_and_not_otherwise() {
 #[tokio::test]
 async fn the_alerts_are_still_valid_once_the_chart_has_rendered_them() {
     let values = json!({"name": "vc", "monitoring": {"alerts": {"enabled": true}}});
-    let objects = Helm::offline()
-        .await
-        .unwrap()
-        .template(&values)
-        .await
-        .unwrap();
+    let objects = helm::render(&values).await.unwrap();
     let alerts = objects
         .iter()
         .find(|object| object["kind"] == "PrometheusRule");

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{ADDRESS, Container, images};
-use crate::helm::Helm;
+use crate::helm::{Helm, virtual_account};
 use crate::object::{holds, host_name, merged, text};
 use crate::{Stage, eventually, scratch_dir};
 
@@ -28,6 +28,7 @@ pub(super) async fn all(stage: &Stage) -> Result<()> {
 async fn prepare_host_namespace(stage: &Stage) {
     let api_port = stage.virtual_cluster().address().port();
     let dns_pods = json!({"k8s-app": "kube-dns", "vcluster.loft.sh/namespace": "kube-system"});
+    let requests = json!({"type": "Container", "defaultRequest": {"cpu": "10m"}});
     let objects = [
         json!({"kind": "ServiceAccount", "metadata": {"name": format!("vc-workload-{}", Stage::NAME)}}),
         json!({"kind": "Service", "spec": {"clusterIP": API_SERVICE_IP, "ports": [{"port": 443}]}}),
@@ -45,7 +46,7 @@ async fn prepare_host_namespace(stage: &Stage) {
             "spec": {"selector": dns_pods, "ports": [{"port": 53, "protocol": "UDP"}]},
         }),
         // A plain pod is then BestEffort for the tenant, and Burstable on the host.
-        json!({"kind": "LimitRange", "spec": {"limits": [{"type": "Container", "defaultRequest": {"cpu": "10m"}}]}}),
+        json!({"kind": "LimitRange", "spec": {"limits": [requests]}}),
     ];
     let metadata = json!({"name": Stage::NAME, "namespace": stage.host_namespace()});
     for object in objects {
@@ -55,14 +56,9 @@ async fn prepare_host_namespace(stage: &Stage) {
 }
 
 async fn install_chart(stage: &Stage) -> Result<()> {
-    let rbac = fs::read_to_string(format!("{}/virtual-rbac.yaml", Helm::CHART))?;
-    let tenant = stage.virtual_cluster();
-    for object in serde_saphyr::from_multiple::<Value>(&rbac)? {
-        tenant.create(&object).await;
-    }
     let dir = scratch_dir("chart")?;
     let file = dir.path().join("kubeconfig");
-    let kubeconfig = tenant.service_account("kube-system", ACCOUNT).await;
+    let kubeconfig = virtual_account(stage.virtual_cluster()).await?;
     kubeconfig.write(&file);
     let secret = json!({
         "apiVersion": "v1",
@@ -102,9 +98,10 @@ pub(super) async fn syncer_container(stage: &Stage) -> Container {
 /// way to the virtual API server all do.
 async fn start_dns(stage: &Stage) {
     let (rbac, read) = ("rbac.authorization.k8s.io/v1", ["list", "watch"]);
+    let corefile = ".:53 {\n errors\n ready\n kubernetes cluster.local\n}\n";
     let objects = [
         json!({"kind": "ServiceAccount"}),
-        json!({"kind": "ConfigMap", "data": {"Corefile": ".:53 {\n errors\n ready\n kubernetes cluster.local\n}\n"}}),
+        json!({"kind": "ConfigMap", "data": {"Corefile": corefile}}),
         json!({"apiVersion": rbac, "kind": "ClusterRole", "metadata": {"namespace": null}, "rules": [
             {"apiGroups": [""], "resources": ["services", "namespaces"], "verbs": read},
             {"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": read},
@@ -125,7 +122,11 @@ async fn start_dns(stage: &Stage) {
                 "image": images::COREDNS,
                 "args": ["-conf", "/etc/coredns/Corefile"],
                 "volumeMounts": [{"name": "config", "mountPath": "/etc/coredns"}],
-                "readinessProbe": {"httpGet": {"path": "/ready", "port": 8181}, "periodSeconds": 2, "timeoutSeconds": 30},
+                "readinessProbe": {
+                    "httpGet": {"path": "/ready", "port": 8181},
+                    "periodSeconds": 2,
+                    "timeoutSeconds": 30,
+                },
             }],
         }}),
     ];

@@ -4,9 +4,11 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
+use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{Syncer, syncer_binary};
+use crate::object::{items, text};
 use crate::{Kubeconfig, scratch_dir};
 
 /// A `pod-syncer run` that has not started yet. [`Stage::launch`](crate::Stage::launch) gives one.
@@ -53,9 +55,16 @@ impl Launch {
         self
     }
 
-    /// Sets an environment variable. The syncer inherits none.
-    pub fn env(mut self, name: &str, value: &str) -> Self {
-        self.env.push((name.into(), value.into()));
+    /// Sets the flags that the chart gives that container, but for the paths and port of a pod.
+    /// The syncer inherits no other variable.
+    pub fn env_of(mut self, container: &Value) -> Self {
+        let of_a_pod = ["_RULES", "_LISTEN", "_KUBECONFIG"];
+        for variable in items(&container["env"]) {
+            let (name, value) = (text(&variable["name"]), text(&variable["value"]));
+            if !of_a_pod.iter().any(|end| name.ends_with(end)) {
+                self.env.push((name.into(), value.into()));
+            }
+        }
         self
     }
 
@@ -101,8 +110,7 @@ impl Launch {
 
     /// Starts it, and waits until it is ready.
     pub async fn start(self) -> Arc<Syncer> {
-        self.write_kubeconfigs();
-        let syncer = self.spawn_without_kubeconfigs();
+        let syncer = self.spawn();
         syncer.ready().await;
         syncer
     }

@@ -44,13 +44,15 @@ async fn services_claims_logs_and_exec_find_our_pods() {
         .until(dns, "is ready", |dns| dns["status"]["readyReplicas"] == 1)
         .await;
 
-    scene.tenant.create(&json!({
+    let claim = json!({
         "apiVersion": "v1",
         "kind": "PersistentVolumeClaim",
         "metadata": {"name": "data", "namespace": "shop"},
         "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}},
-    })).await;
-    let volume = json!({"spec": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}});
+    });
+    scene.tenant.create(&claim).await;
+    let data = json!({"name": "data", "persistentVolumeClaim": {"claimName": "data"}});
+    let volume = json!({"spec": {"volumes": [data]}});
     scene
         .tenant
         .create(&merged(
@@ -106,7 +108,6 @@ async fn neither_touches_what_is_the_others_even_when_vcluster_restarts() {
             .iter()
             .any(|path| path.ends_with(&format!("{}/{}", write.resource, write.name)))
     };
-    assert!(on_host.iter().any(|write| is_to(write, &theirs)));
     assert!(on_host.iter().any(|write| is_to(write, &theirs)));
     for write in on_host {
         assert!(

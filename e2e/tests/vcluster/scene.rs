@@ -2,7 +2,7 @@
 
 use std::process::Output;
 
-use e2e::helm::{Helm, portable_env, vcluster_values};
+use e2e::helm::{Helm, vcluster_values};
 use e2e::object::{self, host_name, items, merged, phase, text};
 use e2e::vcluster::{Options, Vcluster, enter_private_network};
 use e2e::{
@@ -61,8 +61,7 @@ impl Scene {
     /// The syncer, with the flags and credentials that its container would have.
     pub async fn sidecar(&self) -> Launch {
         let container = &self.sidecar_values["controlPlane"]["statefulSet"]["sidecarContainers"][0];
-        let launch = self.vcluster.sidecar().await.unwrap();
-        portable_env(container).fold(launch, |launch, (name, value)| launch.env(name, value))
+        self.vcluster.sidecar().await.unwrap().env_of(container)
     }
 
     /// Runs `doctor`, and asserts that nothing fails.
@@ -89,9 +88,18 @@ impl Scene {
 
     /// Runs a pod that mounts a ConfigMap and a Secret of its own name. Returns its host pod.
     pub async fn run_pod(&self, name: &str) -> Value {
-        let metadata = json!({"name": name, "namespace": "shop", "labels": {"app": name, "release": "stable"}});
+        let metadata = json!({
+            "name": name,
+            "namespace": "shop",
+            "labels": {"app": name, "release": "stable"},
+        });
         for (kind, field) in [("ConfigMap", "data"), ("Secret", "stringData")] {
-            let mounted = json!({"apiVersion": "v1", "kind": kind, "metadata": metadata, field: {"edition": "1"}});
+            let mounted = json!({
+                "apiVersion": "v1",
+                "kind": kind,
+                "metadata": metadata,
+                field: {"edition": "1"},
+            });
             self.tenant.create(&mounted).await;
         }
         let volumes = json!([

@@ -1,0 +1,16 @@
+//! The Helm chart: what it renders, and what it lets the syncer do once installed.
+
+mod installed;
+mod rendered;
+
+use e2e::object::merged;
+use serde_json::{Value, json};
+
+fn standalone(more: Value) -> Value {
+    let values = json!({
+        "name": "vc",
+        "mode": "standalone",
+        "standalone": {"kubeconfig": {"secret": "virtual"}},
+    });
+    merged(values, &more)
+}

@@ -1,0 +1,159 @@
+//! With no cluster: what the chart refuses, and what it renders.
+
+use e2e::helm::{Helm, render};
+use e2e::object::{items, merged, text};
+use serde_json::{Value, json};
+
+use super::standalone;
+
+fn monitored() -> Value {
+    let on = json!({"enabled": true});
+    json!({"name": "vc", "monitoring": {"serviceMonitor": on, "alerts": on, "dashboard": on}})
+}
+
+fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+    objects
+        .iter()
+        .find(|object| object["kind"] == kind)
+        .unwrap_or(&Value::Null)
+}
+
+#[tokio::test]
+async fn it_lints_in_both_modes_and_has_the_binarys_version() {
+    let helm = Helm::offline().await.unwrap();
+    for values in [monitored(), standalone(monitored())] {
+        helm.run(&["lint", "--strict", Helm::CHART], &values)
+            .await
+            .unwrap();
+    }
+
+    let objects = render(&standalone(json!({}))).await.unwrap();
+    let image =
+        &of_kind(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0]["image"];
+    assert_eq!(image, concat!("pod-syncer:", env!("CARGO_PKG_VERSION")));
+}
+
+#[tokio::test]
+async fn bad_values_are_refused_by_name() {
+    let sidecar = |more| merged(json!({"name": "vc"}), &more);
+    for (values, complaint) in [
+        (json!({}), "set `name`"),
+        (json!({"name": "My_Cluster"}), "name"),
+        (sidecar(json!({"node": {"mode": "all"}})), "node"),
+        (sidecar(json!({"nodes": {"mode": "some"}})), "mode"),
+        (sidecar(json!({"nodes": {"linger": "a while"}})), "linger"),
+        (
+            sidecar(json!({"nodes": {"mode": "placeholder", "writeBack": ["a/"]}})),
+            "writeBack",
+        ),
+        (
+            sidecar(json!({"hostNamespace": "elsewhere"})),
+            "hostNamespace",
+        ),
+        (
+            sidecar(json!({"standalone": {"podDisruptionBudget": {"enabled": true}}})),
+            "vcluster's pod",
+        ),
+        (
+            sidecar(json!({"mode": "standalone"})),
+            "standalone.kubeconfig.secret",
+        ),
+        (
+            standalone(
+                json!({"standalone": {"replicas": 2}, "leaderElection": {"enabled": false}}),
+            ),
+            "leaderElection",
+        ),
+    ] {
+        let error = render(&values).await.unwrap_err().to_string();
+        let (_, said) = error.split_once("Error").unwrap();
+        assert!(said.contains(complaint), "{values}: {error}");
+    }
+}
+
+#[tokio::test]
+async fn monitoring_is_opt_in_and_alerts_for_its_own_tenant() {
+    let plain = render(&json!({"name": "vc"})).await.unwrap();
+    let objects = render(&monitored()).await.unwrap();
+
+    for kind in ["Service", "ServiceMonitor", "PrometheusRule"] {
+        assert!(of_kind(&plain, kind).is_null(), "{kind}");
+    }
+    let (service, monitor) = (
+        of_kind(&objects, "Service"),
+        &of_kind(&objects, "ServiceMonitor")["spec"],
+    );
+    assert_eq!(
+        service["spec"]["selector"],
+        json!({"app": "vcluster", "release": "vc"})
+    );
+    assert_eq!(
+        monitor["endpoints"][0]["port"],
+        service["spec"]["ports"][0]["name"]
+    );
+    for (key, value) in monitor["selector"]["matchLabels"].as_object().unwrap() {
+        assert_eq!(service["metadata"]["labels"][key], *value);
+    }
+    let dashboard = objects
+        .iter()
+        .find_map(|object| object["data"]["pod-syncer.json"].as_str());
+    serde_json::from_str::<Value>(dashboard.unwrap()).unwrap();
+
+    let alerts = items(&of_kind(&objects, "PrometheusRule")["spec"]["groups"][0]["rules"]);
+    assert!(!alerts.is_empty());
+    for alert in alerts {
+        assert!(
+            text(&alert["expr"]).contains(r#"tenant="team/vc""#),
+            "{alert}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn every_value_is_a_flag_of_the_binary_and_every_flag_a_value() {
+    let values = standalone(json!({
+        "nodes": {
+            "selector": "a=b,c",
+            "images": true,
+            "linger": "1m30s",
+            "writeBack": ["a/", "b/"],
+            "testNodeGrace": "5s",
+        },
+        "pods": {
+            "workloadServiceAccount": "a",
+            "apiAddress": "10.0.0.1:6443",
+            "dnsAddress": "10.0.0.2",
+            "waitForDns": true,
+            "clusterDomain": "a.local",
+            "hostsImage": "a",
+            "allow": {
+                "priorityClasses": ["a"],
+                "runtimeClasses": ["a"],
+                "schedulers": ["a"],
+                "csiDrivers": ["a"],
+            },
+        },
+        "leaderElection": {"leaseDuration": "20s"},
+        "acceptPairing": "a",
+    }));
+    let objects = render(&values).await.unwrap();
+    let container = &of_kind(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0];
+    let help = std::process::Command::new(e2e::syncer_binary().unwrap())
+        .args(["run", "--help"])
+        .env_clear()
+        .output();
+    let help = String::from_utf8(help.unwrap().stdout).unwrap();
+
+    let mut flags: Vec<_> = help
+        .split([' ', '=', ']'])
+        .filter(|word| word.starts_with("POD_SYNCER_"))
+        .collect();
+    flags.sort();
+    flags.dedup();
+    flags.retain(|flag| !["POD_SYNCER_HOST_KUBECONFIG", "POD_SYNCER_DRY_RUN"].contains(flag));
+    let variables: Vec<_> = items(&container["env"])
+        .iter()
+        .map(|variable| text(&variable["name"]))
+        .collect();
+    assert_eq!(variables, flags);
+}
