@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use e2e::helm::Helm;
 use e2e::object::{conformance_objects, items, text};
-use e2e::{Metrics, Stage, eventually};
+use e2e::{Metrics, Stage, Tenant, eventually};
 use serde_json::Value;
 
 /// Each metric's name, with the names of its labels.
@@ -61,7 +61,8 @@ fn read(path: &str) -> String {
 /// Some counters appear only once they have counted, so this gives each its cause.
 async fn scrape_after_every_kind_of_trouble() -> Metrics {
     let stage = Stage::exclusive().await;
-    let rule = "{name: bad-address, kind: Pod, to: virtual, subresource: status, set: {path: status.podIP, value: nonsense}}";
+    let rule = "{name: bad-address, kind: Pod, to: virtual, subresource: status, \
+        set: {path: status.podIP, value: nonsense}}";
     let launch = stage.launch().flags(&[
         "--test-node-grace=1s",
         "--log-format=json",
@@ -88,22 +89,23 @@ async fn scrape_after_every_kind_of_trouble() -> Metrics {
     let scrape = scrape.await;
 
     assert!(!scrape.0.contains("a-tenants-name") && !scrape.0.contains(tenant.namespace()));
-    let log = syncer.log();
-    let about_the_pod: Vec<_> = log.lines().filter(|line| line.contains(" Pod ")).collect();
+    assert_lines_name_both_pods(&syncer.log(), &tenant, "a-tenants-name");
+    scrape
+}
+
+/// Each JSON line that mentions the pod has both of its names as fields.
+fn assert_lines_name_both_pods(log: &str, tenant: &Tenant, pod: &str) {
+    let about_the_pod: Vec<_> = log.lines().filter(|line| line.contains(pod)).collect();
     assert!(!about_the_pod.is_empty());
+    let (name, host_name) = (
+        format!("{}/{pod}", tenant.namespace()),
+        tenant.host_name(pod),
+    );
     for line in about_the_pod {
         let fields: Value = serde_json::from_str(line).unwrap();
-        assert_eq!(
-            fields["pod"],
-            format!("{}/a-tenants-name", tenant.namespace()),
-            "{line}"
-        );
-        assert!(
-            text(&fields["host_pod"]).ends_with(&tenant.host_name("a-tenants-name")),
-            "{line}"
-        );
+        assert_eq!(fields["pod"], name, "{line}");
+        assert!(text(&fields["host_pod"]).ends_with(&host_name), "{line}");
     }
-    scrape
 }
 
 #[tokio::test]
