@@ -8,7 +8,8 @@ use crate::{
     pod::fixtures::{Story, summary, tenant, with},
 };
 
-const MIRROR: &str = "{name: mirror, kind: Pod, to: host, rewrite: {path: 'spec.containers[*].image', prefix: {from: app, to: mirror/app}}}";
+const MIRROR: &str = "{name: mirror, kind: Pod, to: host, \
+    rewrite: {path: 'spec.containers[*].image', prefix: {from: app, to: mirror/app}}}";
 
 fn labels(labels: Value) -> Value {
     json!({"metadata": {"labels": labels}})
@@ -24,7 +25,10 @@ fn container(extra: Value) -> Value {
 
 #[test]
 fn each_kind_of_edit_is_a_write_of_its_own() {
-    let gate = json!({"spec": {"readinessGates": [{"conditionType": "lb"}]}, "status": {"conditions": [{"type": "lb", "status": "True"}]}});
+    let gate = json!({
+        "spec": {"readinessGates": [{"conditionType": "lb"}]},
+        "status": {"conditions": [{"type": "lb", "status": "True"}]},
+    });
     for (edit, expected) in [
         (json!({}), ""),
         (labels(json!({"a": "b"})), "Metadata host"),
@@ -86,9 +90,12 @@ fn one_owner_the_hosts_keys_and_rewrites_stand() {
 
 #[test]
 fn one_owner_an_image_is_found_by_name_and_sent_only_when_the_tenant_changes_it() {
-    let injected = spec(
-        json!({"containers": [{"name": "mesh", "image": "mesh:1"}, {"name": "app", "image": "rewritten/app:1"}]}),
-    );
+    let injected = spec(json!({
+        "containers": [
+            {"name": "mesh", "image": "mesh:1"},
+            {"name": "app", "image": "rewritten/app:1"},
+        ],
+    }));
     let story = Story::running(tenant()).on_host(injected).rules(MIRROR);
     assert_eq!(
         summary(&story.plan(plan)),
@@ -127,7 +134,10 @@ fn one_owner_the_hosts_gate_stays() {
 
 #[test]
 fn only_ours_a_readiness_gate_cannot_reach_the_kubelets_conditions() {
-    let forged = json!({"spec": {"readinessGates": [{"conditionType": "Ready"}]}, "status": {"conditions": [{"type": "Ready", "status": "False"}]}});
+    let forged = json!({
+        "spec": {"readinessGates": [{"conditionType": "Ready"}]},
+        "status": {"conditions": [{"type": "Ready", "status": "False"}]},
+    });
     assert_eq!(
         summary(&Story::running(tenant()).on_virtual(forged).plan(plan)),
         ""
