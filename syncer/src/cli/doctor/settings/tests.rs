@@ -1,4 +1,5 @@
 use pod_syncer::Planner;
+use serde_json::{Value, json};
 
 use super::{super::report::Status, *};
 
@@ -7,9 +8,18 @@ fn config(path: &str, value: Value) -> Config {
     let mut config = json!({"sync": {
         "toHost": {"pods": {"enabled": false, "translateImage": {}, "runtimeClassName": "", "rewriteHosts": {
             "enabled": true,
-            "initContainer": {"image": {"registry": "mirror.gcr.io", "repository": "library/alpine", "tag": "3.20"}},
+            "initContainer": {
+                "image": {
+                    "registry": "mirror.gcr.io",
+                    "repository": "library/alpine",
+                    "tag": "3.20",
+                },
+            },
         }}},
-        "fromHost": {"csiNodes": {"enabled": "auto"}, "nodes": {"enabled": true, "selector": {"labels": {"pod-syncer": "never"}}}},
+        "fromHost": {
+            "csiNodes": {"enabled": "auto"},
+            "nodes": {"enabled": true, "selector": {"labels": {"pod-syncer": "never"}}},
+        },
     }});
     let change = path
         .rsplit('.')
