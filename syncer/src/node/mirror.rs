@@ -3,7 +3,7 @@
 use patch_rules::{Kind, Side};
 use serde_json::{Value, json};
 
-use super::{Snapshot, expiry, is_mirrored, is_shown, ownership};
+use super::{Snapshot, expiry, is_mirrored, is_shown, may_be_named, ownership};
 use crate::{
     Action, NodeMode, Purpose,
     address::{Address, Key, Resource},
@@ -82,13 +82,11 @@ fn create(snapshot: &Snapshot, predecessor: Value, plan: &mut Plan) {
 
 fn update(snapshot: &Snapshot, tenant: &Value, plan: &mut Plan) {
     let planner = snapshot.planner;
-    let target = planner.target(Kind::Node, Side::Virtual);
-    let mut status_source = source(snapshot);
-    let mut source = status_source.clone();
+    let before_rules = source(snapshot);
+    let mut source = before_rules.clone();
     apply_rules(snapshot, &mut source, plan);
 
-    let differs = |field: &&str| matches!((source["spec"].get(field), tenant["spec"].get(field)), (Some(new), Some(old)) if new != old);
-    if SET_ONCE.iter().any(differs) && !tenant.is_terminating() {
+    if is_another_machine(&source, tenant) && !tenant.is_terminating() {
         // At once, and so well within the 40 s that the pod garbage collector waits for a node.
         plan.actions
             .push(Action::delete(Purpose::Delete, address(snapshot), tenant, None).blocking());
@@ -97,38 +95,50 @@ fn update(snapshot: &Snapshot, tenant: &Value, plan: &mut Plan) {
 
     let mut desired = tenant.clone();
     *desired.at("spec") = spec_keeping_taints(&source, tenant);
-    for field in SET_ONCE
-        .into_iter()
-        .filter(|field| !tenant["spec"][field].is_null())
-    {
-        desired.at("spec").put(field, tenant["spec"][field].clone());
+    for field in SET_ONCE {
+        if !tenant["spec"][field].is_null() {
+            desired.at("spec").put(field, tenant["spec"][field].clone());
+        }
     }
     let mut written_back = snapshot.host.cloned().unwrap_or_default();
     // A node that has left the selector is no longer this tenant's to change.
-    let write_back = if super::may_be_named(&planner.options, snapshot.host, snapshot.usage) {
+    let prefixes = if may_be_named(&planner.options, snapshot.host, snapshot.usage) {
         &planner.options.node_write_back[..]
     } else {
         &[]
     };
-    ownership::merge(&source, &mut desired, &mut written_back, write_back);
+    ownership::merge(&source, &mut desired, &mut written_back, prefixes);
+    let target = planner.target(Kind::Node, Side::Virtual);
     plan.note(&planner.rules.enforce(&target, tenant, &mut desired));
     refused::leave_out(snapshot.refused, tenant, &mut desired);
     desired.put("status", tenant["status"].clone());
-    plan.actions.extend(Action::patch(
-        Purpose::Update,
-        address(snapshot),
-        None,
-        tenant,
-        &desired,
-    ));
+    let patch = Action::patch(Purpose::Update, address(snapshot), None, tenant, &desired);
+    plan.actions.extend(patch);
 
-    plan.note(&planner.rules.apply(
-        &target.subresource("status"),
-        Some(tenant),
-        &mut status_source,
-    ));
+    update_status(snapshot, tenant, before_rules, plan);
+    if let Some(host) = snapshot.host
+        && !prefixes.is_empty()
+        && *host != written_back
+    {
+        write_back(snapshot, host, written_back, plan);
+    }
+}
+
+fn is_another_machine(source: &Value, tenant: &Value) -> bool {
+    SET_ONCE.iter().any(|field| {
+        let both = source["spec"].get(field).zip(tenant["spec"].get(field));
+        both.is_some_and(|(new, old)| new != old)
+    })
+}
+
+fn update_status(snapshot: &Snapshot, tenant: &Value, mut source: Value, plan: &mut Plan) {
+    let planner = snapshot.planner;
+    let target = planner
+        .target(Kind::Node, Side::Virtual)
+        .subresource("status");
+    plan.note(&planner.rules.apply(&target, Some(tenant), &mut source));
     let mut desired = tenant.clone();
-    desired.put("status", status_source.unset("status"));
+    desired.put("status", source.unset("status"));
     refused::leave_out(snapshot.refused, tenant, &mut desired);
     plan.actions.extend(Action::patch(
         Purpose::Status,
@@ -137,40 +147,26 @@ fn update(snapshot: &Snapshot, tenant: &Value, plan: &mut Plan) {
         tenant,
         &desired,
     ));
+}
 
-    if let Some(host) = snapshot
-        .host
-        .filter(|host| !write_back.is_empty() && **host != written_back)
-    {
-        let mut enforced = written_back.clone();
-        plan.note(&planner.rules.enforce(
-            &planner.target(Kind::Node, Side::Host),
-            host,
-            &mut enforced,
-        ));
-        written_back
-            .at("metadata")
-            .put("labels", enforced["metadata"]["labels"].clone());
-        written_back
-            .at("spec")
-            .put("taints", enforced["spec"]["taints"].clone());
-        plan.actions.extend(Action::patch(
-            Purpose::Update,
-            Address::host(Resource::Node, snapshot.name),
-            None,
-            host,
-            &written_back,
-        ));
+/// Sends only labels and taints, whatever else a rule asks for.
+fn write_back(snapshot: &Snapshot, host: &Value, mut desired: Value, plan: &mut Plan) {
+    let planner = snapshot.planner;
+    let target = planner.target(Kind::Node, Side::Host);
+    let mut enforced = desired.clone();
+    plan.note(&planner.rules.enforce(&target, host, &mut enforced));
+    for (part, field) in [("metadata", "labels"), ("spec", "taints")] {
+        desired.at(part).put(field, enforced[part][field].clone());
     }
+    let address = Address::host(Resource::Node, snapshot.name);
+    let patch = Action::patch(Purpose::Update, address, None, host, &desired);
+    plan.actions.extend(patch);
 }
 
 fn apply_rules(snapshot: &Snapshot, source: &mut Value, plan: &mut Plan) {
     let planner = snapshot.planner;
-    plan.note(
-        &planner
-            .rules
-            .apply(&planner.target(Kind::Node, Side::Virtual), None, source),
-    );
+    let target = planner.target(Kind::Node, Side::Virtual);
+    plan.note(&planner.rules.apply(&target, None, source));
 }
 
 fn spec_keeping_taints(source: &Value, tenant: &Value) -> Value {
@@ -225,7 +221,13 @@ fn placeholder(snapshot: &Snapshot) -> Value {
     node.put(
         "status",
         json!({
-            "conditions": [{"type": "Ready", "status": "True", "reason": "Placeholder", "lastHeartbeatTime": since, "lastTransitionTime": since}],
+            "conditions": [{
+                "type": "Ready",
+                "status": "True",
+                "reason": "Placeholder",
+                "lastHeartbeatTime": since,
+                "lastTransitionTime": since,
+            }],
             "daemonEndpoints": {"kubeletEndpoint": {"Port": 0}},
             "nodeInfo": Value::from_iter(info.map(|field| (field, ""))),
         }),

@@ -78,51 +78,37 @@ fn records(tenant: &Value) -> BTreeMap<String, Record> {
     let ours = tenant
         .annotation(marks::SENT)
         .and_then(|record| serde_json::from_str(record).ok());
-    ours.unwrap_or_else(|| {
-        // vcluster lists what it mirrored, but for its placeholders, where all of it is its own.
-        let listed = |mark| {
-            tenant
-                .annotation(mark)
-                .unwrap_or_default()
-                .lines()
-                .map(str::to_owned)
-                .collect()
+    ours.unwrap_or_else(|| vclusters_records(tenant))
+}
+
+/// vcluster lists what it mirrored, but for its placeholders, whose labels it made up.
+fn vclusters_records(tenant: &Value) -> BTreeMap<String, Record> {
+    let mark = |name| tenant.annotation(name).unwrap_or_default();
+    let listed = |name| mark(name).lines().map(str::to_owned).collect();
+    let labels = if tenant.label(FAKE_NODE).is_some() {
+        let invented = |key: &String| {
+            key == FAKE_NODE
+                || key.starts_with("kubernetes.io/")
+                || key.starts_with("beta.kubernetes.io/")
         };
-        let invented = || {
-            read(tenant, "labels").into_keys().filter(|key| {
-                key == FAKE_NODE
-                    || key.starts_with("kubernetes.io/")
-                    || key.starts_with("beta.kubernetes.io/")
-            })
-        };
-        let labels = if tenant.label(FAKE_NODE).is_some() {
-            invented().collect()
-        } else {
-            listed(marks::MANAGED_LABELS)
-        };
-        let taints: Vec<String> =
-            serde_json::from_str(tenant.annotation(ORIGINAL_TAINTS).unwrap_or_default())
-                .unwrap_or_default();
-        let taints = taints
-            .iter()
-            .filter_map(|taint| serde_json::from_str(taint).ok())
-            .map(|taint| taint_key(&taint))
-            .collect();
-        let keys = [labels, listed(marks::MANAGED_ANNOTATIONS), taints];
-        PARTS
-            .into_iter()
-            .zip(keys)
-            .map(|(part, keys)| {
-                (
-                    part.into(),
-                    Record {
-                        keys,
-                        agreed: Keyed::new(),
-                    },
-                )
-            })
+        read(tenant, "labels")
+            .into_keys()
+            .filter(invented)
             .collect()
-    })
+    } else {
+        listed(marks::MANAGED_LABELS)
+    };
+    let taints: Vec<String> = serde_json::from_str(mark(ORIGINAL_TAINTS)).unwrap_or_default();
+    let taints = taints
+        .iter()
+        .filter_map(|taint| serde_json::from_str(taint).ok())
+        .map(|taint| taint_key(&taint))
+        .collect();
+    let records = [labels, listed(marks::MANAGED_ANNOTATIONS), taints].map(|keys| Record {
+        keys,
+        agreed: Keyed::new(),
+    });
+    PARTS.into_iter().map(String::from).zip(records).collect()
 }
 
 /// Gives `tenant` the keys of `source` and our marks, and keeps the tenant's own.

@@ -30,7 +30,10 @@ impl Story {
         let host = json!({
             "metadata": {"name": "n1", "labels": {"pool": "a"}},
             "spec": {"providerID": "one", "taints": [{"key": "gpu", "effect": "NoSchedule"}]},
-            "status": {"conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": "1"}], "images": [{"names": ["theirs"]}]},
+            "status": {
+                "conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": "1"}],
+                "images": [{"names": ["theirs"]}],
+            },
         });
         Self {
             planner: planner(),
@@ -109,7 +112,13 @@ fn labels(labels: Value) -> Value {
 
 /// A node that the conformance suite made this many seconds ago.
 fn test_node(age: u64) -> Value {
-    json!({"metadata": {"name": "e2e-fake-node-a", "creationTimestamp": now() - Duration::from_secs(age)}, "spec": {"unschedulable": true}})
+    json!({
+        "metadata": {
+            "name": "e2e-fake-node-a",
+            "creationTimestamp": now() - Duration::from_secs(age),
+        },
+        "spec": {"unschedulable": true},
+    })
 }
 
 #[test]
@@ -130,33 +139,96 @@ fn a_nodes_life() {
             .changed(|story| story.host = None)
             .on_virtual(node)
     };
-    for (case, story, expected) in [
+    let all_shown = |story: &mut Story| story.planner.options.node_mode = NodeMode::All;
+    let on_host = |patch| Story::mirrored().on_host(patch);
+    let heartbeat = json!({"type": "Ready", "status": "True", "lastHeartbeatTime": "2"});
+    let not_ready = json!({"type": "Ready", "status": "False"});
+    let forged = labels(json!({marks::CONTROLLED_BY: marks::CONTROLLER}));
+    let named = |name: &str| json!({"metadata": {"name": name}});
+    let future = json!({"metadata": {"creationTimestamp": "2031-01-01T00:00:00Z"}});
+    let cases = [
         ("runs a pod", Story::new(), "Create virtual"),
         ("runs none", Story::new().used(unused), ""),
-        ("runs none, all nodes shown", Story::new().used(unused).changed(|story| story.planner.options.node_mode = NodeMode::All), "Create virtual"),
-        ("a heartbeat", Story::mirrored().on_host(json!({"status": {"conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": "2"}]}})), ""),
-        ("not ready", Story::mirrored().on_host(json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}})), "Status virtual"),
-        ("another machine", Story::mirrored().on_host(json!({"spec": {"providerID": "two"}})), "Delete virtual, Create virtual"),
-        ("given its pod CIDR", Story::mirrored().on_host(json!({"spec": {"podCIDR": "10.0.0.0/24"}})), "Update virtual"),
+        (
+            "runs none, all nodes shown",
+            Story::new().used(unused).changed(all_shown),
+            "Create virtual",
+        ),
+        (
+            "a heartbeat",
+            on_host(json!({"status": {"conditions": [heartbeat]}})),
+            "",
+        ),
+        (
+            "not ready",
+            on_host(json!({"status": {"conditions": [not_ready]}})),
+            "Status virtual",
+        ),
+        (
+            "another machine",
+            on_host(json!({"spec": {"providerID": "two"}})),
+            "Delete virtual, Create virtual",
+        ),
+        (
+            "given its pod CIDR",
+            on_host(json!({"spec": {"podCIDR": "10.0.0.0/24"}})),
+            "Update virtual",
+        ),
         ("lingering", Story::mirrored().used(lingering), ""),
-        ("long unused", Story::mirrored().used(unused), "Delete virtual"),
+        (
+            "long unused",
+            Story::mirrored().used(unused),
+            "Delete virtual",
+        ),
         ("gone on the host", gone().used(lingering), "Delete virtual"),
         ("gone on the host, a pod bound", gone().used(bound), ""),
-        ("forged, to read a host node", Story::new().used(bound).on_virtual(labels(json!({marks::CONTROLLED_BY: marks::CONTROLLER}))), ""),
-        ("the tenant's, under a host node's name", Story::new().on_virtual(json!({"metadata": {"name": "n1"}})), "NodeNameTaken"),
-        ("the tenant's, and old", tenants(with(test_node(9999), json!({"metadata": {"name": "virtual-kubelet"}}))), ""),
-        ("a test node, perhaps under a minute old", tenants(test_node(60)), ""),
-        ("a test node, past its grace", tenants(test_node(61)), "Expire virtual"),
-        ("a test node from the future", tenants(with(test_node(0), json!({"metadata": {"creationTimestamp": "2031-01-01T00:00:00Z"}}))), ""),
-        ("mirrored, under a test node's name", Story::mirrored().on_host(json!({"spec": {"unschedulable": true}})).on_virtual(test_node(99)), ""),
-    ] {
+        (
+            "forged, to read a host node",
+            Story::new().used(bound).on_virtual(forged),
+            "",
+        ),
+        (
+            "the tenant's, under a host node's name",
+            Story::new().on_virtual(named("n1")),
+            "NodeNameTaken",
+        ),
+        (
+            "the tenant's, and old",
+            tenants(with(test_node(9999), named("virtual-kubelet"))),
+            "",
+        ),
+        (
+            "a test node, perhaps under a minute old",
+            tenants(test_node(60)),
+            "",
+        ),
+        (
+            "a test node, past its grace",
+            tenants(test_node(61)),
+            "Expire virtual",
+        ),
+        (
+            "a test node from the future",
+            tenants(with(test_node(0), future)),
+            "",
+        ),
+        (
+            "mirrored, under a test node's name",
+            on_host(json!({"spec": {"unschedulable": true}})).on_virtual(test_node(99)),
+            "",
+        ),
+    ];
+    for (case, story, expected) in cases {
         assert_eq!(summary(&story.decide(mirror::plan)), expected, "{case}");
     }
 }
 
 #[test]
 fn one_owner_the_tenants_additions_stay_and_the_hosts_keys_follow() {
-    let taints = json!([{"key": "mine", "effect": "NoSchedule"}, {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}]);
+    let taints = json!([
+        {"key": "mine", "effect": "NoSchedule"},
+        {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"},
+    ]);
     let story = Story::mirrored()
         .on_virtual(with(
             labels(json!({"mine": "1"})),
@@ -217,7 +289,12 @@ fn vclusters_nodes_are_adopted() {
         labels(
             json!({"vcluster.loft.sh/fake-node": "true", "kubernetes.io/hostname": "fake", "mine": "1"}),
         ),
-        json!({"metadata": {"labels": {"kubernetes.io/hostname": "old", "mine": "1"}, "annotations": {marks::MANAGED_LABELS: "kubernetes.io/hostname"}}}),
+        json!({
+            "metadata": {
+                "labels": {"kubernetes.io/hostname": "old", "mine": "1"},
+                "annotations": {marks::MANAGED_LABELS: "kubernetes.io/hostname"},
+            },
+        }),
     ] {
         let story = Story::new().on_virtual(made).settled();
         assert_eq!(
@@ -255,7 +332,12 @@ fn only_ours_a_pod_may_name_only_the_tenants_nodes() {
 
 #[test]
 fn a_changed_driver_leaves_and_returns() {
-    let with_id = |id| json!({"metadata": {"name": "n1"}, "spec": {"drivers": [{"name": "disk", "nodeID": id}]}});
+    let with_id = |id| {
+        json!({
+            "metadata": {"name": "n1"},
+            "spec": {"drivers": [{"name": "disk", "nodeID": id}]},
+        })
+    };
     let (story, host) = (Story::mirrored(), with_id("new"));
     let next = |host: &Value, tenant: Option<&Value>| {
         story
