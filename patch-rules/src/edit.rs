@@ -70,7 +70,7 @@ impl Walk<'_> {
             Segment::Key(key) => self.entry(key, rest, current, desired),
             _ if shape.is_object() => self.entries(segment, rest, current, desired),
             _ if rest.is_empty() => self.whole_items(segment, current, desired),
-            _ => self.inside_items(segment, rest, current, desired),
+            _ => self.named_items(segment, rest, current, desired),
         };
         // A server stores no empty map or list, so one left here would be sent for ever.
         if changed && !self.creating && current.is_null() && is_empty(desired) {
@@ -144,7 +144,8 @@ impl Walk<'_> {
         changed
     }
 
-    fn inside_items(
+    /// Goes down each item of `desired` that `segment` names, beside its counterpart in `current`.
+    fn named_items(
         &self,
         segment: &Segment,
         rest: &[Segment],
@@ -154,22 +155,25 @@ impl Walk<'_> {
         let Some(list) = desired.as_array_mut() else {
             return false;
         };
-        let mut changed = false;
+        let (whole, mut changed) = (rest.is_empty(), false);
         // From the end, as an edit may change what an earlier item is paired by.
         for position in (0..list.len()).rev() {
             if !segment.names_item(position, &list[position]) {
                 continue;
             }
             let paired = counterpart(segment, list, position, items(current));
-            if paired.is_none() && matches!(self.edit, Edit::Keep | Edit::Once) {
+            // A new item is being created, and these verbs let a create through.
+            if paired.is_none() && !whole && matches!(self.edit, Edit::Keep | Edit::Once) {
                 continue;
             }
-            let item = &mut list[position];
-            if self.down(rest, paired.unwrap_or(&Value::Null), item) {
-                changed = true;
-                if item.is_null() {
-                    *item = Value::Object(Default::default());
-                }
+            if !self.down(rest, paired.unwrap_or(&Value::Null), &mut list[position]) {
+                continue;
+            }
+            changed = true;
+            match list[position] {
+                Value::Null if whole => drop(list.remove(position)),
+                Value::Null => list[position] = Value::Object(Default::default()),
+                _ => {}
             }
         }
         changed
@@ -183,28 +187,14 @@ impl Walk<'_> {
         if !(desired.is_null() || desired.is_array()) {
             return false;
         }
-        let stored = items(current);
-        let (mut changed, mut named) = (false, 0);
-        if let Some(list) = desired.as_array_mut() {
-            for position in (0..list.len()).rev() {
-                if segment.names_item(position, &list[position]) {
-                    named += 1;
-                    let paired = counterpart(segment, list, position, stored);
-                    if self.leaf(paired.unwrap_or(&Value::Null), &mut list[position]) {
-                        changed = true;
-                        if list[position].is_null() {
-                            list.remove(position);
-                        }
-                    }
-                }
-            }
-        }
+        let named = positions(segment, items(desired)).count();
+        let mut changed = self.named_items(segment, &[], current, desired);
         if !matches!(segment, Segment::Where { .. }) {
             return changed;
         }
         if self.edit.guards() {
-            let matching = (0..stored.len()).filter(|&at| segment.names_item(at, &stored[at]));
-            for missing in matching.skip(named) {
+            let stored = items(current);
+            for missing in positions(segment, stored).skip(named) {
                 let position = place_for(stored, missing, items(desired));
                 insert(desired, position, &stored[missing]);
                 changed = true;
@@ -219,6 +209,11 @@ impl Walk<'_> {
 
 fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Where the items that `segment` names are.
+fn positions(segment: &Segment, list: &[Value]) -> impl Iterator<Item = usize> {
+    (0..list.len()).filter(|&at| segment.names_item(at, &list[at]))
 }
 
 fn insert(list: &mut Value, position: usize, item: &Value) {

@@ -80,14 +80,8 @@ impl Path {
         found
     }
 
-    /// Does what the verb `keep` does: `desired` gets what `current` has at this path. A list item
-    /// that `current` lacks is being created, so its fields stay.
-    pub fn keep(&self, current: &Value, desired: &mut Value) {
-        Edit::Keep.apply(self, Some(current), desired);
-    }
-
-    /// Does what the verb `ignore` does: as [`keep`](Self::keep), but a new list item loses the
-    /// field too.
+    /// Does what the verb `ignore` does: `desired` gets what `current` has at this path. A list
+    /// item that `current` lacks loses the field.
     pub fn ignore(&self, current: &Value, desired: &mut Value) {
         Edit::Ignore.apply(self, Some(current), desired);
     }
@@ -156,9 +150,10 @@ fn segments(mut rest: &str) -> Result<Vec<Segment>, &'static str> {
         } else if let Some(after) = rest.strip_prefix('.') {
             field(after)?
         } else {
-            return Err(
-                r#"expected `.` or `[` after a field; write an unusual key as ["key"] and a prefix as ["prefix*"]"#,
-            );
+            return Err(concat!(
+                "expected `.` or `[` after a field; ",
+                r#"write an unusual key as ["key"] and a prefix as ["prefix*"]"#,
+            ));
         };
         segments.push(segment);
     }

@@ -42,6 +42,9 @@ pub(crate) enum Origin {
 
 impl Rules {
     /// Compiles the base file, whose rules later files may replace by name.
+    ///
+    /// # Errors
+    /// The first fault in `yaml`. `file_name` only names it in messages: nothing is read from disk.
     pub fn parse(file_name: &str, yaml: &str) -> Result<Self, Error> {
         let mut set = Set::default();
         set.add(File::read(file_name, yaml)?)?;
@@ -50,7 +53,10 @@ impl Rules {
     }
 
     /// These rules, and then a later file's. It may replace a base rule by taking its name, and
-    /// `disable` any earlier rule. A name that another later file has is an error.
+    /// `disable` any earlier rule.
+    ///
+    /// # Errors
+    /// As for [`parse`](Self::parse), and for a name that another later file has.
     pub fn with(&self, file_name: &str, yaml: &str) -> Result<Self, Error> {
         let mut set = Set::clone(&self.0);
         set.add(File::read(file_name, yaml)?)?;

@@ -269,10 +269,10 @@ fn a_servers_cause_names_a_field_to_hold_back() {
         "metadata.labels[a.io/b]",
         "metadata.labels[7]",
         "l[1].state",
+        "l[0].state",
     ] {
-        path(cause).keep(&current, &mut desired);
+        path(cause).ignore(&current, &mut desired);
     }
-    path("l[0].state").ignore(&current, &mut desired);
 
     assert_eq!(
         desired,
