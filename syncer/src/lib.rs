@@ -15,6 +15,8 @@
 //! The library owns no process state: it spawns no task, and installs no log subscriber, signal
 //! handler or global registry. It logs through `tracing`.
 //!
+//! [`patch_rules`] and [`prometheus`] are re-exported, since their types appear in this API.
+//!
 //! # Features
 //! `cli`, on by default, builds the `pod-syncer` binary. Embedders turn it off, and then choose
 //! `k8s-openapi`'s version feature and `kube`'s TLS stack themselves.
@@ -37,7 +39,8 @@ mod syncer;
 
 use std::sync::LazyLock;
 
-pub use patch_rules::{Rules, Side, Version};
+pub use patch_rules::{self, Rules, Side, Version};
+pub use prometheus;
 
 pub use crate::{
     explanation::Explanation,
@@ -59,7 +62,7 @@ pub const BUILTIN_RULES: &str = include_str!("builtin.yaml");
 /// rules:
 ///   - {name: hide-costs, kind: Node, to: virtual, remove: ['metadata.labels[\"cost/*\"]']}
 /// ")?;
-/// # Ok::<(), patch_rules::Error>(())
+/// # Ok::<(), pod_syncer::patch_rules::Error>(())
 /// ```
 pub fn builtin_rules() -> Rules {
     static RULES: LazyLock<Rules> = LazyLock::new(|| {

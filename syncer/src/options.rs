@@ -9,7 +9,6 @@ use crate::NodeSelector;
 
 /// Which host nodes the tenant sees.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum NodeMode {
     /// The nodes that run this tenant's pods.

@@ -17,6 +17,17 @@ pub enum Format {
     Json,
 }
 
+// The library's `NodeMode` derives nothing of clap's, which would make clap a part of its API.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Mode {
+    /// The nodes that run this tenant's pods.
+    Used,
+    /// Every node.
+    All,
+    /// A ready node of the same name and nothing else. Needs no cluster-wide permission on the host.
+    Placeholder,
+}
+
 #[derive(clap::Args)]
 pub struct Flags {
     /// The virtual cluster's name; beside vcluster, the name of its release
@@ -43,7 +54,13 @@ pub struct Flags {
     #[arg(long, env = "POD_SYNCER_LEADER_ELECT")]
     pub leader_elect: bool,
     /// How long that Lease lasts
-    #[arg(long, env = "POD_SYNCER_LEASE_DURATION", value_name = "DURATION", default_value = "15s", value_parser = duration)]
+    #[arg(
+        long,
+        env = "POD_SYNCER_LEASE_DURATION",
+        value_name = "DURATION",
+        default_value = "15s",
+        value_parser = duration
+    )]
     pub lease_duration: Duration,
     /// Pair two clusters that were paired with others; the log gives the token
     #[arg(long, env = "POD_SYNCER_ACCEPT_PAIRING", value_name = "TOKEN")]
@@ -57,7 +74,7 @@ pub struct Flags {
         default_value = "used",
         help_heading = "Nodes"
     )]
-    pub node_mode: NodeMode,
+    pub node_mode: Mode,
     /// Mirror the nodes with these labels, and confine the tenant's pods to them
     #[arg(
         long,
@@ -70,7 +87,14 @@ pub struct Flags {
     #[arg(long, env = "POD_SYNCER_NODE_IMAGES", help_heading = "Nodes")]
     pub node_images: bool,
     /// How long a mirrored node outlives its last pod
-    #[arg(long, env = "POD_SYNCER_NODE_LINGER", value_name = "DURATION", default_value = "60s", value_parser = duration, help_heading = "Nodes")]
+    #[arg(
+        long,
+        env = "POD_SYNCER_NODE_LINGER",
+        value_name = "DURATION",
+        default_value = "60s",
+        value_parser = duration,
+        help_heading = "Nodes"
+    )]
     pub node_linger: Duration,
     /// Write the tenant's node labels and taints under this key prefix to the host (repeatable)
     #[arg(
@@ -82,7 +106,14 @@ pub struct Flags {
     )]
     pub node_write_back: Vec<String>,
     /// The life of a Node or CSINode that matches an expire rule
-    #[arg(long, env = "POD_SYNCER_TEST_NODE_GRACE", value_name = "DURATION", default_value = "60s", value_parser = duration, help_heading = "Nodes")]
+    #[arg(
+        long,
+        env = "POD_SYNCER_TEST_NODE_GRACE",
+        value_name = "DURATION",
+        default_value = "60s",
+        value_parser = duration,
+        help_heading = "Nodes"
+    )]
     pub test_node_grace: Duration,
 
     /// The host service account of all pods (default: vc-workload-NAME)
@@ -94,7 +125,13 @@ pub struct Flags {
     )]
     pub workload_service_account: Option<String>,
     /// Where pods reach the virtual API server (default: the host Service NAME)
-    #[arg(long, env = "POD_SYNCER_API_ADDRESS", value_name = "IP[:PORT]", value_parser = address, help_heading = "Pods")]
+    #[arg(
+        long,
+        env = "POD_SYNCER_API_ADDRESS",
+        value_name = "IP[:PORT]",
+        value_parser = address,
+        help_heading = "Pods"
+    )]
     pub api_address: Option<SocketAddr>,
     /// The tenant's DNS server (default: the host Service kube-dns-x-kube-system-x-NAME)
     #[arg(
@@ -108,10 +145,22 @@ pub struct Flags {
     #[arg(long, env = "POD_SYNCER_WAIT_FOR_DNS", help_heading = "Pods")]
     pub wait_for_dns: bool,
     /// The virtual cluster's DNS domain
-    #[arg(long, env = "POD_SYNCER_CLUSTER_DOMAIN", value_name = "DOMAIN", default_value_t = Options::default().cluster_domain, help_heading = "Pods")]
+    #[arg(
+        long,
+        env = "POD_SYNCER_CLUSTER_DOMAIN",
+        value_name = "DOMAIN",
+        default_value_t = Options::default().cluster_domain,
+        help_heading = "Pods"
+    )]
     pub cluster_domain: String,
     /// An image with sh and sed, which writes /etc/hosts for pods that have a subdomain
-    #[arg(long, env = "POD_SYNCER_HOSTS_IMAGE", value_name = "IMAGE", default_value_t = Options::default().hosts_image, help_heading = "Pods")]
+    #[arg(
+        long,
+        env = "POD_SYNCER_HOSTS_IMAGE",
+        value_name = "IMAGE",
+        default_value_t = Options::default().hosts_image,
+        help_heading = "Pods"
+    )]
     pub hosts_image: String,
     /// A host priority class that pods keep; others are dropped (repeatable)
     #[arg(
@@ -157,7 +206,11 @@ impl Flags {
         options.leader_elect = self.leader_elect;
         options.lease_duration = self.lease_duration;
         options.accept_pairing = self.accept_pairing.clone();
-        options.node_mode = self.node_mode;
+        options.node_mode = match self.node_mode {
+            Mode::Used => NodeMode::Used,
+            Mode::All => NodeMode::All,
+            Mode::Placeholder => NodeMode::Placeholder,
+        };
         options.node_selector = self.node_selector.clone();
         options.node_images = self.node_images;
         options.node_linger = self.node_linger;
