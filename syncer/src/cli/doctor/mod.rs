@@ -23,6 +23,7 @@ use self::{
     settings::Settings,
 };
 use crate::{
+    explain::is_starting,
     flags::{Flags, Format},
     rules::files,
     vcluster,
@@ -144,9 +145,7 @@ async fn pairing(dry_run: Builder) -> Finding {
         let deadline = tokio::time::Instant::now() + LIST_LIMIT;
         loop {
             tokio::time::sleep(Duration::from_millis(200)).await;
-            // A check that is only waiting its turn says so with a last word of "yet".
-            let is_fault =
-                |why: &String| !why.ends_with(" yet") || deadline.elapsed() > Duration::ZERO;
+            let is_fault = |why: &String| !is_starting(why) || deadline.elapsed() > Duration::ZERO;
             if let Some(why) = handle.failing().into_values().find(is_fault) {
                 return why;
             }
