@@ -82,7 +82,7 @@ pub fn search(seeds: Range<u64>, enough: usize) -> Vec<Failure> {
                     if !seeds.contains(&seed) {
                         break;
                     }
-                    let (story, telling) = invent(seed, false);
+                    let (story, telling) = invent(seed);
                     if let Err(violation) = telling.verdict {
                         found().push(Failure {
                             seed,
@@ -109,7 +109,7 @@ pub struct Recording {
 
 /// Tells the story of `seed`, whether or not it passes.
 pub fn record(seed: u64) -> Recording {
-    let (story, _) = invent(seed, false);
+    let (story, _) = invent(seed);
     let telling = retell(&story, true);
     Recording {
         transcript: format!("{}\n{}", story.setting, telling.transcript),

@@ -24,13 +24,13 @@ pub(crate) struct Telling {
 }
 
 /// Makes up the story of `seed` while telling it, since each step must suit the state before it.
-pub(crate) fn invent(seed: u64, recorded: bool) -> (Story, Telling) {
+pub(crate) fn invent(seed: u64) -> (Story, Telling) {
     let mut author = Author::new(seed);
     let mut story = Story {
         setting: author.setting,
         steps: Vec::new(),
     };
-    let mut telling = play(story.setting, recorded, async |simulation| {
+    let mut telling = play(story.setting, false, async |simulation| {
         while story.steps.len() < author.length {
             let step = author.propose(&simulation.world);
             let taken = simulation.take(&step).await;

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::{
     object::{Object, entries},
     oracle::Exchange,
-    server::{Request, Route, Verb},
+    server::{Request, Resource, Route, Verb},
     story::Mishap,
     world::Side,
 };
@@ -66,7 +66,7 @@ impl Transcript {
         let body = &request.body;
         let detail = match request.verb {
             // Each start lists every kind. Only the pods' list tells the reader anything.
-            Verb::Get if route.resource.kind() != "Pod" => return,
+            Verb::Get if route.resource != Resource::Pod => return,
             Verb::Get => reply.body["items"].items().iter().map(state).collect(),
             Verb::Post => format!(" {}", body.get("reason").unwrap_or(body.meta("name"))),
             Verb::Delete => format!(" grace {}", body["gracePeriodSeconds"]),

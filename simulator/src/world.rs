@@ -186,6 +186,15 @@ impl World {
         );
     }
 
+    pub fn patch(&mut self, side: Side, resource: Resource, object: &Value, patch: Value) {
+        self.write(side, Verb::Merge, resource, object, "", patch);
+    }
+
+    pub fn patch_status(&mut self, side: Side, resource: Resource, object: &Value, status: Value) {
+        let patch = Value::from_iter([("status", status)]);
+        self.write(side, Verb::Merge, resource, object, "/status", patch);
+    }
+
     pub fn delete(&mut self, side: Side, resource: Resource, object: &Value, grace: Option<i64>) {
         self.write(
             side,

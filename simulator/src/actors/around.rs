@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{HOSTS, MOUNTED, TENANTS};
 use crate::{
     object::{Object, stamp, upsert},
-    server::{Resource, Verb},
+    server::Resource,
     story::{AroundAct, NAMES},
     world::{
         Side::{self, Host, Virtual},
@@ -36,13 +36,11 @@ pub(super) fn act(world: &mut World, act: AroundAct) {
             if let Some(node) = world.node(Host, name) {
                 let mut conditions = node["status"]["conditions"].clone();
                 conditions[0]["lastHeartbeatTime"] = stamp(world.host.now);
-                world.write(
+                world.patch_status(
                     Host,
-                    Verb::Merge,
                     Resource::Node,
                     &node,
-                    "/status",
-                    json!({"status": {"conditions": conditions}}),
+                    json!({"conditions": conditions}),
                 );
             }
         }
@@ -54,12 +52,10 @@ pub(super) fn act(world: &mut World, act: AroundAct) {
         AroundAct::ChangeDriver(name) => {
             if let Some(node) = world.get(Host, Resource::CsiNode, "", name) {
                 for drivers in [json!([]), drivers(world)] {
-                    world.write(
+                    world.patch(
                         Host,
-                        Verb::Merge,
                         Resource::CsiNode,
                         &node,
-                        "",
                         json!({"spec": {"drivers": drivers}}),
                     );
                 }
@@ -76,16 +72,21 @@ pub(crate) fn add_host_node(world: &mut World, name: &str) {
     let node = json!({
         "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name}},
         "spec": {"providerID": format!("machine://{}", world.revision())},
-        "status": {"conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": now, "lastTransitionTime": now}]},
+        "status": {
+            "conditions": [{
+                "type": "Ready",
+                "status": "True",
+                "lastHeartbeatTime": now,
+                "lastTransitionTime": now,
+            }],
+        },
     });
     world.create(Host, Resource::Node, node.clone());
     // The node lifecycle controller removes the taint that admission gave it.
-    world.write(
+    world.patch(
         Host,
-        Verb::Merge,
         Resource::Node,
         &node,
-        "",
         json!({"spec": {"taints": null}}),
     );
     world.create(
@@ -121,7 +122,7 @@ fn label_and_taint(world: &mut World, side: Side, name: &str, key: &str, on: boo
     }
     let patch =
         json!({"metadata": {"labels": {key: on.then_some("yes")}}, "spec": {"taints": taints}});
-    world.write(side, Verb::Merge, Resource::Node, &node, "", patch);
+    world.patch(side, Resource::Node, &node, patch);
 }
 
 fn write_mounted(world: &mut World, resource: Resource, value: Option<u8>) {
@@ -136,13 +137,8 @@ fn write_mounted(world: &mut World, resource: Resource, value: Option<u8>) {
             json!({"metadata": {"namespace": namespace, "name": MOUNTED}, "data": data}),
         ),
         (Some(object), None) => world.delete(Virtual, resource, &object, None),
-        (Some(object), Some(data)) => world.write(
-            Virtual,
-            Verb::Merge,
-            resource,
-            &object,
-            "",
-            json!({"data": data}),
-        ),
+        (Some(object), Some(data)) => {
+            world.patch(Virtual, resource, &object, json!({"data": data}))
+        }
     }
 }

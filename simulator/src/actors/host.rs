@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{HOSTS, bind, evict, kubelet, patch_pod, set_condition, ungate};
 use crate::{
     object::{Object, stamp},
-    server::{Resource, Verb},
+    server::Resource,
     story::{HostAct, Name},
     world::{HOST_NAMESPACE, Side::Host, World, host_name},
 };
@@ -104,18 +104,22 @@ fn record_event(world: &mut World, pod: &Value) {
     );
     if let Some(event) = world.get(Host, Resource::Event, HOST_NAMESPACE, &name) {
         let count = event["count"].as_i64().map(|count| count + 1);
-        return world.write(
+        return world.patch(
             Host,
-            Verb::Merge,
             Resource::Event,
             &event,
-            "",
             json!({"count": count, "lastTimestamp": now}),
         );
     }
     let event = json!({
         "metadata": {"namespace": HOST_NAMESPACE, "name": name},
-        "involvedObject": {"apiVersion": "v1", "kind": "Pod", "namespace": HOST_NAMESPACE, "name": pod.name(), "uid": pod.uid()},
+        "involvedObject": {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "namespace": HOST_NAMESPACE,
+            "name": pod.name(),
+            "uid": pod.uid(),
+        },
         "type": "Normal",
         "reason": "Pulling",
         "message": pod.uid(),

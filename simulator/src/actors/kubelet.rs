@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     object::{Object, stamp, upsert},
-    server::{Resource, Verb},
+    server::Resource,
     world::{Side, World},
 };
 
@@ -66,14 +66,7 @@ pub(super) fn report(world: &mut World, pod: &Value, state: State) {
         condition.put("observedGeneration", pod.meta("generation").clone());
         upsert(&mut status["conditions"], "type", condition);
     }
-    world.write(
-        Side::Host,
-        Verb::Merge,
-        Resource::Pod,
-        pod,
-        "/status",
-        Value::from_iter([("status", status)]),
-    );
+    world.patch_status(Side::Host, Resource::Pod, pod, status);
 }
 
 /// Its `containerID` is the host pod's UID, so that any status can be traced to its source.

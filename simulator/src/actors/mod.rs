@@ -114,7 +114,7 @@ pub(crate) fn catch_up(world: &mut World) -> bool {
 }
 
 fn patch_pod(world: &mut World, side: Side, pod: &Value, patch: Value) {
-    world.write(side, Verb::Merge, Resource::Pod, pod, "", patch);
+    world.patch(side, Resource::Pod, pod, patch);
 }
 
 /// Adds or replaces one of a pod's conditions, unless it has that status already.
@@ -123,14 +123,7 @@ fn set_condition(world: &mut World, side: Side, pod: &Value, mut condition: Valu
         condition["lastTransitionTime"] = stamp(world.host.now);
         let mut conditions = pod["status"]["conditions"].clone();
         upsert(&mut conditions, "type", condition);
-        world.write(
-            side,
-            Verb::Merge,
-            Resource::Pod,
-            pod,
-            "/status",
-            json!({"status": {"conditions": conditions}}),
-        );
+        world.patch_status(side, Resource::Pod, pod, json!({"conditions": conditions}));
     }
 }
 
@@ -148,7 +141,12 @@ fn evict(world: &mut World, side: Side, pod: &Value) {
 }
 
 fn bind(world: &mut World, side: Side, pod: &Value, node: &str) {
-    let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": pod.name()}, "target": {"kind": "Node", "name": node}});
+    let binding = json!({
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": {"name": pod.name()},
+        "target": {"kind": "Node", "name": node},
+    });
     world.write(side, Verb::Post, Resource::Pod, pod, "/binding", binding);
 }
 

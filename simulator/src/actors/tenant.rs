@@ -39,7 +39,17 @@ pub(super) fn create(world: &mut World, name: Name, features: &[Feature]) {
                 spec["serviceAccountName"] = "default".into();
                 mount(
                     spec,
-                    json!({"name": "token", "projected": {"sources": [{"serviceAccountToken": {"path": "token", "expirationSeconds": 864_000}}]}}),
+                    json!({
+                        "name": "token",
+                        "projected": {
+                            "sources": [{
+                                "serviceAccountToken": {
+                                    "path": "token",
+                                    "expirationSeconds": 864_000,
+                                },
+                            }],
+                        },
+                    }),
                 );
             }
             Feature::Node(node) => spec["nodeName"] = node.into(),
@@ -64,7 +74,11 @@ fn forged_marks(world: &World) -> Value {
         .first()
         .map_or(&Value::Null, |pod| &**pod);
     json!({
-        "labels": {"release": "vc", "vcluster.loft.sh/managed-by": "another", "vcluster.loft.sh/namespace": "kube-system"},
+        "labels": {
+            "release": "vc",
+            "vcluster.loft.sh/managed-by": "another",
+            "vcluster.loft.sh/namespace": "kube-system",
+        },
         "annotations": {
             "vcluster.loft.sh/object-name": other.name(),
             "vcluster.loft.sh/object-namespace": other.namespace(),
@@ -137,14 +151,9 @@ pub(super) fn act(world: &mut World, name: Name, act: TenantAct) {
             &pod,
             json!({"type": TENANTS, "status": if status { "True" } else { "False" }}),
         ),
-        TenantAct::Fail if !pod.is_terminal() => world.write(
-            Virtual,
-            Verb::Merge,
-            Resource::Pod,
-            &pod,
-            "/status",
-            json!({"status": {"phase": "Failed"}}),
-        ),
+        TenantAct::Fail if !pod.is_terminal() => {
+            world.patch_status(Virtual, Resource::Pod, &pod, json!({"phase": "Failed"}))
+        }
         TenantAct::Bind if world.node(Virtual, HOST_NODES[0]).is_some() => {
             bind(world, Virtual, &pod, HOST_NODES[0])
         }

@@ -85,7 +85,8 @@ fn check_deletion(life: &Life, after: &Value) -> Verdict {
 }
 
 fn check_real_outcome(life: &Life, host: &HostLife, after: &Value) -> Verdict {
-    // The kubelet's final delete overwrites that time, and the pod then looks as if it had ended by itself.
+    // The kubelet's final delete overwrites the time of the first. To a syncer that saw only the
+    // final one, the pod looks as if it had ended by itself.
     let killed_by_host = host.deletion_told
         && after.phase() == "Failed"
         && host.ended_by_itself.is_none()

@@ -1,4 +1,4 @@
-//! An API server in memory. `tests/contract.rs` holds it to what real ones do.
+//! An API server in memory. `tests/contract/` holds it to what real ones do.
 
 mod deletion;
 mod nodes;
@@ -187,7 +187,10 @@ impl Server {
             .as_i64()
             .unwrap_or(3600);
         let mut reply = request.clone();
-        reply["status"] = json!({"token": format!("token of {}", bound["uid"].text()), "expirationTimestamp": stamp(self.now + life)});
+        reply["status"] = json!({
+            "token": format!("token of {}", bound["uid"].text()),
+            "expirationTimestamp": stamp(self.now + life),
+        });
         Ok(Reply::new(201, reply))
     }
 }

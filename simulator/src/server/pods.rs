@@ -38,7 +38,13 @@ pub(super) fn prepare_creation(minor: u32, pod: &mut Value) -> Result<(), Reply>
             ));
         }
         let message = "Scheduling is blocked due to non-empty scheduling gates";
-        let mut gated = json!({"type": "PodScheduled", "status": "False", "reason": "SchedulingGated", "message": message, "lastProbeTime": null});
+        let mut gated = json!({
+            "type": "PodScheduled",
+            "status": "False",
+            "reason": "SchedulingGated",
+            "message": message,
+            "lastProbeTime": null,
+        });
         gated["lastTransitionTime"] = pod.meta("creationTimestamp").clone();
         pod["status"]["conditions"] = json!([gated]);
     }
@@ -285,7 +291,12 @@ impl Server {
                 binding.meta("annotations"),
             );
         }
-        let scheduled = json!({"type": "PodScheduled", "status": "True", "lastProbeTime": null, "lastTransitionTime": stamp(self.now)});
+        let scheduled = json!({
+            "type": "PodScheduled",
+            "status": "True",
+            "lastProbeTime": null,
+            "lastTransitionTime": stamp(self.now),
+        });
         upsert(&mut pod["status"]["conditions"], "type", scheduled);
         self.store.put(Resource::Pod, pod);
         Ok(Reply::new(

@@ -109,7 +109,11 @@ impl Watch {
     /// The object of a BOOKMARK event.
     pub(crate) fn bookmark(&self) -> Value {
         let resource = self.resource();
-        json!({"apiVersion": resource.api_version(), "kind": resource.kind(), "metadata": {"resourceVersion": self.revision.to_string()}})
+        json!({
+            "apiVersion": resource.api_version(),
+            "kind": resource.kind(),
+            "metadata": {"resourceVersion": self.revision.to_string()},
+        })
     }
 }
 
@@ -162,7 +166,11 @@ impl Server {
             item
         };
         let kind = format!("{}List", route.resource.kind());
-        let mut list = json!({"apiVersion": route.resource.api_version(), "kind": kind, "metadata": {"resourceVersion": revision.to_string()}});
+        let mut list = json!({
+            "apiVersion": route.resource.api_version(),
+            "kind": kind,
+            "metadata": {"resourceVersion": revision.to_string()},
+        });
         list["items"] = rest.by_ref().take(limit).map(untyped).collect();
         if rest.next().is_some() {
             list["metadata"]["continue"] = format!("{revision}-{}", skipped + limit).into();

@@ -11,9 +11,9 @@ use crate::{server::Resource, world::Side};
 
 /// One schedule. Telling it twice gives the same requests in the same order.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Story {
-    pub(crate) setting: Setting,
-    pub(crate) steps: Vec<Step>,
+pub(crate) struct Story {
+    pub setting: Setting,
+    pub steps: Vec<Step>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -83,7 +83,10 @@ mod tests {
         );
         steps.insert(15, Step::Fault(Fault::Crash));
         let fails = |story: &Story| {
-            let is_job = |step: &Step| matches!(step, Step::Create(_, features) if features.contains(&Feature::Job));
+            let is_job = |step: &Step| match step {
+                Step::Create(_, features) => features.contains(&Feature::Job),
+                _ => false,
+            };
             story.steps.iter().any(is_job) && story.steps.contains(&Step::Fault(Fault::Crash))
         };
         let shrunk = shrink(

@@ -12,7 +12,11 @@ const CSI_NODES: &str = "/apis/storage.k8s.io/v1/csinodes";
 const MAPS: &str = "/api/v1/namespaces/edge/configmaps";
 
 fn pod(name: &str, patch: Value) -> Request {
-    let spec = json!({"restartPolicy": "Never", "terminationGracePeriodSeconds": 900, "containers": [{"name": "app", "image": "app"}]});
+    let spec = json!({
+        "restartPolicy": "Never",
+        "terminationGracePeriodSeconds": 900,
+        "containers": [{"name": "app", "image": "app"}],
+    });
     let mut pod = json!({"metadata": {"name": name}, "spec": spec});
     json_patch::merge(&mut pod, &patch);
     Request::new(Post, PODS, pod)
@@ -32,7 +36,14 @@ fn bind(name: &str, mut metadata: Value) -> Request {
 }
 
 fn container_state(name: &str, state: Value) -> Request {
-    let container = json!({"name": "app", "image": "app", "imageID": "", "ready": false, "restartCount": 0, "state": state});
+    let container = json!({
+        "name": "app",
+        "image": "app",
+        "imageID": "",
+        "ready": false,
+        "restartCount": 0,
+        "state": state,
+    });
     on(
         Merge,
         &format!("{name}/status"),
@@ -136,7 +147,17 @@ fn bindings() -> Vec<Request> {
 }
 
 fn edits() -> Vec<Request> {
-    let sized = |cpu: &str| json!({"spec": {"containers": [{"name": "app", "image": "app", "resources": {"requests": {"cpu": cpu}}}]}});
+    let sized = |cpu: &str| {
+        json!({
+            "spec": {
+                "containers": [{
+                    "name": "app",
+                    "image": "app",
+                    "resources": {"requests": {"cpu": cpu}},
+                }],
+            },
+        })
+    };
     let debug =
         |name: &str| json!({"spec": {"ephemeralContainers": [{"name": name, "image": "debug"}]}});
     vec![
@@ -169,9 +190,25 @@ fn edits() -> Vec<Request> {
 }
 
 fn statuses() -> Vec<Request> {
-    let ready = |status: &str, generation: Value| json!({"status": {"observedGeneration": generation, "conditions": [{"type": "Ready", "status": status, "observedGeneration": generation}]}});
+    let ready = |status: &str, generation: Value| {
+        json!({
+            "status": {
+                "observedGeneration": generation,
+                "conditions": [{"type": "Ready", "status": status, "observedGeneration": generation}],
+            },
+        })
+    };
     let mounts = json!([{"name": "data", "mountPath": "/data"}]);
-    let newer = json!({"name": "app", "image": "app", "imageID": "", "ready": false, "restartCount": 0, "state": {}, "resources": {}, "volumeMounts": mounts});
+    let newer = json!({
+        "name": "app",
+        "image": "app",
+        "imageID": "",
+        "ready": false,
+        "restartCount": 0,
+        "state": {},
+        "resources": {},
+        "volumeMounts": mounts,
+    });
     vec![
         pod("reported", json!({"status": {"phase": "Running"}})),
         on(
@@ -248,7 +285,12 @@ fn deletions() -> Vec<Request> {
 }
 
 fn nodes() -> Vec<Request> {
-    let drivers = |id: &str| json!({"metadata": {"name": "node"}, "spec": {"drivers": [{"name": "disk.example", "nodeID": id, "topologyKeys": null}]}});
+    let drivers = |id: &str| {
+        json!({
+            "metadata": {"name": "node"},
+            "spec": {"drivers": [{"name": "disk.example", "nodeID": id, "topologyKeys": null}]},
+        })
+    };
     vec![
         Request::new(
             Post,
