@@ -156,26 +156,19 @@ fn flatten(pod: &Value) -> BTreeMap<String, &Value> {
     for part in ["spec", "status"] {
         for (field, value) in pod[part].entries() {
             match field.as_str() {
-                "conditions" => fields.extend(value.items().iter().map(|condition| {
-                    (
-                        format!(
-                            "status.conditions[type={}].status",
-                            condition["type"].text()
-                        ),
-                        &condition["status"],
-                    )
-                })),
+                "conditions" => {
+                    for condition in value.items() {
+                        let kind = condition["type"].text();
+                        let path = format!("status.conditions[type={kind}].status");
+                        fields.insert(path, &condition["status"]);
+                    }
+                }
                 _ if pod::is_container_list(field) => {
                     for container in value.items() {
-                        fields.extend(container.entries().map(|(inner, value)| {
-                            (
-                                format!(
-                                    "{part}.{field}[name={}].{inner}",
-                                    container["name"].text()
-                                ),
-                                value,
-                            )
-                        }));
+                        let name = container["name"].text();
+                        for (inner, value) in container.entries() {
+                            fields.insert(format!("{part}.{field}[name={name}].{inner}"), value);
+                        }
                     }
                 }
                 _ => drop(fields.insert(format!("{part}.{field}"), value)),
@@ -206,21 +199,18 @@ fn differences(tenant: &Value, host: &Value) -> Vec<Difference> {
 }
 
 fn owner(field: &str, on_virtual: &Value) -> &'static str {
-    match field
+    const PER_CLUSTER: [&str; 4] = [
+        "status.qosClass",
+        "status.observedGeneration",
+        "spec.priority",
+        "spec.preemptionPolicy",
+    ];
+    let condition = field
         .strip_prefix("status.conditions[type=")
-        .and_then(|rest| rest.split_once(']'))
-    {
+        .and_then(|rest| rest.split_once(']'));
+    match condition {
         Some((kind, _)) if !pod::is_hosts_condition(kind) => "its writer",
-        _ if [
-            "status.qosClass",
-            "status.observedGeneration",
-            "spec.priority",
-            "spec.preemptionPolicy",
-        ]
-        .contains(&field) =>
-        {
-            "each its own"
-        }
+        _ if PER_CLUSTER.contains(&field) => "each its own",
         _ if field.starts_with("status.") || field == "spec.nodeName" => "host",
         _ if pod::translate::is_translated(field) => "virtual, translated",
         _ if on_virtual.is_null() => "host",

@@ -47,6 +47,7 @@ impl FromStr for NodeSelector {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
+        const FORMS: &str = "key=value, key!=value, key in (a,b), key notin (a,b), key and !key";
         let mut in_set = false;
         let parts = text.split(|letter| {
             in_set = letter == '(' || (in_set && letter != ')');
@@ -55,7 +56,7 @@ impl FromStr for NodeSelector {
         let requirements = parts.map(|part| {
             requirement(part.trim()).ok_or_else(|| Error::Invalid {
                 setting: "node-selector",
-                problem: format!("{part:?} is none of key=value, key!=value, key in (a,b), key notin (a,b), key and !key"),
+                problem: format!("{part:?} is none of {FORMS}"),
             })
         });
         Ok(Self {

@@ -32,7 +32,8 @@ impl Syncer {
         host_namespace: impl Into<String>,
     ) -> Builder {
         Builder {
-            clients: (host, virtual_cluster),
+            host,
+            tenant: virtual_cluster,
             name: name.into(),
             host_namespace: host_namespace.into(),
             options: Options::default(),
@@ -60,7 +61,8 @@ impl Syncer {
 /// The optional parts of a [`Syncer`].
 #[must_use]
 pub struct Builder {
-    clients: (kube::Client, kube::Client),
+    host: kube::Client,
+    tenant: kube::Client,
     name: String,
     host_namespace: String,
     options: Options,
@@ -130,14 +132,8 @@ impl Builder {
             planner.rules = rules;
         }
         let metrics = Metrics::new(&planner.names, &self.registry)?;
-        Ok(Syncer(Handle {
-            engine: Arc::new(Engine::new(
-                self.clients.0,
-                self.clients.1,
-                planner,
-                metrics,
-            )),
-        }))
+        let engine = Arc::new(Engine::new(self.host, self.tenant, planner, metrics));
+        Ok(Syncer(Handle { engine }))
     }
 }
 

@@ -251,7 +251,9 @@ fn explain_gives_the_patch_and_the_trace_for_saved_manifests() {
         ),
     ]);
     let explain = |more: &str| {
-        desk.run(&format!("explain --current virtual.yaml --desired host.json --to virtual --subresource status {more}"), 0)
+        let files = "--current virtual.yaml --desired host.json";
+        let target = "--to virtual --subresource status";
+        desk.run(&format!("explain {files} {target} {more}"), 0)
     };
 
     let old = explain("--server v1.33.4");

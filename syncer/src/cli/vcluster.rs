@@ -171,11 +171,15 @@ enum Verdict {
 fn verdict(config: Result<Option<Config>, Error>) -> Verdict {
     match config {
         Ok(Some(config)) if config.syncs_pods() => Verdict::Hold(
-            "vcluster still syncs pods, so nothing is written; set sync.toHost.pods.enabled=false in its values".into(),
+            "vcluster still syncs pods, so nothing is written; \
+             set sync.toHost.pods.enabled=false in its values"
+                .into(),
         ),
         Ok(_) | Err(Error::Forbidden(_)) => Verdict::Release,
         // A vcluster that runs has its config from before.
-        Err(error @ Error::Malformed(..)) => Verdict::Hold(format!("{error}, so vcluster may still sync pods")),
+        Err(error @ Error::Malformed(..)) => {
+            Verdict::Hold(format!("{error}, so vcluster may still sync pods"))
+        }
         Err(Error::Unavailable(..)) => Verdict::AsBefore,
     }
 }
