@@ -32,12 +32,12 @@ nodes:
   selector: ""
   # Show the images that each node holds.
   images: false
-  # How long a node outlives its last pod.
+  # How long a node outlives its last pod. Default: 60s.
   linger: ""
   # Prefixes of the keys that the tenant may write to host nodes.
   # Any entry grants `patch` on all host nodes.
   writeBack: []
-  # How long a conformance test's Node or CSINode may stay.
+  # How long a conformance test's Node or CSINode may stay. Default: 60s.
   testNodeGrace: ""
 
 pods:
@@ -45,10 +45,11 @@ pods:
   workloadServiceAccount: ""
   # IP[:PORT] at which pods reach the virtual API server. Default: the host Service NAME.
   apiAddress: ""
-  # Default: the host Service kube-dns-x-kube-system-x-NAME.
+  # The IP of the tenant's DNS server. Default: the host Service kube-dns-x-kube-system-x-NAME.
   dnsAddress: ""
   # Create no pod that uses cluster DNS until its address is known. auto: as a sidecar.
   waitForDns: auto
+  # Default: cluster.local.
   clusterDomain: ""
   # Has sh and sed; rewrites /etc/hosts in pods that have a subdomain.
   hostsImage: ""
@@ -62,9 +63,10 @@ pods:
 # Keeps to one writer across replicas and rolling updates.
 leaderElection:
   enabled: true
+  # In minutes and seconds, such as 1m30s. Default: 15s.
   leaseDuration: ""
 
-# The token from a `pairing` failure, once you are sure of both clusters.
+# The token from a `pairing` failure, once you are sure of both clusters. Give it with --set-string.
 acceptPairing: ""
 
 log:
@@ -92,8 +94,10 @@ securityContext:
   seccompProfile:
     type: RuntimeDefault
 
+# More variables for the container, as in a pod's `env`.
 extraEnv: []
 
+# The syncer's permissions on the host.
 rbac:
   create: true
 
