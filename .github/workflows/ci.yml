@@ -21,6 +21,8 @@ jobs:
         with:
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
+      # Docker's build conflicts with the distribution's, which .ci/run installs.
+      - run: sudo apt-get remove -y '?exact-name(containerd.io)'
       # Its last steps run a real kubelet, which needs root.
       - run: sudo -E env "PATH=$PATH" .ci/run
     env:

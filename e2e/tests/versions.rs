@@ -55,13 +55,15 @@ fn the_chart_takes_the_oldest_version_and_any_newer() {
 
 #[test]
 fn the_syncer_calls_these_versions_tested() {
-    let source = read("syncer/src/planner.rs");
-    let line = source
-        .lines()
-        .find(|line| line.contains("const TESTED_MINORS"));
     let (oldest, newest) = (Version::oldest().minor(), Version::newest().minor());
-    let wanted = format!("= ({oldest}, {newest});");
-    assert!(line.unwrap().ends_with(&wanted), "{line:?} is not {wanted}");
+    for (file, wanted) in [
+        ("planner.rs", format!("= ({oldest}, {newest});")),
+        ("cli/doctor/server.rs", format!("= {oldest}..={newest};")),
+    ] {
+        let source = read(&format!("syncer/src/{file}"));
+        let line = source.lines().find(|line| line.contains("const TESTED"));
+        assert!(line.unwrap().ends_with(&wanted), "{file} lacks {wanted}");
+    }
 }
 
 #[test]

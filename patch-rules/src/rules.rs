@@ -8,7 +8,7 @@ use std::{
 use serde_json::Value;
 
 use crate::{
-    Error, Expiry, Kind, Step, Target, TestCase, Trace,
+    Error, Expiry, Kind, Side, Step, Target, TestCase, Trace,
     edit::Edit,
     error::{Place, did_you_mean, quote},
     fields::Name,
@@ -85,6 +85,20 @@ impl Rules {
             .expiries
             .iter()
             .find(|expiry| expiry.matches(kind, object))
+    }
+
+    /// Whether a `when` on writes of this kind to this side looks into a top-level field, such as
+    /// `spec`. If none does, and a write cannot change the field, both objects may leave it out.
+    pub fn looks_into(&self, kind: Kind, side: Side, field: &str) -> bool {
+        let bears =
+            |rule: &&Arc<Rule>| rule.kind == kind && (rule.to == side || !rule.back.is_empty());
+        let mut conditions = self
+            .0
+            .rules
+            .iter()
+            .filter(bears)
+            .flat_map(|rule| &rule.when);
+        conditions.any(|when| when.path.is_under(field))
     }
 
     /// The `tests` of all the files, in order.

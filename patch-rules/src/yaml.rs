@@ -9,8 +9,8 @@ use std::{
     sync::Arc,
 };
 
+use granit_parser::{Event, Marker, Parser, ScalarStyle, ScanError};
 use serde_json::{Number, Value};
-use serde_saphyr::granit_parser::{Event, Marker, Parser, ScalarStyle, ScanError};
 
 use crate::error::{Error, Place, Source, quote};
 

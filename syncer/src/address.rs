@@ -14,7 +14,7 @@ pub(crate) struct Key(Arc<str>);
 
 impl Key {
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self(format!("{namespace}/{name}").into())
+        Self([namespace, name].join("/").into())
     }
 
     pub fn named(name: &str) -> Self {

@@ -29,6 +29,7 @@ pub(crate) trait Json {
     fn name(&self) -> &str;
     fn namespace(&self) -> &str;
     fn uid(&self) -> &str;
+    fn version(&self) -> Option<u64>;
     fn label(&self, key: &str) -> Option<&str>;
     fn annotation(&self, key: &str) -> Option<&str>;
     fn annotate(&mut self, key: &str, value: impl Into<Value>);
@@ -122,6 +123,10 @@ impl Json for Value {
 
     fn uid(&self) -> &str {
         self["metadata"]["uid"].text()
+    }
+
+    fn version(&self) -> Option<u64> {
+        self["metadata"]["resourceVersion"].text().parse().ok()
     }
 
     fn label(&self, key: &str) -> Option<&str> {

@@ -23,6 +23,7 @@
 
 mod address;
 mod engine;
+mod error;
 mod explanation;
 mod json;
 mod marks;
@@ -43,8 +44,9 @@ pub use patch_rules::{self, Rules, Side, Version};
 pub use prometheus;
 
 pub use crate::{
+    error::Error,
     explanation::Explanation,
-    options::{Error, NodeMode, Options},
+    options::{NodeMode, Options},
     plan::{Action, Purpose},
     planner::Planner,
     selector::NodeSelector,

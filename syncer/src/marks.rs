@@ -89,12 +89,7 @@ impl Names {
 
     /// vcluster's name for a virtual object. Two objects can get the same one.
     pub fn host_name(&self, key: &Key) -> String {
-        shorten(format!(
-            "{}-x-{}-x-{}",
-            key.name(),
-            key.namespace(),
-            self.cluster
-        ))
+        shorten([key.name(), key.namespace(), &self.cluster].join("-x-"))
     }
 
     /// Whether [`Self::host_name`] can have made this name.

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use crate::NodeSelector;
+use crate::{Error, NodeSelector};
 
 /// Which host nodes the tenant sees.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -97,27 +97,6 @@ impl Default for Options {
             accept_pairing: None,
         }
     }
-}
-
-/// Why a [`Syncer`](crate::Syncer) cannot be built, or cannot answer.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// A name or an option has a value that cannot work.
-    #[error("invalid {setting}: {problem}")]
-    #[non_exhaustive]
-    Invalid {
-        /// The setting, spelled as its flag is.
-        setting: &'static str,
-        /// What is wrong, and what to give instead.
-        problem: String,
-    },
-    /// The registry already has the metrics of a syncer with this name and host namespace.
-    #[error("cannot register metrics: {0}")]
-    Metrics(#[from] prometheus::Error),
-    /// An API server did not answer a read.
-    #[error("{0}")]
-    Unavailable(String),
 }
 
 impl Options {

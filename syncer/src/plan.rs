@@ -107,17 +107,13 @@ pub struct Action {
 
 impl Action {
     fn new(purpose: Purpose, target: Address, verb: Verb, body: Value, current: &Value) -> Self {
-        let seen = current["metadata"]["resourceVersion"]
-            .text()
-            .parse()
-            .unwrap_or(0);
         Self {
             purpose,
             target,
             verb,
             intent: fingerprint(&body),
             body,
-            seen,
+            seen: current.version().unwrap_or(0),
             blocks: false,
             tokens: Vec::new(),
         }
@@ -277,6 +273,13 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
+    /// Whether it is one write for this purpose, and waits for nothing.
+    pub fn is_just(&self, purpose: Purpose) -> bool {
+        matches!(&self.actions[..], [action] if action.purpose == purpose)
+            && self.waits.is_empty()
+            && self.again_after.is_none()
+    }
+
     pub fn warn(&mut self, reason: &'static str, message: String) {
         self.warnings.push(Notice { reason, message });
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use e2e::object::text;
 use e2e::vcluster::{Options, Vcluster};
 use e2e::{Api, AuditLog, Pair, PlaneOptions, Request, Stage, Syncer, Version};
@@ -114,10 +114,10 @@ impl Site {
 
     /// Kills the syncer, starts it again, and waits until it is at rest.
     pub async fn restart(&self) -> Result<()> {
-        match &self.contender {
-            Contender::PodSyncer(syncer) => syncer.restart().await,
-            Contender::Vcluster(vcluster) => vcluster.restart().await?,
-        }
+        let Contender::PodSyncer(syncer) = &self.contender else {
+            bail!("vcluster's API server would go with it");
+        };
+        syncer.restart().await;
         self.announce().await
     }
 
@@ -138,7 +138,6 @@ impl Site {
         Usage { pid }
     }
 
-    /// A rig does not outlive a restart of vcluster, which takes its API server along.
     pub async fn rig(&self) -> Result<Rig> {
         Rig::start(&self.pair.host, &self.host_namespace, &self.tenant).await
     }

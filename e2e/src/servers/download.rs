@@ -34,7 +34,7 @@ async fn locate(name: &str, packages: &'static [Package], folder: &str) -> Resul
     let package = packages
         .iter()
         .find(|each| each.programs.iter().any(|program| program == name));
-    let package = package.with_context(|| format!("e2e/versions.json pins no program {name:?}"))?;
+    let package = package.with_context(|| format!("e2e/versions.json pins no program {name:?}; Kubernetes' own need a version, such as {}", Version::newest()))?;
     let unpacked = tokio::task::spawn_blocking(|| cached(package)).await?;
     let unpacked = unpacked.with_context(|| {
         format!(

@@ -50,6 +50,22 @@ fn a_status_rule_covers_the_status_inside_a_create() {
 }
 
 #[test]
+fn a_field_is_looked_into_by_the_conditions_that_bear_on_a_write() {
+    let back = "rewrite: {path: a, prefix: {from: x, to: y}, back: b}";
+    for (path, verb, side, expected) in [
+        ("spec.a", "remove: a", Side::Host, true),
+        ("'[\"sp*\"].a'", "remove: a", Side::Host, true),
+        ("status.a", "remove: spec.a", Side::Host, false),
+        ("spec.a", "remove: a", Side::Virtual, false),
+        ("spec.a", back, Side::Virtual, true),
+    ] {
+        let rule = format!("when: [{{path: {path}, exists: true}}], {verb}");
+        let looks = rules(&[&rule]).looks_into(Kind::Pod, side, "spec");
+        assert_eq!(looks, expected, "{rule} for {side}");
+    }
+}
+
+#[test]
 fn server_ranges() {
     for (range, inside, outside) in [
         ("1.30", "v1.30.14+k3s1", "1.3.0"),

@@ -64,7 +64,7 @@ impl Reloader {
                 self.has_good_rules = true;
                 info!("rules loaded");
             }
-            Err(why) if self.has_good_rules => error!(?why, "keeping the last good rules"),
+            Err(why) if self.has_good_rules => error!(why, "keeping the last good rules"),
             Err(why) => self.handle.hold(CHECK, why),
         }
     }

@@ -7,8 +7,9 @@ use tokio::time::Instant;
 
 use super::{
     feed::{Feed, HOST_PODS, VIRTUAL_PODS},
-    object::{Object, Raw},
+    object::Object,
     queue::Job,
+    raw::Raw,
     state::State,
 };
 use crate::{
@@ -21,14 +22,14 @@ const VIRTUAL_EVENTS: Feed = Feed(Side::Virtual, Resource::Event);
 
 impl State {
     /// The object as the cache would hold it.
-    pub fn ingest(&self, feed: Feed, raw: Raw) -> Option<Arc<Object>> {
-        let old = self.get(feed, raw.key.as_str());
+    pub fn ingest(&self, feed: Feed, key: Key, raw: Raw) -> Option<Arc<Object>> {
+        let old = self.get(feed, key.as_str());
         if let Some(unchanged) =
-            old.filter(|old| old.version == raw.version && raw.has_uid(&old.uid))
+            old.filter(|old| old.version == raw.version() && *old.uid == *raw.uid())
         {
             return Some(unchanged.clone());
         }
-        let object = raw.ingest(feed, &self.planner, old.map(Arc::as_ref))?;
+        let object = Object::read(feed, key, raw, &self.planner, old.map(Arc::as_ref))?;
         // Events outlive their pods by an hour, and nothing reads them then.
         (feed != VIRTUAL_EVENTS || object.source.as_ref().is_none_or(|pod| self.may_exist(pod)))
             .then(|| Arc::new(object))
@@ -40,9 +41,9 @@ impl State {
     }
 
     pub fn watched(&mut self, feed: Feed, raw: Raw, deleted: bool) {
-        let key = raw.key.clone();
-        self.cache(feed).saw(&key, raw.version);
-        let object = self.ingest(feed, raw);
+        let key = raw.key(feed);
+        self.cache(feed).saw(&key, raw.version());
+        let object = self.ingest(feed, key.clone(), raw);
         let old = match &object {
             Some(object) if !deleted => self
                 .cache(feed)
@@ -116,7 +117,7 @@ impl State {
     ) {
         let reshaped = old
             .zip(new)
-            .is_some_and(|(old, new)| old.shape != new.shape);
+            .is_some_and(|(old, new)| old.shape.digest != new.shape.digest);
         match feed {
             VIRTUAL_PODS => self.virtual_pod_changed(key, old, new, reshaped),
             HOST_PODS => self.host_pod_changed(old, new),
@@ -181,7 +182,7 @@ impl State {
         // A pod that someone else binds may never go to the host, and its copies must then leave.
         let bound_elsewhere = old
             .zip(new)
-            .is_some_and(|(old, new)| old.facts.node != new.facts.node)
+            .is_some_and(|(old, new)| old.shape.node != new.shape.node)
             && self.host_pod(key).is_none();
         for mount in after
             .iter()
@@ -202,7 +203,7 @@ impl State {
         if replaced && new.is_some() && self.host_pod(key).is_some() {
             self.push(Job::Tokens(key.clone()));
         }
-        if reshaped || new.is_some_and(|new| new.facts.has_readiness_gates) {
+        if reshaped || new.is_some_and(|new| new.shape.has_readiness_gates) {
             self.push(Job::Edits(key.clone()));
         }
         self.push(Job::Life(key.clone()));
@@ -251,7 +252,7 @@ impl State {
             }
             self.push(Job::Tokens(pod.clone()));
         }
-        if new.facts.has_readiness_gates {
+        if new.shape.has_readiness_gates {
             self.push(Job::Edits(pod.clone()));
         }
         self.push(Job::Life(pod));
@@ -277,7 +278,7 @@ impl State {
     }
 
     fn count_on_nodes(&mut self, side: Side, old: Option<&Arc<Object>>, new: Option<&Arc<Object>>) {
-        let [before, after] = [old, new].map(|pod| pod.and_then(|pod| pod.facts.node.as_ref()));
+        let [before, after] = [old, new].map(|pod| pod.and_then(|pod| pod.shape.node.as_ref()));
         if before == after {
             return;
         }

@@ -5,12 +5,12 @@ use tracing::{debug, info, warn};
 
 use super::{
     Engine,
+    failure::Failure,
     feed::Feed,
     jobs::{Failed, Work},
-    memory::{Setback, Verdict},
+    memory::{Basis, Setback, Verdict},
     queue::{Job, Ticket},
     refusals,
-    server::Failure,
 };
 use crate::{
     Action, Purpose,
@@ -123,7 +123,10 @@ impl Engine {
     ) -> Next {
         let mut state = self.state();
         let target = &action.target;
-        state.memory(job).succeeded(&action, version);
+        let memory = state.memory(job);
+        memory.succeeded(&action, version);
+        memory.settled =
+            (work.concludes.zip(version)).map(|(basis, tenant)| Basis { tenant, ..basis });
         let cache = state.cache(Feed::of(target));
         match version {
             Some(version) => cache.expect(&target.key, version),
@@ -133,7 +136,7 @@ impl Engine {
         let changed = version != Some(action.seen);
         match job {
             Job::OwnEvent(_) => state.drop_event(job),
-            _ if changed => state.push(job.clone()),
+            _ if changed && work.concludes.is_none() => state.push(job.clone()),
             _ => {}
         }
 
@@ -225,9 +228,9 @@ impl Engine {
         let worth_telling = setback == Setback::Refused || name_is_taken;
         let (pod, host_pod) = self.pod_names(job);
         if !denied && failures == if setback == Setback::Refused { 1 } else { 3 } {
-            warn!(pod, host_pod, why = ?failure.to_string(), "cannot {action}");
+            warn!(pod, host_pod, why = failure.to_string(), "cannot {action}");
         } else {
-            debug!(pod, host_pod, why = ?failure.to_string(), "cannot {action}");
+            debug!(pod, host_pod, why = failure.to_string(), "cannot {action}");
         }
         if worth_telling {
             self.warn_tenant(

@@ -1,11 +1,13 @@
 //! Gathers what an [`Explanation`] needs.
 
+use patch_rules::Side;
 use serde_json::Value;
 
 use super::{
     Engine,
+    failure::Failure,
     queue::Job,
-    server::{Failure, JSON, escaped, parse},
+    server::{JSON, escaped, parse},
 };
 use crate::{
     Error, Explanation,
@@ -16,17 +18,16 @@ use crate::{
 
 impl Engine {
     pub async fn explain(&self, key: &Key) -> Result<Explanation, Error> {
-        let unavailable = |failure: Failure| Error::Unavailable(failure.to_string());
-        let host = self
-            .host
-            .get(&Address::host(Resource::Pod, &self.names.host_name(key)))
-            .await
-            .map_err(unavailable)?;
-        let tenant = self
-            .tenant
-            .get(&Address::tenant(Resource::Pod, key.clone()))
-            .await
-            .map_err(unavailable)?;
+        let on = |side| {
+            move |failure: Failure| Error::Unavailable {
+                side,
+                problem: failure.to_string(),
+            }
+        };
+        let host = Address::host(Resource::Pod, &self.names.host_name(key));
+        let host = self.host.get(&host).await.map_err(on(Side::Host))?;
+        let tenant = Address::tenant(Resource::Pod, key.clone());
+        let tenant = self.tenant.get(&tenant).await.map_err(on(Side::Virtual))?;
         // The process that was refused may be another, so its events are the record.
         let ours = format!("{}={}", marks::OWNER, self.names.cluster);
         let path = format!(
@@ -34,14 +35,9 @@ impl Engine {
             self.tenant.collection(Resource::Event, key.namespace()),
             escaped(&ours)
         );
-        let events: Value = parse(
-            &self
-                .tenant
-                .read("list", &path, JSON)
-                .await
-                .map_err(unavailable)?,
-        )
-        .map_err(unavailable)?;
+        let events: Value = (self.tenant.read("list", &path, JSON).await)
+            .and_then(|reply| parse(&reply))
+            .map_err(on(Side::Virtual))?;
         let warnings = events["items"].items().iter().filter(|event| {
             tenant
                 .as_ref()

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
-use super::{Engine, locked, server::Failure};
+use super::{Engine, failure::Failure, locked};
 use crate::{
     Action, Purpose,
     address::{Address, Resource},
@@ -70,7 +70,7 @@ impl Engine {
                     self.work_arrived.notify_one();
                 }
                 Err(failure) if !self.report_denial(&self.lease(), "hold", failure) && led => {
-                    warn!(why = ?failure.to_string(), "cannot renew the Lease")
+                    warn!(why = failure.to_string(), "cannot renew the Lease")
                 }
                 Err(_) => {}
             }

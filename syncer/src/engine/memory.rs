@@ -17,6 +17,16 @@ pub(super) struct Memory {
     /// The cached version of a host pod that a read found gone, and whose DELETED event was awaited.
     pub awaited_deletion: Option<u64>,
     pub waits: Vec<Address>,
+    /// The state that our last status left, in which there is nothing to plan.
+    pub settled: Option<Basis>,
+}
+
+/// All that the plan of a mirrored pod's status depends on, by version.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Basis {
+    pub tenant: u64,
+    pub host: u64,
+    pub settings: u64,
 }
 
 struct Attempt {
@@ -57,6 +67,7 @@ impl Memory {
             && !self.in_doubt
             && self.awaited_deletion.is_none()
             && self.waits.is_empty()
+            && self.settled.is_none()
     }
 
     pub fn is_failing(&self) -> bool {
@@ -93,6 +104,7 @@ impl Memory {
     /// `version` is the target's after the write, where the reply gave it.
     pub fn succeeded(&mut self, action: &Action, version: Option<u64>) {
         self.take(action);
+        self.attempts.reserve_exact(1);
         self.attempts.extend(version.map(|version| Attempt {
             step: step(action),
             intent: action.intent,

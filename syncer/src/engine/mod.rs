@@ -7,6 +7,7 @@ mod changes;
 mod checks;
 mod executor;
 mod explain;
+mod failure;
 mod feed;
 mod jobs;
 mod leader;
@@ -15,8 +16,10 @@ mod notices;
 mod object;
 mod pairing;
 mod queue;
+mod raw;
 mod refusals;
 mod server;
+mod shape;
 mod state;
 mod view;
 mod watch;
@@ -153,7 +156,7 @@ impl Engine {
         }
         drop(background);
         if let Ok(Err(failure)) = timeout(RESIGNATION, self.resign()).await {
-            warn!(why = ?failure.to_string(), "cannot give up the Lease");
+            warn!(why = failure.to_string(), "cannot give up the Lease");
         }
         self.checks.pending("running", "", "stopped");
     }

@@ -28,9 +28,19 @@ impl Engine {
             }
             if subject.resource == Resource::Pod {
                 let (pod, host_pod) = self.pod_names(&Job::Life(subject.key.clone()));
-                info!(pod, host_pod, reason = notice.reason, text = ?notice.message, "warning for the tenant");
+                info!(
+                    pod,
+                    host_pod,
+                    reason = notice.reason,
+                    text = notice.message,
+                    "warning for the tenant"
+                );
             } else {
-                info!(reason = notice.reason, text = ?notice.message, "warning for the tenant on {subject}");
+                info!(
+                    reason = notice.reason,
+                    text = notice.message,
+                    "warning for the tenant on {subject}"
+                );
             }
         }
     }

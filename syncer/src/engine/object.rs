@@ -1,13 +1,14 @@
 //! An object as it is cached: compact JSON, and the few facts that route its events.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use patch_rules::Side;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, value::to_raw_value};
 
 use super::{
-    feed::{Feed, HOST_PODS},
-    server::{Failure, parse},
+    feed::{Feed, HOST_PODS, VIRTUAL_PODS},
+    raw::{Fields, Raw},
+    shape::Shape,
 };
 use crate::{
     Planner,
@@ -16,20 +17,17 @@ use crate::{
     marks,
     mounts::Mount,
     node,
-    plan::fingerprint,
-    pod::{is_terminal_phase, translate},
+    pod::{self, translate},
 };
-
-type Fields<'a> = BTreeMap<&'a str, &'a RawValue>;
 
 #[derive(Clone, Debug)]
 pub(super) struct Object {
     pub key: Key,
     pub uid: Box<str>,
     pub version: u64,
+    /// All but its shape.
     json: Box<str>,
-    /// Changes when the labels, annotations, owners or spec do, other than by our own Binding.
-    pub shape: u64,
+    pub shape: Arc<Shape>,
     /// The virtual object that a host pod, a copy or a token Secret stands for; an event's pod.
     pub source: Option<Key>,
     pub facts: Facts,
@@ -37,11 +35,9 @@ pub(super) struct Object {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Facts {
-    pub node: Option<Key>,
     pub mounts: Box<[Mount]>,
     /// The pod has left `Pending`, or is being deleted.
     pub under_way: bool,
-    pub has_readiness_gates: bool,
     /// The pod was seen to finish before anyone asked for its deletion.
     pub finished_undisturbed: bool,
     /// When its deletion was first seen to have been asked for, in Unix seconds.
@@ -50,240 +46,186 @@ pub(super) struct Facts {
     pub mirrored: bool,
 }
 
-/// An object from a list or a watch, split into its fields but not parsed any deeper.
-pub(super) struct Raw<'a> {
-    fields: Fields<'a>,
-    metadata: Fields<'a>,
-    pub key: Key,
-    pub version: u64,
-}
-
-fn fields<'a>(parent: &Fields<'a>, name: &str) -> Fields<'a> {
-    parent
-        .get(name)
-        .and_then(|raw| serde_json::from_str(raw.get()).ok())
-        .unwrap_or_default()
-}
-
-/// For names, UIDs and the like, which have no escapes.
-fn text<'a>(parent: &Fields<'a>, name: &str) -> &'a str {
-    parent
-        .get(name)
-        .and_then(|raw| serde_json::from_str(raw.get()).ok())
-        .unwrap_or_default()
-}
-
-impl<'a> Raw<'a> {
-    pub fn parse(feed: Feed, raw: &'a RawValue) -> Result<Self, Failure> {
-        let mut all: Fields = parse(raw.get().as_bytes())?;
-        let mut metadata = fields(&all, "metadata");
-        all.remove("metadata");
-        metadata.remove("managedFields");
-        let key = match feed {
-            Feed(Side::Virtual, resource) if resource.is_namespaced() => {
-                Key::new(text(&metadata, "namespace"), text(&metadata, "name"))
-            }
-            _ => Key::named(text(&metadata, "name")),
-        };
-        Ok(Self {
-            key,
-            version: text(&metadata, "resourceVersion").parse().unwrap_or(0),
-            fields: all,
-            metadata,
-        })
-    }
-
-    pub fn has_uid(&self, uid: &str) -> bool {
-        text(&self.metadata, "uid") == uid
-    }
-
-    /// `None` for an object that no decision reads. `old` is the one that the cache holds under its key.
-    pub fn ingest(mut self, feed: Feed, planner: &Planner, old: Option<&Object>) -> Option<Object> {
-        let names = &planner.names;
-        let name = self.key.name();
+impl Object {
+    /// `None` for an object that no decision reads. `old` is the one that the cache holds under `key`.
+    pub fn read(
+        feed: Feed,
+        key: Key,
+        raw: Raw,
+        planner: &Planner,
+        old: Option<&Self>,
+    ) -> Option<Self> {
+        if !is_wanted(feed, &key, &raw, planner) {
+            return None;
+        }
+        let old = old.filter(|old| *old.uid == *raw.uid());
+        let (mut source, mut facts) = (None, Facts::default());
+        let mut raw = raw;
+        let service_spec;
         match feed {
-            Feed(Side::Virtual, Resource::ConfigMap | Resource::Secret) => return None,
-            Feed(Side::Host, Resource::Service)
-                if name != names.cluster && name != names.dns_service() =>
-            {
-                return None;
-            }
-            Feed(Side::Host, Resource::Claim) if !names.may_be_host_name(name) => return None,
-            Feed(Side::Host, Resource::Event)
-                if !names
-                    .may_be_host_name(text(&fields(&self.fields, "involvedObject"), "name")) =>
-            {
-                return None;
-            }
             Feed(Side::Virtual, Resource::Event) => {
-                self.metadata.retain(|field, _| *field == "resourceVersion");
-                let involved = fields(&self.fields, "involvedObject");
-                let pod = (text(&involved, "kind") == "Pod")
-                    .then(|| Key::new(self.key.namespace(), text(&involved, "name")));
-                self.fields.retain(|field, _| *field == "count");
-                return Some(Object {
-                    source: pod,
-                    ..self.compact(0)
-                });
+                let involved = raw.rest.inside("involvedObject");
+                source = (involved.text("kind") == "Pod")
+                    .then(|| Key::new(key.namespace(), involved.text("name")));
+                raw.metadata.keep(&["resourceVersion"]);
+                raw.marks.keep(&[]);
+                raw.rest.keep(&["count"]);
             }
+            Feed(_, Resource::ConfigMap | Resource::Secret) => {
+                let annotations = raw.marks.inside("annotations");
+                source = Some(Key::named(&annotations.get::<String>(marks::SOURCE)?));
+                facts.mirrored = annotations.has(marks::CONTENT);
+                raw.metadata.keep(&["resourceVersion", "uid"]);
+                raw.marks.keep(&["annotations", "ownerReferences"]);
+            }
+            Feed(Side::Host, Resource::Node) if !planner.options.node_images => {
+                raw.status
+                    .as_mut()
+                    .and_then(|status| status.0.remove("images"));
+            }
+            Feed(_, Resource::Service) => {
+                let mut spec = Fields::of(raw.spec);
+                spec.keep(&["clusterIP", "ports"]);
+                service_spec = to_raw_value(&spec).ok();
+                (raw.spec, raw.status) = (service_spec.as_deref(), None);
+                raw.metadata.keep(&["name", "resourceVersion", "uid"]);
+                raw.marks.keep(&[]);
+            }
+            Feed(_, Resource::Pod) => facts = Facts::of_pod(&raw, old.map(|old| &old.facts)),
             _ => {}
         }
-        let spec = fields(&self.fields, "spec");
-        let old = old.filter(|old| self.has_uid(&old.uid));
-        let mut object = self.compact(self.shape(&spec));
-        if let Some(old) = old {
-            object.key = old.key.clone();
-        }
-        match feed.1 {
-            Resource::Pod => self.read_pod(feed, planner, &spec, old, &mut object),
-            Resource::ConfigMap | Resource::Secret => {
-                let annotations = fields(&self.metadata, "annotations");
-                let source: String = serde_json::from_str(annotations.get(marks::SOURCE)?.get()).ok()?;
-                object.source = Some(Key::named(&source));
-                object.facts.mirrored = annotations.contains_key(marks::CONTENT);
+        let mut object = Self {
+            // The maps that hold the old key then share its text with this object.
+            key: old.map_or(key, |old| old.key.clone()),
+            uid: raw.uid().into(),
+            version: raw.version(),
+            json: compact(&raw),
+            shape: Shape::read(&raw, old.map(|old| &old.shape)),
+            source,
+            facts,
+        };
+        let same_shape = old.filter(|old| old.shape.digest == object.shape.digest);
+        match (feed, same_shape) {
+            (HOST_PODS, Some(old)) => object.source.clone_from(&old.source),
+            (HOST_PODS, None) => object.source = planner.names.stands_for(&object.outline()),
+            (VIRTUAL_PODS, Some(old)) => object.facts.mounts.clone_from(&old.facts.mounts),
+            (VIRTUAL_PODS, None) => object.facts.mounts = object.mounts(),
+            (Feed(Side::Virtual, Resource::Node), _) => {
+                let mut node = Value::Null;
+                object.shape.add_marks(&mut node);
+                object.facts.mirrored = node::is_mirrored(&node);
             }
-            Resource::Node if feed.0 == Side::Virtual => object.facts.mirrored = node::is_mirrored(&object.value()),
-            Resource::Node if !planner.options.node_images => object.trim(|node| drop(node.at("status").unset("images"))),
-            Resource::Service => object.trim(|service| {
-                let spec = json!({"clusterIP": service["spec"]["clusterIP"], "ports": service["spec"]["ports"]});
-                *service = json!({"metadata": {"name": service.name(), "uid": service.uid()}, "spec": spec});
-            }),
             _ => {}
         }
         Some(object)
     }
 
-    fn read_pod(
-        &self,
-        feed: Feed,
-        planner: &Planner,
-        spec: &Fields,
-        old: Option<&Object>,
-        object: &mut Object,
-    ) {
-        match old.filter(|old| old.shape == object.shape) {
-            Some(old) => {
-                (object.source, object.facts.mounts) =
-                    (old.source.clone(), old.facts.mounts.clone())
-            }
-            None if feed == HOST_PODS => {
-                let marks = |field| {
-                    self.metadata
-                        .get(field)
-                        .and_then(|raw| serde_json::from_str::<Value>(raw.get()).ok())
-                };
-                let mut metadata = json!({"name": self.key.name()});
-                metadata.put("labels", marks("labels"));
-                metadata.put("annotations", marks("annotations"));
-                object.source = planner
-                    .names
-                    .stands_for(&Value::from_iter([("metadata", metadata)]));
-            }
-            None => {
-                let spec = self
-                    .fields
-                    .get("spec")
-                    .and_then(|spec| serde_json::from_str(spec.get()).ok());
-                let referred =
-                    translate::references_in(&object.key, spec.unwrap_or_default()).into_iter();
-                object.facts.mounts = referred
-                    .filter(|(resource, _)| *resource != Resource::Claim)
-                    .map(|(resource, key)| Mount { resource, key })
-                    .collect();
-            }
-        }
-        let phase = text(&fields(&self.fields, "status"), "phase");
-        let terminating = self.metadata.contains_key("deletionTimestamp");
-        let facts = &mut object.facts;
-        facts.node = Some(text(spec, "nodeName"))
-            .filter(|node| !node.is_empty())
-            .map(Key::named);
-        facts.under_way = terminating || phase != "Pending";
-        facts.has_readiness_gates = spec.contains_key("readinessGates");
-        facts.finished_undisturbed = (is_terminal_phase(phase) && !terminating)
-            || old.is_some_and(|old| old.facts.finished_undisturbed);
-        let asked = || {
-            let deadline: jiff::Timestamp =
-                text(&self.metadata, "deletionTimestamp").parse().ok()?;
-            let grace = self
-                .metadata
-                .get("deletionGracePeriodSeconds")?
-                .get()
-                .parse()
-                .ok()?;
-            Some(deadline.as_second().saturating_sub(grace))
-        };
-        facts.deletion_asked = old
-            .and_then(|old| old.facts.deletion_asked)
-            .or_else(|| terminating.then(asked)?);
+    fn mounts(&self) -> Box<[Mount]> {
+        let mut pod = Value::Null;
+        self.shape.add_spec(&mut pod, None);
+        translate::references_in(&self.key, pod.unset("spec"))
+            .into_iter()
+            .filter(|(resource, _)| *resource != Resource::Claim)
+            .map(|(resource, key)| Mount { resource, key })
+            .collect()
     }
 
-    fn shape(&self, spec: &Fields) -> u64 {
-        let annotations = fields(&self.metadata, "annotations");
-        let own = self
-            .metadata
-            .iter()
-            .filter(|(field, _)| ["labels", "ownerReferences"].contains(field));
-        let parts = own
-            .chain(spec.iter().filter(|(field, _)| **field != "nodeName"))
-            .chain(
-                annotations
-                    .iter()
-                    .filter(|(key, _)| **key != marks::MIRRORED),
-            );
-        fingerprint(
-            &parts
-                .map(|(field, raw)| (*field, raw.get()))
-                .collect::<Vec<_>>(),
-        )
+    pub fn value(&self) -> Value {
+        let mut value = self.outline();
+        self.shape.add_spec(&mut value, None);
+        value
     }
 
-    fn compact(&self, shape: u64) -> Object {
-        #[derive(serde::Serialize)]
-        struct Whole<'a> {
-            metadata: &'a Fields<'a>,
-            #[serde(flatten)]
-            rest: &'a Fields<'a>,
+    /// With nothing of its spec but a pod's node name, which is much quicker to parse.
+    pub fn outline(&self) -> Value {
+        let mut value: Value = serde_json::from_str(&self.json).unwrap_or_default();
+        self.shape.add_marks(&mut value);
+        if let Some(node) = &self.shape.node {
+            value.at("spec").put("nodeName", node.as_str());
         }
-        let json = serde_json::to_string(&Whole {
-            metadata: &self.metadata,
-            rest: &self.fields,
-        })
-        .unwrap_or_default();
-        let uid = text(&self.metadata, "uid").into();
-        Object {
-            key: self.key.clone(),
-            uid,
-            version: self.version,
-            json: json.as_str().into(),
-            shape,
-            source: None,
-            facts: Facts::default(),
+        value
+    }
+}
+
+impl Facts {
+    fn of_pod(pod: &Raw, old: Option<&Self>) -> Self {
+        let metadata = &pod.metadata;
+        let phase = (pod.status.as_ref()).map_or("", |status| status.text("phase"));
+        let terminating = metadata.has("deletionTimestamp");
+        Self {
+            under_way: terminating || phase != "Pending",
+            finished_undisturbed: (pod::is_terminal_phase(phase) && !terminating)
+                || old.is_some_and(|old| old.finished_undisturbed),
+            deletion_asked: old.and_then(|old| old.deletion_asked).or_else(|| {
+                let grace = metadata.get("deletionGracePeriodSeconds")?;
+                pod::deletion_asked(metadata.text("deletionTimestamp"), grace)
+            }),
+            ..Self::default()
         }
     }
 }
 
-impl Object {
-    pub fn value(&self) -> Value {
-        serde_json::from_str(&self.json).unwrap_or_default()
-    }
-
-    /// A pod with nothing of its spec but the node name, which is much quicker to parse.
-    pub fn outline(&self) -> Value {
-        #[derive(Default, serde::Deserialize)]
-        #[serde(default)]
-        struct Outline {
-            metadata: Value,
-            status: Value,
+fn is_wanted(feed: Feed, key: &Key, raw: &Raw, planner: &Planner) -> bool {
+    let (names, name) = (&planner.names, key.name());
+    match feed {
+        Feed(Side::Virtual, Resource::ConfigMap | Resource::Secret) => false,
+        Feed(Side::Host, Resource::Service) => name == names.cluster || name == names.dns_service(),
+        Feed(Side::Host, Resource::Claim) => names.may_be_host_name(name),
+        Feed(Side::Host, Resource::Event) => {
+            names.may_be_host_name(raw.rest.inside("involvedObject").text("name"))
         }
-        let Outline { metadata, status } = serde_json::from_str(&self.json).unwrap_or_default();
-        let spec = json!({"nodeName": self.facts.node.as_ref().map(Key::as_str)});
-        Value::from_iter([("metadata", metadata), ("spec", spec), ("status", status)])
+        _ => true,
+    }
+}
+
+/// It is copied, since a buffer that is shrunk in place leaves a hole beside each cached object.
+fn compact(raw: &Raw) -> Box<str> {
+    let mut buffer = Vec::with_capacity(4096);
+    let written = serde_json::to_writer(&mut buffer, raw).ok();
+    written
+        .and_then(|()| str::from_utf8(&buffer).ok())
+        .unwrap_or_default()
+        .into()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::pod::fixtures::{planner, running, tenant, with};
+
+    fn cached(pod: &Value, old: Option<&Object>) -> Object {
+        let text = pod.to_string();
+        let raw: Raw = serde_json::from_str(&text).unwrap();
+        Object::read(VIRTUAL_PODS, raw.key(VIRTUAL_PODS), raw, &planner(), old).unwrap()
     }
 
-    fn trim(&mut self, edit: impl FnOnce(&mut Value)) {
-        let mut value = self.value();
-        edit(&mut value);
-        self.json = value.to_string().as_str().into();
+    #[test]
+    fn a_pod_comes_out_whole_but_for_its_managed_fields() {
+        let metadata = json!({"annotations": {"note": "\"é\"\n"}, "finalizers": ["a"]});
+        let newer = json!({"metadata": metadata, "spec": {"future": [1]}, "future": {"a": 1}});
+        let pod = with(tenant(), newer);
+        let sent = with(pod.clone(), json!({"metadata": {"managedFields": [{}]}}));
+        assert_eq!(cached(&sent, None).value(), pod);
+    }
+
+    #[test]
+    fn only_an_edit_reshapes_a_pod() {
+        let old = cached(&tenant(), None);
+        let mark = json!({"annotations": {marks::MIRRORED: "v1/h1"}});
+        for (change, reshaped) in [
+            (running(), false),
+            (json!({"metadata": mark, "spec": {"nodeName": "n1"}}), false),
+            (json!({"metadata": {"labels": {"a": "b"}}}), true),
+            (json!({"metadata": {"annotations": {"a": "b"}}}), true),
+            (json!({"metadata": {"ownerReferences": [{}]}}), true),
+            (json!({"spec": {"activeDeadlineSeconds": 1}}), true),
+        ] {
+            let pod = with(tenant(), change);
+            let new = cached(&pod, Some(&old));
+            assert_eq!(new.shape.digest != old.shape.digest, reshaped, "{pod}");
+            assert_eq!(new.value(), pod);
+        }
     }
 }

@@ -9,7 +9,7 @@ use patch_rules::Side;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{Engine, server::Failure};
+use super::{Engine, failure::Failure};
 use crate::{
     Action, Purpose,
     address::{Address, Key, Resource},

@@ -3,7 +3,7 @@
 use patch_rules::Side;
 use tracing::warn;
 
-use super::{Engine, jobs::Work, queue::Job, server::Failure, state::State};
+use super::{Engine, failure::Failure, jobs::Work, queue::Job, state::State};
 use crate::{
     Action,
     address::{Address, Resource},
@@ -49,7 +49,12 @@ impl Engine {
                     "{{name: refused-field, kind: {kind}, to: virtual{subresource}, keep: ['{path}']}}"
                 );
                 let (pod, host_pod) = self.pod_names(job);
-                warn!(pod, host_pod, why = ?failure.message, "the virtual server refuses {path}, so it is left out. This rule would settle it: {rule}");
+                warn!(
+                    pod,
+                    host_pod,
+                    why = failure.message,
+                    "the virtual server refuses {path}, so it is left out. This rule would settle it: {rule}"
+                );
             }
             // A value that is another at each try must not make us spin.
             learned |= !work.refused.iter().any(|known| known.path == field.path);

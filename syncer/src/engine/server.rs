@@ -1,6 +1,6 @@
 //! Requests to one API server.
 
-use std::{error::Error as _, fmt, sync::Mutex, time::Duration};
+use std::{fmt, sync::Mutex, time::Duration};
 
 use bytes::Bytes;
 use http::{Method, Request, Response, header};
@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::locked;
+use super::{failure::Failure, locked};
 use crate::{
     Action,
     address::{Address, Resource},
@@ -31,49 +31,6 @@ pub(super) const METADATA: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 pub(super) const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-
-/// A request that did not succeed.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Failure {
-    /// 0 if no answer came, in which case a write may or may not have been made.
-    pub code: u16,
-    pub reason: String,
-    pub message: String,
-    pub details: Value,
-}
-
-impl Failure {
-    pub fn unanswered(cause: impl fmt::Display) -> Self {
-        Self {
-            message: cause.to_string(),
-            ..Self::default()
-        }
-    }
-
-    pub fn from_error(error: &kube::Error) -> Self {
-        // Only the innermost cause says what happened, such as "connection refused".
-        let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
-        Self::unanswered(cause.unwrap_or(error))
-    }
-
-    /// The part of an RBAC refusal that names the missing permission.
-    pub fn missing_permission(&self) -> Option<&str> {
-        let denial = &self.message[self.message.find("User \"")?..];
-        (self.code == 403 && denial.contains(" cannot ")).then_some(denial)
-    }
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.code, self.missing_permission()) {
-            (0, _) => write!(f, "no answer: {}", self.message),
-            (401, _) => f.write_str("401 Unauthorized: the credentials are wrong or have expired"),
-            (_, Some(denial)) => write!(f, "missing permission: {denial}"),
-            (code, _) => write!(f, "{code}: {}", self.message),
-        }
-    }
-}
 
 pub(super) struct Server {
     side: Side,
@@ -290,11 +247,11 @@ impl Server {
             .header(header::ACCEPT, accept)
             .header(header::USER_AGENT, USER_AGENT);
         let request = match body {
-            Some((content_type, body)) => request.header(header::CONTENT_TYPE, content_type).body(
-                serde_json::to_vec(body)
-                    .map_err(Failure::unanswered)?
-                    .into(),
-            ),
+            Some((content_type, body)) => {
+                let mut json = Vec::with_capacity(4096);
+                serde_json::to_writer(&mut json, body).map_err(Failure::unanswered)?;
+                (request.header(header::CONTENT_TYPE, content_type)).body(json.into())
+            }
             None => request.body(Body::empty()),
         };
         let response = self

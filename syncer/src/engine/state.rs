@@ -29,6 +29,8 @@ pub(super) struct State {
     pub caches: BTreeMap<Feed, Cache>,
     /// What each server has said that it is.
     pub versions: BTreeMap<Side, Version>,
+    /// Counts the changes of the rules and of those versions.
+    pub settings: u64,
     pub queue: Queue,
     pub memories: BTreeMap<Job, Memory>,
     waiters: BTreeMap<Address, BTreeSet<Job>>,
@@ -75,6 +77,7 @@ impl State {
                 .collect(),
             planner,
             versions: BTreeMap::new(),
+            settings: 0,
             queue: Queue::default(),
             memories: BTreeMap::new(),
             waiters: BTreeMap::new(),
@@ -237,6 +240,7 @@ impl State {
 
     /// For when the rules or a server's version have changed.
     pub fn push_everything(&mut self) {
+        self.settings += 1;
         for pod in self.keys(VIRTUAL_PODS, "") {
             self.push(Job::Life(pod.clone()));
             self.push(Job::Edits(pod));

@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt};
 use http_body_util::BodyExt;
 use patch_rules::{Side, Version};
 use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 use tokio::{
     io::AsyncBufReadExt,
     time::{Instant, sleep, sleep_until, timeout},
@@ -19,9 +19,10 @@ use tracing::{info, warn};
 
 use super::{
     Engine,
+    failure::Failure,
     feed::Feed,
-    object::Raw,
-    server::{Failure, JSON, Position, Versioned, escaped, parse},
+    raw::Raw,
+    server::{JSON, Position, Versioned, escaped, parse},
 };
 use crate::{address::Resource, json::Json, planner::TESTED_MINORS};
 
@@ -36,14 +37,25 @@ const LONGEST_RETRY: Duration = Duration::from_secs(2);
 struct Page<'a> {
     metadata: Position,
     #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
+    items: Option<Vec<Raw<'a>>>,
 }
 
 #[derive(Deserialize)]
-struct Event<'a> {
+struct Event<'a, T> {
     r#type: &'a str,
-    #[serde(borrow)]
-    object: &'a RawValue,
+    object: T,
+}
+
+/// An `ERROR` event is a failure.
+fn read_event(line: &[u8]) -> Result<Event<'_, Raw<'_>>, Failure> {
+    match parse::<Event<Raw>>(line) {
+        Ok(event) if event.r#type != "ERROR" => Ok(event),
+        // Its object has text for a `status`, and so may not have parsed.
+        other => match parse::<Event<Failure>>(line) {
+            Ok(event) if event.r#type == "ERROR" => Err(event.object),
+            _ => other,
+        },
+    }
 }
 
 struct Watcher<'a> {
@@ -160,7 +172,7 @@ impl Watcher<'_> {
             let page: Page = parse(&reply)?;
             let state = engine.state();
             for item in page.items.unwrap_or_default() {
-                let object = state.ingest(feed, Raw::parse(feed, item)?);
+                let object = state.ingest(feed, item.key(feed), item);
                 objects.extend(object.map(|object| (object.key.clone(), object)));
             }
             if page.metadata.r#continue.is_empty() {
@@ -196,30 +208,28 @@ impl Watcher<'_> {
         let bytes = body
             .into_data_stream()
             .map_err(|error| io::Error::other(Failure::from_error(&error).message));
-        let mut lines = StreamReader::new(bytes.fuse()).split(b'\n');
+        let (mut lines, mut line) = (StreamReader::new(bytes.fuse()), Vec::new());
         let silent = |_| Failure::unanswered("a watch went silent");
-        while let Some(line) = timeout(SILENCE, lines.next_segment())
+        while timeout(SILENCE, lines.read_until(b'\n', &mut line))
             .await
             .map_err(silent)?
             .map_err(Failure::unanswered)?
+            > 0
         {
             self.receive(&line)?;
+            line.clear();
         }
         self.failures = 0;
         Ok(())
     }
 
     fn receive(&mut self, line: &[u8]) -> Result<(), Failure> {
-        let event: Event = parse(line)?;
-        if event.r#type == "ERROR" {
-            return Err(parse(event.object.get().as_bytes())?);
-        }
-        let raw = Raw::parse(self.feed, event.object)?;
-        (self.position, self.failures) = (Some(raw.version), 0);
-        if event.r#type != "BOOKMARK" {
+        let Event { r#type, object } = read_event(line)?;
+        (self.position, self.failures) = (Some(object.version()), 0);
+        if r#type != "BOOKMARK" {
             self.engine
                 .state()
-                .watched(self.feed, raw, event.r#type == "DELETED");
+                .watched(self.feed, object, r#type == "DELETED");
             self.engine.work_arrived.notify_one();
         }
         Ok(())
@@ -241,5 +251,32 @@ impl Watcher<'_> {
         }
         sleep((FIRST_RETRY * (1 << self.failures.min(8))).min(LONGEST_RETRY)).await;
         self.failures += 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_gives_its_objects_version_or_its_failures_code() {
+        for (kind, object, expected) in [
+            (
+                "ADDED",
+                r#"{"metadata":{"resourceVersion":"7"},"status":{}}"#,
+                Ok(7),
+            ),
+            (
+                "ERROR",
+                r#"{"metadata":{},"status":"Failure","code":410}"#,
+                Err(410),
+            ),
+            ("ERROR", r#"{"code":500}"#, Err(500)),
+            ("ADDED", r#"{"status":"odd","code":410}"#, Err(0)),
+        ] {
+            let line = format!(r#"{{"type":"{kind}","object":{object}}}"#);
+            let read = read_event(line.as_bytes()).map(|event| event.object.version());
+            assert_eq!(read.map_err(|failure| failure.code), expected, "{line}");
+        }
     }
 }

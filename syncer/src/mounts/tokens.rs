@@ -1,5 +1,7 @@
 //! Service account tokens: issued by the virtual server, and mounted from a Secret on the host.
 
+use std::time::Duration;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -13,6 +15,9 @@ use crate::{
     plan::{Plan, TokenOrder, Verb},
     pod::Snapshot,
 };
+
+/// All that [`plan`] reads of either pod's spec.
+pub(crate) const SPEC_FIELDS: [&str; 2] = ["serviceAccountName", "volumes"];
 
 /// The sources of a spec's projected volumes.
 fn sources(spec: &Value) -> impl Iterator<Item = &Value> {
@@ -38,7 +43,15 @@ pub(crate) fn project_from_secret(names: &Names, tenant: &Value, spec: &mut Valu
     });
 }
 
-/// `secret` is the metadata of the pod's token Secret.
+/// How long this host pod's tokens need no renewal, by the metadata of their Secret.
+pub(crate) fn fresh_for(secret: &Value, host_uid: &str, now: Timestamp) -> Option<Duration> {
+    let metadata = &secret["metadata"];
+    metadata["ownerReferences"].item("uid", host_uid)?;
+    let renew_at = metadata["annotations"][marks::RENEW_AT].time()?;
+    (renew_at > now).then(|| renew_at.duration_since(now).unsigned_abs())
+}
+
+/// Issues the pod's tokens. `secret` is the metadata of a Secret that is no longer [fresh](fresh_for).
 pub(crate) fn plan(snapshot: &Snapshot, secret: Option<&Value>, plan: &mut Plan) {
     let names = &snapshot.planner.names;
     let Some((tenant, host)) = snapshot.running_pair() else {
@@ -49,18 +62,6 @@ pub(crate) fn plan(snapshot: &Snapshot, secret: Option<&Value>, plan: &mut Plan)
     if !sources(&host["spec"]).any(|source| source["secret"]["name"] == name) {
         return;
     }
-    let owned = secret.filter(|secret| {
-        secret["metadata"]["ownerReferences"]
-            .item("uid", host.uid())
-            .is_some()
-    });
-    let renew_at =
-        owned.and_then(|secret| secret["metadata"]["annotations"][marks::RENEW_AT].time());
-    if let Some(renew_at) = renew_at.filter(|renew_at| *renew_at > snapshot.now) {
-        plan.again_after = Some(renew_at.duration_since(snapshot.now).unsigned_abs());
-        return;
-    }
-
     let address = Address::host(Resource::Secret, &name);
     let mut desired = marked(names, &address, snapshot.key);
     desired.at("metadata").put(
@@ -110,8 +111,6 @@ pub(crate) fn store(secret: &mut Value, order: &TokenOrder, reply: &Value, now: 
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
     use crate::pod::fixtures::{Story, now, tenant, with};
 
@@ -122,24 +121,14 @@ mod tests {
             tenant(),
             json!({"spec": {"volumes": [{"name": "t", "projected": {"sources": [projection]}}]}}),
         ));
-        let tokens = |secret: Option<&Value>, seconds| {
-            story.plan(|snapshot, made| {
-                plan(
-                    &Snapshot {
-                        now: now() + Duration::from_secs(seconds),
-                        ..*snapshot
-                    },
-                    secret,
-                    made,
-                )
-            })
-        };
+        let tokens =
+            |secret: Option<&Value>| story.plan(|snapshot, made| plan(snapshot, secret, made));
 
         let Action {
             body: mut secret,
             tokens: orders,
             ..
-        } = tokens(None, 0).actions.remove(0);
+        } = tokens(None).actions.remove(0);
         let asked = &orders[0].request["spec"];
         assert_eq!(
             (
@@ -152,14 +141,12 @@ mod tests {
 
         let reply = json!({"status": {"token": "t", "expirationTimestamp": stamp(now() + Duration::from_secs(1000))}});
         store(&mut secret, &orders[0], &reply, now());
-        assert_eq!(
-            tokens(Some(&secret), 799).again_after,
-            Some(Duration::from_secs(1))
-        );
-        assert!(tokens(Some(&secret), 799).actions.is_empty());
-        assert_eq!(
-            tokens(Some(&secret), 800).actions[0].purpose,
-            Purpose::Tokens
-        );
+        for (host_uid, age, left) in [("h1", 799, Some(1)), ("h1", 800, None), ("h2", 0, None)] {
+            assert_eq!(
+                fresh_for(&secret, host_uid, now() + Duration::from_secs(age)),
+                left.map(Duration::from_secs)
+            );
+        }
+        assert!(tokens(Some(&secret)).actions[0].verb == Verb::Replace);
     }
 }

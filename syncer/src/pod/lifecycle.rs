@@ -6,8 +6,8 @@ use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::{
-    Snapshot, VirtualNode, is_terminal, mirrored_from, mirrored_mark, node_name, status::Report,
-    translate,
+    Snapshot, VirtualNode, grace, is_terminal, mirrored_from, mirrored_mark, node_name,
+    status::Report, terminating_since, translate,
 };
 use crate::{
     Action, Purpose,
@@ -310,23 +310,8 @@ fn node_address(name: &str) -> Address {
     Address::tenant(Resource::Node, Key::named(name))
 }
 
-/// The grace of a terminating pod, in seconds.
-fn grace(pod: &Value) -> Option<i64> {
-    pod.is_terminating().then(|| {
-        pod["metadata"]["deletionGracePeriodSeconds"]
-            .as_i64()
-            .unwrap_or(0)
-    })
-}
-
 /// For a pod that was first seen both finished and terminating.
 fn finished_before_deletion(host: &Value, first_asked: Option<i64>) -> bool {
-    let deadline = host["metadata"]["deletionTimestamp"]
-        .time()
-        .map(|time| time.as_second());
-    let asked = deadline
-        .zip(grace(host))
-        .map(|(deadline, grace)| deadline.saturating_sub(grace));
     let containers = ["initContainerStatuses", "containerStatuses"]
         .iter()
         .flat_map(|list| host["status"][list].items());
@@ -334,7 +319,7 @@ fn finished_before_deletion(host: &Value, first_asked: Option<i64>) -> bool {
         .filter_map(|container| container["state"]["terminated"]["finishedAt"].time())
         .max();
     finished
-        .zip(first_asked.or(asked))
+        .zip(first_asked.or_else(|| terminating_since(host)))
         .is_some_and(|(finished, asked)| finished.as_second() < asked)
 }
 

@@ -4,6 +4,7 @@ mod conditions;
 pub(crate) mod edits;
 pub(crate) mod events;
 pub(crate) mod lifecycle;
+pub(crate) mod reads;
 mod sent;
 mod status;
 pub(crate) mod translate;
@@ -14,7 +15,7 @@ pub(crate) mod fixtures;
 use jiff::Timestamp;
 use serde_json::Value;
 
-pub(crate) use self::{conditions::is_hosts_condition, status::has_unobserved_edits};
+pub(crate) use self::conditions::is_hosts_condition;
 use crate::{
     Planner,
     address::{Address, Key, Resource},
@@ -153,6 +154,23 @@ pub(crate) fn is_terminal(pod: &Value) -> bool {
 
 pub(crate) fn is_terminal_phase(phase: &str) -> bool {
     matches!(phase, "Succeeded" | "Failed")
+}
+
+/// When a deletion was asked for, in Unix seconds, from its `deletionTimestamp` and its grace.
+pub(crate) fn deletion_asked(deadline: &str, grace: i64) -> Option<i64> {
+    let deadline: Timestamp = deadline.parse().ok()?;
+    Some(deadline.as_second().saturating_sub(grace))
+}
+
+/// The grace of a terminating pod, in seconds.
+fn grace(pod: &Value) -> Option<i64> {
+    let grace = &pod["metadata"]["deletionGracePeriodSeconds"];
+    pod.is_terminating().then(|| grace.as_i64().unwrap_or(0))
+}
+
+/// As [`deletion_asked`], by what this state of the pod shows.
+fn terminating_since(pod: &Value) -> Option<i64> {
+    deletion_asked(pod["metadata"]["deletionTimestamp"].text(), grace(pod)?)
 }
 
 pub(crate) fn node_name(pod: &Value) -> Option<&str> {

@@ -1,10 +1,13 @@
 //! The status that a virtual pod should show.
 
+use std::time::Duration;
+
 use patch_rules::{Kind, Side};
 use serde_json::{Value, json};
 
 use super::{
     CONTAINER_LISTS, Snapshot, conditions, edits, is_terminal, mirrored_from, mirrored_mark,
+    terminating_since,
 };
 use crate::{
     Action, Purpose,
@@ -13,6 +16,9 @@ use crate::{
     plan::{Plan, Verb},
     refused,
 };
+
+/// In seconds from the tenant's delete. It is a pod's default grace.
+const GENERATION_PATIENCE: i64 = 30;
 
 /// A virtual pod with the status that it is about to get.
 pub(super) struct Report<'a> {
@@ -110,7 +116,7 @@ impl<'a> Report<'a> {
             purpose,
         } = self;
         let same_mark = host_conditions.as_deref() == tenant.annotation(marks::HOST_CONDITIONS);
-        if status == tenant["status"] && same_mark {
+        if same_mark && says_nothing_new(snapshot, tenant, &status, plan) {
             return;
         }
         let mut desired = Value::from_iter([
@@ -129,7 +135,7 @@ impl<'a> Report<'a> {
                 .apply(&target, Some(tenant), &mut desired),
         );
         refused::leave_out(snapshot.refused, tenant, &mut desired);
-        if desired["status"] == tenant["status"] && same_mark {
+        if same_mark && says_nothing_new(snapshot, tenant, &desired["status"], plan) {
             return;
         }
 
@@ -164,6 +170,38 @@ impl<'a> Report<'a> {
     }
 }
 
+/// From 1.34 a kubelet answers a deletion with a status whose only news is that it has seen it.
+/// That one waits, so that the containers' end can bring it along.
+fn says_nothing_new(snapshot: &Snapshot, tenant: &Value, status: &Value, plan: &mut Plan) -> bool {
+    if *status == tenant["status"] {
+        return true;
+    }
+    let wait = terminating_since(tenant)
+        .map(|asked| asked.saturating_sub(snapshot.now.as_second()) + GENERATION_PATIENCE)
+        .filter(|wait| *wait > 0);
+    let Some(wait) = wait.filter(|_| {
+        !has_unobserved_edits(tenant) && same_but_for_generations(status, &tenant["status"])
+    }) else {
+        return false;
+    };
+    plan.again_after = Some(Duration::from_secs(wait.unsigned_abs()));
+    true
+}
+
+fn same_but_for_generations(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Object(left), Value::Object(right)) => (left
+            .keys()
+            .chain(right.keys().filter(|key| !left.contains_key(*key))))
+        .all(|key| key == "observedGeneration" || same_but_for_generations(&a[key], &b[key])),
+        (Value::Array(left), Value::Array(right)) => {
+            left.len() == right.len()
+                && (left.iter().zip(right)).all(|(a, b)| same_but_for_generations(a, b))
+        }
+        _ => a == b,
+    }
+}
+
 fn hide_injected_containers(status: &mut Value, tenant: &Value) {
     for (spec_list, status_list) in CONTAINER_LISTS {
         let mut containers = status.unset(status_list);
@@ -188,8 +226,7 @@ fn generation(pod: &Value) -> i64 {
     pod["metadata"]["generation"].as_i64().unwrap_or(0)
 }
 
-/// Only then does a pod's life depend on more of the host pod's spec than its node name.
-pub(crate) fn has_unobserved_edits(tenant: &Value) -> bool {
+pub(super) fn has_unobserved_edits(tenant: &Value) -> bool {
     // A deletion counts as a generation too.
     generation(tenant) - i64::from(tenant.is_terminating())
         > tenant["status"]["observedGeneration"].as_i64().unwrap_or(1)

@@ -1,8 +1,11 @@
 //! Burst upon burst of pods that stay, and then a restart.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use e2e::Request;
 use serde_json::json;
+use tokio::try_join;
 
 use crate::Sizes;
 use crate::figure::Target::{AtMost, Under};
@@ -27,62 +30,62 @@ async fn grow(site: &Site, sizes: &Sizes, part: &mut Part) -> Result<()> {
     let (usage, rig) = (site.usage(), site.rig().await?);
     let (few, many) = (sizes.pods, sizes.pods * sizes.bursts);
     let mut memory = vec![(0, usage.resident_mib()?)];
-    let (mut cpu, mut events) = (Vec::new(), Vec::new());
-    for total in (few..=many).step_by(few) {
-        let (pods, before) = (names("burst", few), usage.cpu_ms()?);
-        rig.burst(&pods).await?;
+    for total in (few..many).step_by(few) {
+        rig.burst(&names("burst", few)).await?;
         usage.settle().await?;
-        let (each, mib) = (
-            (usage.cpu_ms()? - before) / few as f64,
-            usage.resident_mib()?,
-        );
+        let mib = usage.resident_mib()?;
         say(&format!(
-            "growth: {total} pods, {mib:.1} MiB, {each:.2} ms a pod, pid {}",
+            "growth: {total} pods, {mib:.1} MiB, pid {}",
             usage.pid
         ));
-        cpu.push((total, each));
         memory.push((total, mib));
-        if total == few || total == many {
-            events.push(cpu_per_event(&rig, usage, &pods).await?);
-        }
     }
 
+    // A shared machine's speed drifts from minute to minute by more than the target allows. So a
+    // second syncer gets its first burst while this one gets its last.
+    let small = Site::start().await?;
+    let small_rig = small.rig().await?;
+    // Its first seconds' pods would be read live, since a predecessor might have sent them.
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    let (small_pods, pods) = (names("burst", few), names("burst", few));
+    let starts = try_join!(
+        cpu_per_pod(&small_rig, small.usage(), &small_pods),
+        cpu_per_pod(&rig, usage, &pods),
+    )?;
+    memory.push((many, usage.resident_mib()?));
+    let events = try_join!(
+        cpu_per_event(&small_rig, small.usage(), &small_pods),
+        cpu_per_event(&rig, usage, &pods),
+    )?;
+
     let (first, last) = (memory[1].1, memory[sizes.bursts].1);
-    part.add(
-        &format!("Resident memory at {many} pods"),
-        "MiB",
-        None,
-        last,
-    );
+    let name = format!("Resident memory at {many} pods");
+    part.add(&name, "MiB", None, last);
     let further = (last - first) * 1024.0 / (many - few) as f64;
-    part.add(
-        &format!("Memory for each pod after {few}"),
-        "KiB",
-        AtMost(10.0),
-        further,
-    );
-    for (what, first, last) in [
-        ("CPU per pod started", cpu[0].1, cpu[sizes.bursts - 1].1),
-        ("CPU per status and heartbeat", events[0], events[1]),
+    let name = format!("Memory for each pod after {few}");
+    part.add(&name, "KiB", AtMost(10.0), further);
+    for (what, (first, last)) in [
+        ("CPU per pod started", starts),
+        ("CPU per status and heartbeat", events),
     ] {
         part.add(&format!("{what}, at {few}"), "ms", None, first);
-        let row = part.row(
-            &format!("{what}, at {many} against {few}"),
-            "×",
-            AtMost(1.3),
-        );
+        let name = format!("{what}, at {many} against {few}");
+        let row = part.row(&name, "×", AtMost(1.3));
         row.pod_syncer.extend(ratio(last, first));
     }
-    let curves = [
-        ("Resident memory, MiB", memory),
-        ("CPU per pod started, ms", cpu),
-    ];
-    part.curves = Vec::from(curves.map(|(title, points)| Curve {
-        title: title.into(),
+    part.curves = vec![Curve {
+        title: "Resident memory, MiB".into(),
         across: "pods".into(),
-        points,
-    }));
+        points: memory,
+    }];
     Ok(())
+}
+
+async fn cpu_per_pod(rig: &Rig, usage: Usage, pods: &[String]) -> Result<f64> {
+    let before = usage.cpu_ms()?;
+    rig.burst(pods).await?;
+    usage.settle().await?;
+    Ok((usage.cpu_ms()? - before) / pods.len() as f64)
 }
 
 /// One at a time, so that a scan of all pods could not serve several events at once.

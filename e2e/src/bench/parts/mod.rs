@@ -1,4 +1,4 @@
-//! The benchmark's parts. Each has servers of its own, and keeps them through its runs.
+//! The benchmark's parts. Each has servers of its own.
 
 mod bystanders;
 mod compare;

@@ -2,24 +2,12 @@
 
 use std::{io::Write, path::PathBuf};
 
-use k8s_openapi::api::{
-    core::v1::{Node, Pod},
-    storage::v1::CSINode,
-};
-use patch_rules::Kind;
-use schemars::schema_for;
-
-use super::{Failure, diagnostic, load};
+use super::{Failure, diagnostic, fields, load};
 
 pub(super) fn run(paths: &[PathBuf], strict: bool, out: &mut impl Write) -> Result<(), Failure> {
     let (files, rules) = load(paths)?;
-    let schemas = [
-        (Kind::Pod, schema_for!(Pod)),
-        (Kind::Node, schema_for!(Node)),
-        (Kind::CsiNode, schema_for!(CSINode)),
-    ];
-    let mut warnings: Vec<_> = (schemas.iter())
-        .flat_map(|(kind, schema)| rules.lint(*kind, schema.as_value()))
+    let mut warnings: Vec<_> = (fields::schemas())
+        .flat_map(|(kind, schema)| rules.lint(kind, &schema))
         .collect();
     warnings.sort_by_key(|warning| (warning.file().to_owned(), warning.line(), warning.column()));
     for warning in &warnings {

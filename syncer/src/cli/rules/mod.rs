@@ -2,6 +2,7 @@
 
 mod check;
 mod explain;
+mod fields;
 pub mod files;
 mod test;
 

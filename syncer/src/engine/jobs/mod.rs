@@ -12,9 +12,9 @@ use tokio::time::Instant;
 
 use super::{
     Engine,
-    memory::Memory,
+    failure::Failure,
+    memory::{Basis, Memory},
     queue::{Job, Ticket},
-    server::Failure,
     state::State,
 };
 use crate::{address::Address, json::Json, plan::Plan, refused::RefusedField};
@@ -29,6 +29,8 @@ pub(super) struct Work {
     pub subjects: Vec<Address>,
     /// The refused fields that the plan has already left out.
     pub refused: Vec<RefusedField>,
+    /// What it was made from, if its one write leaves nothing to do.
+    pub concludes: Option<Basis>,
 }
 
 /// A request that failed, and the object that it was about.

@@ -24,22 +24,32 @@ impl Engine {
         if !state.has_caught_up(job, std::slice::from_ref(&secret)) {
             return None;
         }
-        let (tenant, host, secret) = (
-            tenant.value(),
-            host.value(),
+        let (secret, now) = (
             state.find(&secret).map(|secret| secret.value()),
+            self.tenant.now(),
         );
         let mut work = Work {
             subjects: vec![VIRTUAL_PODS.address(key.clone())],
             ..Work::default()
         };
+        work.plan.again_after = secret
+            .as_ref()
+            .and_then(|secret| tokens::fresh_for(secret, &host.uid, now));
+        if work.plan.again_after.is_some() {
+            return Some(state.settle(job, work));
+        }
+        let [tenant, host] = [tenant, host].map(|pod| {
+            let mut outline = pod.outline();
+            pod.shape.add_spec(&mut outline, Some(&tokens::SPEC_FIELDS));
+            outline
+        });
         let snapshot = pod::Snapshot::new(
             &state.planner,
             &*state,
             key,
             Some(&tenant),
             Some(&host),
-            self.tenant.now(),
+            now,
         );
         tokens::plan(&snapshot, secret.as_ref(), &mut work.plan);
         Some(state.settle(job, work))
@@ -119,7 +129,7 @@ impl State {
             .flat_map(|used| &used.pods);
         pods.filter_map(|pod| self.get(VIRTUAL_PODS, pod.as_str()))
             .any(|pod| {
-                let runs_elsewhere = pod.facts.node.as_ref().is_some_and(|node| {
+                let runs_elsewhere = pod.shape.node.as_ref().is_some_and(|node| {
                     self.virtual_node(node.as_str()) == VirtualNode::Tenants
                         || !self.may_use_node(node.as_str())
                 });

@@ -1,22 +1,24 @@
 //! A pod's life and its edits.
 
-use std::sync::Arc;
+use std::{ops::ControlFlow, sync::Arc};
 
 use patch_rules::Side;
 use serde_json::Value;
 
 use super::{Failed, Work};
 use crate::{
+    Purpose,
     address::{Address, Key, Resource},
     engine::{
         Engine,
         feed::{Feed, HOST_PODS, VIRTUAL_PODS},
+        memory::Basis,
         object::Object,
         queue::Job,
         state::State,
     },
     json::Json,
-    pod,
+    pod::{self, reads},
 };
 
 /// A virtual pod, and whatever has its host name.
@@ -28,34 +30,64 @@ impl Engine {
             VIRTUAL_PODS.address(key.clone()),
             Address::host(Resource::Pod, &self.names.host_name(key)),
         ];
-        {
-            let mut state = self.state();
-            let in_doubt = |state: &State| {
-                state
-                    .memories
-                    .get(job)
-                    .is_some_and(|memory| memory.in_doubt)
-            };
-            if !in_doubt(&state) && !state.has_caught_up(job, &addresses) {
-                return Ok(None);
-            }
-            if !in_doubt(&state) {
-                let tenant = state.find(&addresses[0]).map(|pod| pod.value());
-                let reads_spec = matches!(job, Job::Edits(_))
-                    || tenant.as_ref().is_some_and(pod::has_unobserved_edits);
-                let host = state.find(&addresses[1]).map(|pod| {
-                    if reads_spec {
-                        pod.value()
-                    } else {
-                        pod.outline()
-                    }
-                });
-                let work = self.plan_pod(&state, job, key, &[tenant, host], false);
-                if !work.plan.confirm {
-                    return Ok(Some(state.settle_pod(job, key, work)));
-                }
+        match self.plan_from_caches(job, key, &addresses) {
+            ControlFlow::Break(work) => Ok(work),
+            // Boxed, since it is large and rare.
+            ControlFlow::Continue(()) => {
+                Box::pin(self.plan_from_servers(job, key, &addresses)).await
             }
         }
+    }
+
+    /// `Continue` if the caches cannot settle it.
+    fn plan_from_caches(
+        &self,
+        job: &Job,
+        key: &Key,
+        addresses: &[Address; 2],
+    ) -> ControlFlow<Option<Work>> {
+        let mut state = self.state();
+        let in_doubt = |state: &State| state.memories.get(job).is_some_and(|it| it.in_doubt);
+        if !in_doubt(&state) && !state.has_caught_up(job, addresses) {
+            return ControlFlow::Break(None);
+        }
+        if in_doubt(&state) {
+            return ControlFlow::Continue(());
+        }
+        let settled = state.memories.get_mut(job).and_then(|it| it.settled.take());
+        let [tenant, host] = addresses.each_ref().map(|address| state.find(address));
+        let basis = tenant.zip(host).map(|(tenant, host)| Basis {
+            tenant: tenant.version,
+            host: host.version,
+            settings: state.settings,
+        });
+        if settled.is_some() && settled == basis {
+            state.wait(job, Vec::new());
+            return ControlFlow::Break(None);
+        }
+        let edits = matches!(job, Job::Edits(_));
+        let tenant = tenant.map(|pod| {
+            let mut tenant = pod.outline();
+            let whole = edits || reads::whole_virtual_spec(&state.planner, &tenant);
+            pod.shape
+                .add_spec(&mut tenant, (!whole).then_some(&reads::VIRTUAL_SPEC));
+            tenant
+        });
+        let host = host.map(|pod| host_pod(pod, job, tenant.as_ref()));
+        let mut work = self.plan_pod(&state, job, key, &[tenant, host], false);
+        if work.plan.confirm {
+            return ControlFlow::Continue(());
+        }
+        work.concludes = basis.filter(|_| work.plan.is_just(Purpose::Status));
+        ControlFlow::Break(Some(state.settle_pod(job, key, work)))
+    }
+
+    async fn plan_from_servers(
+        &self,
+        job: &Job,
+        key: &Key,
+        addresses: &[Address; 2],
+    ) -> Result<Option<Work>, Failed> {
         // The host first: a host pod that is read after its virtual pod could be its successor's.
         let host = self.read_live(&addresses[1]).await?;
         if let Some(host) = &host {
@@ -67,7 +99,7 @@ impl Engine {
         // The name may have passed to another pod while the second read was under way.
         let overtaken = pods[1].as_ref().zip(state.find(&addresses[1]));
         if overtaken.is_some_and(|(read, cached)| {
-            *cached.uid != *read.uid() && Some(cached.version) > version(read)
+            *cached.uid != *read.uid() && Some(cached.version) > read.version()
         }) {
             state.push(job.clone());
             return Ok(None);
@@ -80,7 +112,7 @@ impl Engine {
             .zip(&pods)
             .filter(|(address, _)| address.side == Side::Virtual || !is_foreign)
         {
-            if let Some(version) = pod.as_ref().and_then(version) {
+            if let Some(version) = pod.as_ref().and_then(Json::version) {
                 state.cache(Feed::of(address)).expect(&address.key, version);
             }
         }
@@ -110,15 +142,9 @@ impl Engine {
         confirmed: bool,
     ) -> Work {
         let deleted = state.deleted_hosts.get(key);
-        let deleted_host = deleted.map(|host| {
-            if tenant.as_ref().is_some_and(pod::has_unobserved_edits) {
-                host.value()
-            } else {
-                host.outline()
-            }
-        });
+        let deleted_host = deleted.map(|host| host_pod(host, job, tenant.as_ref()));
         let is_last_state = |read: &&Value| match deleted {
-            Some(deleted) => *deleted.uid == *read.uid() && version(read) > Some(deleted.version),
+            Some(deleted) => *deleted.uid == *read.uid() && read.version() > Some(deleted.version),
             None => confirmed && host.as_ref().is_none_or(|host| host.uid() != read.uid()),
         };
         let deleted_host = state
@@ -159,8 +185,13 @@ impl Engine {
     }
 }
 
-fn version(pod: &Value) -> Option<u64> {
-    pod["metadata"]["resourceVersion"].text().parse().ok()
+/// As much of it as this job reads.
+fn host_pod(host: &Object, job: &Job, tenant: Option<&Value>) -> Value {
+    if matches!(job, Job::Edits(_)) || reads::whole_host_spec(tenant) {
+        host.value()
+    } else {
+        host.outline()
+    }
 }
 
 impl State {
@@ -173,7 +204,7 @@ impl State {
             || containers.any(|container| !container["state"]["terminated"].is_null()))
             && let Some(source) = self.planner.names.source(host)
             && self.get(VIRTUAL_PODS, source.pod.as_str()).is_some()
-            && self.read_hosts.get(&source.pod).and_then(version) < version(host)
+            && self.read_hosts.get(&source.pod).and_then(Json::version) < host.version()
         {
             self.read_hosts.insert(source.pod, host.clone());
         }

@@ -1,8 +1,10 @@
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::plan;
 use crate::{
-    json::Json,
+    json::{Json, stamp},
     marks,
     pod::{
         VirtualNode,
@@ -398,4 +400,34 @@ fn the_observed_generation_is_the_virtual_pods_own() {
         observed(&story.on_host(host_at(6, 6)).settled(plan)),
         Some(2)
     );
+}
+
+#[test]
+fn a_status_that_only_acknowledges_the_deletion_waits_for_the_next() {
+    let observed = |generation: i64| json!({"status": {"observedGeneration": generation}});
+    let deleted = |seconds_ago: u64| {
+        let deadline = stamp(now() - Duration::from_secs(seconds_ago) + Duration::from_secs(60));
+        let metadata = json!({"generation": 2, "deletionTimestamp": deadline, "deletionGracePeriodSeconds": 60});
+        let story = live().on_host(observed(1)).settled(plan);
+        story
+            .on_virtual(json!({"metadata": metadata}))
+            .on_host(json!({"metadata": metadata}))
+            .on_host(observed(2))
+    };
+    for (case, story, expected, wait) in [
+        ("just deleted", deleted(1), "", Some(29)),
+        ("slow to end", deleted(30), "Status virtual", None),
+        (
+            "ended",
+            deleted(1).on_host(exited(143)),
+            "Status virtual",
+            None,
+        ),
+    ] {
+        let made = story.plan(plan);
+        assert_eq!(summary(&made), expected, "{case}");
+        assert_eq!(made.again_after, wait.map(Duration::from_secs), "{case}");
+        let shown = story.settled(plan).tenant()["status"]["observedGeneration"].clone();
+        assert_eq!(shown, if wait.is_some() { 1 } else { 2 }, "{case}");
+    }
 }

@@ -11,6 +11,7 @@ use crate::{
 
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const DAEMONSET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
+pub(super) const FOR_AUTOSCALER: [&str; 2] = [SAFE_TO_EVICT, DAEMONSET_POD];
 
 /// Marks that are written at creation, and that no edit changes or removes.
 pub(in crate::pod) fn is_fixed_mark(key: &str) -> bool {

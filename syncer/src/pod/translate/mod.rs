@@ -116,10 +116,9 @@ pub(crate) fn is_translated(field: &str) -> bool {
     const FIELDS: &str = "affinity automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks env envFrom \
         hostAliases hostname imagePullSecrets nodeSelector overhead priorityClassName schedulerName serviceAccount \
         serviceAccountName subdomain topologySpreadConstraints volumeMounts volumes";
-    field.starts_with("spec.")
-        && FIELDS
-            .split(' ')
-            .any(|name| field.rsplit('.').next() == Some(name))
+    let in_spec = |name| field.starts_with("spec.") && field.rsplit('.').next() == Some(name);
+    let annotation = |key| field == format!("metadata.annotations[{key:?}]");
+    FIELDS.split(' ').any(in_spec) || metadata::FOR_AUTOSCALER.into_iter().any(annotation)
 }
 
 /// Calls `visit` on what exists at `path` in each container of each list.
@@ -131,7 +130,7 @@ fn each_container(spec: &mut Value, path: &str, visit: &mut dyn FnMut(&mut Value
     }
 }
 
-#[cfg(all(test, feature = "cli"))]
+#[cfg(test)]
 mod schema_tests;
 #[cfg(test)]
 mod tests;

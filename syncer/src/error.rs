@@ -1,0 +1,30 @@
+//! The errors that an embedder meets.
+
+use patch_rules::Side;
+
+/// Why a [`Syncer`](crate::Syncer) cannot be built, or cannot answer.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A name or an option has a value that cannot work.
+    #[error("invalid {setting}: {problem}")]
+    #[non_exhaustive]
+    Invalid {
+        /// The setting, spelled as its flag is.
+        setting: &'static str,
+        /// What is wrong, and what to give instead.
+        problem: String,
+    },
+    /// The registry already has the metrics of a syncer with this name and host namespace.
+    #[error("cannot register metrics: {0}")]
+    Metrics(#[from] prometheus::Error),
+    /// An API server did not answer a read.
+    #[error("{side}: {problem}")]
+    #[non_exhaustive]
+    Unavailable {
+        /// Which server.
+        side: Side,
+        /// Its refusal, or why there was no answer.
+        problem: String,
+    },
+}
