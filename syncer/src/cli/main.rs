@@ -4,15 +4,17 @@ mod connection;
 mod doctor;
 mod explain;
 mod flags;
+mod pace;
 mod reload;
 mod routes;
 mod rules;
 mod run;
 mod vcluster;
 
-use std::process::ExitCode;
+use std::{io, process::ExitCode};
 
 use clap::Parser;
+use tokio::runtime;
 
 // With glibc's, a pod costs a ninth more CPU.
 #[global_allocator]
@@ -40,15 +42,19 @@ enum Command {
     Rules(rules::Command),
 }
 
-// One thread: the work is a stream of small steps under one lock.
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
-    match Command::parse() {
-        Command::Run(args) => run::run(args).await,
-        Command::Doctor(args) => doctor::run(args).await,
-        Command::Explain(args) => explain::run(args).await,
+fn main() -> io::Result<ExitCode> {
+    let command = Command::parse();
+    // One thread: the work is a stream of small steps under one lock.
+    let runtime = runtime::Builder::new_current_thread()
+        .enable_all()
+        .on_thread_park(pace::let_work_gather)
+        .build()?;
+    Ok(match command {
+        Command::Run(args) => runtime.block_on(run::run(args)),
+        Command::Doctor(args) => runtime.block_on(doctor::run(args)),
+        Command::Explain(args) => runtime.block_on(explain::run(args)),
         Command::Rules(command) => rules::run(command),
-    }
+    })
 }
 
 /// Ends a command whose flags cannot work, with the exit code that clap uses for that.
