@@ -49,12 +49,14 @@ fn main() -> io::Result<ExitCode> {
         .enable_all()
         .on_thread_park(pace::let_work_gather)
         .build()?;
-    Ok(match command {
-        Command::Run(args) => runtime.block_on(run::run(args)),
-        Command::Doctor(args) => runtime.block_on(doctor::run(args)),
-        Command::Explain(args) => runtime.block_on(explain::run(args)),
-        Command::Rules(command) => rules::run(command),
-    })
+    Ok(runtime.block_on(async {
+        match command {
+            Command::Run(args) => run::run(args).await,
+            Command::Doctor(args) => doctor::run(args).await,
+            Command::Explain(args) => explain::run(args).await,
+            Command::Rules(command) => rules::run(command),
+        }
+    }))
 }
 
 /// Ends a command whose flags cannot work, with the exit code that clap uses for that.

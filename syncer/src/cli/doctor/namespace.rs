@@ -2,9 +2,8 @@
 
 use std::net::IpAddr;
 
-use k8s_openapi::api::core::v1::{Namespace, Service, ServiceAccount};
-use kube::{Api, Client, ResourceExt, api::ListParams};
-use serde_json::json;
+use kube::Client;
+use serde_json::{Value, json};
 
 use super::{Setup, report::Finding, server::ask};
 
@@ -34,16 +33,18 @@ pub fn label_command(namespace: &str, level: &str) -> String {
 
 /// Also returns the level that the namespace enforces.
 pub async fn admission(host: &Client, name: &str) -> (Finding, Level) {
-    let namespace = match ask(Api::<Namespace>::all(host.clone()).get(name)).await {
+    let namespace = match read(host, name, "").await {
         Ok(namespace) => namespace,
         Err(why) => {
             let fix = "Check --host-namespace, and that the namespace exists and may be read.";
             return (Finding::fail("host-namespace", why, fix), Level::Privileged);
         }
     };
-    let label = namespace.labels().get(ENFORCE).map_or("", String::as_str);
+    let label = namespace["metadata"]["labels"][ENFORCE]
+        .as_str()
+        .unwrap_or_default();
     let level = Level::named(label);
-    let finding = if namespace.metadata.deletion_timestamp.is_some() {
+    let finding = if namespace["metadata"]["deletionTimestamp"].is_string() {
         Finding::fail(
             "host-namespace",
             format!("{name} is being deleted"),
@@ -78,12 +79,10 @@ pub async fn surroundings(host: &Client, setup: &Setup<'_>) -> Vec<Finding> {
         options,
         ..
     } = *setup;
-    let every = ListParams::default();
-    let services = ask(Api::<Service>::namespaced(host.clone(), host_namespace).list(&every)).await;
-    let accounts =
-        ask(Api::<ServiceAccount>::namespaced(host.clone(), host_namespace).list(&every)).await;
+    let services = read(host, host_namespace, "/services").await;
+    let accounts = read(host, host_namespace, "/serviceaccounts").await;
     let (services, accounts) = match (services, accounts) {
-        (Ok(services), Ok(accounts)) => (services.items, accounts.items),
+        (Ok(services), Ok(accounts)) => (services, accounts),
         (Err(why), _) | (_, Err(why)) => {
             return vec![Finding::fail(
                 "dns",
@@ -93,14 +92,8 @@ pub async fn surroundings(host: &Client, setup: &Setup<'_>) -> Vec<Finding> {
         }
     };
     let address = |name: &str| {
-        let service = services.iter().find(|service| service.name_any() == name)?;
-        service
-            .spec
-            .as_ref()?
-            .cluster_ip
-            .as_ref()?
-            .parse::<IpAddr>()
-            .ok()
+        let address = named(&services, name)?["spec"]["clusterIP"].as_str()?;
+        address.parse::<IpAddr>().ok()
     };
 
     // Services and pods are named by one formula.
@@ -138,7 +131,7 @@ pub async fn surroundings(host: &Client, setup: &Setup<'_>) -> Vec<Finding> {
         }
     };
     let account = setup.workload_account();
-    let account = if accounts.iter().any(|found| found.name_any() == account) {
+    let account = if named(&accounts, &account).is_some() {
         Finding::ok(
             "workload-service-account",
             format!("host pods run as {account}"),
@@ -153,4 +146,16 @@ pub async fn surroundings(host: &Client, setup: &Setup<'_>) -> Vec<Finding> {
         )
     };
     vec![dns, api, account]
+}
+
+/// As plain JSON: a type's parser would be in every sidecar's memory.
+async fn read(host: &Client, namespace: &str, below: &str) -> Result<Value, String> {
+    let request = http::Request::get(format!("/api/v1/namespaces/{namespace}{below}"));
+    let request = request.body(Vec::new()).map_err(|why| why.to_string())?;
+    ask(host.request(request)).await
+}
+
+fn named<'a>(list: &'a Value, name: &str) -> Option<&'a Value> {
+    let mut items = list["items"].as_array()?.iter();
+    items.find(|item| item["metadata"]["name"] == name)
 }
