@@ -12,6 +12,9 @@ concurrency:
   group: ci-${{ github.ref }}
   cancel-in-progress: true
 
+env:
+  RUSTUP_TOOLCHAIN: "1.95"
+
 jobs:
   checks:
     runs-on: ubuntu-24.04
@@ -25,5 +28,15 @@ jobs:
       - run: sudo apt-get remove -y '?exact-name(containerd.io)'
       # Its last steps run a real kubelet, which needs root.
       - run: sudo -E env "PATH=$PATH" .ci/run
-    env:
-      RUSTUP_TOOLCHAIN: "1.95"
+
+  packaging:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+          # Cargo cannot install from a shallow clone.
+          fetch-depth: 0
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: cargo packaging
