@@ -11,7 +11,7 @@ use anyhow::Result;
 use e2e::Version;
 use e2e::object::items;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 
 use crate::client::{Collection, IN_FLIGHT};
 use crate::progress;
@@ -33,6 +33,8 @@ pub struct Nodes {
     secrets: Collection,
     started: AtomicU32,
     in_flight: Semaphore,
+    /// Each pod that is being started or stopped holds a receiver.
+    busy: watch::Sender<()>,
     /// From 1.34 a kubelet reports the generation that it has seen, and a deletion is a new one.
     reports_generation: bool,
 }
@@ -44,12 +46,13 @@ impl Nodes {
             secrets,
             started: AtomicU32::new(0),
             in_flight: Semaphore::new(IN_FLIGHT),
+            busy: watch::Sender::default(),
             reports_generation: Version::host().minor() >= 34,
         })
     }
 
     pub fn act(self: &Arc<Self>, name: &str, turn: Turn) {
-        let (nodes, name) = (self.clone(), name.to_owned());
+        let (nodes, name, busy) = (self.clone(), name.to_owned(), self.busy.subscribe());
         tokio::spawn(async move {
             let outcome = match turn {
                 Turn::Created => nodes.start(&name).await,
@@ -58,7 +61,13 @@ impl Nodes {
             if let Err(error) = outcome {
                 progress::say(&format!("a node's write failed: {error:#}"));
             }
+            drop(busy);
         });
+    }
+
+    /// Waits until no pod is being started or stopped.
+    pub async fn rest(&self) {
+        self.busy.closed().await;
     }
 
     async fn start(&self, name: &str) -> Result<()> {

@@ -1,5 +1,6 @@
 //! The work that a syncer is given, and how long it is seen to take. Times are in milliseconds.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
@@ -19,6 +20,7 @@ pub const DIRECT: &str = "direct";
 pub struct Rig {
     pub host: View,
     pub tenant: View,
+    nodes: Arc<Nodes>,
 }
 
 /// Names that no pod has had.
@@ -43,14 +45,16 @@ impl Rig {
         let host = Collection::namespaced(host, host_namespace, "pods");
         let tenant = Collection::namespaced(tenant, NAMESPACE, "pods");
         let (nodes, suffix) = (Nodes::new(host.clone(), secrets), on_host(""));
+        let kubelets = nodes.clone();
         let run_mirrored_pods = move |name: &str, turn| {
             if name.ends_with(&suffix) {
-                nodes.act(name, turn);
+                kubelets.act(name, turn);
             }
         };
         Ok(Self {
             host: View::start(host, run_mirrored_pods).await?,
             tenant: View::start(tenant, |_, _| ()).await?,
+            nodes,
         })
     }
 
@@ -63,11 +67,13 @@ impl Rig {
         Ok(between(start, end.await?))
     }
 
-    /// Deletes virtual pods, and waits until they are gone from both sides.
+    /// Deletes virtual pods, and waits until they are gone from both sides, with their tokens.
     pub async fn clear(&self, names: &[String]) -> Result<()> {
         let delete = async |name: &str| self.tenant.pods.delete(name, &json!({})).await;
         for_each("deleting", names, delete).await?;
-        self.until_gone(names).await
+        self.until_gone(names).await?;
+        self.nodes.rest().await;
+        Ok(())
     }
 
     pub async fn until_gone(&self, names: &[String]) -> Result<()> {
