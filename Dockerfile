@@ -1,11 +1,10 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked --package pod-syncer --bin pod-syncer
-# The image is the binary, the C libraries that it links, and the public CAs
-# for a kubeconfig that names none.
+# Linked statically, it holds only the parts of the C library that it calls.
+RUN cargo rustc --release --locked --package pod-syncer --bin pod-syncer -- -C target-feature=+crt-static
+# The public CAs are for a kubeconfig that names none.
 RUN install -D target/release/pod-syncer /image/usr/local/bin/pod-syncer \
-    && ldd target/release/pod-syncer | grep -o '/[^ ]*' | xargs cp --parents --dereference -t /image \
     && cp --parents /etc/ssl/certs/ca-certificates.crt /image
 
 FROM scratch

@@ -22,7 +22,7 @@
 //! | `POD_SYNCER_E2E_HOST`, `POD_SYNCER_E2E_VIRTUAL` | Kubernetes versions, such as `1.31`; default the newest in `versions.json` |
 //! | `POD_SYNCER_E2E_BIN_DIR` | programs to use instead of downloads, as `DIR/1.31/NAME` or `DIR/NAME` |
 //! | `POD_SYNCER_E2E_HOST_RBAC` | manifests whose Roles and ClusterRoles replace the syncer's host permissions |
-//! | `POD_SYNCER_BIN` | the syncer to test; default this workspace's, built on first use |
+//! | `POD_SYNCER_BIN` | the syncer to test; default this workspace's, built on first use. The real node needs a static one. |
 
 mod api;
 mod background;
@@ -45,5 +45,7 @@ pub use servers::{
     scratch_dir, tool,
 };
 pub use story::{History, Job, Pod, Stage, Tenant};
-pub use syncer::{Launch, Metrics, Permissions, Scope, Syncer, example_binary, syncer_binary};
+pub use syncer::{
+    Launch, Metrics, Permissions, Scope, Syncer, example_binary, shipped_binary, syncer_binary,
+};
 pub use wait::{PATIENCE, eventually, eventually_within};

@@ -18,7 +18,7 @@ use std::process::Command;
 use std::time::Instant;
 use std::{env, thread};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, ValueEnum};
 use e2e::Version;
@@ -29,7 +29,7 @@ const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 /// Measures pod-syncer on real control planes.
 ///
-/// It builds the release binary, unless POD_SYNCER_BIN names one. With VCLUSTER_BIN and
+/// It builds the image's binary, unless POD_SYNCER_BIN names one. With VCLUSTER_BIN and
 /// VCLUSTER_CHART, `compare` measures vcluster too.
 #[derive(Parser)]
 #[command(bin_name = "cargo bench-syncer")]
@@ -139,29 +139,9 @@ fn setting() -> Result<String> {
 
 /// Returns only on an error. The harness takes the binary from the environment.
 fn start_over_with_release_build() -> Result<()> {
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    // Built alone, as it is shipped: the workspace would add the harness's features to it.
-    cargo.args(["build", "--release", "--package", "pod-syncer"]);
-    // Cargo set these for this program. Build scripts that watch them would run again.
-    for (name, _) in env::vars_os() {
-        let text = name.to_string_lossy();
-        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
-            cargo.env_remove(name);
-        }
-    }
-    let status = cargo.current_dir(WORKSPACE).status();
-    let built = status.context("cannot run cargo")?.success();
-    ensure!(
-        built,
-        "cannot build pod-syncer; POD_SYNCER_BIN names another"
-    );
-    let this = env::current_exe()?;
-    let error = Command::new(&this)
+    let error = Command::new(env::current_exe()?)
         .args(env::args_os().skip(1))
-        .env(
-            "POD_SYNCER_BIN",
-            this.with_file_name("../release/pod-syncer"),
-        )
+        .env("POD_SYNCER_BIN", e2e::shipped_binary("release")?)
         .exec();
     Err(error).context("cannot start over")
 }

@@ -11,11 +11,12 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::system;
+use crate::syncer::AS_SHIPPED;
 
 pub(super) const DOCKERFILE: &str = include_str!("../../../Dockerfile");
 
 /// The one step that is not run. The binary under test stands in for what it makes.
-const COMPILE: &str = "cargo build --release --locked --package pod-syncer --bin pod-syncer";
+const COMPILE: &str = "cargo rustc --release ";
 const COMPILED: &str = "target/release/pod-syncer";
 
 #[derive(Debug)]
@@ -36,7 +37,8 @@ impl Recipe {
             let (instruction, rest) = line.split_once(' ').unwrap_or((line, ""));
             match (stage, instruction, rest) {
                 ("", "FROM", _) if rest.ends_with(" AS build") => stage = "build",
-                ("build", "WORKDIR", _) | ("build", "COPY", ". .") | ("build", "RUN", COMPILE) => {}
+                ("build", "WORKDIR", _) | ("build", "COPY", ". .") => {}
+                ("build", "RUN", _) if rest.strip_prefix(COMPILE) == Some(AS_SHIPPED) => {}
                 ("build", "RUN", _) if rest.contains(" /image") && !rest.contains("cargo ") => {
                     steps.push(rest.to_owned());
                 }
@@ -63,6 +65,12 @@ impl Recipe {
 
     /// Runs the steps in the empty folder `source`, and leaves the image's files in `root`.
     pub fn assemble(&self, binary: &Path, source: &Path, root: &Path) -> Result<()> {
+        let linked = system::output(system::command("ldd").arg(binary)).unwrap_or_default();
+        ensure!(
+            !linked.contains("=>"),
+            "{} needs libraries, and the image has none: link it as the Dockerfile does",
+            binary.display()
+        );
         let compiled = source.join(COMPILED);
         fs::create_dir_all(compiled.with_file_name(""))?;
         symlink(binary, compiled)?;

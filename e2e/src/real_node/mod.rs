@@ -39,6 +39,8 @@ pub struct RealNode {
 impl RealNode {
     /// The node's name.
     pub const NAME: &str = "real-node";
+    /// A name in the host API server's certificate, which resolves only if a scenario sees to it.
+    pub const HOST_SERVER: &str = "host-api";
 
     /// The node that all scenarios use at once.
     pub async fn shared() -> &'static Self {
@@ -73,6 +75,7 @@ impl RealNode {
         cgroups::delegate()?;
         let mut host = PlaneOptions::host(Version::host());
         host.address = ADDRESS.into();
+        host.server_names.push(Self::HOST_SERVER.into());
         let by_address = "--kubelet-preferred-address-types=InternalIP";
         host.api_server_flags.push(by_address.into());
         let mut tenant = PlaneOptions::tenant(Version::tenant());

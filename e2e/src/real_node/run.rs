@@ -9,7 +9,7 @@ use super::cgroups::Cgroups;
 use super::{isolation, system};
 use crate::servers::die_with_parent;
 use crate::syncer::built;
-use crate::{Version, program, scratch_dir, syncer_binary, tool};
+use crate::{Version, program, scratch_dir, shipped_binary, tool};
 
 /// Runs the real node's scenarios in private namespaces. `arguments` go to the test harness.
 ///
@@ -21,7 +21,7 @@ pub async fn run(arguments: &[String]) -> Result<ExitCode> {
     );
     system::check_installed()?;
     fetch_programs().await?;
-    let syncer = syncer_binary()?;
+    let syncer = shipped_binary("dev")?;
     let scenarios = built(&["test", "--no-run", "--test"], "real_node")?;
 
     let logs = scratch_dir("pod-syncer-real-node")?;

@@ -2,24 +2,37 @@
 
 use std::env;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
+/// What the Dockerfile gives `cargo rustc`, after the profile.
+pub(crate) const AS_SHIPPED: &str =
+    "--locked --package pod-syncer --bin pod-syncer -- -C target-feature=+crt-static";
+
 /// `POD_SYNCER_BIN`, or else this workspace's binary, built once a run in this program's profile.
 pub fn syncer_binary() -> Result<PathBuf> {
     static BINARY: LazyLock<Result<PathBuf>> =
-        LazyLock::new(|| match env::var_os("POD_SYNCER_BIN") {
-            Some(path) => Ok(std::path::absolute(path)?),
-            None => built(&["build", "--bin"], "pod-syncer")
-                .context("to use another pod-syncer, set POD_SYNCER_BIN"),
-        });
+        LazyLock::new(|| unless_named(|| built(&["build", "--bin"], "pod-syncer")));
     BINARY
         .as_ref()
         .cloned()
         .map_err(|error| anyhow!("{error:#}"))
+}
+
+/// `POD_SYNCER_BIN`, or else a binary in that profile that is built as the image's is: linked
+/// statically, and without the features that the harness adds to its dependencies.
+pub fn shipped_binary(profile: &str) -> Result<PathBuf> {
+    unless_named(|| {
+        let mut cargo = cargo("rustc");
+        cargo
+            .args(["--profile", profile])
+            .args(AS_SHIPPED.split(' '));
+        // It can take minutes.
+        executable(cargo.stderr(Stdio::inherit()), "pod-syncer")
+    })
 }
 
 /// One of the crate's examples.
@@ -27,16 +40,25 @@ pub fn example_binary(name: &str) -> Result<PathBuf> {
     built(&["build", "--example"], name)
 }
 
+fn unless_named(build: impl FnOnce() -> Result<PathBuf>) -> Result<PathBuf> {
+    match env::var_os("POD_SYNCER_BIN") {
+        Some(path) => Ok(std::path::absolute(path)?),
+        None => build().context("to use another pod-syncer, set POD_SYNCER_BIN"),
+    }
+}
+
 /// Runs `cargo COMMAND TARGET` in this program's profile, and returns the target's executable.
 pub(crate) fn built(command: &[&str], target: &str) -> Result<PathBuf> {
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    let mut cargo = cargo(command[0]);
     // With `--workspace` the dependencies have the features that they were built with for tests.
-    cargo.args(command).args([
-        target,
-        "--workspace",
-        "--message-format=json-render-diagnostics",
-    ]);
+    cargo.args(&command[1..]).args([target, "--workspace"]);
     cargo.args((!cfg!(debug_assertions)).then_some("--release"));
+    executable(&mut cargo, target)
+}
+
+fn cargo(subcommand: &str) -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.args([subcommand, "--message-format=json-render-diagnostics"]);
     cargo.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
     // Cargo set these for this program. Build scripts that watch them would run again.
     for (name, _) in env::vars_os() {
@@ -47,6 +69,10 @@ pub(crate) fn built(command: &[&str], target: &str) -> Result<PathBuf> {
             cargo.env_remove(name);
         }
     }
+    cargo
+}
+
+fn executable(cargo: &mut Command, target: &str) -> Result<PathBuf> {
     let output = cargo.output().context("cannot run cargo")?;
     ensure!(
         output.status.success(),

@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex};
 
 use rustix::process::Signal;
 
-pub(crate) use binary::built;
-pub use binary::{example_binary, syncer_binary};
+pub(crate) use binary::{AS_SHIPPED, built};
+pub use binary::{example_binary, shipped_binary, syncer_binary};
 pub use launch::Launch;
 pub use metrics::Metrics;
 pub use permissions::{Permissions, Scope};

@@ -1,8 +1,12 @@
 //! The Dockerfile's contents, run from the chart. Every other scenario goes through this pod too.
 
+use std::fs;
+use std::time::Duration;
+
 use e2e::helm::Helm;
 use e2e::object::{name, text};
 use e2e::real_node::RealNode;
+use e2e::{Stage, scratch_dir};
 use serde_json::{Value, json};
 
 use crate::app;
@@ -35,6 +39,56 @@ async fn explain_needs_no_flags_in_the_charts_container() {
     let answer = answer.unwrap();
     assert!(answer.contains(name(&pod.on_host().await)), "{answer}");
     assert!(answer.contains("Running"), "{answer}");
+}
+
+/// A static program has no resolver library to load. As a tenant's pod, the image gets CoreDNS.
+#[tokio::test]
+async fn the_image_finds_its_servers_by_dns_and_by_the_hosts_file() {
+    let tenant = RealNode::tenant().await;
+    let (dir, day) = (scratch_dir("names").unwrap(), Duration::from_secs(86_400));
+    let [mut host, mut virtual_cluster] = [tenant.host(), tenant.api()]
+        .map(|plane| plane.certified_user("guest", "system:masters", day));
+    virtual_cluster.server = "https://kubernetes.default".into();
+    host.server = format!("https://{}", RealNode::HOST_SERVER);
+    // That Service has one address in both clusters, and the node routes it to the host's server.
+    let alias = json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": RealNode::HOST_SERVER},
+        "spec": {"type": "ExternalName", "externalName": "kubernetes.default.svc.cluster.local"},
+    });
+    tenant.create_object(alias).await;
+    let [host, virtual_cluster] = [host, virtual_cluster].map(|kubeconfig| {
+        kubeconfig.write(&dir.path().join("config"));
+        fs::read_to_string(dir.path().join("config")).unwrap()
+    });
+    let secret = json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": "ways"},
+        "stringData": {"host": host, "virtual": virtual_cluster},
+    });
+    tenant.create_object(secret).await;
+    let command = format!(
+        "run --dry-run --name {} --host-namespace {} \
+         --host-kubeconfig /ways/host --virtual-kubeconfig /ways/virtual",
+        Stage::NAME,
+        tenant.stage().host_namespace()
+    );
+    let spec = json!({"spec": {
+        "volumes": [{"name": "ways", "secret": {"secretName": "ways"}}],
+        "containers": [{
+            "name": "app",
+            "image": concat!("pod-syncer:", env!("CARGO_PKG_VERSION")),
+            "args": command.split(' ').collect::<Vec<_>>(),
+            "volumeMounts": [{"name": "ways", "mountPath": "/ways"}],
+            "readinessProbe": {"httpGet": {"path": "/readyz", "port": 9090}, "periodSeconds": 1},
+        }],
+    }});
+
+    let pod = tenant.pod_with("second-syncer", spec).await;
+
+    pod.is_ready().await;
 }
 
 /// A kubelet changes a mounted ConfigMap by swapping a link to its folder.
