@@ -65,9 +65,9 @@ struct Sizes {
     /// How often each figure is measured
     #[arg(long, default_value_t = 3, value_parser = at_least(1))]
     runs: usize,
-    /// Likewise for `growth` and `rounds`, which take minutes a run
-    #[arg(long, default_value_t = 1, value_parser = at_least(1))]
-    long_runs: usize,
+    /// Likewise for `growth` and `rounds`, which take minutes a run [default: as --runs]
+    #[arg(long, value_parser = at_least(1))]
+    long_runs: Option<usize>,
     /// Pods in a burst
     #[arg(long, default_value_t = 1000, value_parser = at_least(1))]
     pods: usize,
@@ -83,6 +83,12 @@ struct Sizes {
     /// Unused Secrets, and as many pods of other tenants
     #[arg(long, default_value_t = 5000, value_parser = at_least(1))]
     bystanders: usize,
+}
+
+impl Sizes {
+    fn long_runs(&self) -> usize {
+        self.long_runs.unwrap_or(self.runs)
+    }
 }
 
 fn at_least(least: u64) -> RangedU64ValueParser<usize> {

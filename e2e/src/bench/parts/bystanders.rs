@@ -15,6 +15,13 @@ use crate::site::Site;
 
 pub async fn bystanders(sizes: &Sizes) -> Result<Part> {
     let mut part = Part::new("Bystanders");
+    for _ in 0..sizes.runs {
+        run(sizes, &mut part).await?;
+    }
+    Ok(part)
+}
+
+async fn run(sizes: &Sizes, part: &mut Part) -> Result<()> {
     let site = Site::start().await?;
     let rig = site.rig().await?;
     // With pods of its own, whatever the syncer starts on demand has started.
@@ -27,15 +34,14 @@ pub async fn bystanders(sizes: &Sizes) -> Result<Part> {
             .create(&json!({"metadata": {"name": name}, "data": {"key": data}}))
             .await
     };
-    measure(&site, sizes, "unused Secrets", secret, &mut part).await?;
+    measure(&site, sizes, "unused Secrets", secret, part).await?;
 
     let neighbour = async |name: &str| {
         let mut pod = pod(&format!("{name}-x-{NAMESPACE}-x-other"));
         pod["metadata"]["labels"]["vcluster.loft.sh/managed-by"] = "other".into();
         rig.host.pods.create(&pod).await
     };
-    measure(&site, sizes, "pods of other tenants", neighbour, &mut part).await?;
-    Ok(part)
+    measure(&site, sizes, "pods of other tenants", neighbour, part).await
 }
 
 async fn measure(
@@ -67,11 +73,9 @@ async fn measure(
         AtMost(1.0),
         kib_each()?,
     );
-    for _ in 0..sizes.runs {
-        site.restart().await?;
-        let name = format!("{what}: memory for each, after a restart");
-        part.add(&name, "KiB", AtMost(1.0), kib_each()?);
-    }
+    site.restart().await?;
+    let name = format!("{what}: memory for each, after a restart");
+    part.add(&name, "KiB", AtMost(1.0), kib_each()?);
     let writes = site
         .requests()
         .iter()

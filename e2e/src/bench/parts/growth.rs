@@ -18,10 +18,10 @@ use crate::usage::Usage;
 
 pub async fn growth(sizes: &Sizes) -> Result<Part> {
     let mut part = Part::new("Growth");
-    for _ in 0..sizes.long_runs {
+    for _ in 0..sizes.long_runs() {
         let site = Site::start().await?;
         grow(&site, sizes, &mut part).await?;
-        restart(&site, sizes, &mut part).await?;
+        restart(&site, &mut part).await?;
     }
     Ok(part)
 }
@@ -106,39 +106,37 @@ async fn cpu_per_event(rig: &Rig, usage: Usage, pods: &[String]) -> Result<f64> 
     Ok((usage.cpu_ms()? - before) / pods.len() as f64)
 }
 
-async fn restart(site: &Site, sizes: &Sizes, part: &mut Part) -> Result<()> {
+async fn restart(site: &Site, part: &mut Part) -> Result<()> {
     let steady = site.usage().resident_mib()?;
-    for _ in 0..sizes.runs {
-        site.forget_requests();
-        site.restart().await?;
-        let (usage, requests) = (site.usage(), site.requests());
-        let count = |is_so: fn(&Request) -> bool| {
-            requests
-                .iter()
-                .filter(|(_, request)| is_so(request))
-                .count() as f64
-        };
-        part.add(
-            "A restart there: writes",
-            "",
-            AtMost(0.0),
-            count(Request::is_write),
-        );
-        part.add(
-            "Its lists that are not paged",
-            "",
-            AtMost(0.0),
-            count(is_unpaged),
-        );
-        let peak = usage.peak_mib()? / steady;
-        part.add(
-            "Its peak memory, against that before it",
-            "×",
-            Under(1.5),
-            peak,
-        );
-        part.add("Its CPU", "s", None, usage.cpu_ms()? / 1000.0);
-    }
+    site.forget_requests();
+    site.restart().await?;
+    let (usage, requests) = (site.usage(), site.requests());
+    let count = |is_so: fn(&Request) -> bool| {
+        requests
+            .iter()
+            .filter(|(_, request)| is_so(request))
+            .count() as f64
+    };
+    part.add(
+        "A restart there: writes",
+        "",
+        AtMost(0.0),
+        count(Request::is_write),
+    );
+    part.add(
+        "Its lists that are not paged",
+        "",
+        AtMost(0.0),
+        count(is_unpaged),
+    );
+    let peak = usage.peak_mib()? / steady;
+    part.add(
+        "Its peak memory, against that before it",
+        "×",
+        Under(1.5),
+        peak,
+    );
+    part.add("Its CPU", "s", None, usage.cpu_ms()? / 1000.0);
     Ok(())
 }
 

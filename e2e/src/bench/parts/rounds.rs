@@ -14,7 +14,7 @@ pub async fn rounds(sizes: &Sizes) -> Result<Part> {
     let site = Site::start().await?;
     let rig = site.rig().await?;
     let Sizes { rounds, pods, .. } = *sizes;
-    for run in 0..sizes.long_runs {
+    for run in 0..sizes.long_runs() {
         if run > 0 {
             site.restart().await?;
         }
