@@ -65,9 +65,8 @@ impl Recipe {
 
     /// Runs the steps in the empty folder `source`, and leaves the image's files in `root`.
     pub fn assemble(&self, binary: &Path, source: &Path, root: &Path) -> Result<()> {
-        let linked = system::output(system::command("ldd").arg(binary)).unwrap_or_default();
         ensure!(
-            !linked.contains("=>"),
+            system::libraries(binary).is_empty(),
             "{} needs libraries, and the image has none: link it as the Dockerfile does",
             binary.display()
         );

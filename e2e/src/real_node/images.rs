@@ -66,12 +66,9 @@ fn install_busybox(root: &Path) -> Result<()> {
 /// Copies a program to an image's `/bin`, with the libraries that it links.
 fn install(root: &Path, program: &Path) -> Result<()> {
     output(words("install -D -t").arg(root.join("bin")).arg(program))?;
-    // ldd fails on a static program, and omits the loader of one that needs nothing else.
-    let linked = output(words("ldd").arg(program)).unwrap_or_default();
-    let libraries = linked
-        .split_whitespace()
-        .filter(|word| word.starts_with('/'));
-    for library in libraries.chain(["/lib64/ld-linux-x86-64.so.2"]) {
+    // ldd omits the loader of a program that needs nothing else.
+    let loader = "/lib64/ld-linux-x86-64.so.2".into();
+    for library in system::libraries(program).into_iter().chain([loader]) {
         output(words("cp --parents --dereference").arg(library).arg(root))?;
     }
     Ok(())

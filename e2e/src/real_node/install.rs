@@ -1,14 +1,12 @@
 //! What an operator installs: the chart, and what vcluster would provide around it.
 
-use std::fs;
-
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{ADDRESS, Container, images};
 use crate::helm::{Helm, virtual_account};
 use crate::object::{holds, host_name, merged, text};
-use crate::{Stage, eventually, scratch_dir};
+use crate::{Stage, eventually};
 
 /// The syncer's service account in `kube-system`: the chart's on the host, and that of
 /// `virtual-rbac.yaml` in the virtual cluster.
@@ -56,15 +54,12 @@ async fn prepare_host_namespace(stage: &Stage) {
 }
 
 async fn install_chart(stage: &Stage) -> Result<()> {
-    let dir = scratch_dir("chart")?;
-    let file = dir.path().join("kubeconfig");
     let kubeconfig = virtual_account(stage.virtual_cluster()).await?;
-    kubeconfig.write(&file);
     let secret = json!({
         "apiVersion": "v1",
         "kind": "Secret",
         "metadata": {"name": "virtual-kubeconfig", "namespace": "kube-system"},
-        "stringData": {"config": fs::read_to_string(file)?},
+        "stringData": {"config": kubeconfig.text()},
     });
     stage.host().create(&secret).await;
 

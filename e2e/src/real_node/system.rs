@@ -35,6 +35,16 @@ fn folder_with(name: &str, folders: &'static str) -> Result<&'static Path> {
     found.with_context(|| format!("{name} is not in {folders}; {INSTALL}"))
 }
 
+/// The shared libraries that a program links.
+pub(super) fn libraries(program: &Path) -> Vec<String> {
+    // ldd fails on a static program.
+    let linked = output(command("ldd").arg(program)).unwrap_or_default();
+    let paths = linked
+        .split_whitespace()
+        .filter(|word| word.starts_with('/'));
+    paths.map(String::from).collect()
+}
+
 /// A command that inherits nothing: no proxy, and no kubeconfig.
 pub(super) fn command(program: impl AsRef<Path>) -> Command {
     let mut command = Command::new(program.as_ref());

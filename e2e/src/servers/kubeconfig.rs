@@ -18,8 +18,8 @@ pub struct Kubeconfig {
 }
 
 impl Kubeconfig {
-    /// Writes or replaces the file in one step, so that a reader never sees half of it.
-    pub fn write(&self, path: &Path) {
+    /// What its file holds.
+    pub fn text(&self) -> String {
         let authority = BASE64_STANDARD.encode(&self.authority);
         let cluster = json!({"server": self.server, "certificate-authority-data": authority});
         let config = json!({
@@ -30,9 +30,13 @@ impl Kubeconfig {
             "contexts": [{"name": "e2e", "context": {"cluster": "e2e", "user": "e2e"}}],
             "current-context": "e2e",
         });
+        format!("{config:#}\n")
+    }
+
+    /// Writes or replaces the file in one step, so that a reader never sees half of it.
+    pub fn write(&self, path: &Path) {
         let next = path.with_extension("next");
-        let written =
-            fs::write(&next, format!("{config:#}\n")).and_then(|()| fs::rename(next, path));
+        let written = fs::write(&next, self.text()).and_then(|()| fs::rename(next, path));
         written.unwrap_or_else(|error| panic!("cannot write {}: {error}", path.display()));
     }
 }

@@ -1,12 +1,11 @@
 //! The Dockerfile's contents, run from the chart. Every other scenario goes through this pod too.
 
-use std::fs;
 use std::time::Duration;
 
+use e2e::Stage;
 use e2e::helm::Helm;
 use e2e::object::{name, text};
 use e2e::real_node::RealNode;
-use e2e::{Stage, scratch_dir};
 use serde_json::{Value, json};
 
 use crate::app;
@@ -45,7 +44,7 @@ async fn explain_needs_no_flags_in_the_charts_container() {
 #[tokio::test]
 async fn the_image_finds_its_servers_by_dns_and_by_the_hosts_file() {
     let tenant = RealNode::tenant().await;
-    let (dir, day) = (scratch_dir("names").unwrap(), Duration::from_secs(86_400));
+    let day = Duration::from_secs(86_400);
     let [mut host, mut virtual_cluster] = [tenant.host(), tenant.api()]
         .map(|plane| plane.certified_user("guest", "system:masters", day));
     virtual_cluster.server = "https://kubernetes.default".into();
@@ -58,15 +57,11 @@ async fn the_image_finds_its_servers_by_dns_and_by_the_hosts_file() {
         "spec": {"type": "ExternalName", "externalName": "kubernetes.default.svc.cluster.local"},
     });
     tenant.create_object(alias).await;
-    let [host, virtual_cluster] = [host, virtual_cluster].map(|kubeconfig| {
-        kubeconfig.write(&dir.path().join("config"));
-        fs::read_to_string(dir.path().join("config")).unwrap()
-    });
     let secret = json!({
         "apiVersion": "v1",
         "kind": "Secret",
         "metadata": {"name": "ways"},
-        "stringData": {"host": host, "virtual": virtual_cluster},
+        "stringData": {"host": host.text(), "virtual": virtual_cluster.text()},
     });
     tenant.create_object(secret).await;
     let command = format!(
