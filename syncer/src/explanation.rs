@@ -7,11 +7,17 @@ use serde_json::Value;
 
 use crate::{
     Planner,
-    address::Key,
-    json::Json,
-    marks::{self, cut},
+    controllers::pod::{
+        node_name, {self},
+    },
+    object::{
+        address::Key,
+        json::Json,
+        marks::{
+            cut, {self},
+        },
+    },
     plan::Plan,
-    pod::{self, node_name},
 };
 
 /// One pod on both sides, and what the syncer makes of it. Print it, or serialise it.

@@ -21,26 +21,24 @@
 //! `cli`, on by default, builds the `pod-syncer` binary. Embedders turn it off, and then choose
 //! `k8s-openapi`'s version feature and `kube`'s TLS stack themselves.
 
-mod address;
+mod controllers;
 mod engine;
 mod error;
 mod explanation;
-mod json;
-mod marks;
 mod metrics;
-mod mounts;
-mod node;
+mod object;
 mod options;
 mod plan;
 mod planner;
-mod pod;
 mod refused;
 mod selector;
 mod syncer;
 
 use std::sync::LazyLock;
 
-pub use patch_rules::{self, Rules, Side, Version};
+pub use patch_rules::{
+    Rules, Side, Version, {self},
+};
 pub use prometheus;
 
 pub use crate::{

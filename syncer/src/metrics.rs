@@ -10,8 +10,10 @@ use prometheus::{
 
 use crate::{
     Action, Purpose,
-    address::{Address, Resource},
-    marks::Names,
+    object::{
+        address::{Address, Resource},
+        marks::Names,
+    },
 };
 
 #[derive(Clone)]
@@ -141,7 +143,7 @@ impl Metrics {
     }
 
     pub fn count_write(&self, action: &Action, lag: Duration, rules: &[String]) {
-        if action.target.resource == Resource::Pod {
+        if action.target.resource == Resource::POD {
             self.sync_lag
                 .with_label_values(&[direction(action.side())])
                 .observe(lag.as_secs_f64());

@@ -9,7 +9,7 @@ use std::{
 use patch_rules::{Side, Trace};
 use serde_json::{Value, json};
 
-use crate::{
+use crate::object::{
     address::Address,
     json::{Json, patched_fields},
 };
@@ -113,7 +113,7 @@ impl Action {
             verb,
             intent: fingerprint(&body),
             body,
-            seen: current.version().unwrap_or(0),
+            seen: current.resource_version().unwrap_or(0),
             blocks: false,
             tokens: Vec::new(),
         }

@@ -8,10 +8,11 @@ use serde_json::Value;
 
 use crate::{
     Action, Error, Options,
-    address::Key,
-    marks::Names,
+    controllers::pod::{
+        Bare, {self},
+    },
+    object::{address::Key, marks::Names},
     plan::Plan,
-    pod::{self, Bare},
 };
 
 pub(crate) type Filter = Arc<dyn Fn(&Value) -> bool + Send + Sync>;

@@ -3,7 +3,7 @@
 use patch_rules::Path;
 use serde_json::Value;
 
-use crate::json::Json;
+use crate::object::json::Json;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct RefusedField {

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use serde_json::{Value, json};
 
-use crate::{Error, json::Json};
+use crate::{Error, object::json::Json};
 
 /// A label selector for nodes, such as `pool=tenants,zone in (a,b),!spot`.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -9,9 +9,9 @@ use tokio::sync::broadcast;
 
 use crate::{
     Action, Error, Explanation, Options, Planner,
-    address::Key,
     engine::Engine,
     metrics::Metrics,
+    object::address::Key,
     options::is_dns_label,
     planner::{Filter, Hook},
 };

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::Bound, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 use super::object::Object;
-use crate::address::Key;
+use crate::object::address::Key;
 
 /// After this, a watch that has not shown a write is doubted, and the job reads for itself.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);

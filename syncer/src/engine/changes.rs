@@ -13,19 +13,18 @@ use super::{
     state::State,
 };
 use crate::{
-    address::{Key, Resource},
-    mounts::Mount,
-    pod::events,
+    controllers::{event::mirror as events, mount::Mount},
+    object::address::{Key, Resource},
 };
 
-const VIRTUAL_EVENTS: Feed = Feed(Side::Virtual, Resource::Event);
+const VIRTUAL_EVENTS: Feed = Feed(Side::Virtual, Resource::EVENT);
 
 impl State {
     /// The object as the cache would hold it.
     pub fn ingest(&self, feed: Feed, key: Key, raw: Raw) -> Option<Arc<Object>> {
         let old = self.get(feed, key.as_str());
         if let Some(unchanged) =
-            old.filter(|old| old.version == raw.version() && *old.uid == *raw.uid())
+            old.filter(|old| old.version == raw.resource_version() && *old.uid == *raw.uid())
         {
             return Some(unchanged.clone());
         }
@@ -42,7 +41,7 @@ impl State {
 
     pub fn watched(&mut self, feed: Feed, raw: Raw, deleted: bool) {
         let key = raw.key(feed);
-        self.cache(feed).saw(&key, raw.version());
+        self.cache(feed).saw(&key, raw.resource_version());
         let object = self.ingest(feed, key.clone(), raw);
         let old = match &object {
             Some(object) if !deleted => self
@@ -81,7 +80,7 @@ impl State {
                 .deleted_hosts
                 .retain(|pod, _| objects.contains_key(pod)),
             // These are not cached, so any of them may have changed.
-            Feed(Side::Virtual, resource @ (Resource::ConfigMap | Resource::Secret)) => {
+            Feed(Side::Virtual, resource @ (Resource::CONFIG_MAP | Resource::SECRET)) => {
                 for key in self
                     .mounts
                     .keys()
@@ -95,7 +94,7 @@ impl State {
             _ => {}
         }
         // A host pod that the watch announces was made from its virtual pod just now. These may be old.
-        if feed.1 == Resource::Pod {
+        if feed.1 == Resource::POD {
             for pod in objects.values().filter_map(|pod| {
                 if feed == HOST_PODS {
                     pod.source.as_ref()
@@ -121,9 +120,9 @@ impl State {
         match feed {
             VIRTUAL_PODS => self.virtual_pod_changed(key, old, new, reshaped),
             HOST_PODS => self.host_pod_changed(old, new),
-            Feed(_, Resource::Node) => self.push_node(key),
-            Feed(_, Resource::CsiNode) => self.push(Job::CsiNode(key.clone())),
-            Feed(Side::Virtual, resource @ (Resource::ConfigMap | Resource::Secret)) => {
+            Feed(_, Resource::NODE) => self.push_node(key),
+            Feed(_, Resource::CSI_NODE) => self.push(Job::CsiNode(key.clone())),
+            Feed(Side::Virtual, resource @ (Resource::CONFIG_MAP | Resource::SECRET)) => {
                 let mount = Mount {
                     resource,
                     key: key.clone(),
@@ -133,7 +132,7 @@ impl State {
                     self.push(Job::Mount(mount));
                 }
             }
-            Feed(Side::Host, resource @ (Resource::ConfigMap | Resource::Secret)) => {
+            Feed(Side::Host, resource @ (Resource::CONFIG_MAP | Resource::SECRET)) => {
                 if let Some((object, source)) = new
                     .or(old)
                     .and_then(|object| Some((object, object.source.clone()?)))
@@ -147,12 +146,12 @@ impl State {
                     );
                 }
             }
-            Feed(_, Resource::Namespace) if reshaped => {
+            Feed(_, Resource::NAMESPACE) if reshaped => {
                 for pod in self.keys(VIRTUAL_PODS, &format!("{key}/")) {
                     self.push(Job::Edits(pod));
                 }
             }
-            Feed(Side::Host, Resource::Event) if new.is_some() => {
+            Feed(Side::Host, Resource::EVENT) if new.is_some() => {
                 self.push(Job::HostEvent(key.clone()))
             }
             _ => {}
@@ -301,7 +300,7 @@ impl State {
                 }
                 self.push_node(node);
                 // A pod that names this node may do so from now on.
-                self.wake(&Feed(Side::Host, Resource::Node).address(node.clone()));
+                self.wake(&Feed(Side::Host, Resource::NODE).address(node.clone()));
             }
         }
     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use tokio::{sync::watch, time::Instant};
 use tracing::{error, info};
 
-use crate::{address::Address, metrics::Metrics};
+use crate::{metrics::Metrics, object::address::Address};
 
 /// A refused write is tried again sooner than this, so an older denial has no write behind it.
 const DENIAL_LIFE: Duration = Duration::from_secs(45);

@@ -14,8 +14,8 @@ use super::{
 };
 use crate::{
     Action, Purpose,
-    address::{Address, Resource},
-    mounts::tokens,
+    controllers::token::secret as tokens,
+    object::address::{Address, Resource},
     plan::Verb,
 };
 
@@ -67,7 +67,7 @@ impl Engine {
 
     fn pretend(&self, job: &Job, action: &Action) -> Next {
         let (pod, host_pod) = self.pod_names(job);
-        if action.target.resource != Resource::Event {
+        if action.target.resource != Resource::EVENT {
             info!(pod, host_pod, "dry run: would {action}");
         }
         let mut state = self.state();
@@ -152,7 +152,7 @@ impl Engine {
                 &action,
                 work.plan.rules.last().map_or("", String::as_str),
             ),
-            _ if target.resource == Resource::Event => {}
+            _ if target.resource == Resource::EVENT => {}
             Purpose::Create | Purpose::Delete => {
                 info!(pod, host_pod, "{action}")
             }
@@ -160,7 +160,7 @@ impl Engine {
         }
         drop(state);
         if self.done.receiver_count() > 0 {
-            if matches!(target.resource, Resource::ConfigMap | Resource::Secret) {
+            if matches!(target.resource, Resource::CONFIG_MAP | Resource::SECRET) {
                 action.body = Value::Null;
             }
             // It fails only if the last subscriber has just gone.
@@ -206,7 +206,7 @@ impl Engine {
             }
         }
         // vcluster may have shown the same event, and a namespace that is going takes none.
-        if action.target.resource == Resource::Event
+        if action.target.resource == Resource::EVENT
             && !denied
             && (setback == Setback::Refused || (setback == Setback::Stale && creates))
         {
@@ -216,7 +216,7 @@ impl Engine {
 
         let (until, failures) = state.memory(job).failed(action, setback);
         state.queue.wake_at(job, until);
-        let is_pod = action.target.resource == Resource::Pod;
+        let is_pod = action.target.resource == Resource::POD;
         // The write may have been made all the same, or someone else's pod has the name.
         state.memory(job).in_doubt |=
             is_pod && (setback == Setback::Transient || (setback == Setback::Stale && creates));

@@ -11,9 +11,11 @@ use super::{
 };
 use crate::{
     Error, Explanation,
-    address::{Address, Key, Resource},
-    json::Json,
-    marks,
+    object::{
+        address::{Address, Key, Resource},
+        json::Json,
+        marks,
+    },
 };
 
 impl Engine {
@@ -24,15 +26,15 @@ impl Engine {
                 problem: failure.to_string(),
             }
         };
-        let host = Address::host(Resource::Pod, &self.names.host_name(key));
+        let host = Address::on_host(Resource::POD, &self.names.host_name(key));
         let host = self.host.get(&host).await.map_err(on(Side::Host))?;
-        let tenant = Address::tenant(Resource::Pod, key.clone());
+        let tenant = Address::in_virtual(Resource::POD, key.clone());
         let tenant = self.tenant.get(&tenant).await.map_err(on(Side::Virtual))?;
         // The process that was refused may be another, so its events are the record.
         let ours = format!("{}={}", marks::OWNER, self.names.cluster);
         let path = format!(
             "{}?labelSelector={}",
-            self.tenant.collection(Resource::Event, key.namespace()),
+            self.tenant.collection(Resource::EVENT, key.namespace()),
             escaped(&ours)
         );
         let events: Value = (self.tenant.read("list", &path, JSON).await)

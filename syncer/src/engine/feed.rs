@@ -5,40 +5,46 @@ use patch_rules::Side;
 use super::server::{JSON, METADATA, METADATA_LIST, escaped};
 use crate::{
     NodeMode, Planner,
-    address::{Address, Key, Resource},
-    marks,
+    object::{
+        address::{Address, Key, Resource},
+        marks,
+    },
 };
 
 /// One kind of object on one server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Feed(pub Side, pub Resource);
 
-pub(super) const HOST_PODS: Feed = Feed(Side::Host, Resource::Pod);
-pub(super) const VIRTUAL_PODS: Feed = Feed(Side::Virtual, Resource::Pod);
+pub(super) const HOST_PODS: Feed = Feed(Side::Host, Resource::POD);
+pub(super) const VIRTUAL_PODS: Feed = Feed(Side::Virtual, Resource::POD);
 
 impl Feed {
     pub fn all(planner: &Planner) -> Vec<Self> {
-        use Resource::{
-            Claim, ConfigMap, CsiNode, Event, Namespace, Node, Pod, Secret, Service, ServiceAccount,
-        };
         let host_nodes = if planner.options.node_mode == NodeMode::Placeholder {
             &[][..]
         } else {
-            &[Node, CsiNode]
+            &[Resource::NODE, Resource::CSI_NODE]
         };
         let host = [
-            Pod,
-            ConfigMap,
-            Secret,
-            Service,
-            ServiceAccount,
-            Claim,
-            Event,
+            Resource::POD,
+            Resource::CONFIG_MAP,
+            Resource::SECRET,
+            Resource::SERVICE,
+            Resource::SERVICE_ACCOUNT,
+            Resource::CLAIM,
+            Resource::EVENT,
         ]
         .iter()
         .chain(host_nodes);
         let tenant = [
-            Pod, Node, CsiNode, ConfigMap, Secret, Namespace, Service, Event,
+            Resource::POD,
+            Resource::NODE,
+            Resource::CSI_NODE,
+            Resource::CONFIG_MAP,
+            Resource::SECRET,
+            Resource::NAMESPACE,
+            Resource::SERVICE,
+            Resource::EVENT,
         ];
         host.map(|resource| Self(Side::Host, *resource))
             .chain(tenant.map(|resource| Self(Side::Virtual, resource)))
@@ -62,12 +68,12 @@ impl Feed {
         let cluster = &planner.names.cluster;
         let (kind, selector) = match self {
             HOST_PODS => ("label", format!("{}={cluster}", marks::MANAGED_BY)),
-            Self(Side::Host, Resource::ConfigMap | Resource::Secret)
-            | Self(Side::Virtual, Resource::Event) => {
+            Self(Side::Host, Resource::CONFIG_MAP | Resource::SECRET)
+            | Self(Side::Virtual, Resource::EVENT) => {
                 ("label", format!("{}={cluster}", marks::OWNER))
             }
-            Self(Side::Host, Resource::Event) => ("field", "involvedObject.kind=Pod".into()),
-            Self(Side::Host, Resource::ServiceAccount) => (
+            Self(Side::Host, Resource::EVENT) => ("field", "involvedObject.kind=Pod".into()),
+            Self(Side::Host, Resource::SERVICE_ACCOUNT) => (
                 "field",
                 format!("metadata.name={}", planner.workload_account()),
             ),
@@ -79,11 +85,11 @@ impl Feed {
     /// The `Accept` headers of its list and of its watch. A Secret's data is read only when a pod needs it.
     pub fn accept(self) -> (&'static str, &'static str) {
         match self.1 {
-            Resource::ConfigMap
-            | Resource::Secret
-            | Resource::ServiceAccount
-            | Resource::Claim
-            | Resource::Namespace => (METADATA_LIST, METADATA),
+            Resource::CONFIG_MAP
+            | Resource::SECRET
+            | Resource::SERVICE_ACCOUNT
+            | Resource::CLAIM
+            | Resource::NAMESPACE => (METADATA_LIST, METADATA),
             _ => (JSON, JSON),
         }
     }

@@ -13,8 +13,10 @@ use tracing::{info, warn};
 use super::{Engine, failure::Failure, locked};
 use crate::{
     Action, Purpose,
-    address::{Address, Resource},
-    json::Json,
+    object::{
+        address::{Address, Resource},
+        json::Json,
+    },
     plan::Verb,
 };
 
@@ -34,7 +36,7 @@ pub(super) fn new_identity() -> String {
 
 impl Engine {
     fn lease(&self) -> Address {
-        Address::host(Resource::Lease, &self.names.record_name())
+        Address::on_host(Resource::LEASE, &self.names.record_name())
     }
 
     pub(super) fn is_leader(&self) -> bool {
@@ -134,7 +136,7 @@ impl Engine {
 
     async fn write_lease(&self, current: Option<&Value>, spec: Value) -> Result<(), Failure> {
         let address = self.lease();
-        let mut lease = Resource::Lease.named(address.key.name());
+        let mut lease = Resource::LEASE.named(address.key.name());
         lease.put("spec", spec);
         let action = match current {
             Some(current) => {

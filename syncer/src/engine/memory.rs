@@ -5,7 +5,7 @@ use std::time::Duration;
 use patch_rules::Side;
 use tokio::time::Instant;
 
-use crate::{Action, Purpose, address::Address, refused::RefusedField};
+use crate::{Action, Purpose, object::address::Address, refused::RefusedField};
 
 #[derive(Default)]
 pub(super) struct Memory {
@@ -149,14 +149,14 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::address::Resource;
+    use crate::object::address::Resource;
 
     fn edit(version: &str, image: &str) -> Action {
         let current = json!({"metadata": {"resourceVersion": version}});
         let desired = json!({"metadata": {"resourceVersion": version}, "spec": image});
         Action::patch(
             Purpose::Images,
-            Address::host(Resource::Pod, "a"),
+            Address::on_host(Resource::POD, "a"),
             None,
             &current,
             &desired,

@@ -46,7 +46,11 @@ use self::{
     server::Server,
     state::State,
 };
-use crate::{Action, Options, Planner, address::Resource, marks::Names, metrics::Metrics};
+use crate::{
+    Action, Options, Planner,
+    metrics::Metrics,
+    object::{address::Resource, marks::Names},
+};
 
 /// How long a clean stop may spend on statuses that only this process has seen, and then on the Lease.
 const LAST_WORDS: Duration = Duration::from_secs(5);
@@ -222,19 +226,19 @@ impl Engine {
         for (given, resource, name, consequence) in [
             (
                 false,
-                Resource::ServiceAccount,
+                Resource::SERVICE_ACCOUNT,
                 state.planner.workload_account(),
                 "pods run as the namespace's default account, with no token of it",
             ),
             (
                 options.api_address.is_some(),
-                Resource::Service,
+                Resource::SERVICE,
                 names.cluster.clone(),
                 "pods start without the virtual API server's address",
             ),
             (
                 options.dns_address.is_some(),
-                Resource::Service,
+                Resource::SERVICE,
                 names.dns_service(),
                 without_dns,
             ),

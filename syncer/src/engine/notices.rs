@@ -6,10 +6,12 @@ use tracing::info;
 use super::{Engine, queue::Job, state::State};
 use crate::{
     Action,
-    address::{Address, Resource},
-    json::Json,
+    controllers::event::mirror as events,
+    object::{
+        address::{Address, Resource},
+        json::Json,
+    },
     plan::Notice,
-    pod::events,
 };
 
 impl Engine {
@@ -20,13 +22,13 @@ impl Engine {
             };
             let mut notice = notice.clone();
             // That one is about the host name itself.
-            if subject.resource == Resource::Pod && notice.reason != "HostNameTaken" {
+            if subject.resource == Resource::POD && notice.reason != "HostNameTaken" {
                 notice.message = events::in_virtual_names(&state.planner, &notice.message, &object);
             }
             if !self.queue_event(state, subject.resource, &object, "Warning", &notice) {
                 continue;
             }
-            if subject.resource == Resource::Pod {
+            if subject.resource == Resource::POD {
                 let (pod, host_pod) = self.pod_names(&Job::Life(subject.key.clone()));
                 info!(
                     pod,

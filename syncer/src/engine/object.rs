@@ -12,12 +12,18 @@ use super::{
 };
 use crate::{
     Planner,
-    address::{Key, Resource},
-    json::Json,
-    marks,
-    mounts::Mount,
-    node,
-    pod::{self, translate},
+    controllers::{
+        mount::Mount,
+        node,
+        pod::{
+            translate, {self},
+        },
+    },
+    object::{
+        address::{Key, Resource},
+        json::Json,
+        marks,
+    },
 };
 
 #[derive(Clone, Debug)]
@@ -63,7 +69,7 @@ impl Object {
         let mut raw = raw;
         let service_spec;
         match feed {
-            Feed(Side::Virtual, Resource::Event) => {
+            Feed(Side::Virtual, Resource::EVENT) => {
                 let involved = raw.rest.inside("involvedObject");
                 source = (involved.text("kind") == "Pod")
                     .then(|| Key::new(key.namespace(), involved.text("name")));
@@ -71,19 +77,19 @@ impl Object {
                 raw.marks.keep(&[]);
                 raw.rest.keep(&["count"]);
             }
-            Feed(_, Resource::ConfigMap | Resource::Secret) => {
+            Feed(_, Resource::CONFIG_MAP | Resource::SECRET) => {
                 let annotations = raw.marks.inside("annotations");
                 source = Some(Key::named(&annotations.get::<String>(marks::SOURCE)?));
                 facts.mirrored = annotations.has(marks::CONTENT);
                 raw.metadata.keep(&["resourceVersion", "uid"]);
                 raw.marks.keep(&["annotations", "ownerReferences"]);
             }
-            Feed(Side::Host, Resource::Node) if !planner.options.node_images => {
+            Feed(Side::Host, Resource::NODE) if !planner.options.node_images => {
                 raw.status
                     .as_mut()
                     .and_then(|status| status.0.remove("images"));
             }
-            Feed(_, Resource::Service) => {
+            Feed(_, Resource::SERVICE) => {
                 let mut spec = Fields::of(raw.spec);
                 spec.keep(&["clusterIP", "ports"]);
                 service_spec = to_raw_value(&spec).ok();
@@ -91,14 +97,14 @@ impl Object {
                 raw.metadata.keep(&["name", "resourceVersion", "uid"]);
                 raw.marks.keep(&[]);
             }
-            Feed(_, Resource::Pod) => facts = Facts::of_pod(&raw, old.map(|old| &old.facts)),
+            Feed(_, Resource::POD) => facts = Facts::of_pod(&raw, old.map(|old| &old.facts)),
             _ => {}
         }
         let mut object = Self {
             // The maps that hold the old key then share its text with this object.
             key: old.map_or(key, |old| old.key.clone()),
             uid: raw.uid().into(),
-            version: raw.version(),
+            version: raw.resource_version(),
             json: compact(&raw),
             shape: Shape::read(&raw, old.map(|old| &old.shape)),
             source,
@@ -110,7 +116,7 @@ impl Object {
             (HOST_PODS, None) => object.source = planner.names.stands_for(&object.outline()),
             (VIRTUAL_PODS, Some(old)) => object.facts.mounts.clone_from(&old.facts.mounts),
             (VIRTUAL_PODS, None) => object.facts.mounts = object.mounts(),
-            (Feed(Side::Virtual, Resource::Node), _) => {
+            (Feed(Side::Virtual, Resource::NODE), _) => {
                 let mut node = Value::Null;
                 object.shape.add_marks(&mut node);
                 object.facts.mirrored = node::is_mirrored(&node);
@@ -125,7 +131,7 @@ impl Object {
         self.shape.add_spec(&mut pod, None);
         translate::references_in(&self.key, pod.unset("spec"))
             .into_iter()
-            .filter(|(resource, _)| *resource != Resource::Claim)
+            .filter(|(resource, _)| *resource != Resource::CLAIM)
             .map(|(resource, key)| Mount { resource, key })
             .collect()
     }
@@ -168,10 +174,10 @@ impl Facts {
 fn is_wanted(feed: Feed, key: &Key, raw: &Raw, planner: &Planner) -> bool {
     let (names, name) = (&planner.names, key.name());
     match feed {
-        Feed(Side::Virtual, Resource::ConfigMap | Resource::Secret) => false,
-        Feed(Side::Host, Resource::Service) => name == names.cluster || name == names.dns_service(),
-        Feed(Side::Host, Resource::Claim) => names.may_be_host_name(name),
-        Feed(Side::Host, Resource::Event) => {
+        Feed(Side::Virtual, Resource::CONFIG_MAP | Resource::SECRET) => false,
+        Feed(Side::Host, Resource::SERVICE) => name == names.cluster || name == names.dns_service(),
+        Feed(Side::Host, Resource::CLAIM) => names.may_be_host_name(name),
+        Feed(Side::Host, Resource::EVENT) => {
             names.may_be_host_name(raw.rest.inside("involvedObject").text("name"))
         }
         _ => true,
@@ -193,7 +199,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::pod::fixtures::{planner, running, tenant, with};
+    use crate::controllers::pod::fixtures::{planner, running, tenant, with};
 
     fn cached(pod: &Value, old: Option<&Object>) -> Object {
         let text = pod.to_string();

@@ -12,9 +12,11 @@ use tokio::time::sleep;
 use super::{Engine, failure::Failure};
 use crate::{
     Action, Purpose,
-    address::{Address, Key, Resource},
-    json::{Json, digest},
-    marks::Names,
+    object::{
+        address::{Address, Key, Resource},
+        json::{Json, digest},
+        marks::Names,
+    },
     plan::Verb,
 };
 
@@ -33,7 +35,7 @@ impl Engine {
             .server(side)
             .get(&Address {
                 side,
-                resource: Resource::Namespace,
+                resource: Resource::NAMESPACE,
                 key: Key::named(name),
             })
             .await;
@@ -86,8 +88,8 @@ impl Engine {
     async fn pair(&self, [host_uid, virtual_uid]: &[String; 2]) -> Result<(), String> {
         let failed = |side, failure| format!("{side}: {failure}");
         let addresses = [
-            Address::host(Resource::ConfigMap, &self.names.record_name()),
-            Address::tenant(Resource::ConfigMap, Key::new("kube-system", "pod-syncer")),
+            Address::on_host(Resource::CONFIG_MAP, &self.names.record_name()),
+            Address::in_virtual(Resource::CONFIG_MAP, Key::new("kube-system", "pod-syncer")),
         ];
         let mut records = Vec::new();
         for address in addresses {
@@ -127,7 +129,7 @@ fn plan(
     let token = digest(&format!("{}/{host_uid}/{virtual_uid}", names.cluster), 12);
     let mut actions = Vec::new();
     for (address, record) in records {
-        let mut desired = Resource::ConfigMap.named(address.key.name());
+        let mut desired = Resource::CONFIG_MAP.named(address.key.name());
         desired.put("data", pair.clone());
         let Some(record) = record else {
             actions.push(Action::create(Purpose::Record, address.clone(), desired));
@@ -170,7 +172,7 @@ mod tests {
         accepted: Option<&str>,
     ) -> Result<usize, String> {
         let record = |uids: Option<(&str, &str)>| {
-            (Address::host(Resource::ConfigMap, "record"), uids.map(|(host, tenant)| json!({"data": {"name": "vc", "hostUID": host, "virtualUID": tenant}})))
+            (Address::on_host(Resource::CONFIG_MAP, "record"), uids.map(|(host, tenant)| json!({"data": {"name": "vc", "hostUID": host, "virtualUID": tenant}})))
         };
         plan(
             &Names::new("vc", "host"),

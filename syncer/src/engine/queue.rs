@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tokio::time::Instant;
 
-use crate::{address::Key, mounts::Mount};
+use crate::{controllers::mount::Mount, object::address::Key};
 
 /// One thing to look at. A pod has three jobs, so that a slow edit or token never holds up its status.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -14,7 +14,7 @@ use serde::{
 use serde_json::value::RawValue;
 
 use super::feed::Feed;
-use crate::address::Key;
+use crate::object::address::Key;
 
 /// A JSON object whose values are not parsed yet.
 #[derive(Default, Deserialize, Serialize)]
@@ -92,7 +92,7 @@ impl<'a> Raw<'a> {
         self.metadata.text("uid")
     }
 
-    pub fn version(&self) -> u64 {
+    pub fn resource_version(&self) -> u64 {
         self.metadata.text("resourceVersion").parse().unwrap_or(0)
     }
 }

@@ -6,8 +6,10 @@ use tracing::warn;
 use super::{Engine, failure::Failure, jobs::Work, queue::Job, state::State};
 use crate::{
     Action,
-    address::{Address, Resource},
-    json::Json,
+    object::{
+        address::{Address, Resource},
+        json::Json,
+    },
     plan::{Notice, Verb},
     refused::RefusedField,
 };
@@ -27,7 +29,7 @@ impl Engine {
             return false;
         };
         let Some(current) = state.find(&action.target).filter(|_| {
-            side == Side::Virtual && matches!(resource, Resource::Pod | Resource::Node)
+            side == Side::Virtual && matches!(resource, Resource::POD | Resource::NODE)
         }) else {
             return false;
         };

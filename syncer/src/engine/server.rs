@@ -15,9 +15,11 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::{failure::Failure, locked};
 use crate::{
     Action,
-    address::{Address, Resource},
-    json::Json,
     metrics::Metrics,
+    object::{
+        address::{Address, Resource},
+        json::Json,
+    },
     plan::Verb,
 };
 
@@ -180,7 +182,7 @@ impl Server {
                 Some((content_type, &action.body)),
             )
             .await?;
-        Ok(parse::<Versioned>(&reply)?.metadata.version())
+        Ok(parse::<Versioned>(&reply)?.metadata.resource_version())
     }
 
     pub async fn issue_token(&self, account: &Address, request: &Value) -> Result<Value, Failure> {
@@ -324,7 +326,7 @@ pub(super) struct Position {
 }
 
 impl Position {
-    pub fn version(&self) -> Option<u64> {
+    pub fn resource_version(&self) -> Option<u64> {
         self.resource_version.parse().ok()
     }
 }

@@ -7,7 +7,10 @@ use std::sync::Arc;
 use serde_json::{Value, value::RawValue};
 
 use super::raw::{Fields, Raw};
-use crate::{address::Key, json::Json, marks, plan::fingerprint};
+use crate::{
+    object::{address::Key, json::Json, marks},
+    plan::fingerprint,
+};
 
 #[derive(Debug)]
 pub(super) struct Shape {

@@ -19,8 +19,8 @@ use super::{
 };
 use crate::{
     Action, Planner,
-    address::{Address, Key, Resource},
-    mounts::Mount,
+    controllers::mount::Mount,
+    object::address::{Address, Key, Resource},
     refused::RefusedField,
 };
 
@@ -202,7 +202,7 @@ impl State {
     pub fn drop_event(&mut self, job: &Job) {
         match job {
             Job::HostEvent(name) => drop(
-                self.cache(Feed(Side::Host, Resource::Event))
+                self.cache(Feed(Side::Host, Resource::EVENT))
                     .objects
                     .remove(name),
             ),
@@ -218,19 +218,19 @@ impl State {
             |side, resource, key: &Key| self.get(Feed(side, resource), key.as_str()).is_some();
         let spent = self.queue.waiting().filter(|job| match job {
             Job::Life(pod) | Job::Edits(pod) | Job::Tokens(pod) => {
-                !has(Side::Virtual, Resource::Pod, pod) && self.host_pod(pod).is_none()
+                !has(Side::Virtual, Resource::POD, pod) && self.host_pod(pod).is_none()
             }
             Job::Mount(mount) => {
                 !self.mounts.contains_key(mount)
                     && self.find(&mount.copy(&self.planner.names)).is_none()
             }
             Job::Node(name) | Job::CsiNode(name) => {
-                !has(Side::Host, Resource::Node, name)
-                    && !has(Side::Virtual, Resource::Node, name)
-                    && !has(Side::Virtual, Resource::CsiNode, name)
+                !has(Side::Host, Resource::NODE, name)
+                    && !has(Side::Virtual, Resource::NODE, name)
+                    && !has(Side::Virtual, Resource::CSI_NODE, name)
                     && !self.nodes.contains_key(name)
             }
-            Job::HostEvent(name) => !has(Side::Host, Resource::Event, name),
+            Job::HostEvent(name) => !has(Side::Host, Resource::EVENT, name),
             Job::OwnEvent(_) => false,
         });
         for job in spent.cloned().collect::<Vec<_>>() {
@@ -246,9 +246,9 @@ impl State {
             self.push(Job::Edits(pod));
         }
         for feed in [
-            Feed(Side::Virtual, Resource::Node),
-            Feed(Side::Virtual, Resource::CsiNode),
-            Feed(Side::Host, Resource::Node),
+            Feed(Side::Virtual, Resource::NODE),
+            Feed(Side::Virtual, Resource::CSI_NODE),
+            Feed(Side::Host, Resource::NODE),
         ] {
             for name in self.keys(feed, "") {
                 self.push_node(&name);

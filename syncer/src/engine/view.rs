@@ -6,11 +6,17 @@ use tokio::time::Instant;
 
 use super::{feed::Feed, memory::Memory, queue::Job, state::State};
 use crate::{
-    address::{Key, Resource},
-    json::Json,
-    mounts::Mount,
-    node::{self, Usage},
-    pod::{Surroundings, VirtualNode},
+    controllers::{
+        mount::Mount,
+        node::{
+            Usage, {self},
+        },
+        pod::{Surroundings, VirtualNode},
+    },
+    object::{
+        address::{Key, Resource},
+        json::Json,
+    },
 };
 
 impl State {
@@ -45,14 +51,14 @@ impl Surroundings for State {
         let is_coming = || {
             node::is_shown(
                 options,
-                self.value(Side::Host, Resource::Node, name).as_ref(),
+                self.value(Side::Host, Resource::NODE, name).as_ref(),
                 self.usage(name),
             ) && !self
                 .memories
                 .get(&Job::Node(Key::named(name)))
                 .is_some_and(Memory::is_failing)
         };
-        match self.get(Feed(Side::Virtual, Resource::Node), name) {
+        match self.get(Feed(Side::Virtual, Resource::NODE), name) {
             Some(node) if node.facts.mirrored => VirtualNode::Mirrored,
             Some(_) => VirtualNode::Tenants,
             None if !is_coming() => VirtualNode::Missing,
@@ -65,7 +71,7 @@ impl Surroundings for State {
     fn may_use_node(&self, name: &str) -> bool {
         node::may_be_named(
             &self.planner.options,
-            self.value(Side::Host, Resource::Node, name).as_ref(),
+            self.value(Side::Host, Resource::NODE, name).as_ref(),
             self.usage(name),
         )
     }
@@ -76,7 +82,7 @@ impl Surroundings for State {
 
     fn namespace_labels(&self, name: &str) -> Option<Value> {
         Some(
-            self.value(Side::Virtual, Resource::Namespace, name)?
+            self.value(Side::Virtual, Resource::NAMESPACE, name)?
                 .at("metadata")
                 .unset("labels"),
         )

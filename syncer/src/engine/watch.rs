@@ -24,7 +24,10 @@ use super::{
     raw::Raw,
     server::{JSON, Position, Versioned, escaped, parse},
 };
-use crate::{address::Resource, json::Json, planner::TESTED_MINORS};
+use crate::{
+    object::{address::Resource, json::Json},
+    planner::TESTED_MINORS,
+};
 
 const PAGE_SIZE: usize = 200;
 /// The server ends each watch after this, so a connection that is quiet for longer has gone silent.
@@ -123,10 +126,10 @@ impl Watcher<'_> {
     async fn round(&mut self) -> Result<(), Failure> {
         let (engine, Feed(side, resource)) = (self.engine, self.feed);
         let interrupted = self.failures > 0 || self.position.is_none();
-        if interrupted || resource == Resource::Pod {
+        if interrupted || resource == Resource::POD {
             engine.identify(side).await?;
         }
-        if interrupted && resource == Resource::Pod {
+        if interrupted && resource == Resource::POD {
             engine.read_version(side).await?;
         }
         let mut identity = engine.identity(side).subscribe();
@@ -158,7 +161,7 @@ impl Watcher<'_> {
     async fn newest_version(&self) -> Result<u64, Failure> {
         Ok(parse::<Versioned>(&self.page("limit=1").await?)?
             .metadata
-            .version()
+            .resource_version()
             .unwrap_or(0))
     }
 
@@ -176,7 +179,7 @@ impl Watcher<'_> {
                 objects.extend(object.map(|object| (object.key.clone(), object)));
             }
             if page.metadata.r#continue.is_empty() {
-                break page.metadata.version().ok_or_else(|| {
+                break page.metadata.resource_version().ok_or_else(|| {
                     Failure::unanswered("the list has no numeric resourceVersion")
                 })?;
             }
@@ -225,7 +228,7 @@ impl Watcher<'_> {
 
     fn receive(&mut self, line: &[u8]) -> Result<(), Failure> {
         let Event { r#type, object } = read_event(line)?;
-        (self.position, self.failures) = (Some(object.version()), 0);
+        (self.position, self.failures) = (Some(object.resource_version()), 0);
         if r#type != "BOOKMARK" {
             self.engine
                 .state()
@@ -242,7 +245,7 @@ impl Watcher<'_> {
             self.position = None;
         } else {
             // Once listed, the other caches can go stale without harm to a pod's status.
-            let holds = resource == Resource::Pod
+            let holds = resource == Resource::POD
                 || self.cluster.is_none()
                 || self.cluster != *engine.identity(side).borrow();
             engine
@@ -275,7 +278,7 @@ mod tests {
             ("ADDED", r#"{"status":"odd","code":410}"#, Err(0)),
         ] {
             let line = format!(r#"{{"type":"{kind}","object":{object}}}"#);
-            let read = read_event(line.as_bytes()).map(|event| event.object.version());
+            let read = read_event(line.as_bytes()).map(|event| event.object.resource_version());
             assert_eq!(read.map_err(|failure| failure.code), expected, "{line}");
         }
     }

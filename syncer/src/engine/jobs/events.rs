@@ -7,15 +7,17 @@ use tokio::time::Instant;
 
 use super::Work;
 use crate::{
-    address::{Key, Resource},
+    controllers::event::mirror as events,
     engine::{
         feed::{HOST_PODS, VIRTUAL_PODS},
         queue::Job,
         state::State,
     },
-    json::Json,
+    object::{
+        address::{Key, Resource},
+        json::Json,
+    },
     plan::Plan,
-    pod::events,
 };
 
 /// How long a host event waits for the pod watch to show its pod.
@@ -24,7 +26,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 impl State {
     pub(super) fn host_event_work(&mut self, job: &Job, name: &Key) -> Option<Work> {
         let event = self
-            .value(Side::Host, Resource::Event, name.as_str())
+            .value(Side::Host, Resource::EVENT, name.as_str())
             .unwrap_or_default();
         let host = self
             .get(HOST_PODS, event["involvedObject"]["name"].text())

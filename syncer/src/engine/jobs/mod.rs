@@ -17,7 +17,11 @@ use super::{
     queue::{Job, Ticket},
     state::State,
 };
-use crate::{address::Address, json::Json, plan::Plan, refused::RefusedField};
+use crate::{
+    object::{address::Address, json::Json},
+    plan::Plan,
+    refused::RefusedField,
+};
 
 const READ_RETRY: Duration = Duration::from_secs(1);
 

@@ -2,12 +2,19 @@
 
 use super::{Failed, Work};
 use crate::{
-    address::{Address, Key, Resource},
+    controllers::{
+        mount::{Mount, copies},
+        pod::{
+            Surroundings, VirtualNode, {self},
+        },
+        token::secret as tokens,
+    },
     engine::{Engine, feed::VIRTUAL_PODS, queue::Job, state::State},
-    json::Json,
-    marks,
-    mounts::{Mount, copies, tokens},
-    pod::{self, Surroundings, VirtualNode},
+    object::{
+        address::{Address, Key, Resource},
+        json::Json,
+        marks,
+    },
 };
 
 /// How many of the pods that use a ConfigMap or Secret are told when it cannot be copied.
@@ -20,7 +27,7 @@ impl Engine {
             state.get(VIRTUAL_PODS, key.as_str())?.clone(),
             state.host_pod(key)?.clone(),
         );
-        let secret = Address::host(Resource::Secret, &self.names.token_secret_name(&tenant.uid));
+        let secret = Address::on_host(Resource::SECRET, &self.names.token_secret_name(&tenant.uid));
         if !state.has_caught_up(job, std::slice::from_ref(&secret)) {
             return None;
         }

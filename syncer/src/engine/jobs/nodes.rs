@@ -4,30 +4,30 @@ use patch_rules::Side;
 
 use super::Work;
 use crate::{
-    address::{Address, Key, Resource},
+    controllers::node,
     engine::{Engine, queue::Job},
-    node,
+    object::address::{Address, Key, Resource},
 };
 
 impl Engine {
     pub(super) fn node_work(&self, job: &Job, name: &Key) -> Option<Work> {
         let resource = if matches!(job, Job::Node(_)) {
-            Resource::Node
+            Resource::NODE
         } else {
-            Resource::CsiNode
+            Resource::CSI_NODE
         };
         let mut state = self.state();
-        let subject = Address::tenant(resource, name.clone());
+        let subject = Address::in_virtual(resource, name.clone());
         if !state.has_caught_up(
             job,
-            &[subject.clone(), Address::host(resource, name.as_str())],
+            &[subject.clone(), Address::on_host(resource, name.as_str())],
         ) {
             return None;
         }
         let both = |resource| {
             [Side::Host, Side::Virtual].map(|side| state.value(side, resource, name.as_str()))
         };
-        let ([host, tenant], usage) = (both(Resource::Node), state.usage(name.as_str()));
+        let ([host, tenant], usage) = (both(Resource::NODE), state.usage(name.as_str()));
         let mut work = Work {
             refused: state.refused_fields(job, resource),
             subjects: vec![subject],
@@ -42,7 +42,7 @@ impl Engine {
             refused: &work.refused,
             now: self.tenant.now(),
         };
-        if resource == Resource::Node {
+        if resource == Resource::NODE {
             node::mirror::plan(&snapshot, &mut work.plan);
         } else {
             let [host, tenant] = both(resource);

@@ -8,7 +8,9 @@ use serde_json::Value;
 use super::{Failed, Work};
 use crate::{
     Purpose,
-    address::{Address, Key, Resource},
+    controllers::pod::{
+        reads, {self},
+    },
     engine::{
         Engine,
         feed::{Feed, HOST_PODS, VIRTUAL_PODS},
@@ -17,8 +19,10 @@ use crate::{
         queue::Job,
         state::State,
     },
-    json::Json,
-    pod::{self, reads},
+    object::{
+        address::{Address, Key, Resource},
+        json::Json,
+    },
 };
 
 /// A virtual pod, and whatever has its host name.
@@ -28,7 +32,7 @@ impl Engine {
     pub(super) async fn pod_work(&self, job: &Job, key: &Key) -> Result<Option<Work>, Failed> {
         let addresses = [
             VIRTUAL_PODS.address(key.clone()),
-            Address::host(Resource::Pod, &self.names.host_name(key)),
+            Address::on_host(Resource::POD, &self.names.host_name(key)),
         ];
         match self.plan_from_caches(job, key, &addresses) {
             ControlFlow::Break(work) => Ok(work),
@@ -99,7 +103,7 @@ impl Engine {
         // The name may have passed to another pod while the second read was under way.
         let overtaken = pods[1].as_ref().zip(state.find(&addresses[1]));
         if overtaken.is_some_and(|(read, cached)| {
-            *cached.uid != *read.uid() && Some(cached.version) > read.version()
+            *cached.uid != *read.uid() && Some(cached.version) > read.resource_version()
         }) {
             state.push(job.clone());
             return Ok(None);
@@ -112,7 +116,7 @@ impl Engine {
             .zip(&pods)
             .filter(|(address, _)| address.side == Side::Virtual || !is_foreign)
         {
-            if let Some(version) = pod.as_ref().and_then(Json::version) {
+            if let Some(version) = pod.as_ref().and_then(Json::resource_version) {
                 state.cache(Feed::of(address)).expect(&address.key, version);
             }
         }
@@ -144,7 +148,9 @@ impl Engine {
         let deleted = state.deleted_hosts.get(key);
         let deleted_host = deleted.map(|host| host_pod(host, job, tenant.as_ref()));
         let is_last_state = |read: &&Value| match deleted {
-            Some(deleted) => *deleted.uid == *read.uid() && read.version() > Some(deleted.version),
+            Some(deleted) => {
+                *deleted.uid == *read.uid() && read.resource_version() > Some(deleted.version)
+            }
             None => confirmed && host.as_ref().is_none_or(|host| host.uid() != read.uid()),
         };
         let deleted_host = state
@@ -157,7 +163,7 @@ impl Engine {
         let is_own = |host: &&Arc<Object>| host.source.as_ref() == Some(key);
         let last_seen = state.host_pod(key).filter(is_own).or(deleted);
         let mut work = Work {
-            refused: state.refused_fields(job, Resource::Pod),
+            refused: state.refused_fields(job, Resource::POD),
             subjects: vec![VIRTUAL_PODS.address(key.clone())],
             ..Work::default()
         };
@@ -204,7 +210,11 @@ impl State {
             || containers.any(|container| !container["state"]["terminated"].is_null()))
             && let Some(source) = self.planner.names.source(host)
             && self.get(VIRTUAL_PODS, source.pod.as_str()).is_some()
-            && self.read_hosts.get(&source.pod).and_then(Json::version) < host.version()
+            && self
+                .read_hosts
+                .get(&source.pod)
+                .and_then(Json::resource_version)
+                < host.resource_version()
         {
             self.read_hosts.insert(source.pod, host.clone());
         }

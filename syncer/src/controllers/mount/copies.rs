@@ -1,0 +1,133 @@
+//! The host's copy of a ConfigMap or Secret.
+
+use serde_json::Value;
+
+use super::{Mount, marked};
+use crate::{
+    Action, Purpose,
+    object::{
+        json::{Json, digest},
+        marks::{
+            Names, {self},
+        },
+    },
+    plan::{Plan, Verb},
+};
+
+const CONTENT_FIELDS: [&str; 2] = ["data", "binaryData"];
+
+/// A kubelet needs these types to pull images. Any other would speak to the host's controllers:
+/// they fill a service account token Secret with a host token.
+fn secret_type(source: &Value) -> Option<&str> {
+    source["type"]
+        .as_str()
+        .filter(|kind| ["kubernetes.io/dockerconfigjson", "kubernetes.io/dockercfg"].contains(kind))
+}
+
+/// The value of [`marks::CONTENT`] for a copy of `source`: a digest, then the Secret's type if it is kept.
+pub(crate) fn content(source: &Value) -> String {
+    // The UID salts it, so that a reader of the host's metadata cannot test guesses at a password.
+    let [data, binary] = CONTENT_FIELDS.map(|field| &source[field]);
+    let digest = digest(&format!("{}{data}{binary}", source.uid()), 32);
+    secret_type(source).map_or(digest.clone(), |kind| format!("{digest} {kind}"))
+}
+
+/// `source` is `None` if no pod uses it or the tenant has none. `copy` needs only its metadata.
+pub(crate) fn plan(
+    names: &Names,
+    mount: &Mount,
+    source: Option<&Value>,
+    copy: Option<&Value>,
+    plan: &mut Plan,
+) {
+    let address = mount.copy(names);
+    let Some(source) = source else {
+        return plan
+            .actions
+            .extend(copy.map(|copy| Action::delete(Purpose::Delete, address, copy, None)));
+    };
+    let content = content(source);
+    // Never `immutable`: the tenant can delete an immutable object and make it again.
+    let mut desired = marked(names, &address, &mount.key);
+    desired.annotate(marks::CONTENT, content.as_str());
+    desired.put("type", secret_type(source));
+    for field in CONTENT_FIELDS {
+        desired.put(field, source[field].clone());
+    }
+    let Some(copy) = copy else {
+        return plan
+            .actions
+            .push(Action::create(Purpose::Create, address, desired));
+    };
+    let held = copy.annotation(marks::CONTENT).unwrap_or_default();
+    if held.split_once(' ').map(|(_, kind)| kind) != secret_type(source) {
+        // A Secret's type cannot change.
+        plan.actions
+            .push(Action::delete(Purpose::Delete, address.clone(), copy, None).blocking());
+        plan.actions
+            .push(Action::create(Purpose::Create, address, desired));
+    } else if held != content {
+        plan.actions.push(Action::guarded(
+            Purpose::Update,
+            address,
+            Verb::Replace,
+            copy,
+            desired,
+        ));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::object::address::{Key, Resource};
+
+    fn actions(source: Option<&Value>, copy: Option<&Value>) -> Vec<Action> {
+        let mut made = Plan::default();
+        plan(
+            &Names::new("vc", "host"),
+            &Mount {
+                resource: Resource::SECRET,
+                key: Key::new("shop", "db"),
+            },
+            source,
+            copy,
+            &mut made,
+        );
+        made.actions
+    }
+
+    #[test]
+    fn a_copy_follows_its_source() {
+        let source = json!({"type": "Opaque", "data": {"a": "YQ=="}});
+        let copy = actions(Some(&source), None).remove(0).body;
+        let changed = json!({"type": "Opaque", "data": {"a": "Yg=="}});
+        let retyped = json!({"type": "kubernetes.io/dockercfg", "data": {"a": "YQ=="}});
+        for (source, expected) in [
+            (Some(&source), &[][..]),
+            (Some(&changed), &[Purpose::Update]),
+            (Some(&retyped), &[Purpose::Delete, Purpose::Create]),
+            (None, &[Purpose::Delete]),
+        ] {
+            assert_eq!(
+                actions(source, Some(&copy))
+                    .iter()
+                    .map(Action::purpose)
+                    .collect::<Vec<_>>(),
+                expected
+            );
+        }
+    }
+
+    #[test]
+    fn only_ours_a_copy_cannot_ask_the_host_for_a_token() {
+        let source = json!({
+            "metadata": {"annotations": {"kubernetes.io/service-account.name": "admin"}},
+            "type": "kubernetes.io/service-account-token",
+        });
+        let copy = actions(Some(&source), None).remove(0).body;
+        assert!(!copy.to_string().contains("service-account"), "{copy}");
+    }
+}

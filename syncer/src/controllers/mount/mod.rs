@@ -1,0 +1,40 @@
+//! Copies to the host the ConfigMaps and Secrets that pods refer to.
+
+pub(crate) mod copies;
+
+use serde_json::{Value, json};
+
+use crate::object::{
+    address::{Address, Key, Resource},
+    json::Json,
+    marks::{
+        Names, {self},
+    },
+};
+
+/// A virtual ConfigMap or Secret that a pod refers to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Mount {
+    pub resource: Resource,
+    pub key: Key,
+}
+
+impl Mount {
+    pub fn source(&self) -> Address {
+        Address::in_virtual(self.resource, self.key.clone())
+    }
+
+    pub fn copy(&self, names: &Names) -> Address {
+        Address::on_host(self.resource, &names.copy_name(&self.key))
+    }
+}
+
+/// The start of a host object that stands for `source`.
+pub(crate) fn marked(names: &Names, address: &Address, source: &Key) -> Value {
+    let mut object = address.resource.named(address.key.name());
+    object
+        .at("metadata")
+        .put("labels", json!({marks::OWNER: names.cluster}));
+    object.annotate(marks::SOURCE, source.as_str());
+    object
+}

@@ -1,0 +1,364 @@
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{Snapshot, Usage, csi, may_be_named, mirror};
+use crate::{
+    NodeMode, Planner, Side,
+    controllers::pod::fixtures::{now, planner, summary, with},
+    object::{json::Json, marks},
+    plan::{Plan, Verb},
+};
+
+const IN_USE: Usage = Usage {
+    hosts_pods: true,
+    has_bound_pods: true,
+    lingers_for: None,
+};
+
+/// One node on both sides.
+struct Story {
+    planner: Planner,
+    host: Option<Value>,
+    tenant: Option<Value>,
+    usage: Usage,
+}
+
+impl Story {
+    fn new() -> Self {
+        let host = json!({
+            "metadata": {"name": "n1", "labels": {"pool": "a"}},
+            "spec": {"providerID": "one", "taints": [{"key": "gpu", "effect": "NoSchedule"}]},
+            "status": {
+                "conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": "1"}],
+                "images": [{"names": ["theirs"]}],
+            },
+        });
+        Self {
+            planner: planner(),
+            host: Some(host),
+            tenant: None,
+            usage: IN_USE,
+        }
+    }
+
+    fn mirrored() -> Self {
+        Self::new().settled()
+    }
+
+    fn changed(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        change(&mut self);
+        self
+    }
+
+    fn on_host(self, patch: Value) -> Self {
+        self.changed(|story| story.host = Some(with(story.host.take().unwrap_or_default(), patch)))
+    }
+
+    fn on_virtual(self, patch: Value) -> Self {
+        self.changed(|story| {
+            story.tenant = Some(with(story.tenant.take().unwrap_or_default(), patch))
+        })
+    }
+
+    fn used(self, usage: Usage) -> Self {
+        Self { usage, ..self }
+    }
+
+    fn decide(&self, decide: impl FnOnce(&Snapshot, &mut Plan)) -> Plan {
+        let snapshot = Snapshot {
+            planner: &self.planner,
+            name: "n1",
+            host: self.host.as_ref(),
+            tenant: self.tenant.as_ref(),
+            usage: self.usage,
+            refused: &[],
+            now: now(),
+        };
+        let mut plan = Plan::default();
+        decide(&snapshot, &mut plan);
+        plan
+    }
+
+    fn settled(mut self) -> Self {
+        for _ in 0..10 {
+            let Some(action) = self.decide(mirror::plan).actions.pop() else {
+                return self;
+            };
+            self = match (action.side(), action.verb) {
+                (Side::Host, _) => self.on_host(action.body),
+                (_, Verb::Create) => Self {
+                    tenant: Some(action.body),
+                    ..self
+                },
+                _ => self.on_virtual(action.body),
+            };
+        }
+        panic!(
+            "it never comes to rest: {:?}",
+            self.decide(mirror::plan).actions
+        );
+    }
+
+    fn labels(&self, keys: [&str; 3]) -> [Option<&str>; 3] {
+        keys.map(|key| self.tenant.as_ref().unwrap().label(key))
+    }
+}
+
+fn labels(labels: Value) -> Value {
+    json!({"metadata": {"labels": labels}})
+}
+
+/// A node that the conformance suite made this many seconds ago.
+fn test_node(age: u64) -> Value {
+    json!({
+        "metadata": {
+            "name": "e2e-fake-node-a",
+            "creationTimestamp": now() - Duration::from_secs(age),
+        },
+        "spec": {"unschedulable": true},
+    })
+}
+
+#[test]
+fn a_nodes_life() {
+    let unused = Usage::default();
+    let lingering = Usage {
+        lingers_for: Some(Duration::from_secs(5)),
+        ..unused
+    };
+    let bound = Usage {
+        has_bound_pods: true,
+        ..unused
+    };
+    let gone = || Story::mirrored().changed(|story| story.host = None);
+    let tenants = |node| {
+        Story::new()
+            .used(unused)
+            .changed(|story| story.host = None)
+            .on_virtual(node)
+    };
+    let all_shown = |story: &mut Story| story.planner.options.node_mode = NodeMode::All;
+    let on_host = |patch| Story::mirrored().on_host(patch);
+    let heartbeat = json!({"type": "Ready", "status": "True", "lastHeartbeatTime": "2"});
+    let not_ready = json!({"type": "Ready", "status": "False"});
+    let forged = labels(json!({marks::CONTROLLED_BY: marks::CONTROLLER}));
+    let named = |name: &str| json!({"metadata": {"name": name}});
+    let future = json!({"metadata": {"creationTimestamp": "2031-01-01T00:00:00Z"}});
+    let cases = [
+        ("runs a pod", Story::new(), "Create virtual"),
+        ("runs none", Story::new().used(unused), ""),
+        (
+            "runs none, all nodes shown",
+            Story::new().used(unused).changed(all_shown),
+            "Create virtual",
+        ),
+        (
+            "a heartbeat",
+            on_host(json!({"status": {"conditions": [heartbeat]}})),
+            "",
+        ),
+        (
+            "not ready",
+            on_host(json!({"status": {"conditions": [not_ready]}})),
+            "Status virtual",
+        ),
+        (
+            "another machine",
+            on_host(json!({"spec": {"providerID": "two"}})),
+            "Delete virtual, Create virtual",
+        ),
+        (
+            "given its pod CIDR",
+            on_host(json!({"spec": {"podCIDR": "10.0.0.0/24"}})),
+            "Update virtual",
+        ),
+        ("lingering", Story::mirrored().used(lingering), ""),
+        (
+            "long unused",
+            Story::mirrored().used(unused),
+            "Delete virtual",
+        ),
+        ("gone on the host", gone().used(lingering), "Delete virtual"),
+        ("gone on the host, a pod bound", gone().used(bound), ""),
+        (
+            "forged, to read a host node",
+            Story::new().used(bound).on_virtual(forged),
+            "",
+        ),
+        (
+            "the tenant's, under a host node's name",
+            Story::new().on_virtual(named("n1")),
+            "NodeNameTaken",
+        ),
+        (
+            "the tenant's, and old",
+            tenants(with(test_node(9999), named("virtual-kubelet"))),
+            "",
+        ),
+        (
+            "a test node, perhaps under a minute old",
+            tenants(test_node(60)),
+            "",
+        ),
+        (
+            "a test node, past its grace",
+            tenants(test_node(61)),
+            "Expire virtual",
+        ),
+        (
+            "a test node from the future",
+            tenants(with(test_node(0), future)),
+            "",
+        ),
+        (
+            "mirrored, under a test node's name",
+            on_host(json!({"spec": {"unschedulable": true}})).on_virtual(test_node(99)),
+            "",
+        ),
+    ];
+    for (case, story, expected) in cases {
+        assert_eq!(summary(&story.decide(mirror::plan)), expected, "{case}");
+    }
+}
+
+#[test]
+fn one_owner_the_tenants_additions_stay_and_the_hosts_keys_follow() {
+    let taints = json!([
+        {"key": "mine", "effect": "NoSchedule"},
+        {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"},
+    ]);
+    let story = Story::mirrored()
+        .on_virtual(with(
+            labels(json!({"mine": "1"})),
+            json!({"spec": {"taints": taints}}),
+        ))
+        .on_host(with(
+            labels(json!({"pool": null, "zone": "z"})),
+            json!({"spec": {"providerID": "two"}}),
+        ))
+        .settled();
+    assert_eq!(
+        story.labels(["mine", "pool", "zone"]),
+        [Some("1"), None, Some("z")]
+    );
+    let node = story.tenant.unwrap();
+    assert_eq!(
+        node["spec"]["taints"]
+            .items()
+            .iter()
+            .map(|taint| taint["key"].text())
+            .collect::<Vec<_>>(),
+        ["mine", "gpu"]
+    );
+    assert_eq!(
+        (
+            node["spec"]["providerID"].text(),
+            node["status"].get("images")
+        ),
+        ("two", None)
+    );
+}
+
+#[test]
+fn only_listed_prefixes_are_written_back() {
+    let story = Story::new()
+        .changed(|story| story.planner.options.node_write_back = vec!["team/".into()])
+        .on_host(labels(json!({"team/old": "1"})))
+        .settled();
+    let story = story
+        .on_virtual(labels(
+            json!({"team/old": null, "team/new": "1", "pool": "forged"}),
+        ))
+        .settled();
+    assert_eq!(
+        story.host.as_ref().unwrap()["metadata"]["labels"],
+        json!({"pool": "a", "team/new": "1"})
+    );
+    let story = story.on_host(labels(json!({"team/new": "2"}))).settled();
+    assert_eq!(
+        story.labels(["team/old", "team/new", "pool"]),
+        [None, Some("2"), Some("a")]
+    );
+}
+
+#[test]
+fn vclusters_nodes_are_adopted() {
+    for made in [
+        labels(
+            json!({"vcluster.loft.sh/fake-node": "true", "kubernetes.io/hostname": "fake", "mine": "1"}),
+        ),
+        json!({
+            "metadata": {
+                "labels": {"kubernetes.io/hostname": "old", "mine": "1"},
+                "annotations": {marks::MANAGED_LABELS: "kubernetes.io/hostname"},
+            },
+        }),
+    ] {
+        let story = Story::new().on_virtual(made).settled();
+        assert_eq!(
+            story.labels(["kubernetes.io/hostname", "mine", marks::CONTROLLED_BY]),
+            [None, Some("1"), Some(marks::CONTROLLER)]
+        );
+    }
+}
+
+#[test]
+fn only_ours_a_pod_may_name_only_the_tenants_nodes() {
+    for (selector, usage, expected) in [
+        (None, IN_USE, true),
+        (
+            None,
+            Usage {
+                hosts_pods: false,
+                ..IN_USE
+            },
+            false,
+        ),
+        (Some("pool=a"), Usage::default(), true),
+        (Some("pool=b"), IN_USE, false),
+    ] {
+        let story = Story::new().changed(|story| {
+            story.planner.options.node_selector = selector.map(|text| text.parse().unwrap())
+        });
+        assert_eq!(
+            may_be_named(&story.planner.options, story.host.as_ref(), usage),
+            expected,
+            "{selector:?} {usage:?}"
+        );
+    }
+}
+
+#[test]
+fn a_changed_driver_leaves_and_returns() {
+    let with_id = |id| {
+        json!({
+            "metadata": {"name": "n1"},
+            "spec": {"drivers": [{"name": "disk", "nodeID": id}]},
+        })
+    };
+    let (story, host) = (Story::mirrored(), with_id("new"));
+    let next = |host: &Value, tenant: Option<&Value>| {
+        story
+            .decide(|node, plan| csi::plan(node, Some(host), tenant, plan))
+            .actions
+            .pop()
+            .map(|action| action.body)
+    };
+    let mut shown = next(&with_id("old"), None).unwrap();
+    for expected in [json!([]), host["spec"]["drivers"].clone()] {
+        shown = with(shown.clone(), next(&host, Some(&shown)).unwrap());
+        assert_eq!(shown["spec"]["drivers"], expected);
+    }
+    assert_eq!(next(&host, Some(&shown)), None);
+    assert_eq!(
+        next(
+            &host,
+            Some(&with(
+                shown,
+                json!({"metadata": {"annotations": {"a": "b"}}})
+            ))
+        ),
+        None
+    );
+}

@@ -1,0 +1,252 @@
+//! Pods for the table tests.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{Snapshot, Surroundings, VirtualNode, lifecycle};
+use crate::{
+    Options, Planner, Purpose,
+    controllers::mount::Mount,
+    object::{
+        address::{Key, Resource},
+        json::Json,
+    },
+    plan::{Plan, Verb},
+};
+
+pub(crate) fn now() -> Timestamp {
+    "2030-01-01T00:10:00Z".parse().unwrap()
+}
+
+pub(crate) fn planner() -> Planner {
+    Planner::new("vc", "host", Options::default()).unwrap()
+}
+
+/// `base` after a merge patch.
+pub(crate) fn with(mut base: Value, patch: Value) -> Value {
+    json_patch::merge(&mut base, &patch);
+    base
+}
+
+/// A new virtual pod.
+pub(crate) fn tenant() -> Value {
+    json!({
+        "metadata": {"name": "web", "namespace": "shop", "uid": "v1", "resourceVersion": "1", "generation": 1, "creationTimestamp": "2030-01-01T00:00:00Z"},
+        "spec": {"containers": [{"name": "app", "image": "app:1"}]},
+        "status": {"phase": "Pending", "qosClass": "BestEffort"},
+    })
+}
+
+pub(crate) fn running() -> Value {
+    json!({"status": {
+        "phase": "Running",
+        "startTime": "2030-01-01T00:00:01Z",
+        "conditions": [{"type": "Ready", "status": "True"}],
+        "containerStatuses": [{"name": "app", "ready": true, "state": {"running": {}}}],
+    }})
+}
+
+/// The container ends at 00:05:00.
+pub(crate) fn exited(code: i64) -> Value {
+    let state = json!({"terminated": {"exitCode": code, "finishedAt": "2030-01-01T00:05:00Z"}});
+    json!({"status": {"phase": if code == 0 { "Succeeded" } else { "Failed" }, "containerStatuses": [{"name": "app", "state": state}]}})
+}
+
+/// The deletion was asked for at 00:04:00.
+pub(crate) fn terminating(grace: i64) -> Value {
+    json!({"metadata": {"deletionTimestamp": format!("2030-01-01T00:04:{grace:02}Z"), "deletionGracePeriodSeconds": grace}})
+}
+
+/// What the caches hold besides the two pods.
+#[derive(Default)]
+pub(crate) struct Around {
+    pub node: Option<VirtualNode>,
+    pub forbids_nodes: bool,
+    pub mounts_are_late: bool,
+    pub namespace_labels: Value,
+    pub virtual_objects: BTreeMap<Resource, Vec<Value>>,
+    pub host_objects: Vec<(Resource, Value)>,
+}
+
+impl Surroundings for Around {
+    fn virtual_node(&self, _: &str) -> VirtualNode {
+        self.node.unwrap_or(VirtualNode::Mirrored)
+    }
+
+    fn may_use_node(&self, _: &str) -> bool {
+        !self.forbids_nodes
+    }
+
+    fn is_mount_ready(&self, _: &Mount) -> bool {
+        !self.mounts_are_late
+    }
+
+    fn namespace_labels(&self, _: &str) -> Option<Value> {
+        Some(self.namespace_labels.clone())
+    }
+
+    fn virtual_objects(&self, resource: Resource, _: &str) -> Vec<Value> {
+        self.virtual_objects
+            .get(&resource)
+            .cloned()
+            .unwrap_or_default()
+    }
+
+    fn host_object(&self, resource: Resource, name: &str) -> Option<Value> {
+        self.host_objects
+            .iter()
+            .find(|(kind, object)| *kind == resource && object.name() == name)
+            .map(|(_, object)| object.clone())
+    }
+}
+
+/// One pod on both sides, which a test changes step by step.
+pub(crate) struct Story {
+    pub planner: Planner,
+    pub around: Around,
+    pub tenant: Option<Value>,
+    pub host: Option<Value>,
+    pub deleted_host: Option<Value>,
+    pub finished_undisturbed: bool,
+    pub deletion_asked: Option<i64>,
+    pub confirmed: bool,
+    pub writing_since: Timestamp,
+}
+
+impl Story {
+    pub fn new(tenant: Value) -> Self {
+        Self {
+            planner: planner(),
+            around: Around::default(),
+            tenant: Some(tenant),
+            host: None,
+            deleted_host: None,
+            finished_undisturbed: false,
+            deletion_asked: None,
+            confirmed: true,
+            writing_since: Timestamp::MIN,
+        }
+    }
+
+    /// The host pod has been created.
+    pub fn sent(tenant: Value) -> Self {
+        Self::new(tenant).send()
+    }
+
+    pub fn send(mut self) -> Self {
+        let stored = json!({"metadata": {"uid": "h1", "resourceVersion": "1", "generation": 1}, "status": {"phase": "Pending", "qosClass": "Burstable"}});
+        self.host = Some(with(
+            self.plan(lifecycle::plan).actions.remove(0).body,
+            stored,
+        ));
+        self
+    }
+
+    /// It runs on both sides, and all is quiet.
+    pub fn running(tenant: Value) -> Self {
+        Self::sent(tenant)
+            .on_host(json!({"spec": {"nodeName": "n1"}}))
+            .on_host(running())
+            .settled(lifecycle::plan)
+    }
+
+    pub fn on_host(mut self, patch: Value) -> Self {
+        self.host = self.host.map(|host| with(host, patch));
+        self
+    }
+
+    pub fn on_virtual(mut self, patch: Value) -> Self {
+        self.tenant = self.tenant.map(|tenant| with(tenant, patch));
+        self
+    }
+
+    /// The host pod goes, and its DELETED event is seen.
+    pub fn host_deleted(mut self) -> Self {
+        self.deleted_host = self.host.take();
+        self
+    }
+
+    pub fn rules(mut self, rules: &str) -> Self {
+        self.planner.rules = crate::builtin_rules()
+            .with("test.yaml", &format!("version: 1\nrules: [{rules}]"))
+            .unwrap();
+        self
+    }
+
+    pub fn plan(&self, decide: impl FnOnce(&Snapshot, &mut Plan)) -> Plan {
+        let key = Key::new("shop", "web");
+        let key = self.tenant.as_ref().map_or(key, Key::of);
+        let snapshot = Snapshot {
+            deleted_host: self.deleted_host.as_ref(),
+            finished_undisturbed: self.finished_undisturbed,
+            deletion_asked: self.deletion_asked,
+            confirmed: self.confirmed,
+            writing_since: self.writing_since,
+            ..Snapshot::new(
+                &self.planner,
+                &self.around,
+                &key,
+                self.tenant.as_ref(),
+                self.host.as_ref(),
+                now(),
+            )
+        };
+        let mut plan = Plan::default();
+        decide(&snapshot, &mut plan);
+        plan
+    }
+
+    /// Makes the planned Bindings and merge patches until none is left, which must be soon.
+    pub fn settled(mut self, decide: impl Fn(&Snapshot, &mut Plan)) -> Self {
+        for _ in 0..10 {
+            let Some(action) = self
+                .plan(&decide)
+                .actions
+                .into_iter()
+                .find(|action| matches!(action.verb, Verb::Bind | Verb::Merge(_)))
+            else {
+                return self;
+            };
+            self = match (action.purpose, action.side()) {
+                (Purpose::Bind, _) => self.on_virtual(json!({"metadata": action.body["metadata"], "spec": {"nodeName": action.body["target"]["name"]}})),
+                (_, crate::Side::Virtual) => self.on_virtual(action.body),
+                (_, crate::Side::Host) => self.on_host(action.body),
+            };
+        }
+        panic!("it never comes to rest: {:?}", self.plan(decide).actions);
+    }
+
+    pub fn tenant(&self) -> &Value {
+        self.tenant.as_ref().unwrap()
+    }
+
+    pub fn host(&self) -> &Value {
+        self.host.as_ref().unwrap()
+    }
+}
+
+/// A plan in a few words, such as `Status virtual, Delete virtual 30`.
+pub(crate) fn summary(plan: &Plan) -> String {
+    let actions = plan.actions.iter().map(|action| {
+        let grace = action.body["gracePeriodSeconds"]
+            .as_i64()
+            .map(|grace| format!(" {grace}"));
+        format!(
+            "{:?} {}{}",
+            action.purpose,
+            action.side(),
+            grace.unwrap_or_default()
+        )
+    });
+    let warnings = plan
+        .warnings
+        .iter()
+        .map(|warning| warning.reason.to_owned());
+    actions
+        .chain(warnings)
+        .chain(plan.confirm.then(|| "confirm".into()))
+        .collect::<Vec<_>>()
+        .join(", ")
+}

@@ -1,0 +1,301 @@
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::{
+    controllers::pod::{
+        fixtures::{Story, summary, tenant, with},
+        lifecycle,
+    },
+    object::{
+        address::{Key, Resource},
+        json::Json,
+        marks,
+    },
+};
+
+fn story(spec: Value) -> Story {
+    Story::new(with(tenant(), json!({"spec": spec})))
+}
+
+fn host_spec(story: Story) -> Value {
+    story.send().host()["spec"].clone()
+}
+
+fn volume(source: Value) -> Value {
+    json!({"volumes": [with(json!({"name": "v"}), source)]})
+}
+
+#[test]
+fn only_ours_forged_marks_gain_nothing() {
+    let names = crate::controllers::pod::fixtures::planner().names;
+    let forged = json!({"metadata": {
+        "labels": {"release": "vc", marks::MANAGED_BY: "other", marks::NAMESPACE: "kube-system", names.namespace_label("team"): "admins", marks::OWNER: "vc"},
+        "annotations": {marks::OBJECT_UID: "other", marks::OBJECT_NAME: "other", marks::SENT: "{}"},
+    }});
+    let story = Story::sent(with(tenant(), forged));
+    let host = story.host();
+    assert_eq!(
+        ["release", marks::OWNER, &names.namespace_label("team")].map(|key| host.label(key)),
+        [None; 3]
+    );
+    assert_eq!(
+        [
+            marks::MANAGED_BY,
+            marks::NAMESPACE,
+            names.host_label("release")
+        ]
+        .map(|key| host.label(key)),
+        [Some("vc"), Some("shop"), Some("vc")]
+    );
+    assert_eq!(
+        names.source(host).map(|source| (source.pod, source.uid)),
+        Some((Key::new("shop", "web"), "v1".into()))
+    );
+}
+
+#[test]
+fn only_ours_what_cannot_be_renamed_is_refused() {
+    let windows = json!({"windowsOptions": {"gmsaCredentialSpecName": "x"}});
+    for spec in [
+        json!({"runtimeClassName": "kata"}),
+        json!({"schedulerName": "batch"}),
+        json!({"resourceClaims": [{"name": "gpu"}]}),
+        json!({"securityContext": windows}),
+        json!({"containers": [{"name": "app", "securityContext": windows}]}),
+        json!({"containers": [{"name": "app", "env": [{"name": "A", "valueFrom": {"futureRef": {}}}]}]}),
+        volume(json!({"futureKind": {}})),
+        volume(json!({"glusterfs": {"endpoints": "x"}})),
+        volume(json!({"csi": {"driver": "secrets-store"}})),
+        volume(json!({"projected": {"sources": [{"clusterTrustBundle": {}}]}})),
+        volume(json!({"persistentVolumeClaim": {"claimName": "absent"}})),
+    ] {
+        assert_eq!(
+            summary(&story(spec.clone()).plan(lifecycle::plan)),
+            "PodRefused",
+            "{spec}"
+        );
+    }
+}
+
+#[test]
+fn only_ours_a_claim_must_be_the_pods_own() {
+    for (namespace, name, expected) in [
+        ("shop", "a-x-b", "Create host"),
+        ("b-x-shop", "a", "PodRefused"),
+    ] {
+        let mut story = story(volume(
+            json!({"persistentVolumeClaim": {"claimName": "a-x-b"}}),
+        ));
+        let marks = json!({"name": "a-x-b-x-shop-x-vc", "labels": {marks::MANAGED_BY: "vc"}, "annotations": {marks::OBJECT_NAME: name, marks::OBJECT_NAMESPACE: namespace}});
+        story
+            .around
+            .host_objects
+            .push((Resource::CLAIM, json!({"metadata": marks})));
+        assert_eq!(summary(&story.plan(lifecycle::plan)), expected);
+    }
+}
+
+#[test]
+fn a_pod_waits_for_its_copies() {
+    let mut story = story(volume(json!({"secret": {"secretName": "db"}})));
+    story.around.mounts_are_late = true;
+    let plan = story.plan(lifecycle::plan);
+    assert_eq!((summary(&plan).as_str(), plan.waits.len()), ("", 1));
+}
+
+/// Running pods hold these names, so they can never change.
+#[test]
+fn stored_names_stay_as_they_are() {
+    let sources = json!([{"secret": {"name": "db"}}, {"serviceAccountToken": {"path": "token"}}]);
+    let spec = host_spec(story(volume(json!({"projected": {"sources": sources}}))));
+    let names: Vec<&str> = spec["volumes"][0]["projected"]["sources"]
+        .items()
+        .iter()
+        .map(|source| source["secret"]["name"].text())
+        .collect();
+    assert_eq!(
+        names,
+        [
+            "db-ba368540a13357c48630c193",
+            "token-37bf8157fee3a31f0ea0a279"
+        ]
+    );
+}
+
+#[test]
+fn admissions_fields_are_dropped_and_unknown_ones_pass() {
+    let spec = host_spec(story(
+        json!({"priority": 5, "priorityClassName": "high", "serviceAccountName": "admin", "futureField": 1}),
+    ));
+    assert_eq!(
+        [
+            "priority",
+            "priorityClassName",
+            "serviceAccountName",
+            "futureField"
+        ]
+        .map(|field| spec.get(field)),
+        [None, None, None, Some(&json!(1))]
+    );
+}
+
+#[test]
+fn the_downward_api_reads_virtual_values() {
+    for (path, expected) in [
+        ("metadata.name", "web"),
+        ("metadata.namespace", "shop"),
+        ("metadata.uid", "v1"),
+        ("metadata.labels", r#"release="a""#),
+        ("metadata.annotations", r#"note="b""#),
+    ] {
+        let metadata =
+            json!({"metadata": {"labels": {"release": "a"}, "annotations": {"note": "b"}}});
+        let story = story(volume(
+            json!({"downwardAPI": {"items": [{"fieldRef": {"fieldPath": path}}]}}),
+        ))
+        .on_virtual(metadata)
+        .send();
+        let redirected = story.host()["spec"]["volumes"][0]["downwardAPI"]["items"][0]["fieldRef"]
+            ["fieldPath"]
+            .text();
+        assert_eq!(
+            story
+                .host()
+                .annotation(redirected.split('\'').nth(1).unwrap()),
+            Some(expected)
+        );
+    }
+}
+
+#[test]
+fn a_pod_finds_its_api_server_its_dns_and_its_services() {
+    let service = |name: &str, ip: &str| json!({"metadata": {"name": name}, "spec": {"clusterIP": ip, "ports": [{"port": 80}]}});
+    let mut story = story(json!({"dnsConfig": {"options": [{"name": "ndots", "value": "1"}]}}));
+    story.around.host_objects = vec![
+        (Resource::SERVICE, service("vc", "10.0.0.1")),
+        (
+            Resource::SERVICE,
+            service("kube-dns-x-kube-system-x-vc", "10.0.0.2"),
+        ),
+    ];
+    story.around.virtual_objects.insert(
+        Resource::SERVICE,
+        vec![service("my-db", "fd00::3"), service("headless", "None")],
+    );
+    let spec = host_spec(story);
+    let variable = |name| {
+        spec["containers"][0]["env"]
+            .item("name", name)
+            .map(|variable| variable["value"].text())
+    };
+    assert_eq!(
+        ["KUBERNETES_SERVICE_HOST", "MY_DB_PORT", "HEADLESS_PORT"].map(variable),
+        [Some("10.0.0.1"), Some("tcp://[fd00::3]:80"), None]
+    );
+    let searches = [
+        "shop.svc.cluster.local",
+        "svc.cluster.local",
+        "cluster.local",
+    ];
+    assert_eq!(
+        spec["dnsConfig"],
+        json!({"nameservers": ["10.0.0.2"], "searches": searches, "options": [{"name": "ndots", "value": "1"}]})
+    );
+}
+
+#[test]
+fn an_affinity_term_selects_within_the_right_namespaces() {
+    let names = crate::controllers::pod::fixtures::planner().names;
+    let by_label = json!({"matchLabels": {"team": "a"}});
+    for (scope, expected) in [
+        (
+            json!({}),
+            Some((marks::NAMESPACE.to_owned(), json!(["shop"]))),
+        ),
+        (
+            json!({"namespaces": ["x"]}),
+            Some((marks::NAMESPACE.to_owned(), json!(["x"]))),
+        ),
+        (json!({"namespaceSelector": {}}), None),
+        (
+            json!({"namespaceSelector": by_label}),
+            Some((names.namespace_label("team"), json!(["a"]))),
+        ),
+        (
+            json!({"namespaces": ["x"], "namespaceSelector": by_label}),
+            Some((marks::NAMESPACE.to_owned(), json!(["x", "y"]))),
+        ),
+    ] {
+        let term = with(
+            json!({"labelSelector": {"matchLabels": {"release": "r"}}}),
+            scope,
+        );
+        let mut story = story(
+            json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}),
+        );
+        story.around.virtual_objects.insert(
+            Resource::NAMESPACE,
+            vec![
+                json!({"metadata": {"name": "y", "labels": {"team": "a"}}}),
+                json!({"metadata": {"name": "z"}}),
+            ],
+        );
+        let wanted = [
+            Some((names.host_label("release").to_owned(), json!(["r"]))),
+            expected,
+            Some((marks::MANAGED_BY.to_owned(), json!(["vc"]))),
+        ];
+        let wanted: Vec<Value> = wanted
+            .into_iter()
+            .flatten()
+            .map(|(key, values)| json!({"key": key, "operator": "In", "values": values}))
+            .collect();
+        let terms = &host_spec(story)["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+        assert_eq!(
+            terms[0],
+            json!({"labelSelector": {"matchExpressions": wanted}})
+        );
+    }
+}
+
+#[test]
+fn a_node_selector_confines_every_alternative() {
+    let term =
+        json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n1"]}]});
+    let mut story = story(
+        json!({"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term, term]}}}}),
+    );
+    story.planner.options.node_selector = Some("pool=a,!spot".parse().unwrap());
+    let spec = host_spec(story);
+    assert_eq!(spec["nodeSelector"], json!({"pool": "a"}));
+    let confined = with(
+        term,
+        json!({"matchExpressions": [{"key": "spot", "operator": "DoesNotExist"}]}),
+    );
+    assert_eq!(
+        spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"],
+        json!([confined, confined])
+    );
+}
+
+#[test]
+fn a_hook_can_edit_or_refuse_but_not_rename() {
+    let mut edited = story(json!({}));
+    edited.planner.hook = Some(Arc::new(|_, host| {
+        *host = with(
+            host.take(),
+            json!({"metadata": {"name": "other", "labels": {"hooked": "yes"}}}),
+        );
+        Ok(())
+    }));
+    let edited = edited.send();
+    assert_eq!(
+        (edited.host().name(), edited.host().label("hooked")),
+        ("web-x-shop-x-vc", Some("yes"))
+    );
+
+    let mut refused = story(json!({}));
+    refused.planner.hook = Some(Arc::new(|_, _| Err("no".into())));
+    assert_eq!(summary(&refused.plan(lifecycle::plan)), "PodRefused");
+}

@@ -1,0 +1,3 @@
+//! Issues and renews the service account tokens that pods mount.
+
+pub(crate) mod secret;

@@ -1,0 +1,238 @@
+//! The names, labels and annotations that tie objects in the two clusters together.
+//!
+//! All of them are stored in users' clusters, and vcluster's proxy, Services and network policies
+//! find host pods by them. None may change.
+
+use serde_json::Value;
+
+use crate::object::{
+    address::Key,
+    json::{Json, digest},
+};
+
+pub(crate) const MANAGED_BY: &str = "vcluster.loft.sh/managed-by";
+/// A label, and also an annotation for the downward API.
+pub(crate) const NAMESPACE: &str = "vcluster.loft.sh/namespace";
+/// vcluster's own syncers leave alone what has this label.
+pub(crate) const CONTROLLED_BY: &str = "vcluster.loft.sh/controlled-by";
+pub(crate) const CONTROLLER: &str = "pod-syncer";
+
+pub(crate) const OBJECT_PREFIX: &str = "vcluster.loft.sh/object-";
+pub(crate) const OBJECT_NAME: &str = "vcluster.loft.sh/object-name";
+pub(crate) const OBJECT_NAMESPACE: &str = "vcluster.loft.sh/object-namespace";
+pub(crate) const OBJECT_UID: &str = "vcluster.loft.sh/object-uid";
+pub(crate) const OBJECT_KIND: &str = "vcluster.loft.sh/object-kind";
+pub(crate) const OBJECT_HOST_NAME: &str = "vcluster.loft.sh/object-host-name";
+pub(crate) const OBJECT_HOST_NAMESPACE: &str = "vcluster.loft.sh/object-host-namespace";
+pub(crate) const MANAGED_ANNOTATIONS: &str = "vcluster.loft.sh/managed-annotations";
+pub(crate) const MANAGED_LABELS: &str = "vcluster.loft.sh/managed-labels";
+pub(crate) const OWNER_REFERENCES: &str = "vcluster.loft.sh/owner-references";
+pub(crate) const OWNER_SET_KIND: &str = "vcluster.loft.sh/owner-set-kind";
+
+// What the downward API reads in place of the host pod's own fields.
+pub(crate) const NAME: &str = "vcluster.loft.sh/name";
+pub(crate) const UID: &str = "vcluster.loft.sh/uid";
+pub(crate) const SERVICE_ACCOUNT: &str = "vcluster.loft.sh/service-account-name";
+pub(crate) const LABELS: &str = "vcluster.loft.sh/labels";
+pub(crate) const ANNOTATIONS: &str = "pod-syncer/annotations";
+
+pub(crate) const PREFIX: &str = "pod-syncer/";
+/// On a host pod or a mirrored node: what was last sent to it.
+pub(crate) const SENT: &str = "pod-syncer/sent";
+/// On a virtual pod: `<its UID>/<its host pod's UID>`.
+pub(crate) const MIRRORED: &str = "pod-syncer/mirrored";
+/// On a virtual pod: the custom conditions that came from the host.
+pub(crate) const HOST_CONDITIONS: &str = "pod-syncer/host-conditions";
+/// The label of copies, token Secrets and events. With vcluster's label, it would delete them.
+pub(crate) const OWNER: &str = "pod-syncer/owner";
+/// On a copy or a token Secret: the `namespace/name` of the virtual object or pod.
+pub(crate) const SOURCE: &str = "pod-syncer/source";
+/// On a copy: a digest of what it holds.
+pub(crate) const CONTENT: &str = "pod-syncer/content";
+/// On a token Secret: when its first token has lived 80% of its life.
+pub(crate) const RENEW_AT: &str = "pod-syncer/renew-at";
+
+/// Labels that select pods on the host. `release` is how vcluster's Service finds its API server.
+const RESERVED_LABELS: [&str; 4] = ["release", NAMESPACE, MANAGED_BY, CONTROLLED_BY];
+
+/// The virtual pod that a host pod stands for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Source {
+    pub pod: Key,
+    pub uid: Box<str>,
+}
+
+/// The host names and label keys of one virtual cluster.
+#[derive(Clone, Debug)]
+pub(crate) struct Names {
+    pub cluster: String,
+    pub host_namespace: String,
+    reserved_labels: [String; 4],
+    namespace_label_prefix: String,
+}
+
+impl Names {
+    pub fn new(cluster: &str, host_namespace: &str) -> Self {
+        let namespace_label_prefix = format!("vcluster.loft.sh/ns-label-{cluster}-x-");
+        Self {
+            cluster: cluster.into(),
+            host_namespace: host_namespace.into(),
+            reserved_labels: RESERVED_LABELS.map(|key| {
+                shorten(format!(
+                    "vcluster.loft.sh/label-{cluster}-x-{}",
+                    digest(key, 10)
+                ))
+            }),
+            namespace_label_prefix,
+        }
+    }
+
+    /// vcluster's name for a virtual object. Two objects can get the same one.
+    pub fn host_name(&self, key: &Key) -> String {
+        shorten([key.name(), key.namespace(), &self.cluster].join("-x-"))
+    }
+
+    /// Whether [`Self::host_name`] can have made this name.
+    pub fn may_be_host_name(&self, name: &str) -> bool {
+        name.len() >= 62
+            || name
+                .strip_suffix(&self.cluster)
+                .is_some_and(|rest| rest.ends_with("-x-"))
+    }
+
+    /// The name of a ConfigMap's or Secret's copy, which no other object shares.
+    pub fn copy_name(&self, key: &Key) -> String {
+        unique(key.name(), &format!("{}/{key}", self.cluster))
+    }
+
+    pub fn token_secret_name(&self, virtual_uid: &str) -> String {
+        unique("token", &format!("{}:{virtual_uid}", self.cluster))
+    }
+
+    /// The name of the pairing record and of the Lease in the host namespace.
+    pub fn record_name(&self) -> String {
+        format!("pod-syncer-{}", self.cluster)
+    }
+
+    pub fn dns_service(&self) -> String {
+        self.host_name(&Key::new("kube-system", "kube-dns"))
+    }
+
+    /// The key under which a tenant's label appears on the host.
+    pub fn host_label<'a>(&'a self, key: &'a str) -> &'a str {
+        let reserved = RESERVED_LABELS.iter().position(|reserved| *reserved == key);
+        reserved.map_or(key, |index| &self.reserved_labels[index])
+    }
+
+    /// The key under which a virtual namespace's label appears on its host pods.
+    pub fn namespace_label(&self, key: &str) -> String {
+        shorten(format!(
+            "{}{}",
+            self.namespace_label_prefix,
+            digest(key, 10)
+        ))
+    }
+
+    /// Whether a tenant's label would pass for one that we made.
+    pub fn is_forged_label(&self, key: &str) -> bool {
+        key.starts_with(PREFIX)
+            || key.starts_with(cut(&self.namespace_label_prefix, 52))
+            || self.reserved_labels.iter().any(|reserved| reserved == key)
+    }
+
+    /// The virtual object that this host object stands for, if its marks and its name agree.
+    pub fn stands_for(&self, host: &Value) -> Option<Key> {
+        let key = Key::new(
+            host.annotation(OBJECT_NAMESPACE)?,
+            host.annotation(OBJECT_NAME)?,
+        );
+        (host.label(MANAGED_BY)? == self.cluster && self.host_name(&key) == host.name())
+            .then_some(key)
+    }
+
+    /// `None` for a host pod that is not ours.
+    pub fn source(&self, host: &Value) -> Option<Source> {
+        Some(Source {
+            pod: self.stands_for(host)?,
+            uid: host.annotation(OBJECT_UID)?.into(),
+        })
+    }
+}
+
+/// At most the first `length` bytes.
+pub(crate) fn cut(text: &str, length: usize) -> &str {
+    &text[..text.floor_char_boundary(length)]
+}
+
+fn shorten(name: String) -> String {
+    if name.len() <= 63 {
+        return name;
+    }
+    format!("{}-{}", cut(&name, 52), digest(&name, 10)).replace(".-", "-")
+}
+
+/// A valid name whatever `hint` holds: a pod may refer to a Secret by any text at all.
+fn unique(hint: &str, identity: &str) -> String {
+    let plain = |letter: char| {
+        if matches!(letter, 'a'..='z' | '0'..='9') {
+            letter
+        } else {
+            '-'
+        }
+    };
+    let hint: String = hint.chars().take(38).map(plain).collect();
+    format!("{}-{}", hint.trim_end_matches('-'), digest(identity, 24))
+        .trim_start_matches('-')
+        .into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn host_names_are_vclusters() {
+        let long = "a".repeat(49);
+        for (name, namespace, cluster, expected) in [
+            ("web", "shop", "vc", "web-x-shop-x-vc"),
+            (&long, "default", "vc", &format!("{long}-x--986990a879")),
+            (
+                "coredns-5d78c9869d-abcde",
+                "kube-system",
+                "my-production-vcluster-01",
+                "coredns-5d78c9869d-abcde-x-kube-system-x-my-producti-2477e7e3d6",
+            ),
+        ] {
+            let names = Names::new(cluster, "host");
+            assert_eq!(names.host_name(&Key::new(namespace, name)), expected);
+            assert!(names.may_be_host_name(expected));
+        }
+    }
+
+    #[test]
+    fn a_name_cut_after_a_dot_stays_valid() {
+        let names = Names::new("vc", "host");
+        let name = names.host_name(&Key::new("default", &format!("{}.tail", "a".repeat(51))));
+        assert!(
+            !name.contains('.') && names.may_be_host_name(&name),
+            "{name}"
+        );
+    }
+
+    #[test]
+    fn copies_do_not_collide_where_host_names_do() {
+        let names = Names::new("vc", "host");
+        let (first, second) = (Key::new("c", "a-x-b"), Key::new("b-x-c", "a"));
+        assert_eq!(names.host_name(&first), names.host_name(&second));
+        assert_ne!(names.copy_name(&first), names.copy_name(&second));
+    }
+
+    #[test]
+    fn a_copy_has_a_valid_name_whatever_the_pod_calls_it() {
+        let names = Names::new("vc", "host");
+        for name in ["", "../x?y", "Ünï", &"n".repeat(253)] {
+            let copy = names.copy_name(&Key::new("default", name));
+            assert!(crate::options::is_dns_label(&copy), "{copy}");
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! API objects: how they are found, read and marked.
+
+pub(crate) mod address;
+pub(crate) mod json;
+pub(crate) mod marks;
