@@ -27,8 +27,6 @@ use kube::{
 use tokio::sync::watch;
 use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 
-use crate::pace;
-
 type Transport = BoxCloneSyncService<http::Request<Body>, http::Response<Incoming>, BoxError>;
 /// A server's address, and the authorities that vouch for it.
 type Cluster = (http::Uri, Option<Vec<Vec<u8>>>);
@@ -62,12 +60,8 @@ impl Connection {
             Ok(transport) => {
                 let mut cluster = cluster.clone();
                 cluster.mark_unchanged();
-                let under_way = pace::Request::begin();
                 let reply = transport.clone().oneshot(request);
-                Either::Left(reply.map_ok(|reply| {
-                    drop(under_way);
-                    reply.map(|body| until_moved(body, cluster))
-                }))
+                Either::Left(reply.map_ok(|reply| reply.map(|body| until_moved(body, cluster))))
             }
             Err(why) => Either::Right(ready(Err(BoxError::from(why.clone())))),
         });

@@ -4,7 +4,6 @@ mod connection;
 mod doctor;
 mod explain;
 mod flags;
-mod pace;
 mod reload;
 mod routes;
 mod rules;
@@ -47,7 +46,6 @@ fn main() -> io::Result<ExitCode> {
     // The work is a stream of small steps under one lock: two threads cost a fifth more CPU.
     let runtime = runtime::Builder::new_current_thread()
         .enable_all()
-        .on_thread_park(pace::let_work_gather)
         .build()?;
     Ok(runtime.block_on(async {
         match command {
