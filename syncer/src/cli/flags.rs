@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use clap::builder::{EnumValueParser, TypedValueParser};
 use pod_syncer::{Builder, NodeMode, NodeSelector, Options, Syncer};
 
 use crate::connection::Connection;
@@ -19,7 +20,7 @@ pub enum Format {
 
 // The library's `NodeMode` derives nothing of clap's, which would make clap a part of its API.
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Mode {
+enum Mode {
     /// The nodes that run this tenant's pods.
     Used,
     /// Every node.
@@ -50,185 +51,37 @@ pub struct Flags {
         value_delimiter = ','
     )]
     pub rules: Vec<PathBuf>,
-    /// Write only while holding a Lease in the host namespace
-    #[arg(long, env = "POD_SYNCER_LEADER_ELECT")]
-    pub leader_elect: bool,
-    /// How long that Lease lasts
-    #[arg(
-        long,
-        env = "POD_SYNCER_LEASE_DURATION",
-        value_name = "DURATION",
-        default_value = "15s",
-        value_parser = duration
-    )]
-    pub lease_duration: Duration,
-    /// Pair two clusters that were paired with others; the log gives the token
-    #[arg(long, env = "POD_SYNCER_ACCEPT_PAIRING", value_name = "TOKEN")]
-    pub accept_pairing: Option<String>,
-
-    /// Which host nodes the tenant sees
-    #[arg(
-        long,
-        env = "POD_SYNCER_NODE_MODE",
-        value_name = "MODE",
-        default_value = "used",
-        help_heading = "Nodes"
-    )]
-    pub node_mode: Mode,
-    /// Mirror the nodes with these labels, and confine the tenant's pods to them
-    #[arg(
-        long,
-        env = "POD_SYNCER_NODE_SELECTOR",
-        value_name = "SELECTOR",
-        help_heading = "Nodes"
-    )]
-    pub node_selector: Option<NodeSelector>,
-    /// Show the images that nodes hold
-    #[arg(long, env = "POD_SYNCER_NODE_IMAGES", help_heading = "Nodes")]
-    pub node_images: bool,
-    /// How long a mirrored node outlives its last pod
-    #[arg(
-        long,
-        env = "POD_SYNCER_NODE_LINGER",
-        value_name = "DURATION",
-        default_value = "60s",
-        value_parser = duration,
-        help_heading = "Nodes"
-    )]
-    pub node_linger: Duration,
-    /// Write the tenant's node labels and taints under this key prefix to the host (repeatable)
-    #[arg(
-        long,
-        env = "POD_SYNCER_NODE_WRITE_BACK",
-        value_name = "PREFIX",
-        value_delimiter = ',',
-        help_heading = "Nodes"
-    )]
-    pub node_write_back: Vec<String>,
-    /// The life of a Node or CSINode that matches an expire rule
-    #[arg(
-        long,
-        env = "POD_SYNCER_TEST_NODE_GRACE",
-        value_name = "DURATION",
-        default_value = "60s",
-        value_parser = duration,
-        help_heading = "Nodes"
-    )]
-    pub test_node_grace: Duration,
-
-    /// The host service account of all pods (default: vc-workload-NAME)
-    #[arg(
-        long,
-        env = "POD_SYNCER_WORKLOAD_SERVICE_ACCOUNT",
-        value_name = "NAME",
-        help_heading = "Pods"
-    )]
-    pub workload_service_account: Option<String>,
-    /// Where pods reach the virtual API server (default: the host Service NAME)
-    #[arg(
-        long,
-        env = "POD_SYNCER_API_ADDRESS",
-        value_name = "IP[:PORT]",
-        value_parser = address,
-        help_heading = "Pods"
-    )]
-    pub api_address: Option<SocketAddr>,
-    /// The tenant's DNS server (default: the host Service kube-dns-x-kube-system-x-NAME)
-    #[arg(
-        long,
-        env = "POD_SYNCER_DNS_ADDRESS",
-        value_name = "IP",
-        help_heading = "Pods"
-    )]
-    pub dns_address: Option<IpAddr>,
-    /// Hold back pods that use cluster DNS until its Service exists
-    #[arg(long, env = "POD_SYNCER_WAIT_FOR_DNS", help_heading = "Pods")]
-    pub wait_for_dns: bool,
-    /// The virtual cluster's DNS domain
-    #[arg(
-        long,
-        env = "POD_SYNCER_CLUSTER_DOMAIN",
-        value_name = "DOMAIN",
-        default_value_t = Options::default().cluster_domain,
-        help_heading = "Pods"
-    )]
-    pub cluster_domain: String,
-    /// An image with sh and sed, which writes /etc/hosts for pods that have a subdomain
-    #[arg(
-        long,
-        env = "POD_SYNCER_HOSTS_IMAGE",
-        value_name = "IMAGE",
-        default_value_t = Options::default().hosts_image,
-        help_heading = "Pods"
-    )]
-    pub hosts_image: String,
-    /// A host priority class that pods keep; others are dropped (repeatable)
-    #[arg(
-        long,
-        env = "POD_SYNCER_ALLOW_PRIORITY_CLASS",
-        value_name = "NAME",
-        value_delimiter = ',',
-        help_heading = "Pods"
-    )]
-    pub allow_priority_class: Vec<String>,
-    /// A host runtime class that pods may name (repeatable)
-    #[arg(
-        long,
-        env = "POD_SYNCER_ALLOW_RUNTIME_CLASS",
-        value_name = "NAME",
-        value_delimiter = ',',
-        help_heading = "Pods"
-    )]
-    pub allow_runtime_class: Vec<String>,
-    /// A host scheduler that pods may name, besides the default one (repeatable)
-    #[arg(
-        long,
-        env = "POD_SYNCER_ALLOW_SCHEDULER",
-        value_name = "NAME",
-        value_delimiter = ',',
-        help_heading = "Pods"
-    )]
-    pub allow_scheduler: Vec<String>,
-    /// A host CSI driver that pods may use for inline volumes (repeatable)
-    #[arg(
-        long,
-        env = "POD_SYNCER_ALLOW_CSI_DRIVER",
-        value_name = "NAME",
-        value_delimiter = ',',
-        help_heading = "Pods"
-    )]
-    pub allow_csi_driver: Vec<String>,
+    #[command(flatten)]
+    options: OptionFlags,
 }
 
-impl Flags {
-    pub fn options(&self) -> Options {
-        let mut options = Options::default();
-        options.leader_elect = self.leader_elect;
-        options.lease_duration = self.lease_duration;
-        options.accept_pairing = self.accept_pairing.clone();
-        options.node_mode = match self.node_mode {
-            Mode::Used => NodeMode::Used,
-            Mode::All => NodeMode::All,
-            Mode::Placeholder => NodeMode::Placeholder,
-        };
-        options.node_selector = self.node_selector.clone();
-        options.node_images = self.node_images;
-        options.node_linger = self.node_linger;
-        options.node_write_back = self.node_write_back.clone();
-        options.test_node_grace = self.test_node_grace;
-        options.workload_service_account = self.workload_service_account.clone();
-        options.api_address = self.api_address;
-        options.dns_address = self.dns_address;
-        options.wait_for_dns = self.wait_for_dns;
-        options.cluster_domain = self.cluster_domain.clone();
-        options.hosts_image = self.hosts_image.clone();
-        options.allow_priority_class = self.allow_priority_class.clone();
-        options.allow_runtime_class = self.allow_runtime_class.clone();
-        options.allow_scheduler = self.allow_scheduler.clone();
-        options.allow_csi_driver = self.allow_csi_driver.clone();
-        options
-    }
+macro_rules! options {
+    ($(
+        $(#[doc = $doc:literal])+ $(#[arg $arg:tt])+
+        $name:ident: $type:ty $(= $default:expr)?,
+    )*) => {
+        #[derive(clap::Args)]
+        struct OptionFlags {
+            $(
+                $(#[doc = $doc])+ $(#[arg $arg])+
+                $(#[arg(default_value = &*FlagValue::text($default).leak())])?
+                $name: $type,
+            )*
+        }
 
+        impl Flags {
+            pub fn options(&self) -> Options {
+                let mut options = Options::default();
+                $(options.$name.clone_from(&self.options.$name);)*
+                options
+            }
+        }
+    };
+}
+
+include!("../options/flags.rs");
+
+impl Flags {
     /// The host's connection and the virtual cluster's.
     pub async fn connect(&self) -> [Connection; 2] {
         [
@@ -250,6 +103,37 @@ impl Flags {
     }
 }
 
+/// A default as a user would type it, for `--help`.
+trait FlagValue {
+    fn text(self) -> String;
+}
+
+impl FlagValue for String {
+    fn text(self) -> String {
+        self
+    }
+}
+
+impl FlagValue for Duration {
+    fn text(self) -> String {
+        format!("{}s", self.as_secs_f64())
+    }
+}
+
+impl FlagValue for NodeMode {
+    fn text(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+fn node_mode() -> impl TypedValueParser<Value = NodeMode> {
+    EnumValueParser::new().map(|mode| match mode {
+        Mode::Used => NodeMode::Used,
+        Mode::All => NodeMode::All,
+        Mode::Placeholder => NodeMode::Placeholder,
+    })
+}
+
 fn duration(text: &str) -> Result<Duration, &'static str> {
     let span: jiff::SignedDuration = text
         .parse()
@@ -262,4 +146,25 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
     with_default_port
         .or_else(|_| text.parse())
         .map_err(|_| "expected an IP address, with or without a port")
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, FromArgMatches};
+
+    use super::*;
+
+    /// The defaults go through their text and back, so this fails if one is lost on the way.
+    #[test]
+    fn with_no_flag_the_options_are_the_librarys_defaults() {
+        let command = Flags::augment_args(clap::Command::new("run"));
+        let required = "run --name=a --host-namespace=b --virtual-kubeconfig=c".split(' ');
+        let matches = command
+            .mut_args(|flag| flag.env(None))
+            .get_matches_from(required);
+
+        let options = Flags::from_arg_matches(&matches).unwrap().options();
+
+        assert_eq!(format!("{options:?}"), format!("{:?}", Options::default()));
+    }
 }

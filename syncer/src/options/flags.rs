@@ -1,0 +1,87 @@
+// Each setting, declared once: its help, its flag, its type, and its default unless that is empty.
+//
+// Two files include this one, each with an `options!` of its own. `options/mod.rs` makes `Options`
+// of it and drops the `arg` attributes, so that clap stays out of the library. `cli/flags.rs`
+// makes the flags of it, and holds the value parsers.
+
+options! {
+    /// Write only while holding a Lease in the host namespace.
+    #[arg(long, env = "POD_SYNCER_LEADER_ELECT")]
+    leader_elect: bool,
+    /// How long that Lease lasts.
+    #[arg(long, env = "POD_SYNCER_LEASE_DURATION", value_name = "DURATION", value_parser = duration)]
+    lease_duration: Duration = Duration::from_secs(15),
+    /// Pair two clusters that were paired with others; the failing pairing check gives the token.
+    #[arg(long, env = "POD_SYNCER_ACCEPT_PAIRING", value_name = "TOKEN")]
+    accept_pairing: Option<String>,
+    // Of the commands only `run` has this flag, since the others never write.
+    /// Log each write instead of making it.
+    #[arg(skip)]
+    dry_run: bool,
+
+    /// Which host nodes the tenant sees.
+    #[arg(long, env = "POD_SYNCER_NODE_MODE", value_name = "MODE", value_parser = node_mode())]
+    #[arg(help_heading = "Nodes")]
+    node_mode: NodeMode = NodeMode::default(),
+    /// Mirror the nodes with these labels, and confine the tenant's pods to them.
+    #[arg(long, env = "POD_SYNCER_NODE_SELECTOR", value_name = "SELECTOR")]
+    #[arg(help_heading = "Nodes")]
+    node_selector: Option<NodeSelector>,
+    /// Show the images that nodes hold, which include other tenants'.
+    #[arg(long, env = "POD_SYNCER_NODE_IMAGES")]
+    #[arg(help_heading = "Nodes")]
+    node_images: bool,
+    /// How long a mirrored node outlives its last pod.
+    #[arg(long, env = "POD_SYNCER_NODE_LINGER", value_name = "DURATION", value_parser = duration)]
+    #[arg(help_heading = "Nodes")]
+    node_linger: Duration = Duration::from_secs(60),
+    /// Write the tenant's node labels and taints under this key prefix to the host (repeatable).
+    #[arg(long, env = "POD_SYNCER_NODE_WRITE_BACK", value_name = "PREFIX", value_delimiter = ',')]
+    #[arg(help_heading = "Nodes")]
+    node_write_back: Vec<String>,
+    /// The life of a Node or CSINode that matches an expire rule with no life of its own.
+    #[arg(long, env = "POD_SYNCER_TEST_NODE_GRACE", value_name = "DURATION", value_parser = duration)]
+    #[arg(help_heading = "Nodes")]
+    test_node_grace: Duration = Duration::from_secs(60),
+
+    /// The host service account of all pods (default: vc-workload-NAME).
+    #[arg(long, env = "POD_SYNCER_WORKLOAD_SERVICE_ACCOUNT", value_name = "NAME")]
+    #[arg(help_heading = "Pods")]
+    workload_service_account: Option<String>,
+    /// Where pods reach the virtual API server (default: the host Service NAME).
+    #[arg(long, env = "POD_SYNCER_API_ADDRESS", value_name = "IP[:PORT]", value_parser = address)]
+    #[arg(help_heading = "Pods")]
+    api_address: Option<SocketAddr>,
+    /// The tenant's DNS server (default: the host Service kube-dns-x-kube-system-x-NAME).
+    #[arg(long, env = "POD_SYNCER_DNS_ADDRESS", value_name = "IP")]
+    #[arg(help_heading = "Pods")]
+    dns_address: Option<IpAddr>,
+    /// Hold back pods that use cluster DNS until its Service exists.
+    #[arg(long, env = "POD_SYNCER_WAIT_FOR_DNS")]
+    #[arg(help_heading = "Pods")]
+    wait_for_dns: bool,
+    /// The virtual cluster's DNS domain.
+    #[arg(long, env = "POD_SYNCER_CLUSTER_DOMAIN", value_name = "DOMAIN")]
+    #[arg(help_heading = "Pods")]
+    cluster_domain: String = String::from("cluster.local"),
+    /// An image with sh and sed, which writes /etc/hosts for pods that have a subdomain.
+    #[arg(long, env = "POD_SYNCER_HOSTS_IMAGE", value_name = "IMAGE")]
+    #[arg(help_heading = "Pods")]
+    hosts_image: String = String::from("docker.io/library/busybox:1.37"),
+    /// A host priority class that pods keep; others are dropped (repeatable).
+    #[arg(long, env = "POD_SYNCER_ALLOW_PRIORITY_CLASS", value_name = "NAME", value_delimiter = ',')]
+    #[arg(help_heading = "Pods")]
+    allow_priority_class: Vec<String>,
+    /// A host runtime class that pods may name (repeatable).
+    #[arg(long, env = "POD_SYNCER_ALLOW_RUNTIME_CLASS", value_name = "NAME", value_delimiter = ',')]
+    #[arg(help_heading = "Pods")]
+    allow_runtime_class: Vec<String>,
+    /// A host scheduler that pods may name, besides the default one (repeatable).
+    #[arg(long, env = "POD_SYNCER_ALLOW_SCHEDULER", value_name = "NAME", value_delimiter = ',')]
+    #[arg(help_heading = "Pods")]
+    allow_scheduler: Vec<String>,
+    /// A host CSI driver that pods may use for inline volumes (repeatable).
+    #[arg(long, env = "POD_SYNCER_ALLOW_CSI_DRIVER", value_name = "NAME", value_delimiter = ',')]
+    #[arg(help_heading = "Pods")]
+    allow_csi_driver: Vec<String>,
+}
