@@ -3,6 +3,7 @@
 //! `docs/simulator.md` says what happens in a story and what the oracle demands.
 
 mod actors;
+mod cluster;
 mod network;
 mod object;
 mod oracle;
@@ -17,6 +18,7 @@ mod wire;
 mod world;
 
 pub use self::{
+    cluster::{Cluster, Interception},
     search::{Failure, Recording, record, search},
     server::{Reply, Request, Server, Verb, Watch},
     world::Side,

@@ -6,10 +6,10 @@ use http::Response;
 use tokio::time::Instant;
 
 use crate::{
-    process::{Body, Call},
-    server::{Reply, Resource, Route, Verb, Watch, expired},
+    process::Call,
+    server::{Reply, Resource, Verb, Watch, expired},
     story::{Fault, Mishap},
-    wire::Events,
+    wire::{Body, Events},
     world::{Side, World},
 };
 
@@ -90,13 +90,10 @@ impl Network {
         Some(self.mishaps.remove(index).2)
     }
 
-    pub fn open_watch(&mut self, world: &World, call: &Call, route: &Route) -> Response<Body> {
+    pub fn open_watch(&mut self, world: &World, call: &Call, timeout: Duration) -> Response<Body> {
         let server = world.server(call.side);
         let (events, response) = Events::open(server.now);
-        let seconds = route
-            .parameter("timeoutSeconds")
-            .and_then(|seconds| seconds.parse().ok());
-        let ends = Instant::now() + Duration::from_secs(seconds.unwrap_or(1800));
+        let ends = Instant::now() + timeout;
         match server.watch(&call.request.path) {
             Some(position) => self.watches.push(OpenWatch {
                 side: call.side,

@@ -7,11 +7,8 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
-use http::{Method, Response, header::CONTENT_TYPE};
-use http_body_util::combinators::UnsyncBoxBody;
+use http::Response;
 use pod_syncer::{NodeMode, Options, Syncer};
-use serde_json::Value;
 use tokio::{
     sync::{mpsc, oneshot},
     task::JoinHandle,
@@ -19,7 +16,8 @@ use tokio::{
 use tower::BoxError;
 
 use crate::{
-    server::{Request, Verb},
+    server::Request,
+    wire::{self, Body},
     world::{CLUSTER, HOST_NAMESPACE, Side},
 };
 
@@ -28,8 +26,6 @@ pub(crate) const NODE_GRACE: Duration = Duration::from_secs(10);
 
 /// A syncer that never waits would stop the paused clock, and the story with it.
 const MOST_POLLS: u32 = 200_000;
-
-pub(crate) type Body = UnsyncBoxBody<Bytes, io::Error>;
 
 /// A request that waits for its reply. Dropping it breaks the connection.
 pub(crate) struct Call {
@@ -83,23 +79,8 @@ fn client(side: Side, calls: mpsc::UnboundedSender<Call>) -> kube::Client {
     let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
         let calls = calls.clone();
         async move {
-            let (head, body) = request.into_parts();
-            let verb = match head.method {
-                Method::GET => Verb::Get,
-                Method::POST => Verb::Post,
-                Method::PUT => Verb::Put,
-                Method::DELETE => Verb::Delete,
-                _ if head.headers[CONTENT_TYPE] == "application/merge-patch+json" => Verb::Merge,
-                _ => Verb::Strategic,
-            };
-            let body = body.collect_bytes().await?;
-            let body = if body.is_empty() {
-                Value::Null
-            } else {
-                serde_json::from_slice(&body)?
-            };
+            let request = wire::read(request).await?;
             let (reply, replied) = oneshot::channel();
-            let request = Request::new(verb, head.uri.to_string(), body);
             // If nobody listens, the call is dropped and so is its reply.
             let _ = calls.send(Call {
                 side,

@@ -10,15 +10,12 @@ use crate::{
     network::{Arrival, Network, Tick, Transit},
     oracle::{Exchange, Guarantee, Oracle, Verdict},
     process::{Call, Process},
-    server::{Reply, Route, Verb},
+    server::{EPOCH, Reply, Route, Verb},
     story::{Fault, Mishap, Setting, Step},
     transcript::Transcript,
     wire,
     world::World,
 };
-
-/// When every story begins, in Unix seconds.
-const EPOCH: i64 = 1_800_000_000;
 
 /// Far more than any story needs, so that more is a loop.
 const MOST_DELIVERIES: Tick = 30_000;
@@ -171,13 +168,10 @@ impl Simulation {
         }
         let mishap = self.network.take_mishap(&call);
         let route = Route::parse(&call.request.path);
-        let reply = match (
-            mishap,
-            route.filter(|route| route.parameter("watch").is_some()),
-        ) {
+        let reply = match (mishap, route.and_then(|route| route.watch_timeout())) {
             (Some(Mishap::Refused(code)), _) => refusal(code),
-            (None, Some(route)) => {
-                let response = self.network.open_watch(&self.world, &call, &route);
+            (None, Some(timeout)) => {
+                let response = self.network.open_watch(&self.world, &call, timeout);
                 // The syncer may have given up on it.
                 let _ = call.reply.send(response);
                 return Ok(());

@@ -1,18 +1,43 @@
-//! Replies and watch events, as HTTP.
+//! Requests, replies and watch events, as HTTP.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::{
+    io,
+    time::{Duration, UNIX_EPOCH},
+};
 
 use bytes::Bytes;
 use futures::{StreamExt, channel::mpsc};
 use http::{
-    Response,
-    header::{DATE, RETRY_AFTER},
+    Method, Response,
+    header::{CONTENT_TYPE, DATE, RETRY_AFTER},
 };
 use http_body::Frame;
-use http_body_util::{BodyExt, Full, StreamBody};
+use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
 use serde_json::Value;
+use tower::BoxError;
 
-use crate::{process::Body, server::Reply};
+use crate::server::{Reply, Request, Verb};
+
+pub(crate) type Body = UnsyncBoxBody<Bytes, io::Error>;
+
+pub(crate) async fn read(request: http::Request<kube::client::Body>) -> Result<Request, BoxError> {
+    let (head, body) = request.into_parts();
+    let verb = match head.method {
+        Method::GET => Verb::Get,
+        Method::POST => Verb::Post,
+        Method::PUT => Verb::Put,
+        Method::DELETE => Verb::Delete,
+        _ if head.headers[CONTENT_TYPE] == "application/merge-patch+json" => Verb::Merge,
+        _ => Verb::Strategic,
+    };
+    let body = body.collect_bytes().await?;
+    let body = if body.is_empty() {
+        Value::Null
+    } else {
+        serde_json::from_slice(&body)?
+    };
+    Ok(Request::new(verb, head.uri.to_string(), body))
+}
 
 /// `now` is the server's time, in Unix seconds.
 pub(crate) fn whole(reply: &Reply, now: i64) -> Response<Body> {

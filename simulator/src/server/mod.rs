@@ -25,6 +25,9 @@ use crate::{
     object::{Object, stamp},
 };
 
+/// When every server's clock starts, in Unix seconds.
+pub(crate) const EPOCH: i64 = 1_800_000_000;
+
 /// One cluster's API server and its storage.
 pub struct Server {
     /// The `33` of Kubernetes 1.33.
@@ -225,7 +228,9 @@ fn normalise(route: &Route, object: &mut Value) {
         if object["spec"]["drivers"].items().is_empty() {
             object["spec"]["drivers"] = Value::Null;
         }
-    } else if let Some(spec) = object.get_mut("spec") {
+    } else if route.resource != Resource::Widget
+        && let Some(spec) = object.get_mut("spec")
+    {
         drop_empty_lists(spec);
     }
     if let Some(metadata) = object["metadata"].as_object_mut() {

@@ -1,6 +1,6 @@
 //! Requests, replies, and what a path means.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 
@@ -104,9 +104,12 @@ pub(crate) enum Resource {
     Claim,
     Namespace,
     Event,
+    Lease,
+    /// A made-up custom resource.
+    Widget,
 }
 
-const NAMES: [(Resource, &str, &str); 10] = [
+const NAMES: [(Resource, &str, &str); 12] = [
     (Resource::Pod, "Pod", "pods"),
     (Resource::Node, "Node", "nodes"),
     (Resource::CsiNode, "CSINode", "csinodes"),
@@ -125,6 +128,8 @@ const NAMES: [(Resource, &str, &str); 10] = [
     ),
     (Resource::Namespace, "Namespace", "namespaces"),
     (Resource::Event, "Event", "events"),
+    (Resource::Lease, "Lease", "leases"),
+    (Resource::Widget, "Widget", "widgets"),
 ];
 
 impl Resource {
@@ -137,17 +142,18 @@ impl Resource {
     }
 
     pub fn api_version(self) -> &'static str {
-        if self == Self::CsiNode {
-            "storage.k8s.io/v1"
-        } else {
-            "v1"
+        match self {
+            Self::CsiNode => "storage.k8s.io/v1",
+            Self::Lease => "coordination.k8s.io/v1",
+            Self::Widget => "example.com/v1",
+            _ => "v1",
         }
     }
 
     /// `namespace` is empty for a cluster-wide collection.
     pub fn collection(self, namespace: &str) -> String {
-        let root = if self == Self::CsiNode { "apis" } else { "api" };
         let (version, plural) = (self.api_version(), self.plural());
+        let root = if version == "v1" { "api" } else { "apis" };
         match namespace {
             "" => format!("/{root}/{version}/{plural}"),
             _ => format!("/{root}/{version}/namespaces/{namespace}/{plural}"),
@@ -172,9 +178,7 @@ pub(crate) struct Route<'a> {
 impl<'a> Route<'a> {
     pub fn parse(path: &'a str) -> Option<Self> {
         let (path, query) = path.split_once('?').unwrap_or((path, ""));
-        let rest = path
-            .strip_prefix("/api/v1/")
-            .or(path.strip_prefix("/apis/storage.k8s.io/v1/"))?;
+        let (group, rest) = path.split_once("/v1/")?;
         let scoped = rest
             .strip_prefix("namespaces/")
             .and_then(|rest| rest.split_once('/'));
@@ -182,7 +186,11 @@ impl<'a> Route<'a> {
         let mut parts = rest.split('/');
         let [plural, name, subresource] = [(); 3].map(|()| parts.next().unwrap_or_default());
         let (resource, ..) = *NAMES.iter().find(|(.., known)| *known == plural)?;
-        Some(Self {
+        let served = match resource.api_version().strip_suffix("/v1") {
+            Some(own) => group.strip_prefix("/apis/") == Some(own),
+            None => group == "/api",
+        };
+        served.then_some(Self {
             resource,
             namespace,
             name,
@@ -195,6 +203,15 @@ impl<'a> Route<'a> {
         let mut parameters = form_urlencoded::parse(self.query.as_bytes());
         let (_, value) = parameters.find(|(key, value)| key == name && !value.is_empty())?;
         Some(value.into_owned())
+    }
+
+    /// How long the watch that this asks for lasts. `None` for any other request.
+    pub fn watch_timeout(&self) -> Option<Duration> {
+        self.parameter("watch")?;
+        let seconds = self
+            .parameter("timeoutSeconds")
+            .and_then(|seconds| seconds.parse().ok());
+        Some(Duration::from_secs(seconds.unwrap_or(1800)))
     }
 
     pub fn not_found(&self) -> Reply {
