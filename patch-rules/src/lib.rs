@@ -1,35 +1,31 @@
 #![doc = include_str!("../README.md")]
 
-mod condition;
-mod edit;
-mod error;
-mod expiry;
-mod fields;
-mod file;
-mod identity;
-mod lint;
-mod patch;
-mod path;
-mod rewrite;
-mod rule;
-mod rules;
-mod target;
-mod test_case;
-mod trace;
-mod version;
-mod yaml;
+// Three layers: `read` makes the `model` from files, and `apply` obeys it. The model knows neither
+// of the others, and they do not know each other.
+mod apply;
+mod model;
+mod read;
 
-pub use error::{Error, ParseError};
-pub use expiry::Expiry;
+pub use apply::{
+    diff::merge_patch,
+    plan::Plan,
+    test_case::Mismatch,
+    trace::{Step, Trace},
+};
 pub use json_patch;
-pub use patch::{Plan, merge_patch};
-pub use path::Path;
-pub use rules::Rules;
-pub use target::{Kind, Side, Target};
-pub use test_case::{Mismatch, TestCase};
-pub use trace::{Step, Trace};
-pub use version::Version;
-pub use yaml::{MAX_FILE_BYTES, read_object};
+pub use model::{
+    error::{Error, ParseError},
+    expiry::Expiry,
+    path::Path,
+    rules::Rules,
+    target::{Kind, Side, Target},
+    test_case::TestCase,
+    version::Version,
+};
+pub use read::{
+    limits::{MAX_FILE_BYTES, MAX_FILES, MAX_TOTAL_BYTES},
+    manifest::read_object,
+};
 
 /// The JSON Schema of a rule file, for editors. [`Rules::parse`] checks more than it can say.
 pub const JSON_SCHEMA: &str = include_str!("schema.json");

@@ -1,4 +1,4 @@
-//! `apply` runs on every status write.
+//! Counts allocations. `apply` runs on every status write, so it should make none.
 
 use std::{
     alloc::{GlobalAlloc, Layout, System},
@@ -7,7 +7,18 @@ use std::{
 
 use crate::{HOST_POD, object, rules};
 
-thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+    static HELD: Cell<isize> = const { Cell::new(0) };
+    static PEAK: Cell<isize> = const { Cell::new(0) };
+}
+
+/// What `work` gives, and the most memory that it held, in MiB.
+pub fn peak_of<T>(work: impl FnOnce() -> T) -> (T, isize) {
+    HELD.set(0);
+    PEAK.set(0);
+    (work(), PEAK.get() >> 20)
+}
 
 struct Counting;
 
@@ -19,10 +30,13 @@ static ALLOCATOR: Counting = Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        HELD.set(HELD.get() + layout.size() as isize);
+        PEAK.set(PEAK.get().max(HELD.get()));
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        HELD.set(HELD.get() - layout.size() as isize);
         unsafe { System.dealloc(pointer, layout) }
     }
 }

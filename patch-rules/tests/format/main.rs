@@ -3,6 +3,8 @@
 mod allocation;
 mod bad_input;
 mod files;
+mod layers;
+mod limits;
 mod patches;
 mod properties;
 mod scope;

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use patch_rules::{MAX_FILE_BYTES, Rules};
+use patch_rules::{MAX_FILE_BYTES, MAX_FILES, MAX_TOTAL_BYTES, Rules};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -16,13 +16,15 @@ pub enum Error {
     NotUtf8(PathBuf),
     #[error("{} is larger than 4 MiB", .0.display())]
     TooLarge(PathBuf),
+    #[error("{} and the rule files before it are more than 1,000 files or 8 MiB", .0.display())]
+    TooMany(PathBuf),
     #[error(transparent)]
     Invalid(#[from] patch_rules::Error),
 }
 
 /// The name and text of each file, and of each directory's `*.yaml` and `*.yml` in name order.
 pub fn read(paths: &[PathBuf]) -> Result<Vec<(String, String)>, Error> {
-    let mut files = Vec::new();
+    let (mut files, mut bytes) = (Vec::new(), 0);
     for path in paths {
         let found = if path.is_dir() {
             list(path).map_err(unreadable(path))?
@@ -30,7 +32,12 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<(String, String)>, Error> {
             vec![path.clone()]
         };
         for file in found {
-            files.push((file.display().to_string(), text(&file)?));
+            let text = text(&file)?;
+            bytes += text.len();
+            if bytes > MAX_TOTAL_BYTES || files.len() == MAX_FILES {
+                return Err(Error::TooMany(file));
+            }
+            files.push((file.display().to_string(), text));
         }
     }
     Ok(files)

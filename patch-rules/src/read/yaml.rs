@@ -6,74 +6,96 @@
 use std::{
     collections::{HashMap, HashSet},
     rc::Rc,
+    slice,
     sync::Arc,
 };
 
 use granit_parser::{Event, Marker, Parser, ScalarStyle, ScanError};
 use serde_json::{Number, Value};
 
-use crate::error::{Error, Place, Source, quote};
+use crate::{
+    model::{
+        error::{Error, Place, Source, quote},
+        rules::Spent,
+    },
+    read::limits::MAX_DEPTH,
+};
 
-/// The size of the largest file that is read. Its aliases may add as much again.
-pub const MAX_FILE_BYTES: usize = 4 << 20;
-const MAX_DEPTH: usize = 64;
 /// What a value counts for besides its text, so that empty ones cannot multiply freely.
 const VALUE_BYTES: usize = 16;
+/// The smallest map takes the memory of this many other values.
+const MAP_VALUES: usize = 4;
 
 /// Maps whose values Kubernetes wants as text, whatever they look like.
 pub(crate) const TEXT_MAPS: [&str; 4] = ["labels", "annotations", "nodeSelector", "matchLabels"];
-
-/// Reads one object from YAML or JSON, with the limits and the reading of values that rule files
-/// have.
-pub fn read_object(file_name: &str, text: &str) -> Result<Value, Error> {
-    match &documents(file_name, text)?[..] {
-        [_, second, ..] => Err(second
-            .place
-            .error("a second document; give one object in each file")),
-        documents => documents[0].object(),
-    }
-}
 
 #[derive(Clone)]
 pub(crate) struct Node {
     pub place: Place,
     pub body: Rc<Body>,
     bytes: usize,
+    values: usize,
     depth: usize,
 }
 
 pub(crate) enum Body {
     Null,
-    Scalar { text: String, quoted: bool },
+    Scalar { text: Rc<str>, quoted: bool },
     List(Vec<Node>),
     Map(Vec<Entry>),
 }
 
 #[derive(Clone)]
 pub(crate) struct Entry {
-    pub key: String,
+    pub key: Rc<str>,
     pub place: Place,
     pub value: Node,
 }
 
 impl Node {
+    pub fn expected(&self, shape: &str) -> Error {
+        let found = match &*self.body {
+            Body::Null => "nothing".into(),
+            Body::Scalar { text, .. } => quote(text),
+            Body::List(_) => "a list".into(),
+            Body::Map(_) => "a map".into(),
+        };
+        self.place.error(format!("expected {shape}, found {found}"))
+    }
+
+    /// A list with something in it, or one value alone.
+    pub fn one_or_more(&self) -> Result<&[Node], Error> {
+        match &*self.body {
+            Body::List(items) if items.is_empty() => Err(self.place.error("the list is empty")),
+            Body::List(items) => Ok(items),
+            _ => Ok(slice::from_ref(self)),
+        }
+    }
+
+    pub fn entries(&self) -> Result<&[Entry], Error> {
+        match &*self.body {
+            Body::Map(entries) => Ok(entries),
+            _ => Err(self.expected("a map")),
+        }
+    }
+
     /// The JSON value. With `as_text`, the node is a label's value, or a map of them.
     pub fn value(&self, as_text: bool) -> Value {
         match &*self.body {
             Body::Null => Value::Null,
-            Body::Scalar { text, quoted } if *quoted || as_text => text.as_str().into(),
+            Body::Scalar { text, quoted } if *quoted || as_text => Value::from(&**text),
             Body::Scalar { text, .. } => match (text.parse(), text.parse::<Number>()) {
                 (Ok(flag), _) => Value::Bool(flag),
                 // Only a number that prints as it was written: `010` and `1.30` stay text.
-                (_, Ok(number)) if number.to_string() == *text => Value::Number(number),
-                _ => text.as_str().into(),
+                (_, Ok(number)) if number.to_string() == **text => Value::Number(number),
+                _ => Value::from(&**text),
             },
             Body::List(items) => items.iter().map(|item| item.value(false)).collect(),
             Body::Map(entries) => (entries.iter())
                 .map(|Entry { key, value, .. }| {
                     (
-                        key.clone(),
-                        value.value(as_text || TEXT_MAPS.contains(&key.as_str())),
+                        key.to_string(),
+                        value.value(as_text || TEXT_MAPS.contains(&&**key)),
                     )
                 })
                 .collect(),
@@ -82,9 +104,9 @@ impl Node {
 }
 
 /// The file's documents, without the empty ones. There is at least one.
-pub(crate) fn documents(name: &str, text: &str) -> Result<Vec<Node>, Error> {
-    let too_large = text.len() > MAX_FILE_BYTES;
-    let text = if too_large {
+pub(crate) fn documents(name: &str, text: &str, spent: &mut Spent) -> Result<Vec<Node>, Error> {
+    let admitted = spent.file(text.len());
+    let text = if admitted.is_err() {
         ""
     } else {
         text.trim_start_matches('\u{feff}')
@@ -99,13 +121,11 @@ pub(crate) fn documents(name: &str, text: &str) -> Result<Vec<Node>, Error> {
         column: mark.col() + 1,
     };
     let start = place(&Marker::new(0, 1, 0));
-    if too_large {
-        return Err(start.error("the file is larger than 4 MiB"));
-    }
+    admitted.map_err(|why| start.error(why))?;
     let mut tree = Tree::default();
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| not_yaml(&error, &place(error.marker())))?;
-        tree.take(event, place(&span.start))?;
+        tree.take(event, place(&span.start), spent)?;
     }
     if tree.documents.is_empty() {
         // A file caught half written must not pass for one with no rules.
@@ -135,17 +155,17 @@ struct Tree {
     documents: Vec<Node>,
     open: Vec<Open>,
     anchors: HashMap<usize, Node>,
-    aliased_bytes: usize,
 }
 
 struct Open {
     place: Place,
     anchor: usize,
+    values: usize,
     children: Vec<Node>,
 }
 
 impl Tree {
-    fn take(&mut self, event: Event<'_>, place: Place) -> Result<(), Error> {
+    fn take(&mut self, event: Event<'_>, place: Place, spent: &mut Spent) -> Result<(), Error> {
         let too_deep = || place.error(format!("values are nested more than {MAX_DEPTH} deep"));
         let tagged_text = match event.tag() {
             Some(tag) if tag.is_yaml_core_schema_tag("str") && event.scalar().is_some() => true,
@@ -172,6 +192,7 @@ impl Tree {
                         quoted,
                     },
                 };
+                spent.values(1).map_err(|why| place.error(why))?;
                 let bytes = VALUE_BYTES + value.len();
                 self.add(
                     anchor_id,
@@ -179,6 +200,7 @@ impl Tree {
                         place,
                         body: Rc::new(body),
                         bytes,
+                        values: 1,
                         depth: 0,
                     },
                 );
@@ -186,10 +208,7 @@ impl Tree {
             Event::Alias { anchor_id, .. } => {
                 let node = self.anchors.get(&anchor_id).cloned();
                 let node = node.ok_or_else(|| place.error("an alias is inside its own anchor"))?;
-                self.aliased_bytes += node.bytes;
-                if self.aliased_bytes > MAX_FILE_BYTES {
-                    return Err(place.error("aliases expand to more than 4 MiB"));
-                }
+                (spent.alias(node.bytes, node.values)).map_err(|why| place.error(why))?;
                 if self.open.len() + node.depth > MAX_DEPTH {
                     return Err(too_deep());
                 }
@@ -199,14 +218,20 @@ impl Tree {
                 if self.open.len() == MAX_DEPTH {
                     return Err(too_deep());
                 }
+                let is_map = matches!(event, Event::MappingStart { .. });
+                let values = if is_map { MAP_VALUES } else { 1 };
+                spent.values(values).map_err(|why| place.error(why))?;
                 self.open.push(Open {
+                    values,
                     place,
                     anchor: anchor_id,
                     children: Vec::new(),
                 });
             }
             Event::SequenceEnd { .. } => self.close(|items| Ok(Body::List(items)))?,
-            Event::MappingEnd { .. } => self.close(|children| entries(&children).map(Body::Map))?,
+            Event::MappingEnd { .. } => {
+                self.close(|children| entries(&children, spent).map(Body::Map))?
+            }
             _ => {}
         }
         Ok(())
@@ -216,10 +241,13 @@ impl Tree {
         if let Some(Open {
             place,
             anchor,
-            children,
+            values,
+            mut children,
         }) = self.open.pop()
         {
             let bytes = VALUE_BYTES + children.iter().map(|child| child.bytes).sum::<usize>();
+            let values = values + children.iter().map(|child| child.values).sum::<usize>();
+            children.shrink_to_fit();
             let depth = 1 + children.iter().map(|child| child.depth).max().unwrap_or(0);
             self.add(
                 anchor,
@@ -227,6 +255,7 @@ impl Tree {
                     place,
                     body: Rc::new(body(children)?),
                     bytes,
+                    values,
                     depth,
                 },
             );
@@ -247,8 +276,8 @@ impl Tree {
 }
 
 /// Pairs keys with values, and adds what `<<` merges in.
-fn entries(children: &[Node]) -> Result<Vec<Entry>, Error> {
-    let mut entries = Vec::new();
+fn entries(children: &[Node], spent: &mut Spent) -> Result<Vec<Entry>, Error> {
+    let mut entries = Vec::with_capacity(children.len() / 2);
     let mut merged: &[Node] = &[];
     let mut seen = HashSet::new();
     for [key_node, value] in children.as_chunks().0 {
@@ -259,7 +288,7 @@ fn entries(children: &[Node]) -> Result<Vec<Entry>, Error> {
         if !seen.insert(key) {
             return Err(place.error(format!("the key {} is given twice", quote(key))));
         }
-        if key == "<<" && !quoted {
+        if &**key == "<<" && !quoted {
             merged = value.one_or_more()?;
         } else {
             entries.push(Entry {
@@ -270,6 +299,8 @@ fn entries(children: &[Node]) -> Result<Vec<Entry>, Error> {
         }
     }
     for map in merged {
+        // Each level of nested merges copies all the entries again.
+        (spent.values(map.entries()?.len())).map_err(|why| map.place.error(why))?;
         entries.extend(
             map.entries()?
                 .iter()

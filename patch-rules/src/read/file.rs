@@ -1,6 +1,15 @@
 //! One rule file, read but not yet joined with the others.
 
-use crate::{Error, Expiry, TestCase, error::quote, fields::Name, rule::Rule, yaml};
+use crate::{
+    model::{
+        error::{Error, quote},
+        expiry::Expiry,
+        rule::{Name, Rule},
+        rules::Spent,
+        test_case::TestCase,
+    },
+    read::yaml,
+};
 
 #[derive(Default)]
 pub(crate) struct File {
@@ -11,14 +20,14 @@ pub(crate) struct File {
 }
 
 impl File {
-    pub fn read(name: &str, text: &str) -> Result<Self, Error> {
+    pub fn read(name: &str, text: &str, spent: &mut Spent) -> Result<Self, Error> {
         let mut file = Self::default();
-        for document in yaml::documents(name, text)? {
+        for document in yaml::documents(name, text, spent)? {
             // First, since a later version's keys would be reported as typing errors.
             let version = document
                 .entries()?
                 .iter()
-                .find(|entry| entry.key == "version");
+                .find(|entry| &*entry.key == "version");
             if let Some(version) = version.map(|entry| &entry.value)
                 && version.text()? != "1"
             {
@@ -34,8 +43,10 @@ impl File {
                     .place
                     .error("each document of a rule file needs `version: 1`"));
             }
-            file.rules.extend(fields.each("rules", Rule::read)?);
-            file.expiries.extend(fields.each("expire", Expiry::read)?);
+            file.rules
+                .extend(fields.each("rules", |node| Rule::read(node, spent))?);
+            file.expiries
+                .extend(fields.each("expire", |node| Expiry::read(node, spent))?);
             file.tests.extend(fields.each("tests", TestCase::read)?);
             file.disable.extend(fields.each("disable", |node| {
                 Ok(Name {

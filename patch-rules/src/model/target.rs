@@ -2,7 +2,10 @@
 
 use std::{fmt, str::FromStr};
 
-use crate::{ParseError, Version, error::unknown};
+use crate::model::{
+    error::{ParseError, unknown},
+    version::Version,
+};
 
 /// How a file names the object itself, as opposed to one of its subresources.
 pub(crate) const NO_SUBRESOURCE: &str = "none";

@@ -1,6 +1,9 @@
 //! The fields that no rule may touch: what says which object this is, and a pod's phase.
 
-use crate::path::{Path, Segment};
+use crate::model::{
+    marks::{MARK_PREFIXES, RELEASE, has_mark_prefix},
+    path::{Path, Segment},
+};
 
 const FIELDS: [&[&str]; 8] = [
     &["apiVersion"],
@@ -12,19 +15,6 @@ const FIELDS: [&[&str]; 8] = [
     &["metadata", "ownerReferences"],
     &["status", "phase"],
 ];
-
-const MARK_PREFIXES: [&str; 2] = ["vcluster.loft.sh/", "pod-syncer/"];
-
-/// vcluster's Service selects its API server by this label.
-const RELEASE: &str = "release";
-
-pub(crate) fn is_mark(key: &str) -> bool {
-    key == RELEASE || has_mark_prefix(key)
-}
-
-fn has_mark_prefix(key: &str) -> bool {
-    MARK_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
-}
 
 /// The path as a rule may write to it, or why it may not.
 pub(crate) fn writable(path: Path) -> Result<Path, String> {

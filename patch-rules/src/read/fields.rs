@@ -1,27 +1,21 @@
 //! Reads YAML nodes as the shapes that the format expects, or says what was found instead.
 
-use std::{slice, str::FromStr};
+use std::{str::FromStr, sync::Arc};
 
 use serde_json::Value;
 
 use crate::{
-    Error, ParseError, Path,
-    error::{Place, quote, unknown},
-    path::Segment,
-    yaml::{Body, Entry, Node, TEXT_MAPS},
+    model::{
+        error::{Error, ParseError, Place, unknown},
+        path::{Path, Segment},
+        pattern::Pattern,
+        rule::Name,
+        rules::Spent,
+    },
+    read::yaml::{Body, Entry, Node, TEXT_MAPS},
 };
 
 impl Node {
-    fn expected(&self, shape: &str) -> Error {
-        let found = match &*self.body {
-            Body::Null => "nothing".into(),
-            Body::Scalar { text, .. } => quote(text),
-            Body::List(_) => "a list".into(),
-            Body::Map(_) => "a map".into(),
-        };
-        self.place.error(format!("expected {shape}, found {found}"))
-    }
-
     /// A scalar as it was written.
     pub fn text(&self) -> Result<&str, Error> {
         match &*self.body {
@@ -42,8 +36,15 @@ impl Node {
         self.text()?.parse().map_err(|why| self.place.error(why))
     }
 
-    pub fn path(&self) -> Result<Path, Error> {
+    pub fn pattern(&self, spent: &mut Spent) -> Result<Arc<Pattern>, Error> {
+        let pattern = Pattern::new(self.text()?).map_err(|why| self.place.error(why))?;
+        spent.regex(&pattern).map_err(|why| self.place.error(why))?;
+        Ok(pattern.into())
+    }
+
+    pub fn path(&self, spent: &mut Spent) -> Result<Path, Error> {
         let path: Path = self.parse()?;
+        (spent.values(path.0.len())).map_err(|why| self.place.error(why))?;
         // Read as nested fields, `labels.example.com/team` would silently name nothing.
         let map = path.0.iter().position(is_text_map);
         if map.is_some_and(|map| path.0.len() > map + 2) {
@@ -72,31 +73,12 @@ impl Node {
         }
     }
 
-    /// A list with something in it, or one value alone.
-    pub fn one_or_more(&self) -> Result<&[Node], Error> {
-        match &*self.body {
-            Body::List(items) if items.is_empty() => Err(self.place.error("the list is empty")),
-            Body::List(items) => Ok(items),
-            _ => Ok(slice::from_ref(self)),
-        }
-    }
-
-    pub fn entries(&self) -> Result<&[Entry], Error> {
-        match &*self.body {
-            Body::Map(entries) => Ok(entries),
-            _ => Err(self.expected("a map")),
-        }
-    }
-
     /// A map with none but the `known` keys. Messages call it `what`.
     pub fn fields<'a>(&'a self, what: &str, known: &[&str]) -> Result<Fields<'a>, Error> {
         let Body::Map(entries) = &*self.body else {
             return Err(self.expected(&format!("a map with the keys {}", known.join(", "))));
         };
-        match entries
-            .iter()
-            .find(|entry| !known.contains(&entry.key.as_str()))
-        {
+        match entries.iter().find(|entry| !known.contains(&&*entry.key)) {
             Some(entry) => Err(entry.place.error(unknown("key", &entry.key, known))),
             None => Ok(Fields {
                 what: what.into(),
@@ -119,7 +101,7 @@ pub(crate) struct Fields<'a> {
 
 impl<'a> Fields<'a> {
     pub fn get(&self, key: &str) -> Option<&'a Node> {
-        let entry = self.entries.iter().find(|entry| entry.key == key);
+        let entry = self.entries.iter().find(|entry| &*entry.key == key);
         entry.map(|entry| &entry.value)
     }
 
@@ -154,7 +136,7 @@ impl<'a> Fields<'a> {
         let mut given = self
             .entries
             .iter()
-            .filter(|entry| keys.contains(&entry.key.as_str()));
+            .filter(|entry| keys.contains(&&*entry.key));
         match (given.next(), given.next()) {
             (Some(only), None) => Ok((&only.key, &only.value)),
             (Some(first), Some(second)) => Err(second.place.error(format!(
@@ -182,10 +164,4 @@ impl<'a> Fields<'a> {
             place: node.place.clone(),
         })
     }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Name {
-    pub text: std::sync::Arc<str>,
-    pub place: Place,
 }

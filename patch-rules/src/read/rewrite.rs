@@ -1,17 +1,18 @@
-//! Replacements in text.
+//! Reads the replacement of a `rewrite`.
 
 use regex_lite::Regex;
 
-use crate::{Error, error::quote, fields::Fields, yaml::Node};
-
-#[derive(Clone, Debug)]
-pub(crate) enum Rewrite {
-    Prefix { from: String, to: String },
-    Regex { from: Regex, to: String },
-}
+use crate::{
+    model::{
+        error::{Error, quote},
+        rule::Rewrite,
+        rules::Spent,
+    },
+    read::fields::Fields,
+};
 
 impl Rewrite {
-    pub fn read(fields: &Fields<'_>) -> Result<Self, Error> {
+    pub fn read(fields: &Fields<'_>, spent: &mut Spent) -> Result<Self, Error> {
         let (form, node) = fields.one_of(&["prefix", "regex"])?;
         let pair = node.fields(&format!("`{form}`"), &["from", "to"])?;
         let (from, to) = (pair.require("from")?, pair.require("to")?);
@@ -21,8 +22,8 @@ impl Rewrite {
                 to: to.text()?.into(),
             });
         }
-        let from = read_regex(from)?;
-        if let Some(group) = unknown_group(&from, to.text()?) {
+        let from = from.pattern(spent)?;
+        if let Some(group) = unknown_group(&from.regex, to.text()?) {
             return Err(to.place.error(format!(
                 "the regex has no group {}; write ${{1}} where text follows a group, and $$ for a dollar",
                 quote(group)
@@ -44,25 +45,6 @@ impl Rewrite {
             _ => None,
         }
     }
-
-    pub fn apply(&self, text: &str) -> Option<String> {
-        match self {
-            Self::Prefix { from, to } => text
-                .strip_prefix(from.as_str())
-                .map(|rest| format!("{to}{rest}")),
-            Self::Regex { from, to } => from
-                .is_match(text)
-                .then(|| from.replace_all(text, to.as_str()).into_owned()),
-        }
-    }
-}
-
-pub(crate) fn read_regex(node: &Node) -> Result<Regex, Error> {
-    let text = node.text()?;
-    Regex::new(text).map_err(|why| {
-        node.place
-            .error(format!("{} is not a regex: {why}", quote(text)))
-    })
 }
 
 /// The regex engine puts nothing in place of a group that it lacks, and reads `$1a` as one name.

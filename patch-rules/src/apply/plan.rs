@@ -1,48 +1,15 @@
-//! The smallest patch between two objects, in either form.
+//! A write that obeys the rules, as a patch of either form.
 
 use json_patch::{Patch, PatchError, PatchOperation, TestOperation, jsonptr::PointerBuf};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use crate::{Rules, Target, Trace, rules::Origin};
+use crate::{
+    apply::{diff::merge_patch, trace::Trace, write::Origin},
+    model::{rules::Rules, target::Target},
+};
 
 /// In a patch, these `metadata` fields are conditions of the write, though they change nothing.
 const PRECONDITIONS: [&str; 2] = ["resourceVersion", "uid"];
-
-/// The smallest merge patch (RFC 7386) from `current` to `desired`, or `None` if they are equal.
-/// As in Kubernetes, a null field equals an absent one.
-pub fn merge_patch(current: &Value, desired: &Value) -> Option<Value> {
-    let Value::Object(wanted) = desired else {
-        return (!same(current, desired)).then(|| desired.clone());
-    };
-    let mut patch = Map::new();
-    for (key, value) in wanted {
-        if let Some(change) = merge_patch(&current[key], value) {
-            patch.insert(key.clone(), change);
-        }
-    }
-    for (key, value) in current.as_object().into_iter().flatten() {
-        if !value.is_null() && !wanted.contains_key(key) {
-            patch.insert(key.clone(), Value::Null);
-        }
-    }
-    (!patch.is_empty() || !current.is_object()).then_some(Value::Object(patch))
-}
-
-/// Equality, with a null field the same as an absent one.
-pub(crate) fn same(a: &Value, b: &Value) -> bool {
-    match (a, b) {
-        (Value::Object(left), Value::Object(right)) => {
-            left.iter().all(|(key, value)| same(value, &b[key]))
-                && right
-                    .iter()
-                    .all(|(key, value)| value.is_null() || left.contains_key(key))
-        }
-        (Value::Array(left), Value::Array(right)) => {
-            left.len() == right.len() && left.iter().zip(right).all(|(a, b)| same(a, b))
-        }
-        _ => a == b,
-    }
-}
 
 /// A write that obeys the rules. Both forms of its patch give the same object.
 #[derive(Clone, Debug)]

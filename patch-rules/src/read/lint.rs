@@ -2,11 +2,12 @@
 
 use serde_json::Value;
 
-use crate::{
-    Error, Kind, Path, Rules,
-    edit::Edit,
-    error::{did_you_mean, quote},
-    path::Segment,
+use crate::model::{
+    error::{Error, did_you_mean, quote},
+    path::{Path, Segment},
+    rule::Edit,
+    rules::Rules,
+    target::Kind,
 };
 
 impl Rules {

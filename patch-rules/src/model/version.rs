@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use crate::{ParseError, error::quote};
+use crate::model::error::{ParseError, quote};
 
 /// An API server's version. Parsing drops a leading `v` and a vendor's suffix.
 ///

@@ -8,7 +8,10 @@ use std::{
 
 use serde_json::Value;
 
-use crate::{ParseError, edit::Edit, error::quote, identity};
+use crate::model::{
+    error::{ParseError, quote},
+    marks,
+};
 
 /// Walks recurse once a segment.
 const MAX_SEGMENTS: usize = 64;
@@ -47,7 +50,7 @@ impl Segment {
             Self::Key(name) => key == name,
             Self::Prefix(prefix) => key.starts_with(prefix.as_str()),
             Self::Each => true,
-            Self::Unmarked => !identity::is_mark(key),
+            Self::Unmarked => !marks::is_mark(key),
             // A server prints the label "7" as `labels[7]`.
             Self::Index(index) => key.parse() == Ok(*index),
             Self::Where { .. } => false,
@@ -78,12 +81,6 @@ impl Path {
             false
         });
         found
-    }
-
-    /// Does what the verb `ignore` does: `desired` gets what `current` has at this path. A list
-    /// item that `current` lacks loses the field.
-    pub fn ignore(&self, current: &Value, desired: &mut Value) {
-        Edit::Ignore.apply(self, Some(current), desired);
     }
 
     pub(crate) fn any<'a>(

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use crate::{Path, rule::Rule};
+use crate::model::{path::Path, rule::Rule};
 
 /// The changes that rules made to a desired object, in order.
 #[derive(Clone, Debug, Default)]

@@ -6,27 +6,25 @@
 use serde_json::Value;
 
 use crate::{
-    patch::same,
-    path::{Path, Segment},
-    rewrite::Rewrite,
+    apply::{
+        diff::same,
+        pairing::{Counterparts, put_back},
+    },
+    model::{
+        path::{Path, Segment},
+        rule::Edit,
+    },
 };
 
-#[derive(Clone, Debug)]
-pub(crate) enum Edit {
-    Keep,
-    Ignore,
-    Once,
-    Remove,
-    Set(Value),
-    Rewrite(Rewrite),
+impl Path {
+    /// Does what the verb `ignore` does: `desired` gets what `current` has at this path. A list
+    /// item that `current` lacks loses the field.
+    pub fn ignore(&self, current: &Value, desired: &mut Value) {
+        Edit::Ignore.apply(self, Some(current), desired);
+    }
 }
 
 impl Edit {
-    /// Whether the verb lets the target's own value stand.
-    pub fn guards(&self) -> bool {
-        matches!(self, Self::Keep | Self::Ignore | Self::Once)
-    }
-
     /// Returns whether `desired` changed. `current` is `None` for a create.
     pub fn apply(&self, path: &Path, current: Option<&Value>, desired: &mut Value) -> bool {
         self.walk(current.is_none(), false)
@@ -156,25 +154,35 @@ impl Walk<'_> {
             return false;
         };
         let (whole, mut changed) = (rest.is_empty(), false);
-        // From the end, as an edit may change what an earlier item is paired by.
-        for position in (0..list.len()).rev() {
-            if !segment.names_item(position, &list[position]) {
+        // Found first, as an edit may change what an item is paired by.
+        let mut counterparts = Counterparts::new(segment, list, items(current));
+        let mut removed = Vec::new();
+        for (position, item) in list.iter_mut().enumerate() {
+            if !segment.names_item(position, item) {
                 continue;
             }
-            let paired = counterpart(segment, list, position, items(current));
+            let paired = counterparts.next(position);
             // A new item is being created, and these verbs let a create through.
             if paired.is_none() && !whole && matches!(self.edit, Edit::Keep | Edit::Once) {
                 continue;
             }
-            if !self.down(rest, paired.unwrap_or(&Value::Null), &mut list[position]) {
+            if !self.down(rest, paired.unwrap_or(&Value::Null), item) {
                 continue;
             }
             changed = true;
-            match list[position] {
-                Value::Null if whole => drop(list.remove(position)),
-                Value::Null => list[position] = Value::Object(Default::default()),
+            match item {
+                Value::Null if whole => removed.push(position),
+                Value::Null => *item = Value::Object(Default::default()),
                 _ => {}
             }
+        }
+        if !removed.is_empty() {
+            let mut positions = 0..;
+            list.retain(|_| {
+                positions
+                    .next()
+                    .is_some_and(|at| removed.binary_search(&at).is_err())
+            });
         }
         changed
     }
@@ -194,13 +202,15 @@ impl Walk<'_> {
         }
         if self.edit.guards() {
             let stored = items(current);
-            for missing in positions(segment, stored).skip(named) {
-                let position = place_for(stored, missing, items(desired));
-                insert(desired, position, &stored[missing]);
+            let missing: Vec<_> = positions(segment, stored).skip(named).collect();
+            if !missing.is_empty() {
+                *desired = put_back(stored, &missing, take_items(desired)).into();
                 changed = true;
             }
         } else if let (Edit::Set(value), 0) = (self.edit, named) {
-            insert(desired, items(desired).len(), value);
+            let mut list = take_items(desired);
+            list.push(value.clone());
+            *desired = list.into();
             changed = true;
         }
         changed
@@ -211,16 +221,13 @@ fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
+fn take_items(list: &mut Value) -> Vec<Value> {
+    list.as_array_mut().map(std::mem::take).unwrap_or_default()
+}
+
 /// Where the items that `segment` names are.
 fn positions(segment: &Segment, list: &[Value]) -> impl Iterator<Item = usize> {
     (0..list.len()).filter(|&at| segment.names_item(at, &list[at]))
-}
-
-fn insert(list: &mut Value, position: usize, item: &Value) {
-    match list {
-        Value::Array(items) => items.insert(position, item.clone()),
-        _ => *list = Value::Array(vec![item.clone()]),
-    }
 }
 
 fn is_empty(value: &Value) -> bool {
@@ -231,42 +238,4 @@ fn is_empty(value: &Value) -> bool {
         Value::Object(map) => map.is_empty(),
         Value::Bool(_) | Value::Number(_) => false,
     }
-}
-
-fn name(item: &Value) -> Option<&Value> {
-    item.get("name").or_else(|| item.get("type"))
-}
-
-/// The item of `stored` that is `list[position]`. Positions alone will not do, since admission
-/// inserts containers. Items of one name, or of none, pair in their order.
-fn counterpart<'a>(
-    segment: &Segment,
-    list: &[Value],
-    position: usize,
-    stored: &'a [Value],
-) -> Option<&'a Value> {
-    let wanted = name(&list[position]);
-    let alike = |item: &&Value| match segment {
-        Segment::Where { .. } => segment.names_item(0, item),
-        _ => name(item) == wanted,
-    };
-    stored
-        .iter()
-        .filter(alike)
-        .nth(list[..position].iter().filter(alike).count())
-}
-
-/// Where `stored[missing]` goes in `list`: after the nearest item that came before it, so that a
-/// list at rest keeps its order.
-fn place_for(stored: &[Value], missing: usize, list: &[Value]) -> usize {
-    let after = |before: usize| {
-        let wanted = &stored[before];
-        let alike = |item: &Value| match name(wanted) {
-            Some(wanted) => name(item) == Some(wanted),
-            None => item == wanted,
-        };
-        let rank = stored[..before].iter().filter(|item| alike(item)).count();
-        (0..list.len()).filter(|&at| alike(&list[at])).nth(rank)
-    };
-    (0..missing).rev().find_map(after).map_or(0, |at| at + 1)
 }

@@ -1,33 +1,20 @@
-//! One entry under `expire`.
+//! Reads one entry under `expire`.
 
 use std::time::Duration;
 
-use serde_json::Value;
-
-use crate::{Error, Kind, condition::Condition, error::quote, fields::Name, yaml::Node};
-
-/// A rule that lets an object be deleted after a while, though it is not a mirror.
-#[derive(Clone, Debug)]
-pub struct Expiry {
-    pub(crate) name: Name,
-    pub(crate) kind: Kind,
-    name_prefix: Option<String>,
-    pub(crate) when: Vec<Condition>,
-    after: Option<Duration>,
-}
+use crate::{
+    model::{
+        condition::Condition,
+        error::{Error, quote},
+        expiry::Expiry,
+        rules::Spent,
+        target::Kind,
+    },
+    read::yaml::Node,
+};
 
 impl Expiry {
-    /// The rule's name.
-    pub fn name(&self) -> &str {
-        &self.name.text
-    }
-
-    /// How long the object may live. `None` leaves that to the caller.
-    pub fn after(&self) -> Option<Duration> {
-        self.after
-    }
-
-    pub(crate) fn read(node: &Node) -> Result<Self, Error> {
+    pub(crate) fn read(node: &Node, spent: &mut Spent) -> Result<Self, Error> {
         let keys = ["name", "reason", "kind", "namePrefix", "when", "after"];
         let fields = node.fields("an `expire` rule", &keys)?;
         fields.optional("reason", Node::text)?;
@@ -39,22 +26,9 @@ impl Expiry {
             name: fields.name()?,
             kind: kind.parse()?,
             name_prefix: fields.optional("namePrefix", name_prefix)?,
-            when: Condition::read_all(&fields, false)?,
+            when: Condition::read_all(&fields, false, spent)?,
             after: fields.optional("after", duration)?,
         })
-    }
-
-    pub(crate) fn matches(&self, kind: Kind, object: &Value) -> bool {
-        let name = object["metadata"]["name"].as_str().unwrap_or_default();
-        self.kind == kind
-            && self
-                .name_prefix
-                .as_deref()
-                .is_none_or(|prefix| name.starts_with(prefix))
-            && self
-                .when
-                .iter()
-                .all(|condition| condition.holds(None, object))
     }
 }
 

@@ -1,0 +1,11 @@
+//! What the model does to objects.
+
+pub(crate) mod condition;
+pub(crate) mod diff;
+pub(crate) mod edit;
+pub(crate) mod pairing;
+pub(crate) mod plan;
+pub(crate) mod rewrite;
+pub(crate) mod test_case;
+pub(crate) mod trace;
+pub(crate) mod write;

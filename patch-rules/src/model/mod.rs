@@ -1,0 +1,13 @@
+//! What rules are, once they are read.
+
+pub(crate) mod condition;
+pub(crate) mod error;
+pub(crate) mod expiry;
+pub(crate) mod marks;
+pub(crate) mod path;
+pub(crate) mod pattern;
+pub(crate) mod rule;
+pub(crate) mod rules;
+pub(crate) mod target;
+pub(crate) mod test_case;
+pub(crate) mod version;

@@ -1,0 +1,50 @@
+//! One entry under `tests`.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::model::{
+    error::Place,
+    target::{Kind, Target},
+};
+
+/// A test that a rule file carries.
+#[derive(Clone, Debug)]
+pub struct TestCase {
+    pub(crate) name: Arc<str>,
+    pub(crate) place: Place,
+    pub(crate) case: Arc<Case>,
+    pub(crate) expected: Arc<Value>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Case {
+    Write {
+        target: Target,
+        current: Option<Value>,
+        desired: Value,
+        expects_patch: bool,
+    },
+    Expiry {
+        kind: Kind,
+        object: Value,
+    },
+}
+
+impl TestCase {
+    /// The test's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The name of its file.
+    pub fn file(&self) -> &str {
+        &self.place.source.name
+    }
+
+    /// Its line in that file, from 1.
+    pub fn line(&self) -> usize {
+        self.place.line
+    }
+}

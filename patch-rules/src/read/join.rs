@@ -1,0 +1,94 @@
+//! How a file joins the files before it.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use crate::{
+    model::{
+        error::{Error, did_you_mean, quote},
+        rule::Name,
+        rules::{Rules, Set},
+    },
+    read::file::File,
+};
+
+impl Rules {
+    /// Compiles the base file, whose rules later files may replace by name.
+    ///
+    /// # Errors
+    /// The first fault in `yaml`. `file_name` only names it in messages: nothing is read from disk.
+    pub fn parse(file_name: &str, yaml: &str) -> Result<Self, Error> {
+        let mut set = Set::default();
+        set.add(file_name, yaml)?;
+        set.names.values_mut().for_each(|place| *place = None);
+        Ok(Self(Arc::new(set)))
+    }
+
+    /// These rules, and then a later file's. It may replace a base rule by taking its name, and
+    /// `disable` any earlier rule.
+    ///
+    /// # Errors
+    /// As for [`parse`](Self::parse), and for a name that another later file has.
+    pub fn with(&self, file_name: &str, yaml: &str) -> Result<Self, Error> {
+        let mut set = Set::clone(&self.0);
+        set.add(file_name, yaml)?;
+        Ok(Self(Arc::new(set)))
+    }
+}
+
+impl Set {
+    fn add(&mut self, file_name: &str, yaml: &str) -> Result<(), Error> {
+        let file = File::read(file_name, yaml, &mut self.spent)?;
+        for name in &file.disable {
+            self.check_disabled(name)?;
+        }
+        let disabled: BTreeSet<_> = file.disable.iter().map(|name| &name.text).collect();
+        let mut gone: BTreeSet<_> = disabled.iter().copied().cloned().collect();
+        let rule_names = file.rules.iter().map(|rule| &rule.name);
+        for Name { text, place } in
+            rule_names.chain(file.expiries.iter().map(|expiry| &expiry.name))
+        {
+            if disabled.contains(text) {
+                return Err(place.error(format!(
+                    "`{text}` is both defined and disabled; to replace a rule, its name is enough"
+                )));
+            }
+            if let Some(Some(first)) = self.names.insert(text.clone(), Some(place.clone())) {
+                return Err(
+                    place.error(format!("the name `{text}` is taken by the rule at {first}"))
+                );
+            }
+            gone.insert(text.clone());
+        }
+        let mut test_names = BTreeSet::new();
+        if let Some(test) = file
+            .tests
+            .iter()
+            .find(|test| !test_names.insert(test.name()))
+        {
+            return Err(test.place.error(format!(
+                "an earlier test is named {} too",
+                quote(test.name())
+            )));
+        }
+
+        self.rules.retain(|rule| !gone.contains(&rule.name.text));
+        self.expiries
+            .retain(|expiry| !gone.contains(&expiry.name.text));
+        self.rules.extend(file.rules.into_iter().map(Arc::new));
+        self.expiries.extend(file.expiries);
+        self.tests.extend(file.tests);
+        Ok(())
+    }
+
+    fn check_disabled(&self, name: &Name) -> Result<(), Error> {
+        if self.names.contains_key(&name.text) {
+            return Ok(());
+        }
+        let advice = did_you_mean(&name.text, self.names.keys().map(|known| &**known));
+        Err(name.place.error(format!(
+            "no built-in rule or earlier file has the name {}{}",
+            quote(&name.text),
+            advice.unwrap_or_default()
+        )))
+    }
+}
