@@ -19,6 +19,7 @@ mod metrics;
 mod nodes;
 mod one_owner;
 mod only_ours;
+mod promises;
 mod quiet;
 mod rotation;
 mod rule_reload;

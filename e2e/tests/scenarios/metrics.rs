@@ -10,7 +10,7 @@ use serde_json::Value;
 /// Each metric's name, with the names of its labels.
 type Exported = BTreeMap<String, BTreeSet<String>>;
 
-fn exported(Metrics(scrape): &Metrics) -> Exported {
+pub fn exported(Metrics(scrape): &Metrics) -> Exported {
     let mut exported = Exported::new();
     for line in scrape.lines().filter(|line| !line.starts_with('#')) {
         let (name, rest) = line.split_once(['{', ' ']).unwrap();
@@ -59,7 +59,7 @@ fn read(path: &str) -> String {
 }
 
 /// Some counters appear only once they have counted, so this gives each its cause.
-async fn scrape_after_every_kind_of_trouble() -> Metrics {
+pub async fn scrape_after_every_kind_of_trouble() -> Metrics {
     let stage = Stage::exclusive().await;
     let rule = "{name: bad-address, kind: Pod, to: virtual, subresource: status, \
         set: {path: status.podIP, value: nonsense}}";

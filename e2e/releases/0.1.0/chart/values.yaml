@@ -1,0 +1,141 @@
+# sidecar: the chart makes the RBAC, the rules and the values that add the
+# container to vcluster's own pod. Install it in vcluster's namespace.
+# standalone: the chart runs a Deployment against any virtual API server.
+mode: sidecar
+
+# The virtual cluster's name, which for vcluster is its Helm release. Required.
+name: ""
+
+# Where host pods run. Default: the release's namespace. Standalone only.
+hostNamespace: ""
+
+image:
+  repository: pod-syncer
+  # Default: the chart's appVersion.
+  tag: ""
+  # Pins the image: sha256:...
+  digest: ""
+  pullPolicy: IfNotPresent
+
+# A rule file, added to the built-in rules: --set-file rules=rules.yaml.
+# A change takes effect with no restart.
+rules: |
+  version: 1
+  rules: []
+
+# Below, an empty string leaves the flag at the binary's default.
+nodes:
+  # used: mirror the nodes that run the tenant's pods. all: mirror every node.
+  # placeholder: show made-up nodes, and need no cluster-wide permission.
+  mode: used
+  # Mirrors all matching nodes, and confines pods to them.
+  selector: ""
+  # Show the images that each node holds.
+  images: false
+  # How long a node outlives its last pod. Default: 60s.
+  linger: ""
+  # Prefixes of the keys that the tenant may write to host nodes.
+  # Any entry grants `patch` on all host nodes.
+  writeBack: []
+  # How long a conformance test's Node or CSINode may stay. Default: 60s.
+  testNodeGrace: ""
+
+pods:
+  # Default: vc-workload-NAME.
+  workloadServiceAccount: ""
+  # IP[:PORT] at which pods reach the virtual API server. Default: the host Service NAME.
+  apiAddress: ""
+  # The IP of the tenant's DNS server. Default: the host Service kube-dns-x-kube-system-x-NAME.
+  dnsAddress: ""
+  # Create no pod that uses cluster DNS until its address is known. auto: as a sidecar.
+  waitForDns: auto
+  # Default: cluster.local.
+  clusterDomain: ""
+  # Has sh and sed; rewrites /etc/hosts in pods that have a subdomain.
+  hostsImage: ""
+  # The host's classes, schedulers and inline CSI drivers that a tenant may name.
+  allow:
+    priorityClasses: []
+    runtimeClasses: []
+    schedulers: []
+    csiDrivers: []
+
+# Keeps to one writer across replicas and rolling updates.
+leaderElection:
+  enabled: true
+  # In minutes and seconds, such as 1m30s. Default: 15s.
+  leaseDuration: ""
+
+# The token from a `pairing` failure, once you are sure of both clusters. Give it with --set-string.
+acceptPairing: ""
+
+log:
+  format: json
+  level: info
+
+# Serves /healthz, /readyz and /metrics.
+port: 9090
+
+resources:
+  requests:
+    cpu: 10m
+    memory: 32Mi
+  limits:
+    memory: 256Mi
+
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  readOnlyRootFilesystem: true
+  allowPrivilegeEscalation: false
+  capabilities:
+    drop: [ALL]
+  seccompProfile:
+    type: RuntimeDefault
+
+# More variables for the container, as in a pod's `env`.
+extraEnv: []
+
+# The syncer's permissions on the host.
+rbac:
+  create: true
+
+sidecar:
+  # The service account of vcluster's pod. Default: vc-NAME.
+  serviceAccount: ""
+  # An unready sidecar takes the tenant's API server out of its Service.
+  readinessProbe: false
+
+standalone:
+  # A Secret in the release's namespace. It may appear late, and be rotated.
+  # virtual-rbac.yaml has the permissions that its user needs.
+  kubeconfig:
+    secret: ""
+    key: config
+  replicas: 1
+  imagePullSecrets: []
+  podAnnotations: {}
+  podLabels: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []
+  podDisruptionBudget:
+    enabled: false
+
+monitoring:
+  # The first two need the Prometheus Operator's resource definitions.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  alerts:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's sidecar. One dashboard shows every tenant, so enable it once.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
