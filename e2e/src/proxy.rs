@@ -95,23 +95,15 @@ struct Shared {
 impl Proxy {
     /// Starts one before that plane's API server.
     pub async fn before(plane: &ControlPlane) -> Result<Self> {
-        let file = |name| fs::read(plane.dir().join(name));
-        let provider = CryptoProvider::get_default().context("no TLS provider is installed")?;
-        let tls = rustls::ServerConfig::builder_with_provider(provider.clone())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(
-                vec![CertificateDer::from_pem_slice(&file("server.crt")?)?],
-                PrivateKeyDer::from_pem_slice(&file("server.key")?)?,
-            )?;
+        let authority = fs::read(plane.dir().join("ca.crt"))?;
         let http = reqwest::Client::builder()
-            .tls_certs_only([reqwest::Certificate::from_pem(&file("ca.crt")?)?])
+            .tls_certs_only([reqwest::Certificate::from_pem(&authority)?])
             .no_proxy()
             .build()?;
         let shared = Arc::new(Shared {
             server: plane.address(),
             http,
-            tls: Arc::new(tls).into(),
+            tls: tls_of(plane)?,
             script: Mutex::new(Box::new(|_| None)),
             calls: Mutex::default(),
             endings: watch::Sender::new(Ending::Cut),
@@ -229,6 +221,20 @@ impl Shared {
         head.version = http::Version::HTTP_11;
         Ok(Response::from_parts(head, body))
     }
+}
+
+/// Ends TLS with the certificate of that plane's API server.
+pub fn tls_of(plane: &ControlPlane) -> Result<TlsAcceptor> {
+    let file = |name| fs::read(plane.dir().join(name));
+    let provider = CryptoProvider::get_default().context("no TLS provider is installed")?;
+    let tls = rustls::ServerConfig::builder_with_provider(provider.clone())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(
+            vec![CertificateDer::from_pem_slice(&file("server.crt")?)?],
+            PrivateKeyDer::from_pem_slice(&file("server.key")?)?,
+        )?;
+    Ok(Arc::new(tls).into())
 }
 
 fn status(code: u16) -> Body {

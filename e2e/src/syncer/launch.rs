@@ -55,6 +55,15 @@ impl Launch {
         self
     }
 
+    /// Adds environment variables.
+    pub fn variables(mut self, variables: &[(&str, &str)]) -> Self {
+        let owned = variables
+            .iter()
+            .map(|&(name, value)| (name.into(), value.into()));
+        self.env.extend(owned);
+        self
+    }
+
     /// Sets the flags that the chart gives that container, but for the paths and port of a pod.
     /// The syncer inherits no other variable.
     pub fn env_of(mut self, container: &Value) -> Self {

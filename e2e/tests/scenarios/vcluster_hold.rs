@@ -68,6 +68,8 @@ async fn a_config_that_cannot_be_parsed_holds_and_is_not_quoted() {
     let why = syncer.unready("not valid YAML").await;
     syncer.logs("not valid YAML").await;
     assert!(!why.contains("hunter2") && !syncer.log().contains("hunter2"));
+    set_config(&stage, &format!("[{}]", "{a: 1},".repeat(20_000))).await;
+    syncer.unready("is too large").await;
     set_config(&stage, OFF).await;
     syncer.ready().await;
 }

@@ -30,7 +30,7 @@ fn pod(text: &str) -> Result<(String, String), &'static str> {
 
 /// Plans with the caches of a dry run, so that the answer is the one that `run` would reach.
 pub async fn run(args: Args) -> ExitCode {
-    let connections = args.flags.connect().await;
+    let connections = args.flags.log_in().await;
     let syncer = match args.flags.builder(&connections, true).build() {
         Ok(syncer) => syncer,
         Err(error) => return crate::bad_flags(error),

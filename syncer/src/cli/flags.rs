@@ -83,11 +83,18 @@ include!("../options/flags.rs");
 
 impl Flags {
     /// The host's connection and the virtual cluster's.
-    pub async fn connect(&self) -> [Connection; 2] {
+    pub fn connect(&self) -> [Connection; 2] {
         [
-            Connection::open(self.host_kubeconfig.clone()).await,
-            Connection::open(Some(self.virtual_kubeconfig.clone())).await,
+            Connection::open(self.host_kubeconfig.clone()),
+            Connection::open(Some(self.virtual_kubeconfig.clone())),
         ]
+    }
+
+    /// Likewise, once any exec plugin has ended, since it may ask the user to log in.
+    pub async fn log_in(&self) -> [Connection; 2] {
+        let connections = self.connect();
+        tokio::join!(connections[0].tried(), connections[1].tried());
+        connections
     }
 
     pub fn builder(&self, [host, tenant]: &[Connection; 2], dry_run: bool) -> Builder {

@@ -1,14 +1,18 @@
 //! The `pod-syncer` binary: wires the library to flags, files, signals, a log and an HTTP port.
 
+mod backoff;
 mod connection;
 mod doctor;
 mod explain;
 mod flags;
+mod listener;
+mod panics;
 mod reload;
 mod routes;
 mod rules;
 mod run;
 mod vcluster;
+mod yaml;
 
 use std::{io, process::ExitCode};
 
@@ -47,14 +51,17 @@ fn main() -> io::Result<ExitCode> {
     let runtime = runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    Ok(runtime.block_on(async {
+    let code = runtime.block_on(async {
         match command {
             Command::Run(args) => run::run(args).await,
             Command::Doctor(args) => doctor::run(args).await,
             Command::Explain(args) => explain::run(args).await,
             Command::Rules(command) => rules::run(command),
         }
-    }))
+    });
+    // Dropping it would wait for a name lookup or an auth-provider's command that hangs.
+    runtime.shutdown_background();
+    Ok(code)
 }
 
 /// Ends a command whose flags cannot work, with the exit code that clap uses for that.

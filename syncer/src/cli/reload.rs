@@ -6,7 +6,7 @@ use pod_syncer::Handle;
 use prometheus::IntGauge;
 use tracing::{error, info};
 
-use crate::rules::files;
+use crate::{panics, rules::files};
 
 const CHECK: &str = "rules";
 
@@ -55,7 +55,7 @@ impl Reloader {
         let rules = self
             .loaded
             .clone()
-            .and_then(|files| files::compile(&files).map_err(|error| error.to_string()));
+            .and_then(|files| attempt(|| files::compile(&files)));
         self.failed.set(rules.is_err().into());
         match rules {
             Ok(rules) => {
@@ -71,5 +71,12 @@ impl Reloader {
 }
 
 fn read(paths: &[PathBuf]) -> Found {
-    files::read(paths).map_err(|error| error.to_string())
+    attempt(|| files::read(paths))
+}
+
+/// A file that causes a panic is one that does not load.
+fn attempt<T>(step: impl FnOnce() -> Result<T, files::Error>) -> Result<T, String> {
+    panics::caught(step)
+        .map_err(|panicked| format!("cannot load a rule file: {panicked}"))?
+        .map_err(|error| error.to_string())
 }

@@ -14,6 +14,7 @@ use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::Subscriber
 
 use crate::{
     flags::{Flags, Format},
+    listener, panics,
     reload::Reloader,
     routes, vcluster,
 };
@@ -53,6 +54,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> ExitCode {
     start_log(args.log_format, args.log_level);
+    panics::log_them();
     serve(args)
         .await
         .map_or_else(crate::bad_flags, |()| ExitCode::SUCCESS)
@@ -72,7 +74,7 @@ async fn serve(
         signal(SignalKind::interrupt())?,
     );
     let registry = Registry::new();
-    let mut connections = flags.connect().await;
+    let connections = flags.connect();
     let syncer = flags
         .builder(&connections, dry_run)
         .registry(&registry)
@@ -111,7 +113,8 @@ async fn serve(
         .await
         .map_err(|error| format!("cannot listen on {listen}: {error}"))?;
     info!(address = %listener.local_addr()?, "listening");
-    let routes = axum::serve(listener, routes::router(syncer.handle(), registry));
+    let routes = routes::router(syncer.handle(), registry);
+    tokio::spawn(listener::serve(listener, routes));
     let mut rules = Reloader::start(flags.rules.clone(), syncer.handle(), rules_failed);
     let vcluster = if dry_run {
         Either::Left(pending())
@@ -126,14 +129,10 @@ async fn serve(
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         info!("stopping");
     }));
-    let [host, tenant] = &mut connections;
     tokio::select! {
         ended = syncing => Ok(ended?),
-        ended = routes => Ok(ended?),
         never = vcluster => match never {},
         never = rules.follow() => match never {},
-        never = host.keep_current() => match never {},
-        never = tenant.keep_current() => match never {},
     }
 }
 

@@ -10,7 +10,9 @@ use kube::{
 };
 use pod_syncer::Handle;
 use serde_json::Value;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
+
+use crate::{backoff::Backoff, panics, yaml};
 
 const CHECK: &str = "vcluster";
 /// The client has no timeouts of its own.
@@ -18,7 +20,6 @@ const READ_LIMIT: Duration = Duration::from_secs(30);
 /// A hold is logged as an error, so a usual start waits this long to need none.
 const FIRST_LOOK: Duration = Duration::from_secs(3);
 const WATCH_SECONDS: u32 = 290;
-const PAUSE: Duration = Duration::from_secs(1);
 
 /// The values of vcluster's Helm release. They can hold passwords, so they are never printed whole.
 pub struct Config(pub Value);
@@ -52,9 +53,8 @@ pub enum Error {
     Forbidden(String),
     #[error("cannot read the host's Secret {0}: {1}")]
     Unavailable(String, String),
-    /// The parser's own message would quote the Secret.
-    #[error("config.yaml in the host's Secret {0} is not valid YAML, at line {1}")]
-    Malformed(String, u64),
+    #[error("config.yaml in the host's Secret {0} {1}")]
+    Malformed(String, yaml::Error),
 }
 
 /// The Secret in which vcluster's chart keeps the config.
@@ -79,27 +79,29 @@ impl Source {
     /// Takes a first look, and holds the syncer's writes unless that clears them. The future that it
     /// returns holds and releases them as the config changes.
     pub async fn guard(self, handle: Handle) -> impl Future<Output = Infallible> {
-        let mut version = timeout(FIRST_LOOK, self.look(&handle))
-            .await
-            .unwrap_or_else(|_| Err(Error::Unavailable(self.name.clone(), "no answer".into())));
-        if let Err(Error::Unavailable(..)) = version {
+        let first = timeout(FIRST_LOOK, self.look(&handle)).await;
+        if matches!(first, Err(_) | Ok(Err(Error::Unavailable(..)))) {
             handle.hold(CHECK, "its config has not been read yet");
         }
-        async move {
-            let limit = Duration::from_secs(WATCH_SECONDS.into()) + READ_LIMIT;
-            loop {
-                let changed = match &version {
-                    Ok(version) => matches!(
-                        timeout(limit, self.changes_after(version)).await,
-                        Ok(Ok(true))
-                    ),
-                    Err(_) => false,
-                };
-                if !changed {
-                    sleep(PAUSE).await;
-                }
-                version = self.look(&handle).await;
+        let version = first.ok().and_then(Result::ok);
+        async move { panics::restarting(|| self.follow(&handle, version.clone())).await }
+    }
+
+    async fn follow(&self, handle: &Handle, mut version: Option<String>) -> Infallible {
+        let limit = Duration::from_secs(WATCH_SECONDS.into()) + READ_LIMIT;
+        let mut backoff = Backoff::new();
+        loop {
+            let changed = match &version {
+                Some(version) => matches!(
+                    timeout(limit, self.changes_after(version)).await,
+                    Ok(Ok(true))
+                ),
+                None => false,
+            };
+            if !changed {
+                backoff.pause().await;
             }
+            version = self.look(handle).await.ok();
         }
     }
 
@@ -148,16 +150,14 @@ impl Source {
     }
 
     fn parse(&self, secret: Option<Secret>) -> Result<Option<Config>, Error> {
-        let Some(yaml) = secret.and_then(|secret| secret.data?.remove("config.yaml")) else {
+        let Some(text) = secret.and_then(|secret| secret.data?.remove("config.yaml")) else {
             return Ok(None);
         };
-        let values = serde_saphyr::from_slice(&yaml.0).map_err(|error| {
-            Error::Malformed(
-                self.name.clone(),
-                error.location().map_or(1, |place| place.line()),
-            )
-        })?;
-        Ok(Some(Config(values)))
+        let documents =
+            yaml::parse(&text.0).map_err(|why| Error::Malformed(self.name.clone(), why))?;
+        Ok(Some(Config(
+            documents.into_iter().next().unwrap_or_default(),
+        )))
     }
 }
 
@@ -200,7 +200,7 @@ mod tests {
             Verdict::Hold(_)
         ));
         assert!(matches!(
-            verdict(Err(Error::Malformed(secret(), 3))),
+            verdict(Err(Error::Malformed(secret(), yaml::Error::TooLarge))),
             Verdict::Hold(_)
         ));
         assert_eq!(verdict(pods(json!({"enabled": false}))), Verdict::Release);

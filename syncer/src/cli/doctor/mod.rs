@@ -93,7 +93,7 @@ pub async fn run(Args { output, flags }: Args) -> ExitCode {
 
 /// Makes every check whose server answers, so that one run shows all that there is to mend.
 async fn examine(flags: &Flags, mut setup: Setup<'_>) -> Vec<Finding> {
-    let connections = flags.connect().await;
+    let connections = flags.log_in().await;
     let ((host_finding, host), (tenant_finding, tenant)) = tokio::join!(
         server::reach(Side::Host, connections[0].client()),
         server::reach(Side::Virtual, connections[1].client()),

@@ -1,0 +1,99 @@
+//! A client whose kubeconfig may be missing at first, and may be replaced at any time.
+
+mod files;
+mod follower;
+mod kubeconfig;
+mod plugin;
+mod proxy;
+mod transport;
+
+use std::{panic::AssertUnwindSafe, path::PathBuf, sync::Arc};
+
+use bytes::Bytes;
+use futures::{FutureExt, stream};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::Incoming;
+use kube::{Client, client::Body};
+use tokio::sync::watch;
+use tower::{BoxError, ServiceExt};
+
+use self::{
+    follower::{Cluster, Follower},
+    transport::Transport,
+};
+use crate::panics;
+
+#[derive(Clone)]
+pub struct Connection(Arc<Follower>);
+
+impl Connection {
+    /// Follows the kubeconfig for the rest of the process. `None` is the pod's own service account.
+    pub fn open(kubeconfig: Option<PathBuf>) -> Self {
+        let follower = Arc::new(Follower {
+            kubeconfig,
+            transport: watch::Sender::default(),
+            cluster: watch::Sender::default(),
+        });
+        let connection = Self(follower.clone());
+        tokio::spawn(async move { panics::restarting(|| follower.follow()).await });
+        connection
+    }
+
+    /// Waits for the first attempt to connect, which takes as long as an exec plugin does.
+    pub async fn tried(&self) {
+        drop(self.transport().await);
+    }
+
+    /// While there is no usable kubeconfig, each of its requests fails with the reason.
+    pub fn client(&self) -> Client {
+        let connection = self.clone();
+        let service = tower::service_fn(move |request| connection.clone().send(request));
+        Client::new(service, "default")
+    }
+
+    async fn send(
+        self,
+        request: http::Request<Body>,
+    ) -> Result<http::Response<impl hyper::body::Body<Data = Bytes, Error = BoxError>>, BoxError>
+    {
+        let transport = self.transport().await?;
+        let cluster = self.0.cluster.subscribe();
+        // kube's layers panic on a request that they cannot make, such as one whose URL is too long.
+        let reply = AssertUnwindSafe(transport.oneshot(request)).catch_unwind();
+        let reply = reply
+            .await
+            .map_err(|_| "the kubeconfig's server and user make no valid request")??;
+        Ok(reply.map(|body| until_moved(body, cluster)))
+    }
+
+    async fn transport(&self) -> Result<Transport, BoxError> {
+        let mut transport = self.0.transport.subscribe();
+        loop {
+            if let Some(outcome) = transport.borrow_and_update().clone() {
+                return Ok(outcome?);
+            }
+            transport.changed().await?;
+        }
+    }
+}
+
+/// Breaks a reply off when the kubeconfig comes to name another server.
+///
+/// A watch would otherwise go on feeding the old cluster's objects to writes that reach the new
+/// one. A broken watch holds the writes until the pairing has been checked.
+fn until_moved(
+    body: Incoming,
+    cluster: watch::Receiver<Option<Cluster>>,
+) -> impl hyper::body::Body<Data = Bytes, Error = BoxError> {
+    StreamBody::new(stream::unfold(
+        (body, cluster),
+        |(mut body, mut cluster)| async move {
+            let frame = tokio::select! {
+                biased;
+                Ok(()) = cluster.changed() => Err("the kubeconfig now names another server".into()),
+                frame = body.frame() => frame?.map_err(BoxError::from),
+            };
+            Some((frame, (body, cluster)))
+        },
+    ))
+}

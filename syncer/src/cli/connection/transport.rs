@@ -1,0 +1,111 @@
+//! kube's own layers for TLS, the address, credentials and impersonation, over one pool.
+//!
+//! kube's `ClientBuilder` stacks the same ones, but sets neither `TCP_NODELAY` nor an idle limit
+//! for the pool. There are no retries and no read timeout here, since the library has its own.
+
+use std::time::Duration;
+
+use http::HeaderValue;
+use hyper::body::Incoming;
+use hyper_util::{
+    client::legacy::{
+        Client as HttpClient,
+        connect::{Connect, HttpConnector},
+    },
+    rt::{TokioExecutor, TokioTimer},
+};
+use kube::{
+    Config,
+    client::{AuthError, Body, ConfigExt, RustlsTlsError},
+};
+use secrecy::ExposeSecret;
+use tower::{BoxError, ServiceBuilder, util::BoxCloneSyncService};
+
+use super::kubeconfig::Access;
+use crate::panics;
+
+pub type Transport = BoxCloneSyncService<http::Request<Body>, http::Response<Incoming>, BoxError>;
+
+pub async fn build(access: Access) -> Result<Transport, BoxError> {
+    // kube runs an auth-provider's command on the calling thread.
+    let may_block = access.config.auth_info.auth_provider.is_some();
+    let build = move || panics::caught(|| assemble(&access))?;
+    if may_block {
+        tokio::task::spawn_blocking(build).await?
+    } else {
+        build()
+    }
+}
+
+fn assemble(Access { config, proxy, .. }: &Access) -> Result<Transport, BoxError> {
+    let user = &config.auth_info;
+    let token = user.token.iter().map(ExposeSecret::expose_secret);
+    let id_token = user
+        .auth_provider
+        .iter()
+        .filter_map(|provider| provider.config.get("id-token"));
+    // kube would panic.
+    if token
+        .chain(id_token.map(String::as_str))
+        .any(|token| HeaderValue::from_str(token).is_err())
+    {
+        return Err("its token holds a line break or another control character".into());
+    }
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(Duration::from_secs(3)));
+    let direct = config
+        .rustls_https_connector_with_connector(tcp)
+        .map_err(explained)?;
+    match proxy {
+        None => stack(config, direct),
+        // As for kubectl, an https proxy needs a certificate that the cluster's authorities signed.
+        Some(proxy) => stack(
+            config,
+            config.rustls_https_connector_with_connector(proxy.connector(direct)?)?,
+        ),
+    }
+}
+
+fn stack(
+    config: &Config,
+    connector: impl Connect + Clone + Send + Sync + 'static,
+) -> Result<Transport, BoxError> {
+    let http = HttpClient::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        // A connection that has gone silent while idle costs a request its whole timeout.
+        .pool_idle_timeout(Duration::from_secs(15))
+        .build(connector);
+    let stack = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer().map_err(explained)?)
+        .layer(config.extra_headers_layer().map_err(explained)?);
+    Ok(BoxCloneSyncService::new(
+        stack.map_err(BoxError::from).service(http),
+    ))
+}
+
+/// Rewords those of kube's errors that mislead, or that quote a credential.
+fn explained(error: kube::Error) -> BoxError {
+    match &error {
+        // rustls passes on the cause in no form that could be matched.
+        kube::Error::RustlsTls(RustlsTlsError::InvalidPrivateKey(cause))
+            if format!("{cause:?}").contains("UnsupportedCertVersion") =>
+        {
+            "its client certificate is X.509 v1, and only v3 is supported: \
+             issue it again with an extension, such as extendedKeyUsage=clientAuth"
+                .into()
+        }
+        kube::Error::RustlsTls(RustlsTlsError::InvalidIdentityPem(_)) => {
+            "its client certificate or key is not valid PEM".into()
+        }
+        kube::Error::Auth(AuthError::AuthExecRun { cmd, out }) => {
+            format!("its auth-provider's command {cmd} failed: {}", out.status).into()
+        }
+        kube::Error::HttpError(_) => {
+            "a user, UID, group or extra that it impersonates holds a control character".into()
+        }
+        _ => error.into(),
+    }
+}
