@@ -8,9 +8,10 @@ mod read;
 
 pub use apply::{
     diff::merge_patch,
+    inputs::Inputs,
     plan::Plan,
-    test_case::Mismatch,
-    trace::{Step, Trace},
+    test_case::{Mismatch, Translation},
+    trace::{Refusal, Step, Trace},
 };
 pub use json_patch;
 pub use model::{
@@ -18,13 +19,13 @@ pub use model::{
     expiry::Expiry,
     path::Path,
     rules::Rules,
-    target::{Kind, Side, Target},
+    target::{Kind, PodSecurity, Side, Target},
     test_case::TestCase,
     version::Version,
 };
 pub use read::{
     limits::{MAX_FILE_BYTES, MAX_FILES, MAX_TOTAL_BYTES},
-    manifest::read_object,
+    manifest::{read_object, read_objects},
 };
 
 /// The JSON Schema of a rule file, for editors. [`Rules::parse`] checks more than it can say.

@@ -3,25 +3,69 @@
 use serde_json::Value;
 
 use crate::{
-    apply::diff::same,
-    model::condition::{Condition, Literal, Test},
+    apply::{diff::same, inputs::Objects},
+    model::{
+        condition::{Condition, Literal, Test},
+        cost::Budget,
+    },
 };
 
+const LITERALS_PER_STEP: usize = 64;
+
+/// Tests them in order, so that an earlier one can keep a later one from failing.
+pub(crate) fn all_hold(
+    conditions: &[Condition],
+    objects: Objects<'_>,
+    budget: &Budget,
+) -> Result<bool, String> {
+    for condition in conditions {
+        if !condition.holds(objects, budget)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
 impl Condition {
-    pub fn holds(&self, current: Option<&Value>, desired: &Value) -> bool {
-        let object = if self.of_current {
-            current.unwrap_or(&Value::Null)
-        } else {
-            desired
+    fn holds(&self, objects: Objects<'_>, budget: &Budget) -> Result<bool, String> {
+        let (read, test, negated) = match self {
+            Self::Path {
+                read,
+                test,
+                negated,
+                ..
+            } => (read, test, *negated),
+            Self::Expression(expression) => {
+                let value = expression.evaluate(objects, budget)?.as_bool();
+                return value.ok_or_else(|| "a condition's value is not true or false".into());
+            }
         };
-        let found = self.path.any(object, |value| match &self.test {
-            Test::Exists => true,
-            Test::In(literals) => literals.iter().any(|literal| literal.is(value)),
-            Test::Matches(pattern) => value
-                .as_str()
-                .is_some_and(|text| pattern.regex.is_match(text)),
+        let mut outcome = Ok(false);
+        read.path.any(objects.get(read.variable)?, |value| {
+            outcome = test.passes(value, budget);
+            outcome != Ok(false)
         });
-        found != self.negated
+        Ok(outcome? != negated)
+    }
+}
+
+impl Test {
+    fn passes(&self, value: &Value, budget: &Budget) -> Result<bool, &'static str> {
+        Ok(match (self, value.as_str()) {
+            (Self::Exists, _) => true,
+            (Self::In(literals), _) => {
+                // A short list is free, so that it still decides when the budget is gone.
+                if literals.len() >= LITERALS_PER_STEP {
+                    budget.pay(literals.len() / LITERALS_PER_STEP)?;
+                }
+                literals.iter().any(|literal| literal.is(value))
+            }
+            (Self::Matches(pattern), Some(text)) => {
+                budget.pay_for_search(pattern, text.len())?;
+                pattern.regex.is_match(text)
+            }
+            (Self::Matches(_), None) => false,
+        })
     }
 }
 

@@ -3,6 +3,8 @@
 //! One walk goes down the current and the desired object together. Null stands for an absent
 //! value on the way, so that nothing is allocated until something changes.
 
+use std::cell::Cell;
+
 use serde_json::Value;
 
 use crate::{
@@ -11,6 +13,7 @@ use crate::{
         pairing::{Counterparts, put_back},
     },
     model::{
+        cost::Budget,
         path::{Path, Segment},
         rule::Edit,
     },
@@ -20,38 +23,48 @@ impl Path {
     /// Does what the verb `ignore` does: `desired` gets what `current` has at this path. A list
     /// item that `current` lacks loses the field.
     pub fn ignore(&self, current: &Value, desired: &mut Value) {
-        Edit::Ignore.apply(self, Some(current), desired);
+        Walk::new(&Edit::Ignore, false, &Budget::new()).down(&self.0, current, desired);
     }
 }
 
-impl Edit {
-    /// Returns whether `desired` changed. `current` is `None` for a create.
-    pub fn apply(&self, path: &Path, current: Option<&Value>, desired: &mut Value) -> bool {
-        self.walk(current.is_none(), false)
-            .down(&path.0, current.unwrap_or(&Value::Null), desired)
-    }
-
-    /// As `apply`, where `desired` was made from `current`: what they share is rewritten already.
-    pub fn apply_to_patched(&self, path: &Path, current: &Value, desired: &mut Value) -> bool {
-        self.walk(false, true).down(&path.0, current, desired)
-    }
-
-    fn walk(&self, creating: bool, patched: bool) -> Walk<'_> {
-        Walk {
-            edit: self,
-            creating,
-            patched,
-        }
-    }
-}
-
-struct Walk<'a> {
+pub(crate) struct Walk<'a> {
     edit: &'a Edit,
     creating: bool,
     patched: bool,
+    budget: &'a Budget,
+    failure: Cell<Option<&'static str>>,
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    /// With `patched`, the desired object was made from the current one, and what they share is
+    /// rewritten already.
+    pub fn new(edit: &'a Edit, patched: bool, budget: &'a Budget) -> Self {
+        Self {
+            edit,
+            creating: false,
+            patched,
+            budget,
+            failure: Cell::new(None),
+        }
+    }
+
+    /// Returns whether `desired` changed. `current` is `None` for a create.
+    pub fn apply(
+        mut self,
+        path: &Path,
+        current: Option<&Value>,
+        desired: &mut Value,
+    ) -> Result<bool, &'static str> {
+        self.creating = current.is_none();
+        let changed = self.down(&path.0, current.unwrap_or(&Value::Null), desired);
+        self.failure.get().map_or(Ok(changed), Err)
+    }
+
+    /// Only what makes an object larger, or searches in it, has to be paid for.
+    fn paid<T>(&self, outcome: Result<T, &'static str>) -> Option<T> {
+        outcome.map_err(|why| self.failure.set(Some(why))).ok()
+    }
+
     fn down(&self, segments: &[Segment], current: &Value, desired: &mut Value) -> bool {
         if self.creating && matches!(self.edit, Edit::Keep | Edit::Once) {
             return false;
@@ -82,12 +95,21 @@ impl Walk<'_> {
             Edit::Once if is_empty(current) => return false,
             Edit::Keep | Edit::Ignore | Edit::Once => current,
             Edit::Remove => &Value::Null,
-            Edit::Set(value) => value,
-            Edit::Rewrite(_) if self.patched && current == desired => return false,
-            Edit::Rewrite(rewrite) => match desired.as_str().and_then(|text| rewrite.apply(text)) {
-                Some(text) => &Value::String(text),
+            Edit::Set(value) if same(value, desired) => return false,
+            Edit::Set(value) => match self.paid(self.budget.pay_for_copy(value)) {
+                Some(()) => value,
                 None => return false,
             },
+            // It comes here as a `Set` of its value.
+            Edit::Compute(_) => return false,
+            Edit::Rewrite(_) if self.patched && current == desired => return false,
+            Edit::Rewrite(rewrite) => {
+                let rewritten = |text| self.paid(rewrite.apply(text, self.budget))?;
+                match desired.as_str().and_then(rewritten) {
+                    Some(text) => &Value::String(text),
+                    None => return false,
+                }
+            }
         };
         let changed = !same(wanted, desired);
         if changed {
@@ -207,9 +229,11 @@ impl Walk<'_> {
                 *desired = put_back(stored, &missing, take_items(desired)).into();
                 changed = true;
             }
-        } else if let (Edit::Set(value), 0) = (self.edit, named) {
+        } else if let (Edit::Set(value), 0) = (self.edit, named)
+            && self.paid(self.budget.pay_for_copy(value)).is_some()
+        {
             let mut list = take_items(desired);
-            list.push(value.clone());
+            list.push(Value::clone(value));
             *desired = list.into();
             changed = true;
         }

@@ -3,6 +3,8 @@
 pub(crate) mod condition;
 pub(crate) mod diff;
 pub(crate) mod edit;
+pub(crate) mod evaluate;
+pub(crate) mod inputs;
 pub(crate) mod pairing;
 pub(crate) mod plan;
 pub(crate) mod rewrite;

@@ -4,14 +4,15 @@ use json_patch::{Patch, PatchError, PatchOperation, TestOperation, jsonptr::Poin
 use serde_json::Value;
 
 use crate::{
-    apply::{diff::merge_patch, trace::Trace, write::Origin},
+    apply::{diff::merge_patch, inputs::Inputs, trace::Trace, write::Origin},
     model::{rules::Rules, target::Target},
 };
 
 /// In a patch, these `metadata` fields are conditions of the write, though they change nothing.
 const PRECONDITIONS: [&str; 2] = ["resourceVersion", "uid"];
 
-/// A write that obeys the rules. Both forms of its patch give the same object.
+/// A write that obeys the rules. Both forms of its patch give the same object. A write
+/// that a rule [refuses](Trace::refusal) has no patch.
 #[derive(Clone, Debug)]
 pub struct Plan<'a> {
     current: &'a Value,
@@ -134,10 +135,16 @@ impl Rules {
         mut desired: Value,
         preconditions: Vec<TestOperation>,
     ) -> Plan<'a> {
-        let trace = self.run(target, Some(current), &mut desired, origin);
+        let trace = self.run(
+            target,
+            Inputs::default(),
+            Some(current),
+            &mut desired,
+            origin,
+        );
         Plan {
             current,
-            patch: merge_patch(current, &desired),
+            patch: merge_patch(current, &desired).filter(|_| trace.refusal().is_none()),
             preconditions,
             trace,
         }

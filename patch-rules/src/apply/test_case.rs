@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::{
-    apply::{diff::merge_patch, trace::Trace},
+    apply::{diff::merge_patch, inputs::Inputs, trace::Trace},
     model::{
         rules::Rules,
-        test_case::{Case, TestCase},
+        test_case::{Case, Expects, TestCase, Write},
     },
 };
 
@@ -14,7 +14,7 @@ use crate::{
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Mismatch {
-    /// The test's `patch`, `result` or `expires`.
+    /// The test's `patch`, `result`, `denied` or `expires`.
     pub expected: Value,
     /// What the rules gave instead.
     pub actual: Value,
@@ -22,33 +22,51 @@ pub struct Mismatch {
     pub trace: Trace,
 }
 
+/// A tenant's pod on its way to the host, before the rules.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Translation {
+    /// The pod as its own server has it.
+    pub source: Value,
+    /// Its Namespace.
+    pub namespace: Value,
+    /// The host pod.
+    pub desired: Value,
+}
+
+impl Translation {
+    /// One with these fields.
+    pub fn new(source: Value, namespace: Value, desired: Value) -> Self {
+        Self {
+            source,
+            namespace,
+            desired,
+        }
+    }
+}
+
+type Translate<'a> = &'a dyn Fn(&Value, Option<&Value>) -> Result<Translation, String>;
+
 impl TestCase {
-    /// Runs the test against `rules`.
+    /// Runs the test against `rules`. One that starts from a `pod` fails: see [`run_with`](Self::run_with).
     pub fn run(&self, rules: &Rules) -> Result<(), Box<Mismatch>> {
+        self.run_with(rules, |_, _| {
+            Err("nothing here can translate a `pod`".into())
+        })
+    }
+
+    /// Runs the test. If it starts from a `pod`, `translate` gets that and its `namespaceObject`.
+    pub fn run_with(
+        &self,
+        rules: &Rules,
+        translate: impl Fn(&Value, Option<&Value>) -> Result<Translation, String>,
+    ) -> Result<(), Box<Mismatch>> {
         let (actual, trace) = match &*self.case {
-            Case::Write {
-                target,
-                current,
-                desired,
-                expects_patch,
-            } => {
-                let mut result = desired.clone();
-                let trace = rules.apply(target, current.as_ref(), &mut result);
-                let actual = if *expects_patch {
-                    merge_patch(current.as_ref().unwrap_or(&Value::Null), &result)
-                        .unwrap_or(json!({}))
-                } else {
-                    project(&result, &self.expected)
-                };
-                (actual, trace)
-            }
+            Case::Write(write) => (self.write(write, rules, &translate))
+                .unwrap_or_else(|why| (why.into(), Trace::default())),
             Case::Expiry { kind, object } => {
                 let name = rules.expiry(*kind, object).map(|expiry| expiry.name());
-                let by_name = name.filter(|_| *self.expected != true);
-                (
-                    by_name.map_or(name.is_some().into(), Value::from),
-                    Trace::default(),
-                )
+                (self.rule_or_flag(name), Trace::default())
             }
         };
         if actual == *self.expected {
@@ -59,6 +77,50 @@ impl TestCase {
             actual,
             trace,
         }))
+    }
+
+    fn write(
+        &self,
+        write: &Write,
+        rules: &Rules,
+        translate: Translate<'_>,
+    ) -> Result<(Value, Trace), String> {
+        let mut inputs = Inputs {
+            source: write.source.as_ref(),
+            namespace: write.namespace.as_ref(),
+            earlier: None,
+        };
+        let translation;
+        let mut result = match &write.desired {
+            Some(desired) => desired.clone(),
+            None => {
+                translation = translate(inputs.source.unwrap_or(&Value::Null), inputs.namespace)?;
+                inputs = inputs
+                    .source(&translation.source)
+                    .namespace(&translation.namespace);
+                translation.desired.clone()
+            }
+        };
+        let current = write.current.as_ref();
+        let trace = rules.apply_with(&write.target, inputs, current, &mut result);
+        let refusal = trace.refusal().or(trace.skipped().first());
+        let actual = match (refusal, write.expects) {
+            (Some(refusal), expects) if expects != Expects::Denied || !refusal.is_denial() => {
+                refusal.to_string().into()
+            }
+            (_, Expects::Denied) => self.rule_or_flag(refusal.map(|refusal| refusal.rule())),
+            (_, Expects::Patch) => {
+                merge_patch(current.unwrap_or(&Value::Null), &result).unwrap_or(json!({}))
+            }
+            (_, Expects::Result) => project(&result, &self.expected),
+        };
+        Ok((actual, trace))
+    }
+
+    /// A rule's name or its absence, in the form that the test expects.
+    fn rule_or_flag(&self, name: Option<&str>) -> Value {
+        let by_name = name.filter(|_| *self.expected != true);
+        by_name.map_or(name.is_some().into(), Value::from)
     }
 }
 

@@ -2,22 +2,95 @@
 
 use std::{fmt, sync::Arc};
 
-use crate::model::{path::Path, rule::Rule};
+use serde_json::Value;
 
-/// The changes that rules made to a desired object, in order.
+use crate::model::{expression::Expression, path::Path, rule::Rule};
+
+/// The changes that rules made to a desired object, in order, and whether they refuse the write.
 #[derive(Clone, Debug, Default)]
-pub struct Trace(pub(crate) Vec<Step>);
+pub struct Trace {
+    pub(crate) steps: Vec<Step>,
+    pub(crate) refusal: Option<Refusal>,
+    pub(crate) skipped: Vec<Refusal>,
+    pub(crate) computed: Vec<(Arc<Expression>, Arc<Value>)>,
+}
 
 impl Trace {
     /// The names of the rules that changed something, each once.
     pub fn rules(&self) -> impl Iterator<Item = &str> {
-        let by_rule = self.0.chunk_by(|a, b| Arc::ptr_eq(&a.rule, &b.rule));
+        let by_rule = self.steps.chunk_by(|a, b| Arc::ptr_eq(&a.rule, &b.rule));
         by_rule.map(|steps| steps[0].rule())
     }
 
     /// One step for each path at which a rule changed something.
     pub fn steps(&self) -> &[Step] {
-        &self.0
+        &self.steps
+    }
+
+    /// Why the write must not be made: a rule denies it, or failed on it.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        self.refusal.as_ref()
+    }
+
+    /// The rules that failed on a status. They were skipped, and the write goes ahead.
+    pub fn skipped(&self) -> &[Refusal] {
+        &self.skipped
+    }
+
+    pub(crate) fn value_of(&self, expression: &Arc<Expression>) -> Option<&Arc<Value>> {
+        let found = self
+            .computed
+            .iter()
+            .rfind(|(known, _)| Arc::ptr_eq(known, expression));
+        found.map(|(_, value)| value)
+    }
+}
+
+/// A rule's denial of a write, or its failure on one. It displays as a sentence with both the
+/// rule's name and the message.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    rule: Arc<str>,
+    message: String,
+    denied: bool,
+}
+
+impl Refusal {
+    pub(crate) fn denied(rule: &Rule, message: &str) -> Self {
+        Self {
+            denied: true,
+            ..Self::failed(rule, message.into())
+        }
+    }
+
+    pub(crate) fn failed(rule: &Rule, message: String) -> Self {
+        Self {
+            rule: rule.name.text.clone(),
+            message,
+            denied: false,
+        }
+    }
+
+    /// The rule's name.
+    pub fn rule(&self) -> &str {
+        &self.rule
+    }
+
+    /// The text of its `deny`, or why it failed.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// Whether the rule denied the write, as opposed to failing on it.
+    pub fn is_denial(&self) -> bool {
+        self.denied
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verb = if self.denied { "denies this" } else { "failed" };
+        write!(f, "The rule {} {verb}: {}", self.rule, self.message)
     }
 }
 

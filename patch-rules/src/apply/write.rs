@@ -1,16 +1,26 @@
-//! In which order rules act on one write.
+//! In which order rules act on one write, and what becomes of one that fails.
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use crate::{
-    apply::trace::{Step, Trace},
+    apply::{
+        condition::all_hold,
+        diff::same,
+        edit::Walk,
+        inputs::{Inputs, Objects},
+        trace::{Refusal, Step, Trace},
+    },
     model::{
+        cost::Budget,
         expiry::Expiry,
+        expression::Expression,
+        path::Path,
         rule::{Action, Edit, Rule},
         rules::Rules,
-        target::{Kind, Target},
+        target::{Kind, STATUS, Target},
+        variable::Variable,
     },
 };
 
@@ -27,108 +37,280 @@ pub(crate) enum Origin {
 
 impl Rules {
     /// Makes `desired`, a whole object, obey the rules. `current` is what the target has, or
-    /// `None` for a create.
+    /// `None` for a create. Make no write if the trace has a [refusal](Trace::refusal).
     ///
     /// `remove`, `set` and `rewrite` act in the order of the files. Then `keep`, `ignore` and
-    /// `once` act, so that no rule can undo them. Nothing is allocated unless something changes, a
-    /// regex runs, or the two objects have a list's items in different places.
+    /// `once` act, so that no rule can undo them. Last, `deny` rules [judge](Self::judge) the
+    /// result. Nothing is allocated unless something changes, a regex or an expression runs, or
+    /// the two objects have a list's items in different places.
     pub fn apply(&self, target: &Target, current: Option<&Value>, desired: &mut Value) -> Trace {
-        self.run(target, current, desired, Origin::Source)
+        self.apply_with(target, Inputs::default(), current, desired)
     }
 
-    /// As [`apply`](Self::apply), without `rewrite` and `back`: for a `desired` that was made from
-    /// `current`, and would otherwise be rewritten twice.
+    /// As [`apply`](Self::apply), for rules that read the source object or the namespace.
+    pub fn apply_with(
+        &self,
+        target: &Target,
+        inputs: Inputs<'_>,
+        current: Option<&Value>,
+        desired: &mut Value,
+    ) -> Trace {
+        self.run(target, inputs, current, desired, Origin::Source)
+    }
+
+    /// As [`apply`](Self::apply), for a `desired` that was made from `current`. It leaves out
+    /// `rewrite`, `back` and values computed from `object`, which would act on their own results.
     pub fn enforce(&self, target: &Target, current: &Value, desired: &mut Value) -> Trace {
-        self.run(target, Some(current), desired, Origin::Rewritten)
+        self.run(
+            target,
+            Inputs::default(),
+            Some(current),
+            desired,
+            Origin::Rewritten,
+        )
     }
 
-    /// The first `expire` rule that matches the object.
+    /// [`apply_with`](Self::apply_with) without `deny`, for an object of which only parts will be
+    /// written. [Judge](Self::judge) each of those writes.
+    pub fn shape(
+        &self,
+        target: &Target,
+        inputs: Inputs<'_>,
+        current: Option<&Value>,
+        desired: &mut Value,
+    ) -> Trace {
+        let mut write = Write::new(target, inputs, current, Origin::Source);
+        write.shape(self, desired);
+        write.trace
+    }
+
+    /// [`enforce`](Self::enforce) without `deny`, in the same way.
+    pub fn reshape(
+        &self,
+        target: &Target,
+        inputs: Inputs<'_>,
+        current: &Value,
+        desired: &mut Value,
+    ) -> Trace {
+        let mut write = Write::new(target, inputs, Some(current), Origin::Rewritten);
+        write.shape(self, desired);
+        write.trace
+    }
+
+    /// The first `deny` rule that stops this write, or that fails on it. None stops a status, or an
+    /// update that changes nothing.
+    pub fn judge(
+        &self,
+        target: &Target,
+        inputs: Inputs<'_>,
+        current: Option<&Value>,
+        desired: &Value,
+    ) -> Option<Refusal> {
+        Write::new(target, inputs, current, Origin::Source).judge(self, desired)
+    }
+
+    /// The first `expire` rule that matches the object. One whose expression fails does not match.
     pub fn expiry(&self, kind: Kind, object: &Value) -> Option<&Expiry> {
-        self.0
-            .expiries
-            .iter()
-            .find(|expiry| expiry.matches(kind, object))
+        let name = object["metadata"]["name"].as_str().unwrap_or_default();
+        let objects = Objects {
+            inputs: Inputs::default(),
+            current: None,
+            desired: object,
+        };
+        let budget = Budget::new();
+        self.0.expiries.iter().find(|expiry| {
+            expiry.kind == kind
+                && (expiry.name_prefix.as_deref()).is_none_or(|prefix| name.starts_with(prefix))
+                && all_hold(&expiry.when, objects, &budget) == Ok(true)
+        })
     }
 
     pub(crate) fn run(
         &self,
         target: &Target,
+        inputs: Inputs<'_>,
         current: Option<&Value>,
         desired: &mut Value,
         origin: Origin,
     ) -> Trace {
-        let mut write = Write {
-            current,
-            desired,
-            origin,
-            trace: Trace::default(),
-        };
-        // Last rule first, so that a chain of rewrites unwinds.
-        for rule in self.0.rules.iter().rev() {
-            if rule.kind == target.kind && rule.to != target.side {
-                write.obey(rule, rule.back.iter());
-            }
-        }
-        for guards in [false, true] {
-            for rule in self.0.rules.iter().filter(|rule| rule.guards == guards) {
-                write.obey(rule, rule.actions_for(target, current.is_none()));
-            }
+        let mut write = Write::new(target, inputs, current, origin);
+        write.shape(self, desired);
+        if write.trace.refusal.is_none() {
+            write.trace.refusal = write.judge(self, desired);
         }
         write.trace
     }
 }
 
 struct Write<'a> {
+    target: &'a Target,
+    inputs: Inputs<'a>,
     current: Option<&'a Value>,
-    desired: &'a mut Value,
     origin: Origin,
+    budget: Budget,
     trace: Trace,
 }
 
-impl Write<'_> {
-    fn obey<'a>(&mut self, rule: &Arc<Rule>, actions: impl Iterator<Item = &'a Action>) {
-        let mut actions = actions.peekable();
-        if actions.peek().is_none()
-            || !rule
-                .when
-                .iter()
-                .all(|when| when.holds(self.current, self.desired))
+impl<'a> Write<'a> {
+    fn new(
+        target: &'a Target,
+        inputs: Inputs<'a>,
+        current: Option<&'a Value>,
+        origin: Origin,
+    ) -> Self {
+        Self {
+            target,
+            inputs,
+            current,
+            origin,
+            budget: Budget::new(),
+            trace: Trace::default(),
+        }
+    }
+
+    fn shape(&mut self, rules: &Rules, desired: &mut Value) {
+        let target = self.target;
+        // Last rule first, so that a chain of rewrites unwinds.
+        for rule in rules.0.rules.iter().rev() {
+            if rule.unwinds_on(target) {
+                self.obey(rule, rule.back.iter(), desired);
+            }
+        }
+        for guards in [false, true] {
+            for rule in rules.0.rules.iter().filter(|rule| rule.guards == guards) {
+                self.obey(
+                    rule,
+                    rule.actions_for(target, self.current.is_none()),
+                    desired,
+                );
+            }
+        }
+    }
+
+    fn judge(&self, rules: &Rules, desired: &Value) -> Option<Refusal> {
+        let denying = rules.0.rules.iter().filter(|rule| rule.covers(self.target));
+        let mut denying = denying
+            .filter_map(|rule| Some((rule, rule.denial.as_ref()?)))
+            .peekable();
+        denying.peek()?;
+        if self.target.subresource == STATUS
+            || self.current.is_some_and(|current| same(current, desired))
         {
+            return None;
+        }
+        let objects = Objects {
+            inputs: self.inputs,
+            current: self.current,
+            desired,
+        };
+        denying.find_map(
+            |(rule, denial)| match all_hold(&rule.when, objects, &self.budget) {
+                Ok(holds) => holds.then(|| Refusal::denied(rule, &denial.message)),
+                Err(why) => Some(Refusal::failed(rule, why)),
+            },
+        )
+    }
+
+    fn obey<'r>(
+        &mut self,
+        rule: &Arc<Rule>,
+        actions: impl Iterator<Item = &'r Action> + Clone,
+        desired: &mut Value,
+    ) {
+        if actions.clone().next().is_none() {
             return;
+        }
+        let Err(why) = self.act(rule, actions.clone(), desired) else {
+            return;
+        };
+        let failure = Refusal::failed(rule, why);
+        // A Node is created with its status, and a rule for that must not keep the Node away.
+        if self.target.subresource == STATUS
+            || actions.clone().all(|action| action.path.is_under(STATUS))
+        {
+            self.trace.skipped.push(failure);
+        } else {
+            self.trace.refusal.get_or_insert(failure);
+        }
+    }
+
+    fn act<'r>(
+        &mut self,
+        rule: &Arc<Rule>,
+        actions: impl Iterator<Item = &'r Action> + Clone,
+        desired: &mut Value,
+    ) -> Result<(), String> {
+        let mut objects = Objects {
+            inputs: self.inputs,
+            current: self.current,
+            desired,
+        };
+        if rule.to != self.target.side {
+            // On the way back, the rule's source is the object that is written to.
+            objects.inputs.source = Some(self.current.unwrap_or(desired));
+        }
+        if !all_hold(&rule.when, objects, &self.budget)? {
+            return Ok(());
+        }
+        // All values first, so that a rule that fails has done nothing.
+        for action in actions.clone() {
+            if let Edit::Compute(expression) = &action.edit {
+                let value = self.compute(expression, &action.path, objects)?;
+                self.trace.computed.push((expression.clone(), value));
+            }
         }
         for Action {
             verb, edit, path, ..
         } in actions
         {
-            let changed = match (self.origin, edit, self.current) {
-                (Origin::Rewritten, Edit::Rewrite(_), _) => false,
-                (Origin::Patch, _, Some(current)) => {
-                    edit.apply_to_patched(path, current, self.desired)
-                }
-                _ => edit.apply(path, self.current, self.desired),
+            let edit = match edit {
+                Edit::Rewrite(_) if self.origin == Origin::Rewritten => continue,
+                Edit::Compute(expression) => match self.trace.value_of(expression) {
+                    Some(value) if !value.is_null() => &Edit::Set(value.clone()),
+                    _ => continue,
+                },
+                edit => edit,
             };
-            if changed {
-                self.trace.0.push(Step {
+            let walk = Walk::new(edit, self.origin == Origin::Patch, &self.budget);
+            if walk.apply(path, self.current, desired)? {
+                self.trace.steps.push(Step {
                     rule: rule.clone(),
                     verb,
                     path: path.clone(),
                 });
             }
         }
+        Ok(())
     }
-}
 
-impl Expiry {
-    fn matches(&self, kind: Kind, object: &Value) -> bool {
-        let name = object["metadata"]["name"].as_str().unwrap_or_default();
-        self.kind == kind
-            && self
-                .name_prefix
-                .as_deref()
-                .is_none_or(|prefix| name.starts_with(prefix))
-            && self
-                .when
-                .iter()
-                .all(|condition| condition.holds(None, object))
+    /// Null sets nothing.
+    fn compute(
+        &self,
+        expression: &Arc<Expression>,
+        path: &Path,
+        objects: Objects<'_>,
+    ) -> Result<Arc<Value>, String> {
+        if let Some(value) = self
+            .inputs
+            .earlier
+            .and_then(|trace| trace.value_of(expression))
+        {
+            return Ok(value.clone());
+        }
+        let reads_object =
+            (expression.reads().iter()).any(|read| read.variable == Variable::Object);
+        if reads_object && self.origin != Origin::Source {
+            return Ok(Value::Null.into());
+        }
+        let value = match expression.evaluate(objects, &self.budget)? {
+            value @ (Value::Bool(_) | Value::Number(_)) if path.holds_text() => {
+                value.to_string().into()
+            }
+            value => value,
+        };
+        if !value.is_null() {
+            path.check_item(&value)?;
+        }
+        Ok(value.into())
     }
 }

@@ -1,24 +1,26 @@
 //! The conditions under `when`.
 
-use std::sync::Arc;
+use std::{slice, sync::Arc};
 
 use serde_json::Value;
 
-use crate::model::{error::Place, path::Path, pattern::Pattern};
+use crate::model::{error::Place, expression::Expression, pattern::Pattern, variable::Read};
 
 #[derive(Clone, Debug)]
-pub(crate) struct Condition {
-    pub path: Path,
-    pub place: Place,
-    pub of_current: bool,
-    pub test: Test,
-    pub negated: bool,
+pub(crate) enum Condition {
+    Path {
+        read: Read,
+        place: Place,
+        test: Test,
+        negated: bool,
+    },
+    Expression(Arc<Expression>),
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Test {
     Exists,
-    In(Vec<Literal>),
+    In(Arc<[Literal]>),
     Matches(Arc<Pattern>),
 }
 
@@ -27,4 +29,20 @@ pub(crate) enum Test {
 pub(crate) struct Literal {
     pub value: Value,
     pub text: Option<String>,
+}
+
+impl Condition {
+    pub fn reads(&self) -> &[Read] {
+        match self {
+            Self::Path { read, .. } => slice::from_ref(read),
+            Self::Expression(expression) => expression.reads(),
+        }
+    }
+
+    pub fn place(&self) -> &Place {
+        match self {
+            Self::Path { place, .. } => place,
+            Self::Expression(expression) => &expression.place,
+        }
+    }
 }

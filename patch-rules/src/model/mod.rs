@@ -1,13 +1,18 @@
 //! What rules are, once they are read.
 
 pub(crate) mod condition;
+pub(crate) mod cost;
 pub(crate) mod error;
 pub(crate) mod expiry;
+pub(crate) mod expression;
 pub(crate) mod marks;
 pub(crate) mod path;
 pub(crate) mod pattern;
+#[cfg(feature = "cel")]
+pub(crate) mod program;
 pub(crate) mod rule;
 pub(crate) mod rules;
 pub(crate) mod target;
 pub(crate) mod test_case;
+pub(crate) mod variable;
 pub(crate) mod version;

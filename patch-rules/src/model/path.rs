@@ -16,6 +16,9 @@ use crate::model::{
 /// Walks recurse once a segment.
 const MAX_SEGMENTS: usize = 64;
 
+/// Maps whose values Kubernetes wants as text, whatever they look like.
+pub(crate) const TEXT_MAPS: [&str; 4] = ["labels", "annotations", "nodeSelector", "matchLabels"];
+
 /// A path into an object: `a.b`, `list[*]`, `list[0]`, `list[name=app]`, `map["dotted/key"]` or
 /// `map["prefix/*"]`. The fields that an API server names in a refusal parse too.
 ///
@@ -45,6 +48,10 @@ pub(crate) enum Segment {
 }
 
 impl Segment {
+    pub fn is_text_map(&self) -> bool {
+        matches!(self, Self::Key(key) if TEXT_MAPS.contains(&key.as_str()))
+    }
+
     pub fn names_key(&self, key: &str) -> bool {
         match self {
             Self::Key(name) => key == name,
@@ -89,6 +96,30 @@ impl Path {
         mut test: impl FnMut(&'a Value) -> bool,
     ) -> bool {
         any(&self.0, object, &mut test)
+    }
+
+    pub(crate) fn holds_text(&self) -> bool {
+        self.0.iter().any(Segment::is_text_map)
+    }
+
+    /// Whether the path would find this value once it is set. If not, each write would append it.
+    pub(crate) fn check_item(&self, item: &Value) -> Result<(), String> {
+        match self.0.last() {
+            Some(selector @ Segment::Where { key, value }) if !selector.names_item(0, item) => {
+                Err(format!(
+                    "the value is a whole list item, so it needs `{key}: {value}` as the path has"
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether one of the two paths leads into the other, so that they may name the same value.
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        self.0.iter().zip(other.0.iter()).all(|pair| match pair {
+            (Segment::Key(key), other) | (other, Segment::Key(key)) => other.names_key(key),
+            _ => true,
+        })
     }
 
     pub(crate) fn is_under(&self, field: &str) -> bool {

@@ -7,6 +7,8 @@ use crate::model::error::quote;
 /// The engine parses a regex into a tree of about 100 bytes a character before it checks any limit.
 const MAX_TEXT_BYTES: usize = 64 << 10;
 const MAX_COMPILED_BYTES: usize = 1 << 20;
+/// For all regexes together, as [`Pattern::bytes`] counts them.
+pub(crate) const MAX_REGEX_BYTES: usize = 16 << 20;
 /// The least that one state of the engine takes.
 const STATE_BYTES: usize = 32;
 

@@ -7,9 +7,11 @@ use serde_json::Value;
 use crate::model::{
     condition::Condition,
     error::Place,
+    expression::Expression,
     path::Path,
     pattern::Pattern,
-    target::{Kind, NO_SUBRESOURCE, Side, Target},
+    target::{Kind, NO_SUBRESOURCE, PodSecurity, STATUS, Side, Target},
+    variable::Read,
     version::Range,
 };
 
@@ -22,11 +24,20 @@ pub(crate) struct Rule {
     /// Empty for all.
     pub subresources: Vec<&'static str>,
     pub server: Option<Range>,
+    /// The weakest standard under which it applies.
+    pub pod_security: Option<PodSecurity>,
     pub when: Vec<Condition>,
     pub guards: bool,
     pub actions: Vec<Action>,
     /// What a `rewrite` does to writes in the other direction.
     pub back: Vec<Action>,
+    pub denial: Option<Denial>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Denial {
+    pub message: String,
+    pub place: Place,
 }
 
 #[derive(Clone, Debug)]
@@ -38,19 +49,55 @@ pub(crate) struct Action {
 }
 
 impl Rule {
-    /// The actions that bear on a write, whatever `when` says.
-    pub fn actions_for(&self, target: &Target, creating: bool) -> impl Iterator<Item = &Action> {
-        let aimed = self.kind == target.kind
+    /// Whether it is for this kind, side and server, whatever the subresource.
+    pub fn is_aimed_at(&self, target: &Target) -> bool {
+        self.kind == target.kind
             && self.to == target.side
+            && self.pod_security <= target.pod_security
             && (self.server)
-                .is_none_or(|range| target.server.is_some_and(|version| range.contains(version)));
-        let whole = aimed
-            && (self.subresources.is_empty() || self.subresources.contains(&target.subresource));
+                .is_none_or(|range| target.server.is_some_and(|version| range.contains(version)))
+    }
+
+    pub fn covers(&self, target: &Target) -> bool {
+        self.is_aimed_at(target)
+            && (self.subresources.is_empty() || self.subresources.contains(&target.subresource))
+    }
+
+    /// Whether its `back` acts on this write.
+    pub fn unwinds_on(&self, target: &Target) -> bool {
+        self.kind == target.kind
+            && self.to != target.side
+            && self.pod_security <= target.pod_security
+            && !self.back.is_empty()
+    }
+
+    pub fn expressions(&self) -> impl Iterator<Item = (&Path, &Expression)> {
+        self.actions.iter().filter_map(|action| match &action.edit {
+            Edit::Compute(expression) => Some((&action.path, &**expression)),
+            _ => None,
+        })
+    }
+
+    /// All that its conditions and its computed values read.
+    pub fn reads(&self) -> impl Iterator<Item = &Read> {
+        let computed = self
+            .expressions()
+            .flat_map(|(_, expression)| expression.reads());
+        self.when.iter().flat_map(Condition::reads).chain(computed)
+    }
+
+    /// The actions that bear on a write, whatever `when` says.
+    pub fn actions_for(
+        &self,
+        target: &Target,
+        creating: bool,
+    ) -> impl Iterator<Item = &Action> + Clone {
+        let whole = self.covers(target);
         // A Node is created with its status, which a rule for `status` must not let through.
-        let status = aimed
-            && creating
+        let status = creating
+            && self.is_aimed_at(target)
             && target.subresource == NO_SUBRESOURCE
-            && self.subresources.contains(&"status");
+            && self.subresources.contains(&STATUS);
         let actions = if whole || status {
             &self.actions[..]
         } else {
@@ -58,7 +105,7 @@ impl Rule {
         };
         actions
             .iter()
-            .filter(move |action| whole || action.path.is_under("status"))
+            .filter(move |action| whole || action.path.is_under(STATUS))
     }
 }
 
@@ -68,7 +115,8 @@ pub(crate) enum Edit {
     Ignore,
     Once,
     Remove,
-    Set(Value),
+    Set(Arc<Value>),
+    Compute(Arc<Expression>),
     Rewrite(Arc<Rewrite>),
 }
 

@@ -9,6 +9,7 @@ use crate::model::{
 
 /// How a file names the object itself, as opposed to one of its subresources.
 pub(crate) const NO_SUBRESOURCE: &str = "none";
+pub(crate) const STATUS: &str = "status";
 
 /// The kind of object that a rule is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -48,9 +49,12 @@ impl FromStr for Kind {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let all = [Self::Pod, Self::Node, Self::CsiNode];
-        let found = all.into_iter().find(|kind| kind.as_str() == text);
-        found.ok_or_else(|| ParseError(unknown("kind", text, &all.map(Self::as_str))))
+        named(
+            "kind",
+            text,
+            [Self::Pod, Self::Node, Self::CsiNode],
+            Self::as_str,
+        )
     }
 }
 
@@ -83,9 +87,7 @@ impl FromStr for Side {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let all = [Self::Host, Self::Virtual];
-        let found = all.into_iter().find(|side| side.as_str() == text);
-        found.ok_or_else(|| ParseError(unknown("side", text, &all.map(Self::as_str))))
+        named("side", text, [Self::Host, Self::Virtual], Self::as_str)
     }
 }
 
@@ -95,6 +97,55 @@ impl fmt::Display for Side {
     }
 }
 
+/// A Pod Security Standard. Each includes the one before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum PodSecurity {
+    /// Prevents known privilege escalations.
+    Baseline,
+    /// Also demands a hardened pod.
+    Restricted,
+}
+
+impl PodSecurity {
+    /// The name that Kubernetes and rule files use.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Baseline => "baseline",
+            Self::Restricted => "restricted",
+        }
+    }
+}
+
+impl FromStr for PodSecurity {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        named(
+            "Pod Security Standard",
+            text,
+            [Self::Baseline, Self::Restricted],
+            Self::as_str,
+        )
+    }
+}
+
+impl fmt::Display for PodSecurity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+fn named<T: Copy, const N: usize>(
+    what: &str,
+    text: &str,
+    all: [T; N],
+    name: fn(T) -> &'static str,
+) -> Result<T, ParseError> {
+    let found = all.into_iter().find(|known| name(*known) == text);
+    found.ok_or_else(|| ParseError(unknown(what, text, &all.map(name))))
+}
+
 /// What is written, and to which server. It decides which rules apply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {
@@ -102,6 +153,7 @@ pub struct Target {
     pub(crate) side: Side,
     pub(crate) subresource: &'static str,
     pub(crate) server: Option<Version>,
+    pub(crate) pod_security: Option<PodSecurity>,
 }
 
 impl Target {
@@ -112,6 +164,7 @@ impl Target {
             side,
             subresource: NO_SUBRESOURCE,
             server: None,
+            pod_security: None,
         }
     }
 
@@ -126,6 +179,13 @@ impl Target {
     #[must_use]
     pub const fn server(mut self, version: Version) -> Self {
         self.server = Some(version);
+        self
+    }
+
+    /// The standard that is enforced. Without one, no rule with `podSecurity` applies.
+    #[must_use]
+    pub const fn pod_security(mut self, standard: Option<PodSecurity>) -> Self {
+        self.pod_security = standard;
         self
     }
 }

@@ -20,16 +20,26 @@ pub struct TestCase {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Case {
-    Write {
-        target: Target,
-        current: Option<Value>,
-        desired: Value,
-        expects_patch: bool,
-    },
-    Expiry {
-        kind: Kind,
-        object: Value,
-    },
+    Write(Box<Write>),
+    Expiry { kind: Kind, object: Value },
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Write {
+    pub target: Target,
+    pub source: Option<Value>,
+    pub namespace: Option<Value>,
+    pub current: Option<Value>,
+    /// `None` if the source is a tenant's pod, which is still to be translated.
+    pub desired: Option<Value>,
+    pub expects: Expects,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Expects {
+    Patch,
+    Result,
+    Denied,
 }
 
 impl TestCase {

@@ -7,16 +7,19 @@ use crate::{
         condition::{Condition, Literal, Test},
         error::{Error, unknown},
         rules::Spent,
+        variable::{Read, Variable},
     },
-    read::{fields::Fields, yaml::Node},
+    read::{
+        expression::{Hidden, expression},
+        fields::Fields,
+        yaml::Node,
+    },
 };
 
 impl Condition {
-    /// Reads `when`. A rule that changes the object must not look at the current one, or its own
-    /// write could switch it on and off.
     pub fn read_all(
         fields: &Fields<'_>,
-        may_read_current: bool,
+        hidden: Hidden<'_>,
         spent: &mut Spent,
     ) -> Result<Vec<Self>, Error> {
         let nodes = fields
@@ -24,23 +27,47 @@ impl Condition {
             .unwrap_or_default();
         nodes
             .iter()
-            .map(|node| Self::read(node, may_read_current, spent))
+            .map(|node| Self::read(node, hidden, spent))
             .collect()
     }
 
-    fn read(node: &Node, may_read_current: bool, spent: &mut Spent) -> Result<Self, Error> {
-        const KEYS: [&str; 7] = ["path", "of", "equals", "in", "notIn", "exists", "matches"];
+    fn read(node: &Node, hidden: Hidden<'_>, spent: &mut Spent) -> Result<Self, Error> {
+        const KEYS: [&str; 8] = [
+            "path",
+            "of",
+            "expression",
+            "equals",
+            "in",
+            "notIn",
+            "exists",
+            "matches",
+        ];
         let fields = node.fields("a condition", &KEYS)?;
+        if let Some(text) = fields.get("expression") {
+            for other in KEYS {
+                fields.one_of(&["expression", other])?;
+            }
+            return expression(text, hidden, spent).map(Self::Expression);
+        }
         let path = fields.require("path")?;
-        let of_current = fields.optional("of", |of| match of.text()? {
-            "desired" => Ok(false),
-            "current" if may_read_current => Ok(true),
-            "current" => Err(of
-                .place
-                .error("`of: current` is only for `keep`, `ignore` and `once`")),
-            other => Err(of
-                .place
-                .error(unknown("object", other, &["desired", "current"]))),
+        let variable = fields.optional("of", |of| {
+            let name = of.text()?;
+            let variable = match name {
+                "desired" => Variable::Object,
+                "source" => Variable::Source,
+                "current" => Variable::OldObject,
+                _ => {
+                    return Err(of.place.error(unknown(
+                        "object",
+                        name,
+                        &["desired", "source", "current"],
+                    )));
+                }
+            };
+            match hidden.iter().find(|(hidden, _)| *hidden == variable) {
+                Some((_, why)) => Err(of.place.error(format!("`of: {name}` {why}"))),
+                None => Ok(variable),
+            }
         })?;
         let literals = |list: &Node| {
             list.one_or_more()?
@@ -48,16 +75,18 @@ impl Condition {
                 .map(Literal::read)
                 .collect::<Result<_, _>>()
         };
-        let (test, negated) = match fields.one_of(&KEYS[2..])? {
-            ("equals", value) => (Test::In(vec![Literal::read(value)?]), false),
+        let (test, negated) = match fields.one_of(&KEYS[3..])? {
+            ("equals", value) => (Test::In([Literal::read(value)?].into()), false),
             ("exists", flag) => (Test::Exists, !flag.flag()?),
             ("matches", regex) => (Test::Matches(regex.pattern(spent)?), false),
             (key, list) => (Test::In(literals(list)?), key == "notIn"),
         };
-        Ok(Self {
-            path: path.path(spent)?,
+        Ok(Self::Path {
+            read: Read {
+                variable: variable.unwrap_or(Variable::Object),
+                path: path.path(spent)?,
+            },
             place: path.place.clone(),
-            of_current: of_current.unwrap_or(false),
             test,
             negated,
         })

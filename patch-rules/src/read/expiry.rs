@@ -9,9 +9,17 @@ use crate::{
         expiry::Expiry,
         rules::Spent,
         target::Kind,
+        variable::Variable,
     },
     read::yaml::Node,
 };
+
+const ONE_OBJECT: &str = "is not for `expire` rules, which look at one object";
+const HIDDEN: [(Variable, &str); 3] = [
+    (Variable::Source, ONE_OBJECT),
+    (Variable::OldObject, ONE_OBJECT),
+    (Variable::Namespace, ONE_OBJECT),
+];
 
 impl Expiry {
     pub(crate) fn read(node: &Node, spent: &mut Spent) -> Result<Self, Error> {
@@ -26,7 +34,7 @@ impl Expiry {
             name: fields.name()?,
             kind: kind.parse()?,
             name_prefix: fields.optional("namePrefix", name_prefix)?,
-            when: Condition::read_all(&fields, false, spent)?,
+            when: Condition::read_all(&fields, &HIDDEN, spent)?,
             after: fields.optional("after", duration)?,
         })
     }

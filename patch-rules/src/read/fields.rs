@@ -12,7 +12,7 @@ use crate::{
         rule::Name,
         rules::Spent,
     },
-    read::yaml::{Body, Entry, Node, TEXT_MAPS},
+    read::yaml::{Body, Entry, Node},
 };
 
 impl Node {
@@ -46,7 +46,7 @@ impl Node {
         let path: Path = self.parse()?;
         (spent.values(path.0.len())).map_err(|why| self.place.error(why))?;
         // Read as nested fields, `labels.example.com/team` would silently name nothing.
-        let map = path.0.iter().position(is_text_map);
+        let map = path.0.iter().position(Segment::is_text_map);
         if map.is_some_and(|map| path.0.len() > map + 2) {
             return Err(self.place.error(format!(
                 "`{path}` goes inside a text value; write a key with dots as [\"example.com/key\"]"
@@ -57,7 +57,7 @@ impl Node {
 
     /// The value that this node gives for `path`.
     pub fn value_at(&self, path: &Path) -> Value {
-        self.value(path.0.iter().any(is_text_map))
+        self.value(path.holds_text())
     }
 
     pub fn object(&self) -> Result<Value, Error> {
@@ -87,10 +87,6 @@ impl Node {
             }),
         }
     }
-}
-
-fn is_text_map(segment: &Segment) -> bool {
-    matches!(segment, Segment::Key(key) if TEXT_MAPS.contains(&key.as_str()))
 }
 
 pub(crate) struct Fields<'a> {

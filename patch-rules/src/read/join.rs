@@ -17,8 +17,23 @@ impl Rules {
     /// # Errors
     /// The first fault in `yaml`. `file_name` only names it in messages: nothing is read from disk.
     pub fn parse(file_name: &str, yaml: &str) -> Result<Self, Error> {
+        Self::base(file_name, yaml, false)
+    }
+
+    /// As [`parse`](Self::parse), but each expression is compiled when it is first needed, and a
+    /// faulty one fails then. It is for a program's own rules, which its tests load with `parse`.
+    ///
+    /// # Errors
+    /// The first fault outside an expression.
+    pub fn parse_lazily(file_name: &str, yaml: &str) -> Result<Self, Error> {
+        Self::base(file_name, yaml, true)
+    }
+
+    fn base(file_name: &str, yaml: &str, lazily: bool) -> Result<Self, Error> {
         let mut set = Set::default();
+        set.spent.defers_expressions = lazily;
         set.add(file_name, yaml)?;
+        set.spent.defers_expressions = false;
         set.names.values_mut().for_each(|place| *place = None);
         Ok(Self(Arc::new(set)))
     }
@@ -77,6 +92,11 @@ impl Set {
         self.rules.extend(file.rules.into_iter().map(Arc::new));
         self.expiries.extend(file.expiries);
         self.tests.extend(file.tests);
+        // FNV-1a, since the standard library's hash may change between releases.
+        let mix = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+        self.revision = yaml
+            .bytes()
+            .fold(self.revision ^ 0xcbf2_9ce4_8422_2325, mix);
         Ok(())
     }
 

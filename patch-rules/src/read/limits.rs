@@ -1,6 +1,9 @@
 //! How much rule files may take. Each limit is far above real use, and bounds memory.
 
-use crate::model::{pattern::Pattern, rules::Spent};
+use crate::model::{
+    pattern::{MAX_REGEX_BYTES, Pattern},
+    rules::Spent,
+};
 
 /// The size of the largest file that is read.
 pub const MAX_FILE_BYTES: usize = 4 << 20;
@@ -11,7 +14,6 @@ pub const MAX_FILES: usize = 1000;
 pub(crate) const MAX_DEPTH: usize = 64;
 const MAX_ALIASED_BYTES: usize = 4 << 20;
 const MAX_VALUES: usize = 250_000;
-const MAX_REGEX_BYTES: usize = 16 << 20;
 
 type Admitted = Result<(), &'static str>;
 

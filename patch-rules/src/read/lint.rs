@@ -1,18 +1,23 @@
-//! Compares the rules' paths with a kind's schema.
+//! Finds what loads, and is most likely not what was meant.
 
 use serde_json::Value;
 
 use crate::model::{
+    condition::Condition,
     error::{Error, did_you_mean, quote},
     path::{Path, Segment},
-    rule::Edit,
+    rule::{Edit, Rewrite, Rule},
     rules::Rules,
-    target::Kind,
+    target::{Kind, Side},
+    variable::Variable,
 };
 
 impl Rules {
     /// Warns of each path in the rules for `kind` that its JSON Schema lacks, and of each value of
     /// the wrong type. Such rules still work, since a server may be newer than the schema.
+    ///
+    /// It also warns of a condition on a host pod's name or namespace, of `${...}` in plain text,
+    /// and of a `deny` that nothing can meet.
     pub fn lint(&self, kind: Kind, schema: &Value) -> Vec<Error> {
         let schema = Schema(schema);
         let rules = || self.0.rules.iter().filter(|rule| rule.kind == kind);
@@ -20,14 +25,85 @@ impl Rules {
         let conditions = rules()
             .flat_map(|rule| &rule.when)
             .chain(expiries.flat_map(|expiry| &expiry.when));
-        let read = conditions.map(|when| (&when.path, &when.place, None));
+        let tested =
+            conditions.flat_map(|when| when.reads().iter().map(|read| (read, when.place())));
+        let computed = rules()
+            .flat_map(|rule| rule.expressions())
+            .flat_map(|(_, expression)| {
+                expression
+                    .reads()
+                    .iter()
+                    .map(|read| (read, &expression.place))
+            });
+        let read = tested
+            .chain(computed)
+            .filter(|(read, _)| read.variable != Variable::Namespace);
+        let read = read.map(|(read, place)| (&read.path, place, None));
         let actions = rules().flat_map(|rule| rule.actions.iter().chain(&rule.back));
         let written = actions.map(|action| (&action.path, &action.place, Some(&action.edit)));
         let warnings = read.chain(written).filter_map(|(path, place, edit)| {
             let why = schema.check(path, edit).err()?;
             Some(place.error(format!("`{path}` does not fit a {kind}: {why}")))
         });
-        warnings.collect()
+        warnings
+            .chain(rules().flat_map(|rule| misunderstandings(rule)))
+            .collect()
+    }
+}
+
+fn misunderstandings(rule: &Rule) -> Vec<Error> {
+    const PLAIN: &str = "`${...}` is plain text here, and nothing fills it in";
+    let mut warnings = Vec::new();
+    if (rule.kind, rule.to) == (Kind::Pod, Side::Host) {
+        warnings.extend(rule.when.iter().filter_map(on_translated_name));
+    }
+    for action in &rule.actions {
+        let advice = match &action.edit {
+            Edit::Set(value) if has_placeholder(value) => "to compute a value, use `expression`",
+            Edit::Rewrite(rewrite) if matches!(&**rewrite, Rewrite::Prefix { to, .. } if is_template(to)) => {
+                "only a `regex` has groups"
+            }
+            _ => continue,
+        };
+        warnings.push(action.place.error(format!("{PLAIN}; {advice}")));
+    }
+    if let Some(denial) = &rule.denial {
+        if is_template(&denial.message) {
+            warnings.push(denial.place.error(PLAIN));
+        }
+        if (rule.kind, rule.to) == (Kind::Pod, Side::Virtual) {
+            warnings.push(denial.place.error("only a status is written to a virtual pod, and `deny` never stops that; use `to: host`"));
+        }
+    }
+    warnings
+}
+
+fn on_translated_name(condition: &Condition) -> Option<Error> {
+    let hosts = (condition.reads().iter())
+        .filter(|read| matches!(read.variable, Variable::Object | Variable::OldObject));
+    let path = hosts
+        .map(|read| read.path.to_string())
+        .find(|path| ["metadata.name", "metadata.namespace"].contains(&path.as_str()))?;
+    let advice = match condition {
+        Condition::Path { .. } => "add `of: source`".into(),
+        Condition::Expression(_) => format!("write `source.{path}`"),
+    };
+    Some(condition.place().error(format!(
+        "`{path}` is the host's here; for the tenant's, {advice}"
+    )))
+}
+
+fn is_template(text: &str) -> bool {
+    text.split_once("${")
+        .is_some_and(|(_, rest)| rest.contains('}'))
+}
+
+fn has_placeholder(value: &Value) -> bool {
+    match value {
+        Value::String(text) => is_template(text),
+        Value::Array(items) => items.iter().any(has_placeholder),
+        Value::Object(map) => map.values().any(has_placeholder),
+        _ => false,
     }
 }
 

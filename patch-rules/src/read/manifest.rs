@@ -17,3 +17,9 @@ pub fn read_object(file_name: &str, text: &str) -> Result<Value, Error> {
         documents => documents[0].object(),
     }
 }
+
+/// As [`read_object`], for each document of a file.
+pub fn read_objects(file_name: &str, text: &str) -> Result<Vec<Value>, Error> {
+    let documents = documents(file_name, text, &mut Spent::default())?;
+    documents.iter().map(|document| document.object()).collect()
+}

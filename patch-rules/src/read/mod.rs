@@ -2,6 +2,7 @@
 
 pub(crate) mod condition;
 pub(crate) mod expiry;
+pub(crate) mod expression;
 pub(crate) mod fields;
 pub(crate) mod file;
 pub(crate) mod identity;

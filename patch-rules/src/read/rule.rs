@@ -6,15 +6,19 @@ use crate::{
     model::{
         condition::Condition,
         error::Error,
-        path::Segment,
-        rule::{Action, Edit, Rewrite, Rule},
+        rule::{Action, Denial, Edit, Rewrite, Rule},
         rules::Spent,
-        target::Kind,
+        target::{Kind, STATUS},
+        variable::Variable,
     },
-    read::{identity, yaml::Node},
+    read::{
+        expression::{Hidden, expression},
+        identity,
+        yaml::Node,
+    },
 };
 
-const VERBS: [&str; 6] = ["keep", "ignore", "once", "remove", "set", "rewrite"];
+const VERBS: [&str; 7] = ["keep", "ignore", "once", "remove", "set", "rewrite", "deny"];
 
 impl Rule {
     pub fn read(node: &Node, spent: &mut Spent) -> Result<Self, Error> {
@@ -25,6 +29,7 @@ impl Rule {
             "to",
             "subresource",
             "server",
+            "podSecurity",
             "when",
         ];
         let fields = node.fields("a rule", &[&keys[..], &VERBS].concat())?;
@@ -33,22 +38,42 @@ impl Rule {
         let subresources = fields
             .optional("subresource", Node::one_or_more)?
             .unwrap_or_default();
-        let (actions, back) = match fields.one_of(&VERBS)? {
-            ("keep", paths) => (actions("keep", &Edit::Keep, paths, spent)?, Vec::new()),
-            ("ignore", paths) => (actions("ignore", &Edit::Ignore, paths, spent)?, Vec::new()),
-            ("once", paths) => (actions("once", &Edit::Once, paths, spent)?, Vec::new()),
-            ("remove", paths) => (actions("remove", &Edit::Remove, paths, spent)?, Vec::new()),
-            ("set", pairs) => (
+        let (verb, body) = fields.one_of(&VERBS)?;
+        let guards = matches!(verb, "keep" | "ignore" | "once");
+        let mut hidden = Vec::new();
+        // A rule that changes the object must not look at the current one, or its own write could
+        // switch it on and off.
+        if !guards && verb != "deny" {
+            hidden.push((
+                Variable::OldObject,
+                "is only for `keep`, `ignore`, `once` and `deny`",
+            ));
+        }
+        if kind != Kind::Pod {
+            hidden.push((Variable::Namespace, "is only for pods"));
+        }
+        let (mut back, mut denial) = (Vec::new(), None);
+        let actions = match verb {
+            "keep" => actions("keep", &Edit::Keep, body, spent)?,
+            "ignore" => actions("ignore", &Edit::Ignore, body, spent)?,
+            "once" => actions("once", &Edit::Once, body, spent)?,
+            "remove" => actions("remove", &Edit::Remove, body, spent)?,
+            "set" => {
+                let pairs = body.one_or_more()?.iter();
                 pairs
-                    .one_or_more()?
-                    .iter()
-                    .map(|pair| set(pair, spent))
-                    .collect::<Result<_, _>>()?,
-                Vec::new(),
-            ),
-            (_, body) => rewrite(body, spent)?,
+                    .map(|pair| set(pair, &hidden, spent))
+                    .collect::<Result<_, _>>()?
+            }
+            "deny" => {
+                denial = Some(deny(body, subresources)?);
+                Vec::new()
+            }
+            _ => {
+                let forward;
+                (forward, back) = rewrite(body, spent)?;
+                forward
+            }
         };
-        let guards = actions.iter().any(|action| action.edit.guards());
         Ok(Self {
             name,
             reason: fields
@@ -61,7 +86,9 @@ impl Rule {
                 .map(|node| subresource(kind, node))
                 .collect::<Result<_, _>>()?,
             server: fields.optional("server", Node::parse)?,
-            when: Condition::read_all(&fields, guards, spent)?,
+            pod_security: fields.optional("podSecurity", Node::parse)?,
+            when: Condition::read_all(&fields, &hidden, spent)?,
+            denial,
             guards,
             actions,
             back,
@@ -96,25 +123,48 @@ fn actions(
         .collect()
 }
 
-fn set(node: &Node, spent: &mut Spent) -> Result<Action, Error> {
-    let fields = node.fields("`set`", &["path", "value"])?;
-    let (path_node, value_node) = (fields.require("path")?, fields.require("value")?);
-    let path = path_node.path(spent)?;
+fn set(node: &Node, hidden: Hidden<'_>, spent: &mut Spent) -> Result<Action, Error> {
+    let fields = node.fields("`set`", &["path", "value", "expression"])?;
+    let path_node = fields.require("path")?;
+    if let Some(text) = fields.get("expression") {
+        fields.one_of(&["value", "expression"])?;
+        let edit = Edit::Compute(expression(text, hidden, spent)?);
+        return action("set", edit, path_node, spent);
+    }
+    let missing = || node.place.error("`set` needs `value` or `expression`");
+    let value_node = fields.get("value").ok_or_else(missing)?;
+    let path = path_node.parse()?;
     let value = value_node.value_at(&path);
     if value == Value::Null {
         return Err(value_node
             .place
             .error("no value; to make a field absent, use `remove`"));
     }
-    // Otherwise the item would be appended again on every write.
-    if let Some(selector @ Segment::Where { key, value: wanted }) = path.0.last()
-        && !selector.names_item(0, &value)
+    path.check_item(&value)
+        .map_err(|why| value_node.place.error(why))?;
+    action("set", Edit::Set(value.into()), path_node, spent)
+}
+
+fn deny(node: &Node, subresources: &[Node]) -> Result<Denial, Error> {
+    if let Some(status) = subresources
+        .iter()
+        .find(|name| name.text().ok() == Some(STATUS))
     {
-        return Err(value_node.place.error(format!(
-            "the value is a whole list item, so it needs `{key}: {wanted}` as the path has"
-        )));
+        return Err(status.place.error("`deny` never stops a status"));
     }
-    action("set", Edit::Set(value), path_node, spent)
+    // It goes into one event and one log line.
+    let message = node
+        .text()?
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
+    if message.is_empty() || message.len() > 512 || node.flag().is_ok() {
+        return Err(node.expected("a message for the tenant, of up to 512 bytes"));
+    }
+    Ok(Denial {
+        message,
+        place: node.place.clone(),
+    })
 }
 
 fn rewrite(node: &Node, spent: &mut Spent) -> Result<(Vec<Action>, Vec<Action>), Error> {

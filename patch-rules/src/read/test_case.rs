@@ -1,27 +1,34 @@
 //! Reads one entry under `tests`.
 
+use std::{fmt::Display, str::FromStr};
+
 use serde_json::Value;
 
 use crate::{
     model::{
-        error::Error,
-        target::{Kind, Target},
-        test_case::{Case, TestCase},
+        error::{Error, ParseError},
+        target::{Kind, Side, Target},
+        test_case::{Case, Expects, TestCase, Write},
     },
     read::{fields::Fields, rule::subresource, yaml::Node},
 };
 
 const EXPIRY_KEYS: [&str; 4] = ["name", "kind", "object", "expires"];
-const WRITE_KEYS: [&str; 9] = [
+const WRITE_KEYS: [&str; 14] = [
     "name",
     "kind",
     "to",
     "subresource",
     "server",
+    "podSecurity",
+    "pod",
+    "source",
+    "namespaceObject",
     "current",
     "desired",
     "patch",
     "result",
+    "denied",
 ];
 
 impl TestCase {
@@ -32,7 +39,7 @@ impl TestCase {
             .any(|entry| ["object", "expires"].contains(&&*entry.key));
         let keys: &[&str] = if of_expiry { &EXPIRY_KEYS } else { &WRITE_KEYS };
         let fields = node.fields("a test", keys)?;
-        let kind = fields.require("kind")?.parse()?;
+        let kind = implied(&fields, "kind", Kind::Pod)?;
         let (case, expected) = if of_expiry {
             read_expiry(kind, &fields)?
         } else {
@@ -51,34 +58,66 @@ impl TestCase {
 /// The case, and what it expects.
 fn read_expiry(kind: Kind, fields: &Fields<'_>) -> Result<(Case, Value), Error> {
     let object = fields.require("object")?.object()?;
-    let expires = fields.require("expires")?;
-    let expected = expires
-        .flag()
+    Ok((
+        Case::Expiry { kind, object },
+        rule_or_flag(fields.require("expires")?)?,
+    ))
+}
+
+fn rule_or_flag(node: &Node) -> Result<Value, Error> {
+    node.flag()
         .map(Value::from)
-        .or_else(|_| expires.text().map(Value::from))?;
-    Ok((Case::Expiry { kind, object }, expected))
+        .or_else(|_| node.text().map(Value::from))
+}
+
+/// A key that a test with `pod` may leave out, since it can have only one value there.
+fn implied<T: FromStr<Err = ParseError> + PartialEq + Display>(
+    fields: &Fields<'_>,
+    key: &str,
+    only: T,
+) -> Result<T, Error> {
+    match (fields.get("pod"), fields.get(key)) {
+        (None, _) => fields.require(key)?.parse(),
+        (_, Some(node)) if node.parse::<T>()? != only => Err(node
+            .place
+            .error(format!("a test with `pod` has `{key}: {only}`"))),
+        _ => Ok(only),
+    }
 }
 
 /// The case, and what it expects.
 fn read_write(kind: Kind, fields: &Fields<'_>) -> Result<(Case, Value), Error> {
-    let mut target = Target::new(kind, fields.require("to")?.parse()?);
+    let mut target = Target::new(kind, implied(fields, "to", Side::Host)?);
     if let Some(node) = fields.get("subresource") {
         target = target.subresource(subresource(kind, node)?);
     }
     target.server = fields.optional("server", Node::parse)?;
-    let current = fields.optional("current", Node::object)?;
-    let desired = fields.require("desired")?.object()?;
-    let (key, expected) = fields.one_of(&["patch", "result"])?;
+    target.pod_security = fields.optional("podSecurity", Node::parse)?;
+    let (source, desired) = match fields.one_of(&["desired", "pod"])? {
+        ("desired", desired) => (
+            fields.optional("source", Node::object)?,
+            Some(desired.object()?),
+        ),
+        _ => (Some(fields.one_of(&["pod", "source"])?.1.object()?), None),
+    };
+    let (key, expected) = fields.one_of(&["patch", "result", "denied"])?;
     if key == "result" && expected.entries()?.is_empty() {
         return Err(expected
             .place
             .error("an empty `result` checks nothing; for no write, use `patch: {}`"));
     }
-    let case = Case::Write {
-        target,
-        current,
-        desired,
-        expects_patch: key == "patch",
+    let (expects, expected) = match key {
+        "patch" => (Expects::Patch, expected.object()?),
+        "result" => (Expects::Result, expected.object()?),
+        _ => (Expects::Denied, rule_or_flag(expected)?),
     };
-    Ok((case, expected.object()?))
+    let write = Write {
+        target,
+        source,
+        namespace: fields.optional("namespaceObject", Node::object)?,
+        current: fields.optional("current", Node::object)?,
+        desired,
+        expects,
+    };
+    Ok((Case::Write(write.into()), expected))
 }

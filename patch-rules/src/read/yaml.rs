@@ -16,6 +16,7 @@ use serde_json::{Number, Value};
 use crate::{
     model::{
         error::{Error, Place, Source, quote},
+        path::TEXT_MAPS,
         rules::Spent,
     },
     read::limits::MAX_DEPTH,
@@ -25,9 +26,6 @@ use crate::{
 const VALUE_BYTES: usize = 16;
 /// The smallest map takes the memory of this many other values.
 const MAP_VALUES: usize = 4;
-
-/// Maps whose values Kubernetes wants as text, whatever they look like.
-pub(crate) const TEXT_MAPS: [&str; 4] = ["labels", "annotations", "nodeSelector", "matchLabels"];
 
 #[derive(Clone)]
 pub(crate) struct Node {

@@ -6,7 +6,7 @@ use crate::{file, rules};
 
 /// `§` marks where the error must point.
 #[track_caller]
-fn refused(marked: &str, cause: &str) {
+pub fn refused(marked: &str, cause: &str) {
     let (before, _) = marked.split_once('§').unwrap();
     let line = before.split('\n').count();
     let column = before.rsplit('\n').next().unwrap().chars().count() + 1;

@@ -2,6 +2,11 @@
 
 mod allocation;
 mod bad_input;
+mod deny;
+#[cfg(feature = "cel")]
+mod expression_limits;
+#[cfg(feature = "cel")]
+mod expressions;
 mod files;
 mod layers;
 mod limits;

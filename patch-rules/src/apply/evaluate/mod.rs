@@ -1,0 +1,31 @@
+//! Runs an expression with the `cel` crate's interpreter.
+
+#[cfg(feature = "cel")]
+mod functions;
+#[cfg(feature = "cel")]
+mod interpreter;
+#[cfg(feature = "cel")]
+mod json;
+#[cfg(feature = "cel")]
+mod meter;
+#[cfg(feature = "cel")]
+mod quantity;
+
+use serde_json::Value;
+
+use crate::{
+    apply::inputs::Objects,
+    model::{cost::Budget, expression::Expression},
+};
+
+impl Expression {
+    /// Its value, which is null for an empty optional.
+    #[cfg_attr(not(feature = "cel"), expect(unused_variables))]
+    pub fn evaluate(&self, objects: Objects<'_>, budget: &Budget) -> Result<Value, String> {
+        let program = self.program().map_err(|fault| fault.message.clone())?;
+        #[cfg(feature = "cel")]
+        return interpreter::run(program, objects, budget);
+        #[cfg(not(feature = "cel"))]
+        unreachable!("without the feature, no expression compiles")
+    }
+}

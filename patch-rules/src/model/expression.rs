@@ -1,0 +1,58 @@
+//! An expression in CEL, and what it reads.
+
+use std::sync::OnceLock;
+
+#[cfg(feature = "cel")]
+use crate::model::program::Program;
+use crate::model::{
+    error::Place,
+    variable::{Fault, Read},
+};
+
+#[derive(Debug)]
+pub(crate) struct Expression {
+    text: String,
+    pub place: Place,
+    program: OnceLock<Result<Program, Fault>>,
+}
+
+impl Expression {
+    pub fn new(text: &str, place: Place) -> Self {
+        Self {
+            text: text.into(),
+            place,
+            program: OnceLock::new(),
+        }
+    }
+
+    /// Compiles it on first use.
+    pub fn program(&self) -> Result<&Program, &Fault> {
+        self.program
+            .get_or_init(|| Program::compile(&self.text))
+            .as_ref()
+    }
+
+    pub fn reads(&self) -> &[Read] {
+        self.program().map_or(&[], |program| &program.reads)
+    }
+}
+
+/// Without the feature, no expression compiles.
+#[cfg(not(feature = "cel"))]
+#[derive(Debug)]
+pub(crate) struct Program {
+    pub reads: Vec<Read>,
+    pub nodes: usize,
+    pub patterns: Vec<std::sync::Arc<crate::model::pattern::Pattern>>,
+}
+
+#[cfg(not(feature = "cel"))]
+impl Program {
+    fn compile(_: &str) -> Result<Self, Fault> {
+        Err(Fault {
+            offset: 0,
+            message: "this program was built without expressions; build it with the feature `cel`"
+                .into(),
+        })
+    }
+}
