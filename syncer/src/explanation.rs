@@ -12,6 +12,7 @@ use crate::{
     },
     object::{
         address::Key,
+        api::{Pod, View},
         json::Json,
         marks::{
             cut, {self},
@@ -127,7 +128,7 @@ impl Side {
                 .item("type", "Ready")
                 .unwrap_or_default()["status"]
                 .clone(),
-            node: node_name(pod).into(),
+            node: node_name(Pod::of(pod)).into(),
             deletion_timestamp: pod["metadata"]["deletionTimestamp"].clone(),
         }
     }

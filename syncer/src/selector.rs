@@ -1,46 +1,43 @@
 //! Label selectors, as `kubectl -l` takes them and as objects hold them.
+//!
+//! kube does the matching. It has no parser for a selector's text, so that is here.
 
 use std::str::FromStr;
 
-use serde_json::{Value, json};
+use kube::core::{Expression, Selector, SelectorExt};
 
-use crate::{Error, object::json::Json};
+use crate::{Error, object::api::*};
 
 /// A label selector for nodes, such as `pool=tenants,zone in (a,b),!spot`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeSelector {
-    /// In the form of `matchExpressions`.
-    requirements: Vec<Value>,
+    requirements: Vec<Requirement>,
+    matcher: Matcher,
 }
 
 impl NodeSelector {
-    pub(crate) fn matches(&self, labels: &Value) -> bool {
-        self.requirements
-            .iter()
-            .all(|requirement| holds(requirement, labels))
+    pub(crate) fn matches(&self, labels: &Map<Text>) -> bool {
+        self.matcher.matches(labels)
     }
 
     /// The requirements that a pod's `nodeSelector` can express.
-    pub(crate) fn labels(&self) -> impl Iterator<Item = (&str, &Value)> {
-        let single = self
-            .requirements
-            .iter()
-            .filter(|requirement| is_single_label(requirement));
-        single.map(|requirement| (requirement["key"].text(), &requirement["values"][0]))
+    pub(crate) fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.requirements.iter().filter_map(as_single_label)
     }
 
     /// The requirements that need node affinity.
-    pub(crate) fn expressions(&self) -> Vec<Value> {
+    pub(crate) fn expressions(&self) -> Vec<&Requirement> {
         self.requirements
             .iter()
-            .filter(|requirement| !is_single_label(requirement))
-            .cloned()
+            .filter(|requirement| as_single_label(requirement).is_none())
             .collect()
     }
 }
 
-fn is_single_label(requirement: &Value) -> bool {
-    requirement["operator"] == "In" && requirement["values"].items().len() == 1
+fn as_single_label(requirement: &Requirement) -> Option<(&str, &str)> {
+    let mut values = requirement.values().iter();
+    let value = values.next().filter(|_| values.len() == 0)?;
+    (requirement.operator() == "In").then(|| (requirement.key(), value.read()))
 }
 
 impl FromStr for NodeSelector {
@@ -59,13 +56,15 @@ impl FromStr for NodeSelector {
                 problem: format!("{part:?} is none of {FORMS}"),
             })
         });
+        let requirements: Vec<Requirement> = requirements.collect::<Result<_, _>>()?;
         Ok(Self {
-            requirements: requirements.collect::<Result<_, _>>()?,
+            matcher: Matcher::new(&requirements),
+            requirements,
         })
     }
 }
 
-fn requirement(text: &str) -> Option<Value> {
+fn requirement(text: &str) -> Option<Requirement> {
     let (key, operator, values): (_, _, Vec<&str>) = if let Some((head, set)) = text.split_once('(')
     {
         let (key, operator) = match head.trim().rsplit_once(' ')? {
@@ -96,38 +95,64 @@ fn requirement(text: &str) -> Option<Value> {
         .splitn(2, '/')
         .all(|part| !part.is_empty() && plain(part))
         && values.iter().all(|value| plain(value));
-    let mut requirement = json!({"key": key, "operator": operator});
-    requirement.put("values", values);
+    let mut requirement = build!(Requirement {
+        key: key,
+        operator: operator
+    });
+    requirement.set_values(values);
     valid.then_some(requirement)
 }
 
 /// The requirements of a `LabelSelector`, all as expressions.
-pub(crate) fn requirements(selector: &Value) -> Vec<Value> {
-    let labels = selector["matchLabels"]
-        .entries()
-        .map(|(key, value)| one_of(key, [value.text()]));
+pub(crate) fn requirements(selector: &LabelSelector) -> Vec<Requirement> {
+    let labels = selector.match_labels().iter();
     labels
-        .chain(selector["matchExpressions"].items().iter().cloned())
+        .map(|(key, value)| one_of(key, [value.read()]))
+        .chain(selector.match_expressions().iter().cloned())
         .collect()
 }
 
-pub(crate) fn one_of<'a>(key: &str, values: impl IntoIterator<Item = &'a str>) -> Value {
-    json!({"key": key, "operator": "In", "values": Value::from_iter(values)})
+pub(crate) fn one_of<'a>(key: &str, values: impl IntoIterator<Item = &'a str>) -> Requirement {
+    build!(Requirement {
+        key: key,
+        operator: "In",
+        values: Vec::from_iter(values)
+    })
 }
 
-pub(crate) fn holds(requirement: &Value, labels: &Value) -> bool {
-    let value = &labels[requirement["key"].text()];
-    match requirement["operator"].text() {
-        "In" => requirement["values"].items().contains(value),
-        "NotIn" => !requirement["values"].items().contains(value),
-        "Exists" => !value.is_null(),
-        "DoesNotExist" => value.is_null(),
-        _ => false,
+/// Tells whether labels meet all of some requirements.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Matcher(Option<Selector>);
+
+impl Matcher {
+    /// With an unknown operator it matches nothing.
+    pub fn new(requirements: &[Requirement]) -> Self {
+        let expressions = requirements.iter().map(|requirement| {
+            let key = requirement.key().to_owned();
+            let values = requirement.values().iter().map(|value| value.read().into());
+            match requirement.operator() {
+                "In" => Some(Expression::In(key, values.collect())),
+                "NotIn" => Some(Expression::NotIn(key, values.collect())),
+                "Exists" => Some(Expression::Exists(key)),
+                "DoesNotExist" => Some(Expression::DoesNotExist(key)),
+                _ => None,
+            }
+        });
+        Self(expressions.collect())
+    }
+
+    pub fn matches(&self, labels: &Map<Text>) -> bool {
+        let labels = labels
+            .iter()
+            .map(|(key, value)| (key.into(), value.read().into()));
+        (self.0.as_ref()).is_some_and(|selector| selector.matches(&labels.collect()))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
@@ -144,7 +169,9 @@ mod tests {
             ("pool=a,spot", false),
         ] {
             assert_eq!(
-                text.parse::<NodeSelector>().unwrap().matches(&labels),
+                text.parse::<NodeSelector>()
+                    .unwrap()
+                    .matches(Map::of(&labels)),
                 expected,
                 "{text}"
             );

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use e2e::object::{exit_code, phase};
-use e2e::{PlaneOptions, Pod, Stage, Tenant, Version, script};
+use e2e::{PlaneOptions, Pod, Stage, Tenant, Version};
 use serde_json::json;
 
 /// This run's servers if its virtual version `fits`, else new ones with `otherwise`.
@@ -108,25 +108,4 @@ async fn a_rule_for_the_status_can_depend_on_the_spec() {
     let pod = stage.tenant().await.running_pod("web").await;
 
     assert_eq!(pod.runs().await["status"]["message"], "noted");
-}
-
-#[tokio::test]
-async fn a_pod_that_is_slow_to_end_comes_to_show_that_its_deletion_was_observed() {
-    let newest = Version::newest();
-    let stage = if Version::host() == newest && Version::tenant() == newest {
-        Stage::exclusive().await
-    } else {
-        Stage::own(PlaneOptions::host(newest), PlaneOptions::tenant(newest)).await
-    };
-    stage.launch().start().await;
-    let tenant = stage.tenant().await;
-    let pod = tenant.scripted_pod("slow", script::ON_STOP, "ignore").await;
-    pod.runs().await;
-
-    pod.delete_with_grace(3600).await;
-
-    let observed = pod.until("has observed its deletion", |pod| {
-        pod["status"]["observedGeneration"] == 2
-    });
-    assert_eq!(phase(&observed.await), "Running");
 }

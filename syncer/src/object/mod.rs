@@ -1,5 +1,7 @@
 //! API objects: how they are found, read and marked.
 
 pub(crate) mod address;
+pub(crate) mod api;
 pub(crate) mod json;
 pub(crate) mod marks;
+pub(crate) mod view;

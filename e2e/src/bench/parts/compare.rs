@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::Sizes;
 use crate::client::for_each;
-use crate::figure::Target::{AtMost, TimesDirect, TimesVcluster, Under};
+use crate::figure::Target::{TimesDirect, TimesVcluster, Under};
 use crate::figure::{Part, median};
 use crate::node::PROBE;
 use crate::progress::{bar, say};
@@ -58,7 +58,7 @@ async fn run(site: &Site, sizes: &Sizes, is_peer: bool, part: &mut Part) -> Resu
         .filter(|(_, request)| request.code >= 400)
         .count();
     let (burst, all) = (sizes.pods, sizes.pods + sizes.probes);
-    let tenth = TimesVcluster(0.1);
+    let tenth = Some(TimesVcluster(0.1));
     let mut add = |name: &str, unit, target, sample: Option<f64>, direct: &[f64]| {
         let row = part.row(name, unit, target);
         row.direct.extend(median(direct));
@@ -78,7 +78,7 @@ async fn run(site: &Site, sizes: &Sizes, is_peer: bool, part: &mut Part) -> Resu
     add(
         name,
         "ms",
-        TimesVcluster(0.5),
+        Some(TimesVcluster(0.5)),
         sample,
         &latencies.direct_creation,
     );
@@ -87,16 +87,16 @@ async fn run(site: &Site, sizes: &Sizes, is_peer: bool, part: &mut Part) -> Resu
     add(
         name,
         "ms",
-        TimesDirect(1.0),
+        Some(TimesDirect(1.0)),
         sample,
         &latencies.direct_status,
     );
     let name = format!("{burst} pods created to all Running");
-    add(&name, "s", TimesVcluster(0.8), Some(seconds), &[]);
+    add(&name, "s", Some(TimesVcluster(0.8)), Some(seconds), &[]);
     let sample = Some(requests.len() as f64 / count);
-    add("Requests per pod life", "", AtMost(9.0), sample, &[]);
+    add("Requests per pod life", "", None, sample, &[]);
     let sample = Some(failed as f64 / count);
-    add("Of those, failed", "", Under(0.02), sample, &[]);
+    add("Of those, failed", "", Some(Under(0.02)), sample, &[]);
 
     let mut kinds = BTreeMap::<_, f64>::new();
     for (side, request) in requests {

@@ -1,16 +1,19 @@
 //! Events in the virtual cluster: the host's about a pod, and our own.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
     Action, Planner, Purpose,
-    controllers::pod::{has_container, translate},
+    controllers::pod::{containers, translate},
     object::{
         address::{Address, Key, Resource},
-        json::{Json, digest, stamp},
+        api::*,
+        json::digest,
         marks::{
-            cut, {self},
+            Names, cut, {self},
         },
     },
     plan::{Notice, Verb},
@@ -23,9 +26,10 @@ pub(crate) fn name_prefix(object: &str) -> String {
 
 /// Where a host event's mirror belongs. vcluster uses the same name, so the two never both show.
 pub(crate) fn mirror_address(event: &Value, pod: &Key) -> Address {
+    let event = Event::of(event);
     let suffix = event
         .name()
-        .strip_prefix(event["involvedObject"]["name"].text())
+        .strip_prefix(event.involved_object().name())
         .and_then(|rest| rest.strip_prefix('.'));
     let suffix = suffix
         .filter(|suffix| suffix.len() <= 32)
@@ -37,93 +41,106 @@ pub(crate) fn mirror_address(event: &Value, pod: &Key) -> Address {
 }
 
 /// How often it happened. The scheduler counts in a series, the kubelet in `count`.
-fn count(event: &Value) -> i64 {
-    event["series"]["count"]
-        .as_i64()
-        .or(event["count"].as_i64())
-        .unwrap_or(1)
+fn count(event: &Event) -> i64 {
+    event.series().count().or(event.count()).unwrap_or(1)
 }
 
-/// The write that shows a host event on `tenant`, given the mirror that is `shown` already.
+/// The write that shows a host event on `virtual_pod`, given the mirror that is `shown` already.
 pub(crate) fn mirror(
     planner: &Planner,
     event: &Value,
-    tenant: &Value,
+    virtual_pod: &Value,
     shown: Option<&Value>,
 ) -> Option<Action> {
-    let field_path = &event["involvedObject"]["fieldPath"];
-    let container = field_path
-        .text()
-        .split_once('{')
-        .and_then(|(_, rest)| rest.strip_suffix('}'));
-    if container.is_some_and(|name| !has_container(tenant, name))
-        || shown.is_some_and(|shown| count(shown) >= count(event))
+    let (event, pod) = (Event::of(event), Pod::of(virtual_pod));
+    let involved = event.involved_object();
+    let container =
+        (involved.field_path().split_once('{')).and_then(|(_, rest)| rest.strip_suffix('}'));
+    let is_injected = |name| containers(pod.spec()).all(|own| own.name() != name);
+    if container.is_some_and(is_injected)
+        || shown.is_some_and(|shown| count(Event::of(shown)) >= count(event))
     {
         return None;
     }
-    let first_of = |times: [&Value; 3]| times.into_iter().find_map(Json::time).map(stamp);
-    let mut progress = json!({"message": in_virtual_names(planner, event["message"].text(), tenant), "count": count(event)});
-    progress.put(
-        "lastTimestamp",
-        first_of([
-            &event["series"]["lastObservedTime"],
-            &event["lastTimestamp"],
-            &event["eventTime"],
-        ]),
+    let address = mirror_address(event.json(), &pod.key());
+    let mut mirrored = match shown {
+        Some(_) => Event::default(),
+        None => new_event(planner, &address, Resource::POD, AnyObject::of(virtual_pod)),
+    };
+    mirrored.set_message(in_virtual_names(planner, event.message(), virtual_pod));
+    mirrored.set_count(count(event));
+    mirrored.set_last_timestamp(
+        (event.series().last_observed_time())
+            .or(event.last_timestamp())
+            .or(event.event_time()),
     );
-
-    let address = mirror_address(event, &Key::of(tenant));
     if let Some(shown) = shown {
         return Some(Action::guarded(
             Purpose::Update,
             address,
             Verb::Merge(None),
             shown,
-            progress,
+            mirrored.into_json(),
         ));
     }
-    let mut mirrored = new_event(planner, &address, Resource::POD, tenant);
-    mirrored.object().append(progress.object());
+
     mirrored
-        .at("involvedObject")
-        .put("fieldPath", field_path.clone());
-    mirrored.put(
-        "firstTimestamp",
-        first_of([
-            &event["firstTimestamp"],
-            &event["eventTime"],
-            &event["metadata"]["creationTimestamp"],
-        ]),
+        .involved_object_mut()
+        .copy(ObjectReference::FIELD_PATH, involved);
+    mirrored.set_first_timestamp(
+        (event.first_timestamp())
+            .or(event.event_time())
+            .or(event.metadata().creation_timestamp()),
     );
-    for field in ["type", "reason", "source"] {
-        mirrored.put(field, event[field].clone());
+    for field in [Event::TYPE.any(), Event::REASON.any(), Event::SOURCE.any()] {
+        mirrored.copy(field, event);
     }
-    if mirrored["source"]["component"].is_null() {
-        mirrored
-            .at("source")
-            .put("component", event["reportingComponent"].clone());
+    if !mirrored.source().has(EventSource::COMPONENT) {
+        (mirrored.source_mut()).set_component(&event[Event::REPORTING_COMPONENT]);
     }
-    Some(Action::create(Purpose::Create, address, mirrored))
+    Some(Action::create(
+        Purpose::Create,
+        address,
+        mirrored.into_json(),
+    ))
 }
 
 /// Replaces the host's names for the pod and for what it refers to.
-pub(crate) fn in_virtual_names(planner: &Planner, message: &str, tenant: &Value) -> String {
-    let (names, key) = (&planner.names, Key::of(tenant));
+pub(crate) fn in_virtual_names(planner: &Planner, message: &str, virtual_pod: &Value) -> String {
+    let (names, pod) = (&planner.names, Pod::of(virtual_pod));
+    let key = pod.key();
     let (host_name, host_namespace) = (names.host_name(&key), &names.host_namespace);
-    let mut message = message
+    with_virtual_references(names, message, pod)
         .replace(&format!("{host_namespace}/{host_name}"), key.as_str())
         .replace(
             &format!("{host_name}_{host_namespace}"),
             &format!("{}_{}", key.name(), key.namespace()),
         )
-        .replace(&host_name, key.name());
-    for (resource, referred) in translate::references(tenant) {
-        let host_name = translate::host_name_of(names, resource, &referred);
-        message = message
-            .replace(&format!("{host_namespace}/{host_name}"), referred.as_str())
-            .replace(&host_name, referred.name());
+        .replace(&host_name, key.name())
+}
+
+/// Goes through the message once, word by word: a refusal can quote each of thousands of references.
+fn with_virtual_references(names: &Names, message: &str, virtual_pod: &Pod) -> String {
+    let by_host_name: BTreeMap<String, Key> = translate::references(virtual_pod)
+        .into_iter()
+        .map(|(resource, key)| (translate::host_name_of(names, resource, &key), key))
+        .collect();
+    let ends_name = |letter: char| !letter.is_ascii_alphanumeric() && !"-.".contains(letter);
+    let qualifier = format!("{}/", names.host_namespace);
+    let mut translated = String::new();
+    for piece in message.split_inclusive(ends_name) {
+        let word = piece.trim_end_matches(ends_name).trim_end_matches('.');
+        match (by_host_name.get(word), translated.strip_suffix(&qualifier)) {
+            (Some(key), Some(before)) => {
+                translated.truncate(before.len());
+                translated.push_str(key.as_str());
+            }
+            (Some(key), None) => translated.push_str(key.name()),
+            (None, _) => translated.push_str(word),
+        }
+        translated.push_str(piece.strip_prefix(word).unwrap_or_default());
     }
-    message
+    translated
 }
 
 /// Our own event about a virtual object. The same words get the same name, and so show once.
@@ -135,6 +152,7 @@ pub(crate) fn own(
     notice: &Notice,
     now: Timestamp,
 ) -> Action {
+    let object = AnyObject::of(object);
     let name = name_prefix(object.name())
         + &digest(
             &format!("{}{}{}", object.uid(), notice.reason, notice.message),
@@ -147,32 +165,38 @@ pub(crate) fn own(
     };
     let address = Address::in_virtual(Resource::EVENT, Key::new(namespace, &name));
     let mut event = new_event(planner, &address, resource, object);
-    let mut fields = json!({
-        "type": kind,
-        "reason": notice.reason,
-        "message": cut(&notice.message, 1024),
-        "source": {"component": marks::CONTROLLER},
-        "count": 1,
-        "firstTimestamp": stamp(now),
-        "lastTimestamp": stamp(now),
-    });
-    event.object().append(fields.object());
-    Action::create(Purpose::Create, address, event)
+    event.set_type(kind);
+    event.set_reason(notice.reason);
+    event.set_message(cut(&notice.message, 1024));
+    event.source_mut().set_component(marks::CONTROLLER);
+    event.set_count(1);
+    event.set_first_timestamp(now);
+    event.set_last_timestamp(now);
+    Action::create(Purpose::Create, address, event.into_json())
 }
 
-fn new_event(planner: &Planner, address: &Address, resource: Resource, object: &Value) -> Value {
-    let mut event = Resource::EVENT.named(address.key.name());
-    event
-        .at("metadata")
-        .put("labels", json!({marks::OWNER: planner.names.cluster}));
-    let mut involved = json!({"apiVersion": resource.api_version(), "kind": resource.kind(), "name": object.name(), "uid": object.uid()});
-    involved.put("namespace", object["metadata"]["namespace"].clone());
-    event.put("involvedObject", involved);
+fn new_event(
+    planner: &Planner,
+    address: &Address,
+    resource: Resource,
+    object: &AnyObject,
+) -> Event {
+    let mut event = Event::from_json(Resource::EVENT.named(address.key.name()));
+    (event.metadata_mut().labels_mut()).insert(marks::OWNER, planner.names.cluster.as_str());
+    event.set_involved_object(build!(ObjectReference {
+        api_version: resource.api_version(),
+        kind: resource.kind(),
+        namespace: &object.metadata()[ObjectMeta::NAMESPACE],
+        name: object.name(),
+        uid: object.uid(),
+    }));
     event
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::controllers::pod::fixtures::{planner, tenant, with};
 
@@ -204,6 +228,54 @@ mod tests {
             (&action.body["count"], &action.body["involvedObject"]["uid"]),
             (&json!(3), &json!("v1"))
         );
+    }
+
+    #[test]
+    fn an_events_times_come_from_whichever_fields_its_writer_uses() {
+        let at = |minute| format!("2030-01-01T00:0{minute}:00Z");
+        let precise = |minute| format!("2030-01-01T00:0{minute}:00.123456Z");
+        for (times, first, last) in [
+            (
+                json!({"firstTimestamp": at(1), "lastTimestamp": at(2)}),
+                1,
+                2,
+            ),
+            (json!({"eventTime": precise(3)}), 3, 3),
+            (
+                json!({"eventTime": precise(3), "series": {"lastObservedTime": precise(4)}}),
+                3,
+                4,
+            ),
+        ] {
+            let body = mirror(&planner(), &host_event(times), &tenant(), None)
+                .unwrap()
+                .body;
+            assert_eq!(body["firstTimestamp"], at(first));
+            assert_eq!(body["lastTimestamp"], at(last));
+        }
+    }
+
+    #[test]
+    fn references_show_under_virtual_names() {
+        let volumes = json!([{"secret": {"secretName": "db"}}, {"persistentVolumeClaim": {"claimName": "a.b"}}]);
+        let pod = with(tenant(), json!({"spec": {"volumes": volumes}}));
+        let copy = planner().names.copy_name(&Key::new("shop", "db"));
+        for (message, expected) in [
+            (
+                format!("secret \"{copy}\" not found"),
+                "secret \"db\" not found",
+            ),
+            (
+                format!("no key é in Secret host/{copy}."),
+                "no key é in Secret shop/db.",
+            ),
+            (
+                "[a.b-x-shop-x-vc,host/a.b-x-shop-x-vc]".into(),
+                "[a.b,shop/a.b]",
+            ),
+        ] {
+            assert_eq!(in_virtual_names(&planner(), &message, &pod), expected);
+        }
     }
 
     #[test]

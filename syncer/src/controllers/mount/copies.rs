@@ -6,7 +6,8 @@ use super::{Mount, marked};
 use crate::{
     Action, Purpose,
     object::{
-        json::{Json, digest},
+        api::*,
+        json::digest,
         marks::{
             Names, {self},
         },
@@ -14,21 +15,24 @@ use crate::{
     plan::{Plan, Verb},
 };
 
-const CONTENT_FIELDS: [&str; 2] = ["data", "binaryData"];
+/// A Secret has the first of them too, so a Secret is read as a ConfigMap but for its type.
+const CONTENT_FIELDS: [Field<ConfigMap, Map<Text>>; 2] = [ConfigMap::DATA, ConfigMap::BINARY_DATA];
 
-/// A kubelet needs these types to pull images. Any other would speak to the host's controllers:
-/// they fill a service account token Secret with a host token.
+/// A kubelet needs these types to pull images. Any other type is dropped, since the host's controllers
+/// act on types: they fill a service account token Secret with a host token.
 fn secret_type(source: &Value) -> Option<&str> {
-    source["type"]
-        .as_str()
+    Some(Secret::of(source).r#type())
         .filter(|kind| ["kubernetes.io/dockerconfigjson", "kubernetes.io/dockercfg"].contains(kind))
 }
 
 /// The value of [`marks::CONTENT`] for a copy of `source`: a digest, then the Secret's type if it is kept.
 pub(crate) fn content(source: &Value) -> String {
     // The UID salts it, so that a reader of the host's metadata cannot test guesses at a password.
-    let [data, binary] = CONTENT_FIELDS.map(|field| &source[field]);
-    let digest = digest(&format!("{}{data}{binary}", source.uid()), 32);
+    let [data, binary] = CONTENT_FIELDS.map(|field| ConfigMap::of(source)[field].json());
+    let digest = digest(
+        &format!("{}{data}{binary}", ConfigMap::of(source).uid()),
+        32,
+    );
     secret_type(source).map_or(digest.clone(), |kind| format!("{digest} {kind}"))
 }
 
@@ -49,24 +53,26 @@ pub(crate) fn plan(
     let content = content(source);
     // Never `immutable`: the tenant can delete an immutable object and make it again.
     let mut desired = marked(names, &address, &mount.key);
-    desired.annotate(marks::CONTENT, content.as_str());
-    desired.put("type", secret_type(source));
+    AnyObject::of_mut(&mut desired).annotate(marks::CONTENT, content.as_str());
+    Secret::of_mut(&mut desired).set_type(secret_type(source));
     for field in CONTENT_FIELDS {
-        desired.put(field, source[field].clone());
+        ConfigMap::of_mut(&mut desired).copy(field, ConfigMap::of(source));
     }
     let Some(copy) = copy else {
         return plan
             .actions
             .push(Action::create(Purpose::Create, address, desired));
     };
-    let held = copy.annotation(marks::CONTENT).unwrap_or_default();
-    if held.split_once(' ').map(|(_, kind)| kind) != secret_type(source) {
+    let copied = AnyObject::of(copy)
+        .annotation(marks::CONTENT)
+        .unwrap_or_default();
+    if copied.split_once(' ').map(|(_, kind)| kind) != secret_type(source) {
         // A Secret's type cannot change.
         plan.actions
             .push(Action::delete(Purpose::Delete, address.clone(), copy, None).blocking());
         plan.actions
             .push(Action::create(Purpose::Create, address, desired));
-    } else if held != content {
+    } else if copied != content {
         plan.actions.push(Action::guarded(
             Purpose::Update,
             address,

@@ -2,11 +2,11 @@
 
 pub(crate) mod copies;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::object::{
     address::{Address, Key, Resource},
-    json::Json,
+    api::*,
     marks::{
         Names, {self},
     },
@@ -31,10 +31,8 @@ impl Mount {
 
 /// The start of a host object that stands for `source`.
 pub(crate) fn marked(names: &Names, address: &Address, source: &Key) -> Value {
-    let mut object = address.resource.named(address.key.name());
-    object
-        .at("metadata")
-        .put("labels", json!({marks::OWNER: names.cluster}));
+    let mut object = AnyObject::from_json(address.resource.named(address.key.name()));
+    (object.metadata_mut().labels_mut()).insert(marks::OWNER, names.cluster.as_str());
     object.annotate(marks::SOURCE, source.as_str());
-    object
+    object.into_json()
 }

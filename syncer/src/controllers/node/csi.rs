@@ -8,38 +8,53 @@ use crate::{
     Action, Purpose,
     object::{
         address::{Address, Key, Resource},
-        json::Json,
+        api::*,
     },
     plan::Plan,
 };
 
-/// `node` is about the Node of this name; `host` and `tenant` are the CSINodes.
-pub(crate) fn plan(node: &Snapshot, host: Option<&Value>, tenant: Option<&Value>, plan: &mut Plan) {
-    let planner = node.planner;
+/// `node` is about the Node of this name; `on_host` and `in_virtual` are the CSINodes.
+pub(crate) fn plan(
+    node: &Snapshot,
+    on_host: Option<&Value>,
+    in_virtual: Option<&Value>,
+    plan: &mut Plan,
+) {
+    let (planner, on_host) = (node.planner, on_host.map(CsiNode::of));
     let address = Address::in_virtual(Resource::CSI_NODE, Key::named(node.name));
     let has_node = node.tenant.is_some_and(is_mirrored);
     let shown = is_shown(&planner.options, node.host, node.usage);
-    // vcluster leaves no mark on a CSINode, so its copy is known by being one.
+    // vcluster leaves no mark on a CSINode, so one with the host's spec is taken for its copy.
     let is_copy =
-        |tenant: &Value| has_node && host.is_some_and(|host| host["spec"] == tenant["spec"]);
-    match (host, tenant) {
-        (_, Some(tenant)) if !is_mirrored(tenant) && !is_copy(tenant) => {
-            if shown && host.is_some() {
+        |current: &CsiNode| has_node && on_host.is_some_and(|it| it.spec() == current.spec());
+    match (on_host, in_virtual.map(CsiNode::of)) {
+        (_, Some(current)) if !is_mirrored(current.json()) && !is_copy(current) => {
+            if shown && on_host.is_some() {
                 plan.warn(
                     "NodeNameTaken",
                     "A host CSINode has this name. It cannot be mirrored while this one exists."
                         .into(),
                 );
             }
-            expiry::plan(node, Kind::CsiNode, address, tenant, plan);
+            expiry::plan(
+                node,
+                Kind::CsiNode,
+                address,
+                AnyObject::of(current.json()),
+                plan,
+            );
         }
-        (Some(host), _) if has_node && shown => mirror(node, address, host, tenant, plan),
+        (Some(on_host), current) if has_node && shown => {
+            mirror(node, address, on_host, current, plan)
+        }
         // Its node is being replaced, or is kept as it was for the pods that are bound to it.
         (Some(_), _) if has_node || shown => plan.again_after = node.usage.lingers_for,
-        (_, Some(tenant)) if !tenant.is_terminating() => {
-            plan.actions
-                .push(Action::delete(Purpose::Delete, address, tenant, None))
-        }
+        (_, Some(current)) if !current.is_terminating() => plan.actions.push(Action::delete(
+            Purpose::Delete,
+            address,
+            current.json(),
+            None,
+        )),
         _ => {}
     }
 }
@@ -47,50 +62,57 @@ pub(crate) fn plan(node: &Snapshot, host: Option<&Value>, tenant: Option<&Value>
 fn mirror(
     node: &Snapshot,
     address: Address,
-    host: &Value,
-    tenant: Option<&Value>,
+    on_host: &CsiNode,
+    current: Option<&CsiNode>,
     plan: &mut Plan,
 ) {
     let (rules, target) = (
         &node.planner.rules,
         node.planner.target(Kind::CsiNode, Side::Virtual),
     );
-    let mut source = host.clone();
-    plan.note(&rules.apply(&target, None, &mut source));
-    let mut desired = tenant
-        .cloned()
-        .unwrap_or_else(|| Resource::CSI_NODE.named(node.name));
-    ownership::merge(&source, &mut desired, &mut Value::Null, &[]);
-    *desired.at("spec") = source["spec"].clone();
-    let Some(tenant) = tenant else {
-        return plan
-            .actions
-            .push(Action::create(Purpose::Create, address, desired));
+    let mut source = on_host.clone();
+    plan.note(&rules.apply(&target, None, source.json_mut()));
+    let mut desired = (current.cloned())
+        .unwrap_or_else(|| CsiNode::from_json(Resource::CSI_NODE.named(node.name)));
+    // Its labels and annotations are merged as a node's are.
+    ownership::merge(
+        Node::of(source.json()),
+        Node::of_mut(desired.json_mut()),
+        &mut Node::default(),
+        &[],
+    );
+    *desired.spec_mut() = source.take(CsiNode::SPEC);
+    let Some(current) = current else {
+        return plan.actions.push(Action::create(
+            Purpose::Create,
+            address,
+            desired.into_json(),
+        ));
     };
-    // A driver's entry is immutable: a changed one leaves in this write, and returns in the next.
-    // A field that this server has dropped is no change, or the entry would come and go for ever.
-    desired.each("spec/drivers", &mut |drivers| {
-        if let Some(drivers) = drivers.as_array_mut() {
-            drivers.retain_mut(|driver| {
-                match tenant["spec"]["drivers"].item("name", driver["name"].text()) {
-                    Some(shown) => {
-                        let same = ["nodeID", "topologyKeys", "allocatable"]
-                            .iter()
-                            .all(|field| shown[field] == driver[field]);
-                        *driver = shown.clone();
-                        same
-                    }
-                    None => true,
-                }
-            });
-        }
-    });
-    plan.note(&rules.enforce(&target, tenant, &mut desired));
+    // A driver's entry is immutable, so a changed one is removed by this write and added by the next.
+    // Only these fields count as a change: one that this server drops would be a change for ever.
+    let compared = [
+        CsiNodeDriver::NODE_ID,
+        CsiNodeDriver::TOPOLOGY_KEYS,
+        CsiNodeDriver::ALLOCATABLE,
+    ];
+    let known = current.spec().drivers().by(CsiNodeDriver::NAME);
+    if let Some(drivers) = desired.spec_mut().existing(CsiNodeSpec::DRIVERS) {
+        drivers.retain(|driver| {
+            let Some(known) = known.get(driver.name()) else {
+                return true;
+            };
+            let same = compared.iter().all(|field| known[*field] == driver[*field]);
+            *driver = known.clone();
+            same
+        });
+    }
+    plan.note(&rules.enforce(&target, current.json(), desired.json_mut()));
     plan.actions.extend(Action::patch(
         Purpose::Update,
         address,
         None,
-        tenant,
-        &desired,
+        current.json(),
+        desired.json(),
     ));
 }

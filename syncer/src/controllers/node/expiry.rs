@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use patch_rules::Kind;
-use serde_json::Value;
 
 use super::Snapshot;
 use crate::{
     Action, Purpose,
-    object::{address::Address, json::Json},
+    object::{address::Address, api::*},
     plan::Plan,
 };
 
@@ -16,15 +15,15 @@ pub(super) fn plan(
     snapshot: &Snapshot,
     kind: Kind,
     address: Address,
-    object: &Value,
+    object: &AnyObject,
     plan: &mut Plan,
 ) {
     let rule = snapshot
         .planner
         .rules
-        .expiry(kind, object)
+        .expiry(kind, object.json())
         .filter(|_| !object.is_terminating());
-    let Some((rule, created)) = rule.zip(object["metadata"]["creationTimestamp"].time()) else {
+    let Some((rule, created)) = rule.zip(object.metadata().creation_timestamp()) else {
         return;
     };
     // `creationTimestamp` is cut to the second, so the object may be up to a second younger.
@@ -37,7 +36,11 @@ pub(super) fn plan(
         plan.again_after = Some(grace - age);
     } else {
         plan.rules.push(rule.name().into());
-        plan.actions
-            .push(Action::delete(Purpose::Expire, address, object, None));
+        plan.actions.push(Action::delete(
+            Purpose::Expire,
+            address,
+            object.json(),
+            None,
+        ));
     }
 }

@@ -1,34 +1,37 @@
 //! A virtual Node's life.
 
 use patch_rules::{Kind, Side};
-use serde_json::{Value, json};
 
 use super::{Snapshot, expiry, is_mirrored, is_shown, may_be_named, ownership};
 use crate::{
     Action, NodeMode, Purpose,
     object::{
         address::{Address, Key, Resource},
-        json::{Json, stamp},
+        api::*,
     },
     plan::Plan,
     refused,
 };
 
 /// A host node that has another value for one of these is another machine under the same name.
-const SET_ONCE: [&str; 3] = ["providerID", "podCIDR", "podCIDRs"];
+const SET_ONCE: [Field<NodeSpec, Any>; 3] = [
+    NodeSpec::PROVIDER_ID,
+    NodeSpec::POD_CIDR,
+    NodeSpec::POD_CIDRS,
+];
 
 pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
     let Snapshot {
         planner,
-        host,
+        host: host_node,
         usage,
         ..
     } = *snapshot;
-    let shown = is_shown(&planner.options, host, usage);
-    match snapshot.tenant {
-        None if shown => create(snapshot, Value::Null, plan),
+    let shown = is_shown(&planner.options, host_node, usage);
+    match snapshot.tenant.map(Node::of) {
+        None if shown => create(snapshot, Node::absent(), plan),
         None => {}
-        Some(tenant) if !is_mirrored(tenant) => {
+        Some(virtual_node) if !is_mirrored(virtual_node.json()) => {
             if shown {
                 plan.warn(
                     "NodeNameTaken",
@@ -36,19 +39,26 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
                         .into(),
                 );
             }
-            expiry::plan(snapshot, Kind::Node, address(snapshot), tenant, plan);
+            expiry::plan(
+                snapshot,
+                Kind::Node,
+                address(snapshot),
+                AnyObject::of(virtual_node.json()),
+                plan,
+            );
         }
-        Some(tenant) if shown => update(snapshot, tenant, plan),
-        Some(tenant) => {
-            let host_is_gone = host.is_none() && planner.options.node_mode != NodeMode::Placeholder;
+        Some(virtual_node) if shown => update(snapshot, virtual_node, plan),
+        Some(virtual_node) => {
+            let host_is_gone =
+                host_node.is_none() && planner.options.node_mode != NodeMode::Placeholder;
             if !usage.has_bound_pods
-                && !tenant.is_terminating()
+                && !virtual_node.is_terminating()
                 && (host_is_gone || usage.lingers_for.is_none())
             {
                 plan.actions.push(Action::delete(
                     Purpose::Delete,
                     address(snapshot),
-                    tenant,
+                    virtual_node.json(),
                     None,
                 ));
             }
@@ -61,49 +71,48 @@ fn address(snapshot: &Snapshot) -> Address {
     Address::in_virtual(Resource::NODE, Key::named(snapshot.name))
 }
 
-/// `predecessor` is the virtual node that this one replaces, whose tenant's additions it inherits.
-fn create(snapshot: &Snapshot, predecessor: Value, plan: &mut Plan) {
+/// `predecessor` is the virtual node that this one replaces. What the tenant added to it is kept.
+fn create(snapshot: &Snapshot, predecessor: &Node, plan: &mut Plan) {
     let mut source = source(snapshot);
     apply_rules(snapshot, &mut source, plan);
-    let mut node = Resource::NODE.named(snapshot.name);
-    for part in ["labels", "annotations"] {
-        node.at("metadata")
-            .put(part, predecessor["metadata"][part].clone());
+    let mut node = Node::from_json(Resource::NODE.named(snapshot.name));
+    for map in [ObjectMeta::LABELS, ObjectMeta::ANNOTATIONS] {
+        node.metadata_mut().copy(map, predecessor.metadata());
     }
-    node.put("spec", spec_keeping_taints(&source, &predecessor));
-    node.put("status", source["status"].clone());
-    ownership::merge(
-        &source,
-        &mut node,
-        &mut Value::Null,
-        &snapshot.planner.options.node_write_back,
-    );
-    plan.actions
-        .push(Action::create(Purpose::Create, address(snapshot), node));
+    node.set_spec(spec_keeping_taints(&source, predecessor));
+    node.set_status(source.status());
+    let prefixes = &snapshot.planner.options.node_write_back;
+    ownership::merge(&source, &mut node, &mut Node::default(), prefixes);
+    plan.actions.push(Action::create(
+        Purpose::Create,
+        address(snapshot),
+        node.into_json(),
+    ));
 }
 
-fn update(snapshot: &Snapshot, tenant: &Value, plan: &mut Plan) {
-    let planner = snapshot.planner;
+fn update(snapshot: &Snapshot, virtual_node: &Node, plan: &mut Plan) {
+    let (planner, current) = (snapshot.planner, virtual_node.json());
+    let host_node = snapshot.host.map(Node::of);
     let before_rules = source(snapshot);
     let mut source = before_rules.clone();
     apply_rules(snapshot, &mut source, plan);
 
-    if is_another_machine(&source, tenant) && !tenant.is_terminating() {
-        // At once, and so well within the 40 s that the pod garbage collector waits for a node.
+    if is_another_machine(source.spec(), virtual_node.spec()) && !virtual_node.is_terminating() {
+        // It is made again at once: the pod garbage collector deletes a missing node's pods after 40 s.
         plan.actions
-            .push(Action::delete(Purpose::Delete, address(snapshot), tenant, None).blocking());
-        return create(snapshot, tenant.clone(), plan);
+            .push(Action::delete(Purpose::Delete, address(snapshot), current, None).blocking());
+        return create(snapshot, virtual_node, plan);
     }
 
-    let mut desired = tenant.clone();
-    *desired.at("spec") = spec_keeping_taints(&source, tenant);
+    let mut desired = virtual_node.clone();
+    *desired.spec_mut() = spec_keeping_taints(&source, virtual_node);
     for field in SET_ONCE {
-        if !tenant["spec"][field].is_null() {
-            desired.at("spec").put(field, tenant["spec"][field].clone());
+        if virtual_node.spec().has(field) {
+            desired.spec_mut().copy(field, virtual_node.spec());
         }
     }
-    let mut written_back = snapshot.host.cloned().unwrap_or_default();
-    // A node that has left the selector is no longer this tenant's to change.
+    let mut written_back = host_node.cloned().unwrap_or_default();
+    // The tenant may not change a node that is outside the node selector.
     let prefixes = if may_be_named(&planner.options, snapshot.host, snapshot.usage) {
         &planner.options.node_write_back[..]
     } else {
@@ -111,128 +120,150 @@ fn update(snapshot: &Snapshot, tenant: &Value, plan: &mut Plan) {
     };
     ownership::merge(&source, &mut desired, &mut written_back, prefixes);
     let target = planner.target(Kind::Node, Side::Virtual);
-    plan.note(&planner.rules.enforce(&target, tenant, &mut desired));
-    refused::leave_out(snapshot.refused, tenant, &mut desired);
-    desired.put("status", tenant["status"].clone());
-    let patch = Action::patch(Purpose::Update, address(snapshot), None, tenant, &desired);
+    plan.note(&planner.rules.enforce(&target, current, desired.json_mut()));
+    refused::leave_out(snapshot.refused, current, desired.json_mut());
+    desired.set_status(virtual_node.status());
+    let patch = Action::patch(
+        Purpose::Update,
+        address(snapshot),
+        None,
+        current,
+        desired.json(),
+    );
     plan.actions.extend(patch);
 
-    update_status(snapshot, tenant, before_rules, plan);
-    if let Some(host) = snapshot.host
+    update_status(snapshot, virtual_node, before_rules, plan);
+    if let Some(host_node) = host_node
         && !prefixes.is_empty()
-        && *host != written_back
+        && *host_node != written_back
     {
-        write_back(snapshot, host, written_back, plan);
+        write_back(snapshot, host_node, written_back, plan);
     }
 }
 
-fn is_another_machine(source: &Value, tenant: &Value) -> bool {
-    SET_ONCE.iter().any(|field| {
-        let both = source["spec"].get(field).zip(tenant["spec"].get(field));
-        both.is_some_and(|(new, old)| new != old)
-    })
+fn is_another_machine(new: &NodeSpec, old: &NodeSpec) -> bool {
+    (SET_ONCE.into_iter()).any(|field| new.has(field) && old.has(field) && new[field] != old[field])
 }
 
-fn update_status(snapshot: &Snapshot, tenant: &Value, mut source: Value, plan: &mut Plan) {
-    let planner = snapshot.planner;
+fn update_status(snapshot: &Snapshot, virtual_node: &Node, mut source: Node, plan: &mut Plan) {
+    let (planner, current) = (snapshot.planner, virtual_node.json());
     let target = planner
         .target(Kind::Node, Side::Virtual)
         .subresource("status");
-    plan.note(&planner.rules.apply(&target, Some(tenant), &mut source));
-    let mut desired = tenant.clone();
-    desired.put("status", source.unset("status"));
-    refused::leave_out(snapshot.refused, tenant, &mut desired);
+    plan.note(
+        &planner
+            .rules
+            .apply(&target, Some(current), source.json_mut()),
+    );
+    let mut desired = virtual_node.clone();
+    desired.set_status(source.take(Node::STATUS));
+    refused::leave_out(snapshot.refused, current, desired.json_mut());
     plan.actions.extend(Action::patch(
         Purpose::Status,
         address(snapshot),
         Some("status"),
-        tenant,
-        &desired,
+        current,
+        desired.json(),
     ));
 }
 
 /// Sends only labels and taints, whatever else a rule asks for.
-fn write_back(snapshot: &Snapshot, host: &Value, mut desired: Value, plan: &mut Plan) {
+fn write_back(snapshot: &Snapshot, host_node: &Node, mut desired: Node, plan: &mut Plan) {
     let planner = snapshot.planner;
     let target = planner.target(Kind::Node, Side::Host);
     let mut enforced = desired.clone();
-    plan.note(&planner.rules.enforce(&target, host, &mut enforced));
-    for (part, field) in [("metadata", "labels"), ("spec", "taints")] {
-        desired.at(part).put(field, enforced[part][field].clone());
-    }
+    plan.note(
+        &planner
+            .rules
+            .enforce(&target, host_node.json(), enforced.json_mut()),
+    );
+    desired
+        .metadata_mut()
+        .set_labels(enforced.metadata().labels());
+    desired.spec_mut().set_taints(enforced.spec().taints());
     let address = Address::on_host(Resource::NODE, snapshot.name);
-    let patch = Action::patch(Purpose::Update, address, None, host, &desired);
+    let patch = Action::patch(
+        Purpose::Update,
+        address,
+        None,
+        host_node.json(),
+        desired.json(),
+    );
     plan.actions.extend(patch);
 }
 
-fn apply_rules(snapshot: &Snapshot, source: &mut Value, plan: &mut Plan) {
+fn apply_rules(snapshot: &Snapshot, source: &mut Node, plan: &mut Plan) {
     let planner = snapshot.planner;
     let target = planner.target(Kind::Node, Side::Virtual);
-    plan.note(&planner.rules.apply(&target, None, source));
+    plan.note(&planner.rules.apply(&target, None, source.json_mut()));
 }
 
-fn spec_keeping_taints(source: &Value, tenant: &Value) -> Value {
-    let mut spec = source["spec"].clone();
-    spec.object();
-    spec.put("taints", tenant["spec"]["taints"].clone());
+fn spec_keeping_taints(source: &Node, virtual_node: &Node) -> NodeSpec {
+    let mut spec = if source.has(Node::SPEC) {
+        source.spec().clone()
+    } else {
+        build!(NodeSpec {})
+    };
+    spec.set_taints(virtual_node.spec().taints());
     spec
 }
 
 /// What the tenant may see of the host's node, before the rules.
-fn source(snapshot: &Snapshot) -> Value {
-    let Some(host) = snapshot.host else {
+fn source(snapshot: &Snapshot) -> Node {
+    let Some(host_node) = snapshot.host else {
         return placeholder(snapshot);
     };
-    let mut source = host.clone();
-    let status = source.at("status");
+    let mut source = Node::of(host_node).clone();
+    let status = source.status_mut();
     if !snapshot.planner.options.node_images {
-        status.unset("images");
+        status.take(NodeStatus::IMAGES);
     }
     // These name other tenants' volumes, and change with other tenants' pods.
-    status.unset("volumesAttached");
-    status.unset("volumesInUse");
-    status.each("conditions/*", &mut |condition| {
-        *condition.at("lastHeartbeatTime") = condition["lastTransitionTime"].clone()
-    });
+    status.take(NodeStatus::VOLUMES_ATTACHED);
+    status.take(NodeStatus::VOLUMES_IN_USE);
+    // So that a heartbeat causes no write.
+    for condition in status.each(NodeStatus::CONDITIONS) {
+        *condition.last_heartbeat_time_mut() =
+            condition[NodeCondition::LAST_TRANSITION_TIME].clone();
+    }
     source
 }
 
-fn placeholder(snapshot: &Snapshot) -> Value {
-    let shown = snapshot
-        .tenant
-        .and_then(|tenant| tenant["status"]["conditions"].item("type", "Ready"));
-    let since = stamp(
-        shown
-            .and_then(|ready| ready["lastTransitionTime"].time())
-            .unwrap_or(snapshot.now),
-    );
-    // A server stores these fields even when they are empty.
-    let info = [
-        "architecture",
-        "bootID",
-        "containerRuntimeVersion",
-        "kernelVersion",
-        "kubeProxyVersion",
-        "kubeletVersion",
-        "machineID",
-        "operatingSystem",
-        "osImage",
-        "systemUUID",
-    ];
-    let mut node = Resource::NODE.named(snapshot.name);
-    node.put(
-        "status",
-        json!({
-            "conditions": [{
-                "type": "Ready",
-                "status": "True",
-                "reason": "Placeholder",
-                "lastHeartbeatTime": since,
-                "lastTransitionTime": since,
-            }],
-            "daemonEndpoints": {"kubeletEndpoint": {"Port": 0}},
-            "nodeInfo": Value::from_iter(info.map(|field| (field, ""))),
+fn placeholder(snapshot: &Snapshot) -> Node {
+    let shown = snapshot.tenant.map(Node::of);
+    let since = shown
+        .and_then(|node| {
+            node.status()
+                .conditions()
+                .find(NodeCondition::TYPE, "Ready")
+        })
+        .and_then(NodeCondition::last_transition_time)
+        .unwrap_or(snapshot.now);
+    let mut node = Node::from_json(Resource::NODE.named(snapshot.name));
+    node.set_status(build!(NodeStatus {
+        conditions: [build!(NodeCondition {
+            r#type: "Ready",
+            status: "True",
+            reason: "Placeholder",
+            last_heartbeat_time: since,
+            last_transition_time: since,
+        })],
+        // A server stores these fields even when they are empty.
+        daemon_endpoints: build!(NodeDaemonEndpoints {
+            kubelet_endpoint: build!(DaemonEndpoint { port: 0 })
         }),
-    );
+        node_info: build!(NodeSystemInfo {
+            architecture: "",
+            boot_id: "",
+            container_runtime_version: "",
+            kernel_version: "",
+            kube_proxy_version: "",
+            kubelet_version: "",
+            machine_id: "",
+            operating_system: "",
+            os_image: "",
+            system_uuid: "",
+        }),
+    }));
     node
 }

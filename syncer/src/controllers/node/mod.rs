@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 pub(crate) use self::ownership::is_mirrored;
-use crate::{NodeMode, Options, Planner, refused::RefusedField};
+use crate::{NodeMode, Options, Planner, object::api::*, refused::RefusedField};
 
 /// How the tenant uses one node.
 #[derive(Clone, Copy, Debug, Default)]
@@ -54,7 +54,7 @@ pub(crate) fn may_be_named(options: &Options, host: Option<&Value>, usage: Usage
 
 fn is_selected(options: &Options, host: &Value) -> bool {
     match &options.node_selector {
-        Some(selector) => selector.matches(&host["metadata"]["labels"]),
+        Some(selector) => selector.matches(Node::of(host).metadata().labels()),
         None => options.node_mode == NodeMode::All,
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::object::{json::Json, marks};
+use crate::object::{api::*, marks};
 
 const FAKE_NODE: &str = "vcluster.loft.sh/fake-node";
 const ORIGINAL_TAINTS: &str = "vcluster.loft.sh/original-taints";
@@ -14,6 +14,7 @@ const NOT_READY: &str = "node.kubernetes.io/not-ready:NoSchedule";
 
 /// Whether this virtual Node or CSINode is ours, or is vcluster's and so to be adopted.
 pub(crate) fn is_mirrored(object: &Value) -> bool {
+    let object = AnyObject::of(object);
     match object.label(marks::CONTROLLED_BY) {
         Some(controller) => controller == marks::CONTROLLER,
         None => {
@@ -39,59 +40,80 @@ struct Record {
     agreed: Keyed,
 }
 
-const PARTS: [&str; 3] = ["labels", "annotations", "taints"];
-
-fn taint_key(taint: &Value) -> String {
-    format!("{}:{}", taint["key"].text(), taint["effect"].text())
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Labels,
+    Annotations,
+    Taints,
 }
 
-fn read(object: &Value, part: &str) -> Keyed {
-    match part {
-        "taints" => object["spec"]["taints"]
-            .items()
-            .iter()
-            .map(|taint| (taint_key(taint), taint.clone()))
-            .collect(),
-        _ => object["metadata"][part]
-            .entries()
-            .map(|(key, value)| (key.clone(), value.clone()))
-            .collect(),
+impl Part {
+    const ALL: [Self; 3] = [Self::Labels, Self::Annotations, Self::Taints];
+
+    /// Its key in [`marks::SENT`].
+    fn name(self) -> &'static str {
+        match self {
+            Self::Labels => ObjectMeta::LABELS.name(),
+            Self::Annotations => ObjectMeta::ANNOTATIONS.name(),
+            Self::Taints => NodeSpec::TAINTS.name(),
+        }
+    }
+
+    fn read(self, node: &Node) -> Keyed {
+        let entries = |map: &Map<Text>| {
+            (map.iter()
+                .map(|(key, value)| (key.into(), value.json().clone())))
+            .collect()
+        };
+        match self {
+            Self::Labels => entries(node.metadata().labels()),
+            Self::Annotations => entries(node.metadata().annotations()),
+            Self::Taints => (node.spec().taints().iter())
+                .map(|taint| (taint_key(taint), taint.json().clone()))
+                .collect(),
+        }
+    }
+
+    fn write(self, node: &mut Node, mut keyed: Keyed) {
+        let map = |keyed| Map::from_json(Value::from_iter(keyed));
+        match self {
+            Self::Labels => node.metadata_mut().set_labels(map(keyed)),
+            Self::Annotations => node.metadata_mut().set_annotations(map(keyed)),
+            Self::Taints => {
+                // Keeping the order spares a write.
+                let mut taints: Vec<Value> = (node.spec().taints().iter())
+                    .filter_map(|taint| keyed.remove(&taint_key(taint)))
+                    .collect();
+                taints.extend(keyed.into_values());
+                node.spec_mut().set_taints(List::from_json(taints.into()));
+            }
+        }
     }
 }
 
-fn write(object: &mut Value, part: &str, mut keyed: Keyed) {
-    if part == "taints" {
-        // Keeping the order spares a write.
-        let mut taints: Vec<Value> = object["spec"]["taints"]
-            .items()
-            .iter()
-            .filter_map(|taint| keyed.remove(&taint_key(taint)))
-            .collect();
-        taints.extend(keyed.into_values());
-        object.at("spec").put("taints", taints);
-    } else {
-        object.at("metadata").put(part, Value::from_iter(keyed));
-    }
+fn taint_key(taint: &Taint) -> String {
+    format!("{}:{}", taint.key(), taint.effect())
 }
 
-fn records(tenant: &Value) -> BTreeMap<String, Record> {
-    let ours = tenant
+fn records(virtual_node: &Node) -> BTreeMap<String, Record> {
+    let ours = virtual_node
         .annotation(marks::SENT)
         .and_then(|record| serde_json::from_str(record).ok());
-    ours.unwrap_or_else(|| vclusters_records(tenant))
+    ours.unwrap_or_else(|| vclusters_records(virtual_node))
 }
 
-/// vcluster lists what it mirrored, but for its placeholders, whose labels it made up.
-fn vclusters_records(tenant: &Value) -> BTreeMap<String, Record> {
-    let mark = |name| tenant.annotation(name).unwrap_or_default();
+/// vcluster lists the keys that it mirrored. On its placeholders it lists no labels: it made them up.
+fn vclusters_records(virtual_node: &Node) -> BTreeMap<String, Record> {
+    let mark = |name| virtual_node.annotation(name).unwrap_or_default();
     let listed = |name| mark(name).lines().map(str::to_owned).collect();
-    let labels = if tenant.label(FAKE_NODE).is_some() {
+    let labels = if virtual_node.label(FAKE_NODE).is_some() {
         let invented = |key: &String| {
             key == FAKE_NODE
                 || key.starts_with("kubernetes.io/")
                 || key.starts_with("beta.kubernetes.io/")
         };
-        read(tenant, "labels")
+        Part::Labels
+            .read(virtual_node)
             .into_keys()
             .filter(invented)
             .collect()
@@ -102,31 +124,40 @@ fn vclusters_records(tenant: &Value) -> BTreeMap<String, Record> {
     let taints = taints
         .iter()
         .filter_map(|taint| serde_json::from_str(taint).ok())
-        .map(|taint| taint_key(&taint))
+        .map(|taint| taint_key(Taint::of(&taint)))
         .collect();
     let records = [labels, listed(marks::MANAGED_ANNOTATIONS), taints].map(|keys| Record {
         keys,
         agreed: Keyed::new(),
     });
-    PARTS.into_iter().map(String::from).zip(records).collect()
+    Part::ALL
+        .into_iter()
+        .map(|part| part.name().into())
+        .zip(records)
+        .collect()
 }
 
-/// Gives `tenant` the keys of `source` and our marks, and keeps the tenant's own.
+/// Gives `virtual_node` the keys of `source` and our marks, and keeps the tenant's own.
 ///
-/// Where the tenant changed a label or taint under one of the `write_back` prefixes, `host` gets it.
-pub(super) fn merge(source: &Value, tenant: &mut Value, host: &mut Value, write_back: &[String]) {
-    let mut records = records(tenant);
-    for part in PARTS {
-        let record = records.entry(part.into()).or_default();
-        let (mut shown, mut hosts) = (read(tenant, part), read(host, part));
-        let mut theirs = read(source, part);
-        // The host may be a virtual cluster itself.
+/// Where the tenant changed a label or taint under one of the `write_back` prefixes, `host_node` gets it.
+pub(super) fn merge(
+    source: &Node,
+    virtual_node: &mut Node,
+    host_node: &mut Node,
+    write_back: &[String],
+) {
+    let mut records = records(virtual_node);
+    for part in Part::ALL {
+        let record = records.entry(part.name().into()).or_default();
+        let (mut shown, mut hosts) = (part.read(virtual_node), part.read(host_node));
+        let mut theirs = part.read(source);
+        // A host that is itself a virtual cluster has our marks on its nodes.
         theirs.retain(|key, _| !key.starts_with(marks::PREFIX) && key != marks::CONTROLLED_BY);
         let keys: BTreeSet<String> = theirs.keys().chain(shown.keys()).cloned().collect();
         let before = std::mem::take(record);
         for key in keys {
             let (there, here) = (theirs.get(&key), shown.get(&key));
-            let shared = part != "annotations"
+            let shared = part != Part::Annotations
                 && key != NOT_READY
                 && key != marks::CONTROLLED_BY
                 && write_back.iter().any(|prefix| key.starts_with(prefix));
@@ -142,14 +173,14 @@ pub(super) fn merge(source: &Value, tenant: &mut Value, host: &mut Value, write_
                 record.keys.extend(there.map(|_| key));
             }
         }
-        write(tenant, part, shown);
-        write(host, part, hosts);
+        part.write(virtual_node, shown);
+        part.write(host_node, hosts);
     }
-    tenant
-        .at("metadata")
-        .at("labels")
-        .put(marks::CONTROLLED_BY, marks::CONTROLLER);
-    tenant.annotate(marks::SENT, serde_json::to_string(&records).ok());
+    virtual_node
+        .metadata_mut()
+        .labels_mut()
+        .insert(marks::CONTROLLED_BY, marks::CONTROLLER);
+    virtual_node.annotate(marks::SENT, serde_json::to_string(&records).ok());
 }
 
 fn set(keyed: &mut Keyed, key: &str, value: Option<&Value>) {

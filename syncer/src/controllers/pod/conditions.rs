@@ -1,36 +1,33 @@
 //! Which side owns each of a pod's conditions.
 
-use jiff::Timestamp;
-use serde_json::Value;
+use std::{cell::LazyCell, collections::BTreeSet};
 
-use super::{has_container, sent::Sent, status::Generations};
-use crate::object::{
-    json::{Json, stamp},
-    marks,
-};
+use jiff::Timestamp;
+
+use super::{containers, sent::Sent, status::Generations};
+use crate::object::{api::*, marks};
 
 pub(super) const DISRUPTION_TARGET: &str = "DisruptionTarget";
+pub(super) const POD_SCHEDULED: &str = "PodScheduled";
+pub(super) const CONTAINERS_READY: &str = "ContainersReady";
+pub(super) const READY: &str = "Ready";
 
 /// The kubelet's and the scheduler's.
 const HOST_OWNED: [&str; 8] = [
-    "PodScheduled",
+    POD_SCHEDULED,
     "PodReadyToStartContainers",
     "Initialized",
-    "ContainersReady",
-    "Ready",
+    CONTAINERS_READY,
+    READY,
     "PodResizePending",
     "PodResizeInProgress",
     "AllContainersRestarting",
 ];
 
 pub(super) struct Merged {
-    pub conditions: Vec<Value>,
+    pub conditions: Vec<PodCondition>,
     /// The value of [`marks::HOST_CONDITIONS`].
     pub from_host: Option<String>,
-}
-
-fn find<'a>(pod: &'a Value, kind: &str) -> Option<&'a Value> {
-    pod["status"]["conditions"].item("type", kind)
 }
 
 pub(crate) fn is_hosts_condition(kind: &str) -> bool {
@@ -41,65 +38,79 @@ fn is_custom(kind: &str) -> bool {
     kind != DISRUPTION_TARGET && !is_hosts_condition(kind)
 }
 
-fn came_from_host(tenant: &Value, kind: &str) -> bool {
-    tenant
-        .annotation(marks::HOST_CONDITIONS)
-        .is_some_and(|list| list.lines().any(|listed| listed == kind))
+/// The types of the virtual pod's custom conditions that came from the host.
+fn came_from_host(virtual_pod: &Pod) -> BTreeSet<&str> {
+    let listed = virtual_pod.annotation(marks::HOST_CONDITIONS);
+    listed.unwrap_or_default().lines().collect()
 }
 
 /// The virtual pod's conditions, with the host's brought up to date and the tenant's kept.
-pub(super) fn merge(tenant: &Value, host: &Value, generations: &Generations) -> Merged {
+pub(super) fn merge(virtual_pod: &Pod, host_pod: &Pod, generations: &Generations) -> Merged {
+    let [virtual_list, host_list] = [virtual_pod, host_pod].map(|pod| pod.status().conditions());
+    let [in_virtual, on_host] = [virtual_list, host_list].map(|list| list.by(PodCondition::TYPE));
+    let came_from_host = came_from_host(virtual_pod);
+    let sent = LazyCell::new(|| Sent::read(host_pod).unwrap_or_default());
+    let own_containers = LazyCell::new(|| {
+        containers(virtual_pod.spec())
+            .map(Container::name)
+            .collect::<BTreeSet<_>>()
+    });
+
     let mut conditions = Vec::new();
     let mut from_host = Vec::new();
-    for theirs in host["status"]["conditions"].items() {
-        let kind = theirs["type"].text();
-        let shown = find(tenant, kind);
-        let goes_up = match kind {
-            // A Binding or a gate makes the virtual server set this one too. Its time is not worth a write.
-            "PodScheduled" => shown.is_none_or(|shown| {
-                ["status", "reason", "message"]
-                    .iter()
-                    .any(|field| shown[field] != theirs[field])
+    for theirs in host_list.iter() {
+        let kind = theirs.r#type();
+        let shown = in_virtual.get(kind);
+        let is_mirrored = match kind {
+            // After a Binding or with a gate, the virtual server sets this one itself. A difference
+            // in its time alone is not worth a write.
+            POD_SCHEDULED => shown.is_none_or(|shown| {
+                [
+                    PodCondition::STATUS,
+                    PodCondition::REASON,
+                    PodCondition::MESSAGE,
+                ]
+                .iter()
+                .any(|field| shown[*field] != theirs[*field])
             }),
             DISRUPTION_TARGET => {
-                theirs["status"] == "True" && shown.is_none_or(|shown| shown["status"] != "True")
+                theirs.status() == "True" && shown.is_none_or(|shown| shown.status() != "True")
             }
             _ if !is_custom(kind) => true,
             _ => {
-                (shown.is_none() || came_from_host(tenant, kind))
-                    && !Sent::read(host).is_some_and(|sent| sent.conditions.contains(kind))
+                (shown.is_none() || came_from_host.contains(kind))
+                    && !sent.conditions.contains(kind)
             }
         };
-        if !goes_up {
+        if !is_mirrored {
             conditions.extend(shown.cloned());
             continue;
         }
         let mut condition = theirs.clone();
-        generations.translate(&mut condition, shown.unwrap_or_default());
+        condition.set_observed_generation(generations.translate(
+            theirs.observed_generation(),
+            shown.and_then(PodCondition::observed_generation),
+        ));
         if is_custom(kind) {
             from_host.push(kind);
-        } else if let Some(message) = without_injected_containers(theirs["message"].text(), tenant)
-        {
-            condition.put("message", message);
+        } else if theirs.message().contains(CONTAINER_LIST_START) {
+            condition.set_message(without_injected_containers(
+                theirs.message(),
+                &own_containers,
+            ));
         }
         conditions.push(condition);
     }
-    let only_virtual =
-        tenant["status"]["conditions"]
-            .items()
-            .iter()
-            .filter(|own| match own["type"].text() {
-                kind if find(host, kind).is_some() => false,
-                "PodScheduled" | DISRUPTION_TARGET => true,
-                kind => is_custom(kind) && !came_from_host(tenant, kind),
-            });
+    let only_virtual = virtual_list.iter().filter(|own| match own.r#type() {
+        kind if on_host.contains(kind) => false,
+        POD_SCHEDULED | DISRUPTION_TARGET => true,
+        kind => is_custom(kind) && !came_from_host.contains(kind),
+    });
     conditions.extend(only_virtual.cloned());
     // The order means nothing, so the virtual pod keeps its own and a reordering causes no write.
-    let shown = tenant["status"]["conditions"].items();
     conditions.sort_by_key(|condition| {
-        shown
-            .iter()
-            .position(|own| own["type"] == condition["type"])
+        in_virtual
+            .position(condition.r#type())
             .unwrap_or(usize::MAX)
     });
     from_host.sort_unstable();
@@ -110,43 +121,46 @@ pub(super) fn merge(tenant: &Value, host: &Value, generations: &Generations) -> 
 }
 
 /// A kubelet writes `containers with unready status: [app sidecar]`.
-fn without_injected_containers(message: &str, tenant: &Value) -> Option<String> {
-    const LEAD: &str = "status: [";
-    let (head, rest) = message.split_once(LEAD)?;
-    let (names, tail) = rest.split_once(']')?;
-    let own: Vec<&str> = names
-        .split(' ')
-        .filter(|name| has_container(tenant, name))
-        .collect();
-    let tail = without_injected_containers(tail, tenant).unwrap_or_else(|| tail.into());
-    Some(format!("{head}{LEAD}{}]{tail}", own.join(" ")))
+const CONTAINER_LIST_START: &str = "status: [";
+
+/// A kubelet also quotes readiness gates' free text here, so a message can have any number of lists.
+fn without_injected_containers(message: &str, own_containers: &BTreeSet<&str>) -> String {
+    let (mut cleaned, mut rest) = (String::new(), message);
+    while let Some((head, list)) = rest.split_once(CONTAINER_LIST_START)
+        && let Some((names, tail)) = list.split_once(']')
+    {
+        let own: Vec<&str> = names
+            .split(' ')
+            .filter(|name| own_containers.contains(name))
+            .collect();
+        cleaned.extend([head, CONTAINER_LIST_START, &own.join(" "), "]"]);
+        rest = tail;
+    }
+    cleaned + rest
 }
 
 /// The conditions that the tenant wrote for its readiness gates, which the host's kubelet must see.
-pub(super) fn for_readiness_gates(tenant: &Value) -> impl Iterator<Item = &Value> {
-    tenant["status"]["conditions"]
-        .items()
+pub(super) fn for_readiness_gates(virtual_pod: &Pod) -> impl Iterator<Item = &PodCondition> {
+    let came_from_host = came_from_host(virtual_pod);
+    let gates = (virtual_pod.spec().readiness_gates()).by(PodReadinessGate::CONDITION_TYPE);
+    virtual_pod
+        .status()
+        .conditions()
         .iter()
-        .filter(|condition| {
-            let kind = condition["type"].text();
-            is_custom(kind)
-                && !came_from_host(tenant, kind)
-                && tenant["spec"]["readinessGates"]
-                    .item("conditionType", kind)
-                    .is_some()
+        .filter(move |condition| {
+            let kind = condition.r#type();
+            is_custom(kind) && !came_from_host.contains(kind) && gates.contains(kind)
         })
 }
 
 /// Adds or replaces a condition, unless it already has that status.
-pub(super) fn set(status: &mut Value, mut condition: Value, now: Timestamp) {
-    condition.put("lastTransitionTime", stamp(now));
-    let conditions = status.at("conditions").list();
-    match conditions
-        .iter_mut()
-        .find(|known| known["type"] == condition["type"])
-    {
-        Some(known) if known["status"] == condition["status"] => {}
+pub(super) fn set(status: &mut PodStatus, mut condition: PodCondition, now: Timestamp) {
+    condition.set_last_transition_time(now);
+    let known =
+        (status.each(PodStatus::CONDITIONS)).find(|known| known.r#type() == condition.r#type());
+    match known {
+        Some(known) if known.status() == condition.status() => {}
         Some(known) => *known = condition,
-        None => conditions.push(condition),
+        None => status.conditions_mut().push(condition),
     }
 }

@@ -9,23 +9,22 @@ mod readiness;
 mod spec;
 
 use patch_rules::{Kind, Side};
-use serde_json::Value;
 
 use super::{Snapshot, sent::Sent, translate};
-use crate::{Action, Purpose, object::json::Json, plan::Plan};
+use crate::{Action, Purpose, object::api::*, plan::Plan};
 
 pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
-    let Some((tenant, host)) = snapshot
-        .tenant
-        .zip(snapshot.host)
-        .filter(|(tenant, host)| snapshot.belong_together(tenant, host))
+    let Some((virtual_pod, host_pod)) = snapshot
+        .virtual_pod
+        .zip(snapshot.host_pod)
+        .filter(|(virtual_pod, host_pod)| snapshot.belong_together(virtual_pod, host_pod))
     else {
         // The host pod may be on its way, made from an older state of the virtual one.
         return plan
             .waits
-            .extend(snapshot.tenant.map(|_| snapshot.host_address()));
+            .extend(snapshot.virtual_pod.map(|_| snapshot.host_address()));
     };
-    let Some(mut edits) = Edits::new(snapshot, tenant, host, plan) else {
+    let Some(mut edits) = Edits::new(snapshot, virtual_pod, host_pod, plan) else {
         return;
     };
     edits.metadata();
@@ -36,9 +35,9 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
 }
 
 /// Whether the host pod lacks an edit of the virtual pod's spec.
-pub(super) fn is_spec_behind(snapshot: &Snapshot, tenant: &Value, host: &Value) -> bool {
+pub(super) fn is_spec_behind(snapshot: &Snapshot, virtual_pod: &Pod, host_pod: &Pod) -> bool {
     let mut plan = Plan::default();
-    if let Some(mut edits) = Edits::new(snapshot, tenant, host, &mut plan) {
+    if let Some(mut edits) = Edits::new(snapshot, virtual_pod, host_pod, &mut plan) {
         edits.spec();
     }
     plan.actions
@@ -50,12 +49,12 @@ pub(super) fn is_spec_behind(snapshot: &Snapshot, tenant: &Value, host: &Value) 
 
 struct Edits<'a> {
     snapshot: &'a Snapshot<'a>,
-    tenant: &'a Value,
-    host: &'a Value,
+    virtual_pod: &'a Pod,
+    host_pod: &'a Pod,
     /// The host pod as it would be created now.
-    wanted: Value,
+    wanted: Pod,
     /// Its ephemeral containers, which no create carries, before the rules.
-    ephemeral: Value,
+    ephemeral: List<Container>,
     /// What the record would be with every edit sent.
     current: Sent,
     sent: Sent,
@@ -65,19 +64,19 @@ struct Edits<'a> {
 impl<'a> Edits<'a> {
     fn new(
         snapshot: &'a Snapshot<'a>,
-        tenant: &'a Value,
-        host: &'a Value,
+        virtual_pod: &'a Pod,
+        host_pod: &'a Pod,
         plan: &'a mut Plan,
     ) -> Option<Self> {
-        let mut wanted = translate::host_pod(snapshot, tenant, plan)?;
-        let ephemeral = wanted.at("spec").unset("ephemeralContainers");
+        let mut wanted = translate::to_host(snapshot, virtual_pod, plan)?;
+        let ephemeral = wanted.spec_mut().take(PodSpec::EPHEMERAL_CONTAINERS);
         translate::apply_rules(snapshot, &mut wanted, plan);
-        let current = Sent::of(tenant, &wanted);
-        let sent = Sent::read(host).unwrap_or_else(|| Sent::adopt(&current, host));
+        let current = Sent::of(virtual_pod, &wanted);
+        let sent = Sent::read(host_pod).unwrap_or_else(|| Sent::adopt(&current, host_pod));
         Some(Self {
             snapshot,
-            tenant,
-            host,
+            virtual_pod,
+            host_pod,
             wanted,
             ephemeral,
             current,
@@ -95,19 +94,22 @@ impl<'a> Edits<'a> {
         self.resources();
     }
 
-    fn enforce(&mut self, subresource: Option<&'static str>, desired: &mut Value) {
+    fn enforce(&mut self, subresource: Option<&'static str>, desired: &mut Pod) {
         let planner = self.snapshot.planner;
         let target = planner.target(Kind::Pod, Side::Host);
         let target = subresource.map_or(target, |subresource| target.subresource(subresource));
-        self.plan
-            .note(&planner.rules.enforce(&target, self.host, desired));
+        self.plan.note(
+            &planner
+                .rules
+                .enforce(&target, self.host_pod.json(), desired.json_mut()),
+        );
     }
 
     fn patch(
         &mut self,
         purpose: Purpose,
         subresource: Option<&'static str>,
-        mut edited: Value,
+        mut edited: Pod,
         sent: &Sent,
     ) {
         sent.write(&mut edited);
@@ -115,8 +117,8 @@ impl<'a> Edits<'a> {
             purpose,
             self.snapshot.host_address(),
             subresource,
-            self.host,
-            &edited,
+            self.host_pod.json(),
+            edited.json(),
         ));
     }
 }

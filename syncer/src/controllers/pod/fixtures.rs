@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Snapshot, Surroundings, VirtualNode, lifecycle};
+use super::{Snapshot, Surroundings, VirtualNode, reads};
 use crate::{
     Options, Planner, Purpose,
     controllers::mount::Mount,
     object::{
         address::{Key, Resource},
+        api::{Pod, PodSpec, View},
         json::Json,
     },
     plan::{Plan, Verb},
@@ -137,10 +138,7 @@ impl Story {
 
     pub fn send(mut self) -> Self {
         let stored = json!({"metadata": {"uid": "h1", "resourceVersion": "1", "generation": 1}, "status": {"phase": "Pending", "qosClass": "Burstable"}});
-        self.host = Some(with(
-            self.plan(lifecycle::plan).actions.remove(0).body,
-            stored,
-        ));
+        self.host = Some(with(self.plan(lifecycle).actions.remove(0).body, stored));
         self
     }
 
@@ -149,7 +147,7 @@ impl Story {
         Self::sent(tenant)
             .on_host(json!({"spec": {"nodeName": "n1"}}))
             .on_host(running())
-            .settled(lifecycle::plan)
+            .settled(lifecycle)
     }
 
     pub fn on_host(mut self, patch: Value) -> Self {
@@ -225,6 +223,70 @@ impl Story {
     pub fn host(&self) -> &Value {
         self.host.as_ref().unwrap()
     }
+}
+
+/// The lifecycle's plan, for pods that have only as much of a spec as a running syncer parses.
+pub(crate) fn lifecycle(snapshot: &Snapshot, plan: &mut Plan) {
+    with_parsed_specs(super::lifecycle::plan, snapshot, plan);
+}
+
+/// Panics if `decide` would plan anything else for whole pods.
+pub(crate) fn with_parsed_specs(
+    decide: fn(&Snapshot, &mut Plan),
+    whole: &Snapshot,
+    plan: &mut Plan,
+) {
+    let virtual_pod = whole.virtual_pod.map(Pod::json);
+    let cut_virtual = virtual_pod
+        .filter(|pod| !reads::whole_virtual_spec(whole.planner, &cut_down(pod, &[])))
+        .map(|pod| cut_down(pod, &reads::VIRTUAL_SPEC));
+    let [cut_host, cut_deleted] = [whole.host_pod.map(Pod::json), whole.deleted_host].map(|pod| {
+        pod.filter(|_| !reads::whole_host_spec(virtual_pod))
+            .map(|pod| cut_down(pod, &[PodSpec::NODE_NAME.name()]))
+    });
+    let parsed = Snapshot {
+        virtual_pod: cut_virtual.as_ref().map(Pod::of).or(whole.virtual_pod),
+        host_pod: cut_host.as_ref().map(Pod::of).or(whole.host_pod),
+        deleted_host: cut_deleted.as_ref().or(whole.deleted_host),
+        ..*whole
+    };
+    decide(&parsed, plan);
+    assert_same_plan(decide, whole, plan);
+}
+
+/// The same for the plan that issues tokens, which reads these fields of both specs.
+pub(crate) fn with_spec_fields(
+    fields: &[&str],
+    decide: impl Fn(&Snapshot, &mut Plan),
+    whole: &Snapshot,
+    plan: &mut Plan,
+) {
+    let [virtual_pod, host_pod] =
+        [whole.virtual_pod, whole.host_pod].map(|pod| pod.map(|pod| cut_down(pod.json(), fields)));
+    let parsed = Snapshot {
+        virtual_pod: virtual_pod.as_ref().map(Pod::of),
+        host_pod: host_pod.as_ref().map(Pod::of),
+        ..*whole
+    };
+    decide(&parsed, plan);
+    assert_same_plan(decide, whole, plan);
+}
+
+fn cut_down(pod: &Value, spec_fields: &[&str]) -> Value {
+    let mut pod = pod.clone();
+    if let Some(spec) = pod.get_mut("spec").and_then(Value::as_object_mut) {
+        spec.retain(|field, _| spec_fields.contains(&field.as_str()));
+    }
+    pod
+}
+
+fn assert_same_plan(decide: impl Fn(&Snapshot, &mut Plan), whole: &Snapshot, plan: &Plan) {
+    let mut expected = Plan::default();
+    decide(whole, &mut expected);
+    assert!(
+        plan.actions == expected.actions && format!("{plan:?}") == format!("{expected:?}"),
+        "it reads a field that is not parsed for it: {plan:?}, but for whole pods {expected:?}"
+    );
 }
 
 /// A plan in a few words, such as `Status virtual, Delete virtual 30`.

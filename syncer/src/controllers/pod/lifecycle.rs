@@ -3,116 +3,123 @@
 use std::time::Duration;
 
 use jiff::SignedDuration;
-use serde_json::{Value, json};
 
 use super::{
-    Snapshot, VirtualNode, grace, is_terminal, mirrored_from, mirrored_mark, node_name,
-    status::Report, terminating_since, translate,
+    Snapshot, VirtualNode, grace, has_ended, mirrored_from, mirrored_mark, node_name,
+    status::StatusUpdate, terminating_since, translate,
 };
 use crate::{
     Action, Purpose,
     object::{
         address::{Address, Key, Resource},
-        json::Json,
+        api::*,
         marks,
     },
     plan::{Plan, Verb},
 };
 
-/// Someone else's pod is outside our watch, so only a read can tell that its name is free.
+/// Our watch does not show a host pod that is not ours, so only polling tells when it is gone.
 const FOREIGN_POD_POLL: Duration = Duration::from_secs(5);
 
 pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
-    let mut life = Life { snapshot, plan };
-    let Some(tenant) = snapshot.tenant else {
-        return life.remove_orphan();
+    let mut lifecycle = Lifecycle { snapshot, plan };
+    let Some(virtual_pod) = snapshot.virtual_pod else {
+        return lifecycle.remove_orphan();
     };
-    let ours = |host: &&Value| snapshot.belong_together(tenant, host);
+    let ours = |host_pod: &&Pod| snapshot.belong_together(virtual_pod, host_pod);
     match (
-        snapshot.host.filter(ours),
-        snapshot.deleted_host.filter(ours),
+        snapshot.host_pod.filter(ours),
+        snapshot.deleted_host.map(Pod::of).filter(ours),
     ) {
         // A grace of 0 has ended the pod, though a finalizer may keep the object.
-        (Some(host), _) if grace(host) == Some(0) => {
-            life.say_last_word_then_delete(tenant, Some(host))
+        (Some(host_pod), _) if grace(host_pod) == Some(0) => {
+            lifecycle.finish_and_delete(virtual_pod, Some(host_pod))
         }
-        (Some(host), _) => life.follow(tenant, host),
+        (Some(host_pod), _) => lifecycle.follow(virtual_pod, host_pod),
         (None, deleted) => {
-            life.remove_orphan();
+            lifecycle.remove_orphan();
             match deleted {
-                _ if life.plan.confirm => {}
-                Some(host) => life.say_last_word_then_delete(tenant, Some(host)),
-                None => life.without_host_pod(tenant),
+                _ if lifecycle.plan.confirm => {}
+                Some(host_pod) => lifecycle.finish_and_delete(virtual_pod, Some(host_pod)),
+                None => lifecycle.without_host_pod(virtual_pod),
             }
         }
     }
 }
 
-struct Life<'a> {
+struct Lifecycle<'a> {
     snapshot: &'a Snapshot<'a>,
     plan: &'a mut Plan,
 }
 
-impl<'a> Life<'a> {
+impl<'a> Lifecycle<'a> {
     /// Both pods exist.
-    fn follow(&mut self, tenant: &Value, host: &Value) {
-        if let Some(asked) = grace(tenant)
-            && grace(host).is_none_or(|granted| asked < granted)
+    fn follow(&mut self, virtual_pod: &Pod, host_pod: &Pod) {
+        if let Some(asked) = grace(virtual_pod)
+            && grace(host_pod).is_none_or(|granted| asked < granted)
         {
-            self.delete_host_pod(host, Some(asked));
+            self.delete_host_pod(host_pod, Some(asked));
         }
-        let on_different_nodes = node_name(tenant)
-            .zip(node_name(host))
+        let on_different_nodes = node_name(virtual_pod)
+            .zip(node_name(host_pod))
             .filter(|(here, there)| here != there);
-        match (is_terminal(tenant), is_terminal(host), on_different_nodes) {
+        match (
+            has_ended(virtual_pod),
+            has_ended(host_pod),
+            on_different_nodes,
+        ) {
             // The tenant's Job may have a replacement running already.
             (true, false, _) => {
-                if !tenant.is_terminating() && !host.is_terminating() && self.is_confirmed() {
-                    self.delete_host_pod(host, None);
+                if !virtual_pod.is_terminating()
+                    && !host_pod.is_terminating()
+                    && self.is_confirmed()
+                {
+                    self.delete_host_pod(host_pod, None);
                 }
             }
             (false, _, Some((here, there))) => {
                 let why =
                     format!("The pod is bound to node {here}, but the host placed it on {there}.");
-                Report::unchanged(self.snapshot, tenant)
+                StatusUpdate::unchanged(self.snapshot, virtual_pod)
                     .disrupted(&why)
                     .failed(&why)
-                    .send(Some(host), self.plan);
-                if !tenant.is_terminating() && !host.is_terminating() {
-                    self.delete_host_pod(host, None);
+                    .send(Some(host_pod), self.plan);
+                if !virtual_pod.is_terminating() && !host_pod.is_terminating() {
+                    self.delete_host_pod(host_pod, None);
                 }
             }
-            _ if host.is_terminating() && !tenant.is_terminating() => {
-                self.pass_deletion_up(tenant, host)
+            _ if host_pod.is_terminating() && !virtual_pod.is_terminating() => {
+                self.pass_deletion_up(virtual_pod, host_pod)
             }
             _ => {
-                if self.bind(tenant, host) {
-                    Report::mirrored(self.snapshot, tenant, host).send(Some(host), self.plan);
+                if self.bind(virtual_pod, host_pod) {
+                    StatusUpdate::mirrored(self.snapshot, virtual_pod, host_pod)
+                        .send(Some(host_pod), self.plan);
                 }
             }
         }
     }
 
     /// The host is deleting a pod that the tenant has not asked to delete.
-    fn pass_deletion_up(&mut self, tenant: &Value, host: &Value) {
-        if !self.bind(tenant, host) {
+    fn pass_deletion_up(&mut self, virtual_pod: &Pod, host_pod: &Pod) {
+        if !self.bind(virtual_pod, host_pod) {
             return;
         }
-        self.report_of_deleted(tenant, host)
-            .send(Some(host), self.plan);
-        // The server removes an unbound pod at once, which would be before its last word.
-        if node_name(tenant).is_some() || is_terminal(host) {
-            self.delete_virtual_pod(tenant, grace(host));
+        self.status_of_deleted(virtual_pod, host_pod)
+            .send(Some(host_pod), self.plan);
+        // The server removes an unbound pod at once, before it has its final status.
+        if node_name(virtual_pod).is_some() || has_ended(host_pod) {
+            self.delete_virtual_pod(virtual_pod, grace(host_pod));
         }
     }
 
-    fn without_host_pod(&mut self, tenant: &Value) {
-        let marked = mirrored_from(tenant).is_some();
+    fn without_host_pod(&mut self, virtual_pod: &Pod) {
+        let marked = mirrored_from(virtual_pod).is_some();
         // vcluster leaves no mark on the pods that it mirrored, and a tenant can remove ours.
-        let status = &tenant["status"];
-        let has_run =
-            !status["startTime"].is_null() || !status["containerStatuses"].items().is_empty();
-        let node = node_name(tenant).map(|name| (name, self.snapshot.around.virtual_node(name)));
+        let status = virtual_pod.status();
+        let has_run = status.has(PodStatus::START_TIME) || !status.container_statuses().is_empty();
+        let node =
+            node_name(virtual_pod).map(|name| (name, self.snapshot.around.virtual_node(name)));
         if !marked {
             let another_kubelets = match node {
                 Some((_, VirtualNode::Tenants)) => true,
@@ -125,7 +132,7 @@ impl<'a> Life<'a> {
                     .planner
                     .filter
                     .as_ref()
-                    .is_some_and(|wanted| !wanted(tenant))
+                    .is_some_and(|wanted| !wanted(virtual_pod.json()))
             {
                 return self
                     .plan
@@ -133,40 +140,40 @@ impl<'a> Life<'a> {
                     .extend(node.map(|(name, _)| node_address(name)));
             }
         }
-        if marked || has_run || tenant.is_terminating() {
+        if marked || has_run || virtual_pod.is_terminating() {
             if self.is_confirmed() {
-                self.say_last_word_then_delete(tenant, None);
+                self.finish_and_delete(virtual_pod, None);
             }
-        } else if !is_terminal(tenant) {
-            self.create_on_host(tenant);
+        } else if !has_ended(virtual_pod) {
+            self.create_on_host(virtual_pod);
         }
     }
 
-    fn create_on_host(&mut self, tenant: &Value) {
+    fn create_on_host(&mut self, virtual_pod: &Pod) {
         let snapshot = self.snapshot;
-        if let Some(holder) = snapshot.host {
-            return self.wait_for_name(holder);
+        if let Some(other) = snapshot.host_pod {
+            return self.wait_for_name(other);
         }
         // Creation times are cut to the second.
-        let created = tenant["metadata"]["creationTimestamp"].time();
+        let created = virtual_pod.metadata().creation_timestamp();
         let predates_us = created.is_some_and(|created| {
             created.duration_since(snapshot.writing_since) < SignedDuration::from_secs(1)
         });
-        if let Some(pod) = translate::for_creation(snapshot, tenant, self.plan)
+        if let Some(pod) = translate::for_creation(snapshot, virtual_pod, self.plan)
             && (!predates_us || self.is_confirmed())
         {
             self.plan.actions.push(Action::create(
                 Purpose::Create,
                 snapshot.host_address(),
-                pod,
+                pod.into_json(),
             ));
         }
     }
 
-    fn wait_for_name(&mut self, holder: &Value) {
-        let name = holder.name();
+    fn wait_for_name(&mut self, other: &Pod) {
+        let name = other.name();
         self.plan.waits.push(self.snapshot.host_address());
-        match self.snapshot.planner.names.source(holder) {
+        match self.snapshot.planner.names.source(other.json()) {
             // Its own predecessor, which is being removed.
             Some(source) if source.pod == *self.snapshot.key => {}
             Some(source) => {
@@ -186,78 +193,88 @@ impl<'a> Life<'a> {
         }
     }
 
-    /// `host` is the host pod's last known state.
-    fn say_last_word_then_delete(&mut self, tenant: &Value, host: Option<&Value>) {
+    /// Writes the final status, then deletes the virtual pod. `host_pod` is the last known state.
+    fn finish_and_delete(&mut self, virtual_pod: &Pod, host_pod: Option<&Pod>) {
         const LOST: &str = "The pod's host pod is gone, and its outcome is unknown.";
-        if let Some(host) = host
-            && !self.bind(tenant, host)
+        if let Some(host_pod) = host_pod
+            && !self.bind(virtual_pod, host_pod)
         {
             return;
         }
-        let unchanged = || Report::unchanged(self.snapshot, tenant);
-        let report = match host {
-            Some(host) if is_terminal(host) => self.report_of_deleted(tenant, host),
-            _ if is_terminal(tenant) => unchanged(),
-            Some(host) => self
-                .report_of_deleted(tenant, host)
+        let unchanged = || StatusUpdate::unchanged(self.snapshot, virtual_pod);
+        let update = match host_pod {
+            Some(host_pod) if has_ended(host_pod) => self.status_of_deleted(virtual_pod, host_pod),
+            _ if has_ended(virtual_pod) => unchanged(),
+            Some(host_pod) => self
+                .status_of_deleted(virtual_pod, host_pod)
                 .disrupted(LOST)
                 .failed(LOST),
-            None if mirrored_from(tenant).is_none()
-                && tenant["status"]["startTime"].is_null()
-                && tenant.is_terminating() =>
+            None if mirrored_from(virtual_pod).is_none()
+                && !virtual_pod.status().has(PodStatus::START_TIME)
+                && virtual_pod.is_terminating() =>
             {
                 unchanged().failed("The pod was deleted before it started.")
             }
             None => unchanged().disrupted(LOST).failed(LOST),
         };
-        report.send(host, self.plan);
-        if grace(tenant) != Some(0) {
-            self.delete_virtual_pod(tenant, Some(0));
+        update.send(host_pod, self.plan);
+        if grace(virtual_pod) != Some(0) {
+            self.delete_virtual_pod(virtual_pod, Some(0));
         }
     }
 
     /// The status of a host pod that is being deleted, or has been.
-    fn report_of_deleted<'t>(&self, tenant: &'t Value, host: &Value) -> Report<'t>
+    fn status_of_deleted<'t>(&self, virtual_pod: &'t Pod, host_pod: &Pod) -> StatusUpdate<'t>
     where
         'a: 't,
     {
-        let report = Report::mirrored(self.snapshot, tenant, host);
+        let update = StatusUpdate::mirrored(self.snapshot, virtual_pod, host_pod);
         // A Job that ignores disruptions must still count a pod that had failed by itself.
-        let finished = is_terminal(host)
+        let finished = has_ended(host_pod)
             && (self.snapshot.finished_undisturbed
-                || finished_before_deletion(host, self.snapshot.deletion_asked));
+                || finished_before_deletion(host_pod, self.snapshot.deletion_asked));
         // Once the tenant has asked for the deletion, it is no disruption.
         if finished
-            || is_terminal(tenant)
-            || tenant.is_terminating()
-            || host["status"]["phase"] == "Succeeded"
+            || has_ended(virtual_pod)
+            || virtual_pod.is_terminating()
+            || host_pod.status().phase() == "Succeeded"
         {
-            return report;
+            return update;
         }
-        report.disrupted("The host deleted the pod.")
+        update.disrupted("The host deleted the pod.")
     }
 
-    /// Binds if that is due. False while the node is on its way: a status should not overtake it.
-    fn bind(&mut self, tenant: &Value, host: &Value) -> bool {
-        let gated = !tenant["spec"]["schedulingGates"].items().is_empty();
-        let due = node_name(tenant).is_none() && !tenant.is_terminating() && !gated;
-        let Some(node) = node_name(host).filter(|_| due) else {
+    /// Binds the pod if it needs that. False while its node is not mirrored yet: the status then
+    /// waits too, so that a pod does not run before it has a node.
+    fn bind(&mut self, virtual_pod: &Pod, host_pod: &Pod) -> bool {
+        let gated = !virtual_pod.spec().scheduling_gates().is_empty();
+        let due = node_name(virtual_pod).is_none() && !virtual_pod.is_terminating() && !gated;
+        let Some(node) = node_name(host_pod).filter(|_| due) else {
             return true;
         };
         match self.snapshot.around.virtual_node(node) {
             VirtualNode::Mirrored | VirtualNode::Tenants => {
-                let binding = json!({
-                    "apiVersion": "v1",
-                    "kind": "Binding",
-                    "metadata": {"name": tenant.name(), "uid": tenant.uid(), "annotations": {marks::MIRRORED: mirrored_mark(tenant, host)}},
-                    "target": {"apiVersion": "v1", "kind": "Node", "name": node},
+                let mark = (marks::MIRRORED, mirrored_mark(virtual_pod, host_pod));
+                let binding = build!(Binding {
+                    api_version: "v1",
+                    kind: "Binding",
+                    metadata: build!(ObjectMeta {
+                        name: virtual_pod.name(),
+                        uid: virtual_pod.uid(),
+                        annotations: Map::from_iter([mark])
+                    }),
+                    target: build!(ObjectReference {
+                        api_version: "v1",
+                        kind: "Node",
+                        name: node
+                    }),
                 });
                 self.plan.actions.push(Action::guarded(
                     Purpose::Bind,
                     self.snapshot.virtual_address(),
                     Verb::Bind,
-                    tenant,
-                    binding,
+                    virtual_pod.json(),
+                    binding.into_json(),
                 ));
                 true
             }
@@ -269,40 +286,42 @@ impl<'a> Life<'a> {
         }
     }
 
-    /// Deletes a host pod of this virtual name whose virtual pod is gone, or has had another.
+    /// Deletes a host pod of this virtual name if its virtual pod is gone, or was mirrored from
+    /// another host pod.
     fn remove_orphan(&mut self) {
         let names = &self.snapshot.planner.names;
-        if let Some(host) = self.snapshot.host
+        if let Some(host_pod) = self.snapshot.host_pod
             && names
-                .source(host)
+                .source(host_pod.json())
                 .is_some_and(|source| source.pod == *self.snapshot.key)
-            && grace(host) != Some(0)
+            && grace(host_pod) != Some(0)
             && self.is_confirmed()
         {
-            self.delete_host_pod(host, Some(0));
+            self.delete_host_pod(host_pod, Some(0));
         }
     }
 
-    /// A cache may be behind, so what cannot be undone needs a live read. Asks for one if so.
+    /// A cache may be behind, so what cannot be undone needs a live read. If the snapshot is not
+    /// from one, the plan asks for it.
     fn is_confirmed(&mut self) -> bool {
         self.plan.confirm |= !self.snapshot.confirmed;
         self.snapshot.confirmed
     }
 
-    fn delete_host_pod(&mut self, host: &Value, grace: Option<i64>) {
+    fn delete_host_pod(&mut self, host_pod: &Pod, grace: Option<i64>) {
         self.plan.actions.push(Action::delete(
             Purpose::Delete,
             self.snapshot.host_address(),
-            host,
+            host_pod.json(),
             grace,
         ));
     }
 
-    fn delete_virtual_pod(&mut self, tenant: &Value, grace: Option<i64>) {
+    fn delete_virtual_pod(&mut self, virtual_pod: &Pod, grace: Option<i64>) {
         self.plan.actions.push(Action::delete(
             Purpose::Delete,
             self.snapshot.virtual_address(),
-            tenant,
+            virtual_pod.json(),
             grace,
         ));
     }
@@ -313,15 +332,14 @@ fn node_address(name: &str) -> Address {
 }
 
 /// For a pod that was first seen both finished and terminating.
-fn finished_before_deletion(host: &Value, first_asked: Option<i64>) -> bool {
-    let containers = ["initContainerStatuses", "containerStatuses"]
-        .iter()
-        .flat_map(|list| host["status"][list].items());
-    let finished = containers
-        .filter_map(|container| container["state"]["terminated"]["finishedAt"].time())
+fn finished_before_deletion(host_pod: &Pod, first_asked: Option<i64>) -> bool {
+    let status = host_pod.status();
+    let finished = (status.init_container_statuses().iter())
+        .chain(status.container_statuses().iter())
+        .filter_map(|container| container.state().terminated().finished_at())
         .max();
     finished
-        .zip(first_asked.or_else(|| terminating_since(host)))
+        .zip(first_asked.or_else(|| terminating_since(host_pod)))
         .is_some_and(|(finished, asked)| finished.as_second() < asked)
 }
 

@@ -20,7 +20,7 @@ use crate::{
     controllers::mount::Mount,
     object::{
         address::{Address, Key, Resource},
-        json::Json,
+        api::*,
         marks,
     },
     refused::RefusedField,
@@ -49,7 +49,7 @@ pub(crate) trait Surroundings {
         true
     }
 
-    /// Whether the copy on the host is as the tenant's object is, be that absent.
+    /// Whether the copy on the host is up to date, or is missing because its source is.
     fn is_mount_ready(&self, _mount: &Mount) -> bool {
         true
     }
@@ -80,9 +80,9 @@ pub(crate) struct Snapshot<'a> {
     pub around: &'a dyn Surroundings,
     /// The virtual pod's.
     pub key: &'a Key,
-    pub tenant: Option<&'a Value>,
+    pub virtual_pod: Option<&'a Pod>,
     /// Whatever has the pod's host name, ours or not.
-    pub host: Option<&'a Value>,
+    pub host_pod: Option<&'a Pod>,
     /// The host pod as its DELETED event showed it.
     pub deleted_host: Option<&'a Value>,
     /// The host pod was seen to finish before anyone asked for its deletion.
@@ -104,16 +104,16 @@ impl<'a> Snapshot<'a> {
         planner: &'a Planner,
         around: &'a dyn Surroundings,
         key: &'a Key,
-        tenant: Option<&'a Value>,
-        host: Option<&'a Value>,
+        virtual_pod: Option<&'a Value>,
+        host_pod: Option<&'a Value>,
         now: Timestamp,
     ) -> Self {
         Self {
             planner,
             around,
             key,
-            tenant,
-            host,
+            virtual_pod: virtual_pod.map(Pod::of),
+            host_pod: host_pod.map(Pod::of),
             deleted_host: None,
             finished_undisturbed: false,
             deletion_asked: None,
@@ -132,25 +132,32 @@ impl<'a> Snapshot<'a> {
         Address::on_host(Resource::POD, &self.planner.names.host_name(self.key))
     }
 
-    /// Whether `host` is the one host pod that `tenant` may ever have.
-    fn belong_together(&self, tenant: &Value, host: &Value) -> bool {
+    /// Whether `host_pod` is the one host pod that `virtual_pod` may ever have.
+    fn belong_together(&self, virtual_pod: &Pod, host_pod: &Pod) -> bool {
         self.planner
             .names
-            .source(host)
-            .is_some_and(|source| *source.uid == *tenant.uid())
-            && mirrored_from(tenant).is_none_or(|uid| uid == host.uid())
+            .source(host_pod.json())
+            .is_some_and(|source| *source.uid == *virtual_pod.uid())
+            && mirrored_from(virtual_pod).is_none_or(|uid| uid == host_pod.uid())
     }
 
     /// Both pods, if they belong together and neither has ended.
-    pub fn running_pair(&self) -> Option<(&'a Value, &'a Value)> {
-        let (tenant, host) = (self.tenant?, self.host?);
-        (self.belong_together(tenant, host) && !is_terminal(tenant) && !is_terminal(host))
-            .then_some((tenant, host))
+    pub fn running_pair(&self) -> Option<(&'a Pod, &'a Pod)> {
+        let (virtual_pod, host_pod) = (self.virtual_pod?, self.host_pod?);
+        (self.belong_together(virtual_pod, host_pod)
+            && !has_ended(virtual_pod)
+            && !has_ended(host_pod))
+        .then_some((virtual_pod, host_pod))
     }
 }
 
 pub(crate) fn is_terminal(pod: &Value) -> bool {
-    is_terminal_phase(pod["status"]["phase"].text())
+    has_ended(Pod::of(pod))
+}
+
+/// Whether its phase is terminal.
+fn has_ended(pod: &Pod) -> bool {
+    is_terminal_phase(pod.status().phase())
 }
 
 pub(crate) fn is_terminal_phase(phase: &str) -> bool {
@@ -164,48 +171,56 @@ pub(crate) fn deletion_asked(deadline: &str, grace: i64) -> Option<i64> {
 }
 
 /// The grace of a terminating pod, in seconds.
-fn grace(pod: &Value) -> Option<i64> {
-    let grace = &pod["metadata"]["deletionGracePeriodSeconds"];
-    pod.is_terminating().then(|| grace.as_i64().unwrap_or(0))
+fn grace(pod: &Pod) -> Option<i64> {
+    let grace = pod.metadata().deletion_grace_period_seconds();
+    pod.is_terminating().then(|| grace.unwrap_or(0))
 }
 
 /// As [`deletion_asked`], by what this state of the pod shows.
-fn terminating_since(pod: &Value) -> Option<i64> {
-    deletion_asked(pod["metadata"]["deletionTimestamp"].text(), grace(pod)?)
+fn terminating_since(pod: &Pod) -> Option<i64> {
+    let deadline = pod.metadata().deletion_timestamp()?;
+    Some(deadline.as_second().saturating_sub(grace(pod)?))
 }
 
-pub(crate) fn node_name(pod: &Value) -> Option<&str> {
-    pod["spec"]["nodeName"]
-        .as_str()
-        .filter(|name| !name.is_empty())
+pub(crate) fn node_name(pod: &Pod) -> Option<&str> {
+    pod.spec()[PodSpec::NODE_NAME].non_empty()
 }
+
+type ContainerList = Field<PodSpec, List<Container>>;
 
 /// Each list of containers in a spec, with its list in the status.
-const CONTAINER_LISTS: [(&str, &str); 3] = [
-    ("initContainers", "initContainerStatuses"),
-    ("containers", "containerStatuses"),
-    ("ephemeralContainers", "ephemeralContainerStatuses"),
+const CONTAINER_LISTS: [(ContainerList, Field<PodStatus, List<ContainerStatus>>); 3] = [
+    (PodSpec::INIT_CONTAINERS, PodStatus::INIT_CONTAINER_STATUSES),
+    (PodSpec::CONTAINERS, PodStatus::CONTAINER_STATUSES),
+    (
+        PodSpec::EPHEMERAL_CONTAINERS,
+        PodStatus::EPHEMERAL_CONTAINER_STATUSES,
+    ),
 ];
+
+/// The lists whose containers a pod is created with.
+const REGULAR_AND_INIT: [ContainerList; 2] = [PodSpec::INIT_CONTAINERS, PodSpec::CONTAINERS];
 
 pub(crate) fn is_container_list(field: &str) -> bool {
     CONTAINER_LISTS
         .iter()
-        .any(|(spec_list, status_list)| field == *spec_list || field == *status_list)
+        .any(|(spec_list, status_list)| field == spec_list.name() || field == status_list.name())
 }
 
-pub(crate) fn has_container(pod: &Value, name: &str) -> bool {
+/// The containers of all three lists.
+pub(crate) fn containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
     CONTAINER_LISTS
         .iter()
-        .any(|(list, _)| pod["spec"][list].item("name", name).is_some())
+        .flat_map(|(list, _)| spec[*list].iter())
 }
 
-/// The mark holds the virtual UID too, so that a pod made from a saved manifest starts afresh.
-fn mirrored_mark(tenant: &Value, host: &Value) -> String {
-    format!("{}/{}", tenant.uid(), host.uid())
+/// The mark has the virtual UID too, so that a pod made from a saved manifest starts afresh.
+fn mirrored_mark(virtual_pod: &Pod, host_pod: &Pod) -> String {
+    format!("{}/{}", virtual_pod.uid(), host_pod.uid())
 }
 
 /// The UID of the host pod that this virtual pod was mirrored from.
-fn mirrored_from(tenant: &Value) -> Option<&str> {
-    let (virtual_uid, host_uid) = tenant.annotation(marks::MIRRORED)?.split_once('/')?;
-    (virtual_uid == tenant.uid()).then_some(host_uid)
+fn mirrored_from(virtual_pod: &Pod) -> Option<&str> {
+    let (virtual_uid, host_uid) = virtual_pod.annotation(marks::MIRRORED)?.split_once('/')?;
+    (virtual_uid == virtual_pod.uid()).then_some(host_uid)
 }

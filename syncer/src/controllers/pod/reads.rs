@@ -1,31 +1,34 @@
-//! How much of each pod's spec [its life](super::lifecycle) depends on. Parsing the rest, for every
-//! status, would be much of a pod's cost.
+//! How much of each pod's spec the [lifecycle](super::lifecycle) reads. Parsing the rest for every
+//! status would be much of a pod's cost. The table tests cut their pods down in the same way.
 
 use patch_rules::{Kind, Side};
 use serde_json::Value;
 
 use super::{mirrored_from, status::has_unobserved_edits};
-use crate::Planner;
+use crate::{Planner, object::api::*};
 
-/// All that is read of a virtual pod's spec, unless [`whole_virtual_spec`] holds.
+/// All that is read of a virtual pod's spec, unless [`whole_virtual_spec`] is true.
 pub(crate) const VIRTUAL_SPEC: [&str; 5] = [
-    "containers",
-    "ephemeralContainers",
-    "initContainers",
-    "nodeName",
-    "schedulingGates",
+    PodSpec::CONTAINERS.name(),
+    PodSpec::EPHEMERAL_CONTAINERS.name(),
+    PodSpec::INIT_CONTAINERS.name(),
+    PodSpec::NODE_NAME.name(),
+    PodSpec::SCHEDULING_GATES.name(),
 ];
 
-/// A pod that is not mirrored yet may be filtered or translated. `tenant` needs no spec.
-pub(crate) fn whole_virtual_spec(planner: &Planner, tenant: &Value) -> bool {
-    mirrored_from(tenant).is_none()
-        || has_unobserved_edits(tenant)
-        || planner.rules.looks_into(Kind::Pod, Side::Virtual, "spec")
+/// A pod that is not mirrored yet may be filtered or translated. `virtual_pod` needs no spec.
+pub(crate) fn whole_virtual_spec(planner: &Planner, virtual_pod: &Value) -> bool {
+    let virtual_pod = Pod::of(virtual_pod);
+    mirrored_from(virtual_pod).is_none()
+        || has_unobserved_edits(virtual_pod)
+        || planner
+            .rules
+            .looks_into(Kind::Pod, Side::Virtual, Pod::SPEC.name())
 }
 
 /// Otherwise only the host pod's node name is read.
-pub(crate) fn whole_host_spec(tenant: Option<&Value>) -> bool {
-    tenant.is_some_and(has_unobserved_edits)
+pub(crate) fn whole_host_spec(virtual_pod: Option<&Value>) -> bool {
+    virtual_pod.map(Pod::of).is_some_and(has_unobserved_edits)
 }
 
 #[cfg(test)]
@@ -33,7 +36,23 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::controllers::pod::fixtures::{Story, tenant};
+    use crate::controllers::pod::fixtures::{Story, tenant, with, with_parsed_specs};
+
+    #[test]
+    #[should_panic = "it reads a field that is not parsed for it"]
+    fn a_table_test_fails_if_its_plan_reads_any_other_field() {
+        let story = Story::running(with(tenant(), json!({"spec": {"hostNetwork": true}})));
+        story.plan(|snapshot, plan| {
+            let reads_more = |snapshot: &super::super::Snapshot, plan: &mut crate::plan::Plan| {
+                plan.confirm = snapshot
+                    .virtual_pod
+                    .unwrap()
+                    .spec()
+                    .has(PodSpec::HOST_NETWORK);
+            };
+            with_parsed_specs(reads_more, snapshot, plan);
+        });
+    }
 
     #[test]
     fn a_spec_is_left_out_only_where_nothing_reads_it() {

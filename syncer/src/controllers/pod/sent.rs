@@ -8,16 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::translate::is_fixed_mark;
-use crate::object::{
-    json::{Json, digest},
-    marks,
-};
+use super::{REGULAR_AND_INIT, translate::is_fixed_mark};
+use crate::object::{api::*, json::digest, marks};
 
 pub(super) type Digests = BTreeMap<String, String>;
-
-/// The lists whose containers have an image and resources that can be edited.
-pub(super) const EDITABLE_LISTS: [&str; 2] = ["initContainers", "containers"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -39,77 +33,68 @@ pub(super) struct Sent {
 }
 
 impl Sent {
-    /// The record of a host pod that has all of `wanted`, the translation of `tenant`.
-    pub fn of(tenant: &Value, wanted: &Value) -> Self {
-        let keyed = |map: &str| {
-            let editable = wanted["metadata"][map]
-                .entries()
-                .filter(|(key, _)| !is_fixed_mark(key));
-            editable
-                .map(|(key, value)| (key.clone(), digest_of(value)))
-                .collect()
-        };
-        let by_container = |field: &str| {
-            let containers = EDITABLE_LISTS
+    /// The record of a host pod that has all of `wanted`, the translation of `virtual_pod`.
+    pub fn of(virtual_pod: &Pod, wanted: &Pod) -> Self {
+        let by_container = |field: Field<Container, Any>| {
+            let containers = REGULAR_AND_INIT
                 .iter()
-                .flat_map(|list| tenant["spec"][list].items());
+                .flat_map(|list| virtual_pod.spec()[*list].iter());
             containers
-                .map(|container| {
-                    (
-                        container["name"].text().into(),
-                        digest_of(&container[field]),
-                    )
-                })
+                .map(|container| (container.name().into(), digest_of(container[field].json())))
                 .collect()
         };
-        let spec = &wanted["spec"];
+        let (metadata, spec) = (wanted.metadata(), wanted.spec());
         Self {
-            labels: keyed("labels"),
-            annotations: keyed("annotations"),
-            images: by_container("image"),
-            resources: by_container("resources"),
-            deadline: digest_of(&spec["activeDeadlineSeconds"]),
-            tolerations: digest_of(&spec["tolerations"]),
-            placement: digest_of(&spec["nodeSelector"])
-                + &digest_of(&spec["affinity"]["nodeAffinity"]),
-            gates: gate_names(wanted),
+            labels: by_key(metadata.labels(), &|_| true),
+            annotations: by_key(metadata.annotations(), &|_| true),
+            images: by_container(Container::IMAGE.any()),
+            resources: by_container(Container::RESOURCES.any()),
+            deadline: digest_of(spec[PodSpec::ACTIVE_DEADLINE_SECONDS].json()),
+            tolerations: digest_of(spec.tolerations().json()),
+            placement: digest_of(spec.node_selector().json())
+                + &digest_of(spec.affinity().node_affinity().json()),
+            gates: (spec.scheduling_gates().iter())
+                .map(|gate| gate.name().into())
+                .collect(),
             conditions: BTreeSet::new(),
         }
     }
 
-    pub fn read(host: &Value) -> Option<Self> {
-        serde_json::from_str(host.annotation(marks::SENT)?).ok()
+    pub fn read(host_pod: &Pod) -> Option<Self> {
+        serde_json::from_str(host_pod.annotation(marks::SENT)?).ok()
     }
 
-    /// The record for a pod that vcluster made, where `current` describes the tenant's pod.
+    /// The record for a pod that vcluster made, where `current` describes the virtual pod.
     ///
     /// Images and resources count as sent: a difference may be a rewrite by vcluster or by
     /// admission, and undoing that would restart the container.
-    pub fn adopt(current: &Self, host: &Value) -> Self {
-        let managed: Vec<&str> = host
+    pub fn adopt(current: &Self, host_pod: &Pod) -> Self {
+        let managed: BTreeSet<&str> = host_pod
             .annotation(marks::MANAGED_ANNOTATIONS)
             .unwrap_or_default()
             .lines()
             .collect();
-        let keyed = |map: &str, ours: &dyn Fn(&str) -> bool| {
-            let sent = host["metadata"][map]
-                .entries()
-                .filter(|(key, _)| ours(key) && !is_fixed_mark(key));
-            sent.map(|(key, value)| (key.clone(), digest_of(value)))
-                .collect()
-        };
+        let metadata = host_pod.metadata();
         Self {
-            labels: keyed("labels", &|key| current.labels.contains_key(key)),
-            annotations: keyed("annotations", &|key| {
-                current.annotations.contains_key(key) || managed.contains(&key)
+            labels: by_key(metadata.labels(), &|key| current.labels.contains_key(key)),
+            annotations: by_key(metadata.annotations(), &|key| {
+                current.annotations.contains_key(key) || managed.contains(key)
             }),
             ..current.clone()
         }
     }
 
-    pub fn write(&self, host: &mut Value) {
-        host.annotate(marks::SENT, serde_json::to_string(self).ok());
+    pub fn write(&self, host_pod: &mut Pod) {
+        host_pod.annotate(marks::SENT, serde_json::to_string(self).ok());
     }
+}
+
+/// The digests of those labels or annotations that are `included` and that an edit can change.
+fn by_key(map: &Map<Text>, included: &dyn Fn(&str) -> bool) -> Digests {
+    map.iter()
+        .filter(|(key, _)| included(key) && !is_fixed_mark(key))
+        .map(|(key, value)| (key.into(), digest_of(value.json())))
+        .collect()
 }
 
 fn digest_of(value: &Value) -> String {
@@ -117,12 +102,4 @@ fn digest_of(value: &Value) -> String {
         Value::Null => String::new(),
         value => digest(&value.to_string(), 12),
     }
-}
-
-pub(super) fn gate_names(pod: &Value) -> BTreeSet<String> {
-    pod["spec"]["schedulingGates"]
-        .items()
-        .iter()
-        .map(|gate| gate["name"].text().into())
-        .collect()
 }

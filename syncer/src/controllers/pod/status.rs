@@ -1,64 +1,61 @@
 //! The status that a virtual pod should show.
 
-use std::time::Duration;
-
+use jiff::Timestamp;
 use patch_rules::{Kind, Side};
-use serde_json::{Value, json};
 
 use super::{
-    CONTAINER_LISTS, Snapshot, conditions, edits, is_terminal, mirrored_from, mirrored_mark,
-    terminating_since,
+    CONTAINER_LISTS, Snapshot,
+    conditions::{self, CONTAINERS_READY, DISRUPTION_TARGET, READY},
+    edits, has_ended, mirrored_from, mirrored_mark,
 };
 use crate::{
     Action, Purpose,
-    object::{
-        json::{Json, stamp},
-        marks,
-    },
+    object::{api::*, json::Json, marks},
     plan::{Plan, Verb},
     refused,
 };
 
-/// In seconds from the tenant's delete. It is a pod's default grace.
-const GENERATION_PATIENCE: i64 = 30;
-
 /// A virtual pod with the status that it is about to get.
-pub(super) struct Report<'a> {
+pub(super) struct StatusUpdate<'a> {
     snapshot: &'a Snapshot<'a>,
-    tenant: &'a Value,
-    status: Value,
+    virtual_pod: &'a Pod,
+    status: PodStatus,
     /// The value of [`marks::HOST_CONDITIONS`].
     host_conditions: Option<String>,
     purpose: Purpose,
 }
 
-impl<'a> Report<'a> {
-    pub fn unchanged(snapshot: &'a Snapshot<'a>, tenant: &'a Value) -> Self {
+impl<'a> StatusUpdate<'a> {
+    pub fn unchanged(snapshot: &'a Snapshot<'a>, virtual_pod: &'a Pod) -> Self {
         Self {
             snapshot,
-            tenant,
-            status: tenant["status"].clone(),
-            host_conditions: tenant.annotation(marks::HOST_CONDITIONS).map(str::to_owned),
+            virtual_pod,
+            status: virtual_pod.status().clone(),
+            host_conditions: virtual_pod
+                .annotation(marks::HOST_CONDITIONS)
+                .map(str::to_owned),
             purpose: Purpose::Status,
         }
     }
 
-    /// The host's status, less what is the host's own business.
-    pub fn mirrored(snapshot: &'a Snapshot<'a>, tenant: &'a Value, host: &Value) -> Self {
-        let mut status = host["status"].clone();
-        hide_injected_containers(&mut status, tenant);
-        let generations = Generations::of(snapshot, tenant, host);
-        generations.translate(&mut status, &tenant["status"]);
-        let merged = conditions::merge(tenant, host, &generations);
-        status.put("conditions", merged.conditions);
-        if is_terminal(tenant) && tenant["status"]["phase"] != status["phase"] {
-            for field in ["phase", "reason", "message"] {
-                status.put(field, tenant["status"][field].clone());
+    /// The host pod's status, without injected containers and with the tenant's own conditions.
+    pub fn mirrored(snapshot: &'a Snapshot<'a>, virtual_pod: &'a Pod, host_pod: &Pod) -> Self {
+        let (mut status, shown) = (host_pod.status().clone(), virtual_pod.status());
+        hide_injected_containers(&mut status, virtual_pod.spec());
+        let generations = Generations::of(snapshot, virtual_pod, host_pod);
+        status.set_observed_generation(
+            generations.translate(status.observed_generation(), shown.observed_generation()),
+        );
+        let merged = conditions::merge(virtual_pod, host_pod, &generations);
+        status.set_conditions(merged.conditions);
+        if has_ended(virtual_pod) && shown.phase() != status.phase() {
+            for field in [PodStatus::PHASE, PodStatus::REASON, PodStatus::MESSAGE] {
+                status.copy(field, shown);
             }
         }
         Self {
             snapshot,
-            tenant,
+            virtual_pod,
             status,
             host_conditions: merged.from_host,
             purpose: Purpose::Status,
@@ -67,41 +64,41 @@ impl<'a> Report<'a> {
 
     /// Adds `DisruptionTarget`, which a Job's pod failure policy matches, unless it is there.
     pub fn disrupted(mut self, why: &str) -> Self {
-        let condition = json!({"type": conditions::DISRUPTION_TARGET, "status": "True", "reason": "DeletionByHost", "message": why});
+        let condition = build!(PodCondition {
+            r#type: DISRUPTION_TARGET,
+            status: "True",
+            reason: "DeletionByHost",
+            message: why
+        });
         conditions::set(&mut self.status, condition, self.snapshot.now);
         self
     }
 
     /// Ends the pod as a kubelet ends one whose containers it cannot find.
     pub fn failed(mut self, why: &str) -> Self {
-        let (spec, now) = (&self.tenant["spec"], self.snapshot.now);
+        let (spec, now) = (self.virtual_pod.spec(), self.snapshot.now);
         let status = &mut self.status;
-        status.put("phase", "Failed");
-        if status["message"].is_null() {
-            status.put("message", why);
+        status.set_phase("Failed");
+        if !status.has(PodStatus::MESSAGE) {
+            status.set_message(why);
         }
-        for kind in ["Ready", "ContainersReady"] {
-            conditions::set(
-                status,
-                json!({"type": kind, "status": "False", "reason": "PodFailed"}),
-                now,
-            );
+        for kind in [READY, CONTAINERS_READY] {
+            let condition = build!(PodCondition {
+                r#type: kind,
+                status: "False",
+                reason: "PodFailed"
+            });
+            conditions::set(status, condition, now);
         }
         for (spec_list, status_list) in CONTAINER_LISTS {
-            let ended = spec[spec_list].items().iter().filter_map(|container| {
-                let never_reported = || json!({"name": container["name"], "image": container["image"], "imageID": "", "restartCount": 0});
-                let known = status[status_list].item("name", container["name"].text()).cloned();
-                let mut ended = known.or_else(|| (spec_list != "ephemeralContainers").then(never_reported))?;
-                if ended["state"]["terminated"].is_null() {
-                    let mut terminated = json!({"exitCode": 137, "reason": "ContainerStatusUnknown", "message": why, "finishedAt": stamp(now)});
-                    terminated.put("startedAt", ended["state"]["running"]["startedAt"].clone());
-                    ended.put("state", json!({"terminated": terminated}));
-                    ended.put("ready", false);
-                    ended.put("started", false);
-                }
-                Some(ended)
+            let is_ephemeral = spec_list.name() == PodSpec::EPHEMERAL_CONTAINERS.name();
+            let reported = status[status_list].by(ContainerStatus::NAME);
+            let ended = spec[spec_list].iter().filter_map(|container| {
+                let known = reported.get(container.name()).cloned();
+                let known = known.or_else(|| (!is_ephemeral).then(|| never_reported(container)))?;
+                Some(terminated(known, why, now))
             });
-            let ended: Vec<Value> = ended.collect();
+            let ended: Vec<ContainerStatus> = ended.collect();
             status.put(status_list, ended);
         }
         self.purpose = Purpose::Fail;
@@ -109,165 +106,153 @@ impl<'a> Report<'a> {
     }
 
     /// Plans the write, if there is anything to write. What is planned after it waits for it.
-    pub fn send(self, host: Option<&Value>, plan: &mut Plan) {
+    pub fn send(self, host_pod: Option<&Pod>, plan: &mut Plan) {
         let Self {
             snapshot,
-            tenant,
+            virtual_pod,
             status,
             host_conditions,
             purpose,
         } = self;
-        let same_mark = host_conditions.as_deref() == tenant.annotation(marks::HOST_CONDITIONS);
-        if same_mark && says_nothing_new(snapshot, tenant, &status, plan) {
+        let (planner, shown) = (snapshot.planner, virtual_pod.status());
+        let same_mark =
+            host_conditions.as_deref() == virtual_pod.annotation(marks::HOST_CONDITIONS);
+        if same_mark && status == *shown {
             return;
         }
-        let mut desired = Value::from_iter([
-            ("metadata", tenant["metadata"].clone()),
-            ("spec", tenant["spec"].clone()),
-            ("status", status),
-        ]);
-        let target = snapshot
-            .planner
+        let mut desired = build!(Pod {
+            metadata: virtual_pod.metadata(),
+            spec: virtual_pod.spec(),
+            status: status
+        });
+        let target = planner
             .target(Kind::Pod, Side::Virtual)
             .subresource("status");
         plan.note(
-            &snapshot
-                .planner
+            &planner
                 .rules
-                .apply(&target, Some(tenant), &mut desired),
+                .apply(&target, Some(virtual_pod.json()), desired.json_mut()),
         );
-        refused::leave_out(snapshot.refused, tenant, &mut desired);
-        if same_mark && says_nothing_new(snapshot, tenant, &desired["status"], plan) {
+        refused::leave_out(snapshot.refused, virtual_pod.json(), desired.json_mut());
+        if same_mark && desired.status() == shown {
             return;
         }
 
         // Only the status is the host's, whatever a rule names.
-        let mut patch = Value::Null;
-        patch.put(
-            "status",
-            patch_rules::merge_patch(&tenant["status"], &desired["status"]),
-        );
-        // With no host pod the mark still says that the pod's end is ours to finish.
-        if mirrored_from(tenant).is_none() {
-            patch.annotate(
-                marks::MIRRORED,
-                mirrored_mark(tenant, host.unwrap_or_default()),
-            );
+        let mut patch = Pod::default();
+        let changes = patch_rules::merge_patch(shown.json(), desired.status().json());
+        patch.set_status(changes.map(PodStatus::from_json));
+        // The mark is written even with no host pod, so that after a restart we still delete the pod.
+        if mirrored_from(virtual_pod).is_none() {
+            let mark = mirrored_mark(virtual_pod, host_pod.unwrap_or(Pod::absent()));
+            patch.annotate(marks::MIRRORED, mark);
         }
         if !same_mark {
-            *patch
-                .at("metadata")
-                .at("annotations")
-                .at(marks::HOST_CONDITIONS) = host_conditions.into();
+            // Here a null must stay: it is how a merge patch removes a key.
+            let annotations = patch.metadata_mut().annotations_mut().json_mut();
+            *annotations.at(marks::HOST_CONDITIONS) = host_conditions.into();
         }
         let action = Action::guarded(
             purpose,
             snapshot.virtual_address(),
             Verb::Merge(Some("status")),
-            tenant,
-            patch,
+            virtual_pod.json(),
+            patch.into_json(),
         );
         plan.actions
-            .push(action.aiming_at(&desired["status"]).blocking());
+            .push(action.aiming_at(desired.status()).blocking());
     }
 }
 
-/// From 1.34 a kubelet answers a deletion with a status whose only news is that it has seen it.
-/// That one waits, so that the containers' end can bring it along.
-fn says_nothing_new(snapshot: &Snapshot, tenant: &Value, status: &Value, plan: &mut Plan) -> bool {
-    if *status == tenant["status"] {
-        return true;
-    }
-    let wait = terminating_since(tenant)
-        .map(|asked| asked.saturating_sub(snapshot.now.as_second()) + GENERATION_PATIENCE)
-        .filter(|wait| *wait > 0);
-    let Some(wait) = wait.filter(|_| {
-        !has_unobserved_edits(tenant) && same_but_for_generations(status, &tenant["status"])
-    }) else {
-        return false;
-    };
-    plan.again_after = Some(Duration::from_secs(wait.unsigned_abs()));
-    true
+fn never_reported(container: &Container) -> ContainerStatus {
+    build!(ContainerStatus {
+        name: container.name(),
+        image: container.image(),
+        image_id: "",
+        restart_count: 0
+    })
 }
 
-fn same_but_for_generations(a: &Value, b: &Value) -> bool {
-    match (a, b) {
-        (Value::Object(left), Value::Object(right)) => (left
-            .keys()
-            .chain(right.keys().filter(|key| !left.contains_key(*key))))
-        .all(|key| key == "observedGeneration" || same_but_for_generations(&a[key], &b[key])),
-        (Value::Array(left), Value::Array(right)) => {
-            left.len() == right.len()
-                && (left.iter().zip(right)).all(|(a, b)| same_but_for_generations(a, b))
-        }
-        _ => a == b,
+/// The container's status with an unknown exit, unless it has exited already.
+fn terminated(mut container: ContainerStatus, why: &str, now: Timestamp) -> ContainerStatus {
+    if !container.state().has(ContainerState::TERMINATED) {
+        let terminated = build!(ContainerStateTerminated {
+            exit_code: 137,
+            reason: "ContainerStatusUnknown",
+            message: why,
+            started_at: &container.state().running()[ContainerStateRunning::STARTED_AT],
+            finished_at: now,
+        });
+        container.set_state(build!(ContainerState {
+            terminated: terminated
+        }));
+        container.set_ready(false);
+        container.set_started(false);
     }
+    container
 }
 
-fn hide_injected_containers(status: &mut Value, tenant: &Value) {
+fn hide_injected_containers(status: &mut PodStatus, virtual_spec: &PodSpec) {
     for (spec_list, status_list) in CONTAINER_LISTS {
-        let mut containers = status.unset(status_list);
-        containers.list().retain_mut(|container| {
-            let Some(own) = tenant["spec"][spec_list].item("name", container["name"].text()) else {
+        let own_containers = virtual_spec[spec_list].by(Container::NAME);
+        let mut containers = status.take(status_list);
+        containers.retain(|container| {
+            let Some(own) = own_containers.get(container.name()) else {
                 return false;
             };
-            let mut mounts = container.unset("volumeMounts");
-            mounts.list().retain(|mount| {
-                own["volumeMounts"]
-                    .item("name", mount["name"].text())
-                    .is_some()
-            });
-            container.put("volumeMounts", mounts);
+            let own_mounts = own.volume_mounts().by(VolumeMount::NAME);
+            let mut mounts = container.take(ContainerStatus::VOLUME_MOUNTS);
+            mounts.retain(|mount| own_mounts.contains(mount.name()));
+            container.set_volume_mounts(mounts);
             true
         });
         status.put(status_list, containers);
     }
 }
 
-fn generation(pod: &Value) -> i64 {
-    pod["metadata"]["generation"].as_i64().unwrap_or(0)
+fn generation(pod: &Pod) -> i64 {
+    pod.metadata().generation().unwrap_or(0)
 }
 
-pub(super) fn has_unobserved_edits(tenant: &Value) -> bool {
+pub(super) fn has_unobserved_edits(virtual_pod: &Pod) -> bool {
     // A deletion counts as a generation too.
-    generation(tenant) - i64::from(tenant.is_terminating())
-        > tenant["status"]["observedGeneration"].as_i64().unwrap_or(1)
+    generation(virtual_pod).saturating_sub(virtual_pod.is_terminating().into())
+        > virtual_pod.status().observed_generation().unwrap_or(1)
 }
 
 /// Turns the host's `observedGeneration`, which counts the host pod's edits, into the virtual pod's.
 pub(super) struct Generations {
-    host: i64,
-    tenant: i64,
+    on_host: i64,
+    in_virtual: i64,
     /// The host pod has every edit of the virtual pod's current generation.
     caught_up: bool,
 }
 
 impl Generations {
-    fn of(snapshot: &Snapshot, tenant: &Value, host: &Value) -> Self {
-        let deletion_sent = !tenant.is_terminating() || host.is_terminating();
+    fn of(snapshot: &Snapshot, virtual_pod: &Pod, host_pod: &Pod) -> Self {
+        let deletion_sent = !virtual_pod.is_terminating() || host_pod.is_terminating();
         let caught_up = deletion_sent
-            && !(has_unobserved_edits(tenant) && edits::is_spec_behind(snapshot, tenant, host));
+            && !(has_unobserved_edits(virtual_pod)
+                && edits::is_spec_behind(snapshot, virtual_pod, host_pod));
         Self {
-            host: generation(host),
-            tenant: generation(tenant),
+            on_host: generation(host_pod),
+            in_virtual: generation(virtual_pod),
             caught_up,
         }
     }
 
-    /// `observer` is a host status or condition, and `shown` the virtual pod's counterpart.
-    pub fn translate(&self, observer: &mut Value, shown: &Value) {
-        let observed = observer.unset("observedGeneration").as_i64();
-        let shown = shown["observedGeneration"].as_i64();
+    /// `observed` is from a host status or condition, and `shown` from its virtual counterpart.
+    pub fn translate(&self, observed: Option<i64>, shown: Option<i64>) -> Option<i64> {
         let reached = observed.map(|observed| {
             if self.caught_up {
-                self.tenant - (self.host - observed)
+                self.in_virtual
+                    .saturating_sub(self.on_host.saturating_sub(observed))
             } else {
                 1
             }
         });
         // Servers that store it refuse to clear it, so what is shown stays.
-        if let Some(generation) = reached.max(shown).filter(|_| self.tenant > 0) {
-            observer.put("observedGeneration", generation.clamp(1, self.tenant));
-        }
+        let generation = reached.max(shown).filter(|_| self.in_virtual > 0)?;
+        Some(generation.clamp(1, self.in_virtual))
     }
 }

@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
     Action, Purpose,
     controllers::{mount::marked, pod::Snapshot},
     object::{
         address::{Address, Key, Resource},
-        json::{Json, stamp},
+        api::*,
+        json::stamp,
         marks::{
             Names, {self},
         },
@@ -20,14 +21,21 @@ use crate::{
 };
 
 /// All that [`plan`] reads of either pod's spec.
-pub(crate) const SPEC_FIELDS: [&str; 2] = ["serviceAccountName", "volumes"];
+pub(crate) const SPEC_FIELDS: [&str; 2] = [
+    PodSpec::SERVICE_ACCOUNT_NAME.name(),
+    PodSpec::VOLUMES.name(),
+];
 
 /// The sources of a spec's projected volumes.
-fn sources(spec: &Value) -> impl Iterator<Item = &Value> {
-    spec["volumes"]
-        .items()
-        .iter()
-        .flat_map(|volume| volume["projected"]["sources"].items())
+fn sources(spec: &PodSpec) -> impl Iterator<Item = &VolumeProjection> {
+    (spec.volumes().iter()).flat_map(|volume| volume.projected().sources().iter())
+}
+
+/// The tokens that a spec asks for.
+pub(crate) fn projections(spec: &PodSpec) -> impl Iterator<Item = &TokenProjection> {
+    sources(spec)
+        .map(VolumeProjection::service_account_token)
+        .filter(|token| !token.is_absent())
 }
 
 fn secret_key(index: usize) -> String {
@@ -35,87 +43,110 @@ fn secret_key(index: usize) -> String {
 }
 
 /// Makes each token projection read the pod's token Secret, since the host would issue its own.
-pub(crate) fn project_from_secret(names: &Names, tenant: &Value, spec: &mut Value) {
-    let mut index = 0;
-    spec.each("volumes/*/projected/sources/*", &mut |source| {
-        let token = source.unset("serviceAccountToken");
-        if !token.is_null() {
-            source.put("secret", json!({"name": names.token_secret_name(tenant.uid()), "items": [{"key": secret_key(index), "path": token["path"]}]}));
-            index += 1;
-        }
-    });
+pub(crate) fn project_from_secret(names: &Names, virtual_pod: &Pod, spec: &mut PodSpec) {
+    let sources = (spec.each(PodSpec::VOLUMES))
+        .filter_map(|volume| volume.existing(Volume::PROJECTED))
+        .flat_map(|projected| projected.each(ProjectedVolumeSource::SOURCES));
+    let tokens = sources.filter(|source| source.has(VolumeProjection::SERVICE_ACCOUNT_TOKEN));
+    for (index, source) in tokens.enumerate() {
+        let token = source.take(VolumeProjection::SERVICE_ACCOUNT_TOKEN);
+        source.set_secret(build!(SecretProjection {
+            name: names.token_secret_name(virtual_pod.uid()),
+            items: [build!(KeyToPath {
+                key: secret_key(index),
+                path: token.path()
+            })],
+        }));
+    }
+}
+
+fn renew_at(secret: &Secret) -> Option<Timestamp> {
+    secret.annotation(marks::RENEW_AT)?.parse().ok()
 }
 
 /// How long this host pod's tokens need no renewal, by the metadata of their Secret.
 pub(crate) fn fresh_for(secret: &Value, host_uid: &str, now: Timestamp) -> Option<Duration> {
-    let metadata = &secret["metadata"];
-    metadata["ownerReferences"].item("uid", host_uid)?;
-    let renew_at = metadata["annotations"][marks::RENEW_AT].time()?;
+    let secret = Secret::of(secret);
+    (secret.metadata().owner_references()).find(OwnerReference::UID, host_uid)?;
+    let renew_at = renew_at(secret)?;
     (renew_at > now).then(|| renew_at.duration_since(now).unsigned_abs())
 }
 
 /// Issues the pod's tokens. `secret` is the metadata of a Secret that is no longer [fresh](fresh_for).
 pub(crate) fn plan(snapshot: &Snapshot, secret: Option<&Value>, plan: &mut Plan) {
     let names = &snapshot.planner.names;
-    let Some((tenant, host)) = snapshot.running_pair() else {
+    let Some((virtual_pod, host_pod)) = snapshot.running_pair() else {
         return;
     };
-    let name = names.token_secret_name(tenant.uid());
+    let name = names.token_secret_name(virtual_pod.uid());
     // A pod that vcluster made has tokens of its own.
-    if !sources(&host["spec"]).any(|source| source["secret"]["name"] == name) {
+    if !sources(host_pod.spec()).any(|source| source.secret().name() == name) {
         return;
     }
     let address = Address::on_host(Resource::SECRET, &name);
     let mut desired = marked(names, &address, snapshot.key);
-    desired.at("metadata").put(
-        "ownerReferences",
-        json!([{"apiVersion": "v1", "kind": "Pod", "name": host.name(), "uid": host.uid()}]),
-    );
+    let owner = build!(OwnerReference {
+        api_version: Resource::POD.api_version(),
+        kind: Resource::POD.kind(),
+        name: host_pod.name(),
+        uid: host_pod.uid(),
+    });
+    (Secret::of_mut(&mut desired).metadata_mut()).set_owner_references([owner]);
     let mut action = match secret {
         Some(secret) => Action::guarded(Purpose::Tokens, address, Verb::Replace, secret, desired),
         None => Action::create(Purpose::Tokens, address, desired),
     };
     // A renewal aims at a new state although its body, which has no token yet, is the same.
     action.intent = action.intent.wrapping_add(action.seen);
-    let account = tenant["spec"]["serviceAccountName"]
-        .as_str()
-        .unwrap_or("default");
-    let projections =
-        sources(&tenant["spec"]).filter_map(|source| source.get("serviceAccountToken"));
-    action.tokens.extend(projections.enumerate().map(|(index, projection)| {
-        let mut spec = json!({"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": tenant.name(), "uid": tenant.uid()}});
-        spec.put("audiences", Value::from_iter(projection["audience"].as_str().filter(|audience| !audience.is_empty())));
-        spec.put("expirationSeconds", projection["expirationSeconds"].clone());
-        TokenOrder {
-            account: Address::in_virtual(Resource::SERVICE_ACCOUNT, Key::new(tenant.namespace(), account)),
-            request: json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": spec}),
+    let account = virtual_pod.spec()[PodSpec::SERVICE_ACCOUNT_NAME].non_empty();
+    let account = Key::new(virtual_pod.namespace(), account.unwrap_or("default"));
+    for (index, projection) in projections(virtual_pod.spec()).enumerate() {
+        action.tokens.push(TokenOrder {
+            account: Address::in_virtual(Resource::SERVICE_ACCOUNT, account.clone()),
+            request: token_request(virtual_pod, projection).into_json(),
             secret_key: secret_key(index),
-        }
-    }));
+        });
+    }
     plan.actions.push(action);
+}
+
+fn token_request(virtual_pod: &Pod, projection: &TokenProjection) -> TokenRequest {
+    let audience = projection[TokenProjection::AUDIENCE].non_empty();
+    build!(TokenRequest {
+        api_version: "authentication.k8s.io/v1",
+        kind: "TokenRequest",
+        spec: build!(TokenRequestSpec {
+            audiences: audience.map(|audience| [audience]),
+            expiration_seconds: projection.expiration_seconds(),
+            bound_object_ref: build!(BoundObjectReference {
+                api_version: Resource::POD.api_version(),
+                kind: Resource::POD.kind(),
+                name: virtual_pod.name(),
+                uid: virtual_pod.uid(),
+            }),
+        }),
+    })
 }
 
 /// Puts an issued token into its Secret, and brings the Secret's renewal forward to 80% of its life.
 pub(crate) fn store(secret: &mut Value, order: &TokenOrder, reply: &Value, now: Timestamp) {
-    secret.at("data").put(
-        &order.secret_key,
-        BASE64_STANDARD.encode(reply["status"]["token"].text()),
-    );
+    let (secret, issued) = (Secret::of_mut(secret), TokenRequest::of(reply).status());
+    (secret.data_mut()).insert(&order.secret_key, BASE64_STANDARD.encode(issued.token()));
     // The server may grant a shorter life than was asked for.
-    let expires = reply["status"]["expirationTimestamp"].time().unwrap_or(now);
-    let renew_at = now
+    let expires = issued.expiration_timestamp().unwrap_or(now);
+    let due = now
         .checked_add(expires.duration_since(now) / 5 * 4)
         .unwrap_or(now);
-    let earliest = secret["metadata"]["annotations"][marks::RENEW_AT]
-        .time()
-        .map_or(renew_at, |known| known.min(renew_at));
-    secret.annotate(marks::RENEW_AT, stamp(earliest));
+    let earliest = renew_at(secret).map_or(due, |known| known.min(due));
+    secret.annotate(marks::RENEW_AT, Text::from_json(stamp(earliest)));
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
-    use crate::controllers::pod::fixtures::{Story, now, tenant, with};
+    use crate::controllers::pod::fixtures::{Story, now, tenant, with, with_spec_fields};
 
     #[test]
     fn tokens_are_bound_to_the_pod_and_renewed_at_four_fifths_of_their_life() {
@@ -124,8 +155,10 @@ mod tests {
             tenant(),
             json!({"spec": {"volumes": [{"name": "t", "projected": {"sources": [projection]}}]}}),
         ));
-        let tokens =
-            |secret: Option<&Value>| story.plan(|snapshot, made| plan(snapshot, secret, made));
+        let tokens = |secret: Option<&Value>| {
+            let decide = |snapshot: &Snapshot, made: &mut Plan| plan(snapshot, secret, made);
+            story.plan(|snapshot, made| with_spec_fields(&SPEC_FIELDS, decide, snapshot, made))
+        };
 
         let Action {
             body: mut secret,

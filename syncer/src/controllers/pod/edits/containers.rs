@@ -1,16 +1,16 @@
 //! Images, resources and ephemeral containers. Containers are found by name: admission adds others.
 
 use patch_rules::{Kind, Side, Version};
-use serde_json::{Value, json};
 
 use super::Edits;
 use crate::{
     Action, Purpose,
     controllers::pod::{
-        sent::{Digests, EDITABLE_LISTS, Sent},
+        REGULAR_AND_INIT,
+        sent::{Digests, Sent},
         translate,
     },
-    object::json::Json,
+    object::api::*,
     plan::Verb,
 };
 
@@ -19,7 +19,7 @@ impl Edits<'_> {
         if self.current.images == self.sent.images {
             return;
         }
-        let edited = self.with_container_field("image", None, |sent| &sent.images);
+        let edited = self.with_container_field(Container::IMAGE.any(), None, |sent| &sent.images);
         let sent = Sent {
             images: self.current.images.clone(),
             ..self.sent.clone()
@@ -28,66 +28,77 @@ impl Edits<'_> {
     }
 
     pub(super) fn ephemeral_containers(&mut self) {
-        const LIST: &str = "ephemeralContainers";
-        let known = &self.host["spec"][LIST];
-        let is_new = |container: &&Value| known.item("name", container["name"].text()).is_none();
-        let new: Vec<Value> = self
-            .ephemeral
-            .items()
-            .iter()
-            .filter(is_new)
-            .cloned()
-            .collect();
-        if new.is_empty() {
+        const SUBRESOURCE: &str = "ephemeralcontainers";
+        let on_host = self
+            .host_pod
+            .spec()
+            .ephemeral_containers()
+            .by(Container::NAME);
+        let only_new = |list: &List<Container>| {
+            let new = list
+                .iter()
+                .filter(|container| !on_host.contains(container.name()));
+            build!(PodSpec {
+                ephemeral_containers: Vec::from_iter(new)
+            })
+        };
+        let translated = only_new(&self.ephemeral);
+        if translated.ephemeral_containers().is_empty() {
             return;
         }
-        let own: Vec<&Value> = self.tenant["spec"][LIST]
-            .items()
-            .iter()
-            .filter(is_new)
-            .collect();
-        if !translate::admit_containers(self.snapshot, &json!({LIST: own}), self.plan) {
+        let untranslated = only_new(self.virtual_pod.spec().ephemeral_containers());
+        if !translate::admit_containers(self.snapshot, &untranslated, self.plan) {
             return;
         }
-        let mut desired = self.host.clone();
-        desired.at("spec").at(LIST).list().extend(new);
+        let mut desired = self.host_pod.clone();
+        for container in translated.ephemeral_containers().iter() {
+            desired
+                .spec_mut()
+                .ephemeral_containers_mut()
+                .push(container);
+        }
         let planner = self.snapshot.planner;
         let target = planner
             .target(Kind::Pod, Side::Host)
-            .subresource("ephemeralcontainers");
-        self.plan
-            .note(&planner.rules.apply(&target, Some(self.host), &mut desired));
-        let added: Vec<&Value> = desired["spec"][LIST]
-            .items()
-            .iter()
-            .filter(is_new)
-            .collect();
-        if !added.is_empty() {
-            self.plan.actions.push(self.strategic(
-                Purpose::Debug,
-                "ephemeralcontainers",
-                json!({LIST: added}),
-            ));
+            .subresource(SUBRESOURCE);
+        self.plan.note(&planner.rules.apply(
+            &target,
+            Some(self.host_pod.json()),
+            desired.json_mut(),
+        ));
+        let added = only_new(desired.spec().ephemeral_containers());
+        if !added.ephemeral_containers().is_empty() {
+            self.plan
+                .actions
+                .push(self.strategic(Purpose::Debug, SUBRESOURCE, added));
         }
     }
 
     pub(super) fn resources(&mut self) {
+        const SUBRESOURCE: &str = "resize";
         if self.current.resources == self.sent.resources {
             return;
         }
-        let edited = self.with_container_field("resources", Some("resize"), |sent| &sent.resources);
-        let mut spec = Value::Null;
-        for list in EDITABLE_LISTS {
-            let pairs = edited["spec"][list]
-                .items()
+        let edited =
+            self.with_container_field(Container::RESOURCES.any(), Some(SUBRESOURCE), |sent| {
+                &sent.resources
+            });
+        let mut spec = PodSpec::default();
+        for list in REGULAR_AND_INIT {
+            let pairs = edited.spec()[list]
                 .iter()
-                .zip(self.host["spec"][list].items());
+                .zip(self.host_pod.spec()[list].iter());
             let resized = pairs
-                .filter(|(new, old)| is_resized(new, old))
-                .map(|(new, _)| json!({"name": new["name"], "resources": new["resources"]}));
-            spec.put(list, resized.collect::<Vec<_>>());
+                .filter(|(new, old)| is_resized(new.resources(), old.resources()))
+                .map(|(new, _)| {
+                    build!(Container {
+                        name: new.name(),
+                        resources: new.resources()
+                    })
+                });
+            spec.put(list, Vec::from_iter(resized));
         }
-        if !spec.is_null() {
+        if !spec.is_absent() {
             let version = self.snapshot.planner.host_version;
             if version < Version::new(1, 33, 0) {
                 let message = format!(
@@ -95,61 +106,61 @@ impl Edits<'_> {
                 );
                 return self.plan.warn("EditUnsupported", message);
             }
-            self.plan
-                .actions
-                .push(self.strategic(Purpose::Resize, "resize", spec).blocking());
+            self.plan.actions.push(
+                self.strategic(Purpose::Resize, SUBRESOURCE, spec)
+                    .blocking(),
+            );
         }
         // The subresource drops annotations, so the record needs a write of its own.
         let sent = Sent {
             resources: self.current.resources.clone(),
             ..self.sent.clone()
         };
-        self.patch(Purpose::Record, None, self.host.clone(), &sent);
+        self.patch(Purpose::Record, None, self.host_pod.clone(), &sent);
     }
 
     /// The host pod, with `field` up to date in just those containers where the tenant changed it.
     fn with_container_field(
         &mut self,
-        field: &str,
+        field: Field<Container, Any>,
         subresource: Option<&'static str>,
         digests: fn(&Sent) -> &Digests,
-    ) -> Value {
+    ) -> Pod {
         let (current, sent) = (digests(&self.current).clone(), digests(&self.sent).clone());
-        let copy_from = |source: &Value, pod: &mut Value| {
-            for list in EDITABLE_LISTS {
-                pod.each(&format!("spec/{list}/*"), &mut |container| {
-                    let name = container["name"].text();
+        let copy_from = |source: &Pod, pod: &mut Pod| {
+            for list in REGULAR_AND_INIT {
+                let sources = source.spec()[list].by(Container::NAME);
+                for container in pod.spec_mut().each(list) {
+                    let name = container.name();
                     if current.get(name) != sent.get(name)
-                        && let Some(from) = source["spec"][list].item("name", name)
+                        && let Some(source) = sources.get(name)
                     {
-                        container.put(field, from[field].clone());
+                        container.copy(field, source);
                     }
-                });
+                }
             }
         };
-        let (mut desired, mut edited) = (self.host.clone(), self.host.clone());
+        let (mut desired, mut edited) = (self.host_pod.clone(), self.host_pod.clone());
         copy_from(&self.wanted, &mut desired);
         self.enforce(subresource, &mut desired);
         copy_from(&desired, &mut edited);
         edited
     }
 
-    fn strategic(&self, purpose: Purpose, subresource: &'static str, spec: Value) -> Action {
+    fn strategic(&self, purpose: Purpose, subresource: &'static str, spec: PodSpec) -> Action {
         Action::guarded(
             purpose,
             self.snapshot.host_address(),
             Verb::Strategic(subresource),
-            self.host,
-            json!({"spec": spec}),
+            self.host_pod.json(),
+            build!(Pod { spec: spec }).into_json(),
         )
     }
 }
 
 /// What the host's LimitRange added stays, so a resize only ever sets values.
-fn is_resized(new: &Value, old: &Value) -> bool {
-    ["requests", "limits"].iter().any(|side| {
-        new["resources"][side]
-            .entries()
-            .any(|(name, amount)| old["resources"][side][name] != *amount)
-    })
+fn is_resized(new: &ResourceRequirements, old: &ResourceRequirements) -> bool {
+    [ResourceRequirements::REQUESTS, ResourceRequirements::LIMITS]
+        .into_iter()
+        .any(|bound| (new[bound].iter()).any(|(name, amount)| old[bound].get(name) != Some(amount)))
 }

@@ -1,49 +1,42 @@
 //! Labels and annotations. The host's own keys, and its rewrites of the tenant's, stand.
 
-use serde_json::Value;
-
 use super::Edits;
-use crate::{Purpose, controllers::pod::sent::Digests, object::json::Json};
+use crate::{Purpose, controllers::pod::sent::Digests, object::api::*};
 
 impl Edits<'_> {
     pub(super) fn metadata(&mut self) {
-        let (mut desired, mut sent) = (self.host.clone(), self.sent.clone());
-        let metadata = desired.at("metadata");
+        let (mut desired, mut sent) = (self.host_pod.clone(), self.sent.clone());
+        let (metadata, wanted) = (desired.metadata_mut(), self.wanted.metadata());
         for (map, current, sent) in [
-            ("labels", &self.current.labels, &mut sent.labels),
+            (ObjectMeta::LABELS, &self.current.labels, &mut sent.labels),
             (
-                "annotations",
+                ObjectMeta::ANNOTATIONS,
                 &self.current.annotations,
                 &mut sent.annotations,
             ),
         ] {
-            merge_keys(
-                metadata.at(map),
-                &self.wanted["metadata"][map],
-                current,
-                sent,
-            );
+            merge_keys(metadata.at(map), &wanted[map], current, sent);
         }
         self.enforce(None, &mut desired);
-        let mut edited = self.host.clone();
-        edited.put("metadata", desired.unset("metadata"));
+        let mut edited = self.host_pod.clone();
+        edited.set_metadata(desired.take(Pod::METADATA));
         self.patch(Purpose::Metadata, None, edited, &sent);
     }
 }
 
 /// Applies the tenant's changes to a host pod's labels or annotations, and to their record.
-fn merge_keys(host: &mut Value, wanted: &Value, current: &Digests, sent: &mut Digests) {
+fn merge_keys(on_host: &mut Map<Text>, wanted: &Map<Text>, current: &Digests, sent: &mut Digests) {
     sent.retain(|key, _| {
         let kept = current.contains_key(key);
         if !kept {
-            host.unset(key);
+            on_host.remove(key);
         }
         kept
     });
     for (key, digest) in current {
-        let hosts_own = !sent.contains_key(key) && !host[key].is_null();
+        let hosts_own = !sent.contains_key(key) && on_host.get(key).is_some();
         if !hosts_own && sent.get(key) != Some(digest) {
-            host.put(key, wanted[key].clone());
+            on_host.insert(key, wanted.get(key));
             sent.insert(key.clone(), digest.clone());
         }
     }

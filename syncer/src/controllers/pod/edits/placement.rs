@@ -1,35 +1,35 @@
 //! The node selector and node affinity of a pod that is still gated.
 
-use serde_json::Value;
+use std::collections::HashSet;
 
-use crate::object::json::Json;
+use crate::object::api::*;
 
 /// Adds the wanted node selector and node affinity to the host's. A gated pod can only gain them.
-pub(super) fn narrow(spec: &mut Value, wanted: &Value) {
-    const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-    const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
-    for (key, value) in wanted["nodeSelector"].entries() {
-        if spec["nodeSelector"][key].is_null() {
-            spec.at("nodeSelector").put(key, value.clone());
+pub(super) fn narrow(spec: &mut PodSpec, wanted: &PodSpec) {
+    for (key, value) in wanted.node_selector().iter() {
+        if spec.node_selector().get(key).is_none() {
+            spec.node_selector_mut().insert(key, value);
         }
     }
-    let wanted = &wanted["affinity"]["nodeAffinity"];
-    if wanted.is_null() {
+    let wanted = wanted.affinity().node_affinity();
+    if wanted.is_absent() {
         return;
     }
-    let affinity = spec.at("affinity").at("nodeAffinity");
-    affinity.put(PREFERRED, wanted[PREFERRED].clone());
-    let wanted_terms = wanted[REQUIRED]["nodeSelectorTerms"].items();
-    if affinity[REQUIRED]["nodeSelectorTerms"].items().is_empty() {
-        return affinity.put(REQUIRED, wanted[REQUIRED].clone());
+    let affinity = spec.affinity_mut().node_affinity_mut();
+    affinity.copy(NodeAffinity::PREFERRED, wanted);
+    if affinity.required().node_selector_terms().is_empty() {
+        return affinity.copy(NodeAffinity::REQUIRED, wanted);
     }
-    let terms = affinity.at(REQUIRED).at("nodeSelectorTerms").items_mut();
-    for (term, wanted) in terms.iter_mut().zip(wanted_terms) {
-        for list in ["matchExpressions", "matchFields"] {
-            for requirement in wanted[list].items() {
-                if !term[list].items().contains(requirement) {
-                    term.at(list).list().push(requirement.clone());
-                }
+    let terms = affinity.required_mut().node_selector_terms_mut().iter_mut();
+    for (term, wanted) in terms.zip(wanted.required().node_selector_terms().iter()) {
+        for list in [
+            NodeSelectorTerm::MATCH_EXPRESSIONS,
+            NodeSelectorTerm::MATCH_FIELDS,
+        ] {
+            let mut known: HashSet<&Requirement> = term[list].iter().collect();
+            let new: Vec<_> = wanted[list].iter().filter(|it| known.insert(it)).collect();
+            for requirement in new {
+                term.at(list).push(requirement);
             }
         }
     }

@@ -1,37 +1,34 @@
 //! The conditions that a pod's readiness gates name, which the host's kubelet must see.
 
-use serde_json::Value;
+use std::collections::BTreeMap;
 
 use super::Edits;
-use crate::{Purpose, controllers::pod::conditions, object::json::Json};
+use crate::{Purpose, controllers::pod::conditions, object::api::*};
 
 impl Edits<'_> {
     pub(super) fn readiness(&mut self) {
-        let mut sent = self.sent.clone();
-        let mut list = self.host["status"]["conditions"].items().to_vec();
-        let own: Vec<&Value> = conditions::for_readiness_gates(self.tenant).collect();
-        list.retain(|known| {
-            !sent.conditions.contains(known["type"].text())
-                || own.iter().any(|own| own["type"] == known["type"])
-        });
-        sent.conditions = own.iter().map(|own| own["type"].text().into()).collect();
-        for condition in own {
-            let mut condition = condition.clone();
-            condition.unset("observedGeneration");
-            match list
-                .iter_mut()
-                .find(|known| known["type"] == condition["type"])
-            {
-                Some(known) => *known = condition,
-                None => list.push(condition),
-            }
+        let mut unsent = BTreeMap::new();
+        for condition in conditions::for_readiness_gates(self.virtual_pod) {
+            let mut for_host = condition.clone();
+            for_host.take(PodCondition::OBSERVED_GENERATION);
+            unsent.insert(condition.r#type(), for_host);
         }
-        if sent != self.sent || list != self.host["status"]["conditions"].items() {
-            let mut desired = self.host.clone();
-            desired.at("status").put("conditions", list);
+        let mut sent = self.sent.clone();
+        sent.conditions = unsent.keys().map(|kind| (*kind).into()).collect();
+
+        let on_host = self.host_pod.status().conditions();
+        let kept = on_host.iter().filter_map(|known| {
+            let was_ours = self.sent.conditions.contains(known.r#type());
+            (unsent.remove(known.r#type())).or_else(|| (!was_ours).then(|| known.clone()))
+        });
+        let mut list: Vec<PodCondition> = kept.collect();
+        list.extend(unsent.into_values());
+        if sent != self.sent || !list.iter().eq(on_host.iter()) {
+            let mut desired = self.host_pod.clone();
+            desired.status_mut().set_conditions(list);
             self.enforce(Some("status"), &mut desired);
-            let mut edited = self.host.clone();
-            edited.put("status", desired.unset("status"));
+            let mut edited = self.host_pod.clone();
+            edited.set_status(desired.take(Pod::STATUS));
             self.patch(Purpose::Readiness, Some("status"), edited, &sent);
         }
     }

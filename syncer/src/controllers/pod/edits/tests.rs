@@ -112,6 +112,25 @@ fn one_owner_an_image_is_found_by_name_and_sent_only_when_the_tenant_changes_it(
 }
 
 #[test]
+fn one_owner_the_hosts_tolerations_stay() {
+    let toleration =
+        |key, seconds| json!({"key": key, "operator": "Exists", "tolerationSeconds": seconds});
+    let list = |list: &[Value]| spec(json!({"tolerations": list}));
+    let story = Story::running(with(tenant(), list(&[toleration("a", 1)])))
+        .on_host(list(&[toleration("a", 1), toleration("host", 1)]))
+        .on_virtual(list(&[toleration("a", 2), toleration("b", 1)]))
+        .settled(plan);
+    assert_eq!(
+        story.host()["spec"]["tolerations"],
+        json!([
+            toleration("a", 2),
+            toleration("host", 1),
+            toleration("b", 1)
+        ])
+    );
+}
+
+#[test]
 fn one_owner_the_hosts_gate_stays() {
     let story = Story::sent(with(
         tenant(),

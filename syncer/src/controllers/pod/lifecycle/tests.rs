@@ -1,17 +1,13 @@
-use std::time::Duration;
-
 use serde_json::{Value, json};
 
-use super::plan;
 use crate::{
     controllers::pod::{
         VirtualNode,
-        fixtures::{Story, exited, now, running, summary, tenant, terminating, with},
+        fixtures::{
+            Story, exited, lifecycle as plan, now, running, summary, tenant, terminating, with,
+        },
     },
-    object::{
-        json::{Json, stamp},
-        marks,
-    },
+    object::{json::Json, marks},
 };
 
 fn scheduled() -> Story {
@@ -366,6 +362,47 @@ fn one_owner_each_condition_is_its_writers() {
 }
 
 #[test]
+fn one_owner_the_kubelets_and_the_schedulers_conditions_are_the_hosts() {
+    for kind in [
+        "PodScheduled",
+        "PodReadyToStartContainers",
+        "Initialized",
+        "ContainersReady",
+        "Ready",
+        "PodResizePending",
+        "PodResizeInProgress",
+        "AllContainersRestarting",
+    ] {
+        let with_status =
+            |status| json!({"status": {"conditions": [{"type": kind, "status": status}]}});
+        let story = live()
+            .on_virtual(with_status("False"))
+            .on_host(with_status("True"))
+            .settled(plan);
+        assert_eq!(condition(&story, kind)["status"], "True", "{kind}");
+
+        let story = story
+            .on_host(json!({"status": {"conditions": null}}))
+            .settled(plan);
+        assert_eq!(
+            condition(&story, kind).is_null(),
+            kind != "PodScheduled",
+            "{kind}"
+        );
+    }
+}
+
+#[test]
+fn a_message_can_have_any_number_of_container_lists() {
+    let message = |list: &str| format!("status: [{list}]").repeat(60_000) + "status: [open";
+    let ready = json!({"type": "Ready", "status": "False", "message": message("mesh app")});
+    let story = live()
+        .on_host(json!({"status": {"conditions": [ready]}}))
+        .settled(plan);
+    assert!(condition(&story, "Ready")["message"] == message("app"));
+}
+
+#[test]
 fn one_owner_an_injected_container_never_shows() {
     let story = live().on_host(json!({"status": {
         "conditions": [{"type": "Ready", "status": "False", "message": "containers with unready status: [mesh app]"}],
@@ -405,31 +442,13 @@ fn the_observed_generation_is_the_virtual_pods_own() {
 }
 
 #[test]
-fn a_status_that_only_acknowledges_the_deletion_waits_for_the_next() {
+fn a_status_whose_only_news_is_the_observed_generation_is_written_at_once() {
     let observed = |generation: i64| json!({"status": {"observedGeneration": generation}});
-    let deleted = |seconds_ago: u64| {
-        let deadline = stamp(now() - Duration::from_secs(seconds_ago) + Duration::from_secs(60));
-        let metadata = json!({"generation": 2, "deletionTimestamp": deadline, "deletionGracePeriodSeconds": 60});
-        let story = live().on_host(observed(1)).settled(plan);
-        story
-            .on_virtual(json!({"metadata": metadata}))
-            .on_host(json!({"metadata": metadata}))
-            .on_host(observed(2))
-    };
-    for (case, story, expected, wait) in [
-        ("just deleted", deleted(1), "", Some(29)),
-        ("slow to end", deleted(30), "Status virtual", None),
-        (
-            "ended",
-            deleted(1).on_host(exited(143)),
-            "Status virtual",
-            None,
-        ),
-    ] {
-        let made = story.plan(plan);
-        assert_eq!(summary(&made), expected, "{case}");
-        assert_eq!(made.again_after, wait.map(Duration::from_secs), "{case}");
-        let shown = story.settled(plan).tenant()["status"]["observedGeneration"].clone();
-        assert_eq!(shown, if wait.is_some() { 1 } else { 2 }, "{case}");
-    }
+    let deleted = json!({"metadata": {"generation": 2, "deletionTimestamp": "2030-01-01T00:10:30Z", "deletionGracePeriodSeconds": 30}});
+    let story = (live().on_host(observed(1)).settled(plan))
+        .on_virtual(deleted.clone())
+        .on_host(deleted)
+        .on_host(observed(2))
+        .settled(plan);
+    assert_eq!(story.tenant()["status"]["observedGeneration"], 2);
 }

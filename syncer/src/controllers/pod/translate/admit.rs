@@ -3,17 +3,16 @@
 use std::time::Duration;
 
 use jiff::SignedDuration;
-use serde_json::Value;
 
 use super::{network, references::references_in};
 use crate::{
     controllers::{
         mount::Mount,
-        pod::{CONTAINER_LISTS, Snapshot, node_name},
+        pod::{Snapshot, containers, node_name},
     },
     object::{
         address::{Address, Key, Resource},
-        json::Json,
+        api::*,
     },
     plan::Plan,
 };
@@ -66,16 +65,20 @@ pub(super) const ENV_KINDS: [&str; 5] = [
 ];
 pub(super) const ENV_FROM_KINDS: [&str; 3] = ["configMapRef", "prefix", "secretRef"];
 /// Fields that name objects which nothing copies to the host.
-pub(super) const REFUSED_FIELDS: [&str; 3] = ["resourceClaims", "schedulingGroup", "workloadRef"];
+pub(super) const REFUSED_FIELDS: [Field<PodSpec, Any>; 3] = [
+    PodSpec::RESOURCE_CLAIMS,
+    PodSpec::SCHEDULING_GROUP,
+    PodSpec::WORKLOAD_REF,
+];
 
 /// Whether the pod can be created now. If not, `plan` says why and what to wait for.
-pub(super) fn admit(snapshot: &Snapshot, tenant: &Value, plan: &mut Plan) -> bool {
-    let spec = &tenant["spec"];
+pub(super) fn admit(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Plan) -> bool {
+    let spec = virtual_pod.spec();
     if let Err(why) = check_spec(snapshot, spec) {
         plan.warn(REFUSED, why);
         return false;
     }
-    if let Some(node) = node_name(tenant).filter(|node| !snapshot.around.may_use_node(node)) {
+    if let Some(node) = node_name(virtual_pod).filter(|node| !snapshot.around.may_use_node(node)) {
         plan.waits.extend([
             Address::on_host(Resource::NODE, node),
             Address::in_virtual(Resource::NODE, Key::named(node)),
@@ -105,21 +108,18 @@ pub(super) fn admit(snapshot: &Snapshot, tenant: &Value, plan: &mut Plan) -> boo
 /// The same for what the containers and volumes of `spec` refer to.
 pub(in crate::controllers::pod) fn admit_containers(
     snapshot: &Snapshot,
-    spec: &Value,
+    spec: &PodSpec,
     plan: &mut Plan,
 ) -> bool {
-    let mut containers = CONTAINER_LISTS
-        .iter()
-        .flat_map(|(list, _)| spec[list].items());
-    if let Err(why) = containers.try_for_each(check_container) {
+    if let Err(why) = containers(spec).try_for_each(check_container) {
         plan.warn(REFUSED, why);
         return false;
     }
     let names = &snapshot.planner.names;
     let waiting = plan.waits.len();
-    for (resource, key) in references_in(snapshot.key, spec.clone()) {
+    for (resource, key) in references_in(snapshot.key, spec.json().clone()) {
         if resource != Resource::CLAIM {
-            // An optional one that came late would be missing from the container's environment.
+            // Even an optional one is waited for: a container reads its environment only at its start.
             let mount = Mount { resource, key };
             if !snapshot.around.is_mount_ready(&mount) {
                 plan.waits.push(mount.copy(names));
@@ -150,8 +150,8 @@ pub(in crate::controllers::pod) fn admit_containers(
 fn wait_for(snapshot: &Snapshot, address: Address, why: String, plan: &mut Plan) {
     plan.waits.push(address);
     let created = snapshot
-        .tenant
-        .and_then(|tenant| tenant["metadata"]["creationTimestamp"].time());
+        .virtual_pod
+        .and_then(|virtual_pod| virtual_pod.metadata().creation_timestamp());
     let age = created.map_or(SignedDuration::MAX, |created| {
         snapshot.now.duration_since(created)
     });
@@ -162,25 +162,26 @@ fn wait_for(snapshot: &Snapshot, address: Address, why: String, plan: &mut Plan)
     }
 }
 
-fn check_spec(snapshot: &Snapshot, spec: &Value) -> Result<(), String> {
+fn check_spec(snapshot: &Snapshot, spec: &PodSpec) -> Result<(), String> {
     let options = &snapshot.planner.options;
-    if let Some(field) = REFUSED_FIELDS.iter().find(|field| !spec[field].is_null()) {
+    if let Some(field) = REFUSED_FIELDS.into_iter().find(|field| spec.has(*field)) {
         return Err(format!(
-            "spec.{field} is not supported in this virtual cluster."
+            "spec.{} is not supported in this virtual cluster.",
+            field.name()
         ));
     }
-    check_credential_spec(spec)?;
+    check_credential_spec(spec.security_context().windows_options())?;
     check_allowed(
         "Runtime class",
-        &spec["runtimeClassName"],
+        &spec[PodSpec::RUNTIME_CLASS_NAME],
         &options.allow_runtime_class,
         "--allow-runtime-class",
     )?;
     // A scheduler inside the virtual cluster may yet bind the pod, which is then let through.
-    if spec["schedulerName"] != "default-scheduler" && spec["nodeName"].is_null() {
+    if spec.scheduler_name() != "default-scheduler" && !spec.has(PodSpec::NODE_NAME) {
         check_allowed(
             "Scheduler",
-            &spec["schedulerName"],
+            &spec[PodSpec::SCHEDULER_NAME],
             &options.allow_scheduler,
             "--allow-scheduler",
         )?;
@@ -190,34 +191,27 @@ fn check_spec(snapshot: &Snapshot, spec: &Value) -> Result<(), String> {
         .iter()
         .flat_map(crate::NodeSelector::labels)
     {
-        if spec["nodeSelector"]
-            .get(key)
-            .is_some_and(|own| own != value)
-        {
+        if (spec.node_selector().get(key)).is_some_and(|own| own.read() != value) {
             return Err(format!(
-                "The node selector cannot match: this cluster's pods run on nodes with {key}={}.",
-                value.text()
+                "The node selector cannot match: this cluster's pods run on nodes with {key}={value}."
             ));
         }
     }
-    for volume in spec["volumes"].items() {
-        check_known(
-            "volume kind",
-            volume.entries().filter(|(field, _)| *field != "name"),
-            &VOLUME_KINDS,
-        )?;
-        check_known(
-            "projected volume source",
-            volume["projected"]["sources"]
-                .items()
-                .iter()
-                .flat_map(Json::entries),
-            &PROJECTION_KINDS,
-        )?;
+    for volume in spec.volumes().iter() {
+        let kinds = volume
+            .field_names()
+            .filter(|field| *field != Volume::NAME.name());
+        check_known("volume kind", kinds, &VOLUME_KINDS)?;
+        let kinds = volume
+            .projected()
+            .sources()
+            .iter()
+            .flat_map(View::field_names);
+        check_known("projected volume source", kinds, &PROJECTION_KINDS)?;
         // A driver's attributes can name any host object.
         check_allowed(
             "CSI driver",
-            &volume["csi"]["driver"],
+            &volume.csi()[CsiVolumeSource::DRIVER],
             &options.allow_csi_driver,
             "--allow-csi-driver",
         )?;
@@ -225,32 +219,23 @@ fn check_spec(snapshot: &Snapshot, spec: &Value) -> Result<(), String> {
     Ok(())
 }
 
-fn check_container(container: &Value) -> Result<(), String> {
-    check_credential_spec(container)?;
-    check_known(
-        "variable source",
-        container["env"]
-            .items()
-            .iter()
-            .flat_map(|variable| variable["valueFrom"].entries()),
-        &ENV_KINDS,
-    )?;
-    check_known(
-        "variable source",
-        container["envFrom"].items().iter().flat_map(Json::entries),
-        &ENV_FROM_KINDS,
-    )
+fn check_container(container: &Container) -> Result<(), String> {
+    check_credential_spec(container.security_context().windows_options())?;
+    let kinds = (container.env().iter()).flat_map(|variable| variable.value_from().field_names());
+    check_known("variable source", kinds, &ENV_KINDS)?;
+    let kinds = container.env_from().iter().flat_map(View::field_names);
+    check_known("variable source", kinds, &ENV_FROM_KINDS)
 }
 
-fn check_credential_spec(pod_or_container: &Value) -> Result<(), String> {
-    match pod_or_container["securityContext"]["windowsOptions"].get("gmsaCredentialSpecName") {
-        Some(_) => Err("gmsaCredentialSpecName is not supported in this virtual cluster.".into()),
-        None => Ok(()),
+fn check_credential_spec(options: &WindowsOptions) -> Result<(), String> {
+    if options.has(WindowsOptions::GMSA_CREDENTIAL_SPEC_NAME) {
+        return Err("gmsaCredentialSpecName is not supported in this virtual cluster.".into());
     }
+    Ok(())
 }
 
-fn check_allowed(what: &str, name: &Value, allowed: &[String], flag: &str) -> Result<(), String> {
-    match name.as_str() {
+fn check_allowed(what: &str, name: &Text, allowed: &[String], flag: &str) -> Result<(), String> {
+    match name.json().as_str() {
         Some(name) if !allowed.iter().any(|allowed| allowed == name) => Err(format!(
             "{what} {name:?} is not allowed on the host. Its operator can allow it with {flag}."
         )),
@@ -260,12 +245,12 @@ fn check_allowed(what: &str, name: &Value, allowed: &[String], flag: &str) -> Re
 
 fn check_known<'a>(
     what: &str,
-    mut fields: impl Iterator<Item = (&'a String, &'a Value)>,
+    mut kinds: impl Iterator<Item = &'a str>,
     known: &[&str],
 ) -> Result<(), String> {
-    match fields.find(|(field, _)| !known.contains(&field.as_str())) {
-        Some((field, _)) => Err(format!(
-            "The {what} {field:?} is not supported in this virtual cluster."
+    match kinds.find(|kind| !known.contains(kind)) {
+        Some(kind) => Err(format!(
+            "The {what} {kind:?} is not supported in this virtual cluster."
         )),
         None => Ok(()),
     }

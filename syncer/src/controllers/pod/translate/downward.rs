@@ -2,15 +2,23 @@
 
 use serde_json::Value;
 
-use super::{each_container, metadata::own_annotations};
+use super::{each_in_containers, metadata::own_annotations};
 use crate::object::{
+    api::*,
     json::Json,
     marks::{
         Names, {self},
     },
 };
 
-pub(super) fn redirect(names: &Names, tenant: &Value, spec: &mut Value, pod: &mut Value) {
+/// Where a pod names one of its own fields.
+pub(super) const IN_CONTAINER: &str = "env/*/valueFrom/fieldRef/fieldPath";
+pub(super) const IN_SPEC: [&str; 2] = [
+    "volumes/*/downwardAPI/items/*/fieldRef/fieldPath",
+    "volumes/*/projected/sources/*/downwardAPI/items/*/fieldRef/fieldPath",
+];
+
+pub(super) fn redirect(names: &Names, virtual_pod: &Pod, spec: &mut PodSpec, pod: &mut Pod) {
     let mut reads_all_annotations = false;
     let mut redirect = |path: &mut Value| {
         let annotation = match path.text() {
@@ -35,28 +43,23 @@ pub(super) fn redirect(names: &Names, tenant: &Value, spec: &mut Value, pod: &mu
         };
         *path = format!("metadata.annotations['{annotation}']").into();
     };
-    each_container(spec, "env/*/valueFrom/fieldRef/fieldPath", &mut redirect);
-    spec.each(
-        "volumes/*/downwardAPI/items/*/fieldRef/fieldPath",
-        &mut redirect,
-    );
-    spec.each(
-        "volumes/*/projected/sources/*/downwardAPI/items/*/fieldRef/fieldPath",
-        &mut redirect,
-    );
+    each_in_containers(spec, IN_CONTAINER, &mut redirect);
+    for path in IN_SPEC {
+        spec.json_mut().each(path, &mut redirect);
+    }
     // Only on demand: it doubles the annotations, which may hold 256 KiB in all.
     if reads_all_annotations && pod.annotation(marks::ANNOTATIONS).is_none() {
-        pod.annotate(marks::ANNOTATIONS, as_file(own_annotations(tenant)));
+        pod.annotate(marks::ANNOTATIONS, as_file(own_annotations(virtual_pod)));
     }
 }
 
 /// Labels or annotations as a kubelet writes them to a file.
-pub(super) fn as_file<'a>(entries: impl Iterator<Item = (&'a String, &'a Value)>) -> String {
+pub(super) fn as_file<'a>(entries: impl Iterator<Item = (&'a str, &'a Text)>) -> String {
     let mut entries: Vec<_> = entries.collect();
     entries.sort_by_key(|(key, _)| *key);
     entries
         .iter()
-        .map(|(key, value)| format!("{key}={value}"))
+        .map(|(key, value)| format!("{key}={}", value.json()))
         .collect::<Vec<_>>()
         .join("\n")
 }

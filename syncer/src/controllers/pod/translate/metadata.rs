@@ -1,11 +1,9 @@
 //! A host pod's name, labels, annotations and owner.
 
-use serde_json::{Map, Value, json};
-
 use super::downward;
 use crate::object::{
-    address::{Key, Resource},
-    json::Json,
+    address::Resource,
+    api::*,
     marks::{
         Names, {self},
     },
@@ -30,65 +28,54 @@ pub(in crate::controllers::pod) fn is_fixed_mark(key: &str) -> bool {
 }
 
 /// The tenant's annotations, less those that would pass for ours.
-pub(super) fn own_annotations(tenant: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    tenant["metadata"]["annotations"]
-        .entries()
+pub(super) fn own_annotations(virtual_pod: &Pod) -> impl Iterator<Item = (&str, &Text)> {
+    virtual_pod
+        .metadata()
+        .annotations()
+        .iter()
         .filter(|(key, _)| {
             let ours = key.starts_with(marks::PREFIX) && *key != marks::ANNOTATIONS;
             !ours
                 && !key.starts_with(marks::OBJECT_PREFIX)
-                && ![marks::MANAGED_ANNOTATIONS, marks::MANAGED_LABELS].contains(&key.as_str())
+                && ![marks::MANAGED_ANNOTATIONS, marks::MANAGED_LABELS].contains(key)
         })
 }
 
 /// A host pod with no spec yet.
 pub(super) fn host_metadata(
     names: &Names,
-    tenant: &Value,
-    namespace_labels: &Value,
-    api_service: Option<&Value>,
-) -> Value {
-    let own_labels = tenant["metadata"]["labels"]
-        .entries()
-        .filter(|(key, _)| !names.is_forged_label(key));
-    let labels: Map<_, _> = own_labels
-        .map(|(key, value)| (names.host_label(key).to_owned(), value.clone()))
-        .chain(
-            namespace_labels
-                .entries()
-                .map(|(key, value)| (names.namespace_label(key), value.clone())),
-        )
+    virtual_pod: &Pod,
+    namespace_labels: &Map<Text>,
+    api_service: Option<&Service>,
+) -> Pod {
+    let mut labels: Map<Text> = (virtual_pod.metadata().labels().iter())
+        .filter(|(key, _)| !names.is_forged_label(key))
+        .map(|(key, value)| (names.host_label(key), value))
         .collect();
+    for (key, value) in namespace_labels.iter() {
+        labels.insert(&names.namespace_label(key), value);
+    }
 
-    let owners = &tenant["metadata"]["ownerReferences"];
-    let controller = owners
-        .items()
-        .iter()
-        .find(|owner| owner["controller"] == true);
-    let mut annotations: Map<_, _> = own_annotations(tenant)
-        .map(|(key, value)| (key.clone(), value.clone()))
-        .collect();
-    let managed = annotations
-        .keys()
-        .map(String::as_str)
-        .collect::<Vec<_>>()
-        .join("\n");
-    let workload_set = owners.items().iter().find(|owner| {
-        owner["apiVersion"] == "apps/v1"
-            && ["DaemonSet", "ReplicaSet", "StatefulSet"].contains(&owner["kind"].text())
+    let owners = virtual_pod.metadata().owner_references();
+    let controller = owners.iter().find(|owner| owner.controller() == Some(true));
+    let mut annotations: Map<Text> = own_annotations(virtual_pod).collect();
+    let managed = Vec::from_iter(annotations.field_names()).join("\n");
+    let workload_set = owners.iter().find(|owner| {
+        owner.api_version() == "apps/v1"
+            && ["DaemonSet", "ReplicaSet", "StatefulSet"].contains(&owner.kind())
     });
     // The tenant's own value wins for these, which is how a vcluster inside a vcluster works.
     for (key, value) in [
-        (marks::NAME, Some(tenant.name().to_owned())),
-        (marks::NAMESPACE, Some(tenant.namespace().to_owned())),
-        (marks::UID, Some(tenant.uid().to_owned())),
+        (marks::NAME, Some(virtual_pod.name().to_owned())),
+        (marks::NAMESPACE, Some(virtual_pod.namespace().to_owned())),
+        (marks::UID, Some(virtual_pod.uid().to_owned())),
         (
             marks::SERVICE_ACCOUNT,
-            Some(tenant["spec"]["serviceAccountName"].text().to_owned()),
+            Some(virtual_pod.spec().service_account_name().to_owned()),
         ),
         (
             marks::LABELS,
-            Some(downward::as_file(tenant["metadata"]["labels"].entries())),
+            Some(downward::as_file(virtual_pod.metadata().labels().iter())),
         ),
         (
             marks::MANAGED_ANNOTATIONS,
@@ -96,56 +83,61 @@ pub(super) fn host_metadata(
         ),
         (
             marks::OWNER_REFERENCES,
-            owners.is_array().then(|| owners.to_string()),
+            (!owners.is_absent()).then(|| owners.json().to_string()),
         ),
         (
             marks::OWNER_SET_KIND,
-            workload_set.map(|owner| owner["kind"].text().to_owned()),
+            workload_set.map(|owner| owner.kind().to_owned()),
         ),
         (SAFE_TO_EVICT, Some(controller.is_some().to_string())),
         (
             DAEMONSET_POD,
             controller
-                .filter(|owner| owner["kind"] == "DaemonSet")
+                .filter(|owner| owner.kind() == "DaemonSet")
                 .map(|_| "true".to_owned()),
         ),
     ] {
-        if let Some(value) = value {
-            annotations.entry(key).or_insert(value.into());
+        if annotations.get(key).is_none() {
+            annotations.insert(key, value);
         }
     }
 
-    let mut pod = Resource::POD.named("");
-    let metadata = pod.at("metadata");
-    metadata.put("labels", labels);
-    metadata.put("annotations", annotations);
-    // `kubectl drain` evicts only pods that have a controller, and an uninstall removes the Service.
-    let owner = |service: &Value| json!([{"apiVersion": "v1", "kind": "Service", "name": service.name(), "uid": service.uid(), "controller": controller.is_some()}]);
-    metadata.put("ownerReferences", api_service.map(owner));
-    identify(names, tenant, &mut pod);
+    let mut pod = Pod::from_json(Resource::POD.named(""));
+    let metadata = pod.metadata_mut();
+    metadata.set_labels(labels);
+    metadata.set_annotations(annotations);
+    // vcluster's Service owns the pod, so that an uninstall removes it. It counts as a controller
+    // if the virtual pod has one, since `kubectl drain` evicts only pods that do.
+    metadata.set_owner_references(api_service.map(|service| {
+        [build!(OwnerReference {
+            api_version: Resource::SERVICE.api_version(),
+            kind: Resource::SERVICE.kind(),
+            name: service.name(),
+            uid: service.uid(),
+            controller: controller.is_some(),
+        })]
+    }));
+    identify(names, virtual_pod, &mut pod);
     pod
 }
 
 /// Writes the name and the marks that say which virtual pod this is.
-pub(super) fn identify(names: &Names, tenant: &Value, pod: &mut Value) {
-    let host_name = names.host_name(&Key::of(tenant));
-    let metadata = pod.at("metadata");
-    metadata.put("name", host_name.as_str());
-    metadata.put("namespace", names.host_namespace.as_str());
-    metadata
-        .at("labels")
-        .put(marks::MANAGED_BY, names.cluster.as_str());
-    metadata
-        .at("labels")
-        .put(marks::NAMESPACE, tenant.namespace());
+pub(super) fn identify(names: &Names, virtual_pod: &Pod, pod: &mut Pod) {
+    let host_name = names.host_name(&virtual_pod.key());
+    let metadata = pod.metadata_mut();
+    metadata.set_name(host_name.as_str());
+    metadata.set_namespace(names.host_namespace.as_str());
+    let labels = metadata.labels_mut();
+    labels.insert(marks::MANAGED_BY, names.cluster.as_str());
+    labels.insert(marks::NAMESPACE, virtual_pod.namespace());
     for (key, value) in [
-        (marks::OBJECT_NAME, tenant.name()),
-        (marks::OBJECT_NAMESPACE, tenant.namespace()),
-        (marks::OBJECT_UID, tenant.uid()),
+        (marks::OBJECT_NAME, virtual_pod.name()),
+        (marks::OBJECT_NAMESPACE, virtual_pod.namespace()),
+        (marks::OBJECT_UID, virtual_pod.uid()),
         (marks::OBJECT_KIND, "/v1, Kind=Pod"),
         (marks::OBJECT_HOST_NAME, &host_name),
         (marks::OBJECT_HOST_NAMESPACE, &names.host_namespace),
     ] {
-        metadata.at("annotations").put(key, value);
+        metadata.annotations_mut().insert(key, value);
     }
 }

@@ -17,44 +17,45 @@ use crate::{
     controllers::token::secret as tokens,
     object::{
         address::{Address, Key, Resource},
+        api::*,
         json::Json,
     },
     plan::Plan,
 };
 
 /// Fields that the host must fill in itself, or that would speak to the host's controllers.
-const DROPPED: [&str; 5] = [
-    "priority",
-    "preemptionPolicy",
-    "overhead",
-    "serviceAccount",
-    "evictionResponders",
+const DROPPED: [Field<PodSpec, Any>; 5] = [
+    PodSpec::PRIORITY,
+    PodSpec::PREEMPTION_POLICY,
+    PodSpec::OVERHEAD,
+    PodSpec::SERVICE_ACCOUNT,
+    PodSpec::EVICTION_RESPONDERS,
 ];
 
 /// The pod to create. `None` if it must wait or is refused, and `plan` then says why.
-pub(super) fn for_creation(snapshot: &Snapshot, tenant: &Value, plan: &mut Plan) -> Option<Value> {
-    if !admit::admit(snapshot, tenant, plan) {
+pub(super) fn for_creation(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Plan) -> Option<Pod> {
+    if !admit::admit(snapshot, virtual_pod, plan) {
         return None;
     }
-    let mut pod = host_pod(snapshot, tenant, plan)?;
-    pod.at("spec").unset("ephemeralContainers");
+    let mut pod = to_host(snapshot, virtual_pod, plan)?;
+    pod.spec_mut().take(PodSpec::EPHEMERAL_CONTAINERS);
     apply_rules(snapshot, &mut pod, plan);
     // Taken before the hook, whose changes then count as the host's own.
-    let sent = Sent::of(tenant, &pod);
+    let sent = Sent::of(virtual_pod, &pod);
     if let Some(hook) = &snapshot.planner.hook {
-        if let Err(why) = hook(tenant, &mut pod) {
+        if let Err(why) = hook(virtual_pod.json(), pod.json_mut()) {
             plan.warn(admit::REFUSED, why);
             return None;
         }
-        metadata::identify(&snapshot.planner.names, tenant, &mut pod);
+        metadata::identify(&snapshot.planner.names, virtual_pod, &mut pod);
     }
     sent.write(&mut pod);
     Some(pod)
 }
 
 /// The translation, before the rules. `None` while the pod's namespace is not known.
-pub(super) fn host_pod(snapshot: &Snapshot, tenant: &Value, plan: &mut Plan) -> Option<Value> {
-    let (planner, namespace) = (snapshot.planner, tenant.namespace());
+pub(super) fn to_host(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Plan) -> Option<Pod> {
+    let (planner, namespace) = (snapshot.planner, virtual_pod.namespace());
     let Some(namespace_labels) = snapshot.around.namespace_labels(namespace) else {
         plan.waits.push(Address::in_virtual(
             Resource::NAMESPACE,
@@ -64,28 +65,29 @@ pub(super) fn host_pod(snapshot: &Snapshot, tenant: &Value, plan: &mut Plan) -> 
     };
     let api_service = snapshot
         .around
-        .host_object(Resource::SERVICE, &planner.names.cluster);
+        .host_object(Resource::SERVICE, &planner.names.cluster)
+        .map(Service::from_json);
     let mut pod = metadata::host_metadata(
         &planner.names,
-        tenant,
-        &namespace_labels,
+        virtual_pod,
+        Map::of(&namespace_labels),
         api_service.as_ref(),
     );
 
-    let mut spec = tenant["spec"].clone();
+    let mut spec = virtual_pod.spec().clone();
     for field in DROPPED {
-        spec.unset(field);
+        spec.take(field);
     }
     if !planner
         .options
         .allow_priority_class
         .iter()
-        .any(|allowed| spec["priorityClassName"] == *allowed)
+        .any(|allowed| spec.priority_class_name() == allowed)
     {
-        spec.unset("priorityClassName");
+        spec.take(PodSpec::PRIORITY_CLASS_NAME);
     }
-    if node_name(tenant).is_some() {
-        spec.unset("schedulerName");
+    if node_name(virtual_pod).is_some() {
+        spec.take(PodSpec::SCHEDULER_NAME);
     }
     let account = Some(planner.workload_account()).filter(|name| {
         snapshot
@@ -93,43 +95,63 @@ pub(super) fn host_pod(snapshot: &Snapshot, tenant: &Value, plan: &mut Plan) -> 
             .host_object(Resource::SERVICE_ACCOUNT, name)
             .is_some()
     });
-    spec.put("serviceAccountName", account);
-    spec.put("automountServiceAccountToken", false);
+    spec.set_service_account_name(account);
+    spec.set_automount_service_account_token(false);
 
-    references::rename(&planner.names, tenant, &mut spec);
-    tokens::project_from_secret(&planner.names, tenant, &mut spec);
-    downward::redirect(&planner.names, tenant, &mut spec, &mut pod);
-    network::connect(snapshot, tenant, api_service.as_ref(), &mut spec);
-    placement::confine(snapshot, tenant, &mut spec);
-    pod.put("spec", spec);
+    references::rename(&planner.names, virtual_pod, &mut spec);
+    tokens::project_from_secret(&planner.names, virtual_pod, &mut spec);
+    downward::redirect(&planner.names, virtual_pod, &mut spec, &mut pod);
+    network::connect(snapshot, virtual_pod, api_service.as_ref(), &mut spec);
+    placement::confine(snapshot, virtual_pod, &mut spec);
+    pod.set_spec(spec);
     Some(pod)
 }
 
 /// As for a pod that is about to be created.
-pub(super) fn apply_rules(snapshot: &Snapshot, pod: &mut Value, plan: &mut Plan) {
+pub(super) fn apply_rules(snapshot: &Snapshot, pod: &mut Pod, plan: &mut Plan) {
     let planner = snapshot.planner;
     plan.note(
         &planner
             .rules
-            .apply(&planner.target(Kind::Pod, Side::Host), None, pod),
+            .apply(&planner.target(Kind::Pod, Side::Host), None, pod.json_mut()),
     );
 }
 
 /// Whether the translation gives this field, such as `spec.dnsPolicy`, a value of its own.
 pub(crate) fn is_translated(field: &str) -> bool {
-    const FIELDS: &str = "affinity automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks env envFrom \
-        hostAliases hostname imagePullSecrets nodeSelector overhead priorityClassName schedulerName serviceAccount \
-        serviceAccountName subdomain topologySpreadConstraints volumeMounts volumes";
+    const FIELDS: [&str; 20] = [
+        PodSpec::AFFINITY.name(),
+        PodSpec::AUTOMOUNT_SERVICE_ACCOUNT_TOKEN.name(),
+        PodSpec::DNS_CONFIG.name(),
+        PodSpec::DNS_POLICY.name(),
+        PodSpec::ENABLE_SERVICE_LINKS.name(),
+        PodSpec::HOST_ALIASES.name(),
+        PodSpec::HOSTNAME.name(),
+        PodSpec::IMAGE_PULL_SECRETS.name(),
+        PodSpec::NODE_SELECTOR.name(),
+        PodSpec::OVERHEAD.name(),
+        PodSpec::PRIORITY_CLASS_NAME.name(),
+        PodSpec::SCHEDULER_NAME.name(),
+        PodSpec::SERVICE_ACCOUNT.name(),
+        PodSpec::SERVICE_ACCOUNT_NAME.name(),
+        PodSpec::SUBDOMAIN.name(),
+        PodSpec::TOPOLOGY_SPREAD_CONSTRAINTS.name(),
+        PodSpec::VOLUMES.name(),
+        Container::ENV.name(),
+        Container::ENV_FROM.name(),
+        Container::VOLUME_MOUNTS.name(),
+    ];
     let in_spec = |name| field.starts_with("spec.") && field.rsplit('.').next() == Some(name);
     let annotation = |key| field == format!("metadata.annotations[{key:?}]");
-    FIELDS.split(' ').any(in_spec) || metadata::FOR_AUTOSCALER.into_iter().any(annotation)
+    FIELDS.into_iter().any(in_spec) || metadata::FOR_AUTOSCALER.into_iter().any(annotation)
 }
 
 /// Calls `visit` on what exists at `path` in each container of each list.
-fn each_container(spec: &mut Value, path: &str, visit: &mut dyn FnMut(&mut Value)) {
+/// Paths come from tables, which `schema_tests` checks.
+fn each_in_containers(spec: &mut PodSpec, path: &str, visit: &mut dyn FnMut(&mut Value)) {
     for (list, _) in super::CONTAINER_LISTS {
-        for container in spec.get_mut(list).map(Json::items_mut).unwrap_or_default() {
-            container.each(path, visit);
+        for container in spec.each(list) {
+            container.json_mut().each(path, visit);
         }
     }
 }

@@ -5,12 +5,9 @@ use std::{
     net::{IpAddr, SocketAddr},
 };
 
-use serde_json::{Value, json};
-
-use super::each_container;
 use crate::{
-    controllers::pod::Snapshot,
-    object::{address::Resource, json::Json, marks::cut},
+    controllers::pod::{CONTAINER_LISTS, REGULAR_AND_INIT, Snapshot},
+    object::{address::Resource, api::*, marks::cut},
 };
 
 /// The volume and the init container that write `/etc/hosts`.
@@ -18,9 +15,9 @@ const HOSTS: &str = "pod-syncer-hosts";
 
 pub(super) fn connect(
     snapshot: &Snapshot,
-    tenant: &Value,
-    api_service: Option<&Value>,
-    spec: &mut Value,
+    virtual_pod: &Pod,
+    api_service: Option<&Service>,
+    spec: &mut PodSpec,
 ) {
     let options = &snapshot.planner.options;
     let domain = &options.cluster_domain;
@@ -28,47 +25,47 @@ pub(super) fn connect(
         .api_address
         .or_else(|| Some(SocketAddr::new(cluster_ip(api_service?)?, 443)));
     if let Some(api) = api {
-        let names = [
+        let names: [&str; 4] = [
             &format!("kubernetes.default.svc.{domain}"),
             "kubernetes",
             "kubernetes.default",
             "kubernetes.default.svc",
         ];
-        spec.at("hostAliases")
-            .list()
-            .push(json!({"ip": api.ip(), "hostnames": names}));
+        spec.host_aliases_mut().push(build!(HostAlias {
+            ip: api.ip().to_string(),
+            hostnames: names
+        }));
     }
-    link_services(snapshot, tenant, api, spec);
+    link_services(snapshot, virtual_pod, api, spec);
     if let Some(server) = dns_address(snapshot).filter(|_| uses_cluster_dns(spec)) {
-        use_dns_server(server, tenant.namespace(), domain, spec);
+        use_dns_server(server, virtual_pod.namespace(), domain, spec);
     }
-    if spec["hostname"].text().is_empty() {
-        spec.put(
-            "hostname",
-            cut(tenant.name(), 63)
+    if spec.hostname().is_empty() {
+        spec.set_hostname(
+            cut(virtual_pod.name(), 63)
                 .replace('.', "-")
                 .trim_end_matches('-'),
         );
     }
     // On the host a subdomain would give the pod a full name in the host namespace.
-    if let Some(subdomain) = spec
-        .unset("subdomain")
-        .as_str()
-        .filter(|_| spec["hostNetwork"] != true)
+    let subdomain = spec.take(PodSpec::SUBDOMAIN);
+    if let Some(subdomain) = subdomain
+        .non_empty()
+        .filter(|_| spec.host_network() != Some(true))
     {
         let full_name = format!(
             "{}.{subdomain}.{}.svc.{domain}",
-            spec["hostname"].text(),
-            tenant.namespace()
+            spec.hostname(),
+            virtual_pod.namespace()
         );
         rewrite_hosts_file(&full_name, &options.hosts_image, spec);
     }
 }
 
-pub(super) fn uses_cluster_dns(spec: &Value) -> bool {
-    match spec["dnsPolicy"].text() {
+pub(super) fn uses_cluster_dns(spec: &PodSpec) -> bool {
+    match spec.dns_policy() {
         "ClusterFirstWithHostNet" => true,
-        "ClusterFirst" | "" => spec["hostNetwork"] != true,
+        "ClusterFirst" | "" => spec.host_network() != Some(true),
         _ => false,
     }
 }
@@ -83,60 +80,60 @@ pub(super) fn dns_address(snapshot: &Snapshot) -> Option<IpAddr> {
         .planner
         .options
         .dns_address
-        .or_else(|| cluster_ip(&service()?))
+        .or_else(|| cluster_ip(Service::of(&service()?)))
 }
 
-fn cluster_ip(service: &Value) -> Option<IpAddr> {
-    service["spec"]["clusterIP"].text().parse().ok()
+fn cluster_ip(service: &Service) -> Option<IpAddr> {
+    service.spec().cluster_ip().parse().ok()
 }
 
 /// What a kubelet does for `ClusterFirst`: the cluster's settings, then the pod's own.
-fn use_dns_server(server: IpAddr, namespace: &str, domain: &str, spec: &mut Value) {
-    let mut config = spec.unset("dnsConfig");
+fn use_dns_server(server: IpAddr, namespace: &str, domain: &str, spec: &mut PodSpec) {
+    let mut config = spec.take(PodSpec::DNS_CONFIG);
     let searches = vec![
-        json!(format!("{namespace}.svc.{domain}")),
-        json!(format!("svc.{domain}")),
-        json!(domain),
+        format!("{namespace}.svc.{domain}"),
+        format!("svc.{domain}"),
+        domain.into(),
     ];
-    for (field, mut list, limit) in [
-        ("nameservers", vec![json!(server)], 3),
-        ("searches", searches, 32),
+    for (field, clusters, limit) in [
+        (PodDnsConfig::NAMESERVERS, vec![server.to_string()], 3),
+        (PodDnsConfig::SEARCHES, searches, 32),
     ] {
-        let own: Vec<Value> = config[field]
-            .items()
-            .iter()
-            .filter(|own| !list.contains(own))
-            .cloned()
-            .collect();
-        list.extend(own);
-        list.truncate(limit);
+        let own = config[field].iter().map(|own| own.read().to_owned());
+        let own = own.filter(|own| !clusters.contains(own));
+        let list: Vec<String> = clusters.iter().cloned().chain(own).take(limit).collect();
         config.put(field, list);
     }
-    if config["options"].item("name", "ndots").is_none() {
-        config
-            .at("options")
-            .list()
-            .push(json!({"name": "ndots", "value": "5"}));
+    if config
+        .options()
+        .find(PodDnsConfigOption::NAME, "ndots")
+        .is_none()
+    {
+        config.options_mut().push(build!(PodDnsConfigOption {
+            name: "ndots",
+            value: "5"
+        }));
     }
-    spec.put("dnsConfig", config);
-    spec.put("dnsPolicy", "None");
+    spec.set_dns_config(config);
+    spec.set_dns_policy("None");
 }
 
 /// The variables that a kubelet derives from Services. The host's would name the host's Services.
-fn link_services(snapshot: &Snapshot, tenant: &Value, api: Option<SocketAddr>, spec: &mut Value) {
+fn link_services(
+    snapshot: &Snapshot,
+    virtual_pod: &Pod,
+    api: Option<SocketAddr>,
+    spec: &mut PodSpec,
+) {
     let mut variables = BTreeMap::new();
-    if spec["enableServiceLinks"] != false {
+    if spec.enable_service_links() != Some(false) {
         for service in snapshot
             .around
-            .virtual_objects(Resource::SERVICE, &format!("{}/", tenant.namespace()))
+            .virtual_objects(Resource::SERVICE, &format!("{}/", virtual_pod.namespace()))
         {
-            if let Some(ip) = cluster_ip(&service) {
-                link(
-                    service.name(),
-                    ip,
-                    service["spec"]["ports"].items(),
-                    &mut variables,
-                );
+            let service = Service::of(&service);
+            if let Some(ip) = cluster_ip(service) {
+                link(service.name(), ip, service.spec().ports(), &mut variables);
             }
         }
     }
@@ -144,39 +141,52 @@ fn link_services(snapshot: &Snapshot, tenant: &Value, api: Option<SocketAddr>, s
         link(
             "kubernetes",
             api.ip(),
-            &[json!({"name": "https", "port": api.port()})],
+            build!(ServiceSpec {
+                ports: [build!(ServicePort {
+                    name: "https",
+                    port: i64::from(api.port())
+                })]
+            })
+            .ports(),
             &mut variables,
         );
     }
-    spec.put("enableServiceLinks", false);
-    each_container(spec, "", &mut |container| {
-        // They go first, so that the container's own can expand them.
-        let mut own = container.unset("env");
-        let links = variables
-            .iter()
-            .filter(|(name, _)| own.item("name", name).is_none());
-        let mut env: Vec<Value> = links
-            .map(|(name, value)| json!({"name": name, "value": value}))
-            .collect();
-        env.append(own.list());
-        container.put("env", env);
-    });
+    spec.set_enable_service_links(false);
+    for (list, _) in CONTAINER_LISTS {
+        for container in spec.each(list) {
+            // They go first, so that the container's own can expand them.
+            let own = container.env().by(EnvVar::NAME);
+            let env: Vec<EnvVar> = (variables.iter())
+                .filter(|(name, _)| !own.contains(name))
+                .map(|(name, value)| {
+                    build!(EnvVar {
+                        name: name.as_str(),
+                        value: value.as_str()
+                    })
+                })
+                .chain(container.env().iter().cloned())
+                .collect();
+            container.set_env(env);
+        }
+    }
 }
 
-fn link(service: &str, ip: IpAddr, ports: &[Value], variables: &mut BTreeMap<String, String>) {
+fn link(
+    service: &str,
+    ip: IpAddr,
+    ports: &List<ServicePort>,
+    variables: &mut BTreeMap<String, String>,
+) {
     let upper = |name: &str| name.to_uppercase().replace('-', "_");
     let service = upper(service);
     let mut set =
         |suffix: &str, value: String| drop(variables.insert(format!("{service}_{suffix}"), value));
     set("SERVICE_HOST", ip.to_string());
     for (index, port) in ports.iter().enumerate() {
-        let Some(number) = port["port"]
-            .as_u64()
-            .and_then(|number| u16::try_from(number).ok())
-        else {
+        let Some(number) = port.port().and_then(|number| u16::try_from(number).ok()) else {
             continue;
         };
-        let protocol = port["protocol"].as_str().unwrap_or("TCP");
+        let protocol = port[ServicePort::PROTOCOL].non_empty().unwrap_or("TCP");
         let url = format!(
             "{}://{}",
             protocol.to_lowercase(),
@@ -186,7 +196,7 @@ fn link(service: &str, ip: IpAddr, ports: &[Value], variables: &mut BTreeMap<Str
             set("SERVICE_PORT", number.to_string());
             set("PORT", url.clone());
         }
-        if let Some(name) = port["name"].as_str() {
+        if let Some(name) = port[ServicePort::NAME].non_empty() {
             set(&format!("SERVICE_PORT_{}", upper(name)), number.to_string());
         }
         let stem = format!("PORT_{number}_{protocol}");
@@ -198,38 +208,59 @@ fn link(service: &str, ip: IpAddr, ports: &[Value], variables: &mut BTreeMap<Str
 }
 
 /// Only the running pod knows its address, so an init container adds the full name to its line.
-fn rewrite_hosts_file(full_name: &str, image: &str, spec: &mut Value) {
-    let mount = json!({"name": HOSTS, "mountPath": "/etc/hosts", "subPath": "hosts"});
+fn rewrite_hosts_file(full_name: &str, image: &str, spec: &mut PodSpec) {
+    const PATH: &str = "/etc/hosts";
+    const SCRIPT: &str =
+        r#"sed -E "s/^([0-9a-f.:]+[[:space:]]+)$1\$/\1$2 $1/" /etc/hosts > /hosts/hosts"#;
+    let mount = build!(VolumeMount {
+        name: HOSTS,
+        mount_path: PATH,
+        sub_path: "hosts"
+    });
     // An ephemeral container cannot mount a subpath.
-    for path in ["initContainers/*", "containers/*"] {
-        spec.each(path, &mut |container| {
-            if container["volumeMounts"]
-                .item("mountPath", "/etc/hosts")
+    for list in REGULAR_AND_INIT {
+        for container in spec.each(list) {
+            if container
+                .volume_mounts()
+                .find(VolumeMount::MOUNT_PATH, PATH)
                 .is_none()
             {
-                container.at("volumeMounts").list().push(mount.clone());
+                container.volume_mounts_mut().push(&mount);
             }
-        });
+        }
     }
     // Requests equal limits, so that a Guaranteed pod stays one.
-    let resources = json!({"cpu": "30m", "memory": "32Mi"});
-    let writer = json!({
-        "name": HOSTS,
-        "image": image,
-        "command": ["sh", "-c", r#"sed -E "s/^([0-9a-f.:]+[[:space:]]+)$1\$/\1$2 $1/" /etc/hosts > /hosts/hosts"#, "sh", spec["hostname"], full_name],
-        "volumeMounts": [{"name": HOSTS, "mountPath": "/hosts"}],
-        "resources": {"requests": resources, "limits": resources},
-        "securityContext": {
-            "runAsNonRoot": true,
-            "runAsUser": spec["securityContext"]["runAsUser"].as_i64().filter(|user| *user != 0).unwrap_or(65534),
-            "allowPrivilegeEscalation": false,
-            "readOnlyRootFilesystem": true,
-            "capabilities": {"drop": ["ALL"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+    let resources: Map<Any> = [("cpu", "30m"), ("memory", "32Mi")]
+        .into_iter()
+        .map(|(name, amount)| (name, Any::from_json(amount.into())))
+        .collect();
+    let user = spec.security_context().run_as_user();
+    let writer = build!(Container {
+        name: HOSTS,
+        image: image,
+        command: ["sh", "-c", SCRIPT, "sh", spec.hostname(), full_name],
+        volume_mounts: [build!(VolumeMount {
+            name: HOSTS,
+            mount_path: "/hosts"
+        })],
+        resources: build!(ResourceRequirements {
+            requests: &resources,
+            limits: &resources
+        }),
+        security_context: build!(SecurityContext {
+            run_as_non_root: true,
+            run_as_user: user.filter(|user| *user != 0).unwrap_or(65534),
+            allow_privilege_escalation: false,
+            read_only_root_filesystem: true,
+            capabilities: build!(Capabilities { drop: ["ALL"] }),
+            seccomp_profile: build!(SeccompProfile {
+                r#type: "RuntimeDefault"
+            }),
+        }),
     });
-    spec.at("initContainers").list().insert(0, writer);
-    spec.at("volumes")
-        .list()
-        .push(json!({"name": HOSTS, "emptyDir": {}}));
+    spec.init_containers_mut().push_front(writer);
+    spec.volumes_mut().push(build!(Volume {
+        name: HOSTS,
+        empty_dir: build!(EmptyDirVolumeSource {})
+    }));
 }

@@ -1,123 +1,152 @@
 //! Where a pod may run: its selectors see only the tenant's pods and the tenant's nodes.
 
-use serde_json::{Value, json};
+use std::{cell::OnceCell, collections::BTreeSet};
+
+use serde_json::Value;
 
 use crate::{
     NodeSelector,
     controllers::pod::Snapshot,
-    object::{address::Resource, json::Json, marks},
-    selector::{holds, one_of, requirements},
+    object::{address::Resource, api::*, marks},
+    selector::{Matcher, one_of, requirements},
 };
 
-const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-
-pub(super) fn confine(snapshot: &Snapshot, tenant: &Value, spec: &mut Value) {
-    for kind in ["podAffinity", "podAntiAffinity"] {
-        if let Some(affinity) = spec
-            .get_mut("affinity")
-            .and_then(|affinity| affinity.get_mut(kind))
-        {
-            for path in [
-                &format!("{REQUIRED}/*"),
-                "preferredDuringSchedulingIgnoredDuringExecution/*/podAffinityTerm",
-            ] {
-                affinity.each(path, &mut |term| confine_term(snapshot, tenant, term));
-            }
-        }
+pub(super) fn confine(snapshot: &Snapshot, virtual_pod: &Pod, spec: &mut PodSpec) {
+    let terms = Terms {
+        snapshot,
+        virtual_pod,
+        namespaces: OnceCell::new(),
+    };
+    for kind in [Affinity::POD_AFFINITY, Affinity::POD_ANTI_AFFINITY] {
+        let Some(affinity) = (spec.existing(PodSpec::AFFINITY)).and_then(|it| it.existing(kind))
+        else {
+            continue;
+        };
+        (affinity.each(PodAffinity::REQUIRED)).for_each(|term| terms.confine(term));
+        (affinity.each(PodAffinity::PREFERRED))
+            .filter_map(|weighted| weighted.existing(WeightedPodAffinityTerm::POD_AFFINITY_TERM))
+            .for_each(|term| terms.confine(term));
     }
-    spec.each("topologySpreadConstraints/*", &mut |constraint| {
-        confine_term(snapshot, tenant, constraint)
-    });
+    for constraint in spec.each(PodSpec::TOPOLOGY_SPREAD_CONSTRAINTS) {
+        // It selects pods as an affinity term without namespaces does.
+        let mut term = build!(PodAffinityTerm {
+            label_selector: constraint.take(TopologySpreadConstraint::LABEL_SELECTOR),
+            match_label_keys: constraint.take(TopologySpreadConstraint::MATCH_LABEL_KEYS),
+        });
+        terms.confine(&mut term);
+        constraint.set_label_selector(term.take(PodAffinityTerm::LABEL_SELECTOR));
+    }
     if let Some(selector) = &snapshot.planner.options.node_selector {
         confine_to_nodes(selector, spec);
     }
 }
 
-/// All pods share one host namespace, so a term's namespaces become requirements on their marks.
-fn confine_term(snapshot: &Snapshot, tenant: &Value, term: &mut Value) {
-    let names = &snapshot.planner.names;
-    let (listed, namespace_selector) = (term.unset("namespaces"), term.unset("namespaceSelector"));
-    let (matched, mismatched) = (
-        term.unset("matchLabelKeys"),
-        term.unset("mismatchLabelKeys"),
-    );
-    // With no selector a term matches no pod, there as here.
-    if term["labelSelector"].is_null() {
-        return;
+/// Translates one pod's affinity terms.
+struct Terms<'a> {
+    snapshot: &'a Snapshot<'a>,
+    virtual_pod: &'a Pod,
+    namespaces: OnceCell<Vec<Value>>,
+}
+
+impl Terms<'_> {
+    fn confine(&self, term: &mut PodAffinityTerm) {
+        let names = &self.snapshot.planner.names;
+        let listed = term.take(PodAffinityTerm::NAMESPACES);
+        let namespace_selector = term.take(PodAffinityTerm::NAMESPACE_SELECTOR);
+        let matched = term.take(PodAffinityTerm::MATCH_LABEL_KEYS);
+        let mismatched = term.take(PodAffinityTerm::MISMATCH_LABEL_KEYS);
+        // With no selector a term matches no pod, on the host too.
+        if term.label_selector().is_absent() {
+            return;
+        }
+        let mut all = requirements(term.label_selector());
+        self.add_label_keys(&matched, "In", &mut all);
+        self.add_label_keys(&mismatched, "NotIn", &mut all);
+        for requirement in &mut all {
+            requirement.set_key(names.host_label(requirement.key()).to_owned());
+        }
+        all.extend(self.in_namespaces(&listed, &namespace_selector));
+        all.push(one_of(marks::MANAGED_BY, [names.cluster.as_str()]));
+        term.set_label_selector(build!(LabelSelector {
+            match_expressions: all
+        }));
     }
-    let mut all = requirements(&term["labelSelector"]);
-    // Newer servers have folded these into the selector already, and refuse to see both.
-    for (keys, operator) in [(matched, "In"), (mismatched, "NotIn")] {
-        for key in keys.items() {
-            let folded = tenant
-                .label(key.text())
-                .map(|value| json!({"key": key, "operator": operator, "values": [value]}));
-            if !all
-                .iter()
-                .any(|known| known["key"] == *key && known["operator"] == operator)
-            {
-                all.extend(folded);
+
+    /// Turns `matchLabelKeys` or `mismatchLabelKeys` into requirements. Newer servers have done so
+    /// already, and refuse a term that has both forms.
+    fn add_label_keys(&self, keys: &List<Text>, operator: &str, all: &mut Vec<Requirement>) {
+        let mut known: BTreeSet<&str> = (all.iter())
+            .filter(|requirement| requirement.operator() == operator)
+            .map(Requirement::key)
+            .collect();
+        let new = keys.iter().map(Text::read).filter(|key| known.insert(key));
+        let new: Vec<Requirement> = new
+            .filter_map(|key| {
+                let value = self.virtual_pod.label(key)?;
+                Some(build!(Requirement {
+                    key: key,
+                    operator: operator,
+                    values: [value]
+                }))
+            })
+            .collect();
+        all.extend(new);
+    }
+
+    /// All pods share one host namespace, so a term's namespaces become requirements on their marks.
+    fn in_namespaces(&self, listed: &List<Text>, selector: &LabelSelector) -> Vec<Requirement> {
+        let names = &self.snapshot.planner.names;
+        let mut by_label = requirements(selector);
+        let listed = listed.iter().map(Text::read);
+        match (listed.len(), selector.is_absent()) {
+            (0, true) => vec![one_of(marks::NAMESPACE, [self.virtual_pod.namespace()])],
+            (_, true) => vec![one_of(marks::NAMESPACE, listed)],
+            // An empty selector matches every namespace.
+            _ if by_label.is_empty() => Vec::new(),
+            (0, false) => {
+                for requirement in &mut by_label {
+                    requirement.set_key(names.namespace_label(requirement.key()));
+                }
+                by_label
+            }
+            // A list and a selector mean their union, which one selector cannot express. So the
+            // namespaces that match at this moment are added to the list.
+            (_, false) => {
+                let all = || {
+                    self.snapshot
+                        .around
+                        .virtual_objects(Resource::NAMESPACE, "")
+                };
+                let matcher = Matcher::new(&by_label);
+                let selected = (self.namespaces.get_or_init(all).iter().map(AnyObject::of))
+                    .filter(|namespace| matcher.matches(namespace.metadata().labels()));
+                vec![one_of(
+                    marks::NAMESPACE,
+                    listed.chain(selected.map(Object::name)),
+                )]
             }
         }
     }
-    for requirement in &mut all {
-        let key = names.host_label(requirement["key"].text()).to_owned();
-        requirement.put("key", key);
-    }
-
-    let by_label = requirements(&namespace_selector);
-    let listed = listed.items().iter().map(Json::text);
-    match (listed.len(), namespace_selector.is_null()) {
-        (0, true) => all.push(one_of(marks::NAMESPACE, [tenant.namespace()])),
-        (_, true) => all.push(one_of(marks::NAMESPACE, listed)),
-        // An empty selector matches every namespace.
-        _ if by_label.is_empty() => {}
-        (0, false) => all.extend(by_label.into_iter().map(|mut requirement| {
-            requirement.put("key", names.namespace_label(requirement["key"].text()));
-            requirement
-        })),
-        // Both mean their union, which a selector cannot say. List the namespaces that match now.
-        (_, false) => {
-            let namespaces = snapshot.around.virtual_objects(Resource::NAMESPACE, "");
-            let selected = namespaces.iter().filter(|namespace| {
-                by_label
-                    .iter()
-                    .all(|requirement| holds(requirement, &namespace["metadata"]["labels"]))
-            });
-            all.push(one_of(
-                marks::NAMESPACE,
-                listed.chain(selected.map(Json::name)),
-            ));
-        }
-    }
-    all.push(one_of(marks::MANAGED_BY, [names.cluster.as_str()]));
-    term.put("labelSelector", json!({"matchExpressions": all}));
 }
 
-fn confine_to_nodes(selector: &NodeSelector, spec: &mut Value) {
+fn confine_to_nodes(selector: &NodeSelector, spec: &mut PodSpec) {
     for (key, value) in selector.labels() {
-        spec.at("nodeSelector").put(key, value.clone());
+        spec.node_selector_mut().insert(key, value);
     }
     let expressions = selector.expressions();
     if expressions.is_empty() {
         return;
     }
-    let terms = spec
-        .at("affinity")
-        .at("nodeAffinity")
-        .at(REQUIRED)
-        .at("nodeSelectorTerms")
-        .list();
+    let terms = (spec.affinity_mut().node_affinity_mut().required_mut()).node_selector_terms_mut();
     if terms.is_empty() {
-        return terms.push(json!({"matchExpressions": expressions}));
+        return terms.push(build!(NodeSelectorTerm {
+            match_expressions: expressions
+        }));
     }
     // Terms are alternatives, so each needs them. An empty term matches no node, and stays so.
-    for term in terms
-        .iter_mut()
-        .filter(|term| term.entries().next().is_some())
-    {
-        term.at("matchExpressions")
-            .list()
-            .extend(expressions.iter().cloned());
+    for term in (terms.iter_mut()).filter(|term| term.field_names().next().is_some()) {
+        for expression in &expressions {
+            term.match_expressions_mut().push(*expression);
+        }
     }
 }

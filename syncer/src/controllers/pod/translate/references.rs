@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::each_container;
+use super::each_in_containers;
 use crate::object::{
     address::{Key, Resource},
+    api::*,
     json::Json,
     marks::Names,
 };
@@ -43,20 +44,20 @@ pub(super) const IN_CONTAINER: [(&str, Resource); 4] = [
 ];
 
 /// The virtual objects that a virtual pod refers to.
-pub(crate) fn references(pod: &Value) -> BTreeSet<(Resource, Key)> {
-    references_in(&Key::of(pod), pod["spec"].clone())
+pub(crate) fn references(pod: &Pod) -> BTreeSet<(Resource, Key)> {
+    references_in(&pod.key(), pod.spec().json().clone())
 }
 
 pub(crate) fn references_in(pod: &Key, mut spec: Value) -> BTreeSet<(Resource, Key)> {
     let mut found = BTreeSet::new();
-    each_reference(pod, &mut spec, &mut |resource, key, _| {
+    each_reference(pod, PodSpec::of_mut(&mut spec), &mut |resource, key, _| {
         found.extend([(resource, key)])
     });
     found
 }
 
-pub(super) fn rename(names: &Names, tenant: &Value, spec: &mut Value) {
-    each_reference(&Key::of(tenant), spec, &mut |resource, key, name| {
+pub(super) fn rename(names: &Names, virtual_pod: &Pod, spec: &mut PodSpec) {
+    each_reference(&virtual_pod.key(), spec, &mut |resource, key, name| {
         *name = host_name_of(names, resource, &key).into()
     });
 }
@@ -69,23 +70,24 @@ pub(crate) fn host_name_of(names: &Names, resource: Resource, key: &Key) -> Stri
     }
 }
 
-fn each_reference(pod: &Key, spec: &mut Value, visit: &mut dyn FnMut(Resource, Key, &mut Value)) {
+fn each_reference(pod: &Key, spec: &mut PodSpec, visit: &mut dyn FnMut(Resource, Key, &mut Value)) {
     // The virtual cluster's own controller makes an ephemeral volume's claim, under this name.
-    spec.each("volumes/*", &mut |volume| {
-        if !volume.unset("ephemeral").is_null() {
-            let claim = format!("{}-{}", pod.name(), volume["name"].text());
-            volume.put("persistentVolumeClaim", json!({"claimName": claim}));
+    for volume in spec.each(PodSpec::VOLUMES) {
+        if !volume.take(Volume::EPHEMERAL).is_absent() {
+            let claim = format!("{}-{}", pod.name(), volume.name());
+            volume.set_persistent_volume_claim(build!(ClaimVolumeSource { claim_name: claim }));
         }
-    });
+    }
     let mut named = |resource, name: &mut Value| {
         if !name.text().is_empty() {
             visit(resource, Key::new(pod.namespace(), name.text()), name);
         }
     };
     for (path, resource) in IN_SPEC {
-        spec.each(path, &mut |name| named(resource, name));
+        spec.json_mut()
+            .each(path, &mut |name| named(resource, name));
     }
     for (path, resource) in IN_CONTAINER {
-        each_container(spec, path, &mut |name| named(resource, name));
+        each_in_containers(spec, path, &mut |name| named(resource, name));
     }
 }

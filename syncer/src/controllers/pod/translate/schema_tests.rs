@@ -6,9 +6,13 @@ use serde_json::Value;
 use super::{
     DROPPED,
     admit::{ENV_FROM_KINDS, ENV_KINDS, PROJECTION_KINDS, REFUSED_FIELDS, VOLUME_KINDS},
+    downward,
     references::{IN_CONTAINER, IN_SPEC},
 };
-use crate::{controllers::pod::CONTAINER_LISTS, object::json::Json};
+use crate::{
+    controllers::pod::CONTAINER_LISTS,
+    object::{api::Field, json::Json},
+};
 
 /// Checked against the operator's lists, replaced, or refused, each by code of its own.
 const HANDLED: &str = "nodeName priorityClassName runtimeClassName schedulerName serviceAccountName volumes/*/csi/driver \
@@ -62,7 +66,7 @@ fn spec_fields() -> Vec<String> {
 fn in_container(path: &str) -> Option<&str> {
     CONTAINER_LISTS
         .iter()
-        .find_map(|(list, _)| path.strip_prefix(list)?.strip_prefix("/*/"))
+        .find_map(|(list, _)| path.strip_prefix(list.name())?.strip_prefix("/*/"))
 }
 
 fn may_be_reference(path: &str) -> bool {
@@ -100,6 +104,7 @@ fn is_classified(path: &str) -> bool {
         || DROPPED
             .into_iter()
             .chain(REFUSED_FIELDS)
+            .map(Field::name)
             .chain(HANDLED.split(' '))
             .chain(UNKNOWN_KINDS.split(' '))
             .any(is_under)
@@ -150,6 +155,10 @@ fn the_tables_name_only_real_fields() {
     IN_CONTAINER
         .iter()
         .for_each(|(path, _)| has(format!("containers/*/{path}")));
+    downward::IN_SPEC
+        .iter()
+        .for_each(|path| has((*path).into()));
+    has(format!("containers/*/{}", downward::IN_CONTAINER));
     VOLUME_KINDS
         .iter()
         .for_each(|kind| has(format!("volumes/*/{kind}/")));

@@ -3,10 +3,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::{
-    controllers::pod::{
-        fixtures::{Story, summary, tenant, with},
-        lifecycle,
-    },
+    controllers::pod::fixtures::{Story, lifecycle, summary, tenant, with},
     object::{
         address::{Key, Resource},
         json::Json,
@@ -61,6 +58,8 @@ fn only_ours_what_cannot_be_renamed_is_refused() {
         json!({"runtimeClassName": "kata"}),
         json!({"schedulerName": "batch"}),
         json!({"resourceClaims": [{"name": "gpu"}]}),
+        json!({"schedulingGroup": {"podGroupName": "gang"}}),
+        json!({"workloadRef": {"name": "gang"}}),
         json!({"securityContext": windows}),
         json!({"containers": [{"name": "app", "securityContext": windows}]}),
         json!({"containers": [{"name": "app", "env": [{"name": "A", "valueFrom": {"futureRef": {}}}]}]}),
@@ -71,7 +70,7 @@ fn only_ours_what_cannot_be_renamed_is_refused() {
         volume(json!({"persistentVolumeClaim": {"claimName": "absent"}})),
     ] {
         assert_eq!(
-            summary(&story(spec.clone()).plan(lifecycle::plan)),
+            summary(&story(spec.clone()).plan(lifecycle)),
             "PodRefused",
             "{spec}"
         );
@@ -92,7 +91,7 @@ fn only_ours_a_claim_must_be_the_pods_own() {
             .around
             .host_objects
             .push((Resource::CLAIM, json!({"metadata": marks})));
-        assert_eq!(summary(&story.plan(lifecycle::plan)), expected);
+        assert_eq!(summary(&story.plan(lifecycle)), expected);
     }
 }
 
@@ -100,7 +99,7 @@ fn only_ours_a_claim_must_be_the_pods_own() {
 fn a_pod_waits_for_its_copies() {
     let mut story = story(volume(json!({"secret": {"secretName": "db"}})));
     story.around.mounts_are_late = true;
-    let plan = story.plan(lifecycle::plan);
+    let plan = story.plan(lifecycle);
     assert_eq!((summary(&plan).as_str(), plan.waits.len()), ("", 1));
 }
 
@@ -205,6 +204,102 @@ fn a_pod_finds_its_api_server_its_dns_and_its_services() {
 }
 
 #[test]
+fn the_dns_policy_decides_who_gets_the_virtual_clusters_dns() {
+    for (policy, host_network, expected) in [
+        ("ClusterFirst", false, "None"),
+        ("ClusterFirst", true, "ClusterFirst"),
+        ("ClusterFirstWithHostNet", true, "None"),
+        ("ClusterFirstWithHostNet", false, "None"),
+        ("Default", false, "Default"),
+    ] {
+        let mut story = story(json!({"dnsPolicy": policy, "hostNetwork": host_network}));
+        story.planner.options.dns_address = "10.0.0.2".parse().ok();
+        let spec = host_spec(story);
+        assert_eq!(spec["dnsPolicy"], expected, "{policy}");
+        assert_eq!(
+            spec["dnsConfig"]["nameservers"][0] == "10.0.0.2",
+            expected == "None"
+        );
+    }
+}
+
+#[test]
+fn label_keys_become_requirements_once() {
+    let requirement = |key: &str, operator: &str, value: &str| json!({"key": key, "operator": operator, "values": [value]});
+    let same = requirement("team", "In", "a");
+    let other = requirement("team", "NotIn", "a");
+    for (term, expected) in [
+        (json!({"matchLabelKeys": ["team", "absent"]}), &same),
+        (json!({"mismatchLabelKeys": ["team", "team"]}), &other),
+        (
+            json!({"mismatchLabelKeys": ["team"], "labelSelector": {"matchExpressions": [other]}}),
+            &other,
+        ),
+    ] {
+        let term = with(json!({"labelSelector": {}}), term);
+        let preferred =
+            json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"podAffinityTerm": term}]});
+        let spec = host_spec(
+            story(json!({"affinity": {"podAffinity": preferred}}))
+                .on_virtual(json!({"metadata": {"labels": {"team": "a"}}})),
+        );
+        let expected = [
+            expected,
+            &requirement(marks::NAMESPACE, "In", "shop"),
+            &requirement(marks::MANAGED_BY, "In", "vc"),
+        ];
+        assert_eq!(
+            spec["affinity"]["podAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"][0]["podAffinityTerm"],
+            json!({"labelSelector": {"matchExpressions": expected}}),
+            "{term}"
+        );
+    }
+}
+
+#[test]
+fn a_spread_constraint_counts_only_the_pods_of_its_namespace() {
+    let constraint = json!({"maxSkew": 1, "labelSelector": {}, "matchLabelKeys": ["team"]});
+    let spec = host_spec(
+        story(json!({"topologySpreadConstraints": [constraint, {"maxSkew": 2}]}))
+            .on_virtual(json!({"metadata": {"labels": {"team": "a"}}})),
+    );
+    let expected = [
+        ("team", "a"),
+        (marks::NAMESPACE, "shop"),
+        (marks::MANAGED_BY, "vc"),
+    ]
+    .map(|(key, value)| json!({"key": key, "operator": "In", "values": [value]}));
+    assert_eq!(
+        spec["topologySpreadConstraints"],
+        json!([{"maxSkew": 1, "labelSelector": {"matchExpressions": expected}}, {"maxSkew": 2}])
+    );
+}
+
+#[test]
+fn the_host_pod_tells_the_autoscaler_what_owns_the_virtual_one() {
+    for (kind, set, daemon) in [
+        ("DaemonSet", Some("DaemonSet"), Some("true")),
+        ("ReplicaSet", Some("ReplicaSet"), None),
+        ("StatefulSet", Some("StatefulSet"), None),
+        ("Other", None, None),
+    ] {
+        let owner = json!({"apiVersion": "apps/v1", "kind": kind, "controller": true});
+        let story = story(json!({}))
+            .on_virtual(json!({"metadata": {"ownerReferences": [owner]}}))
+            .send();
+        assert_eq!(
+            [
+                "vcluster.loft.sh/owner-set-kind",
+                "cluster-autoscaler.kubernetes.io/daemonset-pod",
+                "cluster-autoscaler.kubernetes.io/safe-to-evict"
+            ]
+            .map(|key| story.host().annotation(key)),
+            [set, daemon, Some("true")]
+        );
+    }
+}
+
+#[test]
 fn an_affinity_term_selects_within_the_right_namespaces() {
     let names = crate::controllers::pod::fixtures::planner().names;
     let by_label = json!({"matchLabels": {"team": "a"}});
@@ -297,5 +392,5 @@ fn a_hook_can_edit_or_refuse_but_not_rename() {
 
     let mut refused = story(json!({}));
     refused.planner.hook = Some(Arc::new(|_, _| Err("no".into())));
-    assert_eq!(summary(&refused.plan(lifecycle::plan)), "PodRefused");
+    assert_eq!(summary(&refused.plan(lifecycle)), "PodRefused");
 }
