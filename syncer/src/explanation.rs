@@ -95,7 +95,7 @@ impl Explanation {
             waits_for: plans
                 .iter()
                 .take(1)
-                .flat_map(|plan| &plan.waits)
+                .flat_map(|plan| plan.waits.iter().chain(&plan.needs))
                 .map(ToString::to_string)
                 .collect(),
             last_refusal: last_refusal.map(|event| {

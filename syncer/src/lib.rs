@@ -2,8 +2,13 @@
 //! kubelets, and the host cluster where its pods really run.
 //!
 //! ```no_run
-//! # async fn example(host: kube::Client, virtual_cluster: kube::Client) -> Result<(), pod_syncer::Error> {
-//! let syncer = pod_syncer::Syncer::builder(host, virtual_cluster, "shop", "tenant-shop").build()?;
+//! # async fn example(host: kube::Config, virtual_cluster: kube::Config) -> Result<(), Box<dyn std::error::Error>> {
+//! // The syncer retries from fresh state, so its clients must repeat no request by themselves.
+//! let [host, virtual_cluster] = [host, virtual_cluster].map(|mut config| {
+//!     config.default_retry = false;
+//!     kube::Client::try_from(config)
+//! });
+//! let syncer = pod_syncer::Syncer::builder(host?, virtual_cluster?, "shop", "tenant-shop").build()?;
 //! syncer.run(async { tokio::signal::ctrl_c().await.unwrap_or_default() }).await;
 //! # Ok(())
 //! # }
@@ -21,18 +26,24 @@
 //! `cli`, on by default, builds the `pod-syncer` binary. Embedders turn it off, and then choose
 //! `k8s-openapi`'s version feature and `kube`'s TLS stack themselves.
 
+mod client;
 mod controllers;
-mod engine;
 mod error;
 mod explanation;
+mod lock;
 mod metrics;
+mod notice;
 mod object;
 mod options;
+mod permission;
 mod plan;
 mod planner;
 mod refused;
+mod runtime;
 mod selector;
 mod syncer;
+mod verb;
+mod versions;
 
 use std::sync::LazyLock;
 
@@ -45,10 +56,14 @@ pub use crate::{
     error::Error,
     explanation::Explanation,
     options::{NodeMode, Options},
+    permission::Permission,
     plan::{Action, Purpose},
     planner::Planner,
+    runtime::FailingCheck,
     selector::NodeSelector,
     syncer::{Builder, Handle, Syncer},
+    verb::Verb,
+    versions::{TESTED_VERSIONS, TestedVersions},
 };
 
 /// The text of the built-in rules, with the reason for each.

@@ -10,10 +10,7 @@ use prometheus::{
 
 use crate::{
     Action, Purpose,
-    object::{
-        address::{Address, Resource},
-        marks::Names,
-    },
+    object::{address::Resource, marks::Names},
 };
 
 #[derive(Clone)]
@@ -28,6 +25,7 @@ pub(crate) struct Metrics {
     synthesised_failures: IntCounter,
     expired: IntCounterVec,
     watch_restarts: IntCounterVec,
+    panics: IntCounterVec,
     leader: IntGauge,
     check_failing: IntGaugeVec,
     pods: IntGaugeVec,
@@ -66,13 +64,17 @@ impl Metrics {
                     &["direction"],
                 ),
             )?,
-            queue_depth: gauge("queue_depth", "Jobs that wait to run.", &["priority"])?,
+            queue_depth: gauge(
+                "queue_depth",
+                "Keys that wait to be reconciled.",
+                &["priority"],
+            )?,
             queue_oldest: add(
                 registry,
                 GaugeVec::new(
                     opts(
                         "queue_oldest_seconds",
-                        "How long the first job in line has waited.",
+                        "How long the first key in line has waited.",
                     ),
                     &["priority"],
                 ),
@@ -113,6 +115,11 @@ impl Metrics {
                 "watch_restarts_total",
                 "Lists and watches that failed, and were begun again.",
                 &["side", "resource"],
+            )?,
+            panics: counter(
+                "panics_total",
+                "Bugs that were contained to one object.",
+                &["controller"],
             )?,
             leader: add(
                 registry,
@@ -159,9 +166,9 @@ impl Metrics {
         }
     }
 
-    pub fn count_refusal(&self, address: &Address) {
+    pub fn count_refusal(&self, side: Side, resource: Resource) {
         self.refusals
-            .with_label_values(&[address.side.as_str(), address.resource.kind()])
+            .with_label_values(&[side.as_str(), resource.kind()])
             .inc();
     }
 
@@ -184,10 +191,21 @@ impl Metrics {
             .set(oldest.as_secs_f64());
     }
 
-    pub fn set_pods(&self, side: Side, count: usize) {
-        self.pods
-            .with_label_values(&[side.as_str()])
-            .set(count as i64);
+    pub fn set_stored(&self, side: Side, resource: Resource, count: usize) {
+        if resource == Resource::POD {
+            self.pods
+                .with_label_values(&[side.as_str()])
+                .set(count as i64);
+        }
+    }
+
+    /// Begins its series at 0, so that its first panic shows as an increase.
+    pub fn add_controller(&self, name: &str) {
+        self.panics.with_label_values(&[name]);
+    }
+
+    pub fn count_panic(&self, controller: &str) {
+        self.panics.with_label_values(&[controller]).inc();
     }
 
     pub fn set_leader(&self, leads: bool) {

@@ -6,12 +6,16 @@ use std::{
     time::Duration,
 };
 
+use jiff::Timestamp;
 use patch_rules::{Side, Trace};
 use serde_json::{Value, json};
 
-use crate::object::{
-    address::Address,
-    json::{Json, patched_fields},
+use crate::{
+    notice::Notice,
+    object::{
+        address::{Address, Resource},
+        json::{Json, patched_fields},
+    },
 };
 
 /// Why a write is made.
@@ -81,12 +85,24 @@ impl Verb {
     }
 }
 
-/// A token to issue just before its Secret is written, so that no plan ever holds one.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct TokenOrder {
-    pub account: Address,
-    pub request: Value,
-    pub secret_key: String,
+/// A request whose reply goes into an action's body just before that is sent, so that no plan ever
+/// holds a token.
+#[derive(Clone)]
+pub(crate) struct Input {
+    pub target: Address,
+    pub subresource: &'static str,
+    pub body: Value,
+    pub store: StoreInput,
+}
+
+/// Gets the action's body, the input's place in the list, the reply's `status` and its server's time.
+type StoreInput = fn(&mut Value, usize, &Value, Timestamp) -> Result<(), &'static str>;
+
+impl PartialEq for Input {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.target, self.subresource, &self.body)
+            == (&other.target, other.subresource, &other.body)
+    }
 }
 
 /// One write to one object.
@@ -102,7 +118,7 @@ pub struct Action {
     pub(crate) intent: u64,
     /// The actions after this one run only if it succeeds.
     pub(crate) blocks: bool,
-    pub(crate) tokens: Vec<TokenOrder>,
+    pub(crate) inputs: Vec<Input>,
 }
 
 impl Action {
@@ -115,7 +131,7 @@ impl Action {
             body,
             seen: current.resource_version().unwrap_or(0),
             blocks: false,
-            tokens: Vec::new(),
+            inputs: Vec::new(),
         }
     }
 
@@ -191,6 +207,38 @@ impl Action {
         !matches!(self.verb, Verb::Create | Verb::Delete)
     }
 
+    /// As it may be shown to an embedder.
+    pub(crate) fn without_secret_data(mut self) -> Self {
+        if matches!(
+            self.target.resource,
+            Resource::CONFIG_MAP | Resource::SECRET
+        ) {
+            self.body = Value::Null;
+        }
+        self
+    }
+
+    /// How its body is sent.
+    pub fn verb(&self) -> crate::Verb {
+        match self.verb {
+            Verb::Create | Verb::Bind => crate::Verb::Create,
+            Verb::Replace => crate::Verb::Update,
+            Verb::Merge(_) => crate::Verb::MergePatch,
+            Verb::Strategic(_) => crate::Verb::StrategicMergePatch,
+            Verb::Delete => crate::Verb::Delete,
+        }
+    }
+
+    /// The subresource that it goes to, such as `status` or `binding`.
+    pub fn subresource(&self) -> Option<&'static str> {
+        match self.verb {
+            Verb::Create | Verb::Replace | Verb::Delete => None,
+            Verb::Merge(subresource) => subresource,
+            Verb::Strategic(subresource) => Some(subresource),
+            Verb::Bind => Some("binding"),
+        }
+    }
+
     /// Why it is made.
     pub fn purpose(&self) -> Purpose {
         self.purpose
@@ -250,23 +298,18 @@ pub(crate) fn fingerprint(value: &(impl Hash + ?Sized)) -> u64 {
     hasher.finish()
 }
 
-/// Something that the tenant should see as an event.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Notice {
-    pub reason: &'static str,
-    pub message: String,
-}
-
 /// All that one look at one object decided.
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
     /// In order. The executor stops at a write that an earlier one has made stale.
     pub actions: Vec<Action>,
     pub warnings: Vec<Notice>,
-    /// The caches cannot settle this: read both pods from their servers, and plan again.
+    /// The stores cannot settle this: read both pods from their servers, and plan again.
     pub confirm: bool,
     /// Plan again when one of these changes.
     pub waits: Vec<Address>,
+    /// Keys of other controllers. Plan again when all of them are done, or one is in trouble.
+    pub needs: Vec<Address>,
     pub again_after: Option<Duration>,
     /// The names of the rules that changed something.
     pub rules: Vec<String>,
@@ -277,11 +320,12 @@ impl Plan {
     pub fn is_just(&self, purpose: Purpose) -> bool {
         matches!(&self.actions[..], [action] if action.purpose == purpose)
             && self.waits.is_empty()
+            && self.needs.is_empty()
             && self.again_after.is_none()
     }
 
     pub fn warn(&mut self, reason: &'static str, message: String) {
-        self.warnings.push(Notice { reason, message });
+        self.warnings.push(Notice::new(reason, message));
     }
 
     pub fn note(&mut self, trace: &Trace) {

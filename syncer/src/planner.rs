@@ -1,25 +1,14 @@
-//! The settings that every decision reads, and the pod decisions for use without a syncer.
+//! The settings that every decision reads.
 
-use std::{fmt, sync::Arc, time::SystemTime};
+use std::{fmt, sync::Arc};
 
-use jiff::Timestamp;
 use patch_rules::{Kind, Rules, Side, Target, Version};
 use serde_json::Value;
 
-use crate::{
-    Action, Error, Options,
-    controllers::pod::{
-        Bare, {self},
-    },
-    object::{address::Key, marks::Names},
-    plan::Plan,
-};
+use crate::{Error, Options, TESTED_VERSIONS, object::marks::Names};
 
 pub(crate) type Filter = Arc<dyn Fn(&Value) -> bool + Send + Sync>;
 pub(crate) type Hook = Arc<dyn Fn(&Value, &mut Value) -> Result<(), String> + Send + Sync>;
-
-/// The oldest and the newest minor version of Kubernetes 1 that the tests cover.
-pub(crate) const TESTED_MINORS: (u32, u32) = (29, 34);
 
 /// Decides what to write for a pod. It does no I/O and reads no clock.
 ///
@@ -54,7 +43,7 @@ impl Planner {
     /// [`Error::Invalid`] names a setting that cannot work.
     pub fn new(name: &str, host_namespace: &str, options: Options) -> Result<Self, Error> {
         options.check(name, host_namespace)?;
-        let newest = Version::new(1, TESTED_MINORS.1, 0);
+        let newest = TESTED_VERSIONS.newest();
         Ok(Self {
             names: Names::new(name, host_namespace),
             options,
@@ -82,31 +71,14 @@ impl Planner {
         }
     }
 
-    /// The writes that these two pods call for, most urgent first. Make the first, then plan again.
-    ///
-    /// `None` means that the server was asked and has no such pod. The planner takes it that the
-    /// pod's node and mounts are in place, and that the host has no claims and no Services.
-    pub fn plan(
-        &self,
-        virtual_pod: Option<&Value>,
-        host_pod: Option<&Value>,
-        now: SystemTime,
-    ) -> Vec<Action> {
-        let Some(key) = virtual_pod
-            .map(Key::of)
-            .or_else(|| self.names.stands_for(host_pod?))
-        else {
-            return Vec::new();
-        };
-        let now = Timestamp::try_from(now).unwrap_or(Timestamp::MAX);
-        let snapshot = pod::Snapshot {
-            confirmed: true,
-            ..pod::Snapshot::new(self, &Bare, &key, virtual_pod, host_pod, now)
-        };
-        let mut plan = Plan::default();
-        pod::lifecycle::plan(&snapshot, &mut plan);
-        pod::edits::plan(&snapshot, &mut plan);
-        plan.actions
+    /// The name of the Lease in the host namespace.
+    pub fn lease_name(&self) -> String {
+        self.names.record_name()
+    }
+
+    /// The name of the host Service whose address is the pods' DNS server, unless one is given.
+    pub fn dns_service(&self) -> String {
+        self.names.dns_service()
     }
 
     pub(crate) fn target(&self, kind: Kind, side: Side) -> Target {
@@ -116,7 +88,8 @@ impl Planner {
         })
     }
 
-    pub(crate) fn workload_account(&self) -> String {
+    /// The host service account that pods run as.
+    pub fn workload_service_account(&self) -> String {
         let chosen = self.options.workload_service_account.clone();
         chosen.unwrap_or_else(|| format!("vc-workload-{}", self.names.cluster))
     }

@@ -3,7 +3,7 @@
 use patch_rules::Path;
 use serde_json::Value;
 
-use crate::object::json::Json;
+use crate::client::Cause;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct RefusedField {
@@ -14,8 +14,8 @@ pub(crate) struct RefusedField {
 
 impl RefusedField {
     /// Reads one of the `causes` in the refusal of `desired`. `None` if leaving a field out cannot answer it.
-    pub fn from_cause(cause: &Value, desired: &Value) -> Option<Self> {
-        let field = cause["field"].text();
+    pub fn from_cause(cause: &Cause, desired: &Value) -> Option<Self> {
+        let field = cause.field.as_str();
         // Without its phase a status is worthless, and the marks say whose an object is.
         let vital = ["status", "status.phase", "spec"].contains(&field);
         if vital
@@ -26,8 +26,11 @@ impl RefusedField {
             return None;
         }
         let path: Path = field.parse().ok()?;
-        // An index names a different item in each object, so it says nothing about the others.
-        let immutable = cause["message"].text().contains("immutable") && !field.contains('[');
+        // An index names a different item in each object, so it says nothing about the others. A
+        // message can quote a value before its last words. Exit codes are never given up for all pods.
+        let immutable = cause.message.ends_with("field is immutable")
+            && !field.contains('[')
+            && !field.to_lowercase().ends_with("containerstatuses");
         let values = (!immutable).then(|| values_at(&path, desired));
         Some(Self { path, values })
     }
@@ -66,7 +69,8 @@ mod tests {
     use super::*;
 
     fn learn(field: &str, message: &str, patch: &Value) -> Option<RefusedField> {
-        RefusedField::from_cause(&json!({"field": field, "message": message}), patch)
+        let (field, message) = (field.into(), message.into());
+        RefusedField::from_cause(&Cause { field, message }, patch)
     }
 
     #[test]
@@ -99,6 +103,28 @@ mod tests {
             let mut desired = json!({"status": {"podIP": address}});
             leave_out(refused.as_slice(), &json!({"status": {}}), &mut desired);
             assert_eq!(desired["status"]["podIP"], expected);
+        }
+    }
+
+    #[test]
+    fn little_is_believed_of_all_objects() {
+        for (field, message, of_all) in [
+            (
+                "status.qosClass",
+                "Invalid value: \"a\": field is immutable",
+                true,
+            ),
+            (
+                "status.podIP",
+                "Invalid value: \"field is immutable\": must be an address",
+                false,
+            ),
+            ("status.conditions[0].type", "field is immutable", false),
+            ("status.containerStatuses", "field is immutable", false),
+            ("status.initContainerStatuses", "field is immutable", false),
+        ] {
+            let learned = learn(field, message, &Value::Null).unwrap();
+            assert_eq!(learned.values.is_none(), of_all, "{field}");
         }
     }
 

@@ -8,12 +8,14 @@ use serde_json::Value;
 use tokio::sync::broadcast;
 
 use crate::{
-    Action, Error, Explanation, Options, Planner,
-    engine::Engine,
+    Action, Error, Explanation, FailingCheck, Options, Planner,
+    client::Clients,
+    controllers::{self, pod::Explainer},
     metrics::Metrics,
     object::address::Key,
     options::is_dns_label,
     planner::{Filter, Hook},
+    runtime::Runtime,
 };
 
 /// Mirrors one virtual cluster's pods and nodes. The [crate's front page](crate) has an example.
@@ -33,7 +35,7 @@ impl Syncer {
     ) -> Builder {
         Builder {
             host,
-            tenant: virtual_cluster,
+            virtual_cluster,
             name: name.into(),
             host_namespace: host_namespace.into(),
             options: Options::default(),
@@ -54,7 +56,7 @@ impl Syncer {
     ///
     /// No fault of a cluster ends it: it holds its writes, says why in [`Handle::failing`], and retries.
     pub async fn run(self, cancelled: impl Future<Output = ()>) {
-        self.0.engine.run(cancelled).await;
+        self.0.runtime.run(cancelled).await;
     }
 }
 
@@ -62,7 +64,7 @@ impl Syncer {
 #[must_use]
 pub struct Builder {
     host: kube::Client,
-    tenant: kube::Client,
+    virtual_cluster: kube::Client,
     name: String,
     host_namespace: String,
     options: Options,
@@ -97,7 +99,7 @@ impl Builder {
     /// Sends to the host only the virtual pods for which `filter` is true, and leaves the others alone.
     ///
     /// A pod that has reached the host is synced to its end, whatever the filter says later.
-    /// The filter must be quick, and must not call a [`Handle`].
+    /// The filter must be quick, and must not call a [`Handle`]. A panic in it stops only that pod.
     pub fn filter(self, filter: impl Fn(&Value) -> bool + Send + Sync + 'static) -> Self {
         Self {
             filter: Some(Arc::new(filter)),
@@ -109,7 +111,7 @@ impl Builder {
     ///
     /// It may edit the host pod, but for its name and its identity marks. An `Err` refuses the pod,
     /// and the tenant sees the text as a Warning event. The hook may be called more than once for a
-    /// pod. It must be quick, and must not call a [`Handle`].
+    /// pod. It must be quick, and must not call a [`Handle`]. A panic in it stops only that pod.
     pub fn hook(
         self,
         hook: impl Fn(&Value, &mut Value) -> Result<(), String> + Send + Sync + 'static,
@@ -132,8 +134,15 @@ impl Builder {
             planner.rules = rules;
         }
         let metrics = Metrics::new(&planner.names, &self.registry)?;
-        let engine = Arc::new(Engine::new(self.host, self.tenant, planner, metrics));
-        Ok(Syncer(Handle { engine }))
+        let clients = Clients::new(
+            self.host,
+            self.virtual_cluster,
+            &self.host_namespace,
+            &metrics,
+        );
+        let (controllers, explainer) = controllers::all();
+        let runtime = Arc::new(Runtime::new(clients, planner, controllers, metrics));
+        Ok(Syncer(Handle { runtime, explainer }))
     }
 }
 
@@ -149,38 +158,45 @@ impl fmt::Debug for Builder {
 /// Observes and steers a running [`Syncer`]. Clones are cheap.
 #[derive(Clone)]
 pub struct Handle {
-    engine: Arc<Engine>,
+    runtime: Arc<Runtime>,
+    explainer: Explainer,
 }
 
 impl Handle {
     /// Completes when no check fails: both clusters are listed, and belong together.
     pub async fn ready(&self) {
-        self.engine.checks.ready().await;
+        self.runtime.health.ready().await;
     }
 
     /// The checks that fail now, each with its reason. Empty when the syncer is ready.
     pub fn failing(&self) -> BTreeMap<String, String> {
-        self.engine.checks.failing()
+        let entry = |check: &FailingCheck| (check.name().into(), check.reason().into());
+        self.failing_checks().iter().map(entry).collect()
+    }
+
+    /// The same checks, in a form that tells a fault from a start that is not over yet.
+    pub fn failing_checks(&self) -> Vec<FailingCheck> {
+        self.runtime.health.failing()
     }
 
     /// Receives each write once it is made. A receiver that falls far behind is told how many it missed.
     pub fn subscribe(&self) -> broadcast::Receiver<Action> {
-        self.engine.done.subscribe()
+        self.runtime.subscribe()
     }
 
     /// Replaces the rules. They reach existing objects where a field can change without restarting a container.
     pub fn set_rules(&self, rules: Rules) {
-        self.engine.set_rules(rules);
+        self.runtime.set_rules(rules);
     }
 
     /// Holds all writes, and fails the check of this name, until [`Self::release`].
     pub fn hold(&self, check: &str, why: impl Into<String>) {
-        self.engine.checks.fail(check, HELD, why.into(), true);
+        self.runtime.health.fail(check, HELD, why.into(), true);
     }
 
     /// Ends a [`Self::hold`].
     pub fn release(&self, check: &str) {
-        self.engine.checks.pass(check, HELD);
+        self.runtime.health.pass(check, HELD);
     }
 
     /// Reads one pod on both sides, and says what the syncer would do next. Await [`Self::ready`] first.
@@ -194,7 +210,9 @@ impl Handle {
                 problem: format!("{namespace:?} cannot be a namespace's name"),
             });
         }
-        self.engine.explain(&Key::new(namespace, pod)).await
+        self.explainer
+            .explain(&self.runtime, &Key::new(namespace, pod))
+            .await
     }
 }
 

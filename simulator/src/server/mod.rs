@@ -71,7 +71,7 @@ impl Server {
             );
         };
         self.dispatch(&route, request)
-            .unwrap_or_else(|failure| failure)
+            .unwrap_or_else(|failure| failure.about(route.resource.kind(), route.name))
     }
 
     fn dispatch(&mut self, route: &Route, request: &Request) -> Result<Reply, Reply> {

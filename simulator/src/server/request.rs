@@ -76,6 +76,15 @@ impl Reply {
         Self::new(422, status)
     }
 
+    /// The server's own validation begins its message with the object that it refuses.
+    pub(super) fn about(mut self, kind: &str, name: &str) -> Self {
+        if self.code == 422 {
+            let message = &mut Arc::make_mut(&mut self.body)["message"];
+            *message = format!("{kind} {name:?} is invalid: {}", message.as_str().unwrap_or_default()).into();
+        }
+        self
+    }
+
     pub(crate) fn is_success(&self) -> bool {
         self.code < 300
     }

@@ -107,7 +107,7 @@ views! {
     }
     PodCondition {
         r#type: Text, status: Text, reason: Text, message: Text,
-        last_transition_time: Time, observed_generation: Int,
+        last_probe_time: Time, last_transition_time: Time, observed_generation: Int,
     }
     ContainerStatus {
         name: Text, image: Text, image_id as "imageID": Text, restart_count: Int,

@@ -2,6 +2,9 @@
 
 pub(crate) mod address;
 pub(crate) mod api;
+pub(crate) mod definition;
 pub(crate) mod json;
 pub(crate) mod marks;
+pub(crate) mod raw;
+pub(crate) mod stored;
 pub(crate) mod view;

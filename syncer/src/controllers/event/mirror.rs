@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::{
     Action, Planner, Purpose,
     controllers::pod::{containers, translate},
+    notice::Notice,
     object::{
         address::{Address, Key, Resource},
         api::*,
@@ -16,7 +17,7 @@ use crate::{
             Names, cut, {self},
         },
     },
-    plan::{Notice, Verb},
+    plan::Verb,
 };
 
 /// The start of the name of each event about an object. An event's name has 253 bytes at most.
@@ -25,15 +26,13 @@ pub(crate) fn name_prefix(object: &str) -> String {
 }
 
 /// Where a host event's mirror belongs. vcluster uses the same name, so the two never both show.
-pub(crate) fn mirror_address(event: &Value, pod: &Key) -> Address {
-    let event = Event::of(event);
+pub(crate) fn mirror_address(event: &str, host_pod: &str, pod: &Key) -> Address {
     let suffix = event
-        .name()
-        .strip_prefix(event.involved_object().name())
+        .strip_prefix(host_pod)
         .and_then(|rest| rest.strip_prefix('.'));
     let suffix = suffix
         .filter(|suffix| suffix.len() <= 32)
-        .map_or_else(|| digest(event.name(), 16), str::to_owned);
+        .map_or_else(|| digest(event, 16), str::to_owned);
     Address::in_virtual(
         Resource::EVENT,
         Key::new(pod.namespace(), &(name_prefix(pod.name()) + &suffix)),
@@ -62,10 +61,10 @@ pub(crate) fn mirror(
     {
         return None;
     }
-    let address = mirror_address(event.json(), &pod.key());
+    let address = mirror_address(event.name(), involved.name(), &pod.key());
     let mut mirrored = match shown {
         Some(_) => Event::default(),
-        None => new_event(planner, &address, Resource::POD, AnyObject::of(virtual_pod)),
+        None => new_event(planner, &address, &Address::in_virtual(Resource::POD, pod.key()), pod.uid()),
     };
     mirrored.set_message(in_virtual_names(planner, event.message(), virtual_pod));
     mirrored.set_count(count(event));
@@ -143,52 +142,73 @@ fn with_virtual_references(names: &Names, message: &str, virtual_pod: &Pod) -> S
     translated
 }
 
-/// Our own event about a virtual object. The same words get the same name, and so show once.
-pub(crate) fn own(
-    planner: &Planner,
-    resource: Resource,
-    object: &Value,
-    kind: &str,
-    notice: &Notice,
-    now: Timestamp,
-) -> Action {
-    let object = AnyObject::of(object);
-    let name = name_prefix(object.name())
-        + &digest(
-            &format!("{}{}{}", object.uid(), notice.reason, notice.message),
-            16,
-        );
-    let namespace = if resource.is_namespaced() {
-        object.namespace()
-    } else {
-        "default"
-    };
-    let address = Address::in_virtual(Resource::EVENT, Key::new(namespace, &name));
-    let mut event = new_event(planner, &address, resource, object);
-    event.set_type(kind);
-    event.set_reason(notice.reason);
-    event.set_message(cut(&notice.message, 1024));
-    event.source_mut().set_component(marks::CONTROLLER);
-    event.set_count(1);
-    event.set_first_timestamp(now);
-    event.set_last_timestamp(now);
-    Action::create(Purpose::Create, address, event.into_json())
+/// An event of our own about a virtual object.
+pub(crate) struct OwnEvent {
+    pub subject: Address,
+    pub uid: Box<str>,
+    pub notice: Notice,
+    pub is_warning: bool,
 }
 
-fn new_event(
-    planner: &Planner,
-    address: &Address,
-    resource: Resource,
-    object: &AnyObject,
-) -> Event {
+impl OwnEvent {
+    /// One reason and topic have one name, and so one event.
+    pub fn address(&self) -> Address {
+        let Self {
+            subject,
+            uid,
+            notice,
+            ..
+        } = self;
+        let suffix = digest(&format!("{uid}{}{}", notice.reason, notice.topic()), 16);
+        let namespace = Some(subject.key.namespace()).filter(|name| !name.is_empty());
+        let name = name_prefix(subject.key.name()) + &suffix;
+        Address::in_virtual(
+            Resource::EVENT,
+            Key::new(namespace.unwrap_or("default"), &name),
+        )
+    }
+
+    fn message(&self) -> &str {
+        cut(&self.notice.message, 1024)
+    }
+
+    pub fn is_shown_by(&self, event: &Value) -> bool {
+        Event::of(event).message() == self.message()
+    }
+}
+
+/// The write that shows our event, given the one of its name that is `shown` already. A new text
+/// counts as one more time. The same text does not, so that a cluster at rest sees no write.
+pub(crate) fn own(planner: &Planner, event: &OwnEvent, shown: Option<&Value>, now: Timestamp) -> Option<Action> {
+    let address = event.address();
+    let mut body = match shown {
+        Some(shown) if event.is_shown_by(shown) => return None,
+        Some(_) => Event::default(),
+        None => new_event(planner, &address, &event.subject, &event.uid),
+    };
+    body.set_message(event.message());
+    body.set_count(shown.map_or(1, |shown| count(Event::of(shown)).saturating_add(1)));
+    body.set_last_timestamp(now);
+    if let Some(shown) = shown {
+        return Some(Action::guarded(Purpose::Update, address, Verb::Merge(None), shown, body.into_json()));
+    }
+    body.set_type(if event.is_warning { "Warning" } else { "Normal" });
+    body.set_reason(event.notice.reason);
+    body.source_mut().set_component(marks::CONTROLLER);
+    body.set_first_timestamp(now);
+    Some(Action::create(Purpose::Create, address, body.into_json()))
+}
+
+fn new_event(planner: &Planner, address: &Address, subject: &Address, uid: &str) -> Event {
+    let Address { resource, key, .. } = subject;
     let mut event = Event::from_json(Resource::EVENT.named(address.key.name()));
     (event.metadata_mut().labels_mut()).insert(marks::OWNER, planner.names.cluster.as_str());
     event.set_involved_object(build!(ObjectReference {
         api_version: resource.api_version(),
         kind: resource.kind(),
-        namespace: &object.metadata()[ObjectMeta::NAMESPACE],
-        name: object.name(),
-        uid: object.uid(),
+        namespace: resource.is_namespaced().then(|| key.namespace()),
+        name: key.name(),
+        uid: uid,
     }));
     event
 }
@@ -293,6 +313,30 @@ mod tests {
                 written
             );
         }
+    }
+
+    #[test]
+    fn texts_of_one_topic_are_counted_on_one_event() {
+        let write = |message: &str, shown: Option<&Value>| {
+            let topic = Some("quota".into());
+            let event = OwnEvent {
+                subject: Address::in_virtual(Resource::POD, Key::of(&tenant())),
+                uid: "v1".into(),
+                notice: Notice {
+                    topic,
+                    ..Notice::new("HostRefused", message.into())
+                },
+                is_warning: true,
+            };
+            own(&planner(), &event, shown, Timestamp::UNIX_EPOCH)
+        };
+        let first = write("used: 1", None).unwrap();
+        assert_eq!(write("used: 1", Some(&first.body)), None);
+        let second = write("used: 2", Some(&first.body)).unwrap();
+        assert_eq!(
+            (second.name(), &second.body["count"]),
+            (first.name(), &json!(2))
+        );
     }
 
     #[test]

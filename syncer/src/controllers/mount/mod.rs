@@ -1,9 +1,12 @@
 //! Copies to the host the ConfigMaps and Secrets that pods refer to.
 
+mod controller;
 pub(crate) mod copies;
+mod index;
 
 use serde_json::Value;
 
+pub(crate) use self::{controller::MountController, index::MountView};
 use crate::object::{
     address::{Address, Key, Resource},
     api::*,
@@ -20,6 +23,13 @@ pub(crate) struct Mount {
 }
 
 impl Mount {
+    fn of(source: &Address) -> Self {
+        Self {
+            resource: source.resource,
+            key: source.key.clone(),
+        }
+    }
+
     pub fn source(&self) -> Address {
         Address::in_virtual(self.resource, self.key.clone())
     }

@@ -1,7 +1,9 @@
-//! Decisions about nodes and CSINodes. Nothing here does I/O or reads a clock.
+//! Mirrors the host's Nodes and CSINodes. Only the controller and its index read a clock.
 
+mod controller;
 pub(crate) mod csi;
 mod expiry;
+mod index;
 pub(crate) mod mirror;
 mod ownership;
 
@@ -10,7 +12,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
-pub(crate) use self::ownership::is_mirrored;
+pub(crate) use self::{controller::NodeController, index::NodeView, ownership::is_mirrored};
 use crate::{NodeMode, Options, Planner, object::api::*, refused::RefusedField};
 
 /// How the tenant uses one node.

@@ -4,7 +4,7 @@ use std::{cell::LazyCell, collections::BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{containers, sent::Sent, status::Generations};
+use super::{containers, sent::Sent, status::Generations, stuck};
 use crate::object::{api::*, marks};
 
 pub(super) const DISRUPTION_TARGET: &str = "DisruptionTarget";
@@ -103,7 +103,8 @@ pub(super) fn merge(virtual_pod: &Pod, host_pod: &Pod, generations: &Generations
     }
     let only_virtual = virtual_list.iter().filter(|own| match own.r#type() {
         kind if on_host.contains(kind) => false,
-        POD_SCHEDULED | DISRUPTION_TARGET => true,
+        POD_SCHEDULED => !stuck::is_ours(own),
+        DISRUPTION_TARGET => true,
         kind => is_custom(kind) && !came_from_host.contains(kind),
     });
     conditions.extend(only_virtual.cloned());

@@ -45,6 +45,7 @@ pub(super) fn is_spec_behind(snapshot: &Snapshot, virtual_pod: &Pod, host_pod: &
         .any(|action| action.purpose != Purpose::Record)
         || !plan.warnings.is_empty()
         || !plan.waits.is_empty()
+        || !plan.needs.is_empty()
 }
 
 struct Edits<'a> {

@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 
 use super::{
     Snapshot, VirtualNode, grace, has_ended, mirrored_from, mirrored_mark, node_name,
-    status::StatusUpdate, terminating_since, translate,
+    status::StatusUpdate, stuck::HOST_NAME_TAKEN, terminating_since, translate,
 };
 use crate::{
     Action, Purpose,
@@ -159,9 +159,13 @@ impl<'a> Lifecycle<'a> {
         let predates_us = created.is_some_and(|created| {
             created.duration_since(snapshot.writing_since) < SignedDuration::from_secs(1)
         });
-        if let Some(pod) = translate::for_creation(snapshot, virtual_pod, self.plan)
-            && (!predates_us || self.is_confirmed())
-        {
+        let Some(pod) = translate::for_creation(snapshot, virtual_pod, self.plan) else {
+            return;
+        };
+        if predates_us && snapshot.late_writes_for.is_some() {
+            // A host pod of ours could run and go before the earlier leader's create is stored.
+            self.plan.again_after = snapshot.late_writes_for;
+        } else if !predates_us || self.is_confirmed() {
             self.plan.actions.push(Action::create(
                 Purpose::Create,
                 snapshot.host_address(),
@@ -181,13 +185,13 @@ impl<'a> Lifecycle<'a> {
                     "Pod {} has the same name on the host, {name}. This pod waits until that one is gone.",
                     source.pod
                 );
-                self.plan.warn("HostNameTaken", message);
+                self.plan.warn(HOST_NAME_TAKEN, message);
             }
             None => {
                 let message = format!(
                     "A host pod that is not this cluster's has the name {name}. This pod waits until that one is gone."
                 );
-                self.plan.warn("HostNameTaken", message);
+                self.plan.warn(HOST_NAME_TAKEN, message);
                 self.plan.again_after = Some(FOREIGN_POD_POLL);
             }
         }

@@ -1,20 +1,29 @@
-//! Decisions about pods. Nothing here does I/O or reads a clock.
+//! Mirrors pods. Outside [`controller`], nothing here does I/O or reads a clock.
 
 mod conditions;
+mod controller;
 pub(crate) mod edits;
 pub(crate) mod lifecycle;
+mod offline;
 pub(crate) mod reads;
 mod sent;
 mod status;
+mod stuck;
 pub(crate) mod translate;
 
 #[cfg(test)]
 pub(crate) mod fixtures;
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
-pub(crate) use self::conditions::is_hosts_condition;
+pub(crate) use self::{
+    conditions::is_hosts_condition,
+    controller::{EditController, Explainer, LifecycleController, Views, host_pod, log},
+    stuck::message_for_tenant,
+};
 use crate::{
     Planner,
     controllers::mount::Mount,
@@ -94,6 +103,8 @@ pub(crate) struct Snapshot<'a> {
     pub confirmed: bool,
     /// Before this, another process may have written what the caches do not show yet.
     pub writing_since: Timestamp,
+    /// For how much longer a create that such a process sent may still be stored.
+    pub late_writes_for: Option<Duration>,
     pub refused: &'a [RefusedField],
     /// By the virtual server's clock.
     pub now: Timestamp,
@@ -119,6 +130,7 @@ impl<'a> Snapshot<'a> {
             deletion_asked: None,
             confirmed: false,
             writing_since: Timestamp::MIN,
+            late_writes_for: None,
             refused: &[],
             now,
         }
@@ -151,23 +163,16 @@ impl<'a> Snapshot<'a> {
     }
 }
 
-pub(crate) fn is_terminal(pod: &Value) -> bool {
-    has_ended(Pod::of(pod))
-}
-
 /// Whether its phase is terminal.
 fn has_ended(pod: &Pod) -> bool {
-    is_terminal_phase(pod.status().phase())
+    matches!(pod.status().phase(), "Succeeded" | "Failed")
 }
 
-pub(crate) fn is_terminal_phase(phase: &str) -> bool {
-    matches!(phase, "Succeeded" | "Failed")
-}
-
-/// When a deletion was asked for, in Unix seconds, from its `deletionTimestamp` and its grace.
-pub(crate) fn deletion_asked(deadline: &str, grace: i64) -> Option<i64> {
-    let deadline: Timestamp = deadline.parse().ok()?;
-    Some(deadline.as_second().saturating_sub(grace))
+/// Whether the pod has ended, or any of its containers has.
+fn has_exit_codes(pod: &Pod) -> bool {
+    let lists = [PodStatus::INIT_CONTAINER_STATUSES, PodStatus::CONTAINER_STATUSES];
+    let mut containers = lists.iter().flat_map(|list| pod.status()[*list].iter());
+    has_ended(pod) || containers.any(|container| container.state().has(ContainerState::TERMINATED))
 }
 
 /// The grace of a terminating pod, in seconds.
@@ -176,7 +181,7 @@ fn grace(pod: &Pod) -> Option<i64> {
     pod.is_terminating().then(|| grace.unwrap_or(0))
 }
 
-/// As [`deletion_asked`], by what this state of the pod shows.
+/// When its deletion was asked for, in Unix seconds, by what this state of the pod shows.
 fn terminating_since(pod: &Pod) -> Option<i64> {
     let deadline = pod.metadata().deletion_timestamp()?;
     Some(deadline.as_second().saturating_sub(grace(pod)?))

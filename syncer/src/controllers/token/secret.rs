@@ -17,7 +17,7 @@ use crate::{
             Names, {self},
         },
     },
-    plan::{Plan, TokenOrder, Verb},
+    plan::{Input, Plan, Verb},
 };
 
 /// All that [`plan`] reads of either pod's spec.
@@ -100,13 +100,12 @@ pub(crate) fn plan(snapshot: &Snapshot, secret: Option<&Value>, plan: &mut Plan)
     action.intent = action.intent.wrapping_add(action.seen);
     let account = virtual_pod.spec()[PodSpec::SERVICE_ACCOUNT_NAME].non_empty();
     let account = Key::new(virtual_pod.namespace(), account.unwrap_or("default"));
-    for (index, projection) in projections(virtual_pod.spec()).enumerate() {
-        action.tokens.push(TokenOrder {
-            account: Address::in_virtual(Resource::SERVICE_ACCOUNT, account.clone()),
-            request: token_request(virtual_pod, projection).into_json(),
-            secret_key: secret_key(index),
-        });
-    }
+    action.inputs.extend(projections(virtual_pod.spec()).map(|projection| Input {
+        target: Address::in_virtual(Resource::SERVICE_ACCOUNT, account.clone()),
+        subresource: "token",
+        body: token_request(virtual_pod, projection).into_json(),
+        store,
+    }));
     plan.actions.push(action);
 }
 
@@ -129,9 +128,10 @@ fn token_request(virtual_pod: &Pod, projection: &TokenProjection) -> TokenReques
 }
 
 /// Puts an issued token into its Secret, and brings the Secret's renewal forward to 80% of its life.
-pub(crate) fn store(secret: &mut Value, order: &TokenOrder, reply: &Value, now: Timestamp) {
-    let (secret, issued) = (Secret::of_mut(secret), TokenRequest::of(reply).status());
-    (secret.data_mut()).insert(&order.secret_key, BASE64_STANDARD.encode(issued.token()));
+fn store(secret: &mut Value, index: usize, issued: &Value, now: Timestamp) -> Result<(), &'static str> {
+    let (secret, issued) = (Secret::of_mut(secret), TokenRequestStatus::of(issued));
+    let token = issued[TokenRequestStatus::TOKEN].non_empty().ok_or("the reply has no token")?;
+    (secret.data_mut()).insert(&secret_key(index), BASE64_STANDARD.encode(token));
     // The server may grant a shorter life than was asked for.
     let expires = issued.expiration_timestamp().unwrap_or(now);
     let due = now
@@ -139,6 +139,7 @@ pub(crate) fn store(secret: &mut Value, order: &TokenOrder, reply: &Value, now: 
         .unwrap_or(now);
     let earliest = renew_at(secret).map_or(due, |known| known.min(due));
     secret.annotate(marks::RENEW_AT, Text::from_json(stamp(earliest)));
+    Ok(())
 }
 
 #[cfg(test)]
@@ -162,10 +163,10 @@ mod tests {
 
         let Action {
             body: mut secret,
-            tokens: orders,
+            inputs,
             ..
         } = tokens(None).actions.remove(0);
-        let asked = &orders[0].request["spec"];
+        let asked = &inputs[0].body["spec"];
         assert_eq!(
             (
                 &asked["audiences"],
@@ -176,7 +177,8 @@ mod tests {
         );
 
         let reply = json!({"status": {"token": "t", "expirationTimestamp": stamp(now() + Duration::from_secs(1000))}});
-        store(&mut secret, &orders[0], &reply, now());
+        assert!(store(&mut secret, 0, &Value::Null, now()).is_err());
+        store(&mut secret, 0, &reply["status"], now()).unwrap();
         for (host_uid, age, left) in [("h1", 799, Some(1)), ("h1", 800, None), ("h2", 0, None)] {
             assert_eq!(
                 fresh_for(&secret, host_uid, now() + Duration::from_secs(age)),

@@ -116,13 +116,13 @@ pub(in crate::controllers::pod) fn admit_containers(
         return false;
     }
     let names = &snapshot.planner.names;
-    let waiting = plan.waits.len();
+    let waiting = plan.waits.len() + plan.needs.len();
     for (resource, key) in references_in(snapshot.key, spec.json().clone()) {
         if resource != Resource::CLAIM {
             // Even an optional one is waited for: a container reads its environment only at its start.
             let mount = Mount { resource, key };
             if !snapshot.around.is_mount_ready(&mount) {
-                plan.waits.push(mount.copy(names));
+                plan.needs.push(mount.source());
             }
             continue;
         }
@@ -144,7 +144,7 @@ pub(in crate::controllers::pod) fn admit_containers(
             ),
         }
     }
-    plan.waits.len() == waiting
+    plan.waits.len() + plan.needs.len() == waiting
 }
 
 fn wait_for(snapshot: &Snapshot, address: Address, why: String, plan: &mut Plan) {

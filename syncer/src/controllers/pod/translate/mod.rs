@@ -89,7 +89,7 @@ pub(super) fn to_host(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Plan) -
     if node_name(virtual_pod).is_some() {
         spec.take(PodSpec::SCHEDULER_NAME);
     }
-    let account = Some(planner.workload_account()).filter(|name| {
+    let account = Some(planner.workload_service_account()).filter(|name| {
         snapshot
             .around
             .host_object(Resource::SERVICE_ACCOUNT, name)

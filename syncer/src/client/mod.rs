@@ -1,0 +1,377 @@
+//! Requests to an API server, for objects of any kind.
+
+mod backoff;
+mod clock;
+mod error;
+pub(crate) mod list;
+pub(crate) mod stream;
+
+use std::{fmt, time::Duration};
+
+use bytes::Bytes;
+use http::{Method, Request, header};
+use kube::client::Body;
+use patch_rules::Side;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::time::timeout;
+
+use self::stream::{Events, Page, WATCH_SECONDS};
+pub(crate) use self::{
+    backoff::Backoff,
+    clock::ServerClock,
+    error::{Cause, ErrorClass, RequestError},
+};
+use crate::{
+    Action,
+    metrics::Metrics,
+    object::{
+        address::{Address, Resource},
+        stored::Object,
+    },
+    plan::{Input, Verb},
+};
+
+/// kube sets no deadline of its own, so a silent connection would hang a request for ever.
+const READ_TIMEOUT: Duration = Duration::from_secs(20);
+/// A server gives a write this long, which slow admission webhooks can use up.
+pub(crate) const SERVER_WRITE_TIMEOUT: Duration = Duration::from_secs(34);
+/// Longer than the server's own, since hanging up would cancel a write that can still succeed.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(40);
+const USER_AGENT: &str = concat!("pod-syncer/", env!("CARGO_PKG_VERSION"));
+
+const JSON: &str = "application/json";
+const METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+/// The clients of both servers.
+pub(crate) struct Clients([Client; 2]);
+
+impl Clients {
+    pub fn new(
+        host: kube::Client,
+        virtual_cluster: kube::Client,
+        host_namespace: &str,
+        metrics: &Metrics,
+    ) -> Self {
+        let sides = [(Side::Host, host), (Side::Virtual, virtual_cluster)];
+        Self(sides.map(|(side, kube)| Client {
+            side,
+            kube,
+            host_namespace: host_namespace.into(),
+            metrics: metrics.clone(),
+            clock: ServerClock::default(),
+        }))
+    }
+
+    pub fn of(&self, side: Side) -> &Client {
+        &self.0[usize::from(side == Side::Virtual)]
+    }
+
+    /// `None` if there is no such object.
+    pub async fn get(&self, address: &Address) -> Result<Option<Object>, RequestError> {
+        let client = self.of(address.side);
+        let reply = async { client.call(Call::read("get", client.path(address)?)).await };
+        match reply.await {
+            Ok(reply) => Ok(Some(Object::new(
+                address.key.clone(),
+                &parse(&reply)?,
+                None,
+            ))),
+            Err(RequestError { code: 404, .. }) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// The objects of one kind that a list or a watch is about.
+pub(crate) struct Collection<'a> {
+    pub resource: Resource,
+    /// Empty for all of the virtual cluster's. The host's is always the syncer's own.
+    pub namespace: &'a str,
+    /// A query parameter, such as `labelSelector`, and its value.
+    pub selector: Option<(&'static str, String)>,
+    pub metadata_only: bool,
+}
+
+pub(crate) struct Client {
+    side: Side,
+    kube: kube::Client,
+    host_namespace: String,
+    metrics: Metrics,
+    pub clock: ServerClock,
+}
+
+struct Call {
+    /// As RBAC and our metrics name it.
+    verb: &'static str,
+    method: Method,
+    path: String,
+    accept: &'static str,
+    /// With its content type.
+    body: Option<(&'static str, Bytes)>,
+}
+
+impl Call {
+    fn read(verb: &'static str, path: String) -> Self {
+        Self {
+            verb,
+            method: Method::GET,
+            path,
+            accept: JSON,
+            body: None,
+        }
+    }
+}
+
+impl Client {
+    /// The server's `gitVersion`.
+    pub async fn version(&self) -> Result<String, RequestError> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Info {
+            git_version: String,
+        }
+        let reply = self.call(Call::read("get", "/version".into())).await?;
+        Ok(parse::<Info>(&reply)?.git_version)
+    }
+
+    /// At most `limit` items, from where the page before said to `continue`.
+    pub async fn list(
+        &self,
+        collection: &Collection<'_>,
+        limit: usize,
+        r#continue: &str,
+    ) -> Result<Page, RequestError> {
+        let mut query = format!("limit={limit}");
+        if !r#continue.is_empty() {
+            query = format!("{query}&continue={}", escaped(r#continue));
+        }
+        let body = self.open("list", collection, &query, METADATA_LIST).await?;
+        Ok(Page::new(body))
+    }
+
+    /// The changes after this resource version.
+    pub async fn watch(
+        &self,
+        collection: &Collection<'_>,
+        from: u64,
+    ) -> Result<Events, RequestError> {
+        let query = format!(
+            "watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={from}"
+        );
+        let body = self.open("watch", collection, &query, METADATA).await?;
+        Ok(Events::new(body))
+    }
+
+    async fn open(
+        &self,
+        verb: &'static str,
+        collection: &Collection<'_>,
+        query: &str,
+        as_metadata: &'static str,
+    ) -> Result<Body, RequestError> {
+        let path = self.collection_path(collection.resource, collection.namespace);
+        let mut call = Call::read(
+            verb,
+            match &collection.selector {
+                Some((parameter, value)) => {
+                    format!("{path}?{parameter}={}&{query}", escaped(value))
+                }
+                None => format!("{path}?{query}"),
+            },
+        );
+        if collection.metadata_only {
+            call.accept = as_metadata;
+        }
+        self.within(READ_TIMEOUT, verb, self.send(call)).await
+    }
+
+    /// Sends the action with this as its body. Returns the resource version that the write left, if
+    /// the reply has one.
+    pub async fn write(&self, action: &Action, body: Bytes) -> Result<Option<u64>, RequestError> {
+        let Address { resource, key, .. } = &action.target;
+        let path = match (action.verb, action.subresource()) {
+            // The deadline then also covers the time in the server's queue. A new leader relies on it.
+            (Verb::Create, _) => format!(
+                "{}?timeout={}s",
+                self.collection_path(*resource, key.namespace()),
+                SERVER_WRITE_TIMEOUT.as_secs()
+            ),
+            (_, Some(subresource)) => format!("{}/{subresource}", self.path(&action.target)?),
+            (_, None) => self.path(&action.target)?,
+        };
+        let (method, content_type) = match action.verb {
+            Verb::Create | Verb::Bind => (Method::POST, JSON),
+            Verb::Replace => (Method::PUT, JSON),
+            Verb::Delete => (Method::DELETE, JSON),
+            Verb::Merge(_) => (Method::PATCH, "application/merge-patch+json"),
+            Verb::Strategic(_) => (Method::PATCH, "application/strategic-merge-patch+json"),
+        };
+        let call = Call {
+            verb: action.verb().as_str(),
+            method,
+            path,
+            // A Binding is answered with a `Status`, which has no metadata form.
+            accept: if action.verb == Verb::Bind {
+                JSON
+            } else {
+                METADATA
+            },
+            body: Some((content_type, body)),
+        };
+        let reply = self.call(call).await?;
+        Ok(parse::<WithListMeta>(&reply)?.metadata.resource_version())
+    }
+
+    /// Asks for an input of a write, and returns the `status` of the reply.
+    pub async fn request_input(&self, input: &Input) -> Result<Value, RequestError> {
+        #[derive(Deserialize)]
+        struct Reply {
+            status: Value,
+        }
+        let call = Call {
+            verb: "create",
+            method: Method::POST,
+            path: format!("{}/{}", self.path(&input.target)?, input.subresource),
+            accept: JSON,
+            body: Some((JSON, serialized(&input.body))),
+        };
+        Ok(parse::<Reply>(&self.call(call).await?)?.status)
+    }
+
+    fn collection_path(&self, resource: Resource, namespace: &str) -> String {
+        let (version, plural) = (resource.api_version(), resource.plural());
+        let root = if version == "v1" { "api" } else { "apis" };
+        let namespace = match self.side {
+            Side::Host => &self.host_namespace,
+            Side::Virtual => namespace,
+        };
+        if resource.is_namespaced() && !namespace.is_empty() {
+            format!("/{root}/{version}/namespaces/{namespace}/{plural}")
+        } else {
+            format!("/{root}/{version}/{plural}")
+        }
+    }
+
+    /// One object can refer to another by any text. What cannot be a name is never put in a path.
+    fn path(&self, address: &Address) -> Result<String, RequestError> {
+        let name = address.key.name();
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
+        if name.len() > 253 || name.trim_matches('.').is_empty() || !name.bytes().all(is_plain) {
+            return Err(RequestError::with_code(
+                404,
+                "it is not a valid name".into(),
+            ));
+        }
+        let collection = self.collection_path(address.resource, address.key.namespace());
+        Ok(format!("{collection}/{name}"))
+    }
+
+    async fn call(&self, call: Call) -> Result<Bytes, RequestError> {
+        let limit = if call.body.is_some() {
+            WRITE_TIMEOUT
+        } else {
+            READ_TIMEOUT
+        };
+        let verb = call.verb;
+        let reply = async {
+            let body = self.send(call).await?.collect_bytes().await;
+            body.map_err(|error| RequestError::from_kube(&error))
+        };
+        self.within(limit, verb, reply).await
+    }
+
+    async fn within<T>(
+        &self,
+        limit: Duration,
+        verb: &'static str,
+        request: impl Future<Output = Result<T, RequestError>>,
+    ) -> Result<T, RequestError> {
+        let result = timeout(limit, request).await;
+        let result = result.unwrap_or_else(|_| Err(RequestError::unanswered("timed out")));
+        if let Err(RequestError { code: 0, .. }) = result {
+            self.metrics.count_request(self.side, verb, "none");
+        }
+        result
+    }
+
+    async fn send(&self, call: Call) -> Result<Body, RequestError> {
+        let request = Request::builder()
+            .method(call.method)
+            .uri(call.path)
+            .header(header::ACCEPT, call.accept)
+            .header(header::USER_AGENT, USER_AGENT);
+        let request = match call.body {
+            Some((content_type, body)) => {
+                (request.header(header::CONTENT_TYPE, content_type)).body(body.into())
+            }
+            None => request.body(Body::empty()),
+        };
+        let response = self
+            .kube
+            .send(request.map_err(RequestError::unanswered)?)
+            .await;
+        let (head, body) =
+            (response.map_err(|error| RequestError::from_kube(&error))?).into_parts();
+        (self.metrics).count_request(self.side, call.verb, head.status.as_str());
+        let header = |name| head.headers.get(name)?.to_str().ok();
+        if let Some(date) = header(header::DATE) {
+            self.clock.adjust(date);
+        }
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let retry_after = header(header::RETRY_AFTER).and_then(|seconds| seconds.parse().ok());
+        let body = body.collect_bytes().await.unwrap_or_default();
+        let mut error = parse(&body).unwrap_or_else(|_| {
+            RequestError::unanswered(head.status.canonical_reason().unwrap_or_default())
+        });
+        error.code = head.status.as_u16();
+        Err(error.received(retry_after))
+    }
+}
+
+/// An object or a list, of which only the place in the server's history matters.
+#[derive(Deserialize)]
+struct WithListMeta {
+    #[serde(default)]
+    metadata: ListMeta,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ListMeta {
+    resource_version: String,
+    /// Where the next page begins. Empty on the last.
+    pub r#continue: String,
+}
+
+impl ListMeta {
+    pub fn resource_version(&self) -> Option<u64> {
+        self.resource_version.parse().ok()
+    }
+}
+
+pub(crate) fn serialized(body: &Value) -> Bytes {
+    // A `Value` has only text for keys, so this cannot fail.
+    serde_json::to_vec(body).unwrap_or_default().into()
+}
+
+fn parse<'a, T: Deserialize<'a>>(reply: &'a [u8]) -> Result<T, RequestError> {
+    // serde's own message can quote the reply, which may hold secret data.
+    serde_json::from_slice(reply).map_err(|error| {
+        RequestError::unanswered(format_args!(
+            "the reply is not the expected JSON, at column {}",
+            error.column()
+        ))
+    })
+}
+
+/// For the value of a query parameter.
+fn escaped(text: &str) -> impl fmt::Display {
+    utf8_percent_encode(text, NON_ALPHANUMERIC)
+}

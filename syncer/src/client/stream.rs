@@ -1,0 +1,153 @@
+//! The replies that are read piece by piece: a list's items, and a watch's events.
+
+use std::{io, time::Duration};
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use http_body_util::BodyExt;
+use kube::client::Body;
+use serde::Deserialize;
+use tokio::{io::AsyncBufReadExt, time::timeout};
+use tokio_util::io::StreamReader;
+
+use super::{ListMeta, READ_TIMEOUT, RequestError, WithListMeta, list::ListSplitter, parse};
+use crate::object::raw::Raw;
+
+/// The server ends each watch after this, so a connection that is quiet for longer has gone silent.
+pub(super) const WATCH_SECONDS: u64 = 30;
+const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS + 10);
+/// A buffer that one large object has grown is not kept.
+const USUAL_EVENT: usize = 64 * 1024;
+
+type Reader = StreamReader<BoxStream<'static, io::Result<Bytes>>, Bytes>;
+
+fn reader(body: Body) -> Reader {
+    let as_io = |error| io::Error::other(RequestError::from_kube(&error).message);
+    StreamReader::new(body.into_data_stream().map_err(as_io).fuse().boxed())
+}
+
+async fn unless_silent<T>(
+    limit: Duration,
+    what: &str,
+    read: impl Future<Output = io::Result<T>>,
+) -> Result<T, RequestError> {
+    let silent = |_| RequestError::unanswered(format_args!("a {what} went silent"));
+    let result = timeout(limit, read).await.map_err(silent)?;
+    result.map_err(RequestError::unanswered)
+}
+
+/// One page of a list.
+pub(crate) struct Page {
+    reader: Reader,
+    splitter: ListSplitter,
+}
+
+impl Page {
+    pub(super) fn new(body: Body) -> Self {
+        Self {
+            reader: reader(body),
+            splitter: ListSplitter::default(),
+        }
+    }
+
+    /// Hands the next item to `take`. `None` after the last.
+    pub async fn next<T>(
+        &mut self,
+        take: impl FnOnce(Raw) -> T,
+    ) -> Result<Option<T>, RequestError> {
+        loop {
+            let mut bytes = unless_silent(READ_TIMEOUT, "list", self.reader.fill_buf()).await?;
+            let available = bytes.len();
+            if available == 0 {
+                return Ok(None);
+            }
+            let item = self.splitter.next_item(&mut bytes);
+            let used = available - bytes.len();
+            self.reader.consume(used);
+            if let Some(item) = item {
+                return Ok(Some(take(parse(item)?)));
+            }
+        }
+    }
+
+    /// Skips any items that are left. It fails if the page was cut short.
+    pub async fn finish(mut self) -> Result<ListMeta, RequestError> {
+        while self.next(|_| ()).await?.is_some() {}
+        Ok(parse::<WithListMeta>(self.splitter.envelope())?.metadata)
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct WatchEvent<'a, T = Raw<'a>> {
+    pub r#type: &'a str,
+    pub object: T,
+}
+
+/// An open watch.
+pub(crate) struct Events {
+    reader: Reader,
+    line: Vec<u8>,
+}
+
+impl Events {
+    pub(super) fn new(body: Body) -> Self {
+        Self {
+            reader: reader(body),
+            line: Vec::new(),
+        }
+    }
+
+    /// `None` once the server has ended the watch.
+    pub async fn next(&mut self) -> Result<Option<WatchEvent<'_>>, RequestError> {
+        self.line.clear();
+        self.line.shrink_to(USUAL_EVENT);
+        let line = self.reader.read_until(b'\n', &mut self.line);
+        match unless_silent(SILENCE, "watch", line).await? {
+            0 => Ok(None),
+            _ => parse_event(&self.line).map(Some),
+        }
+    }
+}
+
+/// An `ERROR` event is an error.
+pub(crate) fn parse_event(line: &[u8]) -> Result<WatchEvent<'_>, RequestError> {
+    match parse::<WatchEvent>(line) {
+        Ok(event) if event.r#type != "ERROR" => Ok(event),
+        // Its object has text for a `status`, and so may not have parsed.
+        other => match parse::<WatchEvent<RequestError>>(line) {
+            Ok(event) if event.r#type == "ERROR" => Err(event.object.received(None)),
+            _ => other.and(Err(RequestError::unanswered("a watch sent an error"))),
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_gives_its_objects_resource_version_or_its_errors_code() {
+        let deep = format!("{}{}", "[".repeat(9999), "]".repeat(9999));
+        let deep = format!(r#"{{"metadata":{{"resourceVersion":"8","managedFields":{deep}}}}}"#);
+        for (kind, object, expected) in [
+            (
+                "ADDED",
+                r#"{"metadata":{"resourceVersion":"7"},"status":{}}"#,
+                Ok(7),
+            ),
+            ("ADDED", &deep, Ok(8)),
+            (
+                "ERROR",
+                r#"{"metadata":{},"status":"Failure","code":410}"#,
+                Err(410),
+            ),
+            ("ERROR", r#"{"code":500}"#, Err(500)),
+            ("ERROR", r#"{"code":"odd"}"#, Err(0)),
+            ("ADDED", r#"{"status":"odd","code":410}"#, Err(0)),
+        ] {
+            let line = format!(r#"{{"type":"{kind}","object":{object}}}"#);
+            let read = parse_event(line.as_bytes()).map(|event| event.object.resource_version());
+            assert_eq!(read.map_err(|error| error.code), expected, "{line}");
+        }
+    }
+}

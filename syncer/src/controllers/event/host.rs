@@ -1,0 +1,238 @@
+//! Shows the host's events on the virtual pods. A key is the host event's address, and the event is
+//! stored only until it has been shown.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use patch_rules::Side;
+use tokio::time::Instant;
+
+use super::{is_final, log_quietly, mirror};
+use crate::{
+    Permission, Planner,
+    object::{
+        address::{Address, Key, Resource},
+        json::Json,
+        marks,
+        stored::Object,
+    },
+    plan::Plan,
+    runtime::{
+        Change, Context, Controller, Effects, Lane, Operation, Priority, Request, Selector, Step,
+        Traits, Watch, WriteResult, log::Line,
+    },
+};
+
+/// How long a host event waits for the pod watch to show its pod.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(crate) struct HostEventController {
+    /// By host event, from its first reconcile.
+    progress: BTreeMap<Key, Progress>,
+}
+
+struct Progress {
+    since: Instant,
+    /// The event's resource version in the last plan.
+    planned_from: u64,
+}
+
+impl HostEventController {
+    fn finish(&mut self, event: &Address, effects: &mut Effects) {
+        self.progress.remove(&event.key);
+        effects.evict(event.clone());
+    }
+}
+
+/// The host pod of that name which a stored host event is about.
+fn host_pod_of<'a>(event: &Address, context: &Context<'a>) -> Option<&'a Arc<Object>> {
+    let name = context.stores.find(event)?.source.as_ref()?;
+    context.stores.get(Side::Host, Resource::POD, name.as_str())
+}
+
+/// Events outlive their pods by an hour, and nothing reads them then.
+fn evict_orphans<'a>(
+    events: impl Iterator<Item = &'a Arc<Object>>,
+    is_gone: impl Fn(&Key) -> bool,
+    effects: &mut Effects,
+) {
+    for event in events.filter(|event| event.source.as_ref().is_some_and(&is_gone)) {
+        effects.evict(Address::in_virtual(Resource::EVENT, event.key.clone()));
+    }
+}
+
+fn is_gone(pod: &Key, context: &Context) -> bool {
+    !context
+        .stores
+        .may_have(Side::Virtual, Resource::POD, pod.as_str())
+}
+
+impl Controller for HostEventController {
+    fn traits(&self) -> Traits {
+        Traits::new("host-event", Traits::status_or_host_refused)
+    }
+
+    fn watches(&self, planner: &Planner) -> Vec<Watch> {
+        let on_host = Watch {
+            selector: Some(Selector::Field("involvedObject.kind", "Pod".into())),
+            trim: |planner, event| {
+                planner
+                    .names
+                    .may_be_host_name(event.rest.inside("involvedObject").text("name"))
+            },
+            source: |_, event| {
+                Some(Key::named(
+                    event.without_spec()["involvedObject"]["name"].text(),
+                ))
+            },
+            ..Watch::new(Side::Host, Resource::EVENT)
+        };
+        let shown = Watch {
+            selector: Some(Selector::Label(marks::OWNER, planner.names.cluster.clone())),
+            trim: |_, event| {
+                let is_own = event.rest.inside("source").text("component") == marks::CONTROLLER;
+                let kept = ["count", "involvedObject", "message"];
+                event.rest.keep(if is_own { &kept } else { &kept[..2] });
+                event.metadata.keep(&["resourceVersion", "uid"]);
+                event.user_metadata.keep(&[]);
+                true
+            },
+            source: |_, event| {
+                let about = &event.without_spec()["involvedObject"];
+                (about["kind"] == "Pod")
+                    .then(|| Key::new(event.key.namespace(), about["name"].text()))
+            },
+            ..Watch::new(Side::Virtual, Resource::EVENT)
+        };
+        vec![on_host, shown]
+    }
+
+    fn permissions(&self, _: &Planner) -> Vec<Permission> {
+        vec![Permission::new(
+            Side::Virtual,
+            Resource::EVENT,
+            &["create", "patch"],
+        )]
+    }
+
+    fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
+        let key = &change.address.key;
+        match change.kind() {
+            (Side::Host, Resource::EVENT) if change.old.or(change.new).is_some() => {
+                if change.new.is_none() {
+                    self.progress.remove(key);
+                }
+                effects.enqueue(change.address.clone());
+            }
+            (Side::Virtual, Resource::EVENT) => {
+                evict_orphans(change.new.into_iter(), |pod| is_gone(pod, context), effects)
+            }
+            (Side::Virtual, Resource::POD) if change.old_is_gone() => {
+                let prefix = Key::new(key.namespace(), &mirror::name_prefix(key.name()));
+                let events =
+                    context
+                        .stores
+                        .with_prefix(Side::Virtual, Resource::EVENT, prefix.as_str());
+                evict_orphans(events, |pod| pod == key, effects);
+            }
+            _ => {}
+        }
+    }
+
+    fn on_list(&mut self, kind: (Side, Resource), context: &Context, effects: &mut Effects) {
+        if kind == (Side::Virtual, Resource::POD) {
+            let events = context.stores.all(Side::Virtual, Resource::EVENT);
+            evict_orphans(events, |pod| is_gone(pod, context), effects);
+        }
+    }
+
+    fn lane(&self, key: &Address, context: &Context) -> Option<Lane> {
+        context.stores.find(key)?;
+        let pod = host_pod_of(key, context).and_then(|host| host.source.as_ref());
+        let operation = Operation::new(Side::Virtual, Resource::EVENT, "create");
+        Some(Lane::new(
+            Priority::Background,
+            operation,
+            pod.map_or("", Key::namespace),
+        ))
+    }
+
+    fn targets(&self, key: &Address, context: &Context) -> Vec<Address> {
+        let host = host_pod_of(key, context);
+        let mirror = host.and_then(|host| {
+            Some(mirror::mirror_address(
+                key.key.name(),
+                host.key.name(),
+                host.source.as_ref()?,
+            ))
+        });
+        Vec::from_iter(mirror)
+    }
+
+    fn reconcile(&mut self, request: &Request, context: &Context, effects: &mut Effects) -> Step {
+        let (key, planner, mut plan) = (request.key, context.planner, Plan::default());
+        let Some(stored) = context.stores.find(key) else {
+            return Step::Idle;
+        };
+        let progress = self.progress.entry(key.key.clone()).or_insert(Progress {
+            since: Instant::now(),
+            planned_from: 0,
+        });
+        progress.planned_from = stored.resource_version;
+        let event = stored.value();
+        let host =
+            host_pod_of(key, context).filter(|host| event["involvedObject"]["uid"] == *host.uid);
+        let pod = host.and_then(|host| {
+            let source = planner.names.source(&host.without_spec())?;
+            let pod = context
+                .stores
+                .get(Side::Virtual, Resource::POD, source.pod.as_str());
+            pod.filter(|pod| pod.uid == source.uid)
+        });
+        if let Some(pod) = pod {
+            let shown = self
+                .targets(key, context)
+                .pop()
+                .and_then(|mirror| context.stores.find(&mirror));
+            let shown = shown.map(|shown| shown.value());
+            plan.actions.extend(mirror::mirror(
+                planner,
+                &event,
+                &pod.value(),
+                shown.as_ref(),
+            ));
+        } else {
+            plan.again_after = PATIENCE
+                .checked_sub(progress.since.elapsed())
+                .filter(|left| !left.is_zero());
+            plan.waits.push(Address::on_host(
+                Resource::POD,
+                event["involvedObject"]["name"].text(),
+            ));
+        }
+        if plan.actions.is_empty() && plan.again_after.is_none() {
+            self.finish(key, effects);
+        }
+        Step::Apply(plan)
+    }
+
+    fn on_result(&mut self, result: &WriteResult, context: &Context, effects: &mut Effects) {
+        let planned_from = self.progress.get(&result.key.key).map(|it| it.planned_from);
+        let stored = context
+            .stores
+            .find(result.key)
+            .map(|event| event.resource_version);
+        if is_final(result) && planned_from == stored {
+            self.finish(result.key, effects);
+        }
+    }
+
+    /// An event about an event would fail in the same way.
+    fn subjects(&self, _: &Address) -> Vec<Address> {
+        Vec::new()
+    }
+
+    fn log(&self, _: &Address, line: &Line, _: &Planner) {
+        log_quietly(line);
+    }
+}

@@ -1,0 +1,201 @@
+//! Writes the syncer's own events. A key is the virtual event's address.
+
+use std::collections::BTreeMap;
+
+use patch_rules::Side;
+use tracing::info;
+
+use super::{
+    is_final, log_quietly,
+    mirror::{self, OwnEvent},
+};
+use crate::{
+    Permission, Planner,
+    controllers::pod,
+    object::address::{Address, Resource},
+    plan::{Plan, fingerprint},
+    runtime::{
+        Change, Context, Controller, Effects, Lane, Operation, Priority, Report, Request, Step,
+        Traits, WriteResult, log::Line,
+    },
+};
+
+/// An object has at most this many events of one reason. A pod can have thousands of failing mounts.
+const MOST_OF_A_REASON: usize = 8;
+
+#[derive(Default)]
+pub(crate) struct OwnEventController {
+    /// The events that are yet to be written.
+    due: BTreeMap<Address, OwnEvent>,
+    /// The warnings of each object that exists, so that one which is repeated costs nothing.
+    warned: BTreeMap<Address, Vec<Warned>>,
+}
+
+struct Warned {
+    reason: &'static str,
+    topic: u64,
+    message: u64,
+    event: Address,
+}
+
+impl OwnEventController {
+    /// Whether the warning says nothing that its subject's events do not, or is one too many.
+    fn is_redundant(
+        &mut self,
+        Report {
+            subject, notice, ..
+        }: &Report,
+        context: &Context,
+    ) -> bool {
+        let Some(warned) = self.warned.get_mut(subject) else {
+            return false;
+        };
+        // Events expire.
+        warned.retain(|it| {
+            self.due.contains_key(&it.event) || context.stores.find(&it.event).is_some()
+        });
+        let topic = fingerprint(notice.topic());
+        let mut of_reason = warned.iter().filter(|it| it.reason == notice.reason);
+        let count = of_reason.clone().count();
+        match of_reason.find(|it| it.topic == topic) {
+            Some(known) => known.message == fingerprint(&notice.message),
+            None => count >= MOST_OF_A_REASON,
+        }
+    }
+
+    /// True if the subject had no event on this topic.
+    fn remember(
+        &mut self,
+        Report {
+            subject, notice, ..
+        }: &Report,
+        event: &Address,
+    ) -> bool {
+        let warned = self.warned.entry(subject.clone()).or_default();
+        let was_known = warned.extract_if(.., |it| it.event == *event).count() > 0;
+        warned.push(Warned {
+            reason: notice.reason,
+            topic: fingerprint(notice.topic()),
+            message: fingerprint(&notice.message),
+            event: event.clone(),
+        });
+        !was_known
+    }
+}
+
+fn log_warning(
+    OwnEvent {
+        subject, notice, ..
+    }: &OwnEvent,
+    planner: &Planner,
+) {
+    let (reason, text) = (notice.reason, &notice.message);
+    if subject.resource == Resource::POD {
+        let (pod, host_pod) = (subject.key.as_str(), planner.names.host_name(&subject.key));
+        info!(pod, host_pod, reason, text, "warning for the tenant");
+    } else {
+        info!(reason, text, "warning for the tenant on {subject}");
+    }
+}
+
+impl Controller for OwnEventController {
+    fn traits(&self) -> Traits {
+        Traits::new("own-event", Traits::status_or_host_refused)
+    }
+
+    fn permissions(&self, _: &Planner) -> Vec<Permission> {
+        vec![Permission::new(
+            Side::Virtual,
+            Resource::EVENT,
+            &["list", "watch", "create", "patch"],
+        )]
+    }
+
+    fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
+        if !change.old_is_gone() {
+            return;
+        }
+        for Warned { event, .. } in self.warned.remove(change.address).unwrap_or_default() {
+            // They would pile up for as long as the server takes no events.
+            if context.is_failing(&event) {
+                self.due.remove(&event);
+                effects.enqueue(event);
+            }
+        }
+    }
+
+    fn on_report(&mut self, report: &Report, context: &Context, effects: &mut Effects) {
+        if report.is_warning && self.is_redundant(report, context) {
+            return;
+        }
+        let mut event = OwnEvent {
+            subject: report.subject.clone(),
+            uid: report.uid.clone(),
+            notice: report.notice.clone(),
+            is_warning: report.is_warning,
+        };
+        if let Some(stored) = context
+            .stores
+            .find(&event.subject)
+            .filter(|_| event.subject.resource == Resource::POD)
+        {
+            event.notice.message =
+                pod::message_for_tenant(context.planner, &event.notice, &stored.value());
+        }
+        let address = event.address();
+        if report.is_warning
+            && self.remember(report, &address)
+            && context.stores.find(&address).is_none()
+        {
+            log_warning(&event, context.planner);
+        }
+        self.due.insert(address.clone(), event);
+        effects.enqueue(address);
+    }
+
+    fn lane(&self, key: &Address, _: &Context) -> Option<Lane> {
+        let lane = || {
+            Lane::new(
+                Priority::Background,
+                Operation::on(key, "create"),
+                key.key.namespace(),
+            )
+        };
+        self.due.contains_key(key).then(lane)
+    }
+
+    fn targets(&self, key: &Address, _: &Context) -> Vec<Address> {
+        vec![key.clone()]
+    }
+
+    fn reconcile(&mut self, request: &Request, context: &Context, _: &mut Effects) -> Step {
+        let shown = context.stores.find(request.key).map(|shown| shown.value());
+        let event = self.due.get(request.key);
+        let action = event
+            .and_then(|event| mirror::own(context.planner, event, shown.as_ref(), context.now()));
+        if action.is_none() {
+            self.due.remove(request.key);
+        }
+        Step::Apply(Plan {
+            actions: Vec::from_iter(action),
+            ..Plan::default()
+        })
+    }
+
+    fn on_result(&mut self, result: &WriteResult, _: &Context, _: &mut Effects) {
+        // Its text may have changed again meanwhile.
+        let is_current = |event: &OwnEvent| event.is_shown_by(&result.action.body);
+        if is_final(result) && self.due.get(result.key).is_some_and(is_current) {
+            self.due.remove(result.key);
+        }
+    }
+
+    /// An event about an event would fail in the same way.
+    fn subjects(&self, _: &Address) -> Vec<Address> {
+        Vec::new()
+    }
+
+    fn log(&self, _: &Address, line: &Line, _: &Planner) {
+        log_quietly(line);
+    }
+}

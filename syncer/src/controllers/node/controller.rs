@@ -1,0 +1,215 @@
+//! Keeps the virtual cluster's Nodes and CSINodes. A key is the virtual object's address.
+
+use patch_rules::Side;
+use tracing::info;
+
+use super::{Snapshot, csi, index::NodeView, is_mirrored, mirror};
+use crate::{
+    NodeMode, Permission, Planner, Purpose,
+    lock::locked,
+    notice::Notice,
+    object::{
+        address::{Address, Key, Resource},
+        json::Json,
+    },
+    plan::Plan,
+    runtime::{
+        Change, Context, Controller, Effects, Lane, Operation, Outcome, Priority, Report, Request,
+        Step, Traits, Watch, WriteResult,
+    },
+};
+
+const KINDS: [Resource; 2] = [Resource::NODE, Resource::CSI_NODE];
+
+#[derive(Default)]
+pub(crate) struct NodeController {
+    view: NodeView,
+}
+
+impl NodeController {
+    pub fn view(&self) -> NodeView {
+        self.view.clone()
+    }
+
+    fn pod_changed(&self, change: &Change, context: &Context, effects: &mut Effects) {
+        let side = change.address.side;
+        let [before, after] = [change.old, change.new].map(|pod| {
+            let ours = pod.filter(|pod| side == Side::Virtual || pod.source.is_some());
+            ours?.definition.node_name.as_ref()
+        });
+        if before == after {
+            return;
+        }
+        let mut index = locked(&self.view.0);
+        let emptied = before.filter(|node| index.remove(side, node));
+        let first_used = after.filter(|node| index.add(side, node));
+        let forgotten = emptied.map(|_| index.prune(context.planner.options.node_linger));
+        for node in emptied
+            .into_iter()
+            .chain(first_used)
+            .chain(forgotten.iter().flatten())
+        {
+            enqueue(node, effects);
+            // Whether a pod may name the node depends on its use.
+            effects.wake(Address::on_host(Resource::NODE, node.as_str()));
+        }
+    }
+}
+
+fn enqueue(node: &Key, effects: &mut Effects) {
+    for resource in KINDS {
+        effects.enqueue(Address::in_virtual(resource, node.clone()));
+    }
+    // The pods that wait for this node must not wait for one that will never come.
+    effects.wake(Address::in_virtual(Resource::NODE, node.clone()));
+}
+
+impl Controller for NodeController {
+    fn traits(&self) -> Traits {
+        Traits {
+            leaves_out_refused_fields: true,
+            ..Traits::new("node", Traits::status_or_host_refused)
+        }
+    }
+
+    fn watches(&self, planner: &Planner) -> Vec<Watch> {
+        let virtual_nodes = Watch {
+            source: |_, node| is_mirrored(&node.without_spec()).then(|| node.key.clone()),
+            ..Watch::new(Side::Virtual, Resource::NODE)
+        };
+        let host_nodes = Watch {
+            trim: |planner, node| {
+                if let Some(status) = node
+                    .status
+                    .as_mut()
+                    .filter(|_| !planner.options.node_images)
+                {
+                    status.0.remove("images");
+                }
+                true
+            },
+            ..Watch::new(Side::Host, Resource::NODE)
+        };
+        let mut watches = vec![virtual_nodes, Watch::new(Side::Virtual, Resource::CSI_NODE)];
+        if planner.options.node_mode != NodeMode::Placeholder {
+            watches.extend([host_nodes, Watch::new(Side::Host, Resource::CSI_NODE)]);
+        }
+        watches
+    }
+
+    fn permissions(&self, planner: &Planner) -> Vec<Permission> {
+        let write =
+            |resource| Permission::new(Side::Virtual, resource, &["create", "patch", "delete"]);
+        let mut all = Vec::from(KINDS.map(write));
+        all.push(
+            Permission::new(Side::Virtual, Resource::NODE, &["patch"]).on_subresource("status"),
+        );
+        if !planner.options.node_write_back.is_empty() {
+            all.push(Permission::new(Side::Host, Resource::NODE, &["patch"]));
+        }
+        all
+    }
+
+    fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
+        let Address {
+            side,
+            resource,
+            key,
+        } = change.address;
+        if *side == Side::Virtual && KINDS.contains(resource) && change.old_is_gone() {
+            effects.reset(change.address.clone());
+        }
+        match *resource {
+            Resource::POD => self.pod_changed(change, context, effects),
+            Resource::NODE => enqueue(key, effects),
+            Resource::CSI_NODE => effects.enqueue(Address::in_virtual(*resource, key.clone())),
+            _ => {}
+        }
+    }
+
+    fn on_settings(&mut self, context: &Context, effects: &mut Effects) {
+        for side in [Side::Host, Side::Virtual] {
+            for object in KINDS
+                .iter()
+                .flat_map(|resource| context.stores.all(side, *resource))
+            {
+                enqueue(&object.key, effects);
+            }
+        }
+    }
+
+    fn lane(&self, key: &Address, context: &Context) -> Option<Lane> {
+        let (options, name) = (&context.planner.options, key.key.as_str());
+        let may_be_shown = || {
+            let is_used = self.view.usage(name, context).hosts_pods;
+            let on_host = context.stores.get(Side::Host, key.resource, name).is_some();
+            match options.node_mode {
+                NodeMode::Placeholder => is_used && key.resource == Resource::NODE,
+                NodeMode::Used => on_host && (is_used || options.node_selector.is_some()),
+                NodeMode::All => on_host,
+            }
+        };
+        let operation = match context.stores.find(key) {
+            Some(_) if key.resource == Resource::NODE => "status",
+            Some(_) => "patch",
+            None if may_be_shown() => "create",
+            None => return None,
+        };
+        Some(Lane::new(
+            Priority::Start,
+            Operation::on(key, operation),
+            "",
+        ))
+    }
+
+    fn targets(&self, key: &Address, _: &Context) -> Vec<Address> {
+        vec![
+            key.clone(),
+            Address::on_host(key.resource, key.key.as_str()),
+        ]
+    }
+
+    fn reconcile(&mut self, request: &Request, context: &Context, effects: &mut Effects) -> Step {
+        let (key, name) = (request.key, request.key.key.as_str());
+        let both = |resource| {
+            [Side::Host, Side::Virtual].map(|side| context.stores.value(side, resource, name))
+        };
+        let [host, virtual_node] = both(Resource::NODE);
+        let snapshot = Snapshot {
+            planner: context.planner,
+            name,
+            host: host.as_ref(),
+            tenant: virtual_node.as_ref(),
+            usage: self.view.usage(name, context),
+            refused: request.refused_fields,
+            now: context.now(),
+        };
+        let mut plan = Plan::default();
+        if key.resource == Resource::NODE {
+            mirror::plan(&snapshot, &mut plan);
+            if virtual_node.is_none() && plan.actions.is_empty() {
+                effects.wake(key.clone());
+            }
+        } else {
+            let [host, mirrored] = both(key.resource);
+            csi::plan(&snapshot, host.as_ref(), mirrored.as_ref(), &mut plan);
+        }
+        Step::Apply(plan)
+    }
+
+    fn on_result(&mut self, result: &WriteResult, _: &Context, effects: &mut Effects) {
+        let action = result.action;
+        if action.purpose != Purpose::Expire || !matches!(result.outcome, Outcome::Written { .. }) {
+            return;
+        }
+        let rule = result.rules.last().map_or("", String::as_str);
+        info!(rule, "expired {}", action.target);
+        let message = format!("Deleted at the end of its grace period, by the rule {rule:?}.");
+        effects.report(Report {
+            subject: action.target.clone(),
+            uid: action.body["preconditions"]["uid"].text().into(),
+            notice: Notice::new("Expired", message),
+            is_warning: false,
+        });
+    }
+}

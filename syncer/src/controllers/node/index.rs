@@ -1,0 +1,142 @@
+//! Which nodes the tenant's pods use, and the view of that which other controllers get.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use patch_rules::Side;
+use tokio::time::Instant;
+
+use super::{Usage, is_shown, may_be_named};
+use crate::{
+    controllers::pod::VirtualNode,
+    lock::locked,
+    object::address::{Address, Key, Resource},
+    runtime::Context,
+};
+
+#[derive(Default)]
+pub(super) struct Index {
+    /// How many pods of each side are on a node. It holds no zero.
+    pods: BTreeMap<Side, BTreeMap<Key, usize>>,
+    /// When a node's last host pod went, while it may still linger.
+    emptied: BTreeMap<Key, Instant>,
+}
+
+impl Index {
+    /// A pod has come to the node. True if it is the first of its side.
+    pub fn add(&mut self, side: Side, node: &Key) -> bool {
+        let count = self
+            .pods
+            .entry(side)
+            .or_default()
+            .entry(node.clone())
+            .or_default();
+        *count += 1;
+        *count == 1
+    }
+
+    /// A pod has left the node. True if it was the last of its side.
+    pub fn remove(&mut self, side: Side, node: &Key) -> bool {
+        let counts = self.pods.entry(side).or_default();
+        if let Some(count) = counts.get_mut(node).filter(|count| **count > 1) {
+            *count -= 1;
+            return false;
+        }
+        counts.remove(node);
+        if side == Side::Host {
+            self.emptied.insert(node.clone(), Instant::now());
+        }
+        true
+    }
+
+    /// Forgets the nodes that have lingered for this long, and returns them.
+    pub fn prune(&mut self, linger: Duration) -> Vec<Key> {
+        let over = self.emptied.extract_if(.., |_, at| at.elapsed() >= linger);
+        over.map(|(node, _)| node).collect()
+    }
+
+    fn has_pods(&self, side: Side, node: &str) -> bool {
+        self.pods
+            .get(&side)
+            .is_some_and(|counts| counts.contains_key(node))
+    }
+}
+
+/// What other controllers may know about nodes.
+#[derive(Clone, Default)]
+pub(crate) struct NodeView(pub(super) Arc<Mutex<Index>>);
+
+impl NodeView {
+    pub fn virtual_node(&self, name: &str, context: &Context) -> VirtualNode {
+        let options = &context.planner.options;
+        let is_coming = || {
+            let host = context.stores.value(Side::Host, Resource::NODE, name);
+            is_shown(options, host.as_ref(), self.usage(name, context))
+                && !context.is_failing(&Address::in_virtual(Resource::NODE, Key::named(name)))
+        };
+        match context.stores.get(Side::Virtual, Resource::NODE, name) {
+            Some(node) if node.source.is_some() => VirtualNode::Mirrored,
+            Some(_) => VirtualNode::Tenants,
+            None if !is_coming() => VirtualNode::Missing,
+            // A dry run goes on as if its earlier writes had been made.
+            None if options.dry_run => VirtualNode::Mirrored,
+            None => VirtualNode::Coming,
+        }
+    }
+
+    /// Whether a pod may go to this host node by name.
+    pub fn may_be_named(&self, name: &str, context: &Context) -> bool {
+        let host = context.stores.value(Side::Host, Resource::NODE, name);
+        may_be_named(
+            &context.planner.options,
+            host.as_ref(),
+            self.usage(name, context),
+        )
+    }
+
+    pub(super) fn usage(&self, node: &str, context: &Context) -> Usage {
+        let index = locked(&self.0);
+        let has_host_pods = index.has_pods(Side::Host, node);
+        let linger_after = |start: &Instant| {
+            let left = context
+                .planner
+                .options
+                .node_linger
+                .checked_sub(start.elapsed());
+            left.filter(|left| !left.is_zero() && !has_host_pods)
+        };
+        let after_last_pod = index.emptied.get(node).and_then(linger_after);
+        Usage {
+            hosts_pods: has_host_pods || after_last_pod.is_some(),
+            has_bound_pods: index.has_pods(Side::Virtual, node),
+            // Its last pod may have gone just before this process began to write.
+            lingers_for: after_last_pod.or_else(|| linger_after(&context.term.began)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_node_is_forgotten_once_it_has_lingered_without_pods() {
+        let (mut index, node, linger) =
+            (Index::default(), Key::named("n1"), Duration::from_secs(60));
+        assert_eq!(
+            [(); 2].map(|()| index.add(Side::Host, &node)),
+            [true, false]
+        );
+        assert_eq!(
+            [(); 2].map(|()| index.remove(Side::Host, &node)),
+            [false, true]
+        );
+        assert_eq!(index.prune(linger), []);
+        tokio::time::advance(linger).await;
+        assert_eq!(index.prune(linger), [node]);
+        assert!(index.emptied.is_empty() && index.pods.values().all(BTreeMap::is_empty));
+    }
+}

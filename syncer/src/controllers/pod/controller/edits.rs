@@ -1,0 +1,135 @@
+//! Runs the plan of a pod's [edits](crate::controllers::pod::edits).
+
+use std::sync::Arc;
+
+use patch_rules::Side;
+
+use super::{Views, host_address, host_pod, log, surroundings::Stored, virtual_address};
+use crate::{
+    Permission, Planner,
+    controllers::pod::{Snapshot, edits},
+    object::{
+        address::{Address, Key, Resource},
+        stored::Object,
+    },
+    plan::Plan,
+    runtime::{
+        Change, Context, Controller, Effects, Lane, Operation, Priority, Request, Step, Traits,
+        log::Line,
+    },
+};
+
+pub(crate) struct EditController {
+    views: Views,
+}
+
+impl EditController {
+    pub fn new(views: Views) -> Self {
+        Self { views }
+    }
+}
+
+/// `pods` are the virtual pod, and whatever has its host name.
+pub(super) fn plan(
+    views: &Views,
+    key: &Key,
+    pods: [Option<&Arc<Object>>; 2],
+    context: &Context,
+) -> Plan {
+    let [virtual_pod, host] = pods.map(|pod| pod.map(|pod| pod.value()));
+    let (around, mut plan) = (Stored { views, context }, Plan::default());
+    let snapshot = Snapshot::new(
+        context.planner,
+        &around,
+        key,
+        virtual_pod.as_ref(),
+        host.as_ref(),
+        context.now(),
+    );
+    edits::plan(&snapshot, &mut plan);
+    plan
+}
+
+fn enqueue_all(prefix: &str, context: &Context, effects: &mut Effects) {
+    for pod in context
+        .stores
+        .with_prefix(Side::Virtual, Resource::POD, prefix)
+    {
+        effects.enqueue(virtual_address(&pod.key));
+    }
+}
+
+impl Controller for EditController {
+    fn traits(&self) -> Traits {
+        Traits::new("pod-edit", |_| "EditRefused")
+    }
+
+    fn permissions(&self, _: &Planner) -> Vec<Permission> {
+        let patch = || Permission::new(Side::Host, Resource::POD, &["patch"]);
+        let of_subresources =
+            ["status", "resize", "ephemeralcontainers"].map(|name| patch().on_subresource(name));
+        [patch()].into_iter().chain(of_subresources).collect()
+    }
+
+    fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
+        // Their conditions go to the host, and are part of a status.
+        let has_readiness_gates = change
+            .new
+            .is_some_and(|pod| pod.definition.has_readiness_gates);
+        match change.kind() {
+            (Side::Virtual, Resource::POD) => {
+                if change.old_is_gone() {
+                    effects.reset(change.address.clone());
+                }
+                if change.is_edit() || has_readiness_gates {
+                    effects.enqueue(change.address.clone());
+                }
+            }
+            (Side::Host, Resource::POD) if has_readiness_gates => {
+                for pod in change.sources() {
+                    effects.enqueue(virtual_address(pod));
+                }
+            }
+            (Side::Virtual, Resource::NAMESPACE) if change.is_edit() => {
+                enqueue_all(&format!("{}/", change.address.key), context, effects);
+            }
+            _ => {}
+        }
+    }
+
+    /// A host pod that the watch announces was made from its virtual pod just now. Listed ones may be old.
+    fn on_list(
+        &mut self,
+        (_, resource): (Side, Resource),
+        context: &Context,
+        effects: &mut Effects,
+    ) {
+        if resource == Resource::POD {
+            enqueue_all("", context, effects);
+        }
+    }
+
+    fn on_settings(&mut self, context: &Context, effects: &mut Effects) {
+        enqueue_all("", context, effects);
+    }
+
+    fn lane(&self, key: &Address, context: &Context) -> Option<Lane> {
+        context.stores.find(key)?;
+        let operation = Operation::new(Side::Host, Resource::POD, "patch");
+        Some(Lane::new(Priority::Edit, operation, key.key.namespace()))
+    }
+
+    fn targets(&self, key: &Address, context: &Context) -> Vec<Address> {
+        vec![key.clone(), host_address(&key.key, context.planner)]
+    }
+
+    fn reconcile(&mut self, request: &Request, context: &Context, _: &mut Effects) -> Step {
+        let key = &request.key.key;
+        let pods = [context.stores.find(request.key), host_pod(key, context)];
+        Step::Apply(plan(&self.views, key, pods, context))
+    }
+
+    fn log(&self, key: &Address, line: &Line, planner: &Planner) {
+        log(&key.key, line, planner);
+    }
+}

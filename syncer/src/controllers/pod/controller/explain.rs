@@ -1,0 +1,120 @@
+//! Gathers what an [`Explanation`] needs.
+
+use std::sync::{Arc, Mutex};
+
+use patch_rules::Side;
+use serde_json::Value;
+
+use super::{
+    Views, edits,
+    history::History,
+    host_address,
+    snapshot::{Planning, Pods},
+    virtual_address,
+};
+use crate::{
+    Error, Explanation,
+    client::{Collection, RequestError},
+    lock::locked,
+    object::{
+        address::{Key, Resource},
+        json::Json,
+        marks,
+        raw::Raw,
+        stored::Object,
+    },
+    runtime::{Runtime, Selector},
+};
+
+/// Plans a pod as its controllers would, and changes nothing.
+#[derive(Clone)]
+pub(crate) struct Explainer {
+    pub(super) views: Views,
+    pub(super) history: Arc<Mutex<History>>,
+}
+
+impl Explainer {
+    pub async fn explain(&self, runtime: &Runtime, key: &Key) -> Result<Explanation, Error> {
+        let on = |side| {
+            move |error: RequestError| Error::Unavailable {
+                side,
+                problem: error.to_string(),
+            }
+        };
+        let on_host = runtime.inspect(|context| host_address(key, context.planner));
+        let host = runtime
+            .clients
+            .get(&on_host)
+            .await
+            .map_err(on(Side::Host))?
+            .map(Arc::new);
+        let virtual_pod = runtime
+            .clients
+            .get(&virtual_address(key))
+            .await
+            .map_err(on(Side::Virtual))?
+            .map(Arc::new);
+        let last_warning = match &virtual_pod {
+            Some(pod) => last_warning(runtime, pod)
+                .await
+                .map_err(on(Side::Virtual))?,
+            None => None,
+        };
+        let (virtual_pod, host) = (virtual_pod.as_ref(), host.as_ref());
+        Ok(runtime.inspect(|context| {
+            let planning = Planning {
+                views: &self.views,
+                history: &locked(&self.history),
+                context,
+                key,
+                refused: &[],
+            };
+            let plans = [
+                planning.lifecycle(
+                    Pods {
+                        virtual_pod,
+                        host,
+                        are_live: true,
+                    },
+                    |_, _| (),
+                ),
+                edits::plan(&self.views, key, [virtual_pod, host], context),
+            ];
+            let [virtual_pod, host] = [virtual_pod, host].map(|pod| pod.map(|pod| pod.value()));
+            Explanation::new(
+                context.planner,
+                key,
+                virtual_pod.as_ref(),
+                host.as_ref(),
+                &plans,
+                last_warning.as_ref(),
+            )
+        }))
+    }
+}
+
+/// The process that was refused may be another, so its events are the record.
+async fn last_warning(runtime: &Runtime, pod: &Object) -> Result<Option<Value>, RequestError> {
+    let events = Collection {
+        resource: Resource::EVENT,
+        namespace: pod.key.namespace(),
+        selector: Some(Selector::Field("involvedObject.uid", pod.uid.to_string()).as_parameter()),
+        metadata_only: false,
+    };
+    // A limit of 0 asks for all.
+    let mut page = runtime
+        .clients
+        .of(Side::Virtual)
+        .list(&events, 0, "")
+        .await?;
+    let mut ours = Vec::new();
+    while let Some(event) = page
+        .next(|raw: Raw| Object::new(Key::named(raw.name()), &raw, None).value())
+        .await?
+    {
+        ours.extend(Some(event).filter(|event| event["source"]["component"] == marks::CONTROLLER));
+    }
+    Ok(ours
+        .into_iter()
+        .max_by_key(|event| event["lastTimestamp"].time()))
+}

@@ -1,0 +1,97 @@
+//! The last states of host pods that are gone. They hold exit codes that no server has any more.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use patch_rules::Side;
+
+use crate::{
+    controllers::pod::has_exit_codes,
+    object::{
+        address::{Key, Resource},
+        api::{Pod, View},
+        stored::Object,
+    },
+    runtime::{Change, Context},
+};
+
+/// By virtual pod, while that exists.
+#[derive(Default)]
+pub(super) struct History {
+    /// As the watch last showed it.
+    deleted: BTreeMap<Key, Arc<Object>>,
+    /// As a live read showed it, since a relist may skip a pod's whole end.
+    read: BTreeMap<Key, Arc<Object>>,
+}
+
+impl History {
+    pub fn host_pod_changed(&mut self, change: &Change, context: &Context) {
+        let gone = change.old.filter(|_| change.old_is_gone());
+        for host in gone.into_iter().chain(change.last) {
+            let may_exist = |pod: &&Key| {
+                context
+                    .stores
+                    .may_have(Side::Virtual, Resource::POD, pod.as_str())
+            };
+            if let Some(pod) = host.source.as_ref().filter(may_exist) {
+                self.deleted.insert(pod.clone(), host.clone());
+            }
+        }
+        // It was missing only from the list of another cluster, which answered for a while.
+        if let Some(host) = change.new
+            && let Some(pod) = &host.source
+            && self
+                .deleted(pod)
+                .is_some_and(|deleted| deleted.uid == host.uid)
+        {
+            self.deleted.remove(pod);
+        }
+    }
+
+    pub fn host_pod_read(&mut self, host: &Arc<Object>, context: &Context) {
+        let value = host.without_spec();
+        if has_exit_codes(Pod::of(&value))
+            && let Some(source) = context.planner.names.source(&value)
+            && context
+                .stores
+                .get(Side::Virtual, Resource::POD, source.pod.as_str())
+                .is_some()
+            && self
+                .read
+                .get(&source.pod)
+                .is_none_or(|known| known.resource_version < host.resource_version)
+        {
+            self.read.insert(source.pod, host.clone());
+        }
+    }
+
+    pub fn forget(&mut self, pod: &Key) {
+        self.deleted.remove(pod);
+        self.read.remove(pod);
+    }
+
+    /// Until the virtual pods are first listed, any of them may exist.
+    pub fn virtual_pods_listed(&mut self, context: &Context) {
+        (self.deleted).retain(|pod, _| {
+            context
+                .stores
+                .may_have(Side::Virtual, Resource::POD, pod.as_str())
+        });
+    }
+
+    pub fn deleted(&self, pod: &Key) -> Option<&Arc<Object>> {
+        self.deleted.get(pod)
+    }
+
+    /// The newest known state of the pod's host pod, if that is gone. `is_absent` tells whether a live
+    /// read has shown that the host pod with this UID is.
+    pub fn last_state(&self, pod: &Key, is_absent: impl Fn(&str) -> bool) -> Option<&Arc<Object>> {
+        let deleted = self.deleted(pod);
+        let read = self.read.get(pod).filter(|read| match deleted {
+            Some(deleted) => {
+                deleted.uid == read.uid && read.resource_version > deleted.resource_version
+            }
+            None => is_absent(&read.uid),
+        });
+        read.or(deleted)
+    }
+}

@@ -1,0 +1,57 @@
+//! Gathers what the pod plans read, and tells the runtime when to run them.
+//!
+//! A pod's lifecycle and its edits have a controller each, so that an edit which is refused, or
+//! slow, delays no status. The key of both is the virtual pod's address.
+
+mod edits;
+mod explain;
+mod history;
+mod lifecycle;
+mod snapshot;
+mod surroundings;
+mod watches;
+
+use std::sync::Arc;
+
+use patch_rules::Side;
+
+pub(crate) use self::{
+    edits::EditController, explain::Explainer, lifecycle::LifecycleController, surroundings::Views,
+};
+use crate::{
+    Planner,
+    object::{
+        address::{Address, Key, Resource},
+        stored::Object,
+    },
+    runtime::{
+        Context,
+        log::{Line, log_line},
+    },
+};
+
+/// Whichever pod of this cluster has this virtual pod's host name.
+pub(crate) fn host_pod<'a>(pod: &Key, context: &Context<'a>) -> Option<&'a Arc<Object>> {
+    context.stores.get(
+        Side::Host,
+        Resource::POD,
+        &context.planner.names.host_name(pod),
+    )
+}
+
+fn virtual_address(pod: &Key) -> Address {
+    Address::in_virtual(Resource::POD, pod.clone())
+}
+
+fn host_address(pod: &Key, planner: &Planner) -> Address {
+    Address::on_host(Resource::POD, &planner.names.host_name(pod))
+}
+
+/// Logs a line with the pod's name on both sides.
+pub(crate) fn log(pod: &Key, line: &Line, planner: &Planner) {
+    log_line!(
+        line,
+        pod = pod.as_str(),
+        host_pod = planner.names.host_name(pod)
+    );
+}

@@ -1,0 +1,87 @@
+//! Parses as much of two pods as their lifecycle reads, and runs its plan.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::{Views, history::History, host_pod, surroundings::Stored};
+use crate::{
+    controllers::pod::{Snapshot, lifecycle, reads},
+    object::{address::Key, stored::Object},
+    plan::Plan,
+    refused::RefusedField,
+    runtime::Context,
+};
+
+/// A virtual pod, and whatever has its host name.
+#[derive(Clone, Copy)]
+pub(super) struct Pods<'a> {
+    pub virtual_pod: Option<&'a Arc<Object>>,
+    pub host: Option<&'a Arc<Object>>,
+    /// Both come from their servers, and not from the stores.
+    pub are_live: bool,
+}
+
+pub(super) struct Planning<'a> {
+    pub views: &'a Views,
+    pub history: &'a History,
+    pub context: &'a Context<'a>,
+    pub key: &'a Key,
+    pub refused: &'a [RefusedField],
+}
+
+impl Planning<'_> {
+    /// `complete` may add to the plan.
+    pub fn lifecycle(&self, pods: Pods, complete: impl FnOnce(&Snapshot, &mut Plan)) -> Plan {
+        let Self {
+            views,
+            history,
+            context,
+            key,
+            refused,
+        } = *self;
+        let virtual_pod = pods.virtual_pod.map(|pod| {
+            let mut value = pod.without_spec();
+            let is_whole = reads::whole_virtual_spec(context.planner, &value);
+            pod.definition
+                .add_spec(&mut value, (!is_whole).then_some(&reads::VIRTUAL_SPEC));
+            value
+        });
+        let parse_host = |host: &Arc<Object>| match reads::whole_host_spec(virtual_pod.as_ref()) {
+            true => host.value(),
+            false => host.without_spec(),
+        };
+        let host = pods.host.map(parse_host);
+        let is_absent = |uid: &str| pods.are_live && pods.host.is_none_or(|host| *host.uid != *uid);
+        let deleted_host = history.last_state(key, is_absent).map(parse_host);
+        // Another pod may have the host name by now.
+        let stored_host = host_pod(key, context).filter(|host| host.source.as_ref() == Some(key));
+        let last_watched = stored_host.or(history.deleted(key));
+        let late_writes_for = context
+            .term
+            .late_writes_until
+            .map(|until| until - Instant::now());
+        let around = Stored { views, context };
+        let snapshot = Snapshot {
+            deleted_host: deleted_host.as_ref(),
+            finished_undisturbed: last_watched.is_some_and(|host| host.finished_undisturbed),
+            deletion_asked: last_watched.and_then(|host| host.deletion_asked),
+            confirmed: pods.are_live,
+            writing_since: context.term.began_at,
+            late_writes_for: late_writes_for.filter(|left| !left.is_zero()),
+            refused,
+            ..Snapshot::new(
+                context.planner,
+                &around,
+                key,
+                virtual_pod.as_ref(),
+                host.as_ref(),
+                context.now(),
+            )
+        };
+        let mut plan = Plan::default();
+        lifecycle::plan(&snapshot, &mut plan);
+        complete(&snapshot, &mut plan);
+        plan
+    }
+}

@@ -1,0 +1,178 @@
+//! Says on a pod itself why it has no host pod, since an event expires.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{Snapshot, conditions::POD_SCHEDULED, has_ended, mirrored_from};
+use crate::{
+    Action, Planner, Purpose,
+    controllers::event::mirror::in_virtual_names,
+    notice::Notice,
+    object::{api::*, marks::cut},
+    plan::{Plan, Verb},
+};
+
+pub(super) const HOST_NAME_TAKEN: &str = "HostNameTaken";
+
+/// A quota's refusal quotes its usage, which changes all the time.
+const NEW_MESSAGE_EVERY: Duration = Duration::from_secs(60);
+
+/// The reasons for which a pod can be without its host pod.
+const REASONS: [&str; 5] = [
+    "PodRefused",
+    "HostRefused",
+    "MountFailed",
+    HOST_NAME_TAKEN,
+    Notice::SYNC_FAILED,
+];
+
+/// Whether this `PodScheduled` condition is one that [`plan`] wrote.
+pub(super) fn is_ours(condition: &PodCondition) -> bool {
+    condition.status() == "False" && REASONS.contains(&condition.reason())
+}
+
+/// The notice's text, with the host's names for the pod and its references turned into the tenant's.
+pub(crate) fn message_for_tenant(planner: &Planner, notice: &Notice, pod: &Value) -> String {
+    match notice.reason {
+        // Its point is to name the host pod that is in the way.
+        HOST_NAME_TAKEN => notice.message.clone(),
+        _ => in_virtual_names(planner, &notice.message, pod),
+    }
+}
+
+/// Sets `PodScheduled=False` with this reason. The pod does not count as mirrored for it.
+pub(super) fn plan(snapshot: &Snapshot, why: &Notice, plan: &mut Plan) {
+    let Some(pod) = snapshot.virtual_pod.filter(|pod| is_waiting(snapshot, pod) && REASONS.contains(&why.reason)) else {
+        return;
+    };
+    let shown = pod.status().conditions().find(PodCondition::TYPE, POD_SCHEDULED);
+    let shown = shown.unwrap_or(PodCondition::absent());
+    // A scheduler in the virtual cluster has bound it, and its word stands.
+    if shown.status() == "True" {
+        return;
+    }
+    let message = message_for_tenant(snapshot.planner, why, pod.json());
+    let message = cut(&message, 1024);
+    if shown.reason() == why.reason {
+        if shown.message() == message {
+            return;
+        }
+        if let Some(wait) = time_to_new_message(shown, snapshot.now) {
+            plan.again_after = plan.again_after.into_iter().chain([wait]).min();
+            return;
+        }
+    }
+    let mut conditions = pod.status().conditions().clone();
+    conditions.retain(|condition| condition.r#type() != POD_SCHEDULED);
+    conditions.push(build!(PodCondition {
+        r#type: POD_SCHEDULED,
+        status: "False",
+        reason: why.reason,
+        message: message,
+        last_probe_time: snapshot.now,
+        last_transition_time: shown.last_transition_time().unwrap_or(snapshot.now),
+    }));
+    let mut patch = Pod::default();
+    patch.status_mut().set_conditions(conditions);
+    let (address, verb) = (snapshot.virtual_address(), Verb::Merge(Some("status")));
+    let action = Action::guarded(Purpose::Status, address, verb, pod.json(), patch.into_json());
+    plan.actions.push(action.aiming_at(&(why.reason, message)));
+}
+
+/// A gated pod has the server's own reason, which is true.
+fn is_waiting(snapshot: &Snapshot, pod: &Pod) -> bool {
+    let is_own = |host: Option<&Pod>| host.is_some_and(|host| snapshot.belong_together(pod, host));
+    mirrored_from(pod).is_none()
+        && !is_own(snapshot.host_pod)
+        && !is_own(snapshot.deleted_host.map(Pod::of))
+        && !has_ended(pod)
+        && !pod.is_terminating()
+        && pod.spec().scheduling_gates().is_empty()
+}
+
+fn time_to_new_message(shown: &PodCondition, now: Timestamp) -> Option<Duration> {
+    let age = Duration::try_from(now.duration_since(shown.last_probe_time()?)).ok()?;
+    NEW_MESSAGE_EVERY
+        .checked_sub(age)
+        .filter(|wait| !wait.is_zero())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::object::json::stamp;
+    use crate::controllers::pod::fixtures::{Story, now, tenant, terminating, with};
+
+    fn planned(story: &Story) -> Plan {
+        let why = Notice::new("HostRefused", "web-x-shop-x-vc is over quota".into());
+        story.plan(|snapshot, made| plan(snapshot, &why, made))
+    }
+
+    #[test]
+    fn the_condition_is_in_virtual_names_and_marks_nothing() {
+        let body = planned(&Story::new(tenant())).actions.remove(0).body;
+        let condition = &body["status"]["conditions"][0];
+        assert_eq!(condition["message"], "web is over quota");
+        assert!(is_ours(PodCondition::of(condition)));
+        assert_eq!(body["metadata"], json!({"resourceVersion": "1"}));
+    }
+
+    #[test]
+    fn it_is_written_only_where_it_is_news() {
+        let shown = |status, reason, message, age| {
+            let at = stamp(now() - Duration::from_secs(age));
+            let condition = json!({"type": "PodScheduled", "status": status, "reason": reason, "message": message, "lastProbeTime": at});
+            Story::new(with(
+                tenant(),
+                json!({"status": {"conditions": [condition]}}),
+            ))
+        };
+        let gated = json!({"spec": {"schedulingGates": [{"name": "g"}]}});
+        for (case, story, writes, again_after) in [
+            (
+                "the same",
+                shown("False", "HostRefused", "web is over quota", 99),
+                0,
+                None,
+            ),
+            (
+                "another reason",
+                shown("False", "PodRefused", "", 0),
+                1,
+                None,
+            ),
+            (
+                "another text, soon",
+                shown("False", "HostRefused", "", 20),
+                0,
+                Some(40),
+            ),
+            (
+                "another text, later",
+                shown("False", "HostRefused", "", 60),
+                1,
+                None,
+            ),
+            ("bound by the tenant", shown("True", "", "", 0), 0, None),
+            ("gated", Story::new(with(tenant(), gated)), 0, None),
+            (
+                "terminating",
+                Story::new(with(tenant(), terminating(30))),
+                0,
+                None,
+            ),
+            ("on the host", Story::sent(tenant()), 0, None),
+        ] {
+            let plan = planned(&story);
+            assert_eq!(
+                (plan.actions.len(), plan.again_after),
+                (writes, again_after.map(Duration::from_secs)),
+                "{case}"
+            );
+        }
+    }
+}

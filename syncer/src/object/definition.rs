@@ -1,0 +1,91 @@
+//! An object's definition, which a change of its status leaves alone: its labels, annotations, owners and spec.
+//!
+//! They are most of a pod, and change seldom. So its states share them, and they are compressed.
+
+use std::sync::Arc;
+
+use serde_json::{Value, value::RawValue};
+
+use super::raw::{Fields, Raw};
+use crate::{
+    object::{address::Key, json::Json, marks},
+    plan::fingerprint,
+};
+
+#[derive(Debug)]
+pub(crate) struct Definition {
+    user_metadata: Packed,
+    spec: Option<Packed>,
+    /// Of the text that it was read from.
+    text_digest: u64,
+    /// Changes when any part does, other than by our own Binding.
+    pub digest: u64,
+    /// A pod's `spec.nodeName`.
+    pub node_name: Option<Key>,
+    pub has_readiness_gates: bool,
+}
+
+impl Definition {
+    /// `known` is that of an earlier state of the object.
+    pub fn read(raw: &Raw, known: Option<&Arc<Self>>) -> Arc<Self> {
+        let spec = raw.spec.as_deref().map(RawValue::get);
+        let text_digest = fingerprint(&(&raw.user_metadata, spec));
+        if let Some(known) = known.filter(|known| known.text_digest == text_digest) {
+            return known.clone();
+        }
+        let mut fields = Fields::of(raw.spec.as_deref());
+        let node = Some(fields.text("nodeName")).filter(|node| !node.is_empty());
+        fields.0.remove("nodeName");
+        let mut annotations = raw.user_metadata.inside("annotations");
+        annotations.0.remove(marks::MIRRORED);
+        let others = ["labels", "ownerReferences"].map(|name| raw.user_metadata.json(name));
+        Arc::new(Self {
+            user_metadata: Packed::new(
+                &serde_json::to_string(&raw.user_metadata).unwrap_or_default(),
+            ),
+            spec: spec.map(Packed::new),
+            text_digest,
+            digest: fingerprint(&(&fields, annotations, others)),
+            node_name: node.map(Key::named),
+            has_readiness_gates: fields.has("readinessGates"),
+        })
+    }
+
+    /// Gives the object its labels, annotations and owners.
+    pub fn add_user_metadata(&self, object: &mut Value) {
+        let fields = serde_json::from_str(&self.user_metadata.text()).unwrap_or_default();
+        let metadata = object.at("metadata").object();
+        metadata.extend::<serde_json::Map<_, _>>(fields);
+    }
+
+    /// Gives the object these fields of its spec, or all of them.
+    pub fn add_spec(&self, object: &mut Value, only: Option<&[&str]>) {
+        let Some(text) = self.spec.as_ref().map(Packed::text) else {
+            return;
+        };
+        let spec = object.at("spec");
+        match only {
+            None => *spec = serde_json::from_str(&text).unwrap_or_default(),
+            Some(names) => {
+                let fields: Fields = serde_json::from_str(&text).unwrap_or_default();
+                for name in names {
+                    spec.put(name, fields.get::<Value>(name));
+                }
+            }
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Packed(Box<[u8]>);
+
+impl Packed {
+    fn new(text: &str) -> Self {
+        Self(lz4_flex::compress_prepend_size(text.as_bytes())[..].into())
+    }
+
+    fn text(&self) -> String {
+        let bytes = lz4_flex::decompress_size_prepended(&self.0).unwrap_or_default();
+        String::from_utf8(bytes).unwrap_or_default()
+    }
+}

@@ -1,0 +1,355 @@
+//! Makes every call to a controller, and carries out what the controller asks for.
+
+use std::{
+    collections::VecDeque,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use patch_rules::Side;
+use tokio::{sync::Notify, time::Instant};
+use tracing::error;
+
+use super::{
+    controller::{
+        Change, Context, Controller, Effect, Effects, Report, Request, Step, Term, Traits,
+    },
+    log::Line,
+    queue::{Item, Lane},
+    refusals::Refusals,
+    schedule::Schedule,
+    store::{Freshness, Stores},
+};
+use crate::{
+    Planner,
+    client::ServerClock,
+    metrics::Metrics,
+    notice::Notice,
+    object::{address::Address, stored::Object},
+};
+
+/// More than this many warnings from one plan tell the tenant nothing further.
+const MOST_WARNINGS: usize = 8;
+
+/// All that the syncer knows. It is behind the runtime's one lock, which is held across no await.
+pub(super) struct Dispatcher {
+    pub planner: Planner,
+    pub stores: Stores,
+    pub schedule: Schedule,
+    pub refusals: Refusals,
+    /// While a list is half applied, a store is in a state that its server never had.
+    pub lists_being_applied: usize,
+    controllers: Vec<Box<dyn Controller>>,
+    /// Each with the controller that asked for it.
+    effects: VecDeque<(usize, Effect)>,
+    term: Term,
+    clock: ServerClock,
+    work_arrived: Arc<Notify>,
+    metrics: Metrics,
+}
+
+impl Dispatcher {
+    pub fn new(
+        planner: Planner,
+        controllers: Vec<Box<dyn Controller>>,
+        clock: ServerClock,
+        work_arrived: Arc<Notify>,
+        metrics: Metrics,
+    ) -> Self {
+        Self {
+            planner,
+            stores: Stores::default(),
+            schedule: Schedule::default(),
+            refusals: Refusals::new(metrics.clone()),
+            lists_being_applied: 0,
+            controllers,
+            effects: VecDeque::new(),
+            term: Term {
+                began: Instant::now(),
+                began_at: Timestamp::MIN,
+                late_writes_until: None,
+            },
+            clock,
+            work_arrived,
+            metrics,
+        }
+    }
+
+    pub fn context(&self) -> Context<'_> {
+        Context {
+            planner: &self.planner,
+            stores: &self.stores,
+            term: self.term,
+            clock: &self.clock,
+            retries: &self.schedule.retries,
+        }
+    }
+
+    pub fn traits(&self, item: &Item) -> Traits {
+        self.controllers[item.controller].traits()
+    }
+
+    pub fn log(&self, item: &Item, line: &Line) {
+        self.controllers[item.controller].log(&item.key, line, &self.planner);
+    }
+
+    /// Until now, another process may have been the one that writes.
+    pub fn begin_term(&mut self, late_writes_until: Option<Instant>) {
+        self.term = Term {
+            began: Instant::now(),
+            // Our reckoning of the server's clock may be a second behind.
+            began_at: (self
+                .clock
+                .now()
+                .checked_add(jiff::SignedDuration::from_secs(1)))
+            .unwrap_or(Timestamp::MAX),
+            late_writes_until,
+        };
+    }
+
+    /// Puts `new` in the object's store, or takes the object out, and tells the controllers.
+    pub fn store(
+        &mut self,
+        address: &Address,
+        new: Option<Arc<Object>>,
+        last: Option<Arc<Object>>,
+    ) {
+        let objects = &mut self.stores.of_address(address).objects;
+        let old = match &new {
+            Some(new) => objects.insert(new.key.clone(), new.clone()),
+            None => objects.remove(&address.key),
+        };
+        let change = Change {
+            address,
+            old: old.as_ref(),
+            new: new.as_ref(),
+            last: last.as_ref(),
+        };
+        self.broadcast(Some(address), |controller, context, effects| {
+            controller.on_change(&change, context, effects);
+        });
+        self.wake(address);
+    }
+
+    pub fn wake(&mut self, address: &Address) {
+        self.effects.push_back((0, Effect::Wake(address.clone())));
+        self.apply_effects();
+    }
+
+    pub fn enqueue(&mut self, item: Item) {
+        self.effects
+            .push_back((item.controller, Effect::Enqueue(item.key)));
+        self.apply_effects();
+    }
+
+    /// Queues the items whose time has come, and returns when to ask again.
+    pub fn fire_timers(&mut self) -> Option<Instant> {
+        let now = Instant::now();
+        while let Some(item) = self.schedule.wakeups.pop_timer(now) {
+            self.enqueue(item);
+        }
+        let next_pause = self.schedule.queue.resume_lanes(now);
+        next_pause
+            .into_iter()
+            .chain(self.schedule.wakeups.next_timer())
+            .min()
+    }
+
+    /// Asks the controller what to do, once the stores have caught up. `None` if it panicked.
+    ///
+    /// What a plan waits for is noted under the lock that it was made under, so no change can slip
+    /// in between.
+    pub fn reconcile(&mut self, item: &Item, reads: &[Option<Arc<Object>>]) -> Option<Step> {
+        let traits = self.traits(item);
+        let retry = self.schedule.retries.get(item);
+        let mut stores_in_doubt =
+            traits.reads_when_in_doubt && retry.is_some_and(|it| it.outcome_unknown);
+        if reads.is_empty() && !stores_in_doubt {
+            for target in self.controllers[item.controller].targets(&item.key, &self.context()) {
+                match self.stores.of_address(&target).freshness(&target.key) {
+                    Freshness::Current => {}
+                    Freshness::Overdue => stores_in_doubt = true,
+                    Freshness::Behind { until } => {
+                        self.schedule.wakeups.wait(item, vec![target], Vec::new());
+                        self.schedule.wakeups.at(item, until);
+                        return Some(Step::Idle);
+                    }
+                }
+            }
+        }
+        let refused_fields = self
+            .refusals
+            .of(item, self.schedule.retries.get(item), traits);
+        let mut step = self.call(item.controller, None, |controller, context, effects| {
+            let request = Request {
+                key: &item.key,
+                reads,
+                stores_in_doubt,
+                refused_fields: &refused_fields,
+                retry: context.retries.get(item),
+            };
+            controller.reconcile(&request, context, effects)
+        });
+        match &mut step {
+            Some(Step::Apply(plan)) => {
+                let needs = plan.needs.clone();
+                self.schedule.planned(item, plan);
+                for address in &needs {
+                    self.broadcast(None, |controller, _, effects| {
+                        controller.on_needed(address, effects)
+                    });
+                }
+                for warning in plan.warnings.iter().take(MOST_WARNINGS) {
+                    self.warn(item, warning);
+                }
+            }
+            Some(Step::Idle) => self.schedule.wakeups.stop_waiting(item),
+            Some(Step::Read { .. }) | None => {}
+        }
+        self.apply_effects();
+        step
+    }
+
+    /// Calls the item's own controller.
+    pub fn notify(
+        &mut self,
+        item: &Item,
+        call: impl FnOnce(&mut dyn Controller, &Context, &mut Effects),
+    ) {
+        self.call(item.controller, Some(&item.key), call);
+        self.apply_effects();
+    }
+
+    /// Calls every controller. `about` is warned if one panics.
+    pub fn broadcast(
+        &mut self,
+        about: Option<&Address>,
+        call: impl Fn(&mut dyn Controller, &Context, &mut Effects),
+    ) {
+        for controller in 0..self.controllers.len() {
+            self.call(controller, about, &call);
+        }
+        self.apply_effects();
+    }
+
+    /// Tells the tenant of a problem of this item.
+    pub fn warn(&mut self, item: &Item, notice: &Notice) {
+        for subject in self.controllers[item.controller].subjects(&item.key) {
+            self.report_warning(subject, notice);
+        }
+        self.apply_effects();
+    }
+
+    /// Whether the item has anything left to act on.
+    pub fn exists(&mut self, item: &Item) -> bool {
+        self.lane(item).is_some()
+    }
+
+    pub fn finish(&mut self, item: &Item) {
+        if !self.exists(item) {
+            self.schedule.forget(item);
+        }
+        self.schedule.finish(item);
+    }
+
+    fn lane(&mut self, item: &Item) -> Option<Lane> {
+        let lane = |controller: &mut dyn Controller, context: &Context, _: &mut Effects| {
+            controller.lane(&item.key, context)
+        };
+        self.call(item.controller, None, lane).flatten()
+    }
+
+    fn call<T>(
+        &mut self,
+        index: usize,
+        about: Option<&Address>,
+        call: impl FnOnce(&mut dyn Controller, &Context, &mut Effects) -> T,
+    ) -> Option<T> {
+        let context = Context {
+            planner: &self.planner,
+            stores: &self.stores,
+            term: self.term,
+            clock: &self.clock,
+            retries: &self.schedule.retries,
+        };
+        let (controller, mut effects) = (&mut *self.controllers[index], Effects::default());
+        let result = catch_unwind(AssertUnwindSafe(|| {
+            call(controller, &context, &mut effects)
+        }));
+        self.effects
+            .extend(effects.0.into_iter().map(|effect| (index, effect)));
+        if result.is_err() {
+            self.panicked(self.controllers[index].traits().name, about);
+        }
+        result.ok()
+    }
+
+    /// Counts a panic that has been caught in this part of the syncer.
+    pub fn panicked(&mut self, part: &str, about: Option<&Address>) {
+        self.metrics.count_panic(part);
+        if let Some(address) = about {
+            error!(part, object = address.to_string(), "a bug was contained");
+            self.report_warning(address.clone(), &Notice::of_panic());
+        }
+    }
+
+    fn report_warning(&mut self, subject: Address, notice: &Notice) {
+        let object = self
+            .stores
+            .find(&subject)
+            .filter(|_| subject.side == Side::Virtual);
+        if let Some(uid) = object.map(|object| object.uid.clone()) {
+            let report = Report {
+                subject,
+                uid,
+                notice: notice.clone(),
+                is_warning: true,
+            };
+            self.effects.push_back((0, Effect::Report(report)));
+        }
+    }
+
+    fn apply_effects(&mut self) {
+        while let Some((controller, effect)) = self.effects.pop_front() {
+            match effect {
+                Effect::Enqueue(key) => self.push(Item { key, controller }),
+                Effect::Reset(key) => self.schedule.forget(&Item { key, controller }),
+                Effect::Wake(address) => {
+                    for item in self.schedule.wakeups.changed(&address) {
+                        self.push(item);
+                    }
+                }
+                Effect::Evict(address) => {
+                    self.stores
+                        .of_address(&address)
+                        .objects
+                        .remove(&address.key);
+                }
+                Effect::Expect(address, resource_version) => {
+                    (self.stores.of_address(&address)).expect(&address.key, resource_version);
+                }
+                Effect::ExpectChange(address, seen) => {
+                    (self.stores.of_address(&address)).expect_change(&address.key, seen);
+                }
+                Effect::Report(report) => {
+                    for index in 0..self.controllers.len() {
+                        self.call(index, None, |controller, context, effects| {
+                            controller.on_report(&report, context, effects);
+                        });
+                    }
+                }
+            }
+        }
+    }
+
+    fn push(&mut self, item: Item) {
+        match self.lane(&item) {
+            Some(lane) => {
+                self.schedule.push(item, lane);
+                self.work_arrived.notify_one();
+            }
+            None => self.schedule.forget(&item),
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! One run of one item: its reads, its plan, and the plan's writes.
+
+use std::{panic::AssertUnwindSafe, sync::Arc};
+
+use futures::FutureExt;
+use serde_json::Value;
+use tokio::{task::yield_now, time::Instant};
+
+use super::{
+    Runtime,
+    controller::Step,
+    leader::TermId,
+    outcome::{FailedWrite, Next, Recorder},
+    queue::{Item, Operation},
+    retry::Verdict,
+};
+use crate::{
+    Action,
+    client::{RequestError, serialized},
+    object::{address::Address, stored::Object},
+    plan::{Plan, Verb},
+};
+
+/// A parsed body takes some twenty times its text, so a larger one is not kept while it is in flight.
+const LARGE_BODY: usize = 32 * 1024;
+
+pub(super) struct Run<'a> {
+    pub runtime: &'a Runtime,
+    pub item: Item,
+    /// When the item was queued.
+    pub since: Instant,
+    /// What was read in one term must not be acted on in another.
+    pub term: TermId,
+}
+
+impl Run<'_> {
+    pub async fn run(self) {
+        let outcome = AssertUnwindSafe(self.reconcile()).catch_unwind().await;
+        if outcome.is_err() {
+            self.runtime.dispatcher().panicked("runtime", None);
+            self.recorder().panicked();
+        }
+        self.runtime.dispatcher().finish(&self.item);
+    }
+
+    fn recorder(&self) -> Recorder<'_> {
+        Recorder::new(self.runtime, &self.item)
+    }
+
+    async fn reconcile(&self) {
+        let mut reads = Vec::new();
+        let plan = loop {
+            while self.runtime.work_slice.is_spent() || self.runtime.is_applying_list() {
+                yield_now().await;
+            }
+            let step = self.runtime.dispatcher().reconcile(&self.item, &reads);
+            match step {
+                Some(Step::Apply(plan)) => break plan,
+                Some(Step::Idle) => return,
+                Some(Step::Read {
+                    address,
+                    confirm_absence,
+                }) => {
+                    // Boxed, since it is large and rare.
+                    match Box::pin(self.read(&address, confirm_absence)).await {
+                        Ok(object) => reads.push(object.map(Arc::new)),
+                        Err(error) => return self.recorder().read_failed(&address, &error),
+                    }
+                }
+                None => return self.recorder().panicked(),
+            }
+        };
+        drop(reads);
+        self.apply(plan).await;
+    }
+
+    async fn read(
+        &self,
+        address: &Address,
+        confirm_absence: bool,
+    ) -> Result<Option<Object>, RequestError> {
+        let object = self.runtime.clients.get(address).await?;
+        self.runtime.health.granted(Operation::on(address, "get"));
+        if object.is_none() && confirm_absence {
+            self.runtime.pairing.identify(address.side).await?;
+        }
+        Ok(object)
+    }
+
+    async fn apply(&self, Plan { actions, rules, .. }: Plan) {
+        let (mut changed, mut replaces) = (Vec::new(), false);
+        for action in actions {
+            if action.is_guarded() && changed.contains(&action.target) {
+                return;
+            }
+            let (target, blocks) = (action.target.clone(), action.blocks);
+            // What was deleted to make way for the next write must not stay away for want of room.
+            let insist = std::mem::replace(&mut replaces, blocks && action.verb == Verb::Delete);
+            let next = match self.admit(&action, insist) {
+                Some(next) => next,
+                None if self.runtime.dry_run => self.recorder().pretended(&action, &rules),
+                None => Box::pin(self.write(action, &rules)).await,
+            };
+            match next {
+                Next::ProceedPastChange => changed.push(target),
+                Next::Stop => return,
+                Next::Skip if blocks => return,
+                Next::Proceed | Next::Skip => {}
+            }
+        }
+    }
+
+    /// `None` if the action is to be sent now.
+    fn admit(&self, action: &Action, insist: bool) -> Option<Next> {
+        let schedule = &mut self.runtime.dispatcher().schedule;
+        let retry = schedule.retries.get(&self.item);
+        match retry.map_or(Verdict::Due, |retry| retry.verdict(action)) {
+            Verdict::Done => Some(Next::Proceed),
+            Verdict::BackingOff { until } => {
+                schedule.wakeups.at(&self.item, until);
+                Some(Next::Skip)
+            }
+            Verdict::Due => {
+                let has_room =
+                    schedule
+                        .queue
+                        .change_lanes(&self.item, Operation::of(action), insist);
+                (!has_room).then_some(Next::Skip)
+            }
+        }
+    }
+
+    async fn write(&self, mut action: Action, rules: &[String]) -> Next {
+        // The lane that it has left may have room for another.
+        self.runtime.work_arrived.notify_one();
+        let began = Instant::now();
+        match self.send(&mut action).await {
+            Some(Ok(resource_version)) => {
+                (self.runtime.metrics).count_write(&action, self.since.elapsed(), rules);
+                let next = self.recorder().written(&action, rules, resource_version);
+                self.runtime.publish(action);
+                next
+            }
+            Some(Err((input, error))) => self.recorder().write_failed(&FailedWrite {
+                action: &action,
+                rules,
+                input,
+                error,
+                took: began.elapsed(),
+            }),
+            None => {
+                self.runtime.dispatcher().enqueue(self.item.clone());
+                Next::Stop
+            }
+        }
+    }
+
+    /// An error comes with the input's operation, if it was the request for an input that failed.
+    ///
+    /// `None` if this process may not write. That is checked last of all, since a frozen process may
+    /// lose its Lease at any await.
+    async fn send(
+        &self,
+        action: &mut Action,
+    ) -> Option<Result<Option<u64>, (Option<Operation>, RequestError)>> {
+        let Runtime {
+            clients, health, ..
+        } = self.runtime;
+        let may_write = || (self.runtime.writing_term() == Some(self.term)).then_some(());
+        for (index, input) in std::mem::take(&mut action.inputs).iter().enumerate() {
+            may_write()?;
+            let operation = Operation::on(&input.target, input.subresource);
+            let client = clients.of(input.target.side);
+            let stored = client.request_input(input).await.and_then(|status| {
+                (input.store)(&mut action.body, index, &status, client.clock.now())
+                    .map_err(RequestError::unanswered)
+            });
+            if let Err(error) = stored {
+                return Some(Err((Some(operation), error)));
+            }
+            health.granted(operation);
+        }
+        let body = serialized(&action.body);
+        let is_large = body.len() > LARGE_BODY;
+        if is_large {
+            action.body = Value::Null;
+        }
+        may_write()?;
+        let result = clients.of(action.side()).write(action, body.clone()).await;
+        if is_large {
+            action.body = serde_json::from_slice(&body).unwrap_or_default();
+        }
+        Some(result.map_err(|error| (None, error)))
+    }
+}

@@ -1,0 +1,242 @@
+//! One writer at a time, by a Lease in the host namespace.
+//!
+//! kube has no leader election. This one is written here because it must compare no two clocks, spawn
+//! no task, stand back while its writes are held, and tell its successor of writes still in flight.
+
+use std::{
+    convert::Infallible,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use patch_rules::Side;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, timeout},
+};
+use tracing::{info, warn};
+
+use super::{health::Health, queue::Operation};
+use crate::{
+    Action, Permission, Planner, Purpose,
+    client::{Backoff, Clients, RequestError, SERVER_WRITE_TIMEOUT, serialized},
+    lock::locked,
+    object::address::{Address, Resource},
+    plan::Verb,
+};
+
+/// How often a standby looks, and so how long a hand-over takes.
+const POLL: Duration = Duration::from_millis(500);
+
+/// Tells one spell of leadership from the next.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct TermId(u64);
+
+#[derive(Clone, Copy, Default)]
+struct Leadership {
+    term: TermId,
+    until: Option<Instant>,
+    /// Until then, a write of an earlier leader may still be stored.
+    late_writes_until: Option<Instant>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct LeaseSpec {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    holder_identity: String,
+    lease_duration_seconds: u32,
+    acquire_time: Option<String>,
+    renew_time: Option<String>,
+    lease_transitions: Option<u32>,
+}
+
+/// Another's Lease is timed by our own clock, from when we saw it change.
+struct Observed {
+    resource_version: u64,
+    at: Instant,
+}
+
+pub(super) struct LeaderElection {
+    lease: Address,
+    duration: Duration,
+    /// No other process has it, not even a restarted one in the same pod.
+    identity: String,
+    leadership: Mutex<Leadership>,
+    clients: Arc<Clients>,
+    health: Arc<Health>,
+}
+
+impl LeaderElection {
+    /// `None` if this process may write without a Lease.
+    pub fn new(planner: &Planner, clients: Arc<Clients>, health: Arc<Health>) -> Option<Self> {
+        let options = &planner.options;
+        (options.leader_elect && !options.dry_run).then(|| Self {
+            lease: Address::on_host(Resource::LEASE, &planner.lease_name()),
+            duration: options.lease_duration,
+            identity: format!("pod-syncer-{:016x}", fastrand::u64(..)),
+            leadership: Mutex::default(),
+            clients,
+            health,
+        })
+    }
+
+    pub fn permissions(planner: &Planner) -> Vec<Permission> {
+        if !planner.options.leader_elect {
+            return Vec::new();
+        }
+        let on_leases = |verbs| Permission::new(Side::Host, Resource::LEASE, verbs);
+        let on_ours = on_leases(&["get", "update"]).for_name(&planner.lease_name());
+        vec![on_leases(&["create"]), on_ours]
+    }
+
+    /// `None` unless this process is the leader now.
+    pub fn term(&self) -> Option<TermId> {
+        let Leadership { term, until, .. } = *locked(&self.leadership);
+        until.filter(|until| Instant::now() < *until).map(|_| term)
+    }
+
+    pub fn late_writes_until(&self) -> Option<Instant> {
+        locked(&self.leadership).late_writes_until
+    }
+
+    /// Takes the Lease when it can, and renews it. `renewed` is told each time that it has.
+    pub async fn run(&self, renewed: &Notify) -> Infallible {
+        let operation = Operation::on(&self.lease, "elect");
+        let (mut observed, mut failures) = (None, 0);
+        let renewal = self.duration / 5;
+        loop {
+            // A replica that cannot work must leave the Lease to one that can.
+            self.health.cleared("").await;
+            let began = Instant::now();
+            let result = timeout(self.duration / 3, self.claim(&mut observed)).await;
+            let pause = match result.unwrap_or_else(|_| Err(RequestError::unanswered("timed out")))
+            {
+                Ok(leads) => {
+                    failures = 0;
+                    self.health.granted(operation);
+                    // The last third is for writes that are on their way.
+                    self.lead_until(leads.then_some(began + self.duration * 2 / 3));
+                    if leads {
+                        renewed.notify_one();
+                    }
+                    if leads { renewal } else { POLL.min(renewal) }
+                }
+                Err(error) => {
+                    failures += 1;
+                    let leads = self.term().is_some();
+                    if !self.health.note_denial(operation, &error) && (leads || failures == 1) {
+                        let verb = if leads { "renew" } else { "take" };
+                        warn!(why = error.to_string(), "cannot {verb} the Lease");
+                    }
+                    let pause =
+                        Backoff::of_connection(Side::Host).pause(failures, error.retry_after);
+                    // A leader has only seconds left, unless the server has asked it to wait.
+                    let hurries = leads && error.retry_after.is_none();
+                    if hurries {
+                        pause.min(renewal / 2)
+                    } else {
+                        pause
+                    }
+                }
+            };
+            sleep(pause).await;
+        }
+    }
+
+    fn lead_until(&self, until: Option<Instant>) {
+        let begins = until.is_some() && self.term().is_none();
+        let mut leadership = locked(&self.leadership);
+        leadership.until = until;
+        if begins {
+            leadership.term.0 += 1;
+            info!(identity = self.identity, "became the leader");
+        }
+    }
+
+    /// Takes or renews the Lease. False if it is another's.
+    async fn claim(&self, observed: &mut Option<Observed>) -> Result<bool, RequestError> {
+        let (resource_version, current) = self.read().await?;
+        observed.take_if(|observed| observed.resource_version != resource_version);
+        let observed = observed.get_or_insert_with(|| Observed {
+            resource_version,
+            at: Instant::now(),
+        });
+        let ours = current.holder_identity == self.identity;
+        if !ours && !current.holder_identity.is_empty() {
+            let expiry = observed.at + Duration::from_secs(current.lease_duration_seconds.into());
+            if Instant::now() < expiry {
+                return Ok(false);
+            }
+            // Its holder may be frozen or cut off, and so cannot have hung up on its last requests.
+            locked(&self.leadership).late_writes_until = Some(expiry + SERVER_WRITE_TIMEOUT);
+        }
+        let now = Some(format!("{:.6}", self.clients.of(Side::Host).clock.now()));
+        let transitions = current
+            .lease_transitions
+            .map(|count| count.saturating_add((!ours).into()));
+        let spec = LeaseSpec {
+            holder_identity: self.identity.clone(),
+            lease_duration_seconds: self.duration.as_secs_f64().ceil() as u32,
+            acquire_time: if ours {
+                current.acquire_time
+            } else {
+                now.clone()
+            },
+            renew_time: now,
+            lease_transitions: transitions.or(Some(0)),
+        };
+        match self.write(resource_version, &spec).await {
+            Err(RequestError { code: 409, .. }) => Ok(false),
+            other => other.map(|()| true),
+        }
+    }
+
+    /// Lets a standby take over at once. A Lease that is given up says that no write is in flight, so
+    /// one that cannot say so is left to expire.
+    pub async fn resign(&self, has_writes_in_flight: bool) -> Result<(), RequestError> {
+        let led = locked(&self.leadership).until.take().is_some();
+        let inherited = self
+            .late_writes_until()
+            .is_some_and(|until| Instant::now() < until);
+        if !led || has_writes_in_flight || inherited {
+            return Ok(());
+        }
+        let (resource_version, mut spec) = self.read().await?;
+        if std::mem::take(&mut spec.holder_identity) != self.identity {
+            return Ok(());
+        }
+        self.write(resource_version, &spec).await
+    }
+
+    /// The resource version is 0 if there is no Lease.
+    async fn read(&self) -> Result<(u64, LeaseSpec), RequestError> {
+        let Some(lease) = self.clients.get(&self.lease).await? else {
+            return Ok(Default::default());
+        };
+        let spec = LeaseSpec::deserialize(&lease.value()["spec"]).unwrap_or_default();
+        Ok((lease.resource_version, spec))
+    }
+
+    async fn write(&self, resource_version: u64, spec: &LeaseSpec) -> Result<(), RequestError> {
+        let (address, mut lease) = (
+            self.lease.clone(),
+            Resource::LEASE.named(self.lease.key.name()),
+        );
+        lease["spec"] = json!(spec);
+        let action = if resource_version == 0 {
+            Action::create(Purpose::Record, address, lease)
+        } else {
+            let current: Value =
+                json!({"metadata": {"resourceVersion": resource_version.to_string()}});
+            Action::guarded(Purpose::Record, address, Verb::Replace, &current, lease)
+        };
+        let write = self
+            .clients
+            .of(Side::Host)
+            .write(&action, serialized(&action.body));
+        write.await.map(drop)
+    }
+}

@@ -1,0 +1,330 @@
+//! Runs controllers: watches fill the stores, changes queue keys, and one executor writes.
+//!
+//! It imports no controller, and names no kind but those of its own records: the Lease and the
+//! pairing. All of it is one future, which spawns nothing.
+
+mod controller;
+mod dispatcher;
+mod executor;
+mod health;
+mod leader;
+pub(crate) mod log;
+mod outcome;
+mod pairing;
+mod queue;
+mod reflector;
+mod refusals;
+mod retry;
+mod schedule;
+mod store;
+mod time_slice;
+mod wakeups;
+mod watch;
+
+use std::{
+    convert::Infallible,
+    pin::pin,
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
+
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use patch_rules::{Rules, Side, Version};
+use tokio::{
+    sync::{Notify, broadcast},
+    time::{Instant, sleep, sleep_until, timeout},
+};
+use tracing::{info, warn};
+
+pub use self::health::FailingCheck;
+pub(crate) use self::{
+    controller::{
+        Change, Context, Controller, Effects, Outcome, Report, Request, Step, Traits, WriteResult,
+    },
+    queue::{Lane, Operation, Priority},
+    watch::{Selector, Watch},
+};
+use self::{
+    dispatcher::Dispatcher,
+    executor::Run,
+    health::Health,
+    leader::{LeaderElection, TermId},
+    pairing::Pairing,
+    reflector::Reflector,
+    time_slice::TimeSlice,
+};
+use crate::{
+    Action, Permission, Planner, TESTED_VERSIONS,
+    client::{Clients, RequestError},
+    lock::locked,
+    metrics::Metrics,
+};
+
+/// How long a clean stop may spend on statuses that only this process has seen, and then on the Lease.
+const DRAIN: Duration = Duration::from_secs(5);
+const RESIGNATION: Duration = Duration::from_secs(2);
+
+pub(crate) struct Runtime {
+    pub clients: Arc<Clients>,
+    pub health: Arc<Health>,
+    watches: Vec<Watch>,
+    pairing: Pairing,
+    election: Option<LeaderElection>,
+    dispatcher: Mutex<Dispatcher>,
+    /// The version that each server last gave.
+    versions: Mutex<[Option<Version>; 2]>,
+    work_arrived: Arc<Notify>,
+    watch_slice: TimeSlice,
+    work_slice: TimeSlice,
+    writes: broadcast::Sender<Action>,
+    metrics: Metrics,
+    dry_run: bool,
+}
+
+/// All that a runtime with these controllers needs.
+pub(crate) fn permissions(
+    planner: &Planner,
+    controllers: &[Box<dyn Controller>],
+) -> Vec<Permission> {
+    let mut all = [
+        Pairing::permissions(&planner.names),
+        LeaderElection::permissions(planner),
+    ]
+    .concat();
+    for controller in controllers {
+        all.extend(controller.watches(planner).iter().map(Watch::permission));
+        all.extend(controller.permissions(planner));
+    }
+    Permission::merge(all, &planner.names.host_namespace)
+}
+
+impl Runtime {
+    pub fn new(
+        clients: Clients,
+        planner: Planner,
+        controllers: Vec<Box<dyn Controller>>,
+        metrics: Metrics,
+    ) -> Self {
+        let (clients, health) = (Arc::new(clients), Arc::new(Health::new(metrics.clone())));
+        let watches: Vec<_> = controllers
+            .iter()
+            .flat_map(|it| it.watches(&planner))
+            .collect();
+        for name in controllers
+            .iter()
+            .map(|it| it.traits().name)
+            .chain(["runtime"])
+        {
+            metrics.add_controller(name);
+        }
+        let (clock, work_arrived) = (
+            clients.of(Side::Virtual).clock.clone(),
+            Arc::new(Notify::new()),
+        );
+        Self {
+            pairing: Pairing::new(&planner, &watches, clients.clone(), health.clone()),
+            election: LeaderElection::new(&planner, clients.clone(), health.clone()),
+            dry_run: planner.options.dry_run,
+            dispatcher: Mutex::new(Dispatcher::new(
+                planner,
+                controllers,
+                clock,
+                work_arrived.clone(),
+                metrics.clone(),
+            )),
+            clients,
+            health,
+            watches,
+            versions: Mutex::default(),
+            work_arrived,
+            watch_slice: TimeSlice::new(),
+            work_slice: TimeSlice::new(),
+            writes: broadcast::Sender::new(256),
+            metrics,
+        }
+    }
+
+    /// Lets `read` see what a controller would.
+    pub fn inspect<T>(&self, read: impl FnOnce(&Context) -> T) -> T {
+        read(&self.dispatcher().context())
+    }
+
+    /// Receives each write once it is made.
+    pub fn subscribe(&self) -> broadcast::Receiver<Action> {
+        self.writes.subscribe()
+    }
+
+    pub fn set_rules(&self, rules: Rules) {
+        self.change_settings(|dispatcher| dispatcher.planner.rules = rules);
+    }
+
+    pub async fn run(&self, cancelled: impl Future<Output = ()>) {
+        let reflectors = self
+            .watches
+            .iter()
+            .map(|watch| Reflector::new(self, watch).run().boxed());
+        let mut background: FuturesUnordered<BoxFuture<Infallible>> = reflectors.collect();
+        background.extend([self.pairing.run().boxed(), self.update_gauges().boxed()]);
+        background.extend(
+            self.election
+                .iter()
+                .map(|it| it.run(&self.work_arrived).boxed()),
+        );
+        let has_writes_in_flight = tokio::select! {
+            biased;
+            Some(never) = self.watch_slice.measure(background.next()) => match never {},
+            abandoned = self.work_slice.measure(self.work(cancelled)) => abandoned > 0,
+        };
+        drop(background);
+        if let Some(election) = &self.election
+            && let Ok(Err(error)) =
+                timeout(RESIGNATION, election.resign(has_writes_in_flight)).await
+        {
+            warn!(why = error.to_string(), "cannot give up the Lease");
+        }
+        self.health.stopped();
+    }
+
+    /// Runs the items that are due while this process may write. Returns how many it had to abandon.
+    async fn work(&self, cancelled: impl Future<Output = ()>) -> usize {
+        let mut cancelled = pin!(cancelled);
+        let mut health = self.health.subscribe();
+        let mut running = FuturesUnordered::new();
+        let mut timer = pin!(sleep(Duration::ZERO));
+        let (mut last_term, mut stop_by) = (None, None);
+        loop {
+            let term = self.writing_term();
+            if term.is_some() && term != last_term {
+                self.begin_term(last_term.is_none());
+                last_term = term;
+            }
+            let next_timer = {
+                let mut dispatcher = self.dispatcher();
+                let next_timer = dispatcher.fire_timers();
+                let lowest = stop_by.map_or(Priority::Background, |_| Priority::Start);
+                while let Some(term) = term
+                    && let Some((item, since)) = dispatcher.schedule.pop(lowest)
+                {
+                    let runtime = self;
+                    running.push(
+                        Run {
+                            runtime,
+                            item,
+                            since,
+                            term,
+                        }
+                        .run(),
+                    );
+                }
+                next_timer.into_iter().chain(stop_by).min()
+            };
+            if stop_by.is_some_and(|deadline| running.is_empty() || deadline <= Instant::now()) {
+                return running.len();
+            }
+            // A timer that fires early costs one empty round, which is less than resetting it each time.
+            if let Some(at) = next_timer.filter(|at| *at < timer.deadline() || timer.is_elapsed()) {
+                timer.set(sleep_until(at));
+            }
+            tokio::select! {
+                biased;
+                () = &mut cancelled, if stop_by.is_none() => stop_by = Some(Instant::now() + DRAIN),
+                Some(()) = running.next() => {}
+                () = self.work_arrived.notified() => {}
+                _ = health.changed() => {}
+                () = &mut timer, if next_timer.is_some() => {}
+            }
+        }
+    }
+
+    fn begin_term(&self, is_first: bool) {
+        let mut dispatcher = self.dispatcher();
+        dispatcher.begin_term(
+            self.election
+                .as_ref()
+                .and_then(LeaderElection::late_writes_until),
+        );
+        self.metrics.set_leader(true);
+        if is_first {
+            dispatcher.broadcast(None, |controller, context, _| controller.on_start(context));
+            info!("syncing");
+        }
+    }
+
+    async fn update_gauges(&self) -> Infallible {
+        loop {
+            {
+                let mut dispatcher = self.dispatcher();
+                for priority in Priority::ALL {
+                    let (depth, oldest) = dispatcher.schedule.queue.backlog(priority);
+                    let waited = oldest.map(|since| since.elapsed()).unwrap_or_default();
+                    self.metrics.set_backlog(priority.label(), depth, waited);
+                }
+                for (&(side, resource), store) in dispatcher.stores.iter_mut() {
+                    self.metrics.set_stored(side, resource, store.objects.len());
+                    store.drop_hopeless_expectations();
+                }
+            }
+            self.metrics.set_leader(self.leading_term().is_some());
+            self.health.forget_old_denials();
+            sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    async fn read_version(&self, side: Side) -> Result<(), RequestError> {
+        let version = self.clients.of(side).version().await?;
+        let version: Version = version.parse().map_err(RequestError::unanswered)?;
+        if locked(&self.versions)[usize::from(side == Side::Virtual)].replace(version)
+            == Some(version)
+        {
+            return Ok(());
+        }
+        if TESTED_VERSIONS.contains(version) {
+            info!(%side, %version, "connected");
+        } else {
+            warn!(%side, %version, "connected to an untested version of Kubernetes; {TESTED_VERSIONS} are tested");
+        }
+        self.change_settings(|dispatcher| {
+            dispatcher.refusals.forget_immutable();
+            match side {
+                Side::Host => dispatcher.planner.host_version = version,
+                Side::Virtual => dispatcher.planner.virtual_version = version,
+            }
+        });
+        Ok(())
+    }
+
+    fn change_settings(&self, change: impl FnOnce(&mut Dispatcher)) {
+        let mut dispatcher = self.dispatcher();
+        change(&mut dispatcher);
+        dispatcher.broadcast(None, |controller, context, effects| {
+            controller.on_settings(context, effects)
+        });
+    }
+
+    fn dispatcher(&self) -> MutexGuard<'_, Dispatcher> {
+        locked(&self.dispatcher)
+    }
+
+    fn is_applying_list(&self) -> bool {
+        self.dispatcher().lists_being_applied > 0
+    }
+
+    fn leading_term(&self) -> Option<TermId> {
+        (self.election.as_ref()).map_or(Some(TermId::default()), LeaderElection::term)
+    }
+
+    /// `None` while this process may not write.
+    fn writing_term(&self) -> Option<TermId> {
+        self.leading_term().filter(|_| !self.health.holds_writes())
+    }
+
+    fn publish(&self, action: Action) {
+        if self.writes.receiver_count() > 0 {
+            // It fails only if the last subscriber has just gone.
+            self.writes.send(action.without_secret_data()).ok();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,292 @@
+//! What each answer means for an item: when it runs again, and who is told.
+
+use std::{sync::MutexGuard, time::Duration};
+
+use tokio::time::Instant;
+use tracing::Level;
+
+use super::{
+    Runtime,
+    controller::{Outcome, WriteResult},
+    dispatcher::Dispatcher,
+    log::Line,
+    queue::{Item, Operation},
+    retry::Failures,
+};
+use crate::{
+    Action, Purpose,
+    client::{ErrorClass, RequestError},
+    notice::Notice,
+    object::address::Address,
+    plan::Verb,
+};
+
+/// A server that is unwell is reported after this many failures in a row, or after one this slow.
+const TOLERATED_FAILURES: u32 = 2;
+const TOLERATED_DELAY: Duration = Duration::from_secs(5);
+
+/// What the rest of a plan does after one of its actions.
+pub(super) enum Next {
+    /// The target is as the action wanted it.
+    Proceed,
+    /// Likewise, and the target has a new resource version.
+    ProceedPastChange,
+    /// The action is not done, and will be tried again.
+    Skip,
+    /// The plan was made from a state that has passed.
+    Stop,
+}
+
+pub(super) struct FailedWrite<'a> {
+    pub action: &'a Action,
+    pub rules: &'a [String],
+    /// Set if it was the request for one of the action's inputs that failed.
+    pub input: Option<Operation>,
+    pub error: RequestError,
+    pub took: Duration,
+}
+
+/// Records one answer, under the runtime's lock.
+pub(super) struct Recorder<'a> {
+    runtime: &'a Runtime,
+    dispatcher: MutexGuard<'a, Dispatcher>,
+    item: &'a Item,
+}
+
+impl<'a> Recorder<'a> {
+    pub fn new(runtime: &'a Runtime, item: &'a Item) -> Self {
+        Self {
+            runtime,
+            dispatcher: runtime.dispatcher(),
+            item,
+        }
+    }
+
+    pub fn pretended(mut self, action: &Action, rules: &[String]) -> Next {
+        self.log(Level::INFO, format_args!("dry run: would {action}"), None);
+        (self.dispatcher.schedule.retries.entry(self.item)).succeeded(action, Some(action.seen));
+        self.tell_controller(action, rules, Outcome::DryRun);
+        Next::Proceed
+    }
+
+    pub fn written(
+        mut self,
+        action: &Action,
+        rules: &[String],
+        resource_version: Option<u64>,
+    ) -> Next {
+        let target = &action.target;
+        self.runtime.health.granted(Operation::of(action));
+        (self.dispatcher.schedule.retries.entry(self.item)).succeeded(action, resource_version);
+        let store = self.dispatcher.stores.of_address(target);
+        match resource_version {
+            Some(resource_version) => store.expect(&target.key, resource_version),
+            None => store.expect_change(&target.key, action.seen),
+        }
+        let level = match action.purpose {
+            Purpose::Create | Purpose::Delete => Level::INFO,
+            _ => Level::DEBUG,
+        };
+        self.log(level, format_args!("{action}"), None);
+        self.tell_controller(action, rules, Outcome::Written { resource_version });
+        if resource_version == Some(action.seen) {
+            return Next::Proceed;
+        }
+        self.dispatcher.enqueue(self.item.clone());
+        Next::ProceedPastChange
+    }
+
+    pub fn write_failed(mut self, write: &FailedWrite) -> Next {
+        let FailedWrite { action, error, .. } = write;
+        let (operation, class) = match write.input {
+            Some(operation) => (operation, error.class()),
+            None => (Operation::of(action), error.class_for(action)),
+        };
+        let denied = self.runtime.health.note_denial(operation, error);
+        self.obey_retry_after(error);
+        if class == ErrorClass::Refused {
+            (self.runtime.metrics).count_refusal(operation.side, operation.resource);
+            if self.learn_refused_fields(action, error) {
+                self.dispatcher.enqueue(self.item.clone());
+                return Next::Stop;
+            }
+        }
+
+        let traits = self.dispatcher.traits(self.item);
+        let exists_already = class == ErrorClass::Conflict && action.verb == Verb::Create;
+        let retry = self.dispatcher.schedule.retries.entry(self.item);
+        retry.outcome_unknown |= class == ErrorClass::Transient || exists_already;
+        let failures = retry.failed(action, class, error.retry_after);
+        let count = failures.count;
+        let is_worth_telling = match class {
+            ErrorClass::Refused => true,
+            ErrorClass::Transient => count > TOLERATED_FAILURES || write.took > TOLERATED_DELAY,
+            // A name that stays taken is someone else's, which no watch of ours will show.
+            ErrorClass::Conflict if exists_already => !traits.reads_when_in_doubt && count > 1,
+            ErrorClass::Conflict => count > TOLERATED_FAILURES,
+        };
+        let problem = is_worth_telling.then(|| {
+            let topic = format!("{} {:?} {}", self.item.key, action.purpose, action.side());
+            Notice::of_error(
+                (traits.refusal_reason)(operation.side),
+                operation.side,
+                error,
+                topic,
+            )
+        });
+        let failure = Failure::note(failures, problem);
+        self.tell_controller(action, write.rules, Outcome::Failed { class, denied });
+        // The controller may have given up.
+        if !self.dispatcher.exists(self.item) {
+            return Next::Stop;
+        }
+        self.report(
+            failure,
+            denied,
+            format_args!("cannot {action}"),
+            &error.to_string(),
+        );
+
+        if class != ErrorClass::Conflict {
+            return Next::Skip;
+        }
+        if !(exists_already && traits.reads_when_in_doubt) {
+            let target = &action.target;
+            (self.dispatcher.stores.of_address(target)).expect_change(&target.key, action.seen);
+        }
+        if count == 1 {
+            self.dispatcher.enqueue(self.item.clone());
+        }
+        Next::Stop
+    }
+
+    pub fn read_failed(mut self, address: &Address, error: &RequestError) {
+        let denied = (self.runtime.health).note_denial(Operation::on(address, "get"), error);
+        self.obey_retry_after(error);
+        let retry = self.dispatcher.schedule.retries.entry(self.item);
+        let failures = retry.planning_failed(error.class(), error.retry_after);
+        let problem = (error.class() == ErrorClass::Refused || failures.count > TOLERATED_FAILURES)
+            .then(|| {
+                let topic = format!("{} read", self.item.key);
+                Notice::of_error(Notice::SYNC_FAILED, address.side, error, topic)
+            });
+        let failure = Failure::note(failures, problem);
+        let (side, kind) = (address.side, address.resource.kind());
+        let message = format_args!("cannot read the {side} {kind} {:?}", address.key.as_str());
+        self.report(failure, denied, message, &error.to_string());
+    }
+
+    /// The panic has been counted. The same object is likely to cause it again, so it backs off.
+    pub fn panicked(mut self) {
+        let retry = self.dispatcher.schedule.retries.entry(self.item);
+        let failures = retry.planning_failed(ErrorClass::Refused, None);
+        let failure = Failure::note(failures, Some(Notice::of_panic()));
+        let key = self.item.key.to_string();
+        self.report(
+            failure,
+            false,
+            format_args!("cannot sync {key:?}"),
+            "a bug was contained",
+        );
+    }
+
+    /// Sets the item's timer, and tells the log, the tenant and those who wait for the item.
+    fn report(&mut self, failure: Failure, denied: bool, message: std::fmt::Arguments, why: &str) {
+        let schedule = &mut self.dispatcher.schedule;
+        schedule.wakeups.at(self.item, failure.retry_at);
+        if failure.is_first || failure.is_news {
+            schedule.tell_waiters(self.item);
+        }
+        self.runtime.work_arrived.notify_one();
+        // A missing permission has been logged as a failing check.
+        let level = if failure.is_news && !denied {
+            Level::WARN
+        } else {
+            Level::DEBUG
+        };
+        self.log(level, message, Some(why));
+        if let Some(problem) = &failure.problem {
+            self.dispatcher.warn(self.item, problem);
+        }
+    }
+
+    fn obey_retry_after(&mut self, error: &RequestError) {
+        if let Some(pause) = error.retry_after {
+            (self.dispatcher.schedule.queue).pause_lane_of(self.item, Instant::now() + pause);
+        }
+    }
+
+    /// True if the patch is worth sending again without the fields that the refusal names.
+    fn learn_refused_fields(&mut self, action: &Action, error: &RequestError) -> bool {
+        let traits = self.dispatcher.traits(self.item);
+        let Dispatcher {
+            stores,
+            schedule,
+            refusals,
+            ..
+        } = &mut *self.dispatcher;
+        let Some(target) = stores
+            .find(&action.target)
+            .filter(|_| traits.leaves_out_refused_fields)
+        else {
+            return false;
+        };
+        let retry = schedule.retries.entry(self.item);
+        let lesson = refusals.learn((action, target), error, retry);
+        for advice in &lesson.advice {
+            self.log(Level::WARN, format_args!("{advice}"), Some(&error.message));
+        }
+        lesson.retry
+    }
+
+    fn tell_controller(&mut self, action: &Action, rules: &[String], outcome: Outcome) {
+        let result = WriteResult {
+            key: &self.item.key,
+            action,
+            rules,
+            outcome,
+        };
+        self.dispatcher
+            .notify(self.item, |controller, context, effects| {
+                controller.on_result(&result, context, effects);
+            });
+    }
+
+    fn log(&self, level: Level, message: std::fmt::Arguments, why: Option<&str>) {
+        self.dispatcher.log(
+            self.item,
+            &Line {
+                level,
+                message,
+                why,
+            },
+        );
+    }
+}
+
+/// One failure, as those outside the item see it.
+struct Failure {
+    retry_at: Instant,
+    is_first: bool,
+    problem: Option<Notice>,
+    /// No problem of this reason has been reported since the failures began.
+    is_news: bool,
+}
+
+impl Failure {
+    fn note(failures: &mut Failures, problem: Option<Notice>) -> Self {
+        let known = failures.problem.as_ref().map(|known| known.reason);
+        let is_news = problem
+            .as_ref()
+            .is_some_and(|problem| Some(problem.reason) != known);
+        if problem.is_some() {
+            failures.problem.clone_from(&problem);
+        }
+        Self {
+            retry_at: failures.retry_at,
+            is_first: failures.count == 1,
+            problem,
+            is_news,
+        }
+    }
+}

@@ -1,0 +1,291 @@
+//! Makes sure that these two clusters belong together.
+//!
+//! An empty or a wrong cluster looks just like one whose pods were all deleted. So each side
+//! records the other's identity: the UID of the host namespace, and of the virtual `kube-system`.
+
+use std::{convert::Infallible, sync::Arc};
+
+use patch_rules::Side;
+use serde_json::{Value, json};
+use tokio::{
+    sync::watch::{Receiver, Sender},
+    time::sleep,
+};
+
+use super::{health::Health, watch::Watch};
+use crate::{
+    Action, Options, Permission, Planner, Purpose,
+    client::{Backoff, Clients, RequestError, serialized},
+    object::{
+        address::{Address, Key, Resource},
+        json::{Json, digest},
+        marks::Names,
+    },
+    plan::Verb,
+};
+
+const CHECK: &str = "pairing";
+/// The virtual cluster's namespace that gives its identity and holds its record, and that record.
+const SYSTEM_NAMESPACE: &str = "kube-system";
+const VIRTUAL_RECORD: &str = "pod-syncer";
+
+/// The UID that tells a cluster from any other. `None` until it has been read.
+pub(super) type Identity = Option<Box<str>>;
+
+pub(super) struct Pairing {
+    names: Names,
+    options: Options,
+    clients: Arc<Clients>,
+    health: Arc<Health>,
+    watched: Vec<(Side, Resource)>,
+    identities: [Sender<Identity>; 2],
+}
+
+impl Pairing {
+    /// Holds the writes until both sides are listed and the pairing is checked.
+    pub fn new(
+        planner: &Planner,
+        watches: &[Watch],
+        clients: Arc<Clients>,
+        health: Arc<Health>,
+    ) -> Self {
+        let pairing = Self {
+            names: planner.names.clone(),
+            options: planner.options.clone(),
+            clients,
+            health,
+            watched: watches
+                .iter()
+                .map(|watch| (watch.side, watch.resource))
+                .collect(),
+            identities: Default::default(),
+        };
+        pairing.start_over(Side::Host);
+        pairing.start_over(Side::Virtual);
+        pairing
+    }
+
+    pub fn permissions(names: &Names) -> Vec<Permission> {
+        let host_namespace = &names.host_namespace;
+        let record = |verbs| Permission::new(Side::Virtual, Resource::CONFIG_MAP, verbs);
+        vec![
+            (Permission::new(Side::Host, Resource::NAMESPACE, &["get"]))
+                .in_namespace(host_namespace)
+                .for_name(host_namespace),
+            Permission::new(
+                Side::Host,
+                Resource::CONFIG_MAP,
+                &["get", "create", "update"],
+            ),
+            Permission::new(Side::Virtual, Resource::NAMESPACE, &["get"]),
+            record(&["get"]),
+            record(&["create"]).in_namespace(SYSTEM_NAMESPACE),
+            record(&["update"])
+                .in_namespace(SYSTEM_NAMESPACE)
+                .for_name(VIRTUAL_RECORD),
+        ]
+    }
+
+    /// Follows who answers on that side.
+    pub fn identity(&self, side: Side) -> Receiver<Identity> {
+        self.sender(side).subscribe()
+    }
+
+    fn sender(&self, side: Side) -> &Sender<Identity> {
+        &self.identities[usize::from(side == Side::Virtual)]
+    }
+
+    fn start_over(&self, side: Side) {
+        for (_, resource) in self.watched.iter().filter(|(watched, _)| *watched == side) {
+            (self.health).pending(side.as_str(), resource.plural(), "not listed yet");
+        }
+        self.health.pending(CHECK, "", "not checked yet");
+    }
+
+    /// Asks a server who it is. If it is another than before, nothing is written until all is checked again.
+    pub async fn identify(&self, side: Side) -> Result<(), RequestError> {
+        let name = match side {
+            Side::Host => &self.names.host_namespace,
+            Side::Virtual => SYSTEM_NAMESPACE,
+        };
+        let address = Address {
+            side,
+            resource: Resource::NAMESPACE,
+            key: Key::named(name),
+        };
+        let namespace = self.clients.get(&address).await.map_err(|mut error| {
+            // A Role goes with its namespace, and the server checks the permission first.
+            if side == Side::Host && error.missing_permission().is_some() {
+                error.message += ", or that namespace does not exist";
+            }
+            error
+        })?;
+        let missing =
+            || RequestError::with_code(404, format!("the namespace {name:?} does not exist"));
+        let identity = Some(namespace.ok_or_else(missing)?.uid);
+        if *self.sender(side).borrow() != identity {
+            self.start_over(side);
+            self.sender(side).send_replace(identity);
+        }
+        Ok(())
+    }
+
+    /// Checks the pairing whenever either side is another than before.
+    pub async fn run(&self) -> Infallible {
+        let mut identities = [Side::Host, Side::Virtual].map(|side| self.identity(side));
+        let mut failures = 0;
+        loop {
+            self.health.cleared(CHECK).await;
+            let seen = identities
+                .each_mut()
+                .map(|identity| identity.borrow_and_update().clone().unwrap_or_default());
+            let result = self.pair(&seen).await;
+            let has_changed = |identity: &Receiver<_>| identity.has_changed().unwrap_or(false);
+            match result {
+                _ if identities.iter().any(has_changed) => {}
+                Ok(()) => {
+                    failures = 0;
+                    self.health.pass(CHECK, "");
+                    let [host, virtual_cluster] = &mut identities;
+                    tokio::select! { biased; _ = host.changed() => {}, _ = virtual_cluster.changed() => {} }
+                }
+                Err(Unpaired { why, retry_after }) => {
+                    failures += 1;
+                    self.health.fail(CHECK, "", why, true);
+                    sleep(Backoff::of_connection(Side::Host).pause(failures, retry_after)).await;
+                }
+            }
+        }
+    }
+
+    async fn pair(&self, [host_uid, virtual_uid]: &[Box<str>; 2]) -> Result<(), Unpaired> {
+        let on = |side| {
+            move |error: RequestError| Unpaired {
+                why: format!("{side}: {error}"),
+                retry_after: error.retry_after,
+            }
+        };
+        let mut records = Vec::new();
+        for address in [
+            Address::on_host(Resource::CONFIG_MAP, &self.names.record_name()),
+            Address::in_virtual(
+                Resource::CONFIG_MAP,
+                Key::new(SYSTEM_NAMESPACE, VIRTUAL_RECORD),
+            ),
+        ] {
+            let record = self.clients.get(&address).await.map_err(on(address.side))?;
+            records.push((address, record.map(|record| record.value())));
+        }
+        let accepted = self.options.accept_pairing.as_deref();
+        let actions =
+            plan(&self.names, host_uid, virtual_uid, &records, accepted).map_err(|why| {
+                Unpaired {
+                    why,
+                    retry_after: None,
+                }
+            })?;
+        for action in actions.iter().filter(|_| !self.options.dry_run) {
+            let write = self
+                .clients
+                .of(action.side())
+                .write(action, serialized(&action.body));
+            write.await.map_err(on(action.side()))?;
+        }
+        Ok(())
+    }
+}
+
+struct Unpaired {
+    why: String,
+    retry_after: Option<std::time::Duration>,
+}
+
+/// The writes that leave both records naming this pair, or why there must be none.
+fn plan(
+    names: &Names,
+    host_uid: &str,
+    virtual_uid: &str,
+    records: &[(Address, Option<Value>)],
+    accepted: Option<&str>,
+) -> Result<Vec<Action>, String> {
+    let pair = json!({"name": names.cluster, "hostNamespace": names.host_namespace, "hostUID": host_uid, "virtualUID": virtual_uid});
+    let token = digest(&format!("{}/{host_uid}/{virtual_uid}", names.cluster), 12);
+    let mut actions = Vec::new();
+    for (address, record) in records {
+        let mut desired = Resource::CONFIG_MAP.named(address.key.name());
+        desired.put("data", pair.clone());
+        let Some(record) = record else {
+            actions.push(Action::create(Purpose::Record, address.clone(), desired));
+            continue;
+        };
+        let recorded = &record["data"];
+        let wrong = if recorded["virtualUID"] != virtual_uid {
+            "this is not the virtual cluster that the host namespace was paired with: its etcd was lost, or the kubeconfig is another's".to_owned()
+        } else if recorded["hostUID"] != host_uid || recorded["name"] != names.cluster {
+            format!(
+                "the virtual cluster was paired with another host namespace or name: {} as {}",
+                recorded["hostNamespace"], recorded["name"]
+            )
+        } else {
+            continue;
+        };
+        if accepted != Some(&token) {
+            return Err(format!(
+                "{wrong}. To pair these two, and so end every pod that only one of them has, pass --accept-pairing {token}"
+            ));
+        }
+        actions.push(Action::guarded(
+            Purpose::Record,
+            address.clone(),
+            Verb::Replace,
+            record,
+            desired,
+        ));
+    }
+    Ok(actions)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn decide(
+        on_host: Option<(&str, &str)>,
+        on_virtual: Option<(&str, &str)>,
+        accepted: Option<&str>,
+    ) -> Result<usize, String> {
+        let record = |uids: Option<(&str, &str)>| {
+            (Address::on_host(Resource::CONFIG_MAP, "record"), uids.map(|(host, virtual_uid)| json!({"data": {"name": "vc", "hostUID": host, "virtualUID": virtual_uid}})))
+        };
+        plan(
+            &Names::new("vc", "host"),
+            "h",
+            "v",
+            &[record(on_host), record(on_virtual)],
+            accepted,
+        )
+        .map(|actions| actions.len())
+    }
+
+    #[test]
+    fn missing_records_are_written_and_matching_ones_left() {
+        let same = Some(("h", "v"));
+        assert_eq!(
+            [
+                decide(None, None, None),
+                decide(same, None, None),
+                decide(same, same, None)
+            ],
+            [Ok(2), Ok(1), Ok(0)]
+        );
+    }
+
+    #[test]
+    fn another_cluster_needs_the_token_of_this_very_pair() {
+        for (on_host, on_virtual) in [(Some(("h", "lost")), None), (None, Some(("other", "v")))] {
+            let why = decide(on_host, on_virtual, Some("stale")).unwrap_err();
+            let (_, token) = why.split_once("--accept-pairing ").unwrap();
+            assert_eq!(decide(on_host, on_virtual, Some(token)), Ok(2));
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! What is learned from a patch that the virtual server's validation has refused.
+
+use std::collections::BTreeSet;
+
+use patch_rules::Side;
+
+use super::{controller::Traits, queue::Item, retry::RetryState};
+use crate::{
+    Action,
+    client::RequestError,
+    metrics::Metrics,
+    object::{address::Resource, stored::Object},
+    plan::Verb,
+    refused::RefusedField,
+};
+
+/// Each field that is learned earns a retry with no pause, and a metric's series. Real servers have
+/// needed one or two.
+const MOST_FIELDS: usize = 16;
+
+pub(super) struct Refusals {
+    /// Fields that the virtual server has called immutable, which holds for every object of the kind.
+    immutable: Vec<(Resource, RefusedField)>,
+    /// The fields that have a series of the metric, and that the log has suggested a rule for.
+    reported: BTreeSet<(Resource, String)>,
+    metrics: Metrics,
+}
+
+#[derive(Default)]
+pub(super) struct Lesson {
+    /// The patch is worth sending again at once, without the fields.
+    pub retry: bool,
+    /// Lines for the operator.
+    pub advice: Vec<String>,
+}
+
+impl Refusals {
+    pub fn new(metrics: Metrics) -> Self {
+        Self {
+            immutable: Vec::new(),
+            reported: BTreeSet::new(),
+            metrics,
+        }
+    }
+
+    /// A server of another version may allow them.
+    pub fn forget_immutable(&mut self) {
+        self.immutable.clear();
+    }
+
+    /// The fields that this item's plans leave out.
+    pub fn of(&self, item: &Item, retry: Option<&RetryState>, traits: Traits) -> Vec<RefusedField> {
+        if !traits.leaves_out_refused_fields {
+            return Vec::new();
+        }
+        let of_kind = self
+            .immutable
+            .iter()
+            .filter(|(kind, _)| *kind == item.key.resource);
+        let own = retry.into_iter().flat_map(|retry| &retry.refused_fields);
+        of_kind
+            .map(|(_, field)| field)
+            .chain(own)
+            .cloned()
+            .collect()
+    }
+
+    /// Notes the fields that a refusal names.
+    pub fn learn(
+        &mut self,
+        (action, target): (&Action, &Object),
+        error: &RequestError,
+        retry: &mut RetryState,
+    ) -> Lesson {
+        let (resource, mut lesson) = (action.target.resource, Lesson::default());
+        let causes = error.validation_causes(resource.kind(), target.key.name());
+        if action.side() != Side::Virtual
+            || !matches!(action.verb, Verb::Merge(_))
+            || causes.is_empty()
+        {
+            return lesson;
+        }
+        let mut desired = target.value();
+        json_patch::merge(&mut desired, &action.body);
+        let fields = causes
+            .iter()
+            .filter_map(|cause| RefusedField::from_cause(cause, &desired));
+        for field in fields.take(MOST_FIELDS) {
+            lesson.advice.extend(self.report(action, &field));
+            if field.values.is_none() {
+                keep(&mut self.immutable, (resource, field.clone()));
+            }
+            // The value may change on every retry, so only a field that is new to this object earns one.
+            let own = &mut retry.refused_fields;
+            let is_new = own.extract_if(.., |known| known.path == field.path).count() == 0;
+            lesson.retry |= keep(own, field) && is_new;
+        }
+        lesson
+    }
+
+    /// Counts the field, and returns the advice for it the first time.
+    fn report(&mut self, action: &Action, field: &RefusedField) -> Option<String> {
+        let (kind, path) = (action.kind(), field.in_any_item());
+        let series = (action.target.resource, path.clone());
+        if !self.reported.contains(&series) && self.reported.len() >= 2 * MOST_FIELDS {
+            self.metrics.count_refused_field(kind, "other");
+            return None;
+        }
+        self.metrics.count_refused_field(kind, &path);
+        let subresource = action
+            .subresource()
+            .map(|name| format!(", subresource: {name}"));
+        let subresource = subresource.unwrap_or_default();
+        let rule = format!(
+            "{{name: refused-field, kind: {kind}, to: virtual{subresource}, keep: ['{path}']}}"
+        );
+        self.reported.insert(series).then(|| {
+            format!("the virtual server refuses {path}, so it is left out. This rule would settle it: {rule}")
+        })
+    }
+}
+
+/// False if the list is full.
+fn keep<T: PartialEq>(list: &mut Vec<T>, entry: T) -> bool {
+    let is_known = list.contains(&entry);
+    let has_room = list.len() < MOST_FIELDS;
+    if !is_known && has_room {
+        list.push(entry);
+    }
+    is_known || has_room
+}

@@ -1,0 +1,86 @@
+//! Everything that the runtime keeps for an item, in one place, so that it all goes with the item.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{
+    queue::{Item, Lane, Priority, Queue},
+    retry::{Retries, RetryState},
+    wakeups::Wakeups,
+};
+use crate::plan::Plan;
+
+/// An event expires after an hour, so a warning that still holds is given again well before that.
+const WARN_AGAIN_AFTER: Duration = Duration::from_secs(600);
+/// Those who wait for many keys that fail together then plan once, and not once for each.
+const TELL_WAITERS_AFTER: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub(super) struct Schedule {
+    pub queue: Queue,
+    pub wakeups: Wakeups,
+    pub retries: Retries,
+}
+
+impl Schedule {
+    pub fn push(&mut self, item: Item, lane: Lane) {
+        let failing = self
+            .retries
+            .get(&item)
+            .is_some_and(RetryState::keeps_failing);
+        self.queue.push(item, lane.failing(failing));
+    }
+
+    pub fn pop(&mut self, lowest: Priority) -> Option<(Item, Instant)> {
+        let (item, since) = self.queue.pop(lowest)?;
+        self.wakeups.cancel_timer(&item);
+        Some((item, since))
+    }
+
+    /// Notes what a new plan waits for, and takes those waits out of it.
+    pub fn planned(&mut self, item: &Item, plan: &mut Plan) {
+        let (any, all) = (
+            std::mem::take(&mut plan.waits),
+            std::mem::take(&mut plan.needs),
+        );
+        self.wakeups.wait(item, any, all);
+        let warn_again = plan.warnings.first().map(|_| WARN_AGAIN_AFTER);
+        let delay = plan.again_after.into_iter().chain(warn_again).min();
+        if let Some(at) = delay.and_then(|delay| Instant::now().checked_add(delay)) {
+            self.wakeups.at(item, at);
+        }
+        let had_problem = self
+            .retries
+            .get(item)
+            .is_some_and(|state| state.problem().is_some());
+        if !plan.warnings.is_empty() || self.retries.get(item).is_some() {
+            self.retries.entry(item).planned(plan);
+        }
+        if !plan.warnings.is_empty() && !had_problem {
+            self.tell_waiters(item);
+        }
+    }
+
+    /// Wakes those who wait for this item's key, since it has run into trouble.
+    pub fn tell_waiters(&mut self, item: &Item) {
+        (self.wakeups).interrupt(&item.key, Instant::now() + TELL_WAITERS_AFTER);
+    }
+
+    pub fn finish(&mut self, item: &Item) {
+        self.retries.remove_if_empty(item);
+        self.queue.finish(item);
+    }
+
+    pub fn forget(&mut self, item: &Item) {
+        self.queue.remove(item);
+        self.wakeups.forget(item);
+        self.retries.remove(item);
+    }
+
+    /// How many entries it holds in all.
+    #[cfg(test)]
+    pub fn len(&self) -> usize {
+        self.queue.len() + self.wakeups.len() + self.retries.len()
+    }
+}

@@ -1,0 +1,217 @@
+//! The objects that the watches have shown, and the writes of ours that they have yet to show.
+
+use std::{collections::BTreeMap, ops::Bound, sync::Arc, time::Duration};
+
+use patch_rules::Side;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::object::{
+    address::{Address, Key, Resource},
+    stored::Object,
+};
+
+/// After this, a watch that has not shown a write is doubted.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+/// A silent watch has been replaced long before this, so the object is one that it will never show.
+const NEVER_SHOWN: Duration = Duration::from_secs(300);
+
+/// One store for each watch. Controllers can only read them.
+#[derive(Default)]
+pub(crate) struct Stores(BTreeMap<(Side, Resource), Store>);
+
+impl Stores {
+    pub fn get(&self, side: Side, resource: Resource, key: &str) -> Option<&Arc<Object>> {
+        self.0.get(&(side, resource))?.objects.get(key)
+    }
+
+    pub fn find(&self, address: &Address) -> Option<&Arc<Object>> {
+        self.get(address.side, address.resource, address.key.as_str())
+    }
+
+    /// The whole object, parsed.
+    pub fn value(&self, side: Side, resource: Resource, key: &str) -> Option<Value> {
+        self.get(side, resource, key).map(|object| object.value())
+    }
+
+    /// The objects whose keys begin with `prefix`.
+    pub fn with_prefix(
+        &self,
+        side: Side,
+        resource: Resource,
+        prefix: &str,
+    ) -> impl Iterator<Item = &Arc<Object>> {
+        let from = (Bound::Included(prefix), Bound::Unbounded);
+        let store = self.0.get(&(side, resource)).into_iter();
+        (store.flat_map(move |store| store.objects.range::<str, _>(from)))
+            .take_while(move |(key, _)| key.as_str().starts_with(prefix))
+            .map(|(_, object)| object)
+    }
+
+    pub fn all(&self, side: Side, resource: Resource) -> impl Iterator<Item = &Arc<Object>> {
+        self.with_prefix(side, resource, "")
+    }
+
+    /// Whether the object is there, or its kind has not been listed yet.
+    pub fn may_have(&self, side: Side, resource: Resource, key: &str) -> bool {
+        let store = self.0.get(&(side, resource));
+        store.is_none_or(|store| !store.listed || store.objects.contains_key(key))
+    }
+
+    pub(super) fn of(&mut self, side: Side, resource: Resource) -> &mut Store {
+        self.0.entry((side, resource)).or_default()
+    }
+
+    pub(super) fn of_address(&mut self, address: &Address) -> &mut Store {
+        self.of(address.side, address.resource)
+    }
+
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = (&(Side, Resource), &mut Store)> {
+        self.0.iter_mut()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Store {
+    pub objects: BTreeMap<Key, Arc<Object>>,
+    listed: bool,
+    /// The newest resource version that the watch has reached.
+    resource_version: u64,
+    /// The watch is known to be broken, which explains why it shows nothing.
+    pub interrupted: bool,
+    expected: BTreeMap<Key, Expectation>,
+}
+
+struct Expectation {
+    resource_version: u64,
+    until: Instant,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Freshness {
+    Current,
+    /// A plan made now would repeat a write, or be refused as stale.
+    Behind {
+        until: Instant,
+    },
+    /// The watch is overdue, and only a live read can be trusted.
+    Overdue,
+}
+
+impl Store {
+    /// The server has this object at `resource_version`.
+    pub fn expect(&mut self, key: &Key, resource_version: u64) {
+        let stored = self.objects.get(key);
+        let shown = stored.is_some_and(|object| object.resource_version >= resource_version);
+        if !shown && self.resource_version < resource_version {
+            self.wait_for(key, resource_version);
+        }
+    }
+
+    /// The server's object is no longer at `seen`, which is 0 for one that did not exist.
+    pub fn expect_change(&mut self, key: &Key, seen: u64) {
+        let unchanged = match self.objects.get(key) {
+            Some(object) => object.resource_version <= seen,
+            None => seen == 0 || self.resource_version < seen,
+        };
+        if unchanged {
+            self.wait_for(key, seen.saturating_add(1));
+        }
+    }
+
+    fn wait_for(&mut self, key: &Key, resource_version: u64) {
+        let known = self.expected.get(key).map(|known| known.resource_version);
+        let expectation = Expectation {
+            resource_version: resource_version.max(known.unwrap_or(0)),
+            until: Instant::now() + LONGEST_WAIT,
+        };
+        self.expected.insert(key.clone(), expectation);
+    }
+
+    /// The watch has shown this object, or its deletion, at `resource_version`.
+    pub fn saw(&mut self, key: &Key, resource_version: u64) {
+        self.resource_version = self.resource_version.max(resource_version);
+        let expected = self.expected.get(key);
+        if expected.is_some_and(|expected| expected.resource_version <= resource_version) {
+            self.expected.remove(key);
+        }
+    }
+
+    /// A whole list at `resource_version` is in. Returns the keys that are expected no longer.
+    pub fn saw_list(&mut self, resource_version: u64) -> Vec<Key> {
+        (self.listed, self.resource_version) = (true, resource_version);
+        let now = Instant::now();
+        let is_over = |_: &Key, expected: &mut Expectation| {
+            expected.resource_version <= resource_version || expected.until < now
+        };
+        let over = self.expected.extract_if(.., is_over);
+        over.map(|(key, _)| key).collect()
+    }
+
+    pub fn freshness(&self, key: &Key) -> Freshness {
+        let now = Instant::now();
+        match self.expected.get(key) {
+            None => Freshness::Current,
+            Some(&Expectation { until, .. }) if until > now => Freshness::Behind { until },
+            Some(_) if self.interrupted => Freshness::Behind {
+                until: now + LONGEST_WAIT,
+            },
+            Some(_) => Freshness::Overdue,
+        }
+    }
+
+    /// Stops expecting what the watch will never show, such as someone else's object.
+    pub fn drop_hopeless_expectations(&mut self) {
+        let Self {
+            objects, expected, ..
+        } = self;
+        expected.retain(|key, it| it.until.elapsed() < NEVER_SHOWN || objects.contains_key(key));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_write_is_awaited_until_the_watch_shows_it() {
+        let (mut store, key) = (Store::default(), Key::named("a"));
+        store.saw_list(10);
+        store.expect(&key, 12);
+        store.saw(&key, 11);
+        assert!(matches!(store.freshness(&key), Freshness::Behind { .. }));
+        store.saw(&key, 12);
+        assert_eq!(store.freshness(&key), Freshness::Current);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_write_that_the_watch_has_passed_is_not_awaited() {
+        let (mut store, key) = (Store::default(), Key::named("a"));
+        store.saw(&key, 13);
+        store.expect(&key, 12);
+        assert_eq!(store.freshness(&key), Freshness::Current);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_silent_watch_is_not_awaited_for_ever_but_a_broken_one_is() {
+        let (mut store, key) = (Store::default(), Key::named("a"));
+        store.expect(&key, 12);
+        tokio::time::advance(LONGEST_WAIT).await;
+        assert_eq!(store.freshness(&key), Freshness::Overdue);
+        store.interrupted = true;
+        assert!(matches!(store.freshness(&key), Freshness::Behind { .. }));
+        store.saw(&key, 12);
+        assert_eq!(store.freshness(&key), Freshness::Current);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn what_a_watch_never_shows_is_forgotten() {
+        let (mut store, key) = (Store::default(), Key::named("someone-elses"));
+        store.expect_change(&key, 0);
+        store.drop_hopeless_expectations();
+        assert_eq!(store.expected.len(), 1);
+        tokio::time::advance(LONGEST_WAIT + NEVER_SHOWN).await;
+        store.drop_hopeless_expectations();
+        assert_eq!(store.expected.len(), 0);
+    }
+}

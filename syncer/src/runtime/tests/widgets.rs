@@ -1,0 +1,92 @@
+//! A controller for a made-up kind. It gives each virtual Widget a host Widget with the same spec.
+
+use std::sync::{Arc, Mutex};
+
+use patch_rules::Side;
+
+use crate::{
+    Action, Permission, Planner, Purpose,
+    object::address::{Address, ApiResource, Key, Resource},
+    plan::Plan,
+    runtime::{Change, Context, Controller, Effects, Lane, Operation, Priority, Report, Request, Step, Traits, Watch},
+};
+
+pub const WIDGET: Resource = Resource(&ApiResource::namespaced("example.com/v1", "Widget", "widgets"));
+
+/// It panics on a Widget that has this for its spec.
+pub const POISON: &str = "poison";
+/// It reads a Widget that has this for its spec from the server.
+pub const UNSURE: &str = "unsure";
+
+#[derive(Default)]
+pub struct Widgets {
+    /// Each warning, as `KEY REASON`.
+    pub warnings: Arc<Mutex<Vec<String>>>,
+}
+
+fn copy_of(key: &Address) -> Address {
+    Address::on_host(WIDGET, &key.key.as_str().replace('/', "."))
+}
+
+impl Controller for Widgets {
+    fn traits(&self) -> Traits {
+        Traits::new("widget", |_| "WidgetRefused")
+    }
+
+    fn watches(&self, _: &Planner) -> Vec<Watch> {
+        let copies = Watch {
+            source: |_, copy| Some(Key::named(&copy.key.as_str().replace('.', "/"))),
+            ..Watch::new(Side::Host, WIDGET)
+        };
+        vec![copies, Watch::new(Side::Virtual, WIDGET)]
+    }
+
+    fn permissions(&self, _: &Planner) -> Vec<Permission> {
+        vec![Permission::new(Side::Host, WIDGET, &["create", "patch", "delete"])]
+    }
+
+    fn on_change(&mut self, change: &Change, _: &Context, effects: &mut Effects) {
+        let key = change.sources().next().unwrap_or(&change.address.key);
+        effects.enqueue(Address::in_virtual(WIDGET, key.clone()));
+    }
+
+    fn on_report(&mut self, report: &Report, _: &Context, _: &mut Effects) {
+        let warning = format!("{} {}", report.subject.key, report.notice.reason);
+        self.warnings.lock().unwrap().push(warning);
+    }
+
+    fn lane(&self, key: &Address, context: &Context) -> Option<Lane> {
+        let widget = context.stores.find(key).or(context.stores.find(&copy_of(key)))?;
+        let priority = if widget.key.name().ends_with("urgent") { Priority::Status } else { Priority::Create };
+        Some(Lane::new(priority, Operation::new(Side::Host, WIDGET, "create"), key.key.namespace()))
+    }
+
+    fn targets(&self, key: &Address, _: &Context) -> Vec<Address> {
+        vec![copy_of(key)]
+    }
+
+    fn reconcile(&mut self, request: &Request, context: &Context, _: &mut Effects) -> Step {
+        let address = copy_of(request.key);
+        let [widget, copy] = [request.key, &address].map(|it| context.stores.find(it).map(|it| it.value()));
+        let action = match (widget, copy) {
+            (Some(widget), _) if widget["spec"] == POISON => panic!("a bug"),
+            (Some(widget), _) if widget["spec"] == UNSURE && request.reads.is_empty() => {
+                let address = request.key.clone();
+                return Step::Read { address, confirm_absence: false };
+            }
+            (Some(widget), copy) => {
+                let mut desired = copy.clone().unwrap_or_else(|| WIDGET.named(address.key.name()));
+                desired["spec"] = widget["spec"].clone();
+                match copy {
+                    Some(copy) => Action::patch(Purpose::Update, address, None, &copy, &desired),
+                    None => Some(Action::create(Purpose::Create, address, desired)),
+                }
+            }
+            (None, copy) => copy.map(|copy| Action::delete(Purpose::Delete, address, &copy, None)),
+        };
+        Step::Apply(Plan {
+            actions: Vec::from_iter(action),
+            ..Plan::default()
+        })
+    }
+}

@@ -1,0 +1,41 @@
+//! Keeps a long run of work from starving the other tasks of its thread, such as `/healthz`.
+//!
+//! Tokio's own budget counts operations, and one plan of a large object can take as long as
+//! thousands of small ones.
+
+use std::{future::poll_fn, pin::pin, sync::Mutex, time::Duration};
+
+use tokio::{task::yield_now, time::Instant};
+
+use crate::lock::locked;
+
+const LENGTH: Duration = Duration::from_millis(10);
+
+/// When the future that it measures was last polled.
+pub(super) struct TimeSlice(Mutex<Instant>);
+
+impl TimeSlice {
+    pub fn new() -> Self {
+        Self(Mutex::new(Instant::now()))
+    }
+
+    /// Runs `work`, which gets a new slice each time that it is polled.
+    pub async fn measure<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        poll_fn(|context| {
+            *locked(&self.0) = Instant::now();
+            work.as_mut().poll(context)
+        })
+        .await
+    }
+
+    pub fn is_spent(&self) -> bool {
+        locked(&self.0).elapsed() > LENGTH
+    }
+
+    pub async fn yield_if_spent(&self) {
+        while self.is_spent() {
+            yield_now().await;
+        }
+    }
+}

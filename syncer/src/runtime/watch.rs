@@ -1,0 +1,99 @@
+//! What a controller asks to have watched.
+
+use patch_rules::Side;
+
+use crate::{
+    Permission, Planner,
+    client::Collection,
+    object::{
+        address::{Address, Key, Resource},
+        raw::Raw,
+        stored::Object,
+    },
+};
+
+/// One kind of object on one server. Each has one owner, and every controller sees its changes.
+#[derive(Clone)]
+pub(crate) struct Watch {
+    pub side: Side,
+    pub resource: Resource,
+    /// Has the server leave out what is not ours.
+    pub selector: Option<Selector>,
+    pub metadata_only: bool,
+    /// All writes are held while it is broken. Any other store may go stale once it has been listed.
+    pub essential: bool,
+    /// Drops what no plan reads. If it returns false, only the object's key is passed on.
+    pub trim: fn(&Planner, &mut Raw) -> bool,
+    /// Gives [`Object::source`]. It is asked again only when the object's definition changes.
+    pub source: fn(&Planner, &Object) -> Option<Key>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Selector {
+    Label(&'static str, String),
+    /// A field of `metadata` or of another object at the top level, such as `metadata.name`.
+    Field(&'static str, String),
+}
+
+impl Watch {
+    pub fn new(side: Side, resource: Resource) -> Self {
+        Self {
+            side,
+            resource,
+            selector: None,
+            metadata_only: false,
+            essential: false,
+            trim: |_, _| true,
+            source: |_, _| None,
+        }
+    }
+
+    /// One whose server sends only the objects' metadata.
+    pub fn of_metadata(side: Side, resource: Resource) -> Self {
+        Self {
+            metadata_only: true,
+            ..Self::new(side, resource)
+        }
+    }
+
+    pub(super) fn address(&self, key: Key) -> Address {
+        Address {
+            side: self.side,
+            resource: self.resource,
+            key,
+        }
+    }
+
+    pub(super) fn permission(&self) -> Permission {
+        Permission::new(self.side, self.resource, &["list", "watch"])
+    }
+
+    pub(super) fn collection(&self) -> Collection<'static> {
+        Collection {
+            resource: self.resource,
+            namespace: "",
+            selector: self.selector.as_ref().map(Selector::as_parameter),
+            metadata_only: self.metadata_only,
+        }
+    }
+}
+
+impl Selector {
+    pub fn as_parameter(&self) -> (&'static str, String) {
+        match self {
+            Self::Label(key, value) => ("labelSelector", format!("{key}={value}")),
+            Self::Field(path, value) => ("fieldSelector", format!("{path}={value}")),
+        }
+    }
+
+    /// What the server would decide.
+    pub(super) fn matches(&self, raw: &Raw) -> bool {
+        match self {
+            Self::Label(key, value) => raw.user_metadata.inside("labels").text(key) == value,
+            Self::Field(path, value) => match path.split_once('.').unwrap_or_default() {
+                ("metadata", field) => raw.metadata.text(field) == value,
+                (part, field) => raw.rest.inside(part).text(field) == value,
+            },
+        }
+    }
+}
