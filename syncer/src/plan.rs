@@ -60,7 +60,7 @@ pub enum Purpose {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Verb {
+pub(crate) enum Write {
     Create,
     Replace,
     /// A merge patch of the object, or of its `status`.
@@ -71,7 +71,7 @@ pub(crate) enum Verb {
     Delete,
 }
 
-impl Verb {
+impl Write {
     /// Tells apart the writes to one kind that need different permissions.
     pub fn name(self) -> &'static str {
         match self {
@@ -110,7 +110,7 @@ impl PartialEq for Input {
 pub struct Action {
     pub(crate) purpose: Purpose,
     pub(crate) target: Address,
-    pub(crate) verb: Verb,
+    pub(crate) verb: Write,
     pub(crate) body: Value,
     /// The target's resource version when this was planned; 0 if it did not exist.
     pub(crate) seen: u64,
@@ -122,7 +122,7 @@ pub struct Action {
 }
 
 impl Action {
-    fn new(purpose: Purpose, target: Address, verb: Verb, body: Value, current: &Value) -> Self {
+    fn new(purpose: Purpose, target: Address, verb: Write, body: Value, current: &Value) -> Self {
         Self {
             purpose,
             target,
@@ -136,14 +136,14 @@ impl Action {
     }
 
     pub(crate) fn create(purpose: Purpose, target: Address, object: Value) -> Self {
-        Self::new(purpose, target, Verb::Create, object, &Value::Null)
+        Self::new(purpose, target, Write::Create, object, &Value::Null)
     }
 
     /// A write that the server refuses unless the target is still `current`.
     pub(crate) fn guarded(
         purpose: Purpose,
         target: Address,
-        verb: Verb,
+        verb: Write,
         current: &Value,
         body: Value,
     ) -> Self {
@@ -166,7 +166,7 @@ impl Action {
         desired: &Value,
     ) -> Option<Self> {
         let patch = patch_rules::merge_patch(current, desired)?;
-        let action = Self::guarded(purpose, target, Verb::Merge(subresource), current, patch);
+        let action = Self::guarded(purpose, target, Write::Merge(subresource), current, patch);
         let metadata = &desired["metadata"];
         Some(action.aiming_at(&[
             &metadata["labels"],
@@ -193,7 +193,12 @@ impl Action {
     ) -> Self {
         let mut options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": current.uid()}});
         options.put("gracePeriodSeconds", grace);
-        Self::new(purpose, target, Verb::Delete, options, current)
+        Self::new(purpose, target, Write::Delete, options, current)
+    }
+
+    /// The UID that a [deletion](Self::delete) is for.
+    pub(crate) fn deleted_uid(&self) -> &str {
+        self.body["preconditions"]["uid"].text()
     }
 
     pub(crate) fn blocking(self) -> Self {
@@ -204,7 +209,7 @@ impl Action {
     }
 
     pub(crate) fn is_guarded(&self) -> bool {
-        !matches!(self.verb, Verb::Create | Verb::Delete)
+        !matches!(self.verb, Write::Create | Write::Delete)
     }
 
     /// As it may be shown to an embedder.
@@ -221,21 +226,21 @@ impl Action {
     /// How its body is sent.
     pub fn verb(&self) -> crate::Verb {
         match self.verb {
-            Verb::Create | Verb::Bind => crate::Verb::Create,
-            Verb::Replace => crate::Verb::Update,
-            Verb::Merge(_) => crate::Verb::MergePatch,
-            Verb::Strategic(_) => crate::Verb::StrategicMergePatch,
-            Verb::Delete => crate::Verb::Delete,
+            Write::Create | Write::Bind => crate::Verb::Create,
+            Write::Replace => crate::Verb::Update,
+            Write::Merge(_) => crate::Verb::MergePatch,
+            Write::Strategic(_) => crate::Verb::StrategicMergePatch,
+            Write::Delete => crate::Verb::Delete,
         }
     }
 
     /// The subresource that it goes to, such as `status` or `binding`.
     pub fn subresource(&self) -> Option<&'static str> {
         match self.verb {
-            Verb::Create | Verb::Replace | Verb::Delete => None,
-            Verb::Merge(subresource) => subresource,
-            Verb::Strategic(subresource) => Some(subresource),
-            Verb::Bind => Some("binding"),
+            Write::Create | Write::Replace | Write::Delete => None,
+            Write::Merge(subresource) => subresource,
+            Write::Strategic(subresource) => Some(subresource),
+            Write::Bind => Some("binding"),
         }
     }
 
@@ -271,12 +276,14 @@ impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let target = &self.target;
         match (&self.verb, self.body["gracePeriodSeconds"].as_i64()) {
-            (Verb::Create, _) => write!(f, "create {target}"),
-            (Verb::Replace, _) => write!(f, "replace {target}"),
-            (Verb::Bind, _) => write!(f, "bind {target} to {}", self.body["target"]["name"].text()),
-            (Verb::Delete, Some(grace)) => write!(f, "delete {target} with a grace of {grace} s"),
-            (Verb::Delete, None) => write!(f, "delete {target}"),
-            (Verb::Merge(_) | Verb::Strategic(_), _) => {
+            (Write::Create, _) => write!(f, "create {target}"),
+            (Write::Replace, _) => write!(f, "replace {target}"),
+            (Write::Bind, _) => {
+                write!(f, "bind {target} to {}", self.body["target"]["name"].text())
+            }
+            (Write::Delete, Some(grace)) => write!(f, "delete {target} with a grace of {grace} s"),
+            (Write::Delete, None) => write!(f, "delete {target}"),
+            (Write::Merge(_) | Write::Strategic(_), _) => {
                 let mut fields = patched_fields(&self.body);
                 fields.retain(|field| field != "metadata.resourceVersion");
                 write!(f, "patch {target}: {}", fields.join(", "))

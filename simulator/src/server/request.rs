@@ -80,7 +80,11 @@ impl Reply {
     pub(super) fn about(mut self, kind: &str, name: &str) -> Self {
         if self.code == 422 {
             let message = &mut Arc::make_mut(&mut self.body)["message"];
-            *message = format!("{kind} {name:?} is invalid: {}", message.as_str().unwrap_or_default()).into();
+            *message = format!(
+                "{kind} {name:?} is invalid: {}",
+                message.as_str().unwrap_or_default()
+            )
+            .into();
         }
         self
     }

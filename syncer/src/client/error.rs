@@ -4,7 +4,7 @@ use std::{error::Error as _, fmt, time::Duration};
 
 use serde::Deserialize;
 
-use crate::{Action, object::marks::cut, plan::Verb};
+use crate::{Action, object::marks::cut, plan::Write};
 
 /// A validation message can quote a whole object. More than this helps nobody, and would be kept
 /// for every object that is refused.
@@ -82,7 +82,7 @@ impl RequestError {
 
     /// What this means as the answer to the action's own request.
     pub fn class_for(&self, action: &Action) -> ErrorClass {
-        let creates = action.verb == Verb::Create;
+        let creates = action.verb == Write::Create;
         match self.code {
             // A subresource that the server lacks is a 404 too, but it names no object.
             404 if !creates && !self.details.name.is_empty() => ErrorClass::Conflict,

@@ -30,7 +30,7 @@ use crate::{
         address::{Address, Resource},
         stored::Object,
     },
-    plan::{Input, Verb},
+    plan::{Input, Write},
 };
 
 /// kube sets no deadline of its own, so a silent connection would hang a request for ever.
@@ -196,7 +196,7 @@ impl Client {
         let Address { resource, key, .. } = &action.target;
         let path = match (action.verb, action.subresource()) {
             // The deadline then also covers the time in the server's queue. A new leader relies on it.
-            (Verb::Create, _) => format!(
+            (Write::Create, _) => format!(
                 "{}?timeout={}s",
                 self.collection_path(*resource, key.namespace()),
                 SERVER_WRITE_TIMEOUT.as_secs()
@@ -205,18 +205,18 @@ impl Client {
             (_, None) => self.path(&action.target)?,
         };
         let (method, content_type) = match action.verb {
-            Verb::Create | Verb::Bind => (Method::POST, JSON),
-            Verb::Replace => (Method::PUT, JSON),
-            Verb::Delete => (Method::DELETE, JSON),
-            Verb::Merge(_) => (Method::PATCH, "application/merge-patch+json"),
-            Verb::Strategic(_) => (Method::PATCH, "application/strategic-merge-patch+json"),
+            Write::Create | Write::Bind => (Method::POST, JSON),
+            Write::Replace => (Method::PUT, JSON),
+            Write::Delete => (Method::DELETE, JSON),
+            Write::Merge(_) => (Method::PATCH, "application/merge-patch+json"),
+            Write::Strategic(_) => (Method::PATCH, "application/strategic-merge-patch+json"),
         };
         let call = Call {
             verb: action.verb().as_str(),
             method,
             path,
             // A Binding is answered with a `Status`, which has no metadata form.
-            accept: if action.verb == Verb::Bind {
+            accept: if action.verb == Write::Bind {
                 JSON
             } else {
                 METADATA

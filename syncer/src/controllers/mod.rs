@@ -3,6 +3,7 @@
 //! A controller's indexes are its own. What others need of them, they read through its view.
 
 pub(crate) mod event;
+pub(crate) mod links;
 pub(crate) mod mount;
 pub(crate) mod node;
 pub(crate) mod pod;
@@ -14,7 +15,9 @@ use crate::{Permission, Planner, runtime, runtime::Controller};
 pub(crate) fn all() -> (Vec<Box<dyn Controller>>, pod::Explainer) {
     let nodes = node::NodeController::default();
     let mounts = mount::MountController::new(nodes.view());
+    let links = links::LinksController::default();
     let views = pod::Views {
+        links: links.view(),
         nodes: nodes.view(),
         mounts: mounts.view(),
     };
@@ -23,6 +26,7 @@ pub(crate) fn all() -> (Vec<Box<dyn Controller>>, pod::Explainer) {
     let controllers: Vec<Box<dyn Controller>> = vec![
         Box::new(nodes),
         Box::new(mounts),
+        Box::new(links),
         Box::new(lifecycle),
         Box::new(pod::EditController::new(views)),
         Box::new(token::TokenController),

@@ -43,11 +43,13 @@ pub(crate) const SENT: &str = "pod-syncer/sent";
 pub(crate) const MIRRORED: &str = "pod-syncer/mirrored";
 /// On a virtual pod: the custom conditions that came from the host.
 pub(crate) const HOST_CONDITIONS: &str = "pod-syncer/host-conditions";
-/// The label of copies, token Secrets and events. With vcluster's label, it would delete them.
+/// The label of copies, links, token Secrets and events. With vcluster's label, it would delete them.
 pub(crate) const OWNER: &str = "pod-syncer/owner";
 /// On a copy or a token Secret: the `namespace/name` of the virtual object or pod.
 pub(crate) const SOURCE: &str = "pod-syncer/source";
-/// On a copy: a digest of what it holds.
+/// On a ConfigMap of service links: the virtual namespace that it is for.
+pub(crate) const LINKS: &str = "pod-syncer/links";
+/// On a copy or a ConfigMap of service links: a digest of what it holds.
 pub(crate) const CONTENT: &str = "pod-syncer/content";
 /// On a token Secret: when its first token has lived 80% of its life.
 pub(crate) const RENEW_AT: &str = "pod-syncer/renew-at";
@@ -107,6 +109,11 @@ impl Names {
 
     pub fn token_secret_name(&self, virtual_uid: &str) -> String {
         unique("token", &format!("{}:{virtual_uid}", self.cluster))
+    }
+
+    /// The name of the ConfigMap of a virtual namespace's service links.
+    pub fn links_name(&self, namespace: &str) -> String {
+        unique("links", &format!("{}:{namespace}", self.cluster))
     }
 
     /// The name of the pairing record and of the Lease in the host namespace.

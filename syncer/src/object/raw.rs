@@ -14,7 +14,10 @@ use serde::{
 };
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::address::{Key, Resource};
+use super::{
+    address::{Key, Resource},
+    api::ServiceSpec,
+};
 
 /// A JSON object whose values are not parsed yet.
 #[derive(Default, Deserialize, Serialize)]
@@ -95,6 +98,19 @@ impl<'a> Raw<'a> {
         let mut spec = Fields::of(self.spec.as_deref());
         spec.keep(names);
         self.spec = to_raw_value(&spec).ok().map(Cow::Owned);
+    }
+
+    /// Drops the metadata that the server sets, but for the UID and the resource version.
+    pub fn keep_identity(&mut self) {
+        self.metadata.keep(&["resourceVersion", "uid"]);
+    }
+
+    /// Drops all of a Service but its address and ports.
+    pub fn keep_service_address(&mut self) {
+        self.keep_of_spec(&[ServiceSpec::CLUSTER_IP.name(), ServiceSpec::PORTS.name()]);
+        self.status = None;
+        self.metadata.keep(&["name", "resourceVersion", "uid"]);
+        self.user_metadata.keep(&[]);
     }
 
     pub fn uid(&self) -> &'a str {

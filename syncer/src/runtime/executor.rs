@@ -18,7 +18,7 @@ use crate::{
     Action,
     client::{RequestError, serialized},
     object::{address::Address, stored::Object},
-    plan::{Plan, Verb},
+    plan::{Plan, Write},
 };
 
 /// A parsed body takes some twenty times its text, so a larger one is not kept while it is in flight.
@@ -95,7 +95,7 @@ impl Run<'_> {
             }
             let (target, blocks) = (action.target.clone(), action.blocks);
             // What was deleted to make way for the next write must not stay away for want of room.
-            let insist = std::mem::replace(&mut replaces, blocks && action.verb == Verb::Delete);
+            let insist = std::mem::replace(&mut replaces, blocks && action.verb == Write::Delete);
             let next = match self.admit(&action, insist) {
                 Some(next) => next,
                 None if self.runtime.dry_run => self.recorder().pretended(&action, &rules),

@@ -24,7 +24,7 @@ use crate::{
     client::{Backoff, Clients, RequestError, SERVER_WRITE_TIMEOUT, serialized},
     lock::locked,
     object::address::{Address, Resource},
-    plan::Verb,
+    plan::Write,
 };
 
 /// How often a standby looks, and so how long a hand-over takes.
@@ -231,7 +231,7 @@ impl LeaderElection {
         } else {
             let current: Value =
                 json!({"metadata": {"resourceVersion": resource_version.to_string()}});
-            Action::guarded(Purpose::Record, address, Verb::Replace, &current, lease)
+            Action::guarded(Purpose::Record, address, Write::Replace, &current, lease)
         };
         let write = self
             .clients

@@ -18,7 +18,7 @@ use crate::{
     client::{ErrorClass, RequestError},
     notice::Notice,
     object::address::Address,
-    plan::Verb,
+    plan::Write,
 };
 
 /// A server that is unwell is reported after this many failures in a row, or after one this slow.
@@ -113,7 +113,7 @@ impl<'a> Recorder<'a> {
         }
 
         let traits = self.dispatcher.traits(self.item);
-        let exists_already = class == ErrorClass::Conflict && action.verb == Verb::Create;
+        let exists_already = class == ErrorClass::Conflict && action.verb == Write::Create;
         let retry = self.dispatcher.schedule.retries.entry(self.item);
         retry.outcome_unknown |= class == ErrorClass::Transient || exists_already;
         let failures = retry.failed(action, class, error.retry_after);

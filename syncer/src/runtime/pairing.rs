@@ -21,7 +21,7 @@ use crate::{
         json::{Json, digest},
         marks::Names,
     },
-    plan::Verb,
+    plan::Write,
 };
 
 const CHECK: &str = "pairing";
@@ -237,7 +237,7 @@ fn plan(
         actions.push(Action::guarded(
             Purpose::Record,
             address.clone(),
-            Verb::Replace,
+            Write::Replace,
             record,
             desired,
         ));

@@ -10,7 +10,7 @@ use crate::{
     client::RequestError,
     metrics::Metrics,
     object::{address::Resource, stored::Object},
-    plan::Verb,
+    plan::Write,
     refused::RefusedField,
 };
 
@@ -75,7 +75,7 @@ impl Refusals {
         let (resource, mut lesson) = (action.target.resource, Lesson::default());
         let causes = error.validation_causes(resource.kind(), target.key.name());
         if action.side() != Side::Virtual
-            || !matches!(action.verb, Verb::Merge(_))
+            || !matches!(action.verb, Write::Merge(_))
             || causes.is_empty()
         {
             return lesson;

@@ -11,7 +11,7 @@ use crate::{
     Permission, Planner,
     object::{
         address::{Address, Key, Resource},
-        json::Json,
+        api::{Event, EventSource, ObjectReference, View},
         marks,
         stored::Object,
     },
@@ -76,13 +76,14 @@ impl Controller for HostEventController {
         let on_host = Watch {
             selector: Some(Selector::Field("involvedObject.kind", "Pod".into())),
             trim: |planner, event| {
+                let about = event.rest.inside(Event::INVOLVED_OBJECT.name());
                 planner
                     .names
-                    .may_be_host_name(event.rest.inside("involvedObject").text("name"))
+                    .may_be_host_name(about.text(ObjectReference::NAME.name()))
             },
             source: |_, event| {
                 Some(Key::named(
-                    event.without_spec()["involvedObject"]["name"].text(),
+                    Event::of(&event.without_spec()).involved_object().name(),
                 ))
             },
             ..Watch::new(Side::Host, Resource::EVENT)
@@ -90,17 +91,23 @@ impl Controller for HostEventController {
         let shown = Watch {
             selector: Some(Selector::Label(marks::OWNER, planner.names.cluster.clone())),
             trim: |_, event| {
-                let is_own = event.rest.inside("source").text("component") == marks::CONTROLLER;
-                let kept = ["count", "involvedObject", "message"];
+                let source = event.rest.inside(Event::SOURCE.name());
+                let is_own = source.text(EventSource::COMPONENT.name()) == marks::CONTROLLER;
+                let kept = [
+                    Event::COUNT.name(),
+                    Event::INVOLVED_OBJECT.name(),
+                    Event::MESSAGE.name(),
+                ];
                 event.rest.keep(if is_own { &kept } else { &kept[..2] });
-                event.metadata.keep(&["resourceVersion", "uid"]);
+                event.keep_identity();
                 event.user_metadata.keep(&[]);
                 true
             },
             source: |_, event| {
-                let about = &event.without_spec()["involvedObject"];
-                (about["kind"] == "Pod")
-                    .then(|| Key::new(event.key.namespace(), about["name"].text()))
+                let value = event.without_spec();
+                let about = Event::of(&value).involved_object();
+                (about.kind() == Resource::POD.kind())
+                    .then(|| Key::new(event.key.namespace(), about.name()))
             },
             ..Watch::new(Side::Virtual, Resource::EVENT)
         };
@@ -180,8 +187,8 @@ impl Controller for HostEventController {
         });
         progress.planned_from = stored.resource_version;
         let event = stored.value();
-        let host =
-            host_pod_of(key, context).filter(|host| event["involvedObject"]["uid"] == *host.uid);
+        let about = Event::of(&event).involved_object();
+        let host = host_pod_of(key, context).filter(|host| *about.uid() == *host.uid);
         let pod = host.and_then(|host| {
             let source = planner.names.source(&host.without_spec())?;
             let pod = context
@@ -205,10 +212,8 @@ impl Controller for HostEventController {
             plan.again_after = PATIENCE
                 .checked_sub(progress.since.elapsed())
                 .filter(|left| !left.is_zero());
-            plan.waits.push(Address::on_host(
-                Resource::POD,
-                event["involvedObject"]["name"].text(),
-            ));
+            plan.waits
+                .push(Address::on_host(Resource::POD, about.name()));
         }
         if plan.actions.is_empty() && plan.again_after.is_none() {
             self.finish(key, effects);

@@ -17,7 +17,7 @@ use crate::{
             Names, cut, {self},
         },
     },
-    plan::Verb,
+    plan::Write,
 };
 
 /// The start of the name of each event about an object. An event's name has 253 bytes at most.
@@ -64,7 +64,12 @@ pub(crate) fn mirror(
     let address = mirror_address(event.name(), involved.name(), &pod.key());
     let mut mirrored = match shown {
         Some(_) => Event::default(),
-        None => new_event(planner, &address, &Address::in_virtual(Resource::POD, pod.key()), pod.uid()),
+        None => new_event(
+            planner,
+            &address,
+            &Address::in_virtual(Resource::POD, pod.key()),
+            pod.uid(),
+        ),
     };
     mirrored.set_message(in_virtual_names(planner, event.message(), virtual_pod));
     mirrored.set_count(count(event));
@@ -77,7 +82,7 @@ pub(crate) fn mirror(
         return Some(Action::guarded(
             Purpose::Update,
             address,
-            Verb::Merge(None),
+            Write::Merge(None),
             shown,
             mirrored.into_json(),
         ));
@@ -179,7 +184,12 @@ impl OwnEvent {
 
 /// The write that shows our event, given the one of its name that is `shown` already. A new text
 /// counts as one more time. The same text does not, so that a cluster at rest sees no write.
-pub(crate) fn own(planner: &Planner, event: &OwnEvent, shown: Option<&Value>, now: Timestamp) -> Option<Action> {
+pub(crate) fn own(
+    planner: &Planner,
+    event: &OwnEvent,
+    shown: Option<&Value>,
+    now: Timestamp,
+) -> Option<Action> {
     let address = event.address();
     let mut body = match shown {
         Some(shown) if event.is_shown_by(shown) => return None,
@@ -190,9 +200,19 @@ pub(crate) fn own(planner: &Planner, event: &OwnEvent, shown: Option<&Value>, no
     body.set_count(shown.map_or(1, |shown| count(Event::of(shown)).saturating_add(1)));
     body.set_last_timestamp(now);
     if let Some(shown) = shown {
-        return Some(Action::guarded(Purpose::Update, address, Verb::Merge(None), shown, body.into_json()));
+        return Some(Action::guarded(
+            Purpose::Update,
+            address,
+            Write::Merge(None),
+            shown,
+            body.into_json(),
+        ));
     }
-    body.set_type(if event.is_warning { "Warning" } else { "Normal" });
+    body.set_type(if event.is_warning {
+        "Warning"
+    } else {
+        "Normal"
+    });
     body.set_reason(event.notice.reason);
     body.source_mut().set_component(marks::CONTROLLER);
     body.set_first_timestamp(now);

@@ -9,7 +9,7 @@ use tracing::Level;
 pub(crate) use self::{host::HostEventController, own::OwnEventController};
 use crate::{
     client::ErrorClass,
-    plan::Verb,
+    plan::Write,
     runtime::{
         Outcome, WriteResult,
         log::{Line, log_line},
@@ -23,7 +23,7 @@ fn is_final(result: &WriteResult) -> bool {
         Outcome::Written { .. } | Outcome::DryRun => true,
         Outcome::Failed { class, denied } => match class {
             ErrorClass::Refused => !denied,
-            ErrorClass::Conflict => result.action.verb == Verb::Create,
+            ErrorClass::Conflict => result.action.verb == Write::Create,
             ErrorClass::Transient => false,
         },
     }

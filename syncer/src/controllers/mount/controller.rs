@@ -17,11 +17,12 @@ use crate::{
     lock::locked,
     object::{
         address::{Address, Key, Resource},
+        api::ObjectMeta,
         json::Json,
         marks,
         stored::Object,
     },
-    plan::{Plan, Verb},
+    plan::{Plan, Write},
     runtime::{
         Change, Context, Controller, Effects, Lane, Operation, Outcome, Priority, Request,
         Selector, Step, Traits, Watch, WriteResult,
@@ -171,8 +172,11 @@ impl Controller for MountController {
         let copies = KINDS.map(|resource| Watch {
             selector: Some(Selector::Label(marks::OWNER, planner.names.cluster.clone())),
             trim: |_, copy| {
-                copy.user_metadata.keep(&["annotations", "ownerReferences"]);
-                copy.metadata.keep(&["resourceVersion", "uid"]);
+                copy.user_metadata.keep(&[
+                    ObjectMeta::ANNOTATIONS.name(),
+                    ObjectMeta::OWNER_REFERENCES.name(),
+                ]);
+                copy.keep_identity();
                 true
             },
             source: |_, copy| {
@@ -293,7 +297,7 @@ impl Controller for MountController {
             ..
         } = *result;
         if let Outcome::Written { .. } = outcome
-            && action.verb != Verb::Delete
+            && action.verb != Write::Delete
             && let Some(used) = locked(&self.view.0).used.get_mut(&Mount::of(key))
             && used.compare(action.body.annotation(marks::CONTENT))
         {

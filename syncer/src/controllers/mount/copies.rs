@@ -12,7 +12,7 @@ use crate::{
             Names, {self},
         },
     },
-    plan::{Plan, Verb},
+    plan::{Plan, Write},
 };
 
 /// A Secret has the first of them too, so a Secret is read as a ConfigMap but for its type.
@@ -76,7 +76,7 @@ pub(crate) fn plan(
         plan.actions.push(Action::guarded(
             Purpose::Update,
             address,
-            Verb::Replace,
+            Write::Replace,
             copy,
             desired,
         ));

@@ -8,10 +8,7 @@ use crate::{
     NodeMode, Permission, Planner, Purpose,
     lock::locked,
     notice::Notice,
-    object::{
-        address::{Address, Key, Resource},
-        json::Json,
-    },
+    object::address::{Address, Key, Resource},
     plan::Plan,
     runtime::{
         Change, Context, Controller, Effects, Lane, Operation, Outcome, Priority, Report, Request,
@@ -207,7 +204,7 @@ impl Controller for NodeController {
         let message = format!("Deleted at the end of its grace period, by the rule {rule:?}.");
         effects.report(Report {
             subject: action.target.clone(),
-            uid: action.body["preconditions"]["uid"].text().into(),
+            uid: action.deleted_uid().into(),
             notice: Notice::new("Expired", message),
             is_warning: false,
         });

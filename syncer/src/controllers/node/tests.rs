@@ -7,7 +7,7 @@ use crate::{
     NodeMode, Planner, Side,
     controllers::pod::fixtures::{now, planner, summary, with},
     object::{json::Json, marks},
-    plan::{Plan, Verb},
+    plan::{Plan, Write},
 };
 
 const IN_USE: Usage = Usage {
@@ -87,7 +87,7 @@ impl Story {
             };
             self = match (action.side(), action.verb) {
                 (Side::Host, _) => self.on_host(action.body),
-                (_, Verb::Create) => Self {
+                (_, Write::Create) => Self {
                     tenant: Some(action.body),
                     ..self
                 },

@@ -1,7 +1,5 @@
 //! Pods for the table tests.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -14,7 +12,7 @@ use crate::{
         api::{Pod, PodSpec, View},
         json::Json,
     },
-    plan::{Plan, Verb},
+    plan::{Plan, Write},
 };
 
 pub(crate) fn now() -> Timestamp {
@@ -67,7 +65,8 @@ pub(crate) struct Around {
     pub forbids_nodes: bool,
     pub mounts_are_late: bool,
     pub namespace_labels: Value,
-    pub virtual_objects: BTreeMap<Resource, Vec<Value>>,
+    pub links_are_late: bool,
+    pub namespaces: Vec<Value>,
     pub host_objects: Vec<(Resource, Value)>,
 }
 
@@ -88,11 +87,12 @@ impl Surroundings for Around {
         Some(self.namespace_labels.clone())
     }
 
-    fn virtual_objects(&self, resource: Resource, _: &str) -> Vec<Value> {
-        self.virtual_objects
-            .get(&resource)
-            .cloned()
-            .unwrap_or_default()
+    fn are_links_ready(&self, _: &Key) -> bool {
+        !self.links_are_late
+    }
+
+    fn namespaces(&self) -> Vec<Value> {
+        self.namespaces.clone()
     }
 
     fn host_object(&self, resource: Resource, name: &str) -> Option<Value> {
@@ -203,7 +203,7 @@ impl Story {
                 .plan(&decide)
                 .actions
                 .into_iter()
-                .find(|action| matches!(action.verb, Verb::Bind | Verb::Merge(_)))
+                .find(|action| matches!(action.verb, Write::Bind | Write::Merge(_)))
             else {
                 return self;
             };

@@ -15,7 +15,7 @@ use crate::{
         api::*,
         marks,
     },
-    plan::{Plan, Verb},
+    plan::{Plan, Write},
 };
 
 /// Our watch does not show a host pod that is not ours, so only polling tells when it is gone.
@@ -276,7 +276,7 @@ impl<'a> Lifecycle<'a> {
                 self.plan.actions.push(Action::guarded(
                     Purpose::Bind,
                     self.snapshot.virtual_address(),
-                    Verb::Bind,
+                    Write::Bind,
                     virtual_pod.json(),
                     binding.into_json(),
                 ));

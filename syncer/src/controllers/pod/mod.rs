@@ -63,13 +63,18 @@ pub(crate) trait Surroundings {
         true
     }
 
+    /// Whether the host has the service links that this pod must see.
+    fn are_links_ready(&self, _pod: &Key) -> bool {
+        true
+    }
+
     /// `None` while the namespace is not known.
     fn namespace_labels(&self, _name: &str) -> Option<Value> {
         Some(Value::Null)
     }
 
-    /// The virtual objects of this kind whose keys begin with `prefix`.
-    fn virtual_objects(&self, _resource: Resource, _prefix: &str) -> Vec<Value> {
+    /// Every virtual namespace.
+    fn namespaces(&self) -> Vec<Value> {
         Vec::new()
     }
 
@@ -170,7 +175,10 @@ fn has_ended(pod: &Pod) -> bool {
 
 /// Whether the pod has ended, or any of its containers has.
 fn has_exit_codes(pod: &Pod) -> bool {
-    let lists = [PodStatus::INIT_CONTAINER_STATUSES, PodStatus::CONTAINER_STATUSES];
+    let lists = [
+        PodStatus::INIT_CONTAINER_STATUSES,
+        PodStatus::CONTAINER_STATUSES,
+    ];
     let mut containers = lists.iter().flat_map(|list| pod.status()[*list].iter());
     has_ended(pod) || containers.any(|container| container.state().has(ContainerState::TERMINATED))
 }

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Action, Purpose,
     object::{api::*, json::Json, marks},
-    plan::{Plan, Verb},
+    plan::{Plan, Write},
     refused,
 };
 
@@ -155,7 +155,7 @@ impl<'a> StatusUpdate<'a> {
         let action = Action::guarded(
             purpose,
             snapshot.virtual_address(),
-            Verb::Merge(Some("status")),
+            Write::Merge(Some("status")),
             virtual_pod.json(),
             patch.into_json(),
         );

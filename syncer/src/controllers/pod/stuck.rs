@@ -11,7 +11,7 @@ use crate::{
     controllers::event::mirror::in_virtual_names,
     notice::Notice,
     object::{api::*, marks::cut},
-    plan::{Plan, Verb},
+    plan::{Plan, Write},
 };
 
 pub(super) const HOST_NAME_TAKEN: &str = "HostNameTaken";
@@ -44,10 +44,16 @@ pub(crate) fn message_for_tenant(planner: &Planner, notice: &Notice, pod: &Value
 
 /// Sets `PodScheduled=False` with this reason. The pod does not count as mirrored for it.
 pub(super) fn plan(snapshot: &Snapshot, why: &Notice, plan: &mut Plan) {
-    let Some(pod) = snapshot.virtual_pod.filter(|pod| is_waiting(snapshot, pod) && REASONS.contains(&why.reason)) else {
+    let Some(pod) = snapshot
+        .virtual_pod
+        .filter(|pod| is_waiting(snapshot, pod) && REASONS.contains(&why.reason))
+    else {
         return;
     };
-    let shown = pod.status().conditions().find(PodCondition::TYPE, POD_SCHEDULED);
+    let shown = pod
+        .status()
+        .conditions()
+        .find(PodCondition::TYPE, POD_SCHEDULED);
     let shown = shown.unwrap_or(PodCondition::absent());
     // A scheduler in the virtual cluster has bound it, and its word stands.
     if shown.status() == "True" {
@@ -76,8 +82,14 @@ pub(super) fn plan(snapshot: &Snapshot, why: &Notice, plan: &mut Plan) {
     }));
     let mut patch = Pod::default();
     patch.status_mut().set_conditions(conditions);
-    let (address, verb) = (snapshot.virtual_address(), Verb::Merge(Some("status")));
-    let action = Action::guarded(Purpose::Status, address, verb, pod.json(), patch.into_json());
+    let (address, verb) = (snapshot.virtual_address(), Write::Merge(Some("status")));
+    let action = Action::guarded(
+        Purpose::Status,
+        address,
+        verb,
+        pod.json(),
+        patch.into_json(),
+    );
     plan.actions.push(action.aiming_at(&(why.reason, message)));
 }
 
@@ -104,8 +116,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::object::json::stamp;
     use crate::controllers::pod::fixtures::{Story, now, tenant, terminating, with};
+    use crate::object::json::stamp;
 
     fn planned(story: &Story) -> Plan {
         let why = Notice::new("HostRefused", "web-x-shop-x-vc is over quota".into());

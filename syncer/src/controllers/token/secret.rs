@@ -17,7 +17,7 @@ use crate::{
             Names, {self},
         },
     },
-    plan::{Input, Plan, Verb},
+    plan::{Input, Plan, Write},
 };
 
 /// All that [`plan`] reads of either pod's spec.
@@ -93,19 +93,21 @@ pub(crate) fn plan(snapshot: &Snapshot, secret: Option<&Value>, plan: &mut Plan)
     });
     (Secret::of_mut(&mut desired).metadata_mut()).set_owner_references([owner]);
     let mut action = match secret {
-        Some(secret) => Action::guarded(Purpose::Tokens, address, Verb::Replace, secret, desired),
+        Some(secret) => Action::guarded(Purpose::Tokens, address, Write::Replace, secret, desired),
         None => Action::create(Purpose::Tokens, address, desired),
     };
     // A renewal aims at a new state although its body, which has no token yet, is the same.
     action.intent = action.intent.wrapping_add(action.seen);
     let account = virtual_pod.spec()[PodSpec::SERVICE_ACCOUNT_NAME].non_empty();
     let account = Key::new(virtual_pod.namespace(), account.unwrap_or("default"));
-    action.inputs.extend(projections(virtual_pod.spec()).map(|projection| Input {
-        target: Address::in_virtual(Resource::SERVICE_ACCOUNT, account.clone()),
-        subresource: "token",
-        body: token_request(virtual_pod, projection).into_json(),
-        store,
-    }));
+    action
+        .inputs
+        .extend(projections(virtual_pod.spec()).map(|projection| Input {
+            target: Address::in_virtual(Resource::SERVICE_ACCOUNT, account.clone()),
+            subresource: "token",
+            body: token_request(virtual_pod, projection).into_json(),
+            store,
+        }));
     plan.actions.push(action);
 }
 
@@ -128,9 +130,16 @@ fn token_request(virtual_pod: &Pod, projection: &TokenProjection) -> TokenReques
 }
 
 /// Puts an issued token into its Secret, and brings the Secret's renewal forward to 80% of its life.
-fn store(secret: &mut Value, index: usize, issued: &Value, now: Timestamp) -> Result<(), &'static str> {
+fn store(
+    secret: &mut Value,
+    index: usize,
+    issued: &Value,
+    now: Timestamp,
+) -> Result<(), &'static str> {
     let (secret, issued) = (Secret::of_mut(secret), TokenRequestStatus::of(issued));
-    let token = issued[TokenRequestStatus::TOKEN].non_empty().ok_or("the reply has no token")?;
+    let token = issued[TokenRequestStatus::TOKEN]
+        .non_empty()
+        .ok_or("the reply has no token")?;
     (secret.data_mut()).insert(&secret_key(index), BASE64_STANDARD.encode(token));
     // The server may grant a shorter life than was asked for.
     let expires = issued.expiration_timestamp().unwrap_or(now);
@@ -185,6 +194,6 @@ mod tests {
                 left.map(Duration::from_secs)
             );
         }
-        assert!(tokens(Some(&secret)).actions[0].verb == Verb::Replace);
+        assert!(tokens(Some(&secret)).actions[0].verb == Write::Replace);
     }
 }

@@ -65,7 +65,11 @@ async fn keys_run_by_priority_and_then_in_order_of_arrival() {
     process.runtime.health.pass("test", "");
     until(|| clusters.writes().len() == 4).await;
 
-    let names: Vec<_> = clusters.writes().iter().map(|write| write.body["metadata"]["name"].clone()).collect();
+    let names: Vec<_> = clusters
+        .writes()
+        .iter()
+        .map(|write| write.body["metadata"]["name"].clone())
+        .collect();
     assert_eq!(names, ["a.urgent", "a.z", "a.y", "a.x"]);
 }
 
@@ -94,10 +98,19 @@ async fn a_failing_write_backs_off_with_jitter_warns_and_recovers() {
         clusters.create("a", "w", "1");
         sleep(5 * MINUTE).await;
 
-        let pauses: Vec<_> = tries.lock().unwrap().windows(2).map(|pair| pair[1] - pair[0]).collect();
+        let pauses: Vec<_> = tries
+            .lock()
+            .unwrap()
+            .windows(2)
+            .map(|pair| pair[1] - pair[0])
+            .collect();
         let (longest, last) = (longest * SECOND, &pauses[pauses.len() - 5..]);
         assert!(pauses[0] <= 2 * SECOND, "{pauses:?}");
-        assert!(last.iter().all(|pause| (longest..=2 * longest).contains(pause)), "{pauses:?}");
+        assert!(
+            last.iter()
+                .all(|pause| (longest..=2 * longest).contains(pause)),
+            "{pauses:?}"
+        );
         assert!(last.iter().any(|pause| *pause != last[0]), "{pauses:?}");
         assert!(process.has_warned(warning));
 
@@ -111,11 +124,18 @@ async fn a_failing_read_backs_off_and_warns() {
     let clusters = Clusters::new();
     let process = clusters.start(false).await;
     let is_read = |request: &simulator::Request| request.path.ends_with("/widgets/w");
-    clusters.virtual_cluster.intercept(move |request| is_read(request).then(|| answer(500, None)));
+    clusters
+        .virtual_cluster
+        .intercept(move |request| is_read(request).then(|| answer(500, None)));
     clusters.create("a", "w", UNSURE);
     sleep(2 * MINUTE).await;
 
-    let reads = clusters.virtual_cluster.requests().into_iter().filter(is_read).count();
+    let reads = clusters
+        .virtual_cluster
+        .requests()
+        .into_iter()
+        .filter(is_read)
+        .count();
     assert!((5..20).contains(&reads), "{reads}");
     assert!(process.has_warned("a/w SyncFailed"));
 }
@@ -123,7 +143,11 @@ async fn a_failing_read_backs_off_and_warns() {
 #[tokio::test(start_paused = true)]
 async fn a_keys_state_goes_with_its_object() {
     // Backing off, with its request in flight, and never run at all.
-    for (fate, is_standby) in [(answer(403, None), false), (Interception::Delay(2 * MINUTE), false), (answer(403, None), true)] {
+    for (fate, is_standby) in [
+        (answer(403, None), false),
+        (Interception::Delay(2 * MINUTE), false),
+        (answer(403, None), true),
+    ] {
         let clusters = Clusters::new();
         let first = clusters.start(true).await;
         until(|| first.runtime.leading_term().is_some()).await;
@@ -149,7 +173,11 @@ async fn a_panic_stops_only_its_object() {
     until(|| clusters.on_host("a.good") == "1").await;
 
     assert!(process.has_warned("a/bad SyncFailed"));
-    assert!(process.metrics().contains(r#"pod_syncer_panics_total{controller="widget",tenant="host/vc"} 1"#));
+    assert!(
+        process
+            .metrics()
+            .contains(r#"pod_syncer_panics_total{controller="widget",tenant="host/vc"} 1"#)
+    );
     clusters.edit("a", "bad", "2");
     until(|| clusters.on_host("a.bad") == "2").await;
 }
@@ -170,7 +198,8 @@ async fn a_hung_or_throttled_namespace_delays_no_other_and_not_the_lease() {
 
         assert!(until(|| clusters.on_host("b.w") == "1").await < SECOND);
         assert!(term() == first_term);
-        assert_eq!(tries.lock().unwrap().len().clamp(1, 4), tries.lock().unwrap().len());
+        let tries = tries.lock().unwrap().len();
+        assert!((1..=4).contains(&tries), "{tries}");
     }
 }
 
@@ -199,9 +228,16 @@ async fn a_successor_knows_for_how_long_a_dead_leaders_writes_can_land() {
     clusters.create("a", "w", "1");
     until(|| clusters.on_host("a.w") == "1").await;
 
-    let late_writes_until = second.runtime.inspect(|context| context.term.late_writes_until);
+    let late_writes_until = second
+        .runtime
+        .inspect(|context| context.term.late_writes_until);
     assert!(late_writes_until > Some(died + SERVER_WRITE_TIMEOUT));
-    assert_eq!(first.runtime.inspect(|context| context.term.late_writes_until), None);
+    assert_eq!(
+        first
+            .runtime
+            .inspect(|context| context.term.late_writes_until),
+        None
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -216,7 +252,12 @@ async fn a_host_that_is_down_is_asked_seldom() {
     });
     sleep(5 * MINUTE).await;
 
-    let in_last_minute = times.lock().unwrap().iter().filter(|at| at.elapsed() < MINUTE).count();
+    let in_last_minute = times
+        .lock()
+        .unwrap()
+        .iter()
+        .filter(|at| at.elapsed() < MINUTE)
+        .count();
     assert!((3..=6).contains(&in_last_minute), "{in_last_minute}");
     assert_eq!(process.runtime.health.failing()[0].name(), "host");
 }

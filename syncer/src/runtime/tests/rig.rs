@@ -35,22 +35,41 @@ fn succeed(cluster: &Cluster, verb: Verb, path: String, body: Value) {
 impl Clusters {
     /// The virtual one has the namespaces `a` and `b`.
     pub fn new() -> Self {
-        let [host, virtual_cluster] = [Side::Host, Side::Virtual].map(|side| Cluster::new(side, 34));
+        let [host, virtual_cluster] =
+            [Side::Host, Side::Virtual].map(|side| Cluster::new(side, 34));
         let of_virtual = ["kube-system", "a", "b"].map(|name| (&virtual_cluster, name));
         for (cluster, name) in of_virtual.into_iter().chain([(&host, "host")]) {
-            succeed(cluster, Verb::Post, "/api/v1/namespaces".into(), json!({"metadata": {"name": name}}));
+            succeed(
+                cluster,
+                Verb::Post,
+                "/api/v1/namespaces".into(),
+                json!({"metadata": {"name": name}}),
+            );
         }
-        Self { host, virtual_cluster }
+        Self {
+            host,
+            virtual_cluster,
+        }
     }
 
     pub fn create(&self, namespace: &str, name: &str, spec: &str) {
         let widget = json!({"metadata": {"name": name}, "spec": spec});
-        succeed(&self.virtual_cluster, Verb::Post, widgets(namespace), widget);
+        succeed(
+            &self.virtual_cluster,
+            Verb::Post,
+            widgets(namespace),
+            widget,
+        );
     }
 
     pub fn edit(&self, namespace: &str, name: &str, spec: &str) {
         let path = format!("{}/{name}", widgets(namespace));
-        succeed(&self.virtual_cluster, Verb::Merge, path, json!({"spec": spec}));
+        succeed(
+            &self.virtual_cluster,
+            Verb::Merge,
+            path,
+            json!({"spec": spec}),
+        );
     }
 
     pub fn delete(&self, namespace: &str, name: &str) {
@@ -61,16 +80,27 @@ impl Clusters {
     /// The spec of the host's Widget. Null if there is none.
     pub fn on_host(&self, name: &str) -> Value {
         let path = format!("{}/{name}", widgets("host"));
-        self.host.handle(&Request::new(Verb::Get, path, Value::Null)).body["spec"].clone()
+        self.host
+            .handle(&Request::new(Verb::Get, path, Value::Null))
+            .body["spec"]
+            .clone()
     }
 
     /// What has been sent to the host's Widgets, in order.
     pub fn writes(&self) -> Vec<Request> {
-        self.host.requests().into_iter().filter(is_widget_write).collect()
+        self.host
+            .requests()
+            .into_iter()
+            .filter(is_widget_write)
+            .collect()
     }
 
     /// Gives the creates of host Widgets whose names begin with `prefix` this fate, and records their times.
-    pub fn intercept_creates(&self, prefix: &'static str, fate: Interception) -> Arc<Mutex<Vec<Instant>>> {
+    pub fn intercept_creates(
+        &self,
+        prefix: &'static str,
+        fate: Interception,
+    ) -> Arc<Mutex<Vec<Instant>>> {
         let times = Arc::new(Mutex::new(Vec::new()));
         let recorded = times.clone();
         self.host.intercept(move |request| {
@@ -84,17 +114,38 @@ impl Clusters {
     }
 
     pub async fn start(&self, leader_elect: bool) -> Process {
-        let options = Options { leader_elect, ..Options::default() };
-        let (planner, registry) = (Planner::new("vc", "host", options).unwrap(), Registry::new());
+        let options = Options {
+            leader_elect,
+            ..Options::default()
+        };
+        let (planner, registry) = (
+            Planner::new("vc", "host", options).unwrap(),
+            Registry::new(),
+        );
         let metrics = Metrics::new(&planner.names, &registry).unwrap();
-        let clients = Clients::new(self.host.client(), self.virtual_cluster.client(), "host", &metrics);
+        let clients = Clients::new(
+            self.host.client(),
+            self.virtual_cluster.client(),
+            "host",
+            &metrics,
+        );
         let controller = Widgets::default();
         let warnings = controller.warnings.clone();
-        let runtime = Arc::new(Runtime::new(clients, planner, vec![Box::new(controller)], metrics));
+        let runtime = Arc::new(Runtime::new(
+            clients,
+            planner,
+            vec![Box::new(controller)],
+            metrics,
+        ));
         let running = runtime.clone();
         let task = tokio::spawn(async move { running.run(std::future::pending()).await });
         until(|| runtime.health.failing().is_empty()).await;
-        Process { runtime, task, registry, warnings }
+        Process {
+            runtime,
+            task,
+            registry,
+            warnings,
+        }
     }
 }
 
@@ -104,7 +155,11 @@ fn is_widget_write(request: &Request) -> bool {
 
 pub fn answer(code: u16, retry_after: Option<u32>) -> Interception {
     let body = json!({"kind": "Status", "code": code, "message": "no"});
-    Interception::Answer { code, body, retry_after }
+    Interception::Answer {
+        code,
+        body,
+        retry_after,
+    }
 }
 
 pub struct Process {
@@ -121,11 +176,17 @@ impl Process {
     }
 
     pub fn has_warned(&self, warning: &str) -> bool {
-        self.warnings.lock().unwrap().iter().any(|given| given == warning)
+        self.warnings
+            .lock()
+            .unwrap()
+            .iter()
+            .any(|given| given == warning)
     }
 
     pub fn metrics(&self) -> String {
-        TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap()
+        TextEncoder::new()
+            .encode_to_string(&self.registry.gather())
+            .unwrap()
     }
 }
 
@@ -133,7 +194,10 @@ impl Process {
 pub async fn until(condition: impl Fn() -> bool) -> Duration {
     let began = Instant::now();
     while !condition() {
-        assert!(began.elapsed() < Duration::from_secs(600), "the condition never held");
+        assert!(
+            began.elapsed() < Duration::from_secs(600),
+            "the condition never held"
+        );
         sleep(Duration::from_millis(20)).await;
     }
     began.elapsed()

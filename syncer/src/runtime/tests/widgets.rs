@@ -8,10 +8,17 @@ use crate::{
     Action, Permission, Planner, Purpose,
     object::address::{Address, ApiResource, Key, Resource},
     plan::Plan,
-    runtime::{Change, Context, Controller, Effects, Lane, Operation, Priority, Report, Request, Step, Traits, Watch},
+    runtime::{
+        Change, Context, Controller, Effects, Lane, Operation, Priority, Report, Request, Step,
+        Traits, Watch,
+    },
 };
 
-pub const WIDGET: Resource = Resource(&ApiResource::namespaced("example.com/v1", "Widget", "widgets"));
+pub const WIDGET: Resource = Resource(&ApiResource::namespaced(
+    "example.com/v1",
+    "Widget",
+    "widgets",
+));
 
 /// It panics on a Widget that has this for its spec.
 pub const POISON: &str = "poison";
@@ -42,7 +49,11 @@ impl Controller for Widgets {
     }
 
     fn permissions(&self, _: &Planner) -> Vec<Permission> {
-        vec![Permission::new(Side::Host, WIDGET, &["create", "patch", "delete"])]
+        vec![Permission::new(
+            Side::Host,
+            WIDGET,
+            &["create", "patch", "delete"],
+        )]
     }
 
     fn on_change(&mut self, change: &Change, _: &Context, effects: &mut Effects) {
@@ -56,9 +67,20 @@ impl Controller for Widgets {
     }
 
     fn lane(&self, key: &Address, context: &Context) -> Option<Lane> {
-        let widget = context.stores.find(key).or(context.stores.find(&copy_of(key)))?;
-        let priority = if widget.key.name().ends_with("urgent") { Priority::Status } else { Priority::Create };
-        Some(Lane::new(priority, Operation::new(Side::Host, WIDGET, "create"), key.key.namespace()))
+        let widget = context
+            .stores
+            .find(key)
+            .or(context.stores.find(&copy_of(key)))?;
+        let priority = if widget.key.name().ends_with("urgent") {
+            Priority::Status
+        } else {
+            Priority::Create
+        };
+        Some(Lane::new(
+            priority,
+            Operation::new(Side::Host, WIDGET, "create"),
+            key.key.namespace(),
+        ))
     }
 
     fn targets(&self, key: &Address, _: &Context) -> Vec<Address> {
@@ -67,15 +89,21 @@ impl Controller for Widgets {
 
     fn reconcile(&mut self, request: &Request, context: &Context, _: &mut Effects) -> Step {
         let address = copy_of(request.key);
-        let [widget, copy] = [request.key, &address].map(|it| context.stores.find(it).map(|it| it.value()));
+        let [widget, copy] =
+            [request.key, &address].map(|it| context.stores.find(it).map(|it| it.value()));
         let action = match (widget, copy) {
             (Some(widget), _) if widget["spec"] == POISON => panic!("a bug"),
             (Some(widget), _) if widget["spec"] == UNSURE && request.reads.is_empty() => {
                 let address = request.key.clone();
-                return Step::Read { address, confirm_absence: false };
+                return Step::Read {
+                    address,
+                    confirm_absence: false,
+                };
             }
             (Some(widget), copy) => {
-                let mut desired = copy.clone().unwrap_or_else(|| WIDGET.named(address.key.name()));
+                let mut desired = copy
+                    .clone()
+                    .unwrap_or_else(|| WIDGET.named(address.key.name()));
                 desired["spec"] = widget["spec"].clone();
                 match copy {
                     Some(copy) => Action::patch(Purpose::Update, address, None, &copy, &desired),

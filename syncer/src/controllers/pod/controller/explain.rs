@@ -18,7 +18,7 @@ use crate::{
     lock::locked,
     object::{
         address::{Key, Resource},
-        json::Json,
+        api::{Event, View},
         marks,
         raw::Raw,
         stored::Object,
@@ -112,9 +112,11 @@ async fn last_warning(runtime: &Runtime, pod: &Object) -> Result<Option<Value>, 
         .next(|raw: Raw| Object::new(Key::named(raw.name()), &raw, None).value())
         .await?
     {
-        ours.extend(Some(event).filter(|event| event["source"]["component"] == marks::CONTROLLER));
+        ours.extend(
+            Some(event).filter(|event| Event::of(event).source().component() == marks::CONTROLLER),
+        );
     }
     Ok(ours
         .into_iter()
-        .max_by_key(|event| event["lastTimestamp"].time()))
+        .max_by_key(|event| Event::of(event).last_timestamp()))
 }

@@ -22,7 +22,7 @@ use crate::{
     lock::locked,
     object::{
         address::{Address, Key, Resource},
-        json::Json,
+        api::{Pod, View},
         stored::{Object, Phase},
     },
     plan::Plan,
@@ -337,7 +337,7 @@ impl Controller for LifecycleController {
                 let line = Line {
                     level: Level::WARN,
                     message: format_args!("failed a pod whose outcome is unknown"),
-                    why: Some(action.body["status"]["message"].text()),
+                    why: Some(Pod::of(&action.body).status().message()),
                 };
                 log(key, &line, context.planner);
             }

@@ -5,11 +5,15 @@ use serde_json::Value;
 
 use crate::{
     controllers::{
+        links::LinksView,
         mount::{Mount, MountView},
         node::NodeView,
         pod::{Surroundings, VirtualNode},
     },
-    object::{address::Resource, json::Json},
+    object::{
+        address::{Key, Resource},
+        api::*,
+    },
     runtime::Context,
 };
 
@@ -18,6 +22,7 @@ use crate::{
 pub(crate) struct Views {
     pub nodes: NodeView,
     pub mounts: MountView,
+    pub links: LinksView,
 }
 
 pub(super) struct Stored<'a> {
@@ -38,20 +43,22 @@ impl Surroundings for Stored<'_> {
         self.context.planner.options.dry_run || self.views.mounts.is_in_sync(mount)
     }
 
+    fn are_links_ready(&self, pod: &Key) -> bool {
+        self.context.planner.options.dry_run || self.views.links.are_ready_for(pod)
+    }
+
     fn namespace_labels(&self, name: &str) -> Option<Value> {
         let mut namespace = self
             .context
             .stores
             .value(Side::Virtual, Resource::NAMESPACE, name)?;
-        Some(namespace.at("metadata").unset("labels"))
+        let metadata = AnyObject::of_mut(&mut namespace).metadata_mut();
+        Some(metadata.take(ObjectMeta::LABELS).into_json())
     }
 
-    fn virtual_objects(&self, resource: Resource, prefix: &str) -> Vec<Value> {
-        let objects = self
-            .context
-            .stores
-            .with_prefix(Side::Virtual, resource, prefix);
-        objects.map(|object| object.value()).collect()
+    fn namespaces(&self) -> Vec<Value> {
+        let all = self.context.stores.all(Side::Virtual, Resource::NAMESPACE);
+        all.map(|namespace| namespace.value()).collect()
     }
 
     fn host_object(&self, resource: Resource, name: &str) -> Option<Value> {

@@ -5,7 +5,7 @@ use tracing::warn;
 
 use crate::{
     Planner,
-    object::{address::Resource, marks, raw::Raw},
+    object::{address::Resource, marks},
     runtime::{Context, Selector, Watch},
 };
 
@@ -26,15 +26,8 @@ pub(super) fn all(planner: &Planner) -> Vec<Watch> {
         },
         Watch::of_metadata(Side::Virtual, Resource::NAMESPACE),
         Watch {
-            trim: |_, service| {
-                keep_address(service);
-                true
-            },
-            ..Watch::new(Side::Virtual, Resource::SERVICE)
-        },
-        Watch {
             trim: |Planner { names, .. }, service| {
-                keep_address(service);
+                service.keep_service_address();
                 service.name() == names.cluster || service.name() == names.dns_service()
             },
             ..Watch::new(Side::Host, Resource::SERVICE)
@@ -51,13 +44,6 @@ pub(super) fn all(planner: &Planner) -> Vec<Watch> {
             ..Watch::of_metadata(Side::Host, Resource::CLAIM)
         },
     ]
-}
-
-fn keep_address(service: &mut Raw) {
-    service.keep_of_spec(&["clusterIP", "ports"]);
-    service.status = None;
-    service.metadata.keep(&["name", "resourceVersion", "uid"]);
-    service.user_metadata.keep(&[]);
 }
 
 /// Tells the operator which of vcluster's objects the host lacks, and what pods then go without.

@@ -11,7 +11,7 @@ use crate::{
         translate,
     },
     object::api::*,
-    plan::Verb,
+    plan::Write,
 };
 
 impl Edits<'_> {
@@ -151,7 +151,7 @@ impl Edits<'_> {
         Action::guarded(
             purpose,
             self.snapshot.host_address(),
-            Verb::Strategic(subresource),
+            Write::Strategic(subresource),
             self.host_pod.json(),
             build!(Pod { spec: spec }).into_json(),
         )

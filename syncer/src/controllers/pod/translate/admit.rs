@@ -7,6 +7,7 @@ use jiff::SignedDuration;
 use super::{network, references::references_in};
 use crate::{
     controllers::{
+        links,
         mount::Mount,
         pod::{Snapshot, containers, node_name},
     },
@@ -17,7 +18,7 @@ use crate::{
     plan::Plan,
 };
 
-pub(super) const REFUSED: &str = "PodRefused";
+pub(crate) const REFUSED: &str = "PodRefused";
 
 /// How long something that is usually on its way may be missing before the tenant is told.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -102,7 +103,11 @@ pub(super) fn admit(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Plan) -> 
         );
         return false;
     }
-    admit_containers(snapshot, spec, plan)
+    let lacks_links = links::are_enabled(spec) && !snapshot.around.are_links_ready(snapshot.key);
+    if lacks_links {
+        plan.needs.push(links::key_of(virtual_pod.namespace()));
+    }
+    admit_containers(snapshot, spec, plan) && !lacks_links
 }
 
 /// The same for what the containers and volumes of `spec` refer to.

@@ -10,7 +10,10 @@ mod references;
 use patch_rules::{Kind, Side};
 use serde_json::Value;
 
-pub(crate) use self::references::{host_name_of, references, references_in};
+pub(crate) use self::{
+    admit::REFUSED,
+    references::{host_name_of, references, references_in},
+};
 pub(super) use self::{admit::admit_containers, metadata::is_fixed_mark};
 use super::{Snapshot, node_name, sent::Sent};
 use crate::{

@@ -1,12 +1,15 @@
 //! How a pod finds the virtual API server, its Services and its own name.
 
-use std::{
-    collections::BTreeMap,
-    net::{IpAddr, SocketAddr},
-};
+use std::net::{IpAddr, SocketAddr};
 
 use crate::{
-    controllers::pod::{CONTAINER_LISTS, REGULAR_AND_INIT, Snapshot},
+    controllers::{
+        links::{
+            self,
+            variables::{self, Variables, cluster_ip},
+        },
+        pod::{CONTAINER_LISTS, REGULAR_AND_INIT, Snapshot},
+    },
     object::{address::Resource, api::*, marks::cut},
 };
 
@@ -83,10 +86,6 @@ pub(super) fn dns_address(snapshot: &Snapshot) -> Option<IpAddr> {
         .or_else(|| cluster_ip(Service::of(&service()?)))
 }
 
-fn cluster_ip(service: &Service) -> Option<IpAddr> {
-    service.spec().cluster_ip().parse().ok()
-}
-
 /// What a kubelet does for `ClusterFirst`: the cluster's settings, then the pod's own.
 fn use_dns_server(server: IpAddr, namespace: &str, domain: &str, spec: &mut PodSpec) {
     let mut config = spec.take(PodSpec::DNS_CONFIG);
@@ -118,45 +117,41 @@ fn use_dns_server(server: IpAddr, namespace: &str, domain: &str, spec: &mut PodS
     spec.set_dns_policy("None");
 }
 
-/// The variables that a kubelet derives from Services. The host's would name the host's Services.
+/// Gives the containers [service links](links). A pod that has them off still gets the API server's.
 fn link_services(
     snapshot: &Snapshot,
     virtual_pod: &Pod,
     api: Option<SocketAddr>,
     spec: &mut PodSpec,
 ) {
-    let mut variables = BTreeMap::new();
-    if spec.enable_service_links() != Some(false) {
-        for service in snapshot
-            .around
-            .virtual_objects(Resource::SERVICE, &format!("{}/", virtual_pod.namespace()))
-        {
-            let service = Service::of(&service);
-            if let Some(ip) = cluster_ip(service) {
-                link(service.name(), ip, service.spec().ports(), &mut variables);
-            }
-        }
-    }
-    if let Some(api) = api {
-        link(
+    let config_map = links::are_enabled(spec).then(|| {
+        build!(EnvFromSource {
+            config_map_ref: build!(ConfigMapEnvSource {
+                name: snapshot.planner.names.links_name(virtual_pod.namespace()),
+                optional: true
+            })
+        })
+    });
+    let of_api = api.map_or_else(Variables::new, |api| {
+        let port = build!(ServicePort {
+            name: "https",
+            port: i64::from(api.port())
+        });
+        variables::of_service(
             "kubernetes",
             api.ip(),
-            build!(ServiceSpec {
-                ports: [build!(ServicePort {
-                    name: "https",
-                    port: i64::from(api.port())
-                })]
-            })
-            .ports(),
-            &mut variables,
-        );
-    }
+            build!(ServiceSpec { ports: [port] }).ports(),
+        )
+    });
     spec.set_enable_service_links(false);
     for (list, _) in CONTAINER_LISTS {
         for container in spec.each(list) {
+            if let Some(config_map) = &config_map {
+                container.env_from_mut().push_front(config_map);
+            }
             // They go first, so that the container's own can expand them.
             let own = container.env().by(EnvVar::NAME);
-            let env: Vec<EnvVar> = (variables.iter())
+            let env: Vec<EnvVar> = (of_api.iter())
                 .filter(|(name, _)| !own.contains(name))
                 .map(|(name, value)| {
                     build!(EnvVar {
@@ -168,42 +163,6 @@ fn link_services(
                 .collect();
             container.set_env(env);
         }
-    }
-}
-
-fn link(
-    service: &str,
-    ip: IpAddr,
-    ports: &List<ServicePort>,
-    variables: &mut BTreeMap<String, String>,
-) {
-    let upper = |name: &str| name.to_uppercase().replace('-', "_");
-    let service = upper(service);
-    let mut set =
-        |suffix: &str, value: String| drop(variables.insert(format!("{service}_{suffix}"), value));
-    set("SERVICE_HOST", ip.to_string());
-    for (index, port) in ports.iter().enumerate() {
-        let Some(number) = port.port().and_then(|number| u16::try_from(number).ok()) else {
-            continue;
-        };
-        let protocol = port[ServicePort::PROTOCOL].non_empty().unwrap_or("TCP");
-        let url = format!(
-            "{}://{}",
-            protocol.to_lowercase(),
-            SocketAddr::new(ip, number)
-        );
-        if index == 0 {
-            set("SERVICE_PORT", number.to_string());
-            set("PORT", url.clone());
-        }
-        if let Some(name) = port[ServicePort::NAME].non_empty() {
-            set(&format!("SERVICE_PORT_{}", upper(name)), number.to_string());
-        }
-        let stem = format!("PORT_{number}_{protocol}");
-        set(&stem, url);
-        set(&format!("{stem}_PROTO"), protocol.to_lowercase());
-        set(&format!("{stem}_PORT"), number.to_string());
-        set(&format!("{stem}_ADDR"), ip.to_string());
     }
 }
 

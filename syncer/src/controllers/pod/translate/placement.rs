@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{
     NodeSelector,
     controllers::pod::Snapshot,
-    object::{address::Resource, api::*, marks},
+    object::{api::*, marks},
     selector::{Matcher, one_of, requirements},
 };
 
@@ -112,11 +112,7 @@ impl Terms<'_> {
             // A list and a selector mean their union, which one selector cannot express. So the
             // namespaces that match at this moment are added to the list.
             (_, false) => {
-                let all = || {
-                    self.snapshot
-                        .around
-                        .virtual_objects(Resource::NAMESPACE, "")
-                };
+                let all = || self.snapshot.around.namespaces();
                 let matcher = Matcher::new(&by_label);
                 let selected = (self.namespaces.get_or_init(all).iter().map(AnyObject::of))
                     .filter(|namespace| matcher.matches(namespace.metadata().labels()));

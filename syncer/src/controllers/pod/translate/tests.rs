@@ -100,7 +100,7 @@ fn a_pod_waits_for_its_copies() {
     let mut story = story(volume(json!({"secret": {"secretName": "db"}})));
     story.around.mounts_are_late = true;
     let plan = story.plan(lifecycle);
-    assert_eq!((summary(&plan).as_str(), plan.waits.len()), ("", 1));
+    assert_eq!((summary(&plan).as_str(), plan.needs.len()), ("", 1));
 }
 
 /// Running pods hold these names, so they can never change.
@@ -168,7 +168,7 @@ fn the_downward_api_reads_virtual_values() {
 }
 
 #[test]
-fn a_pod_finds_its_api_server_its_dns_and_its_services() {
+fn a_pod_finds_its_api_server_and_its_dns() {
     let service = |name: &str, ip: &str| json!({"metadata": {"name": name}, "spec": {"clusterIP": ip, "ports": [{"port": 80}]}});
     let mut story = story(json!({"dnsConfig": {"options": [{"name": "ndots", "value": "1"}]}}));
     story.around.host_objects = vec![
@@ -178,20 +178,13 @@ fn a_pod_finds_its_api_server_its_dns_and_its_services() {
             service("kube-dns-x-kube-system-x-vc", "10.0.0.2"),
         ),
     ];
-    story.around.virtual_objects.insert(
-        Resource::SERVICE,
-        vec![service("my-db", "fd00::3"), service("headless", "None")],
-    );
     let spec = host_spec(story);
     let variable = |name| {
         spec["containers"][0]["env"]
             .item("name", name)
             .map(|variable| variable["value"].text())
     };
-    assert_eq!(
-        ["KUBERNETES_SERVICE_HOST", "MY_DB_PORT", "HEADLESS_PORT"].map(variable),
-        [Some("10.0.0.1"), Some("tcp://[fd00::3]:80"), None]
-    );
+    assert_eq!(variable("KUBERNETES_SERVICE_HOST"), Some("10.0.0.1"));
     let searches = [
         "shop.svc.cluster.local",
         "svc.cluster.local",
@@ -329,13 +322,10 @@ fn an_affinity_term_selects_within_the_right_namespaces() {
         let mut story = story(
             json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}),
         );
-        story.around.virtual_objects.insert(
-            Resource::NAMESPACE,
-            vec![
-                json!({"metadata": {"name": "y", "labels": {"team": "a"}}}),
-                json!({"metadata": {"name": "z"}}),
-            ],
-        );
+        story.around.namespaces = vec![
+            json!({"metadata": {"name": "y", "labels": {"team": "a"}}}),
+            json!({"metadata": {"name": "z"}}),
+        ];
         let wanted = [
             Some((names.host_label("release").to_owned(), json!(["r"]))),
             expected,
@@ -393,4 +383,24 @@ fn a_hook_can_edit_or_refuse_but_not_rename() {
     let mut refused = story(json!({}));
     refused.planner.hook = Some(Arc::new(|_, _| Err("no".into())));
     assert_eq!(summary(&refused.plan(lifecycle)), "PodRefused");
+}
+
+#[test]
+fn service_links_come_before_a_containers_own_sources_and_are_waited_for() {
+    let own = json!([{"name": "app", "image": "app", "envFrom": [{"secretRef": {"name": "own"}}]}]);
+    for (enabled, has_links) in [(None, true), (Some(true), true), (Some(false), false)] {
+        let pod = || story(json!({"containers": own, "enableServiceLinks": enabled}));
+        let name = pod().planner.names.links_name("shop");
+        let first = host_spec(pod())["containers"][0]["envFrom"][0].take();
+        let links = json!({"configMapRef": {"name": name, "optional": true}});
+        assert_eq!(first == links, has_links, "{first}");
+
+        let mut early = pod();
+        early.around.links_are_late = true;
+        let plan = early.plan(crate::controllers::pod::lifecycle::plan);
+        assert_eq!(
+            (plan.needs.len(), plan.actions.len()),
+            if has_links { (1, 0) } else { (0, 1) }
+        );
+    }
 }

@@ -1,0 +1,193 @@
+//! Keeps each namespace's ConfigMap for as long as the namespace has a pod with links.
+
+use std::time::Duration;
+
+use patch_rules::Side;
+use tokio::time::Instant;
+
+use super::{LinksView, are_enabled, config_map, key_of};
+use crate::{
+    Permission, Planner,
+    controllers::pod::translate::REFUSED,
+    lock::locked,
+    object::{
+        address::{Address, Resource},
+        api::*,
+        marks,
+        stored::Object as Stored,
+    },
+    plan::Plan,
+    runtime::{
+        Change, Context, Controller, Effects, Lane, Operation, Outcome, Priority, Request, Step,
+        Traits, Watch, WriteResult,
+    },
+};
+
+/// While no pod waits for it, a ConfigMap is written at most this often.
+const WRITE_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(crate) struct LinksController {
+    view: LinksView,
+}
+
+impl LinksController {
+    pub fn view(&self) -> LinksView {
+        self.view.clone()
+    }
+
+    fn pod_changed(&self, change: &Change, effects: &mut Effects) {
+        let (pod, mut index) = (&change.address.key, locked(&self.view.0));
+        let has_links = |pod: &Stored| {
+            let pod = pod.with_spec_fields(&[PodSpec::ENABLE_SERVICE_LINKS.name()]);
+            are_enabled(Pod::of(&pod).spec())
+        };
+        let is_due = if change.new.is_some_and(|new| has_links(new)) {
+            let namespace = index.0.entry(pod.namespace().into()).or_default();
+            namespace.add(pod.clone());
+            namespace.is_awaited()
+        } else {
+            index.remove(pod)
+        };
+        if is_due {
+            effects.enqueue(key_of(pod.namespace()));
+        }
+    }
+
+    fn config_map_changed(&self, change: &Change, effects: &mut Effects) {
+        let [old, new] = [change.old, change.new]
+            .map(|object| object.map(|object| ConfigMap::from_json(object.without_spec())));
+        for namespace in (old.iter().chain(&new)).filter_map(|it| it.annotation(marks::LINKS)) {
+            self.compare(namespace, new.as_ref(), effects);
+            effects.enqueue(key_of(namespace));
+        }
+    }
+
+    /// Wakes the namespace's pods if the host has what was planned.
+    fn compare(&self, namespace: &str, on_host: Option<&ConfigMap>, effects: &mut Effects) {
+        let mut index = locked(&self.view.0);
+        if (index.0.get_mut(namespace)).is_some_and(|it| it.compare(config_map::content(on_host))) {
+            effects.wake(key_of(namespace));
+        }
+    }
+}
+
+impl Controller for LinksController {
+    fn traits(&self) -> Traits {
+        Traits::new("links", Traits::status_or_host_refused)
+    }
+
+    /// The host's ConfigMaps are the mount controller's watch.
+    fn watches(&self, _: &Planner) -> Vec<Watch> {
+        vec![Watch {
+            trim: |_, service| {
+                service.keep_service_address();
+                true
+            },
+            ..Watch::new(Side::Virtual, Resource::SERVICE)
+        }]
+    }
+
+    fn permissions(&self, _: &Planner) -> Vec<Permission> {
+        vec![Permission::new(
+            Side::Host,
+            Resource::CONFIG_MAP,
+            &["create", "update", "delete"],
+        )]
+    }
+
+    fn on_change(&mut self, change: &Change, _: &Context, effects: &mut Effects) {
+        match change.kind() {
+            (Side::Virtual, Resource::POD) if change.is_another_object() => {
+                self.pod_changed(change, effects)
+            }
+            (Side::Virtual, Resource::SERVICE)
+                if change.is_another_object() || change.is_edit() =>
+            {
+                let name = change.address.key.namespace();
+                if let Some(namespace) = locked(&self.view.0).0.get_mut(name) {
+                    namespace.generation += 1;
+                    effects.enqueue(key_of(name));
+                }
+            }
+            (Side::Host, Resource::CONFIG_MAP) => self.config_map_changed(change, effects),
+            _ => {}
+        }
+    }
+
+    fn lane(&self, key: &Address, context: &Context) -> Option<Lane> {
+        let namespace = key.key.namespace();
+        let address = config_map::address(&context.planner.names, namespace);
+        let is_used = locked(&self.view.0).0.contains_key(namespace);
+        let verb = match (is_used, context.stores.find(&address)) {
+            (true, None) => "create",
+            (true, Some(_)) => "update",
+            (false, Some(_)) => "delete",
+            (false, None) => return None,
+        };
+        Some(Lane::new(
+            Priority::Prerequisite,
+            Operation::on(&address, verb),
+            namespace,
+        ))
+    }
+
+    fn targets(&self, key: &Address, context: &Context) -> Vec<Address> {
+        vec![config_map::address(
+            &context.planner.names,
+            key.key.namespace(),
+        )]
+    }
+
+    fn reconcile(&mut self, request: &Request, context: &Context, effects: &mut Effects) -> Step {
+        let (names, name) = (&context.planner.names, request.key.key.namespace());
+        let (address, mut plan) = (config_map::address(names, name), Plan::default());
+        let current = context.stores.find(&address).map(|it| it.without_spec());
+        let mut index = locked(&self.view.0);
+        let Some(namespace) = index.0.get_mut(name) else {
+            config_map::plan(address, None, current.as_ref(), &mut plan);
+            return Step::Apply(plan);
+        };
+        if namespace.is_current() {
+            return Step::Apply(plan);
+        }
+        let rest = (namespace.written_at).and_then(|at| WRITE_INTERVAL.checked_sub(at.elapsed()));
+        plan.again_after = rest.filter(|rest| !rest.is_zero() && !namespace.is_awaited());
+        if plan.again_after.is_some() {
+            return Step::Apply(plan);
+        }
+        let prefix = format!("{name}/");
+        let services = (context
+            .stores
+            .with_prefix(Side::Virtual, Resource::SERVICE, &prefix))
+        .map(|service| Service::from_json(service.value()));
+        match config_map::desired(names, name, services) {
+            Ok(desired) => {
+                namespace.aim_at(config_map::content(desired.as_ref()));
+                config_map::plan(address, desired, current.as_ref(), &mut plan);
+                drop(index);
+                if plan.actions.is_empty() {
+                    self.compare(name, current.as_ref().map(ConfigMap::of), effects);
+                }
+            }
+            Err(why) => plan.warn(REFUSED, why),
+        }
+        Step::Apply(plan)
+    }
+
+    /// The pods need not wait for the watch to show the write.
+    fn on_result(&mut self, result: &WriteResult, _: &Context, effects: &mut Effects) {
+        let name = result.key.key.namespace();
+        if let Outcome::Written { .. } = result.outcome {
+            self.compare(name, Some(ConfigMap::of(&result.action.body)), effects);
+            if let Some(namespace) = locked(&self.view.0).0.get_mut(name) {
+                namespace.written_at = Some(Instant::now());
+            }
+        }
+    }
+
+    /// A pod that waits for the ConfigMap says so itself.
+    fn subjects(&self, _: &Address) -> Vec<Address> {
+        Vec::new()
+    }
+}
