@@ -37,6 +37,7 @@ mod story;
 mod syncer;
 pub mod vcluster;
 mod wait;
+mod webhook;
 
 pub use api::{Api, Change, Refusal, Watch};
 pub use kubelet::{Kubelet, script};
@@ -46,6 +47,8 @@ pub use servers::{
 };
 pub use story::{History, Job, Pod, Stage, Tenant};
 pub use syncer::{
-    Launch, Metrics, Permissions, Scope, Syncer, example_binary, shipped_binary, syncer_binary,
+    Launch, MemoryLimit, Metrics, Permissions, Scope, Syncer, example_binary, shipped_binary,
+    syncer_binary,
 };
 pub use wait::{PATIENCE, eventually, eventually_within};
+pub use webhook::{Admission, Verdict, Webhook};

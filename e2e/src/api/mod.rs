@@ -1,5 +1,6 @@
 //! A client that speaks JSON to one API server.
 
+mod json;
 mod watch;
 
 use std::fmt;
@@ -89,7 +90,7 @@ impl Api {
         let (code, reply) = reply
             .await
             .map_err(|error| refusal(0, &format!("{error:#}"), Value::Null))?;
-        let value = serde_json::from_str(&reply).unwrap_or_else(|_| json!(reply));
+        let value = json::parse(&reply).unwrap_or_else(|_| json!(reply));
         if code.is_success() {
             return Ok(value);
         }

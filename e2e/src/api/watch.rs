@@ -7,7 +7,7 @@ use http::Method;
 use serde_json::Value;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::{Api, typed_items};
+use super::{Api, json, typed_items};
 use crate::background::Task;
 use crate::object::{text, uid};
 
@@ -95,8 +95,8 @@ impl Watcher {
             let Some(end) = buffer.iter().rposition(|byte| *byte == b'\n') else {
                 continue;
             };
-            for event in serde_json::Deserializer::from_slice(&buffer[..end]).into_iter() {
-                let mut event: Value = event?;
+            for line in str::from_utf8(&buffer[..end])?.lines() {
+                let mut event = json::parse(line)?;
                 if event["type"] == "ERROR" {
                     return Ok(false);
                 }

@@ -35,7 +35,7 @@ const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 #[command(bin_name = "cargo bench-syncer")]
 struct Flags {
     /// What to do, in this order. Each part replaces only its own earlier results
-    #[arg(default_values = ["compare", "priority", "bystanders", "growth", "rounds"])]
+    #[arg(default_values = ["compare", "priority", "bystanders", "growth", "rounds", "large"])]
     steps: Vec<Step>,
     /// The folder for performance.{json,md,svg} [default: target/bench]
     #[arg(long)]
@@ -56,6 +56,8 @@ enum Step {
     Growth,
     /// Memory over many bursts
     Rounds,
+    /// Extreme pods, Services, files and clients, under the chart's memory limit
+    Large,
     /// Measure nothing, and copy the results so far into docs/
     Publish,
 }
@@ -116,12 +118,13 @@ async fn main() -> Result<()> {
             Step::Bystanders => parts::bystanders(&sizes).await?,
             Step::Growth => parts::growth(&sizes).await?,
             Step::Rounds => parts::rounds(&sizes).await?,
+            Step::Large => parts::large(&sizes).await?,
             Step::Publish => {
                 Results::read(&out)?.publish(&Path::new(WORKSPACE).join("docs"))?;
                 continue;
             }
         };
-        part.setting = setting()?;
+        part.setting = format!("{} {}", setting()?, part.setting).trim_end().into();
         println!("{}", report::table(&part));
         let mut results = Results::read(&out)?;
         results.replace(part);

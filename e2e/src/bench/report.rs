@@ -39,16 +39,18 @@ impl Results {
         self.write_with(folder, &self.tables())
     }
 
-    /// Writes them into the manual's page, and beside it.
-    pub fn publish(&self, docs: &Path) -> Result<()> {
+    /// Writes them into the manual's page, and beside it. The page's other parts stay.
+    pub fn publish(self, docs: &Path) -> Result<()> {
         ensure!(
             !self.parts.is_empty(),
             "there are no results yet: run the benchmark first"
         );
+        let mut all = Self::read(docs)?;
+        self.parts.into_iter().for_each(|part| all.replace(part));
         let page = fs::read_to_string(docs.join("performance.md"))?;
-        let page = spliced(&page, &self.tables())
+        let page = spliced(&page, &all.tables())
             .with_context(|| format!("docs/performance.md needs the lines\n{BEGIN}{END}"))?;
-        self.write_with(docs, &page)
+        all.write_with(docs, &page)
     }
 
     fn write_with(&self, folder: &Path, page: &str) -> Result<()> {
@@ -161,6 +163,22 @@ mod tests {
         assert!(table(&part).ends_with(
             "| CPU | 5.00 ms (4.00 to 9.00) | 40.0 ms | at most 0.1 × vcluster's | **missed**: 0.125 × |\n"
         ));
+    }
+
+    #[test]
+    fn publishing_one_part_keeps_the_others() {
+        let docs = tempfile::tempdir().unwrap();
+        let page = docs.path().join("performance.md");
+        fs::write(&page, format!("{BEGIN}{END}")).unwrap();
+
+        for title in ["First", "Second", "First"] {
+            let parts = vec![Part::new(title)];
+            Results { parts }.publish(docs.path()).unwrap();
+        }
+
+        let page = fs::read_to_string(page).unwrap();
+        let titles: Vec<_> = page.lines().filter(|line| line.starts_with('#')).collect();
+        assert_eq!(titles, ["### First", "### Second"]);
     }
 
     #[test]

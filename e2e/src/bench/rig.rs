@@ -20,6 +20,7 @@ pub const DIRECT: &str = "direct";
 pub struct Rig {
     pub host: View,
     pub tenant: View,
+    namespace: &'static str,
     nodes: Arc<Nodes>,
 }
 
@@ -40,11 +41,16 @@ pub fn pod(name: &str) -> Value {
 }
 
 impl Rig {
-    pub async fn start(host: &Api, host_namespace: &str, tenant: &Api) -> Result<Self> {
+    pub async fn start(
+        host: &Api,
+        host_namespace: &str,
+        tenant: &Api,
+        namespace: &'static str,
+    ) -> Result<Self> {
         let secrets = Collection::namespaced(host, host_namespace, "secrets");
         let host = Collection::namespaced(host, host_namespace, "pods");
-        let tenant = Collection::namespaced(tenant, NAMESPACE, "pods");
-        let (nodes, suffix) = (Nodes::new(host.clone(), secrets), on_host(""));
+        let tenant = Collection::namespaced(tenant, namespace, "pods");
+        let (nodes, suffix) = (Nodes::new(host.clone(), secrets), on_host("", namespace));
         let kubelets = nodes.clone();
         let run_mirrored_pods = move |name: &str, turn| {
             if name.ends_with(&suffix) {
@@ -54,12 +60,18 @@ impl Rig {
         Ok(Self {
             host: View::start(host, run_mirrored_pods).await?,
             tenant: View::start(tenant, |_, _| ()).await?,
+            namespace,
             nodes,
         })
     }
 
     /// Creates virtual pods. From the first request until the last is seen Running.
     pub async fn burst(&self, names: &[String]) -> Result<f64> {
+        self.burst_of(names, pod).await
+    }
+
+    /// Likewise for other pods than plain ones. Each needs a container named `app`.
+    pub async fn burst_of(&self, names: &[String], pod: impl Fn(&str) -> Value) -> Result<f64> {
         let start = Instant::now();
         let create = async |name: &str| self.tenant.pods.create(&pod(name)).await;
         for_each("creating", names, create).await?;
@@ -80,7 +92,10 @@ impl Rig {
         self.tenant
             .when_all(names, "gone", |seen| seen.gone)
             .await?;
-        let names: Vec<_> = names.iter().map(|name| on_host(name)).collect();
+        let names: Vec<_> = names
+            .iter()
+            .map(|name| on_host(name, self.namespace))
+            .collect();
         self.host.when_all(&names, "gone", |seen| seen.gone).await?;
         Ok(())
     }
@@ -94,7 +109,9 @@ impl Rig {
             .await?;
         let effect = self
             .host
-            .when(&on_host(name), "created", |seen| seen.created)
+            .when(&on_host(name, self.namespace), "created", |seen| {
+                seen.created
+            })
             .await?;
         self.tenant
             .when(name, "Running", |seen| seen.running)
@@ -105,17 +122,22 @@ impl Rig {
     /// From a container's restart seen on the host to the same seen on the virtual pod.
     pub async fn status(&self, name: &str) -> Result<f64> {
         let restarts = self.tenant.restarts(name) + 1;
-        let cause = restart(&self.host, &on_host(name), restarts).await?;
+        let cause = self.restart_on_host(name, restarts).await?;
         Ok(between(
             cause,
             restarted(&self.tenant, name, restarts).await?,
         ))
     }
 
+    /// Returns when the host was seen to have that restart count.
+    pub async fn restart_on_host(&self, name: &str, restarts: u32) -> Result<Instant> {
+        restart(&self.host, &on_host(name, self.namespace), restarts).await
+    }
+
     /// From the virtual pod seen terminating to the host pod seen terminating.
     pub async fn deletion(&self, name: &str) -> Result<f64> {
         let cause = terminate(&self.tenant, name).await?;
-        let host_name = on_host(name);
+        let host_name = on_host(name, self.namespace);
         let effect = self
             .host
             .when(&host_name, "terminating", |seen| seen.terminating);
@@ -167,8 +189,8 @@ async fn terminate(side: &View, name: &str) -> Result<Instant> {
 }
 
 /// The benchmark's names are too short to be hashed.
-fn on_host(name: &str) -> String {
-    format!("{name}-x-{NAMESPACE}-x-{}", Stage::NAME)
+fn on_host(name: &str, namespace: &str) -> String {
+    format!("{name}-x-{namespace}-x-{}", Stage::NAME)
 }
 
 /// Negative if one watch was so late that the effect was seen before its cause.

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use e2e::object::text;
 use e2e::vcluster::{Options, Vcluster};
-use e2e::{Api, AuditLog, Pair, PlaneOptions, Request, Stage, Syncer, Version};
+use e2e::{
+    Api, AuditLog, ControlPlane, Launch, Pair, PlaneOptions, Request, Stage, Syncer, Version,
+};
 use serde_json::{Value, json};
 
 use crate::node::{NODES, node_name};
@@ -30,23 +32,31 @@ enum Contender {
 impl Site {
     /// pod-syncer, on new servers.
     pub async fn start() -> Result<Self> {
-        Self::with_virtual_cluster(PlaneOptions::bare(Version::tenant())).await
+        Self::with_virtual_cluster(PlaneOptions::bare(Version::tenant()), |launch| launch).await
+    }
+
+    /// Likewise, launched in another way.
+    pub async fn adjusted(adjust: impl FnOnce(Launch) -> Launch) -> Result<Self> {
+        Self::with_virtual_cluster(PlaneOptions::bare(Version::tenant()), adjust).await
     }
 
     /// Likewise, with a virtual API server that collects garbage as often as vcluster's does.
     pub async fn comparable() -> Result<Self> {
         let mut options = PlaneOptions::bare(Version::tenant());
         options.gogc = 100;
-        Self::with_virtual_cluster(options).await
+        Self::with_virtual_cluster(options, |launch| launch).await
     }
 
-    async fn with_virtual_cluster(options: PlaneOptions) -> Result<Self> {
+    async fn with_virtual_cluster(
+        options: PlaneOptions,
+        adjust: impl FnOnce(Launch) -> Launch,
+    ) -> Result<Self> {
         let pair = Arc::new(Pair::start(PlaneOptions::bare(Version::host()), options).await?);
         let stage = Stage::without_nodes(pair.clone()).await;
         for number in 0..NODES {
             stage.kubelet().add_node(&node_name(number)).await;
         }
-        let (launch, user) = (stage.launch(), stage.syncer_user());
+        let (launch, user) = (adjust(stage.launch()), stage.syncer_user());
         // Its scripted kubelet goes with it.
         drop(stage);
 
@@ -114,11 +124,20 @@ impl Site {
 
     /// Kills the syncer, starts it again, and waits until it is at rest.
     pub async fn restart(&self) -> Result<()> {
-        let Contender::PodSyncer(syncer) = &self.contender else {
-            bail!("vcluster's API server would go with it");
-        };
-        syncer.restart().await;
+        self.syncer()?.restart().await;
         self.announce().await
+    }
+
+    pub fn syncer(&self) -> Result<&Syncer> {
+        match &self.contender {
+            Contender::PodSyncer(syncer) => Ok(syncer),
+            Contender::Vcluster(_) => bail!("vcluster's syncer is one with its API server"),
+        }
+    }
+
+    /// That of pod-syncer's virtual cluster.
+    pub fn virtual_plane(&self) -> &ControlPlane {
+        &self.pair.tenant
     }
 
     async fn announce(&self) -> Result<()> {
@@ -139,7 +158,26 @@ impl Site {
     }
 
     pub async fn rig(&self) -> Result<Rig> {
-        Rig::start(&self.pair.host, &self.host_namespace, &self.tenant).await
+        Rig::start(
+            &self.pair.host,
+            &self.host_namespace,
+            &self.tenant,
+            NAMESPACE,
+        )
+        .await
+    }
+
+    /// One for a new virtual namespace.
+    pub async fn rig_in(&self, namespace: &'static str) -> Result<Rig> {
+        let authority = &self.syncer()?.launch().tenant.authority;
+        create_namespace(&self.tenant, namespace, authority).await;
+        Rig::start(
+            &self.pair.host,
+            &self.host_namespace,
+            &self.tenant,
+            namespace,
+        )
+        .await
     }
 
     pub fn forget_requests(&self) {
@@ -169,16 +207,21 @@ impl Site {
     }
 }
 
-/// A namespace with what the default token volume mounts, and a node of the tenant's own.
-async fn furnish(tenant: &Api, authority: &str) {
-    tenant.create_namespace(NAMESPACE).await;
+/// With what the default token volume mounts.
+async fn create_namespace(tenant: &Api, namespace: &str, authority: &str) {
+    tenant.create_namespace(namespace).await;
     let root = json!({
         "apiVersion": "v1",
         "kind": "ConfigMap",
-        "metadata": {"namespace": NAMESPACE, "name": "kube-root-ca.crt"},
+        "metadata": {"namespace": namespace, "name": "kube-root-ca.crt"},
         "data": {"ca.crt": authority},
     });
     tenant.create(&root).await;
+}
+
+/// The benchmark's namespace, and a node of the tenant's own.
+async fn furnish(tenant: &Api, authority: &str) {
+    create_namespace(tenant, NAMESPACE, authority).await;
     let metadata =
         json!({"name": DIRECT, "labels": {"vcluster.loft.sh/controlled-by": "benchmark"}});
     tenant

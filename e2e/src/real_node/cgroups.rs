@@ -23,7 +23,7 @@ const SWEEP: &str = r#"read -r _; for _ in $(seq 600); do
 done"#;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Cgroup {
+pub(crate) struct Cgroup {
     /// Where its hierarchy is mounted.
     pub mount: PathBuf,
     /// The controllers of a version 1 hierarchy, as mount options. Empty for version 2.
@@ -31,7 +31,7 @@ pub(super) struct Cgroup {
     pub path: PathBuf,
 }
 
-pub(super) struct Cgroups {
+pub(crate) struct Cgroups {
     pub each: Vec<Cgroup>,
     sweeper: Child,
 }
@@ -39,11 +39,23 @@ pub(super) struct Cgroups {
 impl Cgroups {
     /// Makes them under this process's own, so that the limits on it hold for the node too.
     pub fn create() -> Result<Self> {
-        let name = format!("pod-syncer-real-node-{:08x}", fastrand::u32(..));
+        Self::in_hierarchies("real-node", |_| true)
+    }
+
+    /// Likewise, but only in the hierarchy that accounts for memory.
+    pub fn for_memory() -> Result<Self> {
+        let has_memory = |cgroup: &Cgroup| cgroup.has("memory") || cgroup.is_only_hierarchy();
+        Self::in_hierarchies("memory", has_memory)
+    }
+
+    fn in_hierarchies(purpose: &str, wanted: impl Fn(&Cgroup) -> bool) -> Result<Self> {
+        let name = format!("pod-syncer-{purpose}-{:08x}", fastrand::u32(..));
         let mut each = memberships(
             &fs::read_to_string("/proc/self/cgroup")?,
             &fs::read_to_string("/proc/self/mounts")?,
         );
+        each.retain(wanted);
+        ensure!(!each.is_empty(), "no such cgroup hierarchy is mounted");
         for cgroup in &mut each {
             cgroup.path = cgroup.parent_for_node()?.join(&name);
         }
@@ -74,9 +86,18 @@ impl Cgroups {
 }
 
 impl Cgroup {
+    fn has(&self, controller: &str) -> bool {
+        self.controllers.split(',').any(|each| each == controller)
+    }
+
+    /// Whether the machine has version 2 alone.
+    pub fn is_only_hierarchy(&self) -> bool {
+        self.mount == Path::new(ROOT)
+    }
+
     /// In version 2 a cgroup with processes gives its children no controllers.
     fn parent_for_node(&self) -> Result<&Path> {
-        if self.mount != Path::new(ROOT) {
+        if !self.is_only_hierarchy() {
             return Ok(&self.path);
         }
         let delegates = |path: &&Path| {
@@ -92,15 +113,14 @@ impl Cgroup {
 
     fn make(&self) -> Result<()> {
         fs::create_dir(&self.path)?;
-        let has = |name| self.controllers.split(',').any(|each| each == name);
-        if has("cpuset") {
+        if self.has("cpuset") {
             // A new one has no processors, and so takes no process.
             for file in ["cpuset.cpus", "cpuset.mems"] {
                 let inherited = fs::read(self.path.with_file_name(file))?;
                 fs::write(self.path.join(file), inherited)?;
             }
         }
-        if has("cpu") {
+        if self.has("cpu") {
             // A dozen servers would otherwise get the share of one process on a busy machine.
             fs::write(self.path.join("cpu.shares"), "4096")?;
         }

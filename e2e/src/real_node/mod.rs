@@ -4,7 +4,7 @@
 //! `cargo real-node` calls [`run`], which makes private namespaces and starts the scenarios in
 //! them. There, [`RealNode::shared`] brings the node up.
 
-mod cgroups;
+pub(crate) mod cgroups;
 mod container;
 mod daemons;
 mod dockerfile;

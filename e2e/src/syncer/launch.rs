@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Syncer, syncer_binary};
+use super::{MemoryLimit, Syncer, syncer_binary};
 use crate::object::{items, text};
 use crate::{Kubeconfig, scratch_dir};
 
@@ -21,6 +21,8 @@ pub struct Launch {
     pub host: Kubeconfig,
     /// What `--virtual-kubeconfig` holds.
     pub tenant: Kubeconfig,
+    /// The cgroup that it runs in.
+    pub memory_limit: Option<Arc<MemoryLimit>>,
     pub(super) flags: Vec<String>,
     env: Vec<(String, String)>,
     dir: TempDir,
@@ -41,6 +43,7 @@ impl Launch {
             host_namespace,
             host,
             tenant,
+            memory_limit: None,
             flags: Vec::new(),
             env: Vec::new(),
             dir,

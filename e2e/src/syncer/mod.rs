@@ -2,9 +2,11 @@
 
 mod binary;
 mod launch;
+mod memory_limit;
 mod metrics;
 mod permissions;
 
+use std::net::{Ipv4Addr, SocketAddr};
 use std::process::ExitStatus;
 use std::sync::{Arc, Mutex};
 
@@ -13,6 +15,7 @@ use rustix::process::Signal;
 pub(crate) use binary::{AS_SHIPPED, built};
 pub use binary::{example_binary, shipped_binary, syncer_binary};
 pub use launch::Launch;
+pub use memory_limit::MemoryLimit;
 pub use metrics::Metrics;
 pub use permissions::{Permissions, Scope};
 
@@ -51,14 +54,22 @@ impl Syncer {
             .arg(format!("--listen=127.0.0.1:{}", port.number()))
             .args(&launch.flags)
             .args(more_flags);
-        Arc::new(
-            Process::spawn(command, &launch.file("syncer.log")).expect("cannot start the syncer"),
-        )
+        let process = Process::spawn(command, &launch.file("syncer.log"));
+        let process = process.expect("cannot start the syncer");
+        if let Some(limit) = &launch.memory_limit {
+            limit.admit(&process).expect("cannot limit the syncer");
+        }
+        Arc::new(process)
     }
 
     /// How it was started, and where its files are.
     pub fn launch(&self) -> &Launch {
         &self.launch
+    }
+
+    /// Its `--listen`.
+    pub fn address(&self) -> SocketAddr {
+        (Ipv4Addr::LOCALHOST, self.port.number()).into()
     }
 
     /// The latest process: for its id, signals and exit status.
@@ -108,7 +119,7 @@ impl Syncer {
 
     /// The status and body of one of its routes. Waits until it listens, and panics if it ends.
     pub async fn get(&self, route: &str) -> (u16, String) {
-        let url = format!("http://127.0.0.1:{}{route}", self.port.number());
+        let url = format!("http://{}{route}", self.address());
         eventually("the syncer listens", async || {
             self.process()
                 .check_alive()

@@ -3,11 +3,13 @@
 mod bystanders;
 mod compare;
 mod growth;
+mod large;
 mod priority;
 mod rounds;
 
 pub use bystanders::bystanders;
 pub use compare::compare;
 pub use growth::growth;
+pub use large::large;
 pub use priority::priority;
 pub use rounds::rounds;

@@ -1,0 +1,150 @@
+//! Inputs far beyond the usual, under the chart's memory limit.
+
+mod cpu;
+mod memory;
+mod neighbours;
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use e2e::{MemoryLimit, PATIENCE};
+use futures::FutureExt;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use crate::Sizes;
+use crate::client::{Collection, for_each};
+use crate::figure::Part;
+use crate::figure::Target::{AtMost, Under};
+use crate::progress::say;
+use crate::rig::{NAMESPACE, Rig, pod};
+use crate::site::Site;
+
+const LIMIT_MIB: u64 = 256;
+const RULE_FILE: &str = "rules.yaml";
+const RULES_HEADER: &str = "version: 1\n";
+
+pub async fn large(sizes: &Sizes) -> Result<Part> {
+    let mut part = Part::new("Large inputs");
+    let limit = MemoryLimit::of_mib(LIMIT_MIB).map(Arc::new);
+    part.setting = match &limit {
+        Ok(_) => format!("The syncer is in a cgroup with a memory limit of {LIMIT_MIB} MiB."),
+        Err(error) => {
+            say(&format!("large: no memory limit: {error:#}"));
+            "The syncer has **no memory limit**, since no cgroup could be made.".into()
+        }
+    };
+    for _ in 0..sizes.runs {
+        let mut run = Run {
+            part: &mut part,
+            limit: limit.as_ref().ok(),
+            slowest_probe: watch::Sender::default(),
+            failures: 0.0,
+        };
+        run.on_new_servers("references", cpu::references).await?;
+        run.on_new_servers("Services", memory::services).await?;
+        run.on_new_servers("ports", memory::ports).await?;
+        run.on_new_servers("objects", memory::objects).await?;
+        run.on_new_servers("neighbours", neighbours::all).await?;
+
+        let (slowest, failures) = (*run.slowest_probe.borrow(), run.failures);
+        let name = "Slowest answer of `/healthz` during all of these";
+        part.add(name, "ms", Under(1000.0), slowest.as_secs_f64() * 1000.0);
+        let name = "Inputs that ended the syncer, or that it did not finish";
+        part.add(name, "", AtMost(0.0), failures);
+    }
+    Ok(part)
+}
+
+struct Run<'a> {
+    part: &'a mut Part,
+    limit: Option<&'a Arc<MemoryLimit>>,
+    slowest_probe: watch::Sender<Duration>,
+    failures: f64,
+}
+
+impl Run<'_> {
+    /// A syncer that is killed or stalls is a result, so the other inputs are measured all the same.
+    async fn on_new_servers(
+        &mut self,
+        what: &str,
+        measure: impl AsyncFnOnce(&Site, &Rig, &mut Part) -> Result<()>,
+    ) -> Result<()> {
+        say(&format!("large: {what}"));
+        let site = Site::adjusted(|mut launch| {
+            launch.memory_limit = self.limit.cloned();
+            launch.rules(RULE_FILE, &format!("{RULES_HEADER}rules: []"))
+        });
+        let site = site.await?;
+        let (syncer, rig) = (site.syncer()?, site.rig().await?);
+        let mut prober = JoinSet::new();
+        prober.spawn(probe(syncer.address(), self.slowest_probe.clone()));
+
+        let measure = AssertUnwindSafe(measure(&site, &rig, self.part)).catch_unwind();
+        let outcome = match timeout(2 * PATIENCE, measure).await {
+            Ok(outcome) => outcome.unwrap_or_else(|_| Err(anyhow!("see above"))),
+            Err(_) => Err(anyhow!("not finished after {:?}", 2 * PATIENCE)),
+        };
+        if let Err(error) = syncer.process().check_alive().and(outcome) {
+            say(&format!("large: {what}: {error:#}"));
+            self.failures += 1.0;
+        }
+        Ok(())
+    }
+}
+
+/// Asks for `/healthz` ten times a second. A probe that fails is sent again, and its time runs on.
+async fn probe(address: SocketAddr, slowest: watch::Sender<Duration>) -> Result<Infallible> {
+    let http = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+    let http = http.timeout(Duration::from_secs(5)).build()?;
+    let mut since = Instant::now();
+    loop {
+        let reply = http.get(format!("http://{address}/healthz")).send().await;
+        slowest.send_modify(|slowest| *slowest = since.elapsed().max(*slowest));
+        sleep(Duration::from_millis(100)).await;
+        if reply.is_ok_and(|reply| reply.status().is_success()) {
+            since = Instant::now();
+        }
+    }
+}
+
+/// Creates a virtual object for each name, with these fields beside its metadata.
+async fn create_all(
+    rig: &Rig,
+    resource: &str,
+    names: &[String],
+    fields: impl Fn() -> Value,
+) -> Result<()> {
+    let collection = Collection::namespaced(&rig.tenant.pods.api, NAMESPACE, resource);
+    let create = async |name: &str| {
+        let mut object = fields();
+        object["metadata"] = json!({"name": name});
+        collection.create(&object).await
+    };
+    for_each("creating", names, create).await
+}
+
+/// A pod whose one container has this field.
+fn pod_with(name: &str, field: &str, value: Value) -> Value {
+    let mut pod = pod(name);
+    pod["spec"]["containers"][0][field] = value;
+    pod
+}
+
+fn env_from(config_maps: &[String], optional: bool) -> Value {
+    let source = |name| json!({"configMapRef": {"name": name, "optional": optional}});
+    config_maps.iter().map(source).collect()
+}
+
+/// The process's highest memory so far.
+fn add_peak(part: &mut Part, site: &Site, what: &str) -> Result<()> {
+    let (name, peak) = (format!("{what}: peak memory"), site.usage().peak_mib()?);
+    part.add(&name, "MiB", Under(LIMIT_MIB as f64), peak);
+    Ok(())
+}
