@@ -1,14 +1,16 @@
 //! vcluster's own config, which says whether it still syncs pods.
 
-use std::{convert::Infallible, pin::pin, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, pin::pin, time::Duration};
 
 use futures::TryStreamExt;
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::ByteString;
 use kube::{
-    Api, Client,
-    api::{ListParams, WatchEvent, WatchParams},
+    Client,
+    api::{GetParams, ListParams, WatchEvent, WatchParams},
+    core::{Request, request},
 };
 use pod_syncer::Handle;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -57,23 +59,38 @@ pub enum Error {
     Malformed(String, yaml::Error),
 }
 
+/// k8s-openapi's type would parse `managedFields`, which can be nested too deep for that.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct Secret {
+    data: BTreeMap<String, ByteString>,
+}
+
+#[derive(Deserialize)]
+struct SecretList {
+    metadata: kube::core::ListMeta,
+    items: Vec<Secret>,
+}
+
 /// The Secret in which vcluster's chart keeps the config.
 pub struct Source {
-    secrets: Api<Secret>,
+    host: Client,
+    secrets: Request,
     name: String,
 }
 
 impl Source {
     pub fn new(host: Client, host_namespace: &str, cluster: &str) -> Self {
         Self {
-            secrets: Api::namespaced(host, host_namespace),
+            host,
+            secrets: Request::new(format!("/api/v1/namespaces/{host_namespace}/secrets")),
             name: format!("vc-config-{cluster}"),
         }
     }
 
     /// `None` where there is no vcluster.
     pub async fn read(&self) -> Result<Option<Config>, Error> {
-        self.parse(self.list().await?.0)
+        self.parse(self.fetch().await?.0)
     }
 
     /// Takes a first look, and holds the syncer's writes unless that clears them. The future that it
@@ -83,7 +100,7 @@ impl Source {
         if matches!(first, Err(_) | Ok(Err(Error::Unavailable(..)))) {
             handle.hold(CHECK, "its config has not been read yet");
         }
-        let version = first.ok().and_then(Result::ok);
+        let version = first.ok().and_then(Result::ok).flatten();
         async move { panics::restarting(|| self.follow(&handle, version.clone())).await }
     }
 
@@ -101,13 +118,13 @@ impl Source {
             if !changed {
                 backoff.pause().await;
             }
-            version = self.look(handle).await.ok();
+            version = self.look(handle).await.ok().flatten();
         }
     }
 
     /// Acts on the config as it is now. Returns the version to watch from.
-    async fn look(&self, handle: &Handle) -> Result<String, Error> {
-        let listed = self.list().await;
+    async fn look(&self, handle: &Handle) -> Result<Option<String>, Error> {
+        let listed = self.fetch().await;
         let config = listed.clone().and_then(|(secret, _)| self.parse(secret));
         match verdict(config) {
             Verdict::Hold(why) => handle.hold(CHECK, why),
@@ -121,15 +138,22 @@ impl Source {
         format!("metadata.name={}", self.name)
     }
 
-    /// Unlike a get, a list gives a version to watch from even if the Secret is missing.
-    async fn list(&self) -> Result<(Option<Secret>, String), Error> {
+    /// Unlike a get, a list gives a version to watch from even if the Secret is missing. But a server
+    /// whose watch cache is down, as for one Secret that it cannot decrypt, answers only the get.
+    async fn fetch(&self) -> Result<(Option<Secret>, Option<String>), Error> {
+        let fetch = async {
+            let only = ListParams::default().fields(&self.selector());
+            match self.ask::<SecretList>(self.secrets.list(&only)).await {
+                Ok(mut list) => Ok((list.items.pop(), list.metadata.resource_version)),
+                Err(kube::Error::Api(status)) if status.code == 429 => {
+                    Ok((self.get().await?, None))
+                }
+                Err(error) => Err(error),
+            }
+        };
         let unavailable = |why: String| Error::Unavailable(self.name.clone(), why);
-        let only = ListParams::default().fields(&self.selector());
-        match timeout(READ_LIMIT, self.secrets.list(&only)).await {
-            Ok(Ok(mut list)) => Ok((
-                list.items.pop(),
-                list.metadata.resource_version.unwrap_or_default(),
-            )),
+        match timeout(READ_LIMIT, fetch).await {
+            Ok(Ok(found)) => Ok(found),
             Ok(Err(kube::Error::Api(status))) if status.code == 403 => {
                 Err(Error::Forbidden(self.name.clone()))
             }
@@ -138,11 +162,32 @@ impl Source {
         }
     }
 
+    async fn get(&self) -> kube::Result<Option<Secret>> {
+        match self
+            .ask(self.secrets.get(&self.name, &GetParams::default()))
+            .await
+        {
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+            reply => reply.map(Some),
+        }
+    }
+
+    async fn ask<T: DeserializeOwned>(
+        &self,
+        request: Result<http::Request<Vec<u8>>, request::Error>,
+    ) -> kube::Result<T> {
+        self.host
+            .request(request.map_err(kube::Error::BuildRequest)?)
+            .await
+    }
+
     /// Waits for a change. False if the watch ends first.
     async fn changes_after(&self, version: &str) -> kube::Result<bool> {
         let only = WatchParams::default().fields(&self.selector());
         let only = only.timeout(WATCH_SECONDS).disable_bookmarks();
-        let mut events = pin!(self.secrets.watch(&only, version).await?);
+        let watch = self.secrets.watch(&only, version);
+        let watch = watch.map_err(kube::Error::BuildRequest)?;
+        let mut events = pin!(self.host.request_events::<Secret>(watch).await?);
         Ok(!matches!(
             events.try_next().await?,
             None | Some(WatchEvent::Error(_))
@@ -150,7 +195,7 @@ impl Source {
     }
 
     fn parse(&self, secret: Option<Secret>) -> Result<Option<Config>, Error> {
-        let Some(text) = secret.and_then(|secret| secret.data?.remove("config.yaml")) else {
+        let Some(text) = secret.and_then(|mut secret| secret.data.remove("config.yaml")) else {
             return Ok(None);
         };
         let documents =

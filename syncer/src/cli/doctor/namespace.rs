@@ -1,9 +1,10 @@
 //! What pods find in the host namespace, and what it admits.
 
-use std::net::IpAddr;
+use std::{collections::BTreeMap, net::IpAddr};
 
 use kube::Client;
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::json;
 
 use super::{Setup, report::Finding, server::ask};
 
@@ -40,11 +41,14 @@ pub async fn admission(host: &Client, name: &str) -> (Finding, Level) {
             return (Finding::fail("host-namespace", why, fix), Level::Privileged);
         }
     };
-    let label = namespace["metadata"]["labels"][ENFORCE]
-        .as_str()
-        .unwrap_or_default();
+    let Metadata {
+        labels,
+        deletion_timestamp,
+        ..
+    } = &namespace.metadata;
+    let label = labels.get(ENFORCE).map_or("", String::as_str);
     let level = Level::named(label);
-    let finding = if namespace["metadata"]["deletionTimestamp"].is_string() {
+    let finding = if deletion_timestamp.is_some() {
         Finding::fail(
             "host-namespace",
             format!("{name} is being deleted"),
@@ -92,7 +96,7 @@ pub async fn surroundings(host: &Client, setup: &Setup<'_>) -> Vec<Finding> {
         }
     };
     let address = |name: &str| {
-        let address = named(&services, name)?["spec"]["clusterIP"].as_str()?;
+        let address = &named(&services, name)?.spec.cluster_ip;
         address.parse::<IpAddr>().ok()
     };
 
@@ -148,14 +152,37 @@ pub async fn surroundings(host: &Client, setup: &Setup<'_>) -> Vec<Finding> {
     vec![dns, api, account]
 }
 
-/// As plain JSON: a type's parser would be in every sidecar's memory.
-async fn read(host: &Client, namespace: &str, below: &str) -> Result<Value, String> {
+/// What is read of an object or a list. k8s-openapi's parsers would be in every sidecar's memory, and
+/// fail on `managedFields` that are nested deep.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Reply {
+    metadata: Metadata,
+    spec: Spec,
+    items: Vec<Reply>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    name: String,
+    labels: BTreeMap<String, String>,
+    deletion_timestamp: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    #[serde(rename = "clusterIP")]
+    cluster_ip: String,
+}
+
+async fn read(host: &Client, namespace: &str, below: &str) -> Result<Reply, String> {
     let request = http::Request::get(format!("/api/v1/namespaces/{namespace}{below}"));
     let request = request.body(Vec::new()).map_err(|why| why.to_string())?;
     ask(host.request(request)).await
 }
 
-fn named<'a>(list: &'a Value, name: &str) -> Option<&'a Value> {
-    let mut items = list["items"].as_array()?.iter();
-    items.find(|item| item["metadata"]["name"] == name)
+fn named<'a>(list: &'a Reply, name: &str) -> Option<&'a Reply> {
+    list.items.iter().find(|item| item.metadata.name == name)
 }
