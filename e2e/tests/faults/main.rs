@@ -1,7 +1,8 @@
 //! The guarantees under real faults, against real API servers.
 //!
-//! A virtual cluster has one syncer, so each scenario has a pair of control planes to itself. Most
-//! take turns on the pooled pairs. Those that would spoil a pair for the next start their own.
+//! A fault of one namespace is brought about on the shared stage, where all others are bystanders.
+//! Any other scenario has a pair of control planes to itself. Most take turns on the pooled pairs.
+//! Those that would spoil a pair for the next start their own.
 
 mod calm;
 mod cast;
@@ -9,9 +10,14 @@ mod wire;
 
 mod access;
 mod crashes;
+mod extreme_objects;
 mod frozen_leader;
+mod lying_webhooks;
 mod network;
 mod newer_server;
 mod outages;
+mod slow_webhooks;
 mod starvation;
+mod stuck_pods;
+mod throttling;
 mod wrong_cluster;

@@ -1,0 +1,84 @@
+//! Objects that a server stores, and that are far from any usual one.
+
+use e2e::object::{self, condition, holds, items, text};
+use e2e::{Api, Tenant};
+use http::Method;
+use serde_json::{Value, json};
+
+/// Gives the object `managedFields` that are deeper than the 128 levels which `serde_json` follows.
+async fn nest_managed_fields(api: &Api, path: &str) {
+    const DEPTH: usize = 130;
+    let fields = (0..DEPTH).fold(json!({}), |inner, _| json!({"f:deep": inner}));
+    let entry = json!({
+        "manager": "deep",
+        "operation": "Update",
+        "apiVersion": "v1",
+        "fieldsType": "FieldsV1",
+        "fieldsV1": fields,
+    });
+    let patch = json!({"metadata": {"managedFields": [entry]}});
+    api.patch(path, &patch).await;
+    let stored = api.request(Method::GET, path).send().await.unwrap();
+    assert_eq!(
+        stored.text().await.unwrap().matches("f:deep").count(),
+        DEPTH
+    );
+}
+
+#[tokio::test]
+async fn deep_managed_fields_stall_nothing() {
+    const SYSTEM: &str = "/api/v1/namespaces/kube-system";
+    let tenant = Tenant::alone(&[]).await;
+    let pod = tenant.running_pod("deep").await;
+    nest_managed_fields(tenant.api(), &pod.path()).await;
+    nest_managed_fields(tenant.host(), &pod.host_path()).await;
+
+    // Before it fails a pod, the syncer reads it live.
+    pod.force_delete_on_host().await;
+    assert!(holds(&pod.goes().await, "DisruptionTarget"));
+
+    // It reads these at each start.
+    let host_namespace = format!("/api/v1/namespaces/{}", tenant.stage().host_namespace());
+    nest_managed_fields(tenant.api(), SYSTEM).await;
+    nest_managed_fields(tenant.host(), &host_namespace).await;
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": "vc-config-vc", "namespace": tenant.stage().host_namespace()},
+    });
+    let config = object::path(&tenant.host().create(&config).await);
+    nest_managed_fields(tenant.host(), &config).await;
+    let syncer = tenant.syncer();
+    syncer.restart().await;
+    tenant.running_pod("after").await;
+    let doctor = syncer.launch().command("doctor").output().unwrap();
+    assert!(doctor.status.success(), "{doctor:?}");
+
+    let cleared = json!({"metadata": {"managedFields": [{}]}});
+    tenant.api().patch(SYSTEM, &cleared).await;
+}
+
+#[tokio::test]
+async fn a_pod_with_3000_optional_references_gets_its_host_pod() {
+    const REFERENCES: usize = 3000;
+    let tenant = Tenant::new().await;
+    let reference = |n| json!({"configMapRef": {"name": format!("absent-{n}"), "optional": true}});
+    let references: Value = (0..REFERENCES).map(reference).collect();
+    let container = json!({"name": "app", "image": "app:1", "envFrom": references});
+
+    let spec = json!({"spec": {"containers": [container]}});
+    let pod = tenant.pod_with("greedy", spec).await;
+
+    let is_decided = |pod: &Value| !condition(pod, "PodScheduled").is_null();
+    let decided = pod.until("is scheduled or refused", is_decided).await;
+    let scheduled = condition(&decided, "PodScheduled");
+    assert_eq!(
+        scheduled["status"],
+        "True",
+        "{}",
+        text(&scheduled["message"])
+    );
+    let host_pod = pod.on_host().await;
+    assert!(items(&host_pod["spec"]["containers"][0]["envFrom"]).len() >= REFERENCES);
+    pod.delete_with_grace(0).await;
+}
