@@ -55,15 +55,8 @@ fn the_chart_takes_the_oldest_version_and_any_newer() {
 
 #[test]
 fn the_syncer_calls_these_versions_tested() {
-    let (oldest, newest) = (Version::oldest().minor(), Version::newest().minor());
-    for (file, wanted) in [
-        ("planner.rs", format!("= ({oldest}, {newest});")),
-        ("cli/doctor/server.rs", format!("= {oldest}..={newest};")),
-    ] {
-        let source = read(&format!("syncer/src/{file}"));
-        let line = source.lines().find(|line| line.contains("const TESTED"));
-        assert!(line.unwrap().ends_with(&wanted), "{file} lacks {wanted}");
-    }
+    let wanted = format!("{} to {}", Version::oldest(), Version::newest());
+    assert_eq!(pod_syncer::TESTED_VERSIONS.to_string(), wanted);
 }
 
 #[test]

@@ -20,7 +20,8 @@ pub enum Scope {
 
 use Scope::{HostCluster, HostNamespace, VirtualCluster, VirtualSystem};
 
-/// Each row is a scope, a resource as `name` or `name.group`, and its verbs.
+/// Each row is a scope, a resource as `name` or `name.group`, and its verbs. A test of the chart
+/// holds them to what the library declares.
 const LEAST: &[(Scope, &str, &str)] = &[
     (HostNamespace, "pods", "get list watch create patch delete"),
     (HostNamespace, "pods/status", "patch"),
@@ -130,6 +131,11 @@ impl Permissions {
     pub fn without(mut self, scope: Scope) -> Self {
         self.0.retain(|(each, _)| *each != scope);
         self
+    }
+
+    /// Each RBAC rule, with where it holds.
+    pub fn rules(&self) -> &[(Scope, Value)] {
+        &self.0
     }
 
     /// Gives exactly these to the service account `kube-system/ACCOUNT` of each cluster.

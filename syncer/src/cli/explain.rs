@@ -50,12 +50,9 @@ async fn explain(args: &Args, handle: &Handle) -> Result<(), BoxError> {
         .await
         .is_err()
     {
-        if let Some((check, why)) = handle
-            .failing()
-            .into_iter()
-            .find(|(_, why)| !is_starting(why))
-        {
-            return Err(format!("{check}: {why}").into());
+        let mut failing = handle.failing_checks().into_iter();
+        if let Some(fault) = failing.find(|check| !check.is_starting()) {
+            return Err(format!("{}: {}", fault.name(), fault.reason()).into());
         }
     }
     let (namespace, name) = &args.pod;
@@ -68,30 +65,4 @@ async fn explain(args: &Args, handle: &Handle) -> Result<(), BoxError> {
         Format::Json => serde_json::to_string_pretty(&explanation)? + "\n",
     };
     Ok(std::io::stdout().write_all(text.as_bytes())?)
-}
-
-/// Whether a check fails for this reason only because its step of the start has not come yet.
-pub fn is_starting(why: &str) -> bool {
-    ["not listed yet", "not checked yet"].contains(&why)
-}
-
-#[cfg(test)]
-mod tests {
-    use kube::client::Body;
-    use pod_syncer::Syncer;
-
-    use super::*;
-
-    /// The library gives its reasons as text, so this is what holds the two to the same words.
-    #[tokio::test]
-    async fn a_new_syncer_is_only_starting() {
-        let silent = |_: http::Request<Body>| pending::<Result<http::Response<Body>, BoxError>>();
-        let client = kube::Client::new(tower::service_fn(silent), "default");
-        let syncer = Syncer::builder(client.clone(), client, "shop", "tenant-shop");
-
-        let failing = syncer.build().unwrap().handle().failing();
-
-        assert!(!failing.is_empty());
-        assert!(failing.values().all(|why| is_starting(why)), "{failing:?}");
-    }
 }

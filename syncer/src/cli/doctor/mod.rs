@@ -23,7 +23,6 @@ use self::{
     settings::Settings,
 };
 use crate::{
-    explain::is_starting,
     flags::{Flags, Format},
     rules::files,
     vcluster,
@@ -50,15 +49,10 @@ struct Setup<'a> {
 }
 
 impl Setup<'_> {
-    fn workload_account(&self) -> String {
-        let chosen = self.options.workload_service_account.clone();
-        chosen.unwrap_or_else(|| format!("vc-workload-{}", self.name))
-    }
-
     /// What the syncer would create for a new virtual pod, or null if it would refuse.
-    fn host_pod(&self, namespace: &str, name: &str, spec: &Value) -> Value {
+    fn host_pod(&self, spec: &Value) -> Value {
         let mut pod = json!({
-            "metadata": {"namespace": namespace, "name": name, "uid": "probe"},
+            "metadata": {"namespace": "default", "name": "probe", "uid": "probe"},
             // With cluster DNS it might wait for the Service.
             "spec": {"dnsPolicy": "Default", "containers": [{"name": "probe", "image": "probe"}]},
         });
@@ -105,7 +99,7 @@ async fn examine(flags: &Flags, mut setup: Setup<'_>) -> Vec<Finding> {
     }
     for (side, server) in [(Side::Host, &host), (Side::Virtual, &tenant)] {
         if let Some(server) = server {
-            findings.push(permissions::check(side, &server.client, &setup).await);
+            findings.push(permissions::check(side, &server.client, &setup.planner).await);
         }
     }
     if findings
@@ -145,9 +139,10 @@ async fn pairing(dry_run: Builder) -> Finding {
         let deadline = tokio::time::Instant::now() + LIST_LIMIT;
         loop {
             tokio::time::sleep(Duration::from_millis(200)).await;
-            let is_fault = |why: &String| !is_starting(why) || deadline.elapsed() > Duration::ZERO;
-            if let Some(why) = handle.failing().into_values().find(is_fault) {
-                return why;
+            let is_overdue = deadline.elapsed() > Duration::ZERO;
+            let mut failing = handle.failing_checks().into_iter();
+            if let Some(fault) = failing.find(|check| is_overdue || !check.is_starting()) {
+                return fault.reason().to_owned();
             }
         }
     };

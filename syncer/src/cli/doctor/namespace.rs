@@ -4,7 +4,6 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use kube::Client;
 use serde::Deserialize;
-use serde_json::json;
 
 use super::{Setup, report::Finding, server::ask};
 
@@ -100,10 +99,8 @@ pub async fn surroundings(host: &Client, setup: &Setup<'_>) -> Vec<Finding> {
         address.parse::<IpAddr>().ok()
     };
 
-    // Services and pods are named by one formula.
-    let namesake = setup.host_pod("kube-system", "kube-dns", &json!({}));
-    let dns_service = namesake["metadata"]["name"].as_str().unwrap_or_default();
-    let dns = match options.dns_address.or_else(|| address(dns_service)) {
+    let dns_service = setup.planner.dns_service();
+    let dns = match options.dns_address.or_else(|| address(&dns_service)) {
         Some(address) => Finding::ok("dns", format!("pods resolve names at {address}")),
         None => {
             let missing = format!("the host has no Service {dns_service} with a cluster IP");
@@ -134,7 +131,7 @@ pub async fn surroundings(host: &Client, setup: &Setup<'_>) -> Vec<Finding> {
             )
         }
     };
-    let account = setup.workload_account();
+    let account = setup.planner.workload_service_account();
     let account = if named(&accounts, &account).is_some() {
         Finding::ok(
             "workload-service-account",

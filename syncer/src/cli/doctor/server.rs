@@ -1,14 +1,13 @@
 //! Reaching an API server, and what its version means.
 
-use std::{error::Error, ops::RangeInclusive, time::Duration};
+use std::{error::Error, time::Duration};
 
 use kube::Client;
 use patch_rules::{Side, Version};
+use pod_syncer::TESTED_VERSIONS;
 
 use super::report::Finding;
 
-/// The minor versions that the scenarios run against.
-const TESTED: RangeInclusive<u32> = 29..=34;
 const ANSWER_LIMIT: Duration = Duration::from_secs(15);
 
 pub struct Server {
@@ -55,32 +54,23 @@ pub async fn reach(side: Side, client: Client) -> (Finding, Option<Server>) {
 }
 
 pub fn versions(host: Version, tenant: Version) -> Finding {
-    let (oldest, newest) = (
-        Version::new(1, *TESTED.start(), 0),
-        Version::new(1, TESTED.end() + 1, 0),
-    );
-    let range = format!("1.{} to 1.{}", TESTED.start(), TESTED.end());
     let both = format!("host {host}, virtual {tenant}");
-    let minor = |version| {
-        TESTED
-            .clone()
-            .rfind(|minor| Version::new(1, *minor, 0) <= version)
-    };
-    if host.min(tenant) < oldest {
+    let next_minor = |version| (0..).find(|minor| version < Version::new(1, *minor, 0));
+    if host.min(tenant) < TESTED_VERSIONS.oldest() {
         Finding::fail(
             "versions",
-            format!("{both}: older than {range}"),
+            format!("{both}: older than {TESTED_VERSIONS}"),
             "Upgrade the older cluster.",
         )
-    } else if host.max(tenant) >= newest {
+    } else if !TESTED_VERSIONS.contains(host.max(tenant)) {
         let fix =
             "Watch pod_syncer_refused_fields_total, and answer a refused field with a `keep` rule.";
         Finding::warn(
             "versions",
-            format!("{both}: newer than the tested {range}"),
+            format!("{both}: newer than the tested {TESTED_VERSIONS}"),
             fix,
         )
-    } else if minor(tenant) > minor(host) {
+    } else if next_minor(tenant) > next_minor(host) {
         let detail = format!(
             "{both}: the host drops or refuses pod fields that only the virtual server knows"
         );

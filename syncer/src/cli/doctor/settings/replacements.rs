@@ -24,7 +24,7 @@ impl Settings<'_> {
 
     /// A plain pod's spec on the host. A rule with a `when` that such a pod misses does not count.
     fn on_host(&self, spec: Value) -> Value {
-        self.setup.host_pod("default", "probe", &spec)["spec"].clone()
+        self.setup.host_pod(&spec)["spec"].clone()
     }
 
     fn pod_security(&self) -> Option<Finding> {
@@ -135,7 +135,7 @@ impl Settings<'_> {
             (
                 "controlPlane.advanced.workloadServiceAccount.name",
                 "--workload-service-account",
-                self.setup.workload_account(),
+                self.setup.planner.workload_service_account(),
             ),
         ];
         names.into_iter().filter_map(|(path, flag, ours)| {
