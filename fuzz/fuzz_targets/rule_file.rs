@@ -1,6 +1,4 @@
 //! A rule file is refused with a place, or else its rules apply to objects.
-//!
-//! Start from real files: `cargo fuzz run rule_file fuzz/corpus/rule_file examples/rules`.
 
 #![no_main]
 

@@ -30,6 +30,9 @@ mod client;
 mod controllers;
 mod error;
 mod explanation;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod lock;
 mod metrics;
 mod notice;

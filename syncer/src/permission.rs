@@ -107,21 +107,24 @@ impl Permission {
     pub fn name(&self) -> Option<&str> {
         self.name.as_deref()
     }
+
+    /// All but the verbs, such as `leases.coordination.k8s.io pod-syncer-shop in tenant-shop`.
+    pub fn target(&self) -> String {
+        let mut text = self.resource().to_owned();
+        let group = Some(self.api_group()).filter(|group| !group.is_empty());
+        for (separator, part) in [("/", self.subresource), (".", group), (" ", self.name())] {
+            text.extend(part.into_iter().flat_map(|part| [separator, part]));
+        }
+        match &self.namespace {
+            Some(namespace) => format!("{text} in {namespace}"),
+            None => format!("{text} cluster-wide"),
+        }
+    }
 }
 
 /// Such as `get, update leases.coordination.k8s.io pod-syncer-shop in tenant-shop`.
 impl fmt::Display for Permission {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.verbs.join(", "), self.resource())?;
-        let group = Some(self.api_group()).filter(|group| !group.is_empty());
-        for (separator, part) in [("/", self.subresource), (".", group), (" ", self.name())] {
-            if let Some(part) = part {
-                write!(f, "{separator}{part}")?;
-            }
-        }
-        match &self.namespace {
-            Some(namespace) => write!(f, " in {namespace}"),
-            None => f.write_str(" cluster-wide"),
-        }
+        write!(f, "{} {}", self.verbs.join(", "), self.target())
     }
 }

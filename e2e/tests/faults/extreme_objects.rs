@@ -82,3 +82,17 @@ async fn a_pod_with_3000_optional_references_gets_its_host_pod() {
     assert!(items(&host_pod["spec"]["containers"][0]["envFrom"]).len() >= REFERENCES);
     pod.delete_with_grace(0).await;
 }
+
+/// `serde_json` would read the attribute's value as JSON, in which more such keys could nest without end.
+#[tokio::test]
+async fn a_key_that_is_special_to_serde_json_reaches_the_host_as_it_is() {
+    let tenant = Tenant::alone(&["--allow-csi-driver=example.com"]).await;
+    let attributes = json!({"$serde_json::private::RawValue": "no JSON"});
+    let csi = json!({"driver": "example.com", "volumeAttributes": attributes});
+
+    let spec = json!({"spec": {"volumes": [{"name": "odd", "csi": csi}]}});
+    let pod = tenant.pod_with("odd", spec).await;
+
+    pod.runs().await;
+    assert_eq!(pod.on_host().await["spec"]["volumes"][0]["csi"], csi);
+}

@@ -70,7 +70,7 @@ impl RequestError {
     }
 
     /// Completes a parsed `Status`. `retry_after` is the header of that name, in seconds.
-    pub(super) fn received(mut self, retry_after: Option<u64>) -> Self {
+    pub fn received(mut self, retry_after: Option<u64>) -> Self {
         // Priority and Fairness asks for 32 s at most. A webhook can ask for anything.
         const LONGEST_RETRY_AFTER: u64 = 32;
         self.message = cut(&self.message, LONGEST_MESSAGE).into();

@@ -6,7 +6,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, value::RawValue};
 
-use super::raw::{Fields, Raw};
+use super::{
+    parse::{self, Literal},
+    raw::{Fields, Raw},
+};
 use crate::{
     object::{address::Key, json::Json, marks},
     plan::fingerprint,
@@ -53,9 +56,8 @@ impl Definition {
 
     /// Gives the object its labels, annotations and owners.
     pub fn add_user_metadata(&self, object: &mut Value) {
-        let fields = serde_json::from_str(&self.user_metadata.text()).unwrap_or_default();
-        let metadata = object.at("metadata").object();
-        metadata.extend::<serde_json::Map<_, _>>(fields);
+        let mut fields = parse::value(&self.user_metadata.text()).unwrap_or_default();
+        object.at("metadata").object().append(fields.object());
     }
 
     /// Gives the object these fields of its spec, or all of them.
@@ -65,11 +67,11 @@ impl Definition {
         };
         let spec = object.at("spec");
         match only {
-            None => *spec = serde_json::from_str(&text).unwrap_or_default(),
+            None => *spec = parse::value(&text).unwrap_or_default(),
             Some(names) => {
                 let fields: Fields = serde_json::from_str(&text).unwrap_or_default();
                 for name in names {
-                    spec.put(name, fields.get::<Value>(name));
+                    spec.put(name, fields.get(name).map(|Literal(value)| value));
                 }
             }
         }

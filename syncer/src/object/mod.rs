@@ -5,6 +5,7 @@ pub(crate) mod api;
 pub(crate) mod definition;
 pub(crate) mod json;
 pub(crate) mod marks;
+pub(crate) mod parse;
 pub(crate) mod raw;
 pub(crate) mod stored;
 pub(crate) mod view;

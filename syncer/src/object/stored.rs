@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{address::Key, definition::Definition, json::Json, raw::Raw};
+use super::{address::Key, definition::Definition, json::Json, parse, raw::Raw};
 
 #[derive(Debug)]
 pub(crate) struct Object {
@@ -70,7 +70,7 @@ impl Object {
 
     /// With nothing of its spec but a pod's node name, which is much quicker to parse.
     pub fn without_spec(&self) -> Value {
-        let mut value: Value = serde_json::from_str(&self.json).unwrap_or_default();
+        let mut value = parse::value(&self.json).unwrap_or_default();
         self.definition.add_user_metadata(&mut value);
         if let Some(node) = &self.definition.node_name {
             value.at("spec").put("nodeName", node.as_str());

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     Action,
     client::{RequestError, serialized},
-    object::{address::Address, stored::Object},
+    object::{address::Address, parse::Literal, stored::Object},
     plan::{Plan, Write},
 };
 
@@ -188,7 +188,9 @@ impl Run<'_> {
         may_write()?;
         let result = clients.of(action.side()).write(action, body.clone()).await;
         if is_large {
-            action.body = serde_json::from_slice(&body).unwrap_or_default();
+            action.body = serde_json::from_slice::<Literal>(&body)
+                .unwrap_or_default()
+                .0;
         }
         Some(result.map_err(|error| (None, error)))
     }

@@ -56,7 +56,11 @@ fn granted(manifests: &[Value]) -> BTreeSet<Grant> {
 fn declared(side: Side, options: Options) -> BTreeSet<Grant> {
     let planner = Planner::new("vc", HOST_NAMESPACE, options).unwrap();
     let mut grants = BTreeSet::new();
-    for need in planner.permissions().iter().filter(|need| need.side() == side) {
+    for need in planner
+        .permissions()
+        .iter()
+        .filter(|need| need.side() == side)
+    {
         let parts = [Some(need.resource()), need.subresource()];
         let rule = json!({
             "apiGroups": [need.api_group()],
@@ -148,9 +152,14 @@ fn the_scenarios_run_with_the_declared_permissions() {
     }
 
     // The names differ from stage to stage, so the harness leaves them open.
-    let for_any_name = |grant| Grant { name: String::new(), ..grant };
+    let for_any_name = |grant| Grant {
+        name: String::new(),
+        ..grant
+    };
     for (side, granted) in [(Side::Host, on_host), (Side::Virtual, in_virtual_cluster)] {
-        let needed = declared(side, options.clone()).into_iter().map(for_any_name);
+        let needed = declared(side, options.clone())
+            .into_iter()
+            .map(for_any_name);
         assert_exact(&granted, &needed.collect(), "Permissions::least");
     }
 }

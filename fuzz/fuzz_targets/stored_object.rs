@@ -1,0 +1,5 @@
+//! A store gives an object back as `serde_json` reads it.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| pod_syncer::fuzzing::stored_object(input));
