@@ -169,3 +169,28 @@ async fn a_stateful_sets_pod_has_its_virtual_name_and_is_reached_by_it() {
     assert_eq!(phase(&client.finishes().await), "Succeeded");
     tenant.comes_to_rest().await;
 }
+
+#[tokio::test]
+async fn service_links_expand_and_yield_to_a_containers_own_variables() {
+    let tenant = RealNode::tenant().await;
+    let ports = json!({"spec": {"ports": [{"port": 5432}]}});
+    let db = tenant.create_object(named("Service", "db", ports)).await;
+    let own = json!({"data": {"DB_PORT": "from-config-map"}});
+    tenant.create_object(named("ConfigMap", "own", own)).await;
+    let reader = running(
+        "echo env $ADDRESS $DB_PORT $DB_PORT_5432_TCP_PROTO; sleep 3600",
+        json!({
+            "envFrom": [{"configMapRef": {"name": "own"}}],
+            "env": [
+                {"name": "ADDRESS", "value": "$(DB_SERVICE_HOST):$(DB_SERVICE_PORT)"},
+                {"name": "DB_PORT_5432_TCP_PROTO", "value": "from-env"},
+            ],
+        }),
+    );
+
+    let pod = tenant.pod_with("reader", reader).await;
+
+    let address = e2e::object::text(&db["spec"]["clusterIP"]);
+    let app = tenant.container(&pod, "app").await;
+    app.prints(&format!("env {address}:5432 from-config-map from-env")).await;
+}

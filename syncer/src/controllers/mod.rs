@@ -42,3 +42,6 @@ impl Planner {
         runtime::permissions(self, &all().0)
     }
 }
+
+#[cfg(test)]
+mod property_tests;

@@ -4,7 +4,7 @@
 //! `$serde_json::private::RawValue` for JSON text inside a string, and parses that with a new limit on
 //! depth. A CSI volume's attributes can have any key, so one pod could overflow the stack.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use serde::{
     Deserialize, Deserializer,
@@ -15,6 +15,12 @@ use serde_json::{Map, Value};
 /// As `serde_json::from_str`, but every key is only a key.
 pub(crate) fn value(text: &str) -> serde_json::Result<Value> {
     serde_json::from_str(text).map(|Literal(value)| value)
+}
+
+/// For `deserialize_with`, on a map of values.
+pub(crate) fn map<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, Value>, D::Error> {
+    let map = BTreeMap::<String, Literal>::deserialize(deserializer)?;
+    Ok(map.into_iter().map(|(key, value)| (key, value.0)).collect())
 }
 
 /// For a [`Value`] inside a type that derives `Deserialize`.

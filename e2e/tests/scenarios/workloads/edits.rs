@@ -125,7 +125,7 @@ async fn debug_containers_run_with_their_references_renamed() {
         let host_pod = pod.on_host().await;
         let debugger = named(&host_pod["spec"]["ephemeralContainers"], name);
         assert_eq!(debugger["targetContainerName"], "app");
-        let copy = text(&debugger["envFrom"][0]["configMapRef"]["name"]);
+        let copy = text(&debugger["envFrom"][1]["configMapRef"]["name"]);
         let copy = tenant.stage().host_path(&format!("configmaps/{copy}"));
         assert_eq!(content(&tenant.host().get(&copy).await, "key"), "mine");
     }

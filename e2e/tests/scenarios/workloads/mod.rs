@@ -5,6 +5,7 @@ mod downward_api;
 mod edits;
 mod events;
 mod host_refusals;
+mod links;
 mod mounts;
 mod network;
 mod placement;

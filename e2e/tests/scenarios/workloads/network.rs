@@ -1,4 +1,4 @@
-//! How a pod finds its API server, its DNS server, its Services and its own name.
+//! How a pod finds its API server, its DNS server and its own name.
 
 use e2e::object::{items, text, uid};
 use e2e::{Stage, Tenant};
@@ -29,13 +29,9 @@ async fn beside_vclusters_services_a_pod_is_wired_to_the_virtual_cluster() {
     let api_server = host.create(&service(place, Stage::NAME, 443)).await;
     let dns = host.create(&service(place, DNS_SERVICE, 53)).await;
     host.service_account(place, "vc-workload-vc").await;
-    let cart = service(tenant.namespace(), "shopping-cart", 8080);
-    let cart = tenant.api().create(&cart).await;
-    let elsewhere = service(stage.tenant().await.namespace(), "elsewhere", 80);
-    tenant.api().create(&elsewhere).await;
     stage.launch().start().await;
 
-    let env = json!([{"name": "SHOPPING_CART_SERVICE_PORT", "value": "own"}]);
+    let env = json!([{"name": "KUBERNETES_PORT", "value": "own"}]);
     let spec =
         json!({"containers": app(json!({"env": env})), "dnsConfig": {"searches": ["example.com"]}});
     let pod = tenant.pod_with("web", json!({"spec": spec})).await;
@@ -60,17 +56,10 @@ async fn beside_vclusters_services_a_pod_is_wired_to_the_virtual_cluster() {
     assert_eq!(spec["hostAliases"][0]["ip"], *api_address);
     assert!(items(&spec["hostAliases"][0]["hostnames"]).contains(&json!("kubernetes.default.svc")));
     assert_eq!(spec["enableServiceLinks"], false);
-    let cart_address = text(&cart["spec"]["clusterIP"]);
     for (name, value) in [
         ("KUBERNETES_SERVICE_HOST", api_address.clone()),
         ("KUBERNETES_SERVICE_PORT", json!("443")),
-        ("SHOPPING_CART_SERVICE_HOST", json!(cart_address)),
-        (
-            "SHOPPING_CART_PORT",
-            json!(format!("tcp://{cart_address}:8080")),
-        ),
-        ("SHOPPING_CART_SERVICE_PORT", json!("own")),
-        ("ELSEWHERE_SERVICE_HOST", Value::Null),
+        ("KUBERNETES_PORT", json!("own")),
     ] {
         assert_eq!(*variable(&host_pod, name), value, "{name}");
     }
@@ -82,7 +71,7 @@ async fn beside_vclusters_services_a_pod_is_wired_to_the_virtual_cluster() {
     let unlinked = unlinked.on_host().await;
     assert_eq!(unlinked["spec"]["dnsPolicy"], "Default");
     assert_eq!(variable(&unlinked, "KUBERNETES_SERVICE_HOST"), api_address);
-    assert!(variable(&unlinked, "SHOPPING_CART_SERVICE_HOST").is_null());
+    assert!(unlinked["spec"]["containers"][0]["envFrom"].is_null());
     tenant.comes_to_rest().await;
     assert!(!tenant.syncer().log().contains("the host has no"));
 }

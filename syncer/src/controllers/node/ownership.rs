@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::object::{api::*, marks};
+use crate::object::{api::*, marks, parse};
 
 const FAKE_NODE: &str = "vcluster.loft.sh/fake-node";
 const ORIGINAL_TAINTS: &str = "vcluster.loft.sh/original-taints";
@@ -36,7 +36,7 @@ struct Record {
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     keys: BTreeSet<String>,
     /// For keys that are written back: the last value that both sides had.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "parse::map")]
     agreed: Keyed,
 }
 
@@ -123,7 +123,7 @@ fn vclusters_records(virtual_node: &Node) -> BTreeMap<String, Record> {
     let taints: Vec<String> = serde_json::from_str(mark(ORIGINAL_TAINTS)).unwrap_or_default();
     let taints = taints
         .iter()
-        .filter_map(|taint| serde_json::from_str(taint).ok())
+        .filter_map(|taint| parse::value(taint).ok())
         .map(|taint| taint_key(Taint::of(&taint)))
         .collect();
     let records = [labels, listed(marks::MANAGED_ANNOTATIONS), taints].map(|keys| Record {
@@ -188,4 +188,19 @@ fn set(keyed: &mut Keyed, key: &str, value: Option<&Value>) {
         Some(value) => keyed.insert(key.into(), value.clone()),
         None => keyed.remove(key),
     };
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn text_in_a_record_that_the_tenant_has_edited_stays_text() {
+        let odd = json!({"$serde_json::private::RawValue": "[]"});
+        let mut node = Node::default();
+        node.annotate(marks::SENT, json!({"labels": {"agreed": {"a": odd}}}).to_string());
+        assert_eq!(records(&node)["labels"].agreed["a"], odd);
+    }
 }
