@@ -114,6 +114,7 @@ pub(crate) struct Story {
     pub deletion_asked: Option<i64>,
     pub confirmed: bool,
     pub writing_since: Timestamp,
+    pub late_writes_for: Option<std::time::Duration>,
 }
 
 impl Story {
@@ -128,6 +129,7 @@ impl Story {
             deletion_asked: None,
             confirmed: true,
             writing_since: Timestamp::MIN,
+            late_writes_for: None,
         }
     }
 
@@ -182,6 +184,7 @@ impl Story {
             deletion_asked: self.deletion_asked,
             confirmed: self.confirmed,
             writing_since: self.writing_since,
+            late_writes_for: self.late_writes_for,
             ..Snapshot::new(
                 &self.planner,
                 &self.around,

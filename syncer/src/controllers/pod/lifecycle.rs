@@ -141,7 +141,11 @@ impl<'a> Lifecycle<'a> {
             }
         }
         if marked || has_run || virtual_pod.is_terminating() {
-            if self.is_confirmed() {
+            let late_create = self.late_create_for(virtual_pod);
+            if !marked && !has_run && late_create.is_some() {
+                // The pod could yet start, after we have said that it never did.
+                self.plan.again_after = late_create;
+            } else if self.is_confirmed() {
                 self.finish_and_delete(virtual_pod, None);
             }
         } else if !has_ended(virtual_pod) {
@@ -154,24 +158,34 @@ impl<'a> Lifecycle<'a> {
         if let Some(other) = snapshot.host_pod {
             return self.wait_for_name(other);
         }
-        // Creation times are cut to the second.
-        let created = virtual_pod.metadata().creation_timestamp();
-        let predates_us = created.is_some_and(|created| {
-            created.duration_since(snapshot.writing_since) < SignedDuration::from_secs(1)
-        });
         let Some(pod) = translate::for_creation(snapshot, virtual_pod, self.plan) else {
             return;
         };
-        if predates_us && snapshot.late_writes_for.is_some() {
+        if let Some(wait) = self.late_create_for(virtual_pod) {
             // A host pod of ours could run and go before the earlier leader's create is stored.
-            self.plan.again_after = snapshot.late_writes_for;
-        } else if !predates_us || self.is_confirmed() {
+            self.plan.again_after = Some(wait);
+        } else if !self.predates_us(virtual_pod) || self.is_confirmed() {
             self.plan.actions.push(Action::create(
                 Purpose::Create,
                 snapshot.host_address(),
                 pod.into_json(),
             ));
         }
+    }
+
+    /// Whether an earlier process may have sent the pod to the host.
+    fn predates_us(&self, virtual_pod: &Pod) -> bool {
+        // Creation times are cut to the second.
+        let created = virtual_pod.metadata().creation_timestamp();
+        created.is_some_and(|created| {
+            created.duration_since(self.snapshot.writing_since) < SignedDuration::from_secs(1)
+        })
+    }
+
+    /// For how long an earlier leader's create of the pod may still be stored.
+    fn late_create_for(&self, virtual_pod: &Pod) -> Option<Duration> {
+        let wait = self.snapshot.late_writes_for;
+        wait.filter(|_| self.predates_us(virtual_pod))
     }
 
     fn wait_for_name(&mut self, other: &Pod) {

@@ -452,3 +452,16 @@ fn a_status_whose_only_news_is_the_observed_generation_is_written_at_once() {
         .settled(plan);
     assert_eq!(story.tenant()["status"]["observedGeneration"], 2);
 }
+
+#[test]
+fn a_new_leader_neither_creates_nor_fails_a_pod_whose_create_may_be_in_flight() {
+    let wait = Some(std::time::Duration::from_secs(30));
+    for pod in [tenant(), with(tenant(), terminating(30))] {
+        let mut story = Story::new(pod);
+        story.late_writes_for = wait;
+        assert!(!story.plan(plan).actions.is_empty(), "a newer pod");
+        story.writing_since = now();
+        let made = story.plan(plan);
+        assert_eq!((made.actions.len(), made.again_after), (0, wait));
+    }
+}
