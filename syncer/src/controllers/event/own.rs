@@ -1,8 +1,9 @@
 //! Writes the syncer's own events. A key is the virtual event's address.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use patch_rules::Side;
+use tokio::time::Instant;
 use tracing::info;
 
 use super::{
@@ -15,13 +16,15 @@ use crate::{
     object::address::{Address, Resource},
     plan::{Plan, fingerprint},
     runtime::{
-        Change, Context, Controller, Effects, Lane, Operation, Priority, Report, Request, Step,
-        Traits, WriteResult, log::Line,
+        Change, Context, Controller, Effects, Lane, Operation, Outcome, Priority, Report, Request,
+        Step, Traits, WriteResult, log::Line,
     },
 };
 
 /// An object has at most this many events of one reason. A pod can have thousands of failing mounts.
 const MOST_OF_A_REASON: usize = 8;
+/// An event that the watch has not shown this long after its write is taken to have expired.
+const SHOWN_WITHIN: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(crate) struct OwnEventController {
@@ -36,6 +39,7 @@ struct Warned {
     topic: u64,
     message: u64,
     event: Address,
+    written: Option<Instant>,
 }
 
 impl OwnEventController {
@@ -52,7 +56,9 @@ impl OwnEventController {
         };
         // Events expire.
         warned.retain(|it| {
-            self.due.contains_key(&it.event) || context.stores.find(&it.event).is_some()
+            self.due.contains_key(&it.event)
+                || it.written.is_some_and(|at| at.elapsed() < SHOWN_WITHIN)
+                || context.stores.find(&it.event).is_some()
         });
         let topic = fingerprint(notice.topic());
         let mut of_reason = warned.iter().filter(|it| it.reason == notice.reason);
@@ -72,14 +78,15 @@ impl OwnEventController {
         event: &Address,
     ) -> bool {
         let warned = self.warned.entry(subject.clone()).or_default();
-        let was_known = warned.extract_if(.., |it| it.event == *event).count() > 0;
+        let known = warned.extract_if(.., |it| it.event == *event).next();
         warned.push(Warned {
             reason: notice.reason,
             topic: fingerprint(notice.topic()),
             message: fingerprint(&notice.message),
             event: event.clone(),
+            written: known.as_ref().and_then(|known| known.written),
         });
-        !was_known
+        known.is_none()
     }
 }
 
@@ -115,9 +122,11 @@ impl Controller for OwnEventController {
         if !change.old_is_gone() {
             return;
         }
-        for Warned { event, .. } in self.warned.remove(change.address).unwrap_or_default() {
-            // They would pile up for as long as the server takes no events.
-            if context.is_failing(&event) {
+        let warned = self.warned.remove(change.address).unwrap_or_default();
+        for Warned { event, written, .. } in warned {
+            // One that is written leaves the store with its pod, and so can be updated no more.
+            // The others would pile up for as long as the server takes no events.
+            if written.is_some() || context.is_failing(&event) {
                 self.due.remove(&event);
                 effects.enqueue(event);
             }
@@ -183,9 +192,17 @@ impl Controller for OwnEventController {
     }
 
     fn on_result(&mut self, result: &WriteResult, _: &Context, _: &mut Effects) {
+        let Some(event) = self.due.get(result.key).filter(|_| is_final(result)) else {
+            return;
+        };
+        let mut of_subject = self.warned.get_mut(&event.subject).into_iter().flatten();
+        let warned = of_subject.find(|it| it.event == *result.key);
+        let subject_is_gone = warned.is_none();
+        if let (Some(warned), Outcome::Written { .. }) = (warned, result.outcome) {
+            warned.written = Some(Instant::now());
+        }
         // Its text may have changed again meanwhile.
-        let is_current = |event: &OwnEvent| event.is_shown_by(&result.action.body);
-        if is_final(result) && self.due.get(result.key).is_some_and(is_current) {
+        if subject_is_gone || event.is_shown_by(&result.action.body) {
             self.due.remove(result.key);
         }
     }
