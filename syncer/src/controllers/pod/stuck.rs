@@ -5,12 +5,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Snapshot, conditions::POD_SCHEDULED, has_ended, mirrored_from};
+use super::{Snapshot, conditions::POD_SCHEDULED, has_ended, mirrored_from, node_name};
 use crate::{
     Action, Planner, Purpose,
     controllers::event::mirror::in_virtual_names,
     notice::Notice,
-    object::{api::*, marks::cut},
+    object::{
+        address::{Address, Resource},
+        api::*,
+        marks::cut,
+    },
     plan::{Plan, Write},
 };
 
@@ -58,6 +62,11 @@ pub(super) fn plan(snapshot: &Snapshot, why: &Notice, plan: &mut Plan) {
     // A scheduler in the virtual cluster has bound it, and its word stands.
     if shown.status() == "True" {
         return;
+    }
+    // It may be another kubelet's, on a node that the watch has yet to show. Its event must do.
+    let unknown_node = node_name(pod).filter(|node| !snapshot.around.may_use_node(node));
+    if let Some(node) = unknown_node.filter(|_| !is_ours(shown)) {
+        return plan.waits.push(Address::on_host(Resource::NODE, node));
     }
     let message = message_for_tenant(snapshot.planner, why, pod.json());
     let message = cut(&message, 1024);
@@ -131,6 +140,15 @@ mod tests {
         assert_eq!(condition["message"], "web is over quota");
         assert!(is_ours(PodCondition::of(condition)));
         assert_eq!(body["metadata"], json!({"resourceVersion": "1"}));
+    }
+
+    #[test]
+    fn a_pod_that_may_be_another_kubelets_is_left_alone() {
+        let mut story = Story::new(with(tenant(), json!({"spec": {"nodeName": "own"}})));
+        assert_eq!(planned(&story).actions.len(), 1);
+        story.around.forbids_nodes = true;
+        let plan = planned(&story);
+        assert_eq!((plan.actions.len(), plan.waits.len()), (0, 1));
     }
 
     #[test]
