@@ -125,7 +125,18 @@ impl Controller for EditController {
 
     fn reconcile(&mut self, request: &Request, context: &Context, _: &mut Effects) -> Step {
         let key = &request.key.key;
-        let pods = [context.stores.find(request.key), host_pod(key, context)];
+        let host = match request.reads {
+            [read, ..] => read.as_ref(),
+            // The stored pod may lack our last edit, which would then be sent again.
+            [] if request.stores_in_doubt => {
+                return Step::Read {
+                    address: host_address(key, context.planner),
+                    confirm_absence: false,
+                };
+            }
+            [] => host_pod(key, context),
+        };
+        let pods = [context.stores.find(request.key), host];
         Step::Apply(plan(&self.views, key, pods, context))
     }
 
