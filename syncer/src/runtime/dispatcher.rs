@@ -249,6 +249,8 @@ impl Dispatcher {
     pub fn finish(&mut self, item: &Item) {
         if !self.exists(item) {
             self.schedule.forget(item);
+            // What it was to make may never come now.
+            self.wake(&item.key);
         }
         self.schedule.finish(item);
     }

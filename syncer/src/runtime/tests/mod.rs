@@ -14,9 +14,14 @@ use tokio::time::{Instant, sleep};
 
 use self::{
     rig::{Clusters, answer, until},
-    widgets::{POISON, UNSURE, Widgets},
+    widgets::{POISON, UNSURE, WIDGET, Widgets},
 };
-use crate::{Options, Planner, client::SERVER_WRITE_TIMEOUT};
+use super::{Priority, queue::Item};
+use crate::{
+    Options, Planner,
+    client::SERVER_WRITE_TIMEOUT,
+    object::address::{Address, Key},
+};
 
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
@@ -260,4 +265,22 @@ async fn a_host_that_is_down_is_asked_seldom() {
         .count();
     assert!((3..=6).contains(&in_last_minute), "{in_last_minute}");
     assert_eq!(process.runtime.health.failing()[0].name(), "host");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_that_is_dropped_wakes_those_who_wait_for_it() {
+    let clusters = Clusters::new();
+    clusters.create("a", "waiter", "1");
+    let process = clusters.start(false).await;
+    sleep(MINUTE).await;
+    let [waiter, dropped] = ["waiter", "dropped"].map(|name| Item {
+        key: Address::in_virtual(WIDGET, Key::new("a", name)),
+        controller: 0,
+    });
+    let mut dispatcher = process.runtime.dispatcher();
+    (dispatcher.schedule.wakeups).wait(&waiter, vec![dropped.key.clone()], Vec::new());
+    dispatcher.finish(&dropped);
+
+    let next = dispatcher.schedule.pop(Priority::Background);
+    assert_eq!(next.map(|(item, _)| item), Some(waiter));
 }
