@@ -98,15 +98,21 @@ impl<'a> Reflector<'a> {
         }
     }
 
-    async fn page(&self, limit: usize, r#continue: &str) -> Result<Page, RequestError> {
+    async fn page(
+        &self,
+        limit: usize,
+        r#continue: &str,
+        metadata_only: bool,
+    ) -> Result<Page, RequestError> {
         let mut collection = self.watch.collection();
+        collection.metadata_only |= metadata_only;
         collection.selector.take_if(|_| self.lists_everything);
         let client = self.runtime.clients.of(self.watch.side);
         client.list(&collection, limit, r#continue).await
     }
 
     async fn newest_resource_version(&self) -> Result<u64, RequestError> {
-        let metadata = self.page(1, "").await?.finish().await?;
+        let metadata = self.page(1, "", true).await?.finish().await?;
         Ok(metadata.resource_version().unwrap_or(0))
     }
 
@@ -116,7 +122,7 @@ impl<'a> Reflector<'a> {
         let selector = watch.selector.as_ref().filter(|_| self.lists_everything);
         let (mut objects, mut r#continue) = (BTreeMap::new(), String::new());
         let resource_version = loop {
-            let mut page = self.page(PAGE_SIZE, &r#continue).await?;
+            let mut page = self.page(PAGE_SIZE, &r#continue, false).await?;
             let admit = |raw: Raw| {
                 let is_ours = selector.is_none_or(|selector| selector.matches(&raw));
                 is_ours
