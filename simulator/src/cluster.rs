@@ -128,7 +128,7 @@ impl Cluster {
                 body,
                 retry_after,
             }) => {
-                let mut response = wire::whole(&Reply::new(code, body), self.now());
+                let mut response = wire::whole(&Reply::new(code, body), false, self.now());
                 match retry_after {
                     Some(seconds) => response.headers_mut().insert(RETRY_AFTER, seconds.into()),
                     None => response.headers_mut().remove(RETRY_AFTER),
@@ -139,9 +139,8 @@ impl Cluster {
     }
 
     fn serve(&self, request: &Request) -> Response<Body> {
-        let Some(timeout) = Route::parse(&request.path).and_then(|route| route.watch_timeout())
-        else {
-            return wire::whole(&self.handle(request), self.now());
+        let Some(timeout) = Route::watch_timeout(&request.path) else {
+            return wire::whole(&self.handle(request), false, self.now());
         };
         let (events, response) = Events::open(self.now());
         match self.state().server.watch(&request.path) {

@@ -8,6 +8,7 @@ mod network;
 mod object;
 mod oracle;
 mod process;
+mod replicas;
 mod search;
 mod server;
 mod simulation;

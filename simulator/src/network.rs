@@ -6,7 +6,7 @@ use http::Response;
 use tokio::time::Instant;
 
 use crate::{
-    process::Call,
+    process::{Call, Pid},
     server::{Reply, Resource, Verb, Watch, expired},
     story::{Fault, Mishap},
     wire::{Body, Events},
@@ -19,13 +19,17 @@ pub(crate) type Tick = u64;
 pub(crate) enum Transit {
     /// It has yet to reach its server.
     Request(Call, Tick),
+    /// It has reached its server, whose admission holds it until then.
+    Slow(Call, Tick, Instant),
     Reply(Call, Reply),
 }
 
 pub(crate) struct OpenWatch {
+    pub pid: Pid,
     pub side: Side,
     pub position: Watch,
     pub events: Events,
+    timeout: Duration,
     ends: Instant,
 }
 
@@ -44,27 +48,52 @@ pub(crate) struct Network {
     pub silent: Vec<Call>,
     /// How many more writes the syncer lives to make.
     pub writes_to_live: Option<u8>,
+    /// Nothing is delivered to these processes, so they have read all that they were told.
+    pub frozen: BTreeSet<Pid>,
+    /// Their requests to that side are lost, and what it has for them waits.
+    pub partitioned: BTreeSet<(Pid, Side)>,
     mishaps: Vec<(Side, bool, Mishap)>,
     stalled: BTreeSet<(Side, Resource)>,
     unreachable: BTreeSet<Side>,
 }
 
 impl Network {
-    pub fn arrivals(&mut self, world: &World) -> Vec<Arrival> {
-        let now = Instant::now();
-        self.watches.retain(|watch| {
-            let timed_out = watch.ends <= now;
-            if timed_out {
-                watch.events.send("BOOKMARK", &watch.position.bookmark());
+    /// Returns whether a watch was due.
+    pub fn time_out_watches(&mut self, world: &World) -> bool {
+        let (now, mut any) = (Instant::now(), false);
+        self.watches.retain_mut(|watch| {
+            if watch.ends > now {
+                return true;
             }
-            !timed_out && !watch.events.is_closed()
+            any = true;
+            watch.ends = now + watch.timeout;
+            let is_heard = !self.partitioned.contains(&(watch.pid, watch.side));
+            is_heard
+                && watch.events.send("BOOKMARK", &watch.position.bookmark())
+                && !world.setting.watches_end
         });
-        let mut arrivals: Vec<_> = (0..self.transit.len()).map(Arrival::Transit).collect();
+        any
+    }
+
+    pub fn arrivals(&mut self, world: &World) -> Vec<Arrival> {
+        let listens =
+            |pid, side| !self.frozen.contains(&pid) && !self.partitioned.contains(&(pid, side));
+        let mut arrivals = Vec::new();
+        for (index, transit) in self.transit.iter().enumerate() {
+            let can_arrive = match transit {
+                Transit::Request(..) => true,
+                Transit::Slow(.., until) => *until <= Instant::now(),
+                Transit::Reply(call, _) => listens(call.pid, call.side),
+            };
+            arrivals.extend(can_arrive.then_some(Arrival::Transit(index)));
+        }
         for (index, watch) in self.watches.iter_mut().enumerate() {
             if watch.position.is_behind(world.server(watch.side))
                 && !self
                     .stalled
                     .contains(&(watch.side, watch.position.resource()))
+                && listens(watch.pid, watch.side)
+                && !watch.events.is_closed()
             {
                 arrivals.push(Arrival::Event(index));
             }
@@ -72,9 +101,17 @@ impl Network {
         arrivals
     }
 
-    /// When the next watch times out.
+    /// When the next watch times out, or the next slow write is let through.
     pub fn next_timeout(&self) -> Option<Instant> {
-        self.watches.iter().map(|watch| watch.ends).min()
+        let slow = self.transit.iter().filter_map(|transit| match transit {
+            Transit::Slow(.., until) => Some(*until),
+            _ => None,
+        });
+        self.watches
+            .iter()
+            .map(|watch| watch.ends)
+            .chain(slow)
+            .min()
     }
 
     pub fn is_unreachable(&self, side: Side) -> bool {
@@ -83,36 +120,46 @@ impl Network {
 
     pub fn take_mishap(&mut self, call: &Call) -> Option<Mishap> {
         let is_write = call.request.verb != Verb::Get;
-        let index = self
-            .mishaps
-            .iter()
-            .position(|(side, write, _)| *side == call.side && (is_write || !write))?;
+        let index = self.mishaps.iter().position(|(side, write, mishap)| {
+            // A late write matters most when the Lease is lost meanwhile, so it waits for another.
+            let spared =
+                matches!(mishap, Mishap::Slow(_)) && call.request.is_about(Resource::Lease);
+            *side == call.side && (is_write || !write) && !spared
+        })?;
         Some(self.mishaps.remove(index).2)
     }
 
     pub fn open_watch(&mut self, world: &World, call: &Call, timeout: Duration) -> Response<Body> {
         let server = world.server(call.side);
         let (events, response) = Events::open(server.now);
-        let ends = Instant::now() + timeout;
         match server.watch(&call.request.path) {
             Some(position) => self.watches.push(OpenWatch {
+                pid: call.pid,
                 side: call.side,
                 position,
                 events,
-                ends,
+                timeout,
+                ends: Instant::now() + timeout,
             }),
             None => drop(events.send("ERROR", &expired().body)),
         }
         response
     }
 
+    /// Closes a process's connections. With `keep_writes` no server notices, as when a machine is lost.
+    pub fn disconnect(&mut self, pid: Pid, keep_writes: bool) {
+        self.transit.retain(|transit| match transit {
+            Transit::Request(call, _) | Transit::Slow(call, ..) => {
+                call.pid != pid || (keep_writes && call.request.verb != Verb::Get)
+            }
+            Transit::Reply(call, _) => call.pid != pid,
+        });
+        self.watches.retain(|watch| watch.pid != pid);
+        self.silent.retain(|call| call.pid != pid);
+    }
+
     pub fn inject(&mut self, world: &mut World, fault: Fault) {
         match fault {
-            Fault::Crash => {
-                self.transit.clear();
-                self.watches.clear();
-                self.silent.clear();
-            }
             Fault::CrashAfterWrites(writes) => self.writes_to_live = Some(writes),
             Fault::Next {
                 side,
@@ -143,7 +190,7 @@ impl Network {
         }
     }
 
-    /// Ends every fault that lasts. Those that wait for one request still get it.
+    /// Ends every outage and stall. Faults that wait for one request still get it.
     pub fn recover(&mut self) {
         self.unreachable.clear();
         self.stalled.clear();

@@ -1,14 +1,20 @@
 //! The real syncer, with clients whose requests come to the simulator.
 
 use std::{
-    future::{pending, poll_fn},
+    future::poll_fn,
     io,
     pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    task::Poll,
     time::Duration,
 };
 
+use futures::task::AtomicWaker;
 use http::Response;
-use pod_syncer::{NodeMode, Options, Syncer};
+use pod_syncer::{Options, Syncer};
 use tokio::{
     sync::{mpsc, oneshot},
     task::JoinHandle,
@@ -17,51 +23,105 @@ use tower::BoxError;
 
 use crate::{
     server::Request,
+    story::Setting,
     wire::{self, Body},
     world::{CLUSTER, HOST_NAMESPACE, Side},
 };
 
 /// Both `--node-linger` and `--test-node-grace`.
 pub(crate) const NODE_GRACE: Duration = Duration::from_secs(10);
+pub(crate) const LEASE_DURATION: Duration = Duration::from_secs(15);
 
 /// A syncer that never waits would stop the paused clock, and the story with it.
 const MOST_POLLS: u32 = 200_000;
 
+/// Processes are numbered in the order in which they start.
+pub(crate) type Pid = usize;
+
 /// A request that waits for its reply. Dropping it breaks the connection.
 pub(crate) struct Call {
+    pub pid: Pid,
     pub side: Side,
     pub request: Request,
+    pub wants_metadata: bool,
     pub reply: oneshot::Sender<Response<Body>>,
+}
+
+/// What the simulator hears from a process.
+pub(crate) enum Output {
+    Call(Call),
+    /// It has come to the end of a clean stop.
+    Exit(Pid),
 }
 
 /// Dropping it is `kill -9`.
 pub(crate) struct Process {
-    pub calls: mpsc::UnboundedReceiver<Call>,
+    pub pid: Pid,
     task: JoinHandle<()>,
+    stop: Option<oneshot::Sender<()>>,
+    freezer: Arc<Freezer>,
+}
+
+#[derive(Default)]
+struct Freezer {
+    is_frozen: AtomicBool,
+    thawed: AtomicWaker,
 }
 
 impl Process {
-    pub fn start(node_mode: NodeMode) -> Self {
-        let (sender, calls) = mpsc::unbounded_channel();
+    pub fn start(pid: Pid, setting: Setting, output: mpsc::UnboundedSender<Output>) -> Self {
         let mut options = Options::default();
-        options.node_mode = node_mode;
+        options.node_mode = setting.node_mode;
         options.node_linger = NODE_GRACE;
         options.test_node_grace = NODE_GRACE;
-        let [host, tenant] = [Side::Host, Side::Virtual].map(|side| client(side, sender.clone()));
+        options.leader_elect = setting.leader_elect;
+        options.lease_duration = LEASE_DURATION;
+        options.wait_for_dns = setting.wait_for_dns;
+        let [host, tenant] =
+            [Side::Host, Side::Virtual].map(|side| client(pid, side, output.clone()));
         let syncer = Syncer::builder(host, tenant, CLUSTER, HOST_NAMESPACE)
             .options(options)
             .build();
         let syncer = syncer.expect("the simulator's options are valid");
+        let (stop, stopped) = oneshot::channel();
+        let freezer = Arc::new(Freezer::default());
+        let own = freezer.clone();
         let task = tokio::spawn(async move {
-            let (mut run, mut polls) = (pin!(syncer.run(pending())), 0);
+            let (mut run, mut polls) = (pin!(syncer.run(async { drop(stopped.await) })), 0);
             poll_fn(|context| {
+                if own.is_frozen.load(Ordering::Relaxed) {
+                    own.thawed.register(context.waker());
+                    return Poll::Pending;
+                }
                 polls += 1;
                 assert!(polls < MOST_POLLS, "the syncer spins");
                 run.as_mut().poll(context)
             })
             .await;
+            // The story may be over.
+            let _ = output.send(Output::Exit(pid));
         });
-        Self { calls, task }
+        Self {
+            pid,
+            task,
+            stop: Some(stop),
+            freezer,
+        }
+    }
+
+    /// `SIGTERM`.
+    pub fn stop(&mut self) {
+        self.stop = None;
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stop.is_none()
+    }
+
+    /// `SIGSTOP` or `SIGCONT`. Its clock goes on.
+    pub fn freeze(&self, frozen: bool) {
+        self.freezer.is_frozen.store(frozen, Ordering::Relaxed);
+        self.freezer.thawed.wake();
     }
 
     pub fn has_ended(&self) -> bool {
@@ -75,18 +135,21 @@ impl Drop for Process {
     }
 }
 
-fn client(side: Side, calls: mpsc::UnboundedSender<Call>) -> kube::Client {
+fn client(pid: Pid, side: Side, output: mpsc::UnboundedSender<Output>) -> kube::Client {
     let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
-        let calls = calls.clone();
+        let output = output.clone();
         async move {
+            let wants_metadata = wire::wants_metadata(request.headers());
             let request = wire::read(request).await?;
             let (reply, replied) = oneshot::channel();
             // If nobody listens, the call is dropped and so is its reply.
-            let _ = calls.send(Call {
+            let _ = output.send(Output::Call(Call {
+                pid,
                 side,
                 request,
+                wants_metadata,
                 reply,
-            });
+            }));
             replied
                 .await
                 .map_err(|_| BoxError::from(io::Error::from(io::ErrorKind::ConnectionReset)))

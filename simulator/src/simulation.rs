@@ -9,9 +9,10 @@ use crate::{
     actors,
     network::{Arrival, Network, Tick, Transit},
     oracle::{Exchange, Guarantee, Oracle, Verdict},
-    process::{Call, Process},
-    server::{EPOCH, Reply, Route, Verb},
-    story::{Fault, Mishap, Setting, Step},
+    process::{Call, Output, Pid},
+    replicas::Replicas,
+    server::{EPOCH, Reply, Resource, Route, Verb},
+    story::{Mishap, Role, Setting, Step, Trouble},
     transcript::Transcript,
     wire,
     world::World,
@@ -20,14 +21,17 @@ use crate::{
 /// Far more than any story needs, so that more is a loop.
 const MOST_DELIVERIES: Tick = 30_000;
 
+/// The longest that the syncer waits for a reply, or for a write of an earlier leader's.
+const PATIENCE: Duration = Duration::from_secs(40);
+
 pub(crate) struct Simulation {
     pub world: World,
     pub network: Network,
     pub oracle: Oracle,
     pub transcript: Transcript,
-    /// When a write of the syncer's last changed something, or a request met with a mishap.
-    pub last_change: Instant,
-    process: Option<Process>,
+    /// When a write of the syncer's last changed something, or when the last mishap is over.
+    pub busy_until: Instant,
+    replicas: Replicas,
     began: Instant,
     tick: Tick,
 }
@@ -41,9 +45,9 @@ impl Simulation {
             oracle: Oracle::default(),
             world,
             network: Network::default(),
-            transcript: Transcript::new(recorded),
-            last_change: now,
-            process: None,
+            transcript: Transcript::new(recorded, setting.leader_elect),
+            busy_until: now,
+            replicas: Replicas::new(setting),
             began: now,
             tick: 0,
         }
@@ -53,7 +57,12 @@ impl Simulation {
     pub async fn take(&mut self, step: &Step) -> Verdict<bool> {
         self.transcript.heading(step);
         match *step {
-            Step::Fault(fault) => self.inject(fault),
+            Step::Fault(fault) => {
+                self.world.had_faults = true;
+                self.network.inject(&mut self.world, fault);
+            }
+            Step::Replica(role, trouble) => return Ok(self.afflict(role, trouble)),
+            Step::Resume => return self.resume().await,
             Step::Deliver { count, order } => {
                 let mut order = Order::new(order);
                 for _ in 0..count {
@@ -76,13 +85,59 @@ impl Simulation {
         Ok(true)
     }
 
-    pub fn inject(&mut self, fault: Fault) {
+    /// Returns whether a process has that role.
+    pub fn afflict(&mut self, role: Role, trouble: Trouble) -> bool {
+        let holder = self.oracle.lease_holder(&self.world);
+        let Some(process) = self.replicas.get(role == Role::Leader, holder) else {
+            return false;
+        };
+        let pid = process.pid;
         self.world.had_faults = true;
-        self.network.inject(&mut self.world, fault);
-        if fault == Fault::Crash {
-            self.process = None;
-            self.oracle.crashed();
+        match trouble {
+            Trouble::Crash => self.end_process(pid, self.world.setting.leader_elect),
+            Trouble::Stop => process.stop(),
+            Trouble::Freeze => {
+                process.freeze(true);
+                self.network.frozen.insert(pid);
+            }
+            Trouble::Partition(side) => drop(self.network.partitioned.insert((pid, side))),
         }
+        true
+    }
+
+    /// Ends each freeze and partition. Returns whether there was one.
+    pub async fn resume(&mut self) -> Verdict<bool> {
+        if self.network.frozen.is_empty() && self.network.partitioned.is_empty() {
+            return Ok(false);
+        }
+        self.network.frozen.clear();
+        self.network.partitioned.clear();
+        for process in &self.replicas.running {
+            process.freeze(false);
+        }
+        self.stay_busy(PATIENCE);
+        self.let_syncer_work().await?;
+        Ok(true)
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.replicas
+            .running
+            .iter()
+            .any(|process| process.is_stopping())
+    }
+
+    fn end_process(&mut self, pid: Pid, keep_writes: bool) {
+        if self.replicas.kill(pid) {
+            self.world.had_faults = true;
+            self.network.disconnect(pid, keep_writes);
+            self.oracle.crashed();
+            self.stay_busy(Duration::ZERO);
+        }
+    }
+
+    pub fn stay_busy(&mut self, duration: Duration) {
+        self.busy_until = self.busy_until.max(Instant::now() + duration);
     }
 
     /// Delivers all that can arrive, and goes on doing so until `deadline`.
@@ -97,10 +152,8 @@ impl Simulation {
                 .network
                 .next_timeout()
                 .map_or(deadline, |timeout| timeout.min(deadline));
-            if let Some(process) = &mut self.process
-                && let Ok(Some(call)) = timeout_at(wake, process.calls.recv()).await
-            {
-                self.network.transit.push(Transit::Request(call, self.tick));
+            if let Ok(Some(output)) = timeout_at(wake, self.replicas.output.recv()).await {
+                self.hear(output)?;
             }
             self.let_syncer_work().await?;
         }
@@ -108,8 +161,11 @@ impl Simulation {
 
     /// Returns whether anything could arrive.
     async fn deliver_one(&mut self, order: &mut Order) -> Verdict<bool> {
-        if self.process.is_none() {
-            self.process = Some(Process::start(self.world.setting.node_mode));
+        if self.network.time_out_watches(&self.world) {
+            self.let_syncer_work().await?;
+        }
+        while let Some(pid) = self.replicas.start_missing() {
+            self.oracle.started(pid, &self.world);
             self.let_syncer_work().await?;
         }
         let Some(arrival) = order.choose(&self.network.arrivals(&self.world)) else {
@@ -125,19 +181,19 @@ impl Simulation {
                 if let Some((kind, object)) = watch.position.next(self.world.server(watch.side))
                     && watch.events.send(kind, &object)
                 {
-                    self.oracle.told(&object, self.tick);
-                    self.transcript.event(watch.side, kind, &object);
+                    let source = (watch.side, watch.position.resource());
+                    self.oracle.watched(watch.pid, source, &object, self.tick);
+                    self.transcript.event(watch.pid, watch.side, kind, &object);
                 }
             }
             Arrival::Transit(index) => match self.network.transit.remove(index) {
-                Transit::Request(call, sent) => self.serve(call, sent)?,
+                Transit::Request(call, sent) => self.receive(call, sent)?,
+                Transit::Slow(call, sent, _) => self.serve(call, sent, None)?,
                 Transit::Reply(call, reply) => {
-                    if call
-                        .reply
-                        .send(wire::whole(&reply, self.world.host.now))
-                        .is_ok()
-                    {
-                        self.oracle.replied(&call.request, &reply, self.tick);
+                    let response = wire::whole(&reply, call.wants_metadata, self.world.host.now);
+                    if call.reply.send(response).is_ok() {
+                        self.oracle
+                            .replied(call.pid, call.side, &call.request, &reply, self.tick);
                     }
                 }
             },
@@ -151,77 +207,120 @@ impl Simulation {
         sleep(Duration::from_millis(1)).await;
         let now = EPOCH + self.began.elapsed().as_secs().cast_signed();
         (self.world.host.now, self.world.tenant.now) = (now, now);
-        if let Some(process) = &mut self.process {
-            Guarantee::StatusFlows.holds(!process.has_ended(), || {
-                "the syncer has ended or panicked".into()
-            })?;
-            while let Ok(call) = process.calls.try_recv() {
+        while let Ok(output) = self.replicas.output.try_recv() {
+            self.hear(output)?;
+        }
+        let is_alive = !self
+            .replicas
+            .running
+            .iter()
+            .any(|process| process.has_ended());
+        Guarantee::StatusFlows.holds(is_alive, || "the syncer has panicked".into())
+    }
+
+    fn hear(&mut self, output: Output) -> Verdict {
+        match output {
+            Output::Call(call) => {
+                self.oracle
+                    .began(&self.world, call.pid, call.side, &call.request)?;
                 self.network.transit.push(Transit::Request(call, self.tick));
+            }
+            Output::Exit(pid) => {
+                let is_unasked = self
+                    .replicas
+                    .running
+                    .iter()
+                    .any(|process| process.pid == pid && !process.is_stopping());
+                Guarantee::StatusFlows
+                    .holds(!is_unasked, || "the syncer has ended by itself".into())?;
+                self.transcript.note(pid, "the syncer exits");
+                self.end_process(pid, false);
             }
         }
         Ok(())
     }
 
-    fn serve(&mut self, mut call: Call, sent: Tick) -> Verdict {
+    /// A request comes to the end of the network.
+    fn receive(&mut self, call: Call, sent: Tick) -> Verdict {
         if self.network.is_unreachable(call.side) {
             return Ok(());
         }
+        if self.network.partitioned.contains(&(call.pid, call.side)) {
+            self.network.silent.push(call);
+            return Ok(());
+        }
         let mishap = self.network.take_mishap(&call);
-        let route = Route::parse(&call.request.path);
-        let reply = match (mishap, route.and_then(|route| route.watch_timeout())) {
-            (Some(Mishap::Refused(code)), _) => refusal(code),
-            (None, Some(timeout)) => {
-                let response = self.network.open_watch(&self.world, &call, timeout);
-                // The syncer may have given up on it.
-                let _ = call.reply.send(response);
+        if let Some(mishap) = mishap {
+            self.transcript.mishap(&call, mishap);
+            let lasts = match mishap {
+                Mishap::Slow(seconds) => Duration::from_secs(seconds.into()),
+                Mishap::NoReply => PATIENCE,
+                _ => Duration::ZERO,
+            };
+            self.stay_busy(lasts);
+            if let Mishap::Slow(_) = mishap {
+                self.network
+                    .transit
+                    .push(Transit::Slow(call, sent, Instant::now() + lasts));
                 return Ok(());
             }
+        } else if let Some(timeout) = Route::watch_timeout(&call.request.path) {
+            let response = self.network.open_watch(&self.world, &call, timeout);
+            // The syncer may have given up on it.
+            let _ = call.reply.send(response);
+            return Ok(());
+        }
+        self.serve(call, sent, mishap)
+    }
+
+    fn serve(&mut self, mut call: Call, sent: Tick, mishap: Option<Mishap>) -> Verdict {
+        let reply = match mishap {
+            Some(Mishap::Refused(code)) => refusal(code),
             _ => self.apply(&mut call, sent)?,
         };
-        if let Some(mishap) = mishap {
-            self.last_change = Instant::now();
-            self.transcript.mishap(call.side, &call.request, mishap);
-        }
-        if call.request.verb != Verb::Get && reply.is_success() {
-            self.network.writes_to_live = self.network.writes_to_live.map(|writes| writes - 1);
-            if self
-                .network
-                .writes_to_live
-                .take_if(|writes| *writes == 0)
-                .is_some()
-            {
-                self.transcript.note("the syncer is killed");
-                self.inject(Fault::Crash);
+        if let Some(writes) = self.network.writes_to_live
+            && call.request.verb != Verb::Get
+            && reply.is_success()
+            && !call.request.is_about(Resource::Lease)
+        {
+            self.network.writes_to_live = Some(writes - 1).filter(|left| *left > 0);
+            if writes == 1 {
+                self.transcript.note(call.pid, "the syncer is killed");
+                self.end_process(call.pid, self.world.setting.leader_elect);
                 return Ok(());
             }
         }
         match mishap {
-            None | Some(Mishap::Refused(_)) => {
-                self.network.transit.push(Transit::Reply(call, reply))
-            }
             Some(Mishap::FailsLate) => self
                 .network
                 .transit
                 .push(Transit::Reply(call, refusal(500))),
             Some(Mishap::NoReply) => self.network.silent.push(call),
             Some(Mishap::ReplyLost) => {}
+            _ => self.network.transit.push(Transit::Reply(call, reply)),
         }
         Ok(())
     }
 
     fn apply(&mut self, call: &mut Call, sent: Tick) -> Verdict<Reply> {
-        let before = self.world.revision();
+        let (revision, holder) = (self.world.revision(), self.oracle.lease_holder(&self.world));
         let reply = self.world.send(call.side, &mut call.request);
-        if self.world.revision() > before {
-            self.last_change = Instant::now();
+        if self.world.revision() > revision {
+            // A Lease is renewed even at rest.
+            if !call.request.is_about(Resource::Lease) {
+                self.stay_busy(Duration::ZERO);
+            } else if self.oracle.lease_holder(&self.world) != holder {
+                self.stay_busy(PATIENCE);
+            }
         }
         let exchange = Exchange {
+            pid: call.pid,
             side: call.side,
             request: &call.request,
             reply: &reply,
             sent,
         };
-        self.transcript.exchange(&exchange, self.began.elapsed());
+        self.transcript.exchange(&exchange, self.began);
         self.oracle.judge(&self.world, &exchange)?;
         Ok(reply)
     }

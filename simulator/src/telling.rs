@@ -7,20 +7,23 @@ use tokio::time::Instant;
 use crate::{
     actors,
     oracle::{Fates, Guarantee, Verdict},
-    server::Request,
+    process::LEASE_DURATION,
+    server::{Request, Resource},
     simulation::Simulation,
-    story::{Author, Fault, Setting, Step, Story},
+    story::{Author, Role, Setting, Step, Story, Trouble},
     world::Side,
 };
 
-/// Longer than any wait of the syncer's: a backoff, or the timeout of a request.
-const STILLNESS: Duration = Duration::from_secs(25);
+/// Longer than any pause of the syncer's before it tries again.
+const STILLNESS: Duration = Duration::from_secs(32);
 
 /// How a story went.
 pub(crate) struct Telling {
     pub verdict: Verdict<Fates>,
     pub transcript: String,
     pub traffic: Vec<(Side, Request)>,
+    /// The ending had enough writes for its crash to come.
+    ending_crashed: bool,
 }
 
 /// Makes up the story of `seed` while telling it, since each step must suit the state before it.
@@ -58,7 +61,7 @@ pub(crate) fn retell(story: &Story, recorded: bool) -> Telling {
 }
 
 fn compare_without_last_crash(story: &Story, telling: &mut Telling) {
-    if let (Some(1..), Ok(fates)) = (story.setting.last_crash, &telling.verdict) {
+    if let (true, Ok(fates)) = (telling.ending_crashed, &telling.verdict) {
         let twin = Story {
             setting: Setting {
                 last_crash: Some(0),
@@ -77,6 +80,8 @@ fn play(
     recorded: bool,
     steps: impl AsyncFnOnce(&mut Simulation) -> Verdict,
 ) -> Telling {
+    // The syncer draws its jitter and its identity from this thread's generator.
+    fastrand::seed(setting.jitter.into());
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()
         .start_paused(true)
@@ -85,6 +90,7 @@ fn play(
         .expect("a runtime with no I/O needs nothing that can fail")
         .block_on(async {
             let mut simulation = Simulation::new(setting, recorded);
+            let mut ending_crashed = false;
             let verdict = async {
                 simulation
                     .take(&Step::Run {
@@ -93,10 +99,12 @@ fn play(
                     })
                     .await?;
                 steps(&mut simulation).await?;
-                end(&mut simulation).await
-            };
+                end(&mut simulation, &mut ending_crashed).await
+            }
+            .await;
             Telling {
-                verdict: verdict.await,
+                verdict,
+                ending_crashed,
                 transcript: simulation.transcript.into_text(),
                 traffic: simulation.world.traffic.unwrap_or_default(),
             }
@@ -104,36 +112,56 @@ fn play(
 }
 
 /// The faults end and every controller does its duty. Admission goes on refusing.
-async fn end(simulation: &mut Simulation) -> Verdict<Fates> {
+async fn end(simulation: &mut Simulation, crashed: &mut bool) -> Verdict<Fates> {
     simulation
         .transcript
         .heading("the ending: everything recovers");
     simulation.network.recover();
-    if let Some(writes @ 1..) = simulation.world.setting.last_crash {
-        simulation.inject(Fault::CrashAfterWrites(writes));
+    simulation.resume().await?;
+    let last_crash = simulation
+        .world
+        .setting
+        .last_crash
+        .filter(|writes| *writes > 0);
+    if last_crash.is_some() {
+        simulation.network.writes_to_live = last_crash;
     }
     let open = simulation.oracle.open_fates();
     // Prompt controllers could overtake a syncer that is starting again, and so change a fate.
     if simulation.world.setting.last_crash.is_none() {
         catch_up(simulation).await?;
     }
-    loop {
-        simulation.last_change = Instant::now();
-        while simulation.last_change.elapsed() < STILLNESS {
-            simulation
-                .run_until(simulation.last_change + STILLNESS, 0)
-                .await?;
-        }
-        simulation.network.disarm();
-        if !catch_up(simulation).await? {
-            break;
-        }
+    come_to_rest(simulation).await?;
+    *crashed = last_crash.is_some() && simulation.network.writes_to_live.is_none();
+    simulation.network.disarm();
+    while catch_up(simulation).await? {
+        come_to_rest(simulation).await?;
     }
+    Guarantee::CrashOnly.holds(!simulation.is_stopping(), || {
+        "a clean stop never ends".into()
+    })?;
     simulation.oracle.check_at_rest(&simulation.world)?;
     if simulation.world.setting.last_crash.is_some() {
         restart_at_rest(simulation).await?;
     }
     Ok(simulation.oracle.fates(&open))
+}
+
+async fn come_to_rest(simulation: &mut Simulation) -> Verdict {
+    // A replica that has just recovered must also see a Lease run out.
+    let stillness = STILLNESS + hand_over(simulation.world.setting);
+    simulation.stay_busy(Duration::ZERO);
+    while Instant::now() < simulation.busy_until + stillness {
+        simulation
+            .run_until(simulation.busy_until + stillness, 0)
+            .await?;
+    }
+    Ok(())
+}
+
+/// How long it takes to find that the writer is dead.
+fn hand_over(setting: Setting) -> Duration {
+    LEASE_DURATION * setting.leader_elect.into()
 }
 
 async fn restart_at_rest(simulation: &mut Simulation) -> Verdict {
@@ -142,15 +170,20 @@ async fn restart_at_rest(simulation: &mut Simulation) -> Verdict {
         .heading("at rest, the syncer is killed and started again");
     let at_rest = [Side::Host, Side::Virtual]
         .map(|side| (side, simulation.world.server(side).store.revision()));
-    simulation.inject(Fault::Crash);
+    simulation.afflict(Role::Leader, Trouble::Crash);
     simulation
-        .run_until(Instant::now() + Duration::from_secs(2), 0)
+        .run_until(
+            Instant::now() + hand_over(simulation.world.setting) + Duration::from_secs(2),
+            0,
+        )
         .await?;
+    simulation.run_until(simulation.busy_until, 0).await?;
     // A pod may be held back for two reasons, and a new syncer may come upon the other first.
     let mut changes = at_rest
         .iter()
         .flat_map(|(side, revision)| simulation.world.server(*side).store.since(*revision));
-    let is_quiet = changes.all(|change| change.after["type"] == "Warning");
+    let is_quiet = changes
+        .all(|change| change.resource == Resource::Lease || change.after["type"] == "Warning");
     Guarantee::CrashOnly.holds(is_quiet, || {
         "a new syncer found work where the old one had come to rest".into()
     })

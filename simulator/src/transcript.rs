@@ -1,66 +1,83 @@
 //! What the syncer was told and what it did, for a person to read.
 
-use std::{
-    fmt::{Arguments, Display},
-    time::Duration,
-};
+use std::fmt::{Arguments, Display};
 
 use serde_json::Value;
+use tokio::time::Instant;
 
 use crate::{
     object::{Object, entries},
     oracle::Exchange,
-    server::{Request, Resource, Route, Verb},
+    process::{Call, Pid},
+    server::{Resource, Route, Verb},
     story::Mishap,
     world::Side,
 };
 
 /// Keeps nothing unless it is wanted: most stories pass, and nobody reads them.
-pub(crate) struct Transcript(Option<String>);
+pub(crate) struct Transcript {
+    text: Option<String>,
+    shows_pids: bool,
+}
 
 impl Transcript {
-    pub fn new(wanted: bool) -> Self {
-        Self(wanted.then(String::new))
-    }
-
-    pub fn into_text(self) -> String {
-        self.0.unwrap_or_default()
-    }
-
-    pub fn heading(&mut self, heading: impl Display) {
-        self.line(format_args!("* {heading}"));
-    }
-
-    pub fn note(&mut self, note: &str) {
-        self.line(format_args!("    ! {note}"));
-    }
-
-    pub fn mishap(&mut self, side: Side, request: &Request, mishap: Mishap) {
-        self.line(format_args!(
-            "    ! {:?} {side} {} {mishap}",
-            request.verb, request.path
-        ));
-    }
-
-    pub fn event(&mut self, side: Side, kind: &str, object: &Value) {
-        if self.0.is_some() {
-            self.line(format_args!(
-                "    < {kind} {side} {} {}{}",
-                object["kind"].text(),
-                object.name(),
-                state(object)
-            ));
+    pub fn new(wanted: bool, shows_pids: bool) -> Self {
+        Self {
+            text: wanted.then(String::new),
+            shows_pids,
         }
     }
 
-    pub fn exchange(&mut self, exchange: &Exchange, at: Duration) {
+    pub fn into_text(self) -> String {
+        self.text.unwrap_or_default()
+    }
+
+    pub fn heading(&mut self, heading: impl Display) {
+        if let Some(text) = &mut self.text {
+            *text += &format!("* {heading}\n");
+        }
+    }
+
+    pub fn note(&mut self, pid: Pid, note: &str) {
+        self.line(pid, format_args!("! {note}"));
+    }
+
+    pub fn mishap(
+        &mut self,
+        Call {
+            pid, side, request, ..
+        }: &Call,
+        mishap: Mishap,
+    ) {
+        self.line(
+            *pid,
+            format_args!("! {:?} {side} {} {mishap}", request.verb, request.path),
+        );
+    }
+
+    pub fn event(&mut self, pid: Pid, side: Side, kind: &str, object: &Value) {
+        if self.text.is_some() {
+            self.line(
+                pid,
+                format_args!(
+                    "< {kind} {side} {} {}{}",
+                    object["kind"].text(),
+                    object.name(),
+                    state(object)
+                ),
+            );
+        }
+    }
+
+    pub fn exchange(&mut self, exchange: &Exchange, began: Instant) {
         let Exchange {
+            pid,
             side,
             request,
             reply,
             ..
         } = exchange;
-        let Some(route) = self.0.as_ref().and_then(|_| Route::parse(&request.path)) else {
+        let Some(route) = self.text.as_ref().and_then(|_| Route::parse(&request.path)) else {
             return;
         };
         let body = &request.body;
@@ -68,6 +85,9 @@ impl Transcript {
             // Each start lists every kind. Only the pods' list tells the reader anything.
             Verb::Get if route.resource != Resource::Pod => return,
             Verb::Get => reply.body["items"].items().iter().map(state).collect(),
+            Verb::Put if route.resource == Resource::Lease => {
+                format!(" holder {}", body["spec"]["holderIdentity"])
+            }
             Verb::Post => format!(" {}", body.get("reason").unwrap_or(body.meta("name"))),
             Verb::Delete => format!(" grace {}", body["gracePeriodSeconds"]),
             _ => ["metadata", "spec", "status"]
@@ -82,18 +102,26 @@ impl Transcript {
         } else {
             format!(" {}", reply.body["message"].text())
         };
-        self.line(format_args!(
-            "    > {:.3}s {:?} {side} {}{detail}: {}{outcome}",
-            at.as_secs_f32(),
-            request.verb,
-            target.trim_end_matches('/'),
-            reply.code
-        ));
+        self.line(
+            *pid,
+            format_args!(
+                "> {:.3}s {:?} {side} {}{detail}: {}{outcome}",
+                began.elapsed().as_secs_f32(),
+                request.verb,
+                target.trim_end_matches('/'),
+                reply.code
+            ),
+        );
     }
 
-    fn line(&mut self, line: Arguments) {
-        if let Some(text) = &mut self.0 {
-            *text += &format!("{line}\n");
+    fn line(&mut self, pid: Pid, line: Arguments) {
+        if let Some(text) = &mut self.text {
+            let label = if self.shows_pids {
+                format!("#{pid}")
+            } else {
+                String::new()
+            };
+            *text += &format!("{label:>3} {line}\n");
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Requests, replies and watch events, as HTTP.
 
 use std::{
+    cell::RefCell,
     io,
     time::{Duration, UNIX_EPOCH},
 };
@@ -8,8 +9,8 @@ use std::{
 use bytes::Bytes;
 use futures::{StreamExt, channel::mpsc};
 use http::{
-    Method, Response,
-    header::{CONTENT_TYPE, DATE, RETRY_AFTER},
+    HeaderMap, HeaderValue, Method, Response,
+    header::{ACCEPT, CONTENT_TYPE, DATE, RETRY_AFTER},
 };
 use http_body::Frame;
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
@@ -36,13 +37,32 @@ pub(crate) async fn read(request: http::Request<kube::client::Body>) -> Result<R
     } else {
         serde_json::from_slice(&body)?
     };
-    Ok(Request::new(verb, head.uri.to_string(), body))
+    let path = head.uri.path_and_query().map_or("", |path| path.as_str());
+    Ok(Request::new(verb, path, body))
+}
+
+pub(crate) fn wants_metadata(headers: &HeaderMap) -> bool {
+    let accept = headers.get(ACCEPT).map(HeaderValue::as_bytes);
+    accept.is_some_and(|accept| accept.starts_with(b"application/json;as=PartialObjectMetadata;"))
 }
 
 /// `now` is the server's time, in Unix seconds.
-pub(crate) fn whole(reply: &Reply, now: i64) -> Response<Body> {
-    let mut bytes = Vec::with_capacity(2048);
-    write_json(&mut bytes, &reply.body);
+pub(crate) fn whole(reply: &Reply, only_metadata: bool, now: i64) -> Response<Body> {
+    let mut bytes = Vec::with_capacity(1024);
+    match reply
+        .body
+        .get("metadata")
+        .filter(|_| only_metadata && reply.is_success())
+    {
+        Some(metadata) => {
+            bytes.extend(
+                br#"{"apiVersion":"meta.k8s.io/v1","kind":"PartialObjectMetadata","metadata":"#,
+            );
+            write_json(&mut bytes, metadata);
+            bytes.push(b'}');
+        }
+        None => write_json(&mut bytes, &reply.body),
+    }
     response(
         reply.code,
         now,
@@ -82,9 +102,22 @@ fn write_json(bytes: &mut Vec<u8>, value: &Value) {
     serde_json::to_writer(bytes, value).expect("a value can be written to memory");
 }
 
+/// Most replies come in the same second as the one before.
+fn date(now: i64) -> HeaderValue {
+    thread_local!(static LAST: RefCell<Option<(i64, HeaderValue)>> = const { RefCell::new(None) });
+    LAST.with_borrow_mut(|last| {
+        last.take_if(|(then, _)| *then != now);
+        let (_, date) = last.get_or_insert_with(|| {
+            let text =
+                httpdate::fmt_http_date(UNIX_EPOCH + Duration::from_secs(now.unsigned_abs()));
+            (now, text.try_into().expect("a date is a valid header"))
+        });
+        date.clone()
+    })
+}
+
 fn response(code: u16, now: i64, body: Body) -> Response<Body> {
-    let date = httpdate::fmt_http_date(UNIX_EPOCH + Duration::from_secs(now.unsigned_abs()));
-    let mut response = Response::builder().status(code).header(DATE, date);
+    let mut response = Response::builder().status(code).header(DATE, date(now));
     if code == 429 {
         response = response.header(RETRY_AFTER, 1);
     }

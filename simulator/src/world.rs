@@ -8,7 +8,7 @@ use crate::{
     actors::{self, admission},
     object::Object,
     server::{Reply, Request, Resource, Server, Verb},
-    story::{HOST_NODES, Name, Policy, Setting},
+    story::{HOST_NODES, Name, Policy, ServiceAct, Setting},
 };
 
 /// The virtual cluster's name.
@@ -95,6 +95,10 @@ impl World {
         );
         for node in HOST_NODES {
             actors::add_host_node(self, node);
+        }
+        if self.setting.host_services {
+            actors::act_on_service(self, ServiceAct::AddApi);
+            actors::act_on_service(self, ServiceAct::AddDns);
         }
     }
 

@@ -5,14 +5,18 @@ mod around;
 mod host;
 mod kubelet;
 mod tenant;
+mod vcluster;
 
 use serde_json::{Value, json};
 
-pub(crate) use self::around::{TEST_NODE, add_host_node};
+pub(crate) use self::{
+    around::{TEST_NODE, add_host_node},
+    vcluster::{DNS_SERVICE, act_on_service, has_claim},
+};
 use crate::{
     object::{Object, stamp, upsert},
     server::{Resource, Verb},
-    story::{HostAct, NAMES, Name, Step, TenantAct},
+    story::{ClaimAct, HostAct, NAMES, Name, ServiceAct, Step, TenantAct},
     world::{HOST_NAMESPACE, Side, World},
 };
 
@@ -34,9 +38,15 @@ pub(crate) fn act(world: &mut World, step: &Step) -> bool {
         Step::Tenant(name, act) => tenant::act(world, name, act),
         Step::Host(name, act) => host::act(world, name, act),
         Step::Around(act) => around::act(world, act),
+        Step::Service(act) => act_on_service(world, act),
+        Step::Claim(name, act) => vcluster::act_on_claim(world, name, act),
         Step::Admission(policy, true) => return world.policies.insert(policy),
         Step::Admission(policy, false) => return world.policies.remove(&policy),
-        Step::Fault(_) | Step::Deliver { .. } | Step::Run { .. } => {
+        Step::Fault(_)
+        | Step::Replica(..)
+        | Step::Resume
+        | Step::Deliver { .. }
+        | Step::Run { .. } => {
             unreachable!("{step} is the network's")
         }
     }
@@ -66,7 +76,15 @@ pub(crate) fn due(world: &World, name: Name) -> Vec<Step> {
 /// The next thing in this pod's ordinary life, which may also never come.
 pub(crate) fn possible(world: &World, name: Name, node: &'static str, exit_code: i64) -> Vec<Step> {
     let Some(pod) = world.host_pod(name).filter(|pod| !pod.is_terminal()) else {
-        return Vec::new();
+        let claim = world
+            .virtual_pod(name)
+            .filter(|pod| has_claim(pod))
+            .map(|_| Step::Claim(name, ClaimAct::Copy));
+        let dns = world
+            .setting
+            .wait_for_dns
+            .then_some(Step::Service(ServiceAct::AddDns));
+        return claim.into_iter().chain(dns).collect();
     };
     let acts = match (pod.node(), pod.phase()) {
         _ if !pod["spec"]["schedulingGates"].is_null() => {

@@ -52,6 +52,11 @@ pub(super) fn create(world: &mut World, name: Name, features: &[Feature]) {
                     }),
                 );
             }
+            Feature::Claim => mount(
+                spec,
+                json!({"name": "claim", "persistentVolumeClaim": {"claimName": name.name}}),
+            ),
+            Feature::NoLinks => spec["enableServiceLinks"] = false.into(),
             Feature::Node(node) => spec["nodeName"] = node.into(),
             Feature::ForgedMarks => json_patch::merge(&mut pod["metadata"], &forged_marks(world)),
         }

@@ -46,7 +46,7 @@ pub(super) fn check_write(write: &Write) -> Verdict {
             && app_status(&host.pod)["state"] == app_status(after)["state"]
     };
     match life.host().filter(is_real) {
-        Some(host) => check_real_outcome(life, host, after),
+        Some(host) => check_real_outcome(write, life, host, after),
         None => check_made_up_outcome(write, life, after),
     }
 }
@@ -84,10 +84,13 @@ fn check_deletion(life: &Life, after: &Value) -> Verdict {
     Ok(())
 }
 
-fn check_real_outcome(life: &Life, host: &HostLife, after: &Value) -> Verdict {
+fn check_real_outcome(write: &Write, life: &Life, host: &HostLife, after: &Value) -> Verdict {
+    let told = write.sender.of_host_pod(&host.pod, write.sent);
     // The kubelet's final delete overwrites the time of the first. To a syncer that saw only the
     // final one, the pod looks as if it had ended by itself.
-    let killed_by_host = host.deletion_told
+    let killed_by_host = told
+        .deletion
+        .is_some_and(|(_, asked)| Some(asked) == host.deletion_asked)
         && after.phase() == "Failed"
         && host.ended_by_itself.is_none()
         && !life.pod.is_terminating();
@@ -98,7 +101,7 @@ fn check_real_outcome(life: &Life, host: &HostLife, after: &Value) -> Verdict {
         life.name()
     );
     // Times are in whole seconds, so within one nobody can tell which came first.
-    let by_itself = host.outcome_told.is_some()
+    let by_itself = told.outcome.is_some()
         && host
             .ended_by_itself
             .is_some_and(|ended| host.deletion_asked.is_none_or(|asked| ended < asked));
@@ -150,16 +153,16 @@ fn check_made_up_outcome(write: &Write, life: &Life, after: &Value) -> Verdict {
                 name(),
                 host.pod.phase()
             );
-            let saw = |told: Option<_>| told.is_some_and(|told| told <= write.sent);
+            let told = write.sender.of_host_pod(&host.pod, write.sent);
             demand!(
                 LastWord,
-                !saw(host.exit_told) || exit_code(after) == exit_code(&host.pod),
+                told.exit.is_none() || exit_code(after) == exit_code(&host.pod),
                 "{} got a made-up exit code, though the syncer had seen the real one",
                 name()
             );
             demand!(
                 LastWord,
-                !saw(host.outcome_told),
+                told.outcome.is_none(),
                 "{} got a made-up status, though the syncer had seen its host pod {}",
                 name(),
                 host.pod.phase()

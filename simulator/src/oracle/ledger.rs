@@ -1,4 +1,4 @@
-//! What the oracle remembers: who made each object, each pod's past, and what the syncer knows.
+//! What the oracle remembers: who made each object, and each pod's past.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,9 +9,8 @@ use serde_json::Value;
 
 use crate::{
     actors::MIRRORED,
-    network::Tick,
     object::{Object, seconds},
-    server::{Change, Reply, Request, Resource},
+    server::{Change, Resource},
     story::OWN_NODE,
     world::{Side, World},
 };
@@ -34,12 +33,6 @@ pub(super) struct Life {
 pub(super) struct HostLife {
     pub pod: Arc<Value>,
     pub gone: bool,
-    /// When the running syncer was first sent its terminal status.
-    pub outcome_told: Option<Tick>,
-    /// Likewise for its exit code, which may come earlier.
-    pub exit_told: Option<Tick>,
-    /// The running syncer was sent a state that says when its deletion was first asked for.
-    pub deletion_told: bool,
     /// The second in which its containers exited, if nobody had asked for its deletion by then.
     pub ended_by_itself: Option<i64>,
     /// The second in which its deletion was first asked for.
@@ -80,8 +73,8 @@ pub(super) struct Ledger {
     pub lives: BTreeMap<String, Life>,
     /// The UIDs of what the syncer created.
     ours: BTreeSet<String>,
-    /// By UID and resource version: when the running syncer learnt that it had written this.
-    acknowledged: BTreeMap<(String, String), Tick>,
+    /// The second in which the Lease was last written.
+    pub lease_renewed: i64,
     /// The revisions of host and virtual up to which changes are entered.
     read: [usize; 2],
 }
@@ -98,6 +91,28 @@ pub(super) fn mirrored_from(tenant: &Value) -> Option<&str> {
         .strip_prefix(tenant.uid())?
         .strip_prefix('/')
         .filter(|uid| !uid.is_empty())
+}
+
+/// The reason that the syncer gives, in a virtual pod's status, for not sending it to the host.
+pub(super) fn reason_for_waiting(tenant: &Value) -> Option<&str> {
+    let condition = tenant.condition("PodScheduled");
+    let reason = condition["reason"]
+        .as_str()
+        .filter(|_| condition["status"] == "False");
+    reason.filter(|reason| !["Unschedulable", "SchedulingGated"].contains(reason))
+}
+
+/// Whether a write binds a virtual pod, or gives it more of a status than a reason for waiting.
+fn mirrors(before: &Value, after: &Value) -> bool {
+    let rest = |pod: &Value| {
+        let mut status = pod["status"].clone();
+        let waits = reason_for_waiting(pod).is_some();
+        status["conditions"]
+            .list()
+            .retain(|condition| !(waits && condition["type"] == "PodScheduled"));
+        status
+    };
+    after.node() != before.node() || rest(before) != rest(after)
 }
 
 impl Ledger {
@@ -140,8 +155,7 @@ impl Ledger {
                         on_own_node: after.node() == Some(OWN_NODE),
                         forgotten: false,
                     });
-                life.mirrored |= by_syncer
-                    && (after["status"] != life.pod["status"] || after.node() != life.pod.node());
+                life.mirrored = life.mirrored || (by_syncer && mirrors(&life.pod, after));
                 (life.pod, life.gone) = (after.clone(), *removed);
             }
             (Resource::Pod, Side::Host) if self.is_ours(after) => self.enter_host_pod(change),
@@ -165,9 +179,7 @@ impl Ledger {
             life.hosts.push(HostLife {
                 pod: after.clone(),
                 gone: false,
-                outcome_told: None,
-                exit_told: None,
-                deletion_told: false,
+
                 ended_by_itself: None,
                 deletion_asked: None,
             });
@@ -186,62 +198,10 @@ impl Ledger {
         (host.pod, host.gone) = (after.clone(), *removed);
     }
 
-    pub fn told(&mut self, object: &Value, tick: Tick) {
-        if let Some(life) = self.lives.get_mut(source_uid(object))
-            && let Some(host) = life
-                .hosts
-                .iter_mut()
-                .find(|host| host.pod.uid() == object.uid())
-        {
-            let asked = object
-                .grace()
-                .map(|grace| seconds(object.meta("deletionTimestamp")) - grace);
-            host.deletion_told |= asked.is_some() && asked == host.deletion_asked;
-            host.exit_told = host.exit_told.or(super::exit_code(object).map(|_| tick));
-            host.outcome_told = host.outcome_told.or(object.is_terminal().then_some(tick));
-        }
-    }
-
-    pub fn acknowledged(&mut self, request: &Request, reply: &Reply, tick: Tick) {
-        // A Binding's reply has no version. The syncer knows only that the one it bound is stale.
-        let written = if reply.body.uid().is_empty() {
-            &request.body
-        } else {
-            &*reply.body
-        };
-        let version = if reply.body.uid().is_empty() {
-            "bound"
-        } else {
-            written.meta("resourceVersion").text()
-        };
-        self.acknowledged
-            .insert((written.uid().into(), version.into()), tick);
-    }
-
-    /// Whether by `tick` the syncer knew that it had written this very state.
-    pub fn knew_own_write(&self, object: &Value, tick: Tick) -> bool {
-        self.knew(object.uid(), object.meta("resourceVersion").text(), tick)
-    }
-
-    /// Whether by `tick` the syncer knew that it had bound this pod.
-    pub fn knew_own_binding(&self, pod: &Value, tick: Tick) -> bool {
-        self.knew(pod.uid(), "bound", tick)
-    }
-
-    fn knew(&self, uid: &str, version: &str, tick: Tick) -> bool {
-        self.acknowledged
-            .get(&(uid.into(), version.into()))
-            .is_some_and(|since| *since <= tick)
-    }
-
     pub fn crashed(&mut self) {
-        self.acknowledged.clear();
         for life in self.lives.values_mut() {
             life.forgotten |=
                 !life.gone && !life.pod.is_terminal() && life.host().is_some_and(|host| host.gone);
-            life.hosts.iter_mut().for_each(|host| {
-                (host.outcome_told, host.exit_told, host.deletion_told) = (None, None, false)
-            });
         }
     }
 }

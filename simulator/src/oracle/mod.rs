@@ -5,22 +5,26 @@
 
 mod at_most_once;
 mod crash_only;
+mod knowledge;
 mod last_word;
+mod leadership;
 mod ledger;
 mod one_owner;
 mod only_ours;
 mod quiet;
+mod services;
 mod status_flows;
 
-use std::fmt;
+use std::{fmt, slice};
 
 use serde_json::Value;
 
 pub(crate) use self::crash_only::Fates;
-use self::ledger::Ledger;
+use self::{knowledge::Knowledge, ledger::Ledger};
 use crate::{
     network::Tick,
     object::Object,
+    process::Pid,
     server::{Change, Reply, Request, Resource, Verb},
     world::{Side, World},
 };
@@ -82,6 +86,7 @@ pub(crate) type Verdict<T = ()> = Result<T, Violation>;
 
 /// One of the syncer's requests, just served.
 pub(crate) struct Exchange<'a> {
+    pub pid: Pid,
     pub side: Side,
     pub request: &'a Request,
     pub reply: &'a Reply,
@@ -92,6 +97,7 @@ pub(crate) struct Exchange<'a> {
 struct Write<'a> {
     world: &'a World,
     ledger: &'a Ledger,
+    sender: &'a Knowledge,
     side: Side,
     change: &'a Change,
     sent: Tick,
@@ -117,6 +123,8 @@ impl Write<'_> {
 #[derive(Default)]
 pub(crate) struct Oracle {
     ledger: Ledger,
+    /// By [`Pid`].
+    processes: Vec<Knowledge>,
 }
 
 impl Oracle {
@@ -133,13 +141,17 @@ impl Oracle {
         if exchange.request.verb == Verb::Get {
             return Ok(());
         }
-        let Exchange { side, sent, .. } = *exchange;
+        let Exchange {
+            pid, side, sent, ..
+        } = *exchange;
+        let sender = &self.processes[pid];
         let changes = self.ledger.unread(world, side);
-        quiet::check_request(world, &self.ledger, exchange, changes)?;
+        quiet::check_request(world, sender, exchange, changes)?;
         for change in changes {
             let write = Write {
                 world,
                 ledger: &self.ledger,
+                sender,
                 side,
                 change,
                 sent,
@@ -149,29 +161,69 @@ impl Oracle {
                 at_most_once::check_write,
                 last_word::check_write,
                 one_owner::check_write,
+                services::check_write,
+                leadership::check_write,
             ] {
                 check(&write)?;
             }
             self.ledger.enter(side, change, true);
+            if change.resource == Resource::Lease {
+                self.ledger.lease_renewed = world.host.now;
+            }
         }
         Ok(())
     }
 
-    /// The syncer has been sent this state of an object.
-    pub fn told(&mut self, object: &Value, tick: Tick) {
-        self.ledger.told(object, tick);
+    pub fn started(&mut self, pid: Pid, world: &World) {
+        self.processes.insert(pid, Knowledge::new(world));
     }
 
-    /// The syncer has been sent this reply.
-    pub fn replied(&mut self, request: &Request, reply: &Reply, tick: Tick) {
-        // In reply to a write, the syncer asks for metadata alone.
-        if request.verb == Verb::Get {
-            for object in reply.body["items"].items().iter().chain([&*reply.body]) {
-                self.ledger.told(object, tick);
+    /// A request is just leaving a process.
+    pub fn began(&mut self, world: &World, pid: Pid, side: Side, request: &Request) -> Verdict {
+        if !world.setting.leader_elect || request.verb == Verb::Get {
+            return Ok(());
+        }
+        let sender = &mut self.processes[pid];
+        if !request.is_about(Resource::Lease) {
+            return leadership::check_beginning(world, sender, side, request);
+        }
+        if sender.identity.is_none() {
+            sender.identity = leadership::holder_in(&request.body).map(String::from);
+        }
+        Ok(())
+    }
+
+    /// The process that the Lease names, be it dead.
+    pub fn lease_holder(&self, world: &World) -> Option<Pid> {
+        let holder = leadership::holder(world)?;
+        self.processes
+            .iter()
+            .position(|process| process.identity.as_deref() == Some(holder))
+    }
+
+    /// A process has been sent this state of an object, by a watch of that side and kind.
+    pub fn watched(&mut self, pid: Pid, source: (Side, Resource), object: &Value, tick: Tick) {
+        self.processes[pid].watched(source, object, tick);
+    }
+
+    /// A process has been sent this reply.
+    pub fn replied(&mut self, pid: Pid, side: Side, request: &Request, reply: &Reply, tick: Tick) {
+        let process = &mut self.processes[pid];
+        if !reply.is_success() {
+            return;
+        }
+        match request.verb {
+            Verb::Get if request.is_about(Resource::Pod) => {
+                let pods = reply
+                    .body
+                    .get("items")
+                    .map_or(slice::from_ref(&*reply.body), Object::items);
+                pods.iter().for_each(|pod| process.saw_pod(side, pod, tick));
             }
-        } else if reply.is_success() && request.verb != Verb::Delete {
             // A deletion does not wait for the edits that are under way, and may overtake them.
-            self.ledger.acknowledged(request, reply, tick);
+            Verb::Get | Verb::Delete => {}
+            // In reply to a write, the syncer asks for metadata alone.
+            _ => process.acknowledged(request, reply, tick),
         }
     }
 
@@ -191,6 +243,7 @@ impl Oracle {
             status_flows::check_statuses,
             status_flows::check_at_rest,
             one_owner::check_at_rest,
+            services::check_at_rest,
             crash_only::check_at_rest,
         ];
         checks

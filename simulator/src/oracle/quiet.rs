@@ -2,10 +2,7 @@
 //!
 //! That it comes to rest at all is checked by the ending, which waits for it.
 
-use super::{
-    Exchange, Verdict, demand,
-    ledger::{Ledger, source_uid},
-};
+use super::{Exchange, Verdict, demand, knowledge::Knowledge, ledger::source_uid};
 use crate::{
     object::Object,
     server::{Change, Resource, Route, Verb},
@@ -14,7 +11,7 @@ use crate::{
 
 pub(super) fn check_request(
     world: &World,
-    ledger: &Ledger,
+    sender: &Knowledge,
     exchange: &Exchange,
     changes: &[Change],
 ) -> Verdict {
@@ -23,6 +20,7 @@ pub(super) fn check_request(
         request,
         reply,
         sent,
+        ..
     } = *exchange;
     let what = || format!("{:?} of {side} {}", request.verb, request.path);
     demand!(
@@ -52,14 +50,14 @@ pub(super) fn check_request(
         let known = world
             .get(side, route.resource, route.namespace, name)
             .is_some_and(|stored| match route.subresource {
-                "binding" => ledger.knew_own_binding(&stored, sent),
+                "binding" => sender.knew_own_binding(&stored, sent),
                 // Two virtual pods may race for one host name.
                 _ if request.verb == Verb::Post
                     && source_uid(&stored) != source_uid(&request.body) =>
                 {
                     false
                 }
-                _ => ledger.knew_own_write(&stored, sent),
+                _ => sender.knew_own_write(&stored, sent),
             });
         demand!(
             Quiet,

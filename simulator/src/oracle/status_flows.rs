@@ -3,7 +3,9 @@
 use pod_syncer::NodeMode;
 use serde_json::Value;
 
-use super::{Verdict, app_status, are_on_different_nodes, demand, has_warning, ledger::Ledger};
+use super::{
+    Verdict, app_status, are_on_different_nodes, demand, has_warning, ledger::Ledger, services,
+};
 use crate::{
     actors::{HOSTS, MOUNTED},
     object::Object,
@@ -130,11 +132,14 @@ fn has_excuse(world: &World, ledger: &Ledger, tenant: &Value) -> bool {
             mode => world.node(Side::Host, node).is_none() || (mode == NodeMode::Used && !is_used),
         }
     });
-    let copy_is_refused =
-        world.policies.contains(&Policy::RefuseCopies) && !tenant["spec"]["volumes"].is_null();
+    let has_copy = ["config", "secret"]
+        .iter()
+        .any(|name| !tenant["spec"]["volumes"].item("name", name).is_null());
+    let copy_is_refused = world.policies.contains(&Policy::RefuseCopies) && has_copy;
     name_is_taken
         || node_is_hidden
         || copy_is_refused
+        || services::is_waiting(world, tenant)
         || world.policies.contains(&Policy::RefusePods)
 }
 
@@ -146,6 +151,7 @@ fn check_mounts(world: &World, tenant: &Value, host: &Value) -> Verdict {
     };
     for volume in host["spec"]["volumes"].items() {
         let is_current = match volume["name"].text() {
+            "claim" => true,
             "config" => {
                 data(
                     Side::Host,

@@ -20,7 +20,10 @@ impl Server {
         let held = !object.meta("finalizers").is_null();
         if route.resource != Resource::Pod && !held {
             let last = self.store.remove(route.resource, &object);
-            if matches!(route.resource, Resource::CsiNode | Resource::ServiceAccount) {
+            if matches!(
+                route.resource,
+                Resource::CsiNode | Resource::ServiceAccount | Resource::Service | Resource::Claim
+            ) {
                 return Ok(Reply::new(200, last));
             }
             let details =

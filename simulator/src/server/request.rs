@@ -1,6 +1,6 @@
 //! Requests, replies, and what a path means.
 
-use std::{sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 
@@ -42,6 +42,10 @@ impl Request {
             path: path.into(),
             body,
         }
+    }
+
+    pub(crate) fn is_about(&self, resource: Resource) -> bool {
+        Route::parse(&self.path).is_some_and(|route| route.resource == resource)
     }
 }
 
@@ -191,7 +195,10 @@ pub(crate) struct Route<'a> {
 impl<'a> Route<'a> {
     pub fn parse(path: &'a str) -> Option<Self> {
         let (path, query) = path.split_once('?').unwrap_or((path, ""));
-        let (group, rest) = path.split_once("/v1/")?;
+        let (group, rest) = match path.strip_prefix("/api/v1/") {
+            Some(rest) => ("", rest),
+            None => path.strip_prefix("/apis/")?.split_once("/v1/")?,
+        };
         let scoped = rest
             .strip_prefix("namespaces/")
             .and_then(|rest| rest.split_once('/'));
@@ -199,10 +206,11 @@ impl<'a> Route<'a> {
         let mut parts = rest.split('/');
         let [plural, name, subresource] = [(); 3].map(|()| parts.next().unwrap_or_default());
         let (resource, ..) = *NAMES.iter().find(|(.., known)| *known == plural)?;
-        let served = match resource.api_version().strip_suffix("/v1") {
-            Some(own) => group.strip_prefix("/apis/") == Some(own),
-            None => group == "/api",
-        };
+        let served = group
+            == resource
+                .api_version()
+                .strip_suffix("/v1")
+                .unwrap_or_default();
         served.then_some(Self {
             resource,
             namespace,
@@ -212,16 +220,22 @@ impl<'a> Route<'a> {
         })
     }
 
-    pub fn parameter(&self, name: &str) -> Option<String> {
-        let mut parameters = form_urlencoded::parse(self.query.as_bytes());
-        let (_, value) = parameters.find(|(key, value)| key == name && !value.is_empty())?;
-        Some(value.into_owned())
+    pub fn parameter(&self, name: &str) -> Option<Cow<'a, str>> {
+        // Only the one that is asked for is decoded.
+        let is_named = |pair: &&str| {
+            pair.strip_prefix(name)
+                .is_some_and(|rest| rest.starts_with('='))
+        };
+        let pair = self.query.split('&').find(is_named)?;
+        let (_, value) = form_urlencoded::parse(pair.as_bytes()).next()?;
+        Some(value).filter(|value| !value.is_empty())
     }
 
-    /// How long the watch that this asks for lasts. `None` for any other request.
-    pub fn watch_timeout(&self) -> Option<Duration> {
-        self.parameter("watch")?;
-        let seconds = self
+    /// How long the watch that `path` asks for lasts. `None` for any other request.
+    pub fn watch_timeout(path: &'a str) -> Option<Duration> {
+        let route = path.contains("watch=").then(|| Self::parse(path))??;
+        route.parameter("watch")?;
+        let seconds = route
             .parameter("timeoutSeconds")
             .and_then(|seconds| seconds.parse().ok());
         Some(Duration::from_secs(seconds.unwrap_or(1800)))

@@ -54,6 +54,18 @@ impl Store {
         objects
     }
 
+    /// Whether `holds` was true of a kind's objects at some revision from `oldest` on.
+    pub fn any_state_since(
+        &self,
+        resource: Resource,
+        oldest: usize,
+        holds: &dyn Fn(&[Arc<Value>]) -> bool,
+    ) -> bool {
+        let mut changes =
+            (oldest..self.revision()).filter(|index| self.log[*index].resource == resource);
+        holds(self.all(resource)) || changes.any(|revision| holds(&self.all_at(resource, revision)))
+    }
+
     pub fn get(&self, resource: Resource, namespace: &str, name: &str) -> Option<&Arc<Value>> {
         self.all(resource)
             .iter()

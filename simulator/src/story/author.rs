@@ -4,8 +4,8 @@ use fastrand::Rng;
 use pod_syncer::NodeMode;
 
 use super::{
-    AroundAct, Fault, Feature, HOST_NODES, HostAct, Mishap, NAMES, Name, OWN_NODE, Policy, Setting,
-    Step, TenantAct,
+    AroundAct, ClaimAct, Fault, Feature, HOST_NODES, HostAct, Mishap, NAMES, Name, OWN_NODE,
+    Policy, Role, ServiceAct, Setting, Step, TenantAct, Trouble,
 };
 use crate::{
     actors,
@@ -20,17 +20,22 @@ pub(crate) struct Author {
     pub length: usize,
     names: &'static [Name],
     /// The weights of the kinds of step, in the order of [`Self::propose`].
-    weights: [u32; 9],
+    weights: [u32; 11],
     /// Of 100: how often the syncer gets to finish its work after a step.
     promptness: u8,
     /// The story is mostly about one name whose pods end and come again behind stale caches.
     races: bool,
+    /// Services and claims come and go.
+    has_services: bool,
+    /// Steps that are decided already, the next one last.
+    planned: Vec<Step>,
     acted: bool,
 }
 
 impl Author {
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
+        let has_services = rng.u8(..4) == 0;
         let setting = Setting {
             host_minor: rng.u32(29..=34),
             virtual_minor: rng.u32(29..=34),
@@ -45,9 +50,15 @@ impl Author {
                 ],
             ),
             short_pages: rng.u8(..8) == 0,
+            watches_end: rng.u8(..8) == 0,
+            // These cost several times as much. Going by the seed gives every short run its share.
+            leader_elect: seed % 16 == 5,
+            host_services: has_services && rng.bool(),
+            wait_for_dns: has_services && rng.bool(),
+            jitter: rng.u16(..),
             last_crash: (rng.u8(..8) == 0).then(|| rng.u8(0..4)),
         };
-        let choices: [&[u32]; 9] = [
+        let choices: [&[u32]; 11] = [
             &[30],
             &[2, 8],
             &[0, 4, 16],
@@ -57,6 +68,8 @@ impl Author {
             &[0, 2, 6],
             &[0, 6, 6, 16],
             &[1, 4],
+            if has_services { &[6, 16] } else { &[0] },
+            if setting.leader_elect { &[6, 14] } else { &[0] },
         ];
         let mut author = Self {
             setting,
@@ -74,12 +87,14 @@ impl Author {
             weights: choices.map(|weights| pick(&mut rng, weights)),
             promptness: pick(&mut rng, &[10, 40, 40, 80]),
             races: rng.u8(..4) == 0,
+            has_services,
+            planned: Vec::new(),
             acted: false,
             rng,
         };
         if author.races {
             author.names = &NAMES[..1];
-            author.weights = [30, 14, 2, 0, 16, 0, 0, 10, 2];
+            author.weights[..9].copy_from_slice(&[30, 14, 2, 0, 16, 0, 0, 10, 2]);
             author.promptness = author.pick(&[0, 30, 70]);
         }
         author
@@ -87,6 +102,9 @@ impl Author {
 
     /// A step that may or may not be possible in `world`.
     pub fn propose(&mut self, world: &World) -> Step {
+        if let Some(step) = self.planned.pop() {
+            return step;
+        }
         if std::mem::take(&mut self.acted) {
             let order = self.rng.u8(..);
             if self.rng.u8(..100) < self.promptness {
@@ -120,11 +138,13 @@ impl Author {
             4 => Step::Host(name, self.host_act()),
             5 => Step::Around(self.around()),
             6 => self.admission(),
-            7 => Step::Fault(self.fault()),
-            _ => Step::Run {
+            7 => self.fault(),
+            8 => Step::Run {
                 seconds: self.pick(&[1, 1, 2, 2, 6, 12, 12, 65]),
                 order: self.rng.u8(..),
             },
+            9 => self.service_or_claim(name),
+            _ => self.change_of_leader(world, name),
         }
     }
 
@@ -167,6 +187,8 @@ impl Author {
             (Feature::Mount(Resource::Secret), 10),
             (Feature::Token, 15),
             (Feature::ForgedMarks, 10),
+            (Feature::Claim, if self.has_services { 30 } else { 0 }),
+            (Feature::NoLinks, if self.has_services { 15 } else { 0 }),
         ];
         percentages
             .into_iter()
@@ -253,6 +275,79 @@ impl Author {
         ])
     }
 
+    fn service_or_claim(&mut self, name: Name) -> Step {
+        use ServiceAct::{AddApi, AddDns, Delete, DeleteDns, MakeHeadless, Write};
+        // Most are in the namespace of the story's pods.
+        let other = self.pick(&NAMES);
+        let (service, port) = (self.pick(&[name, name, other]), self.rng.u16(80..82));
+        let write = Write(service, port);
+        match self.rng.u8(..4) {
+            0 => Step::Claim(
+                name,
+                self.pick(&[
+                    ClaimAct::Copy,
+                    ClaimAct::Copy,
+                    ClaimAct::Squat,
+                    ClaimAct::Delete,
+                ]),
+            ),
+            _ => Step::Service(self.pick(&[
+                write,
+                write,
+                write,
+                write,
+                MakeHeadless(service),
+                Delete(service),
+                Delete(service),
+                AddApi,
+                AddDns,
+                DeleteDns,
+            ])),
+        }
+    }
+
+    /// Mostly a whole scene, since chance would seldom catch a leader at work and then outwait its Lease.
+    fn change_of_leader(&mut self, world: &World, name: Name) -> Step {
+        let side = self.pick(&[Side::Host, Side::Host, Side::Virtual]);
+        let trouble = self.pick(&[
+            Trouble::Crash,
+            Trouble::Stop,
+            Trouble::Freeze,
+            Trouble::Partition(side),
+        ]);
+        let order = self.rng.u8(..);
+        match self.rng.u8(..6) {
+            0 => return Step::Replica(Role::Standby, trouble),
+            1 => return Step::Resume,
+            _ => {}
+        }
+        let mishap = Mishap::Slow(self.pick(&[3, 12, 20, 33]));
+        let slow = self.rng.bool().then_some(Step::Fault(Fault::Next {
+            side,
+            write: true,
+            mishap,
+        }));
+        self.planned.extend(slow);
+        let scene = [
+            self.progress(world, name),
+            Step::Deliver {
+                count: self.rng.u8(1..8),
+                order,
+            },
+            Step::Replica(Role::Leader, trouble),
+            Step::Run {
+                seconds: self.pick(&[1, 9, 12, 17, 17, 20]),
+                order,
+            },
+        ];
+        self.planned.extend(scene);
+        if self.rng.bool() {
+            self.planned.push(Step::Resume);
+        }
+        self.planned.reverse();
+        self.propose(world)
+    }
+
     fn admission(&mut self) -> Step {
         let policy = self.pick(&[
             Policy::InjectSidecar,
@@ -268,7 +363,7 @@ impl Author {
         Step::Admission(policy, self.rng.u8(..3) > 0)
     }
 
-    fn fault(&mut self) -> Fault {
+    fn fault(&mut self) -> Step {
         use Mishap::{FailsLate, NoReply, Refused, ReplyLost};
         let side = self.pick(&[Side::Host, Side::Virtual]);
         let mishap = self.pick(&[
@@ -287,7 +382,7 @@ impl Author {
         };
         if self.races {
             let (stall, recover) = (Fault::Stall(side, Resource::Pod), Fault::Recover(side));
-            return self.pick(&[
+            return Step::Fault(self.pick(&[
                 stall,
                 stall,
                 stall,
@@ -295,7 +390,10 @@ impl Author {
                 recover,
                 Fault::Compact(side),
                 next,
-            ]);
+            ]));
+        }
+        if self.rng.u8(..8) == 0 {
+            return Step::Replica(Role::Leader, self.pick(&[Trouble::Crash, Trouble::Stop]));
         }
         let watched = self.pick(&[
             Resource::Pod,
@@ -305,13 +403,17 @@ impl Author {
             Resource::ConfigMap,
             Resource::Secret,
         ]);
+        let watched = if self.has_services {
+            self.pick(&[watched, watched, Resource::Service, Resource::Claim])
+        } else {
+            watched
+        };
         let (stall, crash) = (
             Fault::Stall(side, watched),
             Fault::CrashAfterWrites(self.rng.u8(1..4)),
         );
         let recover = Fault::Recover(side);
-        self.pick(&[
-            Fault::Crash,
+        Step::Fault(self.pick(&[
             crash,
             crash,
             next,
@@ -327,7 +429,7 @@ impl Author {
             recover,
             recover,
             recover,
-        ])
+        ]))
     }
 }
 

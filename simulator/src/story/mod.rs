@@ -23,6 +23,15 @@ pub(crate) struct Setting {
     pub node_mode: NodeMode,
     /// Lists come one object at a time.
     pub short_pages: bool,
+    /// A watch ends at its timeout. In most stories it gets a bookmark and goes on, which is cheaper.
+    pub watches_end: bool,
+    /// Two replicas run.
+    pub leader_elect: bool,
+    /// The host has the virtual cluster's API and DNS Services from the beginning.
+    pub host_services: bool,
+    pub wait_for_dns: bool,
+    /// Seeds what the syncer leaves to chance.
+    pub jitter: u16,
     /// The ending has a crash after this many writes, and is compared with one that has 0, for none.
     /// Either ends with a restart at rest.
     pub last_crash: Option<u8>,
@@ -34,6 +43,11 @@ impl Setting {
         virtual_minor: 34,
         node_mode: NodeMode::Used,
         short_pages: false,
+        watches_end: false,
+        leader_elect: false,
+        host_services: false,
+        wait_for_dns: false,
+        jitter: 0,
         last_crash: None,
     };
 }
@@ -75,9 +89,15 @@ pub(crate) enum Step {
     Tenant(Name, TenantAct),
     Host(Name, HostAct),
     Around(AroundAct),
+    Service(ServiceAct),
+    /// What happens to the host's copy of the claim that this pod may mount.
+    Claim(Name, ClaimAct),
     /// Turns one of the host's admission policies on or off.
     Admission(Policy, bool),
     Fault(Fault),
+    Replica(Role, Trouble),
+    /// Each freeze and partition ends.
+    Resume,
     /// So many requests, replies or watch events arrive. `order` seeds which; 0 is oldest first.
     Deliver {
         count: u8,
@@ -100,6 +120,9 @@ pub(crate) enum Feature {
     Requests,
     Mount(Resource),
     Token,
+    Claim,
+    /// It has `enableServiceLinks: false`.
+    NoLinks,
     Node(&'static str),
     /// Labels and annotations that imitate the syncer's and vcluster's.
     ForgedMarks,
@@ -167,6 +190,26 @@ pub(crate) enum AroundAct {
     ChangeDriver(&'static str),
 }
 
+/// Virtual Services have the names of [`NAMES`]. The API and DNS Services are the host's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum ServiceAct {
+    /// The tenant makes it with this port, or changes its port.
+    Write(Name, u16),
+    MakeHeadless(Name),
+    Delete(Name),
+    AddApi,
+    AddDns,
+    DeleteDns,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum ClaimAct {
+    Copy,
+    /// Another virtual cluster's copy gets the name.
+    Squat,
+    Delete,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Policy {
     InjectSidecar,
@@ -180,11 +223,29 @@ pub(crate) enum Policy {
     RefuseCopies,
 }
 
+/// A syncer that runs alone is the leader.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Role {
+    Leader,
+    Standby,
+}
+
+/// What befalls one process. One that ends is started again when something is next delivered.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Trouble {
+    /// `kill -9`. With leader election, the writes that it has begun still arrive.
+    Crash,
+    /// `SIGTERM`.
+    Stop,
+    /// It does nothing, while its clock goes on and the requests that it has begun arrive.
+    Freeze,
+    /// It alone hears nothing from this side, and its requests to it are lost.
+    Partition(Side),
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Fault {
-    /// `kill -9`. The syncer starts again when something is next delivered.
-    Crash,
-    /// The same, as soon as so many more writes have been applied.
+    /// The writer is killed as soon as so many more writes have been applied.
     CrashAfterWrites(u8),
     /// The next request to this side, or the next write, meets with a mishap.
     Next {
@@ -213,4 +274,6 @@ pub(crate) enum Mishap {
     ReplyLost,
     /// It is applied, and the connection goes silent.
     NoReply,
+    /// It is applied after so many seconds, whatever has become of its sender.
+    Slow(u8),
 }

@@ -36,6 +36,10 @@ pub(crate) fn shrink(mut story: Story, fails: impl Fn(&Story) -> bool) -> Story 
         attempt(&|story| story.setting.virtual_minor = Setting::PLAIN.virtual_minor);
         attempt(&|story| story.setting.node_mode = Setting::PLAIN.node_mode);
         attempt(&|story| story.setting.short_pages = false);
+        attempt(&|story| story.setting.watches_end = false);
+        attempt(&|story| story.setting.leader_elect = false);
+        attempt(&|story| story.setting.host_services = false);
+        attempt(&|story| story.setting.wait_for_dns = false);
         attempt(&|story| story.setting.last_crash = None);
         if story == before {
             return story;
@@ -43,7 +47,7 @@ pub(crate) fn shrink(mut story: Story, fails: impl Fn(&Story) -> bool) -> Story 
     }
 }
 
-const MOST_CHOICES: usize = 8;
+const MOST_CHOICES: usize = 10;
 
 fn simplify(step: &mut Step, choice: usize) {
     match (&mut *step, choice) {
@@ -65,7 +69,7 @@ fn simplify(step: &mut Step, choice: usize) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::story::{Fault, Feature, NAMES};
+    use crate::story::{Feature, NAMES};
 
     #[test]
     fn only_what_the_failure_needs_is_left() {
@@ -81,13 +85,13 @@ mod tests {
             3,
             create(vec![Feature::Token, Feature::Job, Feature::Requests]),
         );
-        steps.insert(15, Step::Fault(Fault::Crash));
+        steps.insert(15, Step::Resume);
         let fails = |story: &Story| {
             let is_job = |step: &Step| match step {
                 Step::Create(_, features) => features.contains(&Feature::Job),
                 _ => false,
             };
-            story.steps.iter().any(is_job) && story.steps.contains(&Step::Fault(Fault::Crash))
+            story.steps.iter().any(is_job) && story.steps.contains(&Step::Resume)
         };
         let shrunk = shrink(
             Story {
@@ -103,7 +107,7 @@ mod tests {
             shrunk,
             Story {
                 setting: Setting::PLAIN,
-                steps: vec![create(vec![Feature::Job]), Step::Fault(Fault::Crash)]
+                steps: vec![create(vec![Feature::Job]), Step::Resume]
             }
         );
     }

@@ -2,7 +2,10 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{AroundAct, Fault, HostAct, Mishap, Name, Setting, Step, Story, TenantAct};
+use super::{
+    AroundAct, ClaimAct, Fault, HostAct, Mishap, Name, Role, ServiceAct, Setting, Step, Story,
+    TenantAct, Trouble,
+};
 
 impl Display for Story {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -21,8 +24,16 @@ impl Display for Setting {
             "Host 1.{}, virtual 1.{}, node mode {:?}",
             self.host_minor, self.virtual_minor, self.node_mode
         )?;
-        if self.short_pages {
-            write!(f, ", lists of one object a page")?;
+        for (applies, words) in [
+            (self.short_pages, "lists of one object a page"),
+            (self.watches_end, "watches that time out"),
+            (self.leader_elect, "two replicas"),
+            (self.host_services, "the API and DNS Services"),
+            (self.wait_for_dns, "pods that wait for DNS"),
+        ] {
+            if applies {
+                write!(f, ", {words}")?;
+            }
         }
         match self.last_crash {
             Some(0) => write!(f, ", and a restart at rest."),
@@ -54,6 +65,11 @@ impl Display for Step {
             Self::Tenant(name, act) => write!(f, "{name}: {act}"),
             Self::Host(name, act) => write!(f, "{name}: on the host, {act}"),
             Self::Around(act) => act.fmt(f),
+            Self::Service(act) => act.fmt(f),
+            Self::Claim(name, act) => write!(f, "{name}: on the host, {act}"),
+            Self::Replica(Role::Leader, trouble) => write!(f, "FAULT: the syncer {trouble}"),
+            Self::Replica(Role::Standby, trouble) => write!(f, "FAULT: the standby {trouble}"),
+            Self::Resume => write!(f, "each freeze and partition ends"),
             Self::Admission(policy, on) => write!(
                 f,
                 "the host's admission turns {} {policy:?}",
@@ -153,10 +169,43 @@ impl Display for AroundAct {
     }
 }
 
+impl Display for ServiceAct {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Write(name, port) => write!(f, "the tenant gives Service {name} port {port}"),
+            Self::MakeHeadless(name) => write!(f, "the tenant makes a headless Service {name}"),
+            Self::Delete(name) => write!(f, "the tenant deletes Service {name}"),
+            Self::AddApi => write!(f, "the host gets the API Service"),
+            Self::AddDns => write!(f, "the host gets the DNS Service"),
+            Self::DeleteDns => write!(f, "the host loses the DNS Service"),
+        }
+    }
+}
+
+impl Display for ClaimAct {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Copy => "vcluster copies its claim",
+            Self::Squat => "someone else takes its claim's name",
+            Self::Delete => "the claim with its claim's name is deleted",
+        })
+    }
+}
+
+impl Display for Trouble {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Crash => write!(f, "is killed"),
+            Self::Stop => write!(f, "is asked to stop"),
+            Self::Freeze => write!(f, "freezes"),
+            Self::Partition(side) => write!(f, "is cut off from the {side} server"),
+        }
+    }
+}
+
 impl Display for Fault {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match *self {
-            Self::Crash => write!(f, "the syncer is killed"),
             Self::CrashAfterWrites(writes) => {
                 write!(f, "the syncer will be killed after {writes} more writes")
             }
@@ -187,6 +236,7 @@ impl Display for Mishap {
             Self::FailsLate => write!(f, "is applied, but gets a 500"),
             Self::ReplyLost => write!(f, "is applied, but its connection breaks"),
             Self::NoReply => write!(f, "is applied, but never answered"),
+            Self::Slow(seconds) => write!(f, "takes {seconds} s to be applied"),
         }
     }
 }

@@ -65,6 +65,7 @@ pub fn requests() -> Vec<Request> {
         statuses(),
         deletions(),
         nodes(),
+        other_kinds(),
     ]
     .concat()
 }
@@ -315,4 +316,41 @@ fn nodes() -> Vec<Request> {
         Request::new(Post, CSI_NODES, drivers("1")),
         Request::new(Merge, format!("{CSI_NODES}/node"), drivers("2")),
     ]
+}
+
+/// Not every run's stories have each of these.
+fn other_kinds() -> Vec<Request> {
+    let ports = |port: u16| json!([{"port": port, "protocol": "TCP"}]);
+    let kinds = [
+        (
+            "/api/v1/namespaces/edge/services",
+            json!({"clusterIP": "10.96.9.9", "ports": ports(80)}),
+            json!({"ports": ports(81)}),
+        ),
+        (
+            "/api/v1/namespaces/edge/persistentvolumeclaims",
+            json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}),
+            json!({"volumeName": "disk"}),
+        ),
+        (
+            "/apis/coordination.k8s.io/v1/namespaces/edge/leases",
+            json!({"holderIdentity": "first", "leaseDurationSeconds": 15}),
+            json!({"holderIdentity": null}),
+        ),
+    ];
+    let life = |(collection, spec, change): (&str, Value, Value)| {
+        let path = format!("{collection}/one");
+        let stale = json!({"metadata": {"name": "one", "resourceVersion": "1"}, "spec": spec});
+        [
+            Request::new(
+                Post,
+                collection,
+                json!({"metadata": {"name": "one"}, "spec": spec}),
+            ),
+            Request::new(Merge, &path, json!({"spec": change})),
+            Request::new(Put, &path, stale),
+            Request::new(Delete, &path, json!({})),
+        ]
+    };
+    kinds.into_iter().flat_map(life).collect()
 }

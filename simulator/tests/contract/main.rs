@@ -16,7 +16,7 @@ async fn model_answers_as(version: Version) {
     // The simulator has admission of its own, and records requests as they leave it.
     options
         .api_server_flags
-        .push("--disable-admission-plugins=ServiceAccount,DefaultTolerationSeconds".into());
+        .push("--disable-admission-plugins=ServiceAccount,DefaultTolerationSeconds,StorageObjectInUseProtection".into());
     let real = ControlPlane::start(options).await.unwrap();
 
     let mut twins = Twins::new(&real, Side::Host, "the edge cases".into()).await;

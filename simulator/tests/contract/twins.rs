@@ -232,12 +232,13 @@ fn object_path(request: &Request) -> String {
         "/resize",
         "/ephemeralcontainers",
     ];
+    let path = request.path.split('?').next().unwrap_or_default();
     match subresources
         .iter()
-        .find_map(|subresource| request.path.strip_suffix(subresource))
+        .find_map(|subresource| path.strip_suffix(subresource))
     {
         Some(path) => path.into(),
-        None if request.verb == Verb::Post => format!("{}/{}", request.path, name(&request.body)),
-        None => request.path.clone(),
+        None if request.verb == Verb::Post => format!("{path}/{}", name(&request.body)),
+        None => path.into(),
     }
 }

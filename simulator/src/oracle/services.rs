@@ -1,0 +1,191 @@
+//! What a host pod gets from Services and claims. A cache may be behind, but it never goes back.
+
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
+
+use serde_json::Value;
+
+use super::{
+    Verdict, Write, demand,
+    ledger::{Ledger, source_uid},
+};
+use crate::{
+    actors::{DNS_SERVICE, has_claim},
+    object::{Object, entries},
+    server::Resource,
+    world::{CLUSTER, HOST_NAMESPACE, Side, World, host_name},
+};
+
+type Environment = BTreeMap<String, String>;
+
+pub(super) fn check_write(write: &Write) -> Verdict {
+    let Some(host) = write.created(Side::Host, Resource::Pod) else {
+        return Ok(());
+    };
+    let (world, life) = (write.world, &write.ledger.lives[source_uid(host)]);
+    let tenant = &*life.pod;
+    // Whether it held of all the objects of a kind, at a time that the sender could take for the present.
+    let held = |side, resource, holds: &dyn Fn(&[Arc<Value>]) -> bool| {
+        let oldest = write.sender.oldest_input(tenant, (side, resource));
+        world
+            .server(side)
+            .store
+            .any_state_since(resource, oldest, holds)
+    };
+    let (api, links) = environment(world, host);
+    demand!(
+        OnlyOurs,
+        host["spec"]["enableServiceLinks"] == false,
+        "{} gets links to the host's Services",
+        life.name()
+    );
+    demand!(
+        OneOwner,
+        held(Side::Virtual, Resource::Service, &|services| links
+            == links_of(tenant, services)),
+        "{} starts with links that its namespace did not have: {links:?}",
+        life.name()
+    );
+    demand!(
+        OneOwner,
+        held(Side::Host, Resource::Service, &|services| {
+            api.get("KUBERNETES_SERVICE_HOST").map(String::as_str) == address(services, CLUSTER)
+        }),
+        "{} starts with a wrong address for its API server: {api:?}",
+        life.name()
+    );
+    let dns = host["spec"]["dnsConfig"]["nameservers"][0].as_str();
+    demand!(
+        OneOwner,
+        (dns.is_some() || !world.setting.wait_for_dns)
+            && held(Side::Host, Resource::Service, &|services| dns
+                == address(services, DNS_SERVICE)),
+        "{} starts with {dns:?} for its DNS server",
+        life.name()
+    );
+    if has_claim(tenant) {
+        let name =
+            &host["spec"]["volumes"].item("name", "claim")["persistentVolumeClaim"]["claimName"];
+        demand!(
+            OnlyOurs,
+            held(Side::Host, Resource::Claim, &|claims| {
+                claims
+                    .iter()
+                    .any(|claim| name == claim.name() && is_claim_of(tenant, claim))
+            }),
+            "{} mounts the claim {name}, which is not the copy of its own",
+            life.name()
+        );
+    }
+    Ok(())
+}
+
+pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
+    let services = world.all(Side::Virtual, Resource::Service);
+    for (tenant, host) in ledger.present().filter_map(|life| life.pair()) {
+        // A container that restarts reads `envFrom` again. What is in `env` cannot change.
+        if !tenant.is_terminal() && !app(host)["envFrom"].is_null() {
+            let (_, links) = environment(world, host);
+            demand!(
+                OneOwner,
+                links == links_of(tenant, services),
+                "the links of {} are out of date: {links:?}",
+                tenant.uid()
+            );
+        }
+    }
+    for map in world.all(Side::Host, Resource::ConfigMap) {
+        if let Some(namespace) = map.meta("annotations")["pod-syncer/links"].as_str() {
+            let is_needed = ledger.lives.values().any(|life| {
+                !life.gone
+                    && !life.pod.is_terminal()
+                    && life.pod.namespace() == namespace
+                    && !links_of(&life.pod, services).is_empty()
+            });
+            demand!(
+                CrashOnly,
+                is_needed,
+                "the links of {namespace} are left behind"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Whether a pod rightly waits for the DNS Service or for its claim.
+pub(super) fn is_waiting(world: &World, tenant: &Value) -> bool {
+    let lacks_dns = address(world.all(Side::Host, Resource::Service), DNS_SERVICE).is_none();
+    let claim = world.get(
+        Side::Host,
+        Resource::Claim,
+        HOST_NAMESPACE,
+        &host_name(tenant.namespace(), tenant.name()),
+    );
+    (world.setting.wait_for_dns && lacks_dns)
+        || (has_claim(tenant) && claim.is_none_or(|claim| !is_claim_of(tenant, &claim)))
+}
+
+fn is_claim_of(tenant: &Value, claim: &Value) -> bool {
+    let annotations = claim.meta("annotations");
+    claim.meta("labels")["vcluster.loft.sh/managed-by"] == CLUSTER
+        && annotations["vcluster.loft.sh/object-name"] == tenant.name()
+        && annotations["vcluster.loft.sh/object-namespace"] == tenant.namespace()
+}
+
+fn app(pod: &Value) -> &Value {
+    pod["spec"]["containers"].item("name", "app")
+}
+
+fn address<'a>(services: &'a [Arc<Value>], name: &str) -> Option<&'a str> {
+    services.iter().find(|service| service.name() == name)?["spec"]["clusterIP"].as_str()
+}
+
+/// What a kubelet would give the container if it started now: the API server's variables, and the others.
+fn environment(world: &World, host: &Value) -> (Environment, Environment) {
+    let mut variables = Environment::new();
+    for source in app(host)["envFrom"].items() {
+        let name = source["configMapRef"]["name"].text();
+        if let Some(map) = world.get(Side::Host, Resource::ConfigMap, HOST_NAMESPACE, name) {
+            variables.extend(
+                entries(&map["data"]).map(|(name, value)| (name.clone(), value.text().into())),
+            );
+        }
+    }
+    for variable in app(host)["env"].items() {
+        variables.insert(
+            variable["name"].text().into(),
+            variable["value"].text().into(),
+        );
+    }
+    variables
+        .into_iter()
+        .partition(|(name, _)| name.starts_with("KUBERNETES_"))
+}
+
+/// The links that a kubelet of the virtual cluster would make. Each Service has one unnamed TCP port.
+fn links_of(tenant: &Value, services: &[Arc<Value>]) -> Environment {
+    let mut links = Environment::new();
+    for service in services {
+        let (ip, port) = (
+            service["spec"]["clusterIP"].text(),
+            &service["spec"]["ports"][0]["port"],
+        );
+        if service.namespace() != tenant.namespace()
+            || ip.parse::<IpAddr>().is_err()
+            || tenant["spec"]["enableServiceLinks"] == false
+        {
+            continue;
+        }
+        let name = service.name().to_uppercase().replace('-', "_");
+        let url = format!("tcp://{ip}:{port}");
+        links.extend([
+            (format!("{name}_SERVICE_HOST"), ip.into()),
+            (format!("{name}_SERVICE_PORT"), port.to_string()),
+            (format!("{name}_PORT"), url.clone()),
+            (format!("{name}_PORT_{port}_TCP"), url),
+            (format!("{name}_PORT_{port}_TCP_PROTO"), "tcp".into()),
+            (format!("{name}_PORT_{port}_TCP_PORT"), port.to_string()),
+            (format!("{name}_PORT_{port}_TCP_ADDR"), ip.into()),
+        ]);
+    }
+    links
+}
