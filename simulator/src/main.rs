@@ -7,6 +7,9 @@ use clap::Parser;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// A longer run reports its progress after each of this many schedules.
+const BATCH: usize = 10_000;
+
 /// Runs the syncer through made-up schedules of actions and faults, and checks its guarantees.
 #[derive(Parser)]
 #[command(bin_name = "cargo simulate")]
@@ -39,7 +42,21 @@ fn main() -> ExitCode {
         }
     }
     let began = Instant::now();
-    let failures = simulator::search(seeds, if keep_going { usize::MAX } else { 1 });
+    let mut failures = Vec::new();
+    for start in seeds.clone().step_by(BATCH) {
+        let end = seeds.end.min(start + BATCH as u64);
+        let found = simulator::search(start..end, if keep_going { usize::MAX } else { 1 });
+        let stops = end == seeds.end || !(keep_going || found.is_empty());
+        if !stops {
+            found.iter().for_each(|it| eprintln!("{}", it.summary()));
+        }
+        failures.extend(found);
+        if stops {
+            break;
+        }
+        let (done, failed) = (end - seeds.start, failures.len());
+        eprintln!("{done} schedules, {failed} failed, {:.0?}", began.elapsed());
+    }
     let Some(first) = failures.first() else {
         println!("{schedules} schedules passed in {:.1?}", began.elapsed());
         return ExitCode::SUCCESS;

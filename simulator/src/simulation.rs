@@ -191,7 +191,8 @@ impl Simulation {
                 Transit::Slow(call, sent, _) => self.serve(call, sent, None)?,
                 Transit::Reply(call, reply) => {
                     let response = wire::whole(&reply, call.wants_metadata, self.world.host.now);
-                    if call.reply.send(response).is_ok() {
+                    let shows_nothing = call.wants_metadata && call.request.verb == Verb::Get;
+                    if call.reply.send(response).is_ok() && !shows_nothing {
                         self.oracle
                             .replied(call.pid, call.side, &call.request, &reply, self.tick);
                     }

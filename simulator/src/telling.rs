@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use crate::{
     actors,
-    oracle::{Fates, Guarantee, Verdict},
+    oracle::{Fates, Guarantee, Verdict, is_only_a_reason},
     process::LEASE_DURATION,
     server::{Request, Resource},
     simulation::Simulation,
@@ -16,6 +16,9 @@ use crate::{
 
 /// Longer than any pause of the syncer's before it tries again.
 const STILLNESS: Duration = Duration::from_secs(32);
+
+/// How long a pod's condition may keep its text, as long as its reason stays the same.
+const MESSAGE_DELAY: Duration = Duration::from_secs(60);
 
 /// How a story went.
 pub(crate) struct Telling {
@@ -141,6 +144,11 @@ async fn end(simulation: &mut Simulation, crashed: &mut bool) -> Verdict<Fates> 
         "a clean stop never ends".into()
     })?;
     simulation.oracle.check_at_rest(&simulation.world)?;
+    if simulation.oracle.check_messages(&simulation.world).is_err() {
+        simulation.stay_busy(MESSAGE_DELAY - STILLNESS);
+        come_to_rest(simulation).await?;
+        simulation.oracle.check_messages(&simulation.world)?;
+    }
     if simulation.world.setting.last_crash.is_some() {
         restart_at_rest(simulation).await?;
     }
@@ -178,12 +186,11 @@ async fn restart_at_rest(simulation: &mut Simulation) -> Verdict {
         )
         .await?;
     simulation.run_until(simulation.busy_until, 0).await?;
-    // A pod may be held back for two reasons, and a new syncer may come upon the other first.
     let mut changes = at_rest
         .iter()
         .flat_map(|(side, revision)| simulation.world.server(*side).store.since(*revision));
-    let is_quiet = changes
-        .all(|change| change.resource == Resource::Lease || change.after["type"] == "Warning");
+    let is_quiet =
+        changes.all(|change| change.resource == Resource::Lease || is_only_a_reason(change));
     Guarantee::CrashOnly.holds(is_quiet, || {
         "a new syncer found work where the old one had come to rest".into()
     })

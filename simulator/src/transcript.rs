@@ -86,7 +86,8 @@ impl Transcript {
             Verb::Get if route.resource != Resource::Pod => return,
             Verb::Get => reply.body["items"].items().iter().map(state).collect(),
             Verb::Put if route.resource == Resource::Lease => {
-                format!(" holder {}", body["spec"]["holderIdentity"])
+                let is_held = body["spec"]["holderIdentity"].is_string();
+                if is_held { " held" } else { " given up" }.into()
             }
             Verb::Post => format!(" {}", body.get("reason").unwrap_or(body.meta("name"))),
             Verb::Delete => format!(" grace {}", body["gracePeriodSeconds"]),

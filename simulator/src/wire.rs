@@ -43,25 +43,15 @@ pub(crate) async fn read(request: http::Request<kube::client::Body>) -> Result<R
 
 pub(crate) fn wants_metadata(headers: &HeaderMap) -> bool {
     let accept = headers.get(ACCEPT).map(HeaderValue::as_bytes);
-    accept.is_some_and(|accept| accept.starts_with(b"application/json;as=PartialObjectMetadata;"))
+    accept.is_some_and(|accept| accept.starts_with(b"application/json;as=PartialObjectMetadata"))
 }
 
 /// `now` is the server's time, in Unix seconds.
 pub(crate) fn whole(reply: &Reply, only_metadata: bool, now: i64) -> Response<Body> {
     let mut bytes = Vec::with_capacity(1024);
-    match reply
-        .body
-        .get("metadata")
-        .filter(|_| only_metadata && reply.is_success())
-    {
-        Some(metadata) => {
-            bytes.extend(
-                br#"{"apiVersion":"meta.k8s.io/v1","kind":"PartialObjectMetadata","metadata":"#,
-            );
-            write_json(&mut bytes, metadata);
-            bytes.push(b'}');
-        }
-        None => write_json(&mut bytes, &reply.body),
+    match only_metadata && reply.is_success() {
+        true => write_metadata(&mut bytes, &reply.body),
+        false => write_json(&mut bytes, &reply.body),
     }
     response(
         reply.code,
@@ -96,6 +86,27 @@ impl Events {
     pub fn is_closed(&self) -> bool {
         self.0.is_closed()
     }
+}
+
+/// An object or a list, as its `PartialObjectMetadata`.
+fn write_metadata(bytes: &mut Vec<u8>, value: &Value) {
+    let Some(metadata) = value.get("metadata") else {
+        return write_json(bytes, value);
+    };
+    bytes.extend(br#"{"apiVersion":"meta.k8s.io/v1","kind":"PartialObjectMetadata"#);
+    if let Some(items) = value["items"].as_array() {
+        bytes.extend(br#"List","items":["#);
+        for (index, item) in items.iter().enumerate() {
+            bytes.extend((index > 0).then_some(b','));
+            write_metadata(bytes, item);
+        }
+        bytes.push(b']');
+    } else {
+        bytes.push(b'"');
+    }
+    bytes.extend(br#","metadata":"#);
+    write_json(bytes, metadata);
+    bytes.push(b'}');
 }
 
 fn write_json(bytes: &mut Vec<u8>, value: &Value) {

@@ -11,6 +11,9 @@ fn the_guarantees_hold_under_faults() {
 fn a_seed_always_tells_the_same_story() {
     for seed in 0..10 {
         let [first, second] = [(); 2].map(|()| simulator::record(seed).transcript);
-        assert_eq!(first, second, "seed {seed}");
+        for (first, second) in first.lines().zip(second.lines()) {
+            assert_eq!(first, second, "seed {seed}");
+        }
+        assert_eq!(first.len(), second.len(), "seed {seed}");
     }
 }

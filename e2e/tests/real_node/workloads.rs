@@ -192,5 +192,6 @@ async fn service_links_expand_and_yield_to_a_containers_own_variables() {
 
     let address = e2e::object::text(&db["spec"]["clusterIP"]);
     let app = tenant.container(&pod, "app").await;
-    app.prints(&format!("env {address}:5432 from-config-map from-env")).await;
+    app.prints(&format!("env {address}:5432 from-config-map from-env"))
+        .await;
 }

@@ -3,12 +3,16 @@
 use std::collections::BTreeMap;
 
 use pod_syncer::NodeMode;
+use serde_json::Value;
 
-use super::{Verdict, demand, exit_code, ledger::Ledger};
+use super::{
+    Verdict, demand, exit_code,
+    ledger::{Ledger, mirrors, reason_for_waiting},
+};
 use crate::{
     actors::TEST_NODE,
     object::Object,
-    server::Resource,
+    server::{Change, Resource},
     world::{Side, World},
 };
 
@@ -71,6 +75,19 @@ pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
         "{TEST_NODE} never expires"
     );
     Ok(())
+}
+
+/// A pod may be held back for two reasons, and a new syncer may come upon the other first.
+pub(crate) fn is_only_a_reason(Change { before, after, .. }: &Change) -> bool {
+    let has_another = |before: &Value| {
+        let pods = [before, &**after];
+        let [was, is] = pods.map(|pod| &pod.condition("PodScheduled")["message"]);
+        pods.into_iter()
+            .all(|pod| reason_for_waiting(pod).is_some())
+            && was != is
+            && !mirrors(before, after)
+    };
+    after["type"] == "Warning" || before.as_deref().is_some_and(has_another)
 }
 
 /// A pod that has no host pod yet may win or lose a race for its name or its node.

@@ -103,10 +103,10 @@ pub(super) fn reason_for_waiting(tenant: &Value) -> Option<&str> {
 }
 
 /// Whether a write binds a virtual pod, or gives it more of a status than a reason for waiting.
-fn mirrors(before: &Value, after: &Value) -> bool {
+pub(super) fn mirrors(before: &Value, after: &Value) -> bool {
+    let waits = reason_for_waiting(after).is_some();
     let rest = |pod: &Value| {
         let mut status = pod["status"].clone();
-        let waits = reason_for_waiting(pod).is_some();
         status["conditions"]
             .list()
             .retain(|condition| !(waits && condition["type"] == "PodScheduled"));

@@ -12,6 +12,7 @@ mod ledger;
 mod one_owner;
 mod only_ours;
 mod quiet;
+mod reasons;
 mod services;
 mod status_flows;
 
@@ -19,7 +20,7 @@ use std::{fmt, slice};
 
 use serde_json::Value;
 
-pub(crate) use self::crash_only::Fates;
+pub(crate) use self::crash_only::{Fates, is_only_a_reason};
 use self::{knowledge::Knowledge, ledger::Ledger};
 use crate::{
     network::Tick,
@@ -242,6 +243,7 @@ impl Oracle {
             last_word::check_at_rest,
             status_flows::check_statuses,
             status_flows::check_at_rest,
+            reasons::check_at_rest,
             one_owner::check_at_rest,
             services::check_at_rest,
             crash_only::check_at_rest,
@@ -249,6 +251,11 @@ impl Oracle {
         checks
             .iter()
             .try_for_each(|check| check(world, &self.ledger))
+    }
+
+    /// What must hold a minute after that.
+    pub fn check_messages(&self, world: &World) -> Verdict {
+        reasons::check_messages(world, &self.ledger)
     }
 
     /// The UIDs of the virtual pods whose fate a crash from now on must not change.
@@ -277,10 +284,19 @@ fn are_on_different_nodes(tenant: &Value, host: &Value) -> bool {
         .is_some_and(|(here, there)| here != there)
 }
 
-/// Whether the tenant can see a Warning event about this object.
-fn has_warning(world: &World, object: &Value) -> bool {
-    let events = world.all(Side::Virtual, Resource::Event);
-    events
-        .iter()
-        .any(|event| event["type"] == "Warning" && event["involvedObject"]["uid"] == object.uid())
+/// The Warning events that the tenant can see about this object.
+fn warnings<'a>(world: &'a World, object: &'a Value) -> impl Iterator<Item = &'a Value> {
+    let events = world.all(Side::Virtual, Resource::Event).iter();
+    events.map(|event| &**event).filter(|event| {
+        event["type"] == "Warning" && event["involvedObject"]["uid"] == object.uid()
+    })
+}
+
+/// Whether one of them has these words in its reason or its message.
+fn has_warning(world: &World, object: &Value, words: &str) -> bool {
+    warnings(world, object).any(|event| {
+        ["reason", "message"]
+            .iter()
+            .any(|field| event[field].text().contains(words))
+    })
 }

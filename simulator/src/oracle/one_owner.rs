@@ -209,7 +209,7 @@ fn check_edits(world: &World, tenant: &Value, host: &Value) -> Verdict {
         );
         demand!(
             StatusFlows,
-            here == there || has_warning(world, tenant),
+            here == there || has_warning(world, tenant, "Edit"),
             "the {what} of {} cannot be sent, and no event says so",
             tenant.uid()
         );

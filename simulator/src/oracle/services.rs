@@ -97,7 +97,6 @@ pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
         if let Some(namespace) = map.meta("annotations")["pod-syncer/links"].as_str() {
             let is_needed = ledger.lives.values().any(|life| {
                 !life.gone
-                    && !life.pod.is_terminal()
                     && life.pod.namespace() == namespace
                     && !links_of(&life.pod, services).is_empty()
             });
@@ -111,17 +110,27 @@ pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
     Ok(())
 }
 
-/// Whether a pod rightly waits for the DNS Service or for its claim.
-pub(super) fn is_waiting(world: &World, tenant: &Value) -> bool {
-    let lacks_dns = address(world.all(Side::Host, Resource::Service), DNS_SERVICE).is_none();
-    let claim = world.get(
-        Side::Host,
-        Resource::Claim,
-        HOST_NAMESPACE,
-        &host_name(tenant.namespace(), tenant.name()),
-    );
-    (world.setting.wait_for_dns && lacks_dns)
-        || (has_claim(tenant) && claim.is_none_or(|claim| !is_claim_of(tenant, &claim)))
+pub(super) fn waits_for_dns(world: &World) -> bool {
+    world.setting.wait_for_dns
+        && address(world.all(Side::Host, Resource::Service), DNS_SERVICE).is_none()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Claim {
+    /// It is there, or the pod has none.
+    Ready,
+    Missing,
+    Anothers,
+}
+
+pub(super) fn claim_on_host(world: &World, tenant: &Value) -> Claim {
+    let name = host_name(tenant.namespace(), tenant.name());
+    match world.get(Side::Host, Resource::Claim, HOST_NAMESPACE, &name) {
+        _ if !has_claim(tenant) => Claim::Ready,
+        Some(claim) if is_claim_of(tenant, &claim) => Claim::Ready,
+        Some(_) => Claim::Anothers,
+        None => Claim::Missing,
+    }
 }
 
 fn is_claim_of(tenant: &Value, claim: &Value) -> bool {

@@ -3,15 +3,13 @@
 use pod_syncer::NodeMode;
 use serde_json::Value;
 
-use super::{
-    Verdict, app_status, are_on_different_nodes, demand, has_warning, ledger::Ledger, services,
-};
+use super::{Verdict, app_status, are_on_different_nodes, demand, has_warning, ledger::Ledger};
 use crate::{
     actors::{HOSTS, MOUNTED},
     object::Object,
     server::Resource,
     story::Policy,
-    world::{HOST_NAMESPACE, Side, World, host_name},
+    world::{HOST_NAMESPACE, Side, World},
 };
 
 pub(super) fn check_statuses(world: &World, ledger: &Ledger) -> Verdict {
@@ -88,59 +86,13 @@ pub(super) fn check_statuses(world: &World, ledger: &Ledger) -> Verdict {
 }
 
 pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
-    for life in ledger.present().filter(|life| !life.pod.is_terminal()) {
-        match life.pair() {
-            Some((tenant, host)) => {
-                check_mounts(world, tenant, host)?;
-                check_events(world, tenant, host)?;
-            }
-            None => {
-                demand!(
-                    StatusFlows,
-                    has_excuse(world, ledger, &life.pod),
-                    "{} has no host pod, for no reason",
-                    life.name()
-                );
-                demand!(
-                    StatusFlows,
-                    has_warning(world, &life.pod),
-                    "{} has no host pod, and no event says why",
-                    life.name()
-                );
-            }
+    for (tenant, host) in ledger.present().filter_map(|life| life.pair()) {
+        if !tenant.is_terminal() {
+            check_mounts(world, tenant, host)?;
+            check_events(world, tenant, host)?;
         }
     }
     Ok(())
-}
-
-fn has_excuse(world: &World, ledger: &Ledger, tenant: &Value) -> bool {
-    let name_is_taken = world
-        .get(
-            Side::Host,
-            Resource::Pod,
-            HOST_NAMESPACE,
-            &host_name(tenant.namespace(), tenant.name()),
-        )
-        .is_some();
-    let node_is_hidden = tenant.node().is_some_and(|node| {
-        let is_used = ledger
-            .present()
-            .filter_map(|life| life.pair())
-            .any(|(_, host)| host.node() == Some(node));
-        match world.setting.node_mode {
-            NodeMode::Placeholder => !is_used,
-            mode => world.node(Side::Host, node).is_none() || (mode == NodeMode::Used && !is_used),
-        }
-    });
-    let has_copy = ["config", "secret"]
-        .iter()
-        .any(|name| !tenant["spec"]["volumes"].item("name", name).is_null());
-    let copy_is_refused = world.policies.contains(&Policy::RefuseCopies) && has_copy;
-    name_is_taken
-        || node_is_hidden
-        || copy_is_refused
-        || services::is_waiting(world, tenant)
-        || world.policies.contains(&Policy::RefusePods)
 }
 
 fn check_mounts(world: &World, tenant: &Value, host: &Value) -> Verdict {
@@ -191,7 +143,7 @@ fn check_mounts(world: &World, tenant: &Value, host: &Value) -> Verdict {
         );
         demand!(
             StatusFlows,
-            is_current || has_warning(world, tenant),
+            is_current || has_warning(world, tenant, "RefuseCopies"),
             "volume {} of {} is refused, and no event says so",
             volume["name"],
             tenant.uid()

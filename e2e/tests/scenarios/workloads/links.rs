@@ -34,7 +34,11 @@ async fn links_are_there_before_the_pod_follow_the_services_and_go_with_the_last
 
     let (host, path) = (tenant.host(), links_of(&tenant, &pod).await);
     let links = host.get(&path).await;
-    let version = |object: &Value| text(&object["metadata"]["resourceVersion"]).parse::<u64>().unwrap();
+    let version = |object: &Value| {
+        text(&object["metadata"]["resourceVersion"])
+            .parse::<u64>()
+            .unwrap()
+    };
     assert!(version(&links) < version(&pod.host_states()[0]));
     let url = format!("tcp://{}:1", text(&cart["spec"]["clusterIP"]));
     assert_eq!(links["data"]["SHOPPING_CART_PORT"], url);
@@ -42,7 +46,9 @@ async fn links_are_there_before_the_pod_follow_the_services_and_go_with_the_last
 
     service(&tenant, "late", 1).await;
     tenant.api().delete(&object::path(&cart)).await;
-    let is_current = |links: &Value| links["data"]["LATE_PORT"].is_string() && links["data"]["SHOPPING_CART_PORT"].is_null();
+    let is_current = |links: &Value| {
+        links["data"]["LATE_PORT"].is_string() && links["data"]["SHOPPING_CART_PORT"].is_null()
+    };
     host.until(&path, "follows the Services", is_current).await;
     host.delete(&path).await;
     host.until(&path, "is back", is_current).await;
@@ -59,7 +65,9 @@ async fn links_are_stored_once_and_past_their_limit_only_pods_that_want_them_wai
     let container = |index| json!({"name": format!("c{index}"), "image": "app:1"});
     let containers: Value = (0..80).map(container).collect();
 
-    let large = tenant.pod_with("large", json!({"spec": {"containers": containers}})).await;
+    let large = tenant
+        .pod_with("large", json!({"spec": {"containers": containers}}))
+        .await;
 
     large.runs().await;
     let links = tenant.host().get(&links_of(&tenant, &large).await).await;
