@@ -58,6 +58,12 @@ impl Stores {
         store.is_none_or(|store| !store.listed || store.objects.contains_key(key))
     }
 
+    /// Whether the server is known to have a state of the object that the watch has yet to show.
+    pub fn is_behind(&self, address: &Address) -> bool {
+        let store = self.0.get(&(address.side, address.resource));
+        store.is_some_and(|store| store.expected.contains_key(&address.key))
+    }
+
     pub(super) fn of(&mut self, side: Side, resource: Resource) -> &mut Store {
         self.0.entry((side, resource)).or_default()
     }

@@ -22,7 +22,7 @@ use crate::{
     },
 };
 
-/// How long a host event waits for the pod watch to show its pod.
+/// How long a host event waits for the pod watch to show its pod, unless that is known to be on its way.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
@@ -209,11 +209,14 @@ impl Controller for HostEventController {
                 shown.as_ref(),
             ));
         } else {
+            let host = Address::on_host(Resource::POD, about.name());
+            if context.stores.is_behind(&host) {
+                progress.since = Instant::now();
+            }
             plan.again_after = PATIENCE
                 .checked_sub(progress.since.elapsed())
                 .filter(|left| !left.is_zero());
-            plan.waits
-                .push(Address::on_host(Resource::POD, about.name()));
+            plan.waits.push(host);
         }
         if plan.actions.is_empty() && plan.again_after.is_none() {
             self.finish(key, effects);
