@@ -29,14 +29,37 @@ use crate::{
 const SEEDS: u64 = 1000;
 
 const TEXTS: [&str; 24] = [
-    "", "app", "web", "n1", "True", "False", "Ready", "PodScheduled", "DisruptionTarget", "Running",
-    "Failed", "Exists", "NotIn", "ClusterFirstWithHostNet", "status: [", "é.é-", "../x?y#%\n\0", "/",
-    "10.0.0.1", r#"{"labels":{"keys":[""]}}"#, marks::SENT, marks::MIRRORED, marks::MANAGED_BY,
+    "",
+    "app",
+    "web",
+    "n1",
+    "True",
+    "False",
+    "Ready",
+    "PodScheduled",
+    "DisruptionTarget",
+    "Running",
+    "Failed",
+    "Exists",
+    "NotIn",
+    "ClusterFirstWithHostNet",
+    "status: [",
+    "é.é-",
+    "../x?y#%\n\0",
+    "/",
+    "10.0.0.1",
+    r#"{"labels":{"keys":[""]}}"#,
+    marks::SENT,
+    marks::MIRRORED,
+    marks::MANAGED_BY,
     marks::OBJECT_UID,
 ];
 const NUMBERS: [i64; 7] = [i64::MIN, -1, 0, 1, 30, i32::MAX as i64, i64::MAX];
 const TIMES: [&str; 5] = [
-    "0001-01-01T00:00:00Z", "1970-01-01T00:00:00Z", "2030-01-01T00:09:59Z", "9999-12-30T22:00:00Z",
+    "0001-01-01T00:00:00Z",
+    "1970-01-01T00:00:00Z",
+    "2030-01-01T00:09:59Z",
+    "9999-12-30T22:00:00Z",
     "9999-12-31T23:59:59Z",
 ];
 
@@ -47,7 +70,15 @@ struct Generator {
 
 impl Generator {
     fn all() -> impl Iterator<Item = (u64, Self)> {
-        (0..SEEDS).map(|seed| (seed, Self { rng: Rng::with_seed(seed), is_well_typed: seed % 2 == 0 }))
+        (0..SEEDS).map(|seed| {
+            (
+                seed,
+                Self {
+                    rng: Rng::with_seed(seed),
+                    is_well_typed: seed % 2 == 0,
+                },
+            )
+        })
     }
 
     fn pick<T: Copy>(&mut self, all: &[T]) -> T {
@@ -71,7 +102,9 @@ impl Generator {
             Shape::Scalar(_) => self.rng.bool().into(),
             Shape::Time => self.pick(&TIMES).into(),
             Shape::List(item) => (0..count).map(|_| self.value(item)).collect(),
-            Shape::Map(item) => (0..count).map(|_| (self.text(), self.value(item))).collect(),
+            Shape::Map(item) => (0..count)
+                .map(|_| (self.text(), self.value(item)))
+                .collect(),
             Shape::Object(_, fields) => {
                 // With most fields at once, nearly every pod would be refused before it is translated.
                 let odds = (fields.len() / 5).max(2);
@@ -102,7 +135,9 @@ impl Generator {
     fn changed<V: View>(&mut self, base: &Value) -> Value {
         let mut object = with(base.clone(), self.value(&V::shape()));
         for field in ["name", "namespace", "uid"] {
-            object.at("metadata").put(field, base["metadata"][field].clone());
+            object
+                .at("metadata")
+                .put(field, base["metadata"][field].clone());
         }
         object
     }
@@ -125,7 +160,10 @@ fn a_pods_plans_write_only_its_own_objects_and_keep_its_marks() {
             3 => live().host_deleted(),
             _ => live(),
         };
-        for pod in [&mut story.tenant, &mut story.host, &mut story.deleted_host].into_iter().flatten() {
+        for pod in [&mut story.tenant, &mut story.host, &mut story.deleted_host]
+            .into_iter()
+            .flatten()
+        {
             *pod = generator.changed::<Pod>(pod);
         }
         let plan = story.plan(|snapshot, plan| {
@@ -147,10 +185,21 @@ fn a_pods_plans_write_only_its_own_objects_and_keep_its_marks() {
                 _ => continue,
             };
             let source = names.source(&result).map(|source| (source.pod, source.uid));
-            assert_eq!(source, Some((Key::new("shop", "web"), "v1".into())), "{context}");
+            assert_eq!(
+                source,
+                Some((Key::new("shop", "web"), "v1".into())),
+                "{context}"
+            );
         }
     }
-    for purpose in [Purpose::Create, Purpose::Status, Purpose::Fail, Purpose::Delete, Purpose::Metadata, Purpose::Images] {
+    for purpose in [
+        Purpose::Create,
+        Purpose::Status,
+        Purpose::Fail,
+        Purpose::Delete,
+        Purpose::Metadata,
+        Purpose::Images,
+    ] {
         assert!(purposes.contains(&purpose), "no seed reaches {purpose:?}");
     }
 }
@@ -158,20 +207,39 @@ fn a_pods_plans_write_only_its_own_objects_and_keep_its_marks() {
 #[test]
 fn a_nodes_plans_write_nothing_to_the_host() {
     let planner = planner();
-    let ours = json!({"metadata": {"name": "n1", "labels": {marks::CONTROLLED_BY: marks::CONTROLLER}}});
+    let ours =
+        json!({"metadata": {"name": "n1", "labels": {marks::CONTROLLED_BY: marks::CONTROLLER}}});
     let mut writes = 0;
     for (seed, mut generator) in Generator::all() {
         let nodes = [(); 2].map(|()| generator.changed::<Node>(&ours));
         let csi_nodes = [(); 2].map(|()| generator.changed::<CsiNode>(&ours));
         let [host, shown, host_csi, shown_csi] =
-            [&nodes[0], &nodes[1], &csi_nodes[0], &csi_nodes[1]].map(|it| (generator.rng.u8(..4) > 0).then_some(it));
-        let usage = node::Usage { hosts_pods: generator.rng.bool(), has_bound_pods: generator.rng.bool(), lingers_for: None };
-        let snapshot = node::Snapshot { planner: &planner, name: "n1", host, tenant: shown, usage, refused: &[], now: now() };
+            [&nodes[0], &nodes[1], &csi_nodes[0], &csi_nodes[1]]
+                .map(|it| (generator.rng.u8(..4) > 0).then_some(it));
+        let usage = node::Usage {
+            hosts_pods: generator.rng.bool(),
+            has_bound_pods: generator.rng.bool(),
+            lingers_for: None,
+        };
+        let snapshot = node::Snapshot {
+            planner: &planner,
+            name: "n1",
+            host,
+            tenant: shown,
+            usage,
+            refused: &[],
+            now: now(),
+        };
         let mut plan = Plan::default();
         node::mirror::plan(&snapshot, &mut plan);
         node::csi::plan(&snapshot, host_csi, shown_csi, &mut plan);
-        let is_in_bounds = |action: &Action| action.side() == Side::Virtual && action.name() == "n1";
-        assert!(plan.actions.iter().all(is_in_bounds), "seed {seed}: {}", describe(&plan));
+        let is_in_bounds =
+            |action: &Action| action.side() == Side::Virtual && action.name() == "n1";
+        assert!(
+            plan.actions.iter().all(is_in_bounds),
+            "seed {seed}: {}",
+            describe(&plan)
+        );
         writes += plan.actions.len();
     }
     assert!(writes > 100, "{writes}");
@@ -180,24 +248,43 @@ fn a_nodes_plans_write_nothing_to_the_host() {
 #[test]
 fn a_copy_is_ours_and_an_event_stays_in_its_pods_namespace() {
     let (planner, mut events) = (planner(), 0);
-    let mount = Mount { resource: Resource::SECRET, key: Key::new("shop", "db") };
+    let mount = Mount {
+        resource: Resource::SECRET,
+        key: Key::new("shop", "db"),
+    };
     for (seed, mut generator) in Generator::all() {
         let [source, copy] = [(); 2].map(|()| generator.value(&Secret::shape()));
         let mut plan = Plan::default();
-        copies::plan(&planner.names, &mount, Some(&source), Some(&copy), &mut plan);
+        copies::plan(
+            &planner.names,
+            &mount,
+            Some(&source),
+            Some(&copy),
+            &mut plan,
+        );
         let written = &plan.actions.last().unwrap().body;
         assert_eq!(written.label(marks::OWNER), Some("vc"), "seed {seed}");
 
         let [event, shown] = [(); 2].map(|()| generator.value(&Event::shape()));
-        let (pod, shown) = (generator.changed::<Pod>(&tenant()), generator.rng.bool().then_some(&shown));
+        let (pod, shown) = (
+            generator.changed::<Pod>(&tenant()),
+            generator.rng.bool().then_some(&shown),
+        );
         if let Some(action) = event::mirror::mirror(&planner, &event, &pod, shown) {
-            assert!(action.name().starts_with("shop/web."), "seed {seed}: {action}");
+            assert!(
+                action.name().starts_with("shop/web."),
+                "seed {seed}: {action}"
+            );
             events += 1;
         }
 
         let service = Service::from_json(generator.value(&Service::shape()));
-        let variables = links::variables::of_service("db", [10, 0, 0, 1].into(), service.spec().ports());
-        assert!(variables.keys().all(|name| name.starts_with("DB_")), "seed {seed}");
+        let variables =
+            links::variables::of_service("db", [10, 0, 0, 1].into(), service.spec().ports());
+        assert!(
+            variables.keys().all(|name| name.starts_with("DB_")),
+            "seed {seed}"
+        );
     }
     assert!(events > 100, "{events}");
 }

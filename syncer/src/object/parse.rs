@@ -18,7 +18,9 @@ pub(crate) fn value(text: &str) -> serde_json::Result<Value> {
 }
 
 /// For `deserialize_with`, on a map of values.
-pub(crate) fn map<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, Value>, D::Error> {
+pub(crate) fn map<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<String, Value>, D::Error> {
     let map = BTreeMap::<String, Literal>::deserialize(deserializer)?;
     Ok(map.into_iter().map(|(key, value)| (key, value.0)).collect())
 }

@@ -36,7 +36,10 @@ struct Record {
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     keys: BTreeSet<String>,
     /// For keys that are written back: the last value that both sides had.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "parse::map")]
+    #[serde(
+        skip_serializing_if = "BTreeMap::is_empty",
+        deserialize_with = "parse::map"
+    )]
     agreed: Keyed,
 }
 
@@ -200,7 +203,10 @@ mod tests {
     fn text_in_a_record_that_the_tenant_has_edited_stays_text() {
         let odd = json!({"$serde_json::private::RawValue": "[]"});
         let mut node = Node::default();
-        node.annotate(marks::SENT, json!({"labels": {"agreed": {"a": odd}}}).to_string());
+        node.annotate(
+            marks::SENT,
+            json!({"labels": {"agreed": {"a": odd}}}).to_string(),
+        );
         assert_eq!(records(&node)["labels"].agreed["a"], odd);
     }
 }

@@ -21,6 +21,9 @@ pub(super) struct History {
     deleted: BTreeMap<Key, Arc<Object>>,
     /// As a live read showed it, since a relist may skip a pod's whole end.
     read: BTreeMap<Key, Arc<Object>>,
+    /// The resource version of a host pod that we created, until the watch has got that far. What it
+    /// shows before that is the end of a host pod that has been replaced.
+    created: BTreeMap<Key, u64>,
 }
 
 impl History {
@@ -32,9 +35,17 @@ impl History {
                     .stores
                     .may_have(Side::Virtual, Resource::POD, pod.as_str())
             };
-            if let Some(pod) = host.source.as_ref().filter(may_exist) {
+            if let Some(pod) = host.source.as_ref().filter(may_exist)
+                && !self.predates_creation(pod, host)
+            {
                 self.deleted.insert(pod.clone(), host.clone());
             }
+        }
+        if let Some(host) = change.new
+            && let Some(pod) = &host.source
+            && !self.predates_creation(pod, host)
+        {
+            self.created.remove(pod);
         }
         // It was missing only from the list of another cluster, which answered for a while.
         if let Some(host) = change.new
@@ -44,6 +55,20 @@ impl History {
                 .is_some_and(|deleted| deleted.uid == host.uid)
         {
             self.deleted.remove(pod);
+        }
+    }
+
+    fn predates_creation(&self, pod: &Key, host: &Object) -> bool {
+        (self.created.get(pod)).is_some_and(|created| host.resource_version < *created)
+    }
+
+    pub fn host_pod_created(&mut self, pod: &Key, resource_version: u64) {
+        self.created.insert(pod.clone(), resource_version);
+        let is_replaced = |host: &Arc<Object>| host.resource_version < resource_version;
+        for earlier in [&mut self.deleted, &mut self.read] {
+            if earlier.get(pod).is_some_and(is_replaced) {
+                earlier.remove(pod);
+            }
         }
     }
 
@@ -67,6 +92,7 @@ impl History {
     pub fn forget(&mut self, pod: &Key) {
         self.deleted.remove(pod);
         self.read.remove(pod);
+        self.created.remove(pod);
     }
 
     /// Until the virtual pods are first listed, any of them may exist.

@@ -333,6 +333,16 @@ impl Controller for LifecycleController {
                 self.settled
                     .extend(status_from.map(|host| (key.clone(), [written, host])));
             }
+            (
+                Outcome::Written {
+                    resource_version: Some(written),
+                },
+                Purpose::Create,
+            ) if context.stores.is_behind(&action.target)
+                && context.stores.find(result.key).is_some() =>
+            {
+                locked(&self.history).host_pod_created(key, written);
+            }
             (Outcome::Written { .. }, Purpose::Fail) => {
                 let line = Line {
                     level: Level::WARN,
