@@ -110,8 +110,19 @@ impl History {
 
     /// The newest known state of the pod's host pod, if that is gone. `is_absent` tells whether a live
     /// read has shown that the host pod with this UID is.
-    pub fn last_state(&self, pod: &Key, is_absent: impl Fn(&str) -> bool) -> Option<&Arc<Object>> {
-        let deleted = self.deleted(pod);
+    pub fn last_state<'a>(
+        &'a self,
+        pod: &Key,
+        stored: Option<&'a Arc<Object>>,
+        is_absent: impl Fn(&str) -> bool,
+    ) -> Option<&'a Arc<Object>> {
+        // The watch may have stalled between a pod's end and its DELETED event.
+        let ended = stored.filter(|host| {
+            is_absent(&host.uid)
+                && !self.predates_creation(pod, host)
+                && has_exit_codes(Pod::of(&host.without_spec()))
+        });
+        let deleted = self.deleted(pod).or(ended);
         let read = self.read.get(pod).filter(|read| match deleted {
             Some(deleted) => {
                 deleted.uid == read.uid && read.resource_version > deleted.resource_version

@@ -147,9 +147,10 @@ impl LifecycleController {
             return Step::Idle;
         }
         self.name_taken.remove(key);
-        let is_foreign = pods
+        let source = pods
             .host
-            .is_some_and(|host| names.source(&host.without_spec()).is_none());
+            .and_then(|host| names.source(&host.without_spec()));
+        let is_foreign = pods.host.is_some() && source.is_none();
         let both = [(request.key, pods.virtual_pod), (&on_host, pods.host)];
         for (address, pod) in both.into_iter().take(if is_foreign { 1 } else { 2 }) {
             if let Some(pod) = pod {
@@ -157,7 +158,9 @@ impl LifecycleController {
             }
         }
         // The DELETED event has the exit codes, so it is waited for, for a while.
-        if let (Some(_), None, Some(stored)) = (pods.virtual_pod, pods.host, stored_host)
+        if let Some(stored) = stored_host.filter(|host| host.source.as_ref() == Some(key))
+            && pods.virtual_pod.is_some()
+            && source.is_none_or(|source| source.pod != *key)
             && self
                 .awaited_deletions
                 .insert(key.clone(), stored.resource_version)

@@ -53,9 +53,11 @@ impl Planning<'_> {
         };
         let host = pods.host.map(parse_host);
         let is_absent = |uid: &str| pods.are_live && pods.host.is_none_or(|host| *host.uid != *uid);
-        let deleted_host = history.last_state(key, is_absent).map(parse_host);
         // Another pod may have the host name by now.
         let stored_host = host_pod(key, context).filter(|host| host.source.as_ref() == Some(key));
+        let deleted_host = history
+            .last_state(key, stored_host, is_absent)
+            .map(parse_host);
         let last_watched = stored_host.or(history.deleted(key));
         let late_writes_for = context
             .term
