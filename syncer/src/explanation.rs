@@ -14,9 +14,7 @@ use crate::{
         address::Key,
         api::{Pod, View},
         json::Json,
-        marks::{
-            cut, {self},
-        },
+        marks,
     },
     plan::Plan,
 };
@@ -225,19 +223,43 @@ fn owner(field: &str, on_virtual: &Value) -> &'static str {
     }
 }
 
+/// In characters.
+const CELL_WIDTH: usize = 40;
+
 /// A value on one line of a table.
 fn cell(value: &Value) -> String {
-    const WIDTH: usize = 40;
-    let text = match value {
-        Value::Null => "-".into(),
-        Value::String(text) => text.escape_debug().to_string(),
-        other => other.to_string(),
-    };
-    if text.len() > WIDTH {
-        format!("{}...", cut(&text, WIDTH - 3))
-    } else {
-        text
+    excerpt(&one_line(value), 0)
+}
+
+/// Two values that differ. Long ones are shown from a little before their first difference.
+fn differing_cells(values: [&Value; 2]) -> [String; 2] {
+    const CONTEXT: usize = 12;
+    let [a, b] = values.map(one_line);
+    let shared = a.iter().zip(&b).take_while(|(a, b)| a == b).count();
+    let fits = a.len().max(b.len()) <= CELL_WIDTH || shared <= CELL_WIDTH / 2;
+    let start = if fits { 0 } else { shared - CONTEXT };
+    [a, b].map(|text| excerpt(&text, start))
+}
+
+fn one_line(value: &Value) -> Vec<char> {
+    match value {
+        Value::Null => vec!['-'],
+        Value::String(text) => text.escape_debug().collect(),
+        other => other.to_string().chars().collect(),
     }
+}
+
+fn excerpt(text: &[char], start: usize) -> String {
+    const GAP: &str = "...";
+    let before = if start > 0 { GAP } else { "" };
+    let (rest, room) = (&text[start..], CELL_WIDTH - before.len());
+    if rest.len() <= room {
+        return format!("{before}{}", String::from_iter(rest));
+    }
+    format!(
+        "{before}{}{GAP}",
+        String::from_iter(&rest[..room - GAP.len()])
+    )
 }
 
 fn table<const N: usize>(f: &mut fmt::Formatter<'_>, rows: &[[String; N]]) -> fmt::Result {
@@ -272,12 +294,8 @@ impl fmt::Display for Explanation {
         if !self.differences.is_empty() {
             let mut rows = vec![["DIFFERS", "OWNER", "VIRTUAL", "HOST"].map(String::from)];
             rows.extend(self.differences.iter().map(|row| {
-                [
-                    row.field.clone(),
-                    row.owner.into(),
-                    cell(&row.r#virtual),
-                    cell(&row.host),
-                ]
+                let [here, there] = differing_cells([&row.r#virtual, &row.host]);
+                [row.field.clone(), row.owner.into(), here, there]
             }));
             table(f, &rows)?;
         }
@@ -296,5 +314,45 @@ impl fmt::Display for Explanation {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn long_values_show_the_part_that_differs() {
+        let image = |tag: &str| {
+            json!(format!(
+                "registry.example.com/a-team/with-a-long-name/äpp:{tag}"
+            ))
+        };
+        let (long, dashes) = (image("1"), "-".repeat(50));
+        for (here, there, expected) in [
+            (json!("app:1"), json!("app:2"), ["app:1", "app:2"]),
+            (
+                image("1"),
+                image("2"),
+                ["...ng-name/äpp:1", "...ng-name/äpp:2"],
+            ),
+            (
+                image(""),
+                image(&dashes),
+                [
+                    "...ng-name/äpp:",
+                    "...ng-name/äpp:----------------------...",
+                ],
+            ),
+            (
+                long,
+                Value::Null,
+                ["registry.example.com/a-team/with-a-lo...", "-"],
+            ),
+        ] {
+            assert_eq!(differing_cells([&here, &there]), expected);
+        }
     }
 }

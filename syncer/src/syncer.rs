@@ -199,6 +199,13 @@ impl Handle {
         self.runtime.health.pass(check, HELD);
     }
 
+    /// The namespace and name of the virtual pod that has this name on the host, or would have it.
+    /// Await [`Self::ready`] first.
+    pub fn virtual_name(&self, host_pod: &str) -> Option<(String, String)> {
+        let key = Explainer::virtual_key(&self.runtime, host_pod)?;
+        Some((key.namespace().into(), key.name().into()))
+    }
+
     /// Reads one pod on both sides, and says what the syncer would do next. Await [`Self::ready`] first.
     ///
     /// # Errors

@@ -103,6 +103,32 @@ async fn with_the_syncer_down_it_shows_what_differs_and_whose_it_is_and_writes_n
 }
 
 #[tokio::test]
+async fn a_host_name_finds_the_pod_even_if_it_is_shortened_or_was_never_created() {
+    let tenant = Tenant::alone(&[]).await;
+    let long = "long".repeat(15);
+    tenant.running_pod(&long).await;
+    let refused = json!({"spec": {"schedulerName": "another"}});
+    tenant
+        .pod_with("refused", refused)
+        .await
+        .event("PodRefused")
+        .await;
+    tenant.comes_to_rest().await;
+
+    for pod in [&long, "refused"] {
+        let (expected, on_host) = (answer(&tenant, pod, &[]).await, tenant.host_name(pod));
+        for name in [
+            format!("{}/{on_host}", tenant.stage().host_namespace()),
+            on_host,
+        ] {
+            let output = explain(tenant.syncer().launch(), &name, &["-o", "json"]).await;
+            let found: Option<Value> = serde_json::from_slice(&output.stdout).ok();
+            assert_eq!(found.as_ref(), Some(&expected), "{output:?}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_wrong_name_is_an_error_that_says_so() {
     let syncer = Stage::shared().await.syncer();
     for (pod, code, complaint) in [
@@ -111,7 +137,7 @@ async fn a_wrong_name_is_an_error_that_says_so() {
             1,
             "neither cluster has the pod default/nothing",
         ),
-        ("nothing", 2, "NAMESPACE/POD"),
+        ("nothing", 1, "NAMESPACE/POD"),
     ] {
         let output = explain(syncer.launch(), pod, &[]).await;
         assert_eq!(output.status.code(), Some(code));

@@ -2,7 +2,7 @@
 
 use std::{future::pending, io::Write, process::ExitCode, time::Duration};
 
-use pod_syncer::Handle;
+use pod_syncer::{Explanation, Handle};
 use tower::BoxError;
 
 use crate::{
@@ -12,9 +12,9 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The pod, by its name in the virtual cluster
-    #[arg(value_name = "NAMESPACE/POD", value_parser = pod)]
-    pod: (String, String),
+    /// The pod, as NAMESPACE/POD in the virtual cluster, or by its name on the host
+    #[arg(value_name = "NAMESPACE/POD|HOST-POD")]
+    pod: String,
     /// The form of the answer
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -22,10 +22,24 @@ pub struct Args {
     flags: Flags,
 }
 
-fn pod(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('/')
-        .map(|(namespace, name)| (namespace.into(), name.into()))
-        .ok_or("expected NAMESPACE/POD, such as default/web-0")
+/// An alert may give a host pod with its namespace. A virtual pod of that namespace and name wins.
+async fn find(args: &Args, handle: &Handle) -> Result<Explanation, BoxError> {
+    let pod = args.pod.as_str();
+    let mut host_name = Some(pod);
+    if let Some((namespace, name)) = pod.split_once('/') {
+        let explanation = handle.explain(namespace, name).await?;
+        if explanation.pod_exists() {
+            return Ok(explanation);
+        }
+        host_name = (namespace == args.flags.host_namespace).then_some(name);
+    }
+    match host_name.and_then(|name| handle.virtual_name(name)) {
+        Some((namespace, name)) => Ok(handle.explain(&namespace, &name).await?),
+        None if pod.contains('/') => Err(format!("neither cluster has the pod {pod}").into()),
+        None => Err(format!(
+            "no pod of this cluster has the host name {pod}; give a virtual pod as NAMESPACE/POD, such as default/web-0"
+        ).into()),
+    }
 }
 
 /// Plans with the caches of a dry run, so that the answer is the one that `run` would reach.
@@ -55,11 +69,7 @@ async fn explain(args: &Args, handle: &Handle) -> Result<(), BoxError> {
             return Err(format!("{}: {}", fault.name(), fault.reason()).into());
         }
     }
-    let (namespace, name) = &args.pod;
-    let explanation = handle.explain(namespace, name).await?;
-    if !explanation.pod_exists() {
-        return Err(format!("neither cluster has the pod {namespace}/{name}").into());
-    }
+    let explanation = find(args, handle).await?;
     let text = match args.output {
         Format::Text => explanation.to_string(),
         Format::Json => serde_json::to_string_pretty(&explanation)? + "\n",

@@ -34,6 +34,19 @@ pub(crate) struct Explainer {
 }
 
 impl Explainer {
+    /// A host name may be shortened, so it is looked up and not parsed.
+    pub fn virtual_key(runtime: &Runtime, host_name: &str) -> Option<Key> {
+        runtime.inspect(|context| {
+            let (stores, names) = (context.stores, &context.planner.names);
+            let on_host = stores.get(Side::Host, Resource::POD, host_name);
+            on_host.and_then(|pod| pod.source.clone()).or_else(|| {
+                (stores.all(Side::Virtual, Resource::POD))
+                    .find(|pod| names.host_name(&pod.key) == host_name)
+                    .map(|pod| pod.key.clone())
+            })
+        })
+    }
+
     pub async fn explain(&self, runtime: &Runtime, key: &Key) -> Result<Explanation, Error> {
         let on = |side| {
             move |error: RequestError| Error::Unavailable {
