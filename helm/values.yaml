@@ -41,6 +41,8 @@ nodes:
   testNodeGrace: ""
 
 pods:
+  # baseline or restricted: refuse the tenant's pods and edits that break this Pod Security Standard.
+  security: ""
   # Default: vc-workload-NAME.
   workloadServiceAccount: ""
   # IP[:PORT] at which pods reach the virtual API server. Default: the host Service NAME.

@@ -35,6 +35,7 @@ const CORE: &[&str] = &[
     "workloads::events::the_real_schedulers",
     "workloads::placement::topology_spread",
     "nodes::csi::",
+    "rules::standards::",
 ];
 
 /// The first version that refuses a change of `qosClass`.

@@ -20,6 +20,7 @@
   "NODE_LINGER" $nodes.linger
   "NODE_WRITE_BACK" (join "," $nodes.writeBack)
   "TEST_NODE_GRACE" $nodes.testNodeGrace
+  "POD_SECURITY" $pods.security
   "WORKLOAD_SERVICE_ACCOUNT" $pods.workloadServiceAccount
   "API_ADDRESS" $pods.apiAddress
   "DNS_ADDRESS" $pods.dnsAddress

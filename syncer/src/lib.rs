@@ -25,6 +25,9 @@
 //! # Features
 //! `cli`, on by default, builds the `pod-syncer` binary. Embedders turn it off, and then choose
 //! `k8s-openapi`'s version feature and `kube`'s TLS stack themselves.
+//!
+//! `cel`, also on by default, is needed for rules with an `expression` and for
+//! [`Options::pod_security`].
 
 mod client;
 mod controllers;
@@ -41,7 +44,9 @@ mod options;
 mod permission;
 mod plan;
 mod planner;
+mod preview;
 mod refused;
+mod ruling;
 mod runtime;
 mod selector;
 mod syncer;
@@ -51,7 +56,7 @@ mod versions;
 use std::sync::LazyLock;
 
 pub use patch_rules::{
-    Rules, Side, Version, {self},
+    PodSecurity, Rules, Side, Version, {self},
 };
 pub use prometheus;
 
@@ -62,6 +67,7 @@ pub use crate::{
     permission::Permission,
     plan::{Action, Purpose},
     planner::Planner,
+    preview::Preview,
     runtime::FailingCheck,
     selector::NodeSelector,
     syncer::{Builder, Handle, Syncer},
@@ -70,7 +76,11 @@ pub use crate::{
 };
 
 /// The text of the built-in rules, with the reason for each.
-pub const BUILTIN_RULES: &str = include_str!("builtin.yaml");
+pub const BUILTIN_RULES: &str = concat!(
+    include_str!("builtin.yaml"),
+    "\n---\n",
+    include_str!("pod_security.yaml")
+);
 
 /// The rules that every syncer starts with. Add your own with [`Rules::with`].
 ///
@@ -84,7 +94,8 @@ pub const BUILTIN_RULES: &str = include_str!("builtin.yaml");
 /// ```
 pub fn builtin_rules() -> Rules {
     static RULES: LazyLock<Rules> = LazyLock::new(|| {
-        Rules::parse("built-in", BUILTIN_RULES).expect("the tests load the built-in rules")
+        // A syncer that enforces no standard then never touches the pages of CEL's parser.
+        Rules::parse_lazily("built-in", BUILTIN_RULES).expect("the tests load the built-in rules")
     });
     RULES.clone()
 }

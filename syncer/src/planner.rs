@@ -82,10 +82,13 @@ impl Planner {
     }
 
     pub(crate) fn target(&self, kind: Kind, side: Side) -> Target {
-        Target::new(kind, side).server(match side {
+        let version = match side {
             Side::Host => self.host_version,
             Side::Virtual => self.virtual_version,
-        })
+        };
+        Target::new(kind, side)
+            .server(version)
+            .pod_security(self.options.pod_security)
     }
 
     /// The host service account that pods run as.

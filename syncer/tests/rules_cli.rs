@@ -350,3 +350,141 @@ fn schema_prints_a_json_schema() {
         json!({"const": 1})
     );
 }
+
+const SHOP: &str = "kind: Service
+metadata: {name: web}
+---
+kind: Namespace
+metadata: {name: ml, labels: {team: vision}}
+---
+kind: CronJob
+metadata: {name: train, namespace: ml}
+spec:
+  jobTemplate:
+    spec:
+      template:
+        metadata: {labels: {app: train}}
+        spec:
+          containers: [{name: app, image: 'nginx:1.29'}]
+          volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]
+";
+
+#[test]
+fn explain_translates_a_tenants_workload_and_shows_each_rule_that_fired() {
+    let desk = Desk::with(&[
+        ("shop.yaml", SHOP),
+        (
+            "other.yaml",
+            "{kind: Namespace, metadata: {labels: {team: other}}}",
+        ),
+    ]);
+    desk.link("examples", EXAMPLES);
+    let explain = |more: &str| {
+        desk.run(
+            &format!("explain --pod shop.yaml --rules examples{more}"),
+            0,
+        )
+    };
+
+    let outcome = explain(" --name shop --node-selector zone=a");
+
+    let pod = outcome.json();
+    assert_eq!(pod["metadata"]["name"], "train-x-ml-x-shop");
+    assert_eq!(pod["metadata"]["annotations"]["example.com/team"], "vision");
+    assert_eq!(pod["spec"]["nodeSelector"]["zone"], "a");
+    assert_eq!(
+        pod["spec"]["volumes"][0]["persistentVolumeClaim"]["claimName"],
+        "data-x-ml-x-shop"
+    );
+    outcome
+        .says("rule bill-ml-as-research: set")
+        .says("rule registry-mirror-official-images: rewrite");
+    let pod = explain(" --namespace-object other.yaml").json();
+    assert_eq!(pod["metadata"]["annotations"]["example.com/team"], "other");
+}
+
+#[test]
+fn explain_says_why_a_pod_is_refused_or_is_no_pod() {
+    let desk = Desk::with(&[
+        ("shop", SHOP),
+        ("latest", &SHOP.replace("1.29", "latest")),
+        (
+            "class",
+            &SHOP.replace("volumes:", "runtimeClassName: kata\n          volumes:"),
+        ),
+        ("two", &format!("{SHOP}---\n{VIRTUAL_POD}")),
+        ("service", "kind: Service"),
+        ("hollow", "{kind: Job, spec: {template: 7}}"),
+    ]);
+    desk.link("examples", EXAMPLES);
+    for (arguments, code, why) in [
+        (
+            "latest --rules examples",
+            1,
+            "The rule pinned-images denies this: Pin the image",
+        ),
+        ("shop --pod-security baseline", 0, "train-x-ml-x-vc"),
+        (
+            "shop --pod-security restricted",
+            1,
+            "The rule pod-security-privilege-escalation denies",
+        ),
+        (
+            "shop --pod-security strict",
+            2,
+            "unknown Pod Security Standard",
+        ),
+        ("class", 1, "--allow-runtime-class"),
+        ("class --allow-runtime-class kata", 0, "kata"),
+        ("two", 2, "2 objects make pods"),
+        ("service", 2, "is one of Pod, PodTemplate"),
+        (
+            "hollow",
+            2,
+            "the Job has no list at spec.template.spec.containers",
+        ),
+        (
+            "shop --namespace-object service",
+            2,
+            "service is not a Namespace",
+        ),
+        ("shop --to host", 2, "cannot be used with"),
+    ] {
+        desk.run(&format!("explain --pod {arguments}"), code)
+            .says(why);
+    }
+}
+
+#[test]
+fn explain_gives_rules_the_source_that_they_read() {
+    let rule = "{version: 1, rules: [{name: r, kind: Pod, to: host, \
+        set: {path: spec.hostname, expression: source.metadata.labels.app}}]}";
+    let desk = Desk::with(&[
+        ("rule", rule),
+        ("pod", VIRTUAL_POD),
+        ("host", &host_pod().to_string()),
+    ]);
+    let explain = "explain --rules rule --to host --desired pod";
+
+    assert_eq!(desk.run(explain, 0).json()["spec"]["hostname"], "web");
+    assert_eq!(
+        desk.run(&format!("{explain} --source host"), 0).json()["spec"]["hostname"],
+        "db"
+    );
+}
+
+#[test]
+fn check_warns_of_a_condition_that_never_fires_and_of_a_placeholder() {
+    let rule = "version: 1
+rules:
+  - name: bill
+    kind: Pod
+    to: host
+    when: {path: metadata.namespace, equals: ml}
+    set: {path: metadata.annotations.team, value: '${metadata.labels.team}'}
+";
+    Desk::with(&[("a.yaml", rule)])
+        .run("check --strict a.yaml", 1)
+        .says("a.yaml:6:18: warning: `metadata.namespace` is the host's here")
+        .says("a.yaml:7:17: warning: `${...}` is plain text here");
+}

@@ -24,6 +24,7 @@ mod promises;
 mod quiet;
 mod rotation;
 mod rule_reload;
+mod rules;
 mod start_up;
 mod status_flows;
 mod vcluster_hold;

@@ -43,6 +43,17 @@ impl Translation {
             desired,
         }
     }
+
+    /// One for a trial of `desired`, so that a rule which reads an input fails no trial that leaves
+    /// it out. The source is then `desired` itself, and the Namespace has only a name.
+    pub fn assumed(desired: &Value, source: Option<&Value>, namespace: Option<&Value>) -> Self {
+        let source = source.unwrap_or(desired);
+        let name = source["metadata"]["namespace"]
+            .as_str()
+            .unwrap_or("default");
+        let namespace = namespace.map_or_else(|| json!({"metadata": {"name": name}}), Value::clone);
+        Self::new(source.clone(), namespace, desired.clone())
+    }
 }
 
 type Translate<'a> = &'a dyn Fn(&Value, Option<&Value>) -> Result<Translation, String>;
@@ -85,22 +96,16 @@ impl TestCase {
         rules: &Rules,
         translate: Translate<'_>,
     ) -> Result<(Value, Trace), String> {
-        let mut inputs = Inputs {
-            source: write.source.as_ref(),
-            namespace: write.namespace.as_ref(),
-            earlier: None,
+        let (source, namespace) = (write.source.as_ref(), write.namespace.as_ref());
+        let Translation {
+            source,
+            namespace,
+            desired: mut result,
+        } = match &write.desired {
+            Some(desired) => Translation::assumed(desired, source, namespace),
+            None => translate(source.unwrap_or(&Value::Null), namespace)?,
         };
-        let translation;
-        let mut result = match &write.desired {
-            Some(desired) => desired.clone(),
-            None => {
-                translation = translate(inputs.source.unwrap_or(&Value::Null), inputs.namespace)?;
-                inputs = inputs
-                    .source(&translation.source)
-                    .namespace(&translation.namespace);
-                translation.desired.clone()
-            }
-        };
+        let inputs = Inputs::default().source(&source).namespace(&namespace);
         let current = write.current.as_ref();
         let trace = rules.apply_with(&write.target, inputs, current, &mut result);
         let refusal = trace.refusal().or(trace.skipped().first());

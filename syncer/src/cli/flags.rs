@@ -7,7 +7,7 @@ use std::{
 };
 
 use clap::builder::{EnumValueParser, TypedValueParser};
-use pod_syncer::{Builder, NodeMode, NodeSelector, Options, Syncer};
+use pod_syncer::{Builder, NodeMode, NodeSelector, Options, PodSecurity, Syncer};
 
 use crate::connection::Connection;
 
@@ -61,7 +61,7 @@ macro_rules! options {
         $name:ident: $type:ty $(= $default:expr)?,
     )*) => {
         #[derive(clap::Args)]
-        struct OptionFlags {
+        pub struct OptionFlags {
             $(
                 $(#[doc = $doc])+ $(#[arg $arg])+
                 $(#[arg(default_value = &*FlagValue::text($default).leak())])?
@@ -69,10 +69,10 @@ macro_rules! options {
             )*
         }
 
-        impl Flags {
+        impl OptionFlags {
             pub fn options(&self) -> Options {
                 let mut options = Options::default();
-                $(options.$name.clone_from(&self.options.$name);)*
+                $(options.$name.clone_from(&self.$name);)*
                 options
             }
         }
@@ -82,6 +82,10 @@ macro_rules! options {
 include!("../options/flags.rs");
 
 impl Flags {
+    pub fn options(&self) -> Options {
+        self.options.options()
+    }
+
     /// The host's connection and the virtual cluster's.
     pub fn connect(&self) -> [Connection; 2] {
         [

@@ -44,6 +44,10 @@ options! {
     #[arg(help_heading = "Nodes")]
     test_node_grace: Duration = Duration::from_secs(60),
 
+    /// Refuse the pods and edits that break this Pod Security Standard.
+    #[arg(long, env = "POD_SYNCER_POD_SECURITY", value_name = "baseline|restricted")]
+    #[arg(help_heading = "Pods")]
+    pod_security: Option<PodSecurity>,
     /// The host service account of all pods (default: vc-workload-NAME).
     #[arg(long, env = "POD_SYNCER_WORKLOAD_SERVICE_ACCOUNT", value_name = "NAME")]
     #[arg(help_heading = "Pods")]

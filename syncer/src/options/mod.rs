@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use crate::{Error, NodeSelector};
+use crate::{Error, NodeSelector, PodSecurity};
 
 /// Which host nodes the tenant sees.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -84,6 +84,12 @@ impl Options {
         }
         if self.lease_duration < Duration::from_secs(1) {
             return invalid("lease-duration", "it must be a second or more".into());
+        }
+        if self.pod_security.is_some() && !cfg!(feature = "cel") {
+            return invalid(
+                "pod-security",
+                "this program was built without the feature `cel`, which it needs".into(),
+            );
         }
         Ok(())
     }

@@ -41,6 +41,7 @@ async fn bad_values_are_refused_by_name() {
         (json!({"name": "My_Cluster"}), "name"),
         (sidecar(json!({"node": {"mode": "all"}})), "node"),
         (sidecar(json!({"nodes": {"mode": "some"}})), "mode"),
+        (sidecar(json!({"pods": {"security": "strict"}})), "security"),
         (sidecar(json!({"nodes": {"linger": "a while"}})), "linger"),
         (
             sidecar(json!({"nodes": {"mode": "placeholder", "writeBack": ["a/"]}})),
@@ -120,6 +121,7 @@ async fn every_value_is_a_flag_of_the_binary_and_every_flag_a_value() {
             "testNodeGrace": "5s",
         },
         "pods": {
+            "security": "baseline",
             "workloadServiceAccount": "a",
             "apiAddress": "10.0.0.1:6443",
             "dnsAddress": "10.0.0.2",

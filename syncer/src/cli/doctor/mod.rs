@@ -6,12 +6,7 @@ mod report;
 mod server;
 mod settings;
 
-use std::{
-    future::pending,
-    io::Write,
-    process::ExitCode,
-    time::{Duration, SystemTime},
-};
+use std::{future::pending, io::Write, process::ExitCode, time::Duration};
 
 use patch_rules::Side;
 use pod_syncer::{Builder, Options, Planner};
@@ -49,7 +44,7 @@ struct Setup<'a> {
 }
 
 impl Setup<'_> {
-    /// What the syncer would create for a new virtual pod, or null if it would refuse.
+    /// What the syncer makes of a new virtual pod, even if it would refuse one so bare.
     fn host_pod(&self, spec: &Value) -> Value {
         let mut pod = json!({
             "metadata": {"namespace": "default", "name": "probe", "uid": "probe"},
@@ -57,11 +52,8 @@ impl Setup<'_> {
             "spec": {"dnsPolicy": "Default", "containers": [{"name": "probe", "image": "probe"}]},
         });
         json_patch::merge(&mut pod["spec"], spec);
-        let actions = self.planner.plan(Some(&pod), None, SystemTime::now());
-        actions
-            .first()
-            .map(|create| create.body().clone())
-            .unwrap_or_default()
+        let preview = self.planner.preview(&pod, None);
+        preview.map(|preview| preview.host_pod).unwrap_or_default()
     }
 }
 
@@ -154,7 +146,7 @@ async fn pairing(dry_run: Builder) -> Finding {
 }
 
 async fn examine_host(host: &Server, setup: &Setup<'_>) -> Vec<Finding> {
-    let (admission, enforced) = namespace::admission(&host.client, setup.host_namespace).await;
+    let (admission, enforced) = namespace::admission(&host.client, setup).await;
     let mut findings = vec![admission];
     findings.extend(namespace::surroundings(&host.client, setup).await);
     match vcluster::Source::new(host.client.clone(), setup.host_namespace, setup.name)

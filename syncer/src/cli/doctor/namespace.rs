@@ -27,12 +27,9 @@ impl Level {
     }
 }
 
-pub fn label_command(namespace: &str, level: &str) -> String {
-    format!("kubectl label namespace {namespace} --overwrite {ENFORCE}={level}")
-}
-
 /// Also returns the level that the namespace enforces.
-pub async fn admission(host: &Client, name: &str) -> (Finding, Level) {
+pub async fn admission(host: &Client, setup: &Setup<'_>) -> (Finding, Level) {
+    let name = setup.host_namespace;
     let namespace = match read(host, name, "").await {
         Ok(namespace) => namespace,
         Err(why) => {
@@ -53,18 +50,21 @@ pub async fn admission(host: &Client, name: &str) -> (Finding, Level) {
             format!("{name} is being deleted"),
             "Use another namespace.",
         )
+    } else if let Some(standard) = setup.options.pod_security
+        && Level::named(standard.as_str()) > level
+    {
+        Finding::ok(
+            "host-namespace",
+            format!("the syncer enforces the {standard} Pod Security Standard in {name}"),
+        )
     } else if level == Level::Privileged {
         let detail = format!(
             "the labels of {name} admit privileged and hostPath pods, with which a tenant can take over a node"
         );
-        Finding::warn(
-            "host-namespace",
-            detail,
-            format!(
-                "Unless another policy refuses them: {}",
-                label_command(name, "baseline")
-            ),
-        )
+        let fix = format!(
+            "Unless another policy refuses them, give --pod-security baseline, or run: kubectl label namespace {name} --overwrite {ENFORCE}=baseline"
+        );
+        Finding::warn("host-namespace", detail, fix)
     } else {
         Finding::ok(
             "host-namespace",

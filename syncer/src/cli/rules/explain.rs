@@ -5,26 +5,36 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use patch_rules::{Kind, Rules, Side, Target, Version};
+use patch_rules::{Inputs, Rules, Side, Step, Target, Trace, Translation, Version};
 use serde_json::{Value, json};
 
-use super::{Failure, files};
+use super::{Failure, files, manifest, preview};
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// A tenant's pod or workload, in YAML or JSON, to translate as `run` would
+    #[arg(long, value_name = "FILE")]
+    #[arg(conflicts_with_all = ["current", "desired", "source", "to"])]
+    pod: Option<PathBuf>,
     /// The object as the target has it, in YAML or JSON; leave it out for a create
     #[arg(long, value_name = "FILE")]
     current: Option<PathBuf>,
     /// The object as it should be, before the rules
+    #[arg(long, value_name = "FILE", required_unless_present = "pod")]
+    desired: Option<PathBuf>,
+    /// The object that the desired one comes from (default: the desired one)
     #[arg(long, value_name = "FILE")]
-    desired: PathBuf,
+    source: Option<PathBuf>,
+    /// The virtual Namespace, for rules that read it
+    #[arg(long, value_name = "FILE")]
+    namespace_object: Option<PathBuf>,
     /// The server written to
-    #[arg(long, value_name = "host|virtual")]
-    to: Side,
+    #[arg(long, value_name = "host|virtual", required_unless_present = "pod")]
+    to: Option<Side>,
     /// The subresource written to, such as status
     #[arg(long, value_name = "NAME", requires = "current")]
     subresource: Option<String>,
-    /// The target's version; without it, no rule with a server range applies
+    /// The target's version; without it, no rule with a server range applies, or with --pod the newest's do
     #[arg(long, value_name = "VERSION")]
     server: Option<Version>,
     /// Rule files, or directories of them, to add to the built-in rules
@@ -33,21 +43,51 @@ pub struct Arguments {
     /// Print a JSON patch (RFC 6902) instead of a merge patch
     #[arg(long, requires = "current")]
     json_patch: bool,
+    #[command(flatten)]
+    syncer: preview::SyncerFlags,
 }
 
-/// The patch goes to `out` alone, so that it can be piped; the trace goes to standard error.
+/// The object or the patch goes to `out` alone, so that it can be piped; the trace goes to
+/// standard error.
 pub(super) fn run(arguments: &Arguments, out: &mut impl Write) -> Result<(), Failure> {
     let rules = files::compile(&files::read(&arguments.rules)?)?;
-    let (kind, mut desired) = manifest(&arguments.desired)?;
-    let current = match arguments.current.as_deref().map(manifest).transpose()? {
-        Some((other, _)) if other != kind => {
-            return Err(Failure::Usage(format!(
-                "--current is a {other}, and --desired a {kind}"
-            )));
+    let namespace = (arguments.namespace_object.as_deref())
+        .map(manifest::namespace)
+        .transpose()?;
+    match (&arguments.pod, &arguments.desired, arguments.to) {
+        (Some(pod), ..) => {
+            let preview = (arguments.syncer).preview(pod, namespace, rules, arguments.server)?;
+            writeln!(out, "{:#}", preview.host_pod)?;
+            report(&preview.trace, |_| true)?;
+            (preview.refusal).map_or(Ok(()), |why| Err(Failure::Verdict(why)))
         }
-        current => current.map(|(_, object)| object),
+        (None, Some(desired), Some(to)) => patch(arguments, &rules, desired, to, namespace, out),
+        _ => Err(Failure::Usage("give --pod, or --desired and --to".into())),
+    }
+}
+
+fn patch(
+    arguments: &Arguments,
+    rules: &Rules,
+    desired: &Path,
+    to: Side,
+    namespace: Option<Value>,
+    out: &mut impl Write,
+) -> Result<(), Failure> {
+    let (kind, mut desired) = manifest::object(desired)?;
+    let of_kind = |flag, path: Option<&Path>| match path.map(manifest::object).transpose()? {
+        Some((other, _)) if other != kind => Err(Failure::Usage(format!(
+            "{flag} is a {other}, and --desired a {kind}"
+        ))),
+        found => Ok(found.map(|(_, object)| object)),
     };
-    let mut target = Target::new(kind, arguments.to);
+    let current = of_kind("--current", arguments.current.as_deref())?;
+    let source = of_kind("--source", arguments.source.as_deref())?;
+    let given = Translation::assumed(&desired, source.as_ref(), namespace.as_ref());
+    let inputs = Inputs::default()
+        .source(&given.source)
+        .namespace(&given.namespace);
+    let mut target = Target::new(kind, to).pod_security(arguments.syncer.pod_security());
     if let Some(name) = &arguments.subresource {
         let name = kind
             .subresource(name)
@@ -59,7 +99,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut impl Write) -> Result<(), Fai
         None => eprintln!("note: without --server, no rule with a `server` range applies"),
     }
 
-    let trace = rules.apply(&target, current.as_ref(), &mut desired);
+    let trace = rules.apply_with(&target, inputs, current.as_ref(), &mut desired);
     let of_status = arguments.subresource.as_deref() == Some("status");
     let output = match &current {
         None => desired,
@@ -75,11 +115,14 @@ pub(super) fn run(arguments: &Arguments, out: &mut impl Write) -> Result<(), Fai
     };
     writeln!(out, "{output:#}")?;
 
-    let steps: Vec<_> = (trace.steps().iter())
-        .filter(|step| {
-            current.is_none() || step.path().to_string().starts_with("status") == of_status
-        })
-        .collect();
+    report(&trace, |step| {
+        current.is_none() || step.path().to_string().starts_with("status") == of_status
+    })
+}
+
+/// Tells the steps that `matter`. The verdict is no if a rule refuses the write.
+fn report(trace: &Trace, matter: impl Fn(&&Step) -> bool) -> Result<(), Failure> {
+    let steps: Vec<_> = trace.steps().iter().filter(matter).collect();
     if steps.is_empty() {
         eprintln!("no rule changed anything");
     }
@@ -89,30 +132,10 @@ pub(super) fn run(arguments: &Arguments, out: &mut impl Write) -> Result<(), Fai
             eprintln!("     {reason}");
         }
     }
-    Ok(())
-}
-
-fn manifest(path: &Path) -> Result<(Kind, Value), Failure> {
-    let name = path.display().to_string();
-    let mut object =
-        patch_rules::read_object(&name, &files::text(path)?).map_err(files::Error::from)?;
-    // What `kubectl get` saves when it is given a selector rather than a name.
-    if let Some(items) = object.get_mut("items").and_then(Value::as_array_mut) {
-        let [item] = &mut items[..] else {
-            return Err(Failure::Usage(format!(
-                "{name} is a list of {} objects; give one",
-                items.len()
-            )));
-        };
-        object = item.take();
+    for failure in trace.skipped() {
+        eprintln!("skipped: {failure}");
     }
-    let kind = object["kind"]
-        .as_str()
-        .ok_or_else(|| Failure::Usage(format!("{name} has no `kind`")))?;
-    let kind = kind
-        .parse()
-        .map_err(|why| Failure::Usage(format!("{name}: {why}")))?;
-    Ok((kind, object))
+    (trace.refusal()).map_or(Ok(()), |refusal| Err(Failure::Verdict(refusal.to_string())))
 }
 
 /// What one write can change. Two saved manifests also differ in their names, UIDs and versions.

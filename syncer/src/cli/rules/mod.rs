@@ -4,6 +4,8 @@ mod check;
 mod explain;
 mod fields;
 pub mod files;
+mod manifest;
+mod preview;
 mod test;
 
 use std::{
@@ -31,8 +33,8 @@ pub enum Command {
         #[arg(required = true, value_name = "FILE|DIR")]
         paths: Vec<PathBuf>,
     },
-    /// Show the patch between two manifests, and which rule did what
-    Explain(explain::Arguments),
+    /// Show the host pod for a tenant's manifest, or the patch between two, and which rule did what
+    Explain(Box<explain::Arguments>),
     /// Print the JSON Schema of a rule file, for editors
     Schema,
     /// Print the built-in rules

@@ -6,9 +6,14 @@ use std::{
 };
 
 use patch_rules::Mismatch;
+use pod_syncer::{Options, Planner};
+use serde_json::Value;
 use similar::TextDiff;
 
-use super::{Failure, load};
+use super::{
+    Failure, load, manifest,
+    preview::{CLUSTER, HOST_NAMESPACE},
+};
 
 pub(super) fn run(paths: &[PathBuf], out: &mut impl Write) -> Result<(), Failure> {
     let (_, rules) = load(paths)?;
@@ -17,9 +22,17 @@ pub(super) fn run(paths: &[PathBuf], out: &mut impl Write) -> Result<(), Failure
     if tests.is_empty() {
         return Err(Failure::Verdict("the files have no `tests`".into()));
     }
+    let planner = Planner::new(CLUSTER, HOST_NAMESPACE, Options::default())
+        .map_err(|error| Failure::Usage(error.to_string()))?;
+    let translate = |manifest: &Value, namespace: Option<&Value>| {
+        let preview = planner.preview(&manifest::pod_of(manifest)?, namespace);
+        preview
+            .map(|preview| preview.translation)
+            .map_err(|error| error.to_string())
+    };
     let mut failed = 0;
     for test in tests {
-        let outcome = test.run(&rules);
+        let outcome = test.run_with(&rules, translate);
         let verdict = if outcome.is_ok() { "ok  " } else { "FAIL" };
         writeln!(
             out,

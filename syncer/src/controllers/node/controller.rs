@@ -1,7 +1,9 @@
 //! Keeps the virtual cluster's Nodes and CSINodes. A key is the virtual object's address.
 
+use std::collections::BTreeMap;
+
 use patch_rules::Side;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::{Snapshot, csi, index::NodeView, is_mirrored, mirror};
 use crate::{
@@ -21,6 +23,8 @@ const KINDS: [Resource; 2] = [Resource::NODE, Resource::CSI_NODE];
 #[derive(Default)]
 pub(crate) struct NodeController {
     view: NodeView,
+    /// Why a rule keeps an object from being mirrored, as last logged.
+    refusals: BTreeMap<Address, String>,
 }
 
 impl NodeController {
@@ -28,7 +32,26 @@ impl NodeController {
         self.view.clone()
     }
 
-    fn pod_changed(&self, change: &Change, context: &Context, effects: &mut Effects) {
+    /// An object that was never created can have no event, so only the log can tell of it.
+    fn log_refusal(&mut self, key: &Address, plan: &Plan, context: &Context) {
+        let is_missing = context.stores.find(key).is_none();
+        let Some(Notice { message, .. }) = plan.warnings.first().filter(|_| is_missing) else {
+            self.refusals.remove(key);
+            return;
+        };
+        if self.refusals.insert(key.clone(), message.clone()).as_ref() != Some(message) {
+            warn!(why = message.as_str(), "{key} is not mirrored");
+        }
+    }
+
+    fn forget_refusals(&mut self, node: &Key) {
+        for resource in KINDS {
+            self.refusals
+                .remove(&Address::in_virtual(resource, node.clone()));
+        }
+    }
+
+    fn pod_changed(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
         let side = change.address.side;
         let [before, after] = [change.old, change.new].map(|pod| {
             let ours = pod.filter(|pod| side == Side::Virtual || pod.source.is_some());
@@ -41,6 +64,10 @@ impl NodeController {
         let emptied = before.filter(|node| index.remove(side, node));
         let first_used = after.filter(|node| index.add(side, node));
         let forgotten = emptied.map(|_| index.prune(context.planner.options.node_linger));
+        drop(index);
+        for node in forgotten.iter().flatten() {
+            self.forget_refusals(node);
+        }
         for node in emptied
             .into_iter()
             .chain(first_used)
@@ -115,6 +142,9 @@ impl Controller for NodeController {
         } = change.address;
         if *side == Side::Virtual && KINDS.contains(resource) && change.old_is_gone() {
             effects.reset(change.address.clone());
+        }
+        if *side == Side::Host && KINDS.contains(resource) && change.new.is_none() {
+            self.forget_refusals(key);
         }
         match *resource {
             Resource::POD => self.pod_changed(change, context, effects),
@@ -191,6 +221,7 @@ impl Controller for NodeController {
             let [host, mirrored] = both(key.resource);
             csi::plan(&snapshot, host.as_ref(), mirrored.as_ref(), &mut plan);
         }
+        self.log_refusal(key, &plan, context);
         Step::Apply(plan)
     }
 

@@ -1,9 +1,9 @@
 //! A virtual CSINode's life. It follows its node.
 
-use patch_rules::{Kind, Side};
+use patch_rules::Kind;
 use serde_json::Value;
 
-use super::{Snapshot, expiry, is_mirrored, is_shown, ownership};
+use super::{Snapshot, expiry, is_mirrored, is_shown, ownership, shaped};
 use crate::{
     Action, Purpose,
     object::{
@@ -66,12 +66,7 @@ fn mirror(
     current: Option<&CsiNode>,
     plan: &mut Plan,
 ) {
-    let (rules, target) = (
-        &node.planner.rules,
-        node.planner.target(Kind::CsiNode, Side::Virtual),
-    );
-    let mut source = on_host.clone();
-    plan.note(&rules.apply(&target, None, source.json_mut()));
+    let (ruling, mut source) = shaped(node, Kind::CsiNode, on_host, plan);
     let mut desired = (current.cloned())
         .unwrap_or_else(|| CsiNode::from_json(Resource::CSI_NODE.named(node.name)));
     // Its labels and annotations are merged as a node's are.
@@ -83,11 +78,11 @@ fn mirror(
     );
     *desired.spec_mut() = source.take(CsiNode::SPEC);
     let Some(current) = current else {
-        return plan.actions.push(Action::create(
-            Purpose::Create,
-            address,
-            desired.into_json(),
-        ));
+        if ruling.allows_create(desired.json(), plan) {
+            let create = Action::create(Purpose::Create, address, desired.into_json());
+            plan.actions.push(create);
+        }
+        return;
     };
     // A driver's entry is immutable, so a changed one is removed by this write and added by the next.
     // Only these fields count as a change: one that this server drops would be a change for ever.
@@ -107,12 +102,9 @@ fn mirror(
             same
         });
     }
-    plan.note(&rules.enforce(&target, current.json(), desired.json_mut()));
-    plan.actions.extend(Action::patch(
-        Purpose::Update,
-        address,
-        None,
-        current.json(),
-        desired.json(),
-    ));
+    let enforced = ruling.enforce(None, current.json(), desired.json_mut(), plan);
+    let (current, desired) = (current.json(), desired.json());
+    let patch = Action::patch(Purpose::Update, address, None, current, desired)
+        .filter(|_| ruling.allows(None, current, desired, enforced, plan));
+    plan.actions.extend(patch);
 }

@@ -9,7 +9,7 @@ use std::{
 use patch_rules::Side;
 use tokio::time::Instant;
 
-use super::{Usage, is_shown, may_be_named};
+use super::{Snapshot, Usage, is_shown, may_be_named, mirror};
 use crate::{
     controllers::pod::VirtualNode,
     lock::locked,
@@ -74,8 +74,18 @@ impl NodeView {
         let options = &context.planner.options;
         let is_coming = || {
             let host = context.stores.value(Side::Host, Resource::NODE, name);
-            is_shown(options, host.as_ref(), self.usage(name, context))
+            let snapshot = Snapshot {
+                planner: context.planner,
+                name,
+                host: host.as_ref(),
+                tenant: None,
+                usage: self.usage(name, context),
+                refused: &[],
+                now: context.now(),
+            };
+            is_shown(options, snapshot.host, snapshot.usage)
                 && !context.is_failing(&Address::in_virtual(Resource::NODE, Key::named(name)))
+                && !mirror::is_refused(&snapshot)
         };
         match context.stores.get(Side::Virtual, Resource::NODE, name) {
             Some(node) if node.source.is_some() => VirtualNode::Mirrored,

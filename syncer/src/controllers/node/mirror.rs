@@ -1,8 +1,10 @@
 //! A virtual Node's life.
 
+use std::borrow::Cow;
+
 use patch_rules::{Kind, Side};
 
-use super::{Snapshot, expiry, is_mirrored, is_shown, may_be_named, ownership};
+use super::{Snapshot, expiry, is_mirrored, is_shown, may_be_named, ownership, shaped};
 use crate::{
     Action, NodeMode, Purpose,
     object::{
@@ -11,6 +13,7 @@ use crate::{
     },
     plan::Plan,
     refused,
+    ruling::Ruling,
 };
 
 /// A host node that has another value for one of these is another machine under the same name.
@@ -73,8 +76,8 @@ fn address(snapshot: &Snapshot) -> Address {
 
 /// `predecessor` is the virtual node that this one replaces. What the tenant added to it is kept.
 fn create(snapshot: &Snapshot, predecessor: &Node, plan: &mut Plan) {
-    let mut source = source(snapshot);
-    apply_rules(snapshot, &mut source, plan);
+    let before_rules = source(snapshot);
+    let (ruling, source) = shaped(snapshot, Kind::Node, &before_rules, plan);
     let mut node = Node::from_json(Resource::NODE.named(snapshot.name));
     for map in [ObjectMeta::LABELS, ObjectMeta::ANNOTATIONS] {
         node.metadata_mut().copy(map, predecessor.metadata());
@@ -83,21 +86,29 @@ fn create(snapshot: &Snapshot, predecessor: &Node, plan: &mut Plan) {
     node.set_status(source.status());
     let prefixes = &snapshot.planner.options.node_write_back;
     ownership::merge(&source, &mut node, &mut Node::default(), prefixes);
-    plan.actions.push(Action::create(
-        Purpose::Create,
-        address(snapshot),
-        node.into_json(),
-    ));
+    if ruling.allows_create(node.json(), plan) {
+        let create = Action::create(Purpose::Create, address(snapshot), node.into_json());
+        plan.actions.push(create);
+    }
+}
+
+/// Whether a rule keeps this node from being mirrored, so that no status should wait for it.
+pub(super) fn is_refused(snapshot: &Snapshot) -> bool {
+    let mut plan = Plan::default();
+    create(snapshot, Node::absent(), &mut plan);
+    plan.actions.is_empty()
 }
 
 fn update(snapshot: &Snapshot, virtual_node: &Node, plan: &mut Plan) {
     let (planner, current) = (snapshot.planner, virtual_node.json());
     let host_node = snapshot.host.map(Node::of);
     let before_rules = source(snapshot);
-    let mut source = before_rules.clone();
-    apply_rules(snapshot, &mut source, plan);
+    let (ruling, source) = shaped(snapshot, Kind::Node, &before_rules, plan);
 
-    if is_another_machine(source.spec(), virtual_node.spec()) && !virtual_node.is_terminating() {
+    if !ruling.has_failed()
+        && is_another_machine(source.spec(), virtual_node.spec())
+        && !virtual_node.is_terminating()
+    {
         // It is made again at once: the pod garbage collector deletes a missing node's pods after 40 s.
         plan.actions
             .push(Action::delete(Purpose::Delete, address(snapshot), current, None).blocking());
@@ -119,8 +130,7 @@ fn update(snapshot: &Snapshot, virtual_node: &Node, plan: &mut Plan) {
         &[]
     };
     ownership::merge(&source, &mut desired, &mut written_back, prefixes);
-    let target = planner.target(Kind::Node, Side::Virtual);
-    plan.note(&planner.rules.enforce(&target, current, desired.json_mut()));
+    let enforced = ruling.enforce(None, current, desired.json_mut(), plan);
     refused::leave_out(snapshot.refused, current, desired.json_mut());
     desired.set_status(virtual_node.status());
     let patch = Action::patch(
@@ -129,15 +139,17 @@ fn update(snapshot: &Snapshot, virtual_node: &Node, plan: &mut Plan) {
         None,
         current,
         desired.json(),
-    );
+    )
+    .filter(|_| ruling.allows(None, current, desired.json(), enforced, plan));
     plan.actions.extend(patch);
 
-    update_status(snapshot, virtual_node, before_rules, plan);
+    update_status(snapshot, virtual_node, &ruling, before_rules.clone(), plan);
     if let Some(host_node) = host_node
         && !prefixes.is_empty()
+        && !ruling.has_failed()
         && *host_node != written_back
     {
-        write_back(snapshot, host_node, written_back, plan);
+        write_back(snapshot, virtual_node, host_node, written_back, plan);
     }
 }
 
@@ -145,16 +157,15 @@ fn is_another_machine(new: &NodeSpec, old: &NodeSpec) -> bool {
     (SET_ONCE.into_iter()).any(|field| new.has(field) && old.has(field) && new[field] != old[field])
 }
 
-fn update_status(snapshot: &Snapshot, virtual_node: &Node, mut source: Node, plan: &mut Plan) {
-    let (planner, current) = (snapshot.planner, virtual_node.json());
-    let target = planner
-        .target(Kind::Node, Side::Virtual)
-        .subresource("status");
-    plan.note(
-        &planner
-            .rules
-            .apply(&target, Some(current), source.json_mut()),
-    );
+fn update_status(
+    snapshot: &Snapshot,
+    virtual_node: &Node,
+    ruling: &Ruling,
+    mut source: Node,
+    plan: &mut Plan,
+) {
+    let current = virtual_node.json();
+    ruling.apply_to_status(current, source.json_mut(), plan);
     let mut desired = virtual_node.clone();
     desired.set_status(source.take(Node::STATUS));
     refused::leave_out(snapshot.refused, current, desired.json_mut());
@@ -168,34 +179,23 @@ fn update_status(snapshot: &Snapshot, virtual_node: &Node, mut source: Node, pla
 }
 
 /// Sends only labels and taints, whatever else a rule asks for.
-fn write_back(snapshot: &Snapshot, host_node: &Node, mut desired: Node, plan: &mut Plan) {
-    let planner = snapshot.planner;
-    let target = planner.target(Kind::Node, Side::Host);
-    let mut enforced = desired.clone();
-    plan.note(
-        &planner
-            .rules
-            .enforce(&target, host_node.json(), enforced.json_mut()),
-    );
-    desired
-        .metadata_mut()
-        .set_labels(enforced.metadata().labels());
-    desired.spec_mut().set_taints(enforced.spec().taints());
+fn write_back(
+    snapshot: &Snapshot,
+    virtual_node: &Node,
+    host_node: &Node,
+    mut desired: Node,
+    plan: &mut Plan,
+) {
+    let ruling = Ruling::new(snapshot.planner, Kind::Node, Side::Host)
+        .source(Some(Cow::Borrowed(virtual_node.json())));
+    let (current, mut ruled) = (host_node.json(), desired.clone());
+    let enforced = ruling.enforce(None, current, ruled.json_mut(), plan);
+    desired.metadata_mut().set_labels(ruled.metadata().labels());
+    desired.spec_mut().set_taints(ruled.spec().taints());
     let address = Address::on_host(Resource::NODE, snapshot.name);
-    let patch = Action::patch(
-        Purpose::Update,
-        address,
-        None,
-        host_node.json(),
-        desired.json(),
-    );
+    let patch = Action::patch(Purpose::Update, address, None, current, desired.json())
+        .filter(|_| ruling.allows(None, current, desired.json(), enforced, plan));
     plan.actions.extend(patch);
-}
-
-fn apply_rules(snapshot: &Snapshot, source: &mut Node, plan: &mut Plan) {
-    let planner = snapshot.planner;
-    let target = planner.target(Kind::Node, Side::Virtual);
-    plan.note(&planner.rules.apply(&target, None, source.json_mut()));
 }
 
 fn spec_keeping_taints(source: &Node, virtual_node: &Node) -> NodeSpec {

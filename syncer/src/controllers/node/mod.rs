@@ -7,13 +7,16 @@ mod index;
 pub(crate) mod mirror;
 mod ownership;
 
-use std::time::Duration;
+use std::{borrow::Cow, time::Duration};
 
 use jiff::Timestamp;
+use patch_rules::{Kind, Side};
 use serde_json::Value;
 
 pub(crate) use self::{controller::NodeController, index::NodeView, ownership::is_mirrored};
-use crate::{NodeMode, Options, Planner, object::api::*, refused::RefusedField};
+use crate::{
+    NodeMode, Options, Planner, object::api::*, plan::Plan, refused::RefusedField, ruling::Ruling,
+};
 
 /// How the tenant uses one node.
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,6 +39,20 @@ pub(crate) struct Snapshot<'a> {
     pub refused: &'a [RefusedField],
     /// By the virtual server's clock, which also wrote `creationTimestamp`.
     pub now: Timestamp,
+}
+
+/// The rules for a mirror of `source`, and that mirror as it would be created.
+fn shaped<'a, V: View>(
+    snapshot: &Snapshot<'a>,
+    kind: Kind,
+    source: &'a V,
+    plan: &mut Plan,
+) -> (Ruling<'a>, V) {
+    let mut ruling = Ruling::new(snapshot.planner, kind, Side::Virtual)
+        .source(Some(Cow::Borrowed(source.json())));
+    let mut shaped = source.clone();
+    ruling.shape(shaped.json_mut(), plan);
+    (ruling, shaped)
 }
 
 /// Whether the tenant may see this host node. Nothing that a tenant can forge goes into it.

@@ -362,3 +362,39 @@ fn a_changed_driver_leaves_and_returns() {
         None
     );
 }
+
+#[test]
+fn a_denial_stops_a_create_an_update_and_a_write_back_but_no_status_or_deletion() {
+    let denying = |to: &str, story: Story| {
+        let file =
+            format!("{{version: 1, rules: [{{name: r, kind: Node, to: {to}, deny: Never.}}]}}");
+        story.changed(|story| {
+            story.planner.rules = crate::builtin_rules().with("f", &file).unwrap();
+            story.planner.options.node_write_back = vec!["mine/".into()];
+        })
+    };
+    let mirrored = || Story::mirrored();
+    let unready = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
+    for (to, story, expected) in [
+        ("virtual", Story::new(), "RuleDenied"),
+        ("virtual", mirrored(), ""),
+        (
+            "virtual",
+            mirrored().on_host(labels(json!({"a": "b"}))),
+            "RuleDenied",
+        ),
+        ("virtual", mirrored().on_host(unready), "Status virtual"),
+        (
+            "virtual",
+            mirrored().used(Usage::default()),
+            "Delete virtual",
+        ),
+        (
+            "host",
+            mirrored().on_virtual(labels(json!({"mine/a": "b"}))),
+            "RuleDenied",
+        ),
+    ] {
+        assert_eq!(summary(&denying(to, story).decide(mirror::plan)), expected);
+    }
+}

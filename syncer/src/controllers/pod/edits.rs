@@ -8,10 +8,13 @@ mod placement;
 mod readiness;
 mod spec;
 
-use patch_rules::{Kind, Side};
-
-use super::{Snapshot, sent::Sent, translate};
-use crate::{Action, Purpose, object::api::*, plan::Plan};
+use super::{Snapshot, rule_inputs, sent::Sent, translate};
+use crate::{
+    Action, Purpose,
+    object::api::*,
+    plan::Plan,
+    ruling::{Enforced, Ruling},
+};
 
 pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
     let Some((virtual_pod, host_pod)) = snapshot
@@ -52,6 +55,7 @@ struct Edits<'a> {
     snapshot: &'a Snapshot<'a>,
     virtual_pod: &'a Pod,
     host_pod: &'a Pod,
+    ruling: Ruling<'a>,
     /// The host pod as it would be created now.
     wanted: Pod,
     /// Its ephemeral containers, which no create carries, before the rules.
@@ -69,16 +73,18 @@ impl<'a> Edits<'a> {
         host_pod: &'a Pod,
         plan: &'a mut Plan,
     ) -> Option<Self> {
-        let mut wanted = translate::to_host(snapshot, virtual_pod, plan)?;
+        let (mut ruling, namespace) = rule_inputs::to_host(snapshot, virtual_pod, host_pod, plan)?;
+        let mut wanted = translate::to_host(snapshot, virtual_pod, &namespace);
         let ephemeral = wanted.spec_mut().take(PodSpec::EPHEMERAL_CONTAINERS);
-        translate::apply_rules(snapshot, &mut wanted, plan);
-        let current = Sent::of(virtual_pod, &wanted);
+        ruling.shape(wanted.json_mut(), plan);
+        let current = Sent::of(snapshot.planner, virtual_pod, &wanted);
         let sent = Sent::read(host_pod).unwrap_or_else(|| Sent::adopt(&current, host_pod));
         Some(Self {
             snapshot,
             virtual_pod,
             host_pod,
             wanted,
+            ruling,
             ephemeral,
             current,
             sent,
@@ -95,15 +101,19 @@ impl<'a> Edits<'a> {
         self.resources();
     }
 
-    fn enforce(&mut self, subresource: Option<&'static str>, desired: &mut Pod) {
-        let planner = self.snapshot.planner;
-        let target = planner.target(Kind::Pod, Side::Host);
-        let target = subresource.map_or(target, |subresource| target.subresource(subresource));
-        self.plan.note(
-            &planner
-                .rules
-                .enforce(&target, self.host_pod.json(), desired.json_mut()),
-        );
+    fn enforce(&mut self, subresource: Option<&'static str>, desired: &mut Pod) -> Enforced {
+        let current = self.host_pod.json();
+        (self.ruling).enforce(subresource, current, desired.json_mut(), self.plan)
+    }
+
+    fn allows(
+        &mut self,
+        subresource: Option<&'static str>,
+        edited: &Pod,
+        enforced: Enforced,
+    ) -> bool {
+        let current = self.host_pod.json();
+        (self.ruling).allows(subresource, current, edited.json(), enforced, self.plan)
     }
 
     fn patch(
@@ -112,7 +122,12 @@ impl<'a> Edits<'a> {
         subresource: Option<&'static str>,
         mut edited: Pod,
         sent: &Sent,
+        enforced: Enforced,
     ) {
+        let is_news = edited != *self.host_pod || *sent != self.sent;
+        if is_news && !self.allows(subresource, &edited, enforced) {
+            return;
+        }
         sent.write(&mut edited);
         self.plan.actions.extend(Action::patch(
             purpose,

@@ -83,8 +83,8 @@ impl Surroundings for Around {
         !self.mounts_are_late
     }
 
-    fn namespace_labels(&self, _: &str) -> Option<Value> {
-        Some(self.namespace_labels.clone())
+    fn namespace(&self, name: &str) -> Option<Value> {
+        Some(json!({"metadata": {"name": name, "labels": self.namespace_labels}}))
     }
 
     fn are_links_ready(&self, _: &Key) -> bool {
@@ -244,7 +244,7 @@ pub(crate) fn with_parsed_specs(
         .filter(|pod| !reads::whole_virtual_spec(whole.planner, &cut_down(pod, &[])))
         .map(|pod| cut_down(pod, &reads::VIRTUAL_SPEC));
     let [cut_host, cut_deleted] = [whole.host_pod.map(Pod::json), whole.deleted_host].map(|pod| {
-        pod.filter(|_| !reads::whole_host_spec(virtual_pod))
+        pod.filter(|_| !reads::whole_host_spec(whole.planner, virtual_pod))
             .map(|pod| cut_down(pod, &[PodSpec::NODE_NAME.name()]))
     });
     let parsed = Snapshot {

@@ -6,6 +6,7 @@ pub(crate) mod edits;
 pub(crate) mod lifecycle;
 mod offline;
 pub(crate) mod reads;
+mod rule_inputs;
 mod sent;
 mod status;
 mod stuck;
@@ -69,8 +70,8 @@ pub(crate) trait Surroundings {
     }
 
     /// `None` while the namespace is not known.
-    fn namespace_labels(&self, _name: &str) -> Option<Value> {
-        Some(Value::Null)
+    fn namespace(&self, name: &str) -> Option<Value> {
+        Some(Resource::NAMESPACE.named(name))
     }
 
     /// Every virtual namespace.

@@ -27,8 +27,10 @@ pub(crate) fn whole_virtual_spec(planner: &Planner, virtual_pod: &Value) -> bool
 }
 
 /// Otherwise only the host pod's node name is read.
-pub(crate) fn whole_host_spec(virtual_pod: Option<&Value>) -> bool {
+pub(crate) fn whole_host_spec(planner: &Planner, virtual_pod: Option<&Value>) -> bool {
+    let target = planner.target(Kind::Pod, Side::Virtual);
     virtual_pod.map(Pod::of).is_some_and(has_unobserved_edits)
+        || planner.rules.reads_source(&target, Pod::SPEC.name())
 }
 
 #[cfg(test)]
@@ -63,17 +65,33 @@ mod tests {
                 "{{name: r, kind: Pod, to: virtual, {when}, remove: status.a}}"
             ))
         };
+        #[cfg(feature = "cel")]
+        let computing = |expression| {
+            let set = format!("set: {{path: status.a, expression: {expression}}}");
+            live().rules(&format!("{{name: r, kind: Pod, to: virtual, {set}}}"))
+        };
         let edited = live().on_virtual(json!({"metadata": {"generation": 2}}));
         for (case, story, expected) in [
             ("new", Story::new(tenant()), (true, false)),
             ("mirrored", live(), (false, false)),
             ("edited", edited, (true, true)),
             ("a rule reads its spec", rule("spec.os"), (true, false)),
+            #[cfg(feature = "cel")]
+            (
+                "an expression reads its spec",
+                computing("object.spec.os"),
+                (true, false),
+            ),
+            #[cfg(feature = "cel")]
+            ("or the host's", computing("source.spec.os"), (true, true)),
             ("a rule reads its status", rule("status.a"), (false, false)),
         ] {
             let whole = whole_virtual_spec(&story.planner, story.tenant());
             assert_eq!(
-                (whole, whole_host_spec(story.tenant.as_ref())),
+                (
+                    whole,
+                    whole_host_spec(&story.planner, story.tenant.as_ref())
+                ),
                 expected,
                 "{case}"
             );

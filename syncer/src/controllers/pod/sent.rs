@@ -5,11 +5,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use patch_rules::{Kind, PodSecurity, Side};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{REGULAR_AND_INIT, translate::is_fixed_mark};
-use crate::object::{api::*, json::digest, marks};
+use super::{ContainerList, REGULAR_AND_INIT, translate::is_fixed_mark};
+use crate::{
+    Planner,
+    object::{api::*, json::digest, marks},
+};
 
 pub(super) type Digests = BTreeMap<String, String>;
 
@@ -18,7 +22,8 @@ pub(super) type Digests = BTreeMap<String, String>;
 pub(super) struct Sent {
     pub labels: Digests,
     pub annotations: Digests,
-    /// By container. Taken before the rules, so that a new rule alone restarts nothing.
+    /// By container. Taken before the rules, so that a new rule alone restarts nothing. If a rule
+    /// computes the field, two more digests follow: of the rules, and of their result.
     pub images: Digests,
     /// Likewise.
     pub resources: Digests,
@@ -34,14 +39,22 @@ pub(super) struct Sent {
 
 impl Sent {
     /// The record of a host pod that has all of `wanted`, the translation of `virtual_pod`.
-    pub fn of(virtual_pod: &Pod, wanted: &Pod) -> Self {
+    pub fn of(planner: &Planner, virtual_pod: &Pod, wanted: &Pod) -> Self {
         let by_container = |field: Field<Container, Any>| {
-            let containers = REGULAR_AND_INIT
-                .iter()
-                .flat_map(|list| virtual_pod.spec()[*list].iter());
-            containers
-                .map(|container| (container.name().into(), digest_of(container[field].json())))
-                .collect()
+            let mut digests = Digests::new();
+            for list in REGULAR_AND_INIT {
+                let computed = computing_rules(planner, list, field)
+                    .map(|rules| (rules, wanted.spec()[list].by(Container::NAME)));
+                for container in virtual_pod.spec()[list].iter() {
+                    let mut record = digest_of(container[field].json());
+                    if let Some((rules, results)) = &computed {
+                        let result = results.get(container.name()).unwrap_or(Container::absent());
+                        record = format!("{record} {rules} {}", digest_of(result[field].json()));
+                    }
+                    digests.insert(container.name().into(), record);
+                }
+            }
+            digests
         };
         let (metadata, spec) = (wanted.metadata(), wanted.spec());
         Self {
@@ -95,6 +108,35 @@ fn by_key(map: &Map<Text>, included: &dyn Fn(&str) -> bool) -> Digests {
         .filter(|(key, _)| included(key) && !is_fixed_mark(key))
         .map(|(key, value)| (key.into(), digest_of(value.json())))
         .collect()
+}
+
+/// Whether a container's image or resources are to be sent, by their record now and as last sent:
+/// the tenant has changed them, or the same rules compute another value.
+pub(super) fn is_due(now: Option<&String>, sent: Option<&String>) -> bool {
+    let [now, sent] = [now, sent].map(|record| record.map(|text| Vec::from_iter(text.split(' '))));
+    match (now.as_deref(), sent.as_deref()) {
+        (Some([_, rules, _]), Some([_, then, _])) if rules == then => now != sent,
+        (now, sent) => now.map(<[_]>::first) != sent.map(<[_]>::first),
+    }
+}
+
+/// A digest of the rules in force, if one of them computes this field of a container.
+fn computing_rules(
+    planner: &Planner,
+    list: ContainerList,
+    field: Field<Container, Any>,
+) -> Option<String> {
+    let target = planner.target(Kind::Pod, Side::Host);
+    let path = format!("spec.{}[*].{}", list.name(), field.name())
+        .parse()
+        .ok()?;
+    // The server's version and the standard select among the rules.
+    let selected = || {
+        let standard = planner.options.pod_security.map_or("", PodSecurity::as_str);
+        let (revision, version) = (planner.rules.revision(), planner.host_version);
+        digest(&format!("{revision} {version} {standard}"), 12)
+    };
+    planner.rules.computes(&target, &path).then(selected)
 }
 
 fn digest_of(value: &Value) -> String {

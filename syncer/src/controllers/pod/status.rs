@@ -6,7 +6,7 @@ use patch_rules::{Kind, Side};
 use super::{
     CONTAINER_LISTS, Snapshot,
     conditions::{self, CONTAINERS_READY, DISRUPTION_TARGET, READY},
-    edits, has_ended, mirrored_from, mirrored_mark,
+    edits, has_ended, mirrored_from, mirrored_mark, rule_inputs,
 };
 use crate::{
     Action, Purpose,
@@ -23,6 +23,7 @@ pub(super) struct StatusUpdate<'a> {
     /// The value of [`marks::HOST_CONDITIONS`].
     host_conditions: Option<String>,
     purpose: Purpose,
+    is_from_host: bool,
 }
 
 impl<'a> StatusUpdate<'a> {
@@ -35,6 +36,7 @@ impl<'a> StatusUpdate<'a> {
                 .annotation(marks::HOST_CONDITIONS)
                 .map(str::to_owned),
             purpose: Purpose::Status,
+            is_from_host: false,
         }
     }
 
@@ -59,6 +61,7 @@ impl<'a> StatusUpdate<'a> {
             status,
             host_conditions: merged.from_host,
             purpose: Purpose::Status,
+            is_from_host: true,
         }
     }
 
@@ -113,11 +116,17 @@ impl<'a> StatusUpdate<'a> {
             status,
             host_conditions,
             purpose,
+            is_from_host,
         } = self;
         let (planner, shown) = (snapshot.planner, virtual_pod.status());
         let same_mark =
             host_conditions.as_deref() == virtual_pod.annotation(marks::HOST_CONDITIONS);
-        if same_mark && status == *shown {
+        let target = planner
+            .target(Kind::Pod, Side::Virtual)
+            .subresource("status");
+        // A status that is shown already has had the rules applied.
+        let rules_may_add = is_from_host && planner.rules.may_change(&target);
+        if same_mark && !rules_may_add && status == *shown {
             return;
         }
         let mut desired = build!(Pod {
@@ -125,13 +134,10 @@ impl<'a> StatusUpdate<'a> {
             spec: virtual_pod.spec(),
             status: status
         });
-        let target = planner
-            .target(Kind::Pod, Side::Virtual)
-            .subresource("status");
-        plan.note(
-            &planner
-                .rules
-                .apply(&target, Some(virtual_pod.json()), desired.json_mut()),
+        rule_inputs::to_virtual(snapshot, host_pod, plan).apply_to_status(
+            virtual_pod.json(),
+            desired.json_mut(),
+            plan,
         );
         refused::leave_out(snapshot.refused, virtual_pod.json(), desired.json_mut());
         if same_mark && desired.status() == shown {

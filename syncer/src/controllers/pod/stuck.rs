@@ -16,6 +16,7 @@ use crate::{
         marks::cut,
     },
     plan::{Plan, Write},
+    ruling,
 };
 
 pub(super) const HOST_NAME_TAKEN: &str = "HostNameTaken";
@@ -24,11 +25,13 @@ pub(super) const HOST_NAME_TAKEN: &str = "HostNameTaken";
 const NEW_MESSAGE_EVERY: Duration = Duration::from_secs(60);
 
 /// The reasons for which a pod can be without its host pod.
-const REASONS: [&str; 5] = [
+const REASONS: [&str; 7] = [
     "PodRefused",
     "HostRefused",
     "MountFailed",
     HOST_NAME_TAKEN,
+    ruling::DENIED,
+    ruling::FAILED,
     Notice::SYNC_FAILED,
 ];
 

@@ -1,13 +1,10 @@
 //! Settings that a rule, a flag or a label on the host namespace must replace.
 
-use pod_syncer::Options;
+use pod_syncer::{Options, PodSecurity};
 use serde_json::{Value, json};
 
 use super::{NO_NODE, NODE_LABELS, Settings};
-use crate::doctor::{
-    namespace::{Level, label_command},
-    report::Finding,
-};
+use crate::doctor::{namespace::Level, report::Finding};
 
 impl Settings<'_> {
     pub(super) fn replacements(&self) -> Vec<Finding> {
@@ -30,13 +27,10 @@ impl Settings<'_> {
     fn pod_security(&self) -> Option<Finding> {
         let path = "policies.podSecurityStandard";
         let standard = self.text(path)?;
-        let label = label_command(self.setup.host_namespace, standard);
-        Some(replaced(
-            path,
-            standard,
-            self.enforced >= Level::named(standard),
-            label,
-        ))
+        let ours = self.options().pod_security.map_or("", PodSecurity::as_str);
+        let is_enforced = self.enforced.max(Level::named(ours)) >= Level::named(standard);
+        let fix = format!("Give --pod-security {standard}");
+        Some(replaced(path, standard, is_enforced, fix))
     }
 
     fn node_confinement(&self) -> Option<Finding> {

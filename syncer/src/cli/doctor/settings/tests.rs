@@ -227,6 +227,27 @@ fn the_host_namespace_must_be_as_strict_as_vcluster_was() {
 }
 
 #[test]
+fn the_flag_replaces_vclusters_standard_and_hides_no_other_replacement() {
+    for (standard, flag, passes) in [
+        ("baseline", "baseline", true),
+        ("baseline", "restricted", true),
+        ("restricted", "baseline", false),
+        ("restricted", "restricted", true),
+    ] {
+        let mut options = Options::default();
+        options.pod_security = flag.parse().ok();
+        let mut config = config("policies.podSecurityStandard", json!(standard));
+        config.0["sync"]["toHost"]["pods"]["runtimeClassName"] = "gvisor".into();
+        let rule =
+            "{name: r, kind: Pod, to: host, set: {path: spec.runtimeClassName, value: gvisor}}";
+
+        let left = trouble(&config, &options, rule, Level::Privileged);
+
+        assert_eq!(left.len(), usize::from(!passes), "{standard} with {flag}");
+    }
+}
+
+#[test]
 fn what_is_not_supported_is_named() {
     for (path, value) in [
         (

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use patch_rules::Side;
+use patch_rules::{Kind, Side};
 
 use super::{Views, host_address, host_pod, log, surroundings::Stored, virtual_address};
 use crate::{
@@ -10,6 +10,7 @@ use crate::{
     controllers::pod::{Snapshot, edits},
     object::{
         address::{Address, Key, Resource},
+        api::Pod,
         stored::Object,
     },
     plan::Plan,
@@ -59,6 +60,16 @@ fn enqueue_all(prefix: &str, context: &Context, effects: &mut Effects) {
     }
 }
 
+/// A status and a binding are no edits, but a rule may compute a value from them.
+fn may_change_a_rules_input(change: &Change, planner: &Planner) -> bool {
+    let target = planner.target(Kind::Pod, Side::Host);
+    let reads = |field| planner.rules.reads_source(&target, field);
+    change.old.zip(change.new).is_some_and(|(old, new)| {
+        let is_newly_bound = old.definition.node_name != new.definition.node_name;
+        reads(Pod::STATUS.name()) || (is_newly_bound && reads(Pod::SPEC.name()))
+    })
+}
+
 impl Controller for EditController {
     fn traits(&self) -> Traits {
         Traits::new("pod-edit", |_| "EditRefused")
@@ -81,7 +92,10 @@ impl Controller for EditController {
                 if change.old_is_gone() {
                     effects.reset(change.address.clone());
                 }
-                if change.is_edit() || has_readiness_gates {
+                if change.is_edit()
+                    || has_readiness_gates
+                    || may_change_a_rules_input(change, context.planner)
+                {
                     effects.enqueue(change.address.clone());
                 }
             }

@@ -47,7 +47,8 @@ impl Planning<'_> {
                 .add_spec(&mut value, (!is_whole).then_some(&reads::VIRTUAL_SPEC));
             value
         });
-        let parse_host = |host: &Arc<Object>| match reads::whole_host_spec(virtual_pod.as_ref()) {
+        let is_host_whole = reads::whole_host_spec(context.planner, virtual_pod.as_ref());
+        let parse_host = |host: &Arc<Object>| match is_host_whole {
             true => host.value(),
             false => host.without_spec(),
         };

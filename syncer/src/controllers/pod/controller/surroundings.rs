@@ -10,10 +10,7 @@ use crate::{
         node::NodeView,
         pod::{Surroundings, VirtualNode},
     },
-    object::{
-        address::{Key, Resource},
-        api::*,
-    },
+    object::address::{Key, Resource},
     runtime::Context,
 };
 
@@ -47,13 +44,10 @@ impl Surroundings for Stored<'_> {
         self.context.planner.options.dry_run || self.views.links.are_ready_for(pod)
     }
 
-    fn namespace_labels(&self, name: &str) -> Option<Value> {
-        let mut namespace = self
-            .context
+    fn namespace(&self, name: &str) -> Option<Value> {
+        self.context
             .stores
-            .value(Side::Virtual, Resource::NAMESPACE, name)?;
-        let metadata = AnyObject::of_mut(&mut namespace).metadata_mut();
-        Some(metadata.take(ObjectMeta::LABELS).into_json())
+            .value(Side::Virtual, Resource::NAMESPACE, name)
     }
 
     fn namespaces(&self) -> Vec<Value> {

@@ -1,77 +1,96 @@
 //! Images, resources and ephemeral containers. Containers are found by name: admission adds others.
 
-use patch_rules::{Kind, Side, Version};
+use std::mem;
+
+use patch_rules::Version;
 
 use super::Edits;
 use crate::{
     Action, Purpose,
     controllers::pod::{
         REGULAR_AND_INIT,
-        sent::{Digests, Sent},
+        rule_inputs::source_for,
+        sent::{Digests, Sent, is_due},
         translate,
     },
     object::api::*,
     plan::Write,
+    ruling::Enforced,
 };
+
+/// Each try applies every rule to the whole pod, and a tenant can add any number of debug containers.
+const MOST_TRIED_ALONE: usize = 4;
 
 impl Edits<'_> {
     pub(super) fn images(&mut self) {
         if self.current.images == self.sent.images {
             return;
         }
-        let edited = self.with_container_field(Container::IMAGE.any(), None, |sent| &sent.images);
+        let (edited, enforced) =
+            self.with_container_field(Container::IMAGE.any(), None, |sent| &sent.images);
         let sent = Sent {
             images: self.current.images.clone(),
             ..self.sent.clone()
         };
-        self.patch(Purpose::Images, None, edited, &sent);
+        self.patch(Purpose::Images, None, edited, &sent, enforced);
     }
 
     pub(super) fn ephemeral_containers(&mut self) {
-        const SUBRESOURCE: &str = "ephemeralcontainers";
-        let on_host = self
-            .host_pod
-            .spec()
-            .ephemeral_containers()
-            .by(Container::NAME);
-        let only_new = |list: &List<Container>| {
-            let new = list
-                .iter()
-                .filter(|container| !on_host.contains(container.name()));
-            build!(PodSpec {
-                ephemeral_containers: Vec::from_iter(new)
-            })
-        };
-        let translated = only_new(&self.ephemeral);
-        if translated.ephemeral_containers().is_empty() {
+        let ephemeral = mem::take(&mut self.ephemeral);
+        let translated = missing_from(self.host_pod, &ephemeral);
+        if translated.is_empty() {
             return;
         }
-        let untranslated = only_new(self.virtual_pod.spec().ephemeral_containers());
+        let own = self.virtual_pod.spec().ephemeral_containers();
+        let untranslated = build!(PodSpec {
+            ephemeral_containers: missing_from(self.host_pod, own)
+        });
         if !translate::admit_containers(self.snapshot, &untranslated, self.plan) {
             return;
         }
-        let mut desired = self.host_pod.clone();
-        for container in translated.ephemeral_containers().iter() {
-            desired
-                .spec_mut()
-                .ephemeral_containers_mut()
-                .push(container);
+        if self.add_debug_containers(&translated) || translated.len() == 1 {
+            return;
         }
-        let planner = self.snapshot.planner;
-        let target = planner
-            .target(Kind::Pod, Side::Host)
-            .subresource(SUBRESOURCE);
-        self.plan.note(&planner.rules.apply(
-            &target,
-            Some(self.host_pod.json()),
-            desired.json_mut(),
-        ));
-        let added = only_new(desired.spec().ephemeral_containers());
-        if !added.ephemeral_containers().is_empty() {
+        // A refused one stays in the virtual pod for ever, and must not hold back the others.
+        for container in translated.iter().rev().take(MOST_TRIED_ALONE) {
+            if self.add_debug_containers(&[container]) {
+                break;
+            }
+        }
+    }
+
+    /// False if a rule refuses them.
+    fn add_debug_containers(&mut self, containers: &[&Container]) -> bool {
+        const SUBRESOURCE: &str = "ephemeralcontainers";
+        let host_pod = self.host_pod;
+        let with = |containers: &[&Container]| {
+            let mut pod = host_pod.clone();
+            for container in containers {
+                pod.spec_mut().ephemeral_containers_mut().push(*container);
+            }
+            pod
+        };
+        let (current, mut desired) = (host_pod.json(), with(containers));
+        let ruling = (self.ruling.clone()).source(Some(source_for(self.virtual_pod, &desired)));
+        let enforced = ruling.apply(SUBRESOURCE, current, desired.json_mut(), self.plan);
+        let added = missing_from(host_pod, desired.spec().ephemeral_containers());
+        let edited = with(&added);
+        let is_allowed = ruling.allows(
+            Some(SUBRESOURCE),
+            current,
+            edited.json(),
+            enforced,
+            self.plan,
+        );
+        if is_allowed && !added.is_empty() {
+            let spec = build!(PodSpec {
+                ephemeral_containers: added
+            });
             self.plan
                 .actions
-                .push(self.strategic(Purpose::Debug, SUBRESOURCE, added));
+                .push(self.strategic(Purpose::Debug, SUBRESOURCE, spec));
         }
+        is_allowed
     }
 
     pub(super) fn resources(&mut self) {
@@ -79,7 +98,7 @@ impl Edits<'_> {
         if self.current.resources == self.sent.resources {
             return;
         }
-        let edited =
+        let (edited, enforced) =
             self.with_container_field(Container::RESOURCES.any(), Some(SUBRESOURCE), |sent| {
                 &sent.resources
             });
@@ -106,6 +125,9 @@ impl Edits<'_> {
                 );
                 return self.plan.warn("EditUnsupported", message);
             }
+            if !self.allows(Some(SUBRESOURCE), &edited, enforced.clone()) {
+                return;
+            }
             self.plan.actions.push(
                 self.strategic(Purpose::Resize, SUBRESOURCE, spec)
                     .blocking(),
@@ -116,23 +138,29 @@ impl Edits<'_> {
             resources: self.current.resources.clone(),
             ..self.sent.clone()
         };
-        self.patch(Purpose::Record, None, self.host_pod.clone(), &sent);
+        self.patch(
+            Purpose::Record,
+            None,
+            self.host_pod.clone(),
+            &sent,
+            enforced,
+        );
     }
 
-    /// The host pod, with `field` up to date in just those containers where the tenant changed it.
+    /// The host pod, with `field` up to date in just those containers where it [is due](is_due).
     fn with_container_field(
         &mut self,
         field: Field<Container, Any>,
         subresource: Option<&'static str>,
         digests: fn(&Sent) -> &Digests,
-    ) -> Pod {
+    ) -> (Pod, Enforced) {
         let (current, sent) = (digests(&self.current).clone(), digests(&self.sent).clone());
         let copy_from = |source: &Pod, pod: &mut Pod| {
             for list in REGULAR_AND_INIT {
                 let sources = source.spec()[list].by(Container::NAME);
                 for container in pod.spec_mut().each(list) {
                     let name = container.name();
-                    if current.get(name) != sent.get(name)
+                    if is_due(current.get(name), sent.get(name))
                         && let Some(source) = sources.get(name)
                     {
                         container.copy(field, source);
@@ -142,9 +170,9 @@ impl Edits<'_> {
         };
         let (mut desired, mut edited) = (self.host_pod.clone(), self.host_pod.clone());
         copy_from(&self.wanted, &mut desired);
-        self.enforce(subresource, &mut desired);
+        let enforced = self.enforce(subresource, &mut desired);
         copy_from(&desired, &mut edited);
-        edited
+        (edited, enforced)
     }
 
     fn strategic(&self, purpose: Purpose, subresource: &'static str, spec: PodSpec) -> Action {
@@ -156,6 +184,13 @@ impl Edits<'_> {
             build!(Pod { spec: spec }).into_json(),
         )
     }
+}
+
+fn missing_from<'a>(host_pod: &Pod, debug_containers: &'a List<Container>) -> Vec<&'a Container> {
+    let on_host = host_pod.spec().ephemeral_containers().by(Container::NAME);
+    (debug_containers.iter())
+        .filter(|container| !on_host.contains(container.name()))
+        .collect()
 }
 
 /// What the host's LimitRange added stays, so a resize only ever sets values.

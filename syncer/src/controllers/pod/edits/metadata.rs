@@ -17,10 +17,10 @@ impl Edits<'_> {
         ] {
             merge_keys(metadata.at(map), &wanted[map], current, sent);
         }
-        self.enforce(None, &mut desired);
+        let enforced = self.enforce(None, &mut desired);
         let mut edited = self.host_pod.clone();
         edited.set_metadata(desired.take(Pod::METADATA));
-        self.patch(Purpose::Metadata, None, edited, &sent);
+        self.patch(Purpose::Metadata, None, edited, &sent, enforced);
     }
 }
 

@@ -26,10 +26,10 @@ impl Edits<'_> {
         if sent != self.sent || !list.iter().eq(on_host.iter()) {
             let mut desired = self.host_pod.clone();
             desired.status_mut().set_conditions(list);
-            self.enforce(Some("status"), &mut desired);
+            let enforced = self.enforce(Some("status"), &mut desired);
             let mut edited = self.host_pod.clone();
             edited.set_status(desired.take(Pod::STATUS));
-            self.patch(Purpose::Readiness, Some("status"), edited, &sent);
+            self.patch(Purpose::Readiness, Some("status"), edited, &sent, enforced);
         }
     }
 }

@@ -88,11 +88,11 @@ impl Edits<'_> {
         changed.retain(|field| spec[*field] != self.host_pod.spec()[*field]);
         let (mut desired, mut edited) = (self.host_pod.clone(), self.host_pod.clone());
         desired.set_spec(spec);
-        self.enforce(None, &mut desired);
+        let enforced = self.enforce(None, &mut desired);
         for field in changed {
             edited.spec_mut().copy(field, desired.spec());
         }
-        self.patch(purpose, None, edited, sent);
+        self.patch(purpose, None, edited, sent, enforced);
     }
 }
 

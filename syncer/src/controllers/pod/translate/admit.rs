@@ -167,6 +167,12 @@ fn wait_for(snapshot: &Snapshot, address: Address, why: String, plan: &mut Plan)
     }
 }
 
+/// What refuses a pod whatever the clusters hold.
+pub(crate) fn check(snapshot: &Snapshot, virtual_pod: &Pod) -> Result<(), String> {
+    check_spec(snapshot, virtual_pod.spec())?;
+    containers(virtual_pod.spec()).try_for_each(check_container)
+}
+
 fn check_spec(snapshot: &Snapshot, spec: &PodSpec) -> Result<(), String> {
     let options = &snapshot.planner.options;
     if let Some(field) = REFUSED_FIELDS.into_iter().find(|field| spec.has(*field)) {

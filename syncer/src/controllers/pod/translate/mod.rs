@@ -7,22 +7,18 @@ mod network;
 mod placement;
 mod references;
 
-use patch_rules::{Kind, Side};
+use patch_rules::Side;
 use serde_json::Value;
 
+pub(super) use self::{admit::admit_containers, metadata::is_fixed_mark};
 pub(crate) use self::{
-    admit::REFUSED,
+    admit::{REFUSED, check},
     references::{host_name_of, references, references_in},
 };
-pub(super) use self::{admit::admit_containers, metadata::is_fixed_mark};
-use super::{Snapshot, node_name, sent::Sent};
+use super::{Snapshot, node_name, rule_inputs, sent::Sent};
 use crate::{
     controllers::token::secret as tokens,
-    object::{
-        address::{Address, Key, Resource},
-        api::*,
-        json::Json,
-    },
+    object::{address::Resource, api::*, json::Json},
     plan::Plan,
 };
 
@@ -40,11 +36,16 @@ pub(super) fn for_creation(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Pl
     if !admit::admit(snapshot, virtual_pod, plan) {
         return None;
     }
-    let mut pod = to_host(snapshot, virtual_pod, plan)?;
+    let (mut ruling, namespace) = rule_inputs::to_host(snapshot, virtual_pod, Pod::absent(), plan)?;
+    let mut pod = to_host(snapshot, virtual_pod, &namespace);
     pod.spec_mut().take(PodSpec::EPHEMERAL_CONTAINERS);
-    apply_rules(snapshot, &mut pod, plan);
+    ruling.shape(pod.json_mut(), plan);
+    if !ruling.allows_create(pod.json(), plan) {
+        rule_inputs::follow_namespace(snapshot, Side::Host, plan);
+        return None;
+    }
     // Taken before the hook, whose changes then count as the host's own.
-    let sent = Sent::of(virtual_pod, &pod);
+    let sent = Sent::of(snapshot.planner, virtual_pod, &pod);
     if let Some(hook) = &snapshot.planner.hook {
         if let Err(why) = hook(virtual_pod.json(), pod.json_mut()) {
             plan.warn(admit::REFUSED, why);
@@ -56,16 +57,9 @@ pub(super) fn for_creation(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Pl
     Some(pod)
 }
 
-/// The translation, before the rules. `None` while the pod's namespace is not known.
-pub(super) fn to_host(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Plan) -> Option<Pod> {
-    let (planner, namespace) = (snapshot.planner, virtual_pod.namespace());
-    let Some(namespace_labels) = snapshot.around.namespace_labels(namespace) else {
-        plan.waits.push(Address::in_virtual(
-            Resource::NAMESPACE,
-            Key::named(namespace),
-        ));
-        return None;
-    };
+/// The translation, before the rules.
+pub(crate) fn to_host(snapshot: &Snapshot, virtual_pod: &Pod, namespace: &AnyObject) -> Pod {
+    let planner = snapshot.planner;
     let api_service = snapshot
         .around
         .host_object(Resource::SERVICE, &planner.names.cluster)
@@ -73,7 +67,7 @@ pub(super) fn to_host(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Plan) -
     let mut pod = metadata::host_metadata(
         &planner.names,
         virtual_pod,
-        Map::of(&namespace_labels),
+        namespace.metadata().labels(),
         api_service.as_ref(),
     );
 
@@ -107,17 +101,7 @@ pub(super) fn to_host(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Plan) -
     network::connect(snapshot, virtual_pod, api_service.as_ref(), &mut spec);
     placement::confine(snapshot, virtual_pod, &mut spec);
     pod.set_spec(spec);
-    Some(pod)
-}
-
-/// As for a pod that is about to be created.
-pub(super) fn apply_rules(snapshot: &Snapshot, pod: &mut Pod, plan: &mut Plan) {
-    let planner = snapshot.planner;
-    plan.note(
-        &planner
-            .rules
-            .apply(&planner.target(Kind::Pod, Side::Host), None, pod.json_mut()),
-    );
+    pod
 }
 
 /// Whether the translation gives this field, such as `spec.dnsPolicy`, a value of its own.

@@ -1,0 +1,101 @@
+//! Manifests as people write and save them.
+
+use std::path::Path;
+
+use patch_rules::Kind;
+use serde_json::{Value, json};
+
+use super::{Failure, files};
+
+/// Each kind that makes pods, with the place of the pod in it.
+const TEMPLATES: [(&str, &str); 9] = [
+    ("Pod", ""),
+    ("PodTemplate", "/template"),
+    ("CronJob", "/spec/jobTemplate/spec/template"),
+    ("DaemonSet", "/spec/template"),
+    ("Deployment", "/spec/template"),
+    ("Job", "/spec/template"),
+    ("ReplicaSet", "/spec/template"),
+    ("ReplicationController", "/spec/template"),
+    ("StatefulSet", "/spec/template"),
+];
+
+/// The one object of a file, of a kind that rules act on.
+pub(super) fn object(path: &Path) -> Result<(Kind, Value), Failure> {
+    let (name, object) = (path.display(), only(path)?);
+    let kind = object["kind"]
+        .as_str()
+        .ok_or_else(|| Failure::Usage(format!("{name} has no `kind`")))?;
+    let kind = kind
+        .parse()
+        .map_err(|why| Failure::Usage(format!("{name}: {why}")))?;
+    Ok((kind, object))
+}
+
+pub(super) fn namespace(path: &Path) -> Result<Value, Failure> {
+    Some(only(path)?)
+        .filter(|object| object["kind"] == "Namespace")
+        .ok_or_else(|| Failure::Usage(format!("{} is not a Namespace", path.display())))
+}
+
+fn only(path: &Path) -> Result<Value, Failure> {
+    let name = path.display().to_string();
+    let object =
+        patch_rules::read_object(&name, &files::text(path)?).map_err(files::Error::from)?;
+    let [object] = unlisted(object).try_into().map_err(|items: Vec<_>| {
+        let count = items.len();
+        Failure::Usage(format!("{name} is a list of {count} objects; give one"))
+    })?;
+    Ok(object)
+}
+
+/// `kubectl get` saves a list when it is given a selector rather than a name.
+fn unlisted(mut object: Value) -> Vec<Value> {
+    match object.get_mut("items").map(Value::take) {
+        Some(Value::Array(items)) => items,
+        _ => vec![object],
+    }
+}
+
+/// The pod of a file's one pod or workload, and its Namespace if the file has that too.
+pub(super) fn workload(path: &Path) -> Result<(Value, Option<Value>), Failure> {
+    let name = path.display().to_string();
+    let objects =
+        patch_rules::read_objects(&name, &files::text(path)?).map_err(files::Error::from)?;
+    let objects: Vec<_> = objects.into_iter().flat_map(unlisted).collect();
+    let makes_pods = |object: &&Value| TEMPLATES.iter().any(|(kind, _)| object["kind"] == *kind);
+    let pod = match objects.iter().filter(makes_pods).collect::<Vec<_>>()[..] {
+        [workload] => pod_of(workload),
+        [] => Err(format!("no object's `kind` is one of {}", kinds())),
+        ref several => Err(format!("{} objects make pods; give one", several.len())),
+    };
+    let pod = pod.map_err(|why| Failure::Usage(format!("{name}: {why}")))?;
+    let named = pod["metadata"].get("namespace");
+    let namespace = objects.into_iter().find(|object| {
+        object["kind"] == "Namespace"
+            && named.is_none_or(|name| *name == object["metadata"]["name"])
+    });
+    Ok((pod, namespace))
+}
+
+/// A pod as it is, or a workload's template under the workload's name. With no `kind` it is a pod.
+pub(super) fn pod_of(manifest: &Value) -> Result<Value, String> {
+    let kind = manifest["kind"].as_str().unwrap_or("Pod");
+    let (_, place) = (TEMPLATES.iter().find(|(known, _)| *known == kind))
+        .ok_or_else(|| format!("the kind {kind:?} is not one of {}", kinds()))?;
+    let mut pod = (manifest.pointer(place))
+        .filter(|pod| pod["spec"]["containers"].is_array())
+        .ok_or_else(|| {
+            let path = format!("{place}/spec/containers").replace('/', ".");
+            format!("the {kind} has no list at {}", &path[1..])
+        })?
+        .clone();
+    let own = &manifest["metadata"];
+    let metadata = json!({"name": own["name"], "namespace": own["namespace"]});
+    json_patch::merge(&mut pod, &json!({"metadata": metadata}));
+    Ok(pod)
+}
+
+fn kinds() -> String {
+    TEMPLATES.map(|(kind, _)| kind).join(", ")
+}

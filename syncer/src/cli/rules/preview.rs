@@ -1,0 +1,61 @@
+//! The syncer that `rules explain --pod` stands in for.
+
+use std::path::Path;
+
+use pod_syncer::{Planner, PodSecurity, Preview, Rules, Version};
+use serde_json::Value;
+
+use super::{Failure, manifest};
+use crate::flags::OptionFlags;
+
+/// The names in a translation that was given none.
+pub(super) const CLUSTER: &str = "vc";
+pub(super) const HOST_NAMESPACE: &str = "host";
+
+#[derive(clap::Args)]
+#[command(mut_args = hide_unless_about_pods)]
+pub(super) struct SyncerFlags {
+    /// The virtual cluster's name
+    #[arg(long, env = "POD_SYNCER_NAME", default_value = CLUSTER, help_heading = "Pods")]
+    name: String,
+    /// The host namespace where its pods run
+    #[arg(long, env = "POD_SYNCER_HOST_NAMESPACE", value_name = "NAMESPACE")]
+    #[arg(default_value = HOST_NAMESPACE, help_heading = "Pods")]
+    host_namespace: String,
+    #[command(flatten)]
+    options: OptionFlags,
+}
+
+/// Each flag of `run` that can be set by a variable is taken, and few of them bear on a pod.
+fn hide_unless_about_pods(flag: clap::Arg) -> clap::Arg {
+    if flag.get_id() == "node_selector" {
+        return flag.help_heading("Pods");
+    }
+    let is_hidden = flag.get_env().is_some() && flag.get_help_heading() != Some("Pods");
+    flag.hide(is_hidden)
+}
+
+impl SyncerFlags {
+    pub fn pod_security(&self) -> Option<PodSecurity> {
+        self.options.options().pod_security
+    }
+
+    pub fn preview(
+        &self,
+        path: &Path,
+        namespace: Option<Value>,
+        rules: Rules,
+        server: Option<Version>,
+    ) -> Result<Preview, Failure> {
+        let (pod, in_file) = manifest::workload(path)?;
+        let mut planner = Planner::new(&self.name, &self.host_namespace, self.options.options())
+            .map_err(|error| Failure::Usage(error.to_string()))?
+            .rules(rules);
+        if let Some(version) = server {
+            planner = planner.versions(version, version);
+        }
+        planner
+            .preview(&pod, namespace.or(in_file).as_ref())
+            .map_err(|error| Failure::Usage(format!("{}: {error}", path.display())))
+    }
+}

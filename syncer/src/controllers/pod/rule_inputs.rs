@@ -1,0 +1,83 @@
+//! What the rules on a write to a pod read, besides that pod.
+
+use std::borrow::Cow;
+
+use patch_rules::{Kind, Side};
+use serde_json::Value;
+
+use super::Snapshot;
+use crate::{
+    object::{
+        address::{Address, Key, Resource},
+        api::*,
+    },
+    plan::Plan,
+    ruling::Ruling,
+};
+
+/// The rules for a host pod, and the pod's Namespace. `None` while that is not known. `host_pod` is
+/// absent before the creation.
+pub(super) fn to_host<'a>(
+    snapshot: &Snapshot<'a>,
+    virtual_pod: &'a Pod,
+    host_pod: &Pod,
+    plan: &mut Plan,
+) -> Option<(Ruling<'a>, AnyObject)> {
+    let Some(namespace) = snapshot.around.namespace(snapshot.key.namespace()) else {
+        plan.waits.push(namespace_address(snapshot));
+        return None;
+    };
+    let ruling = Ruling::new(snapshot.planner, Kind::Pod, Side::Host)
+        .source(Some(source_for(virtual_pod, host_pod)))
+        .namespace(reads_namespace(snapshot, Side::Host).then(|| namespace.clone()));
+    Some((ruling, AnyObject::from_json(namespace)))
+}
+
+/// The rules for a virtual pod's status. They never wait for the Namespace.
+pub(super) fn to_virtual<'a>(
+    snapshot: &Snapshot<'a>,
+    host_pod: Option<&'a Pod>,
+    plan: &mut Plan,
+) -> Ruling<'a> {
+    let namespace = follow_namespace(snapshot, Side::Virtual, plan)
+        .then(|| snapshot.around.namespace(snapshot.key.namespace()));
+    Ruling::new(snapshot.planner, Kind::Pod, Side::Virtual)
+        .source(host_pod.map(|pod| Cow::Borrowed(pod.json())))
+        .namespace(namespace.flatten())
+}
+
+/// Asks for another plan when the Namespace changes, if a rule for this side reads it.
+pub(super) fn follow_namespace(snapshot: &Snapshot, to: Side, plan: &mut Plan) -> bool {
+    let is_read = reads_namespace(snapshot, to);
+    plan.waits
+        .extend(is_read.then(|| namespace_address(snapshot)));
+    is_read
+}
+
+fn reads_namespace(snapshot: &Snapshot, to: Side) -> bool {
+    let planner = snapshot.planner;
+    planner
+        .rules
+        .reads_namespace(&planner.target(Kind::Pod, to))
+}
+
+fn namespace_address(snapshot: &Snapshot) -> Address {
+    Address::in_virtual(Resource::NAMESPACE, Key::named(snapshot.key.namespace()))
+}
+
+/// The virtual pod, with only those debug containers that `host_pod` has. A denied one can never be
+/// removed from the virtual pod, and would otherwise get every later write denied too.
+pub(super) fn source_for<'a>(virtual_pod: &'a Pod, host_pod: &Pod) -> Cow<'a, Value> {
+    let on_host = host_pod.spec().ephemeral_containers().by(Container::NAME);
+    let own = virtual_pod.spec().ephemeral_containers().iter();
+    let sent = Vec::from_iter(own.clone().filter(|it| on_host.contains(it.name())));
+    if sent.len() == own.len() {
+        return Cow::Borrowed(virtual_pod.json());
+    }
+    let mut source = virtual_pod.clone();
+    source.spec_mut().set_ephemeral_containers(sent);
+    Cow::Owned(source.into_json())
+}
+
+#[cfg(all(test, feature = "cel"))]
+mod tests;
