@@ -96,3 +96,29 @@ async fn a_key_that_is_special_to_serde_json_reaches_the_host_as_it_is() {
     pod.runs().await;
     assert_eq!(pod.on_host().await["spec"]["volumes"][0]["csi"], csi);
 }
+
+#[tokio::test]
+async fn annotations_that_are_legal_reach_the_host_and_follow_edits() {
+    let tenant = Tenant::new().await;
+    let key = |index| format!("settings.example.com/option-{index}");
+    let many: Value = (0..3000).map(|index| (key(index), "on")).collect();
+    let long = json!({key(0): "a".repeat(130 << 10)});
+    let items = json!([{"path": "all", "fieldRef": {"fieldPath": "metadata.annotations"}}]);
+    let volumes = json!([{"name": "self", "downwardAPI": {"items": items}}]);
+
+    for (name, annotations) in [("many", many), ("long", long)] {
+        let rest = json!({"metadata": {"annotations": annotations}, "spec": {"volumes": volumes}});
+        let pod = tenant.pod_with(name, rest).await;
+        pod.runs().await;
+        assert_eq!(
+            pod.on_host().await["metadata"]["annotations"][key(0)],
+            annotations[key(0)]
+        );
+
+        pod.edit(json!({"metadata": {"annotations": {key(0): null}}}))
+            .await;
+        let lacks_it = |pod: &Value| pod["metadata"]["annotations"][key(0)].is_null();
+        pod.host_until("loses the annotation", lacks_it).await;
+    }
+    tenant.comes_to_rest().await;
+}

@@ -77,8 +77,16 @@ impl<'a> Edits<'a> {
         let mut wanted = translate::to_host(snapshot, virtual_pod, &namespace);
         let ephemeral = wanted.spec_mut().take(PodSpec::EPHEMERAL_CONTAINERS);
         ruling.shape(wanted.json_mut(), plan);
+        let stored = Sent::read(host_pod);
+        if stored.as_ref().is_some_and(|sent| sent.packed.is_some()) {
+            let annotations = wanted.metadata_mut().annotations_mut();
+            translate::compact::spare_marks(virtual_pod, host_pod.spec(), annotations);
+        }
         let current = Sent::of(snapshot.planner, virtual_pod, &wanted);
-        let sent = Sent::read(host_pod).unwrap_or_else(|| Sent::adopt(&current, host_pod));
+        let sent = match stored {
+            Some(stored) => stored.unpacked(&current, host_pod),
+            None => Sent::adopt(&current, host_pod),
+        };
         Some(Self {
             snapshot,
             virtual_pod,

@@ -4,6 +4,7 @@ mod conditions;
 mod controller;
 pub(crate) mod edits;
 pub(crate) mod lifecycle;
+mod limits;
 mod offline;
 pub(crate) mod reads;
 mod rule_inputs;

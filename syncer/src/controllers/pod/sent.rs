@@ -3,6 +3,8 @@
 //! It tells "the tenant changed this" from "the host changed this": a field is sent again only when
 //! the tenant's value no longer has the recorded digest.
 
+mod packed;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use patch_rules::{Kind, PodSecurity, Side};
@@ -35,6 +37,10 @@ pub(super) struct Sent {
     pub gates: BTreeSet<String>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub conditions: BTreeSet<String>,
+    /// Set for a compact pod, whose `labels` and `annotations` are stored here. In memory both are
+    /// empty, once the record is [unpacked](Self::unpacked).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub packed: Option<[String; 2]>,
 }
 
 impl Sent {
@@ -70,11 +76,31 @@ impl Sent {
                 .map(|gate| gate.name().into())
                 .collect(),
             conditions: BTreeSet::new(),
+            packed: None,
         }
     }
 
     pub fn read(host_pod: &Pod) -> Option<Self> {
         serde_json::from_str(host_pod.annotation(marks::SENT)?).ok()
+    }
+
+    /// With the digests of those keys that the host pod has, or that `current` wants it to have.
+    pub fn unpacked(mut self, current: &Self, host_pod: &Pod) -> Self {
+        if let Some([labels, annotations]) = self.packed.as_mut().map(std::mem::take) {
+            let unpack = |text: &str, wanted: &Digests, on_host: &Map<Text>| {
+                packed::unpack(
+                    text,
+                    wanted
+                        .keys()
+                        .map(String::as_str)
+                        .chain(on_host.field_names()),
+                )
+            };
+            let metadata = host_pod.metadata();
+            self.labels = unpack(&labels, &current.labels, metadata.labels());
+            self.annotations = unpack(&annotations, &current.annotations, metadata.annotations());
+        }
+        self
     }
 
     /// The record for a pod that vcluster made, where `current` describes the virtual pod.
@@ -98,7 +124,14 @@ impl Sent {
     }
 
     pub fn write(&self, host_pod: &mut Pod) {
-        host_pod.annotate(marks::SENT, serde_json::to_string(self).ok());
+        let compact = self.packed.as_ref().map(|_| Self {
+            labels: Digests::new(),
+            annotations: Digests::new(),
+            packed: Some([&self.labels, &self.annotations].map(packed::pack)),
+            ..self.clone()
+        });
+        let stored = compact.as_ref().unwrap_or(self);
+        host_pod.annotate(marks::SENT, serde_json::to_string(stored).ok());
     }
 }
 

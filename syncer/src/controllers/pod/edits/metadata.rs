@@ -1,7 +1,11 @@
 //! Labels and annotations. The host's own keys, and its rewrites of the tenant's, stand.
 
 use super::Edits;
-use crate::{Purpose, controllers::pod::sent::Digests, object::api::*};
+use crate::{
+    Purpose,
+    controllers::pod::{sent::Digests, translate::compact},
+    object::api::*,
+};
 
 impl Edits<'_> {
     pub(super) fn metadata(&mut self) {
@@ -16,6 +20,9 @@ impl Edits<'_> {
             ),
         ] {
             merge_keys(metadata.at(map), &wanted[map], current, sent);
+        }
+        if sent != self.sent {
+            compact::make_room(self.virtual_pod, &mut desired, &mut sent);
         }
         let enforced = self.enforce(None, &mut desired);
         let mut edited = self.host_pod.clone();

@@ -9,7 +9,7 @@ use crate::{
     controllers::{
         links,
         mount::Mount,
-        pod::{Snapshot, containers, node_name},
+        pod::{Snapshot, containers, limits, node_name},
     },
     object::{
         address::{Address, Key, Resource},
@@ -75,7 +75,7 @@ pub(super) const REFUSED_FIELDS: [Field<PodSpec, Any>; 3] = [
 /// Whether the pod can be created now. If not, `plan` says why and what to wait for.
 pub(super) fn admit(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Plan) -> bool {
     let spec = virtual_pod.spec();
-    if let Err(why) = check_spec(snapshot, spec) {
+    if let Err(why) = limits::check(virtual_pod).and_then(|()| check_spec(snapshot, spec)) {
         plan.warn(REFUSED, why);
         return false;
     }

@@ -41,7 +41,7 @@ pub(super) fn redirect(names: &Names, virtual_pod: &Pod, spec: &mut PodSpec, pod
                 return;
             }
         };
-        *path = format!("metadata.annotations['{annotation}']").into();
+        *path = path_of(annotation).into();
     };
     each_in_containers(spec, IN_CONTAINER, &mut redirect);
     for path in IN_SPEC {
@@ -50,6 +50,27 @@ pub(super) fn redirect(names: &Names, virtual_pod: &Pod, spec: &mut PodSpec, pod
     // Only on demand: it doubles the annotations, which may hold 256 KiB in all.
     if reads_all_annotations && pod.annotation(marks::ANNOTATIONS).is_none() {
         pod.annotate(marks::ANNOTATIONS, as_file(own_annotations(virtual_pod)));
+    }
+}
+
+fn path_of(annotation: &str) -> String {
+    format!("metadata.annotations['{annotation}']")
+}
+
+/// Whether a container of this host pod may read this annotation.
+pub(super) fn reads(spec: &PodSpec, annotation: &str) -> bool {
+    spec.json().to_string().contains(&path_of(annotation))
+}
+
+/// Has the containers read the host pod's annotations, marks and all, in place of the tenant's alone.
+pub(super) fn read_host_annotations(spec: &mut PodSpec) {
+    let of_tenants = path_of(marks::ANNOTATIONS);
+    for place in IN_SPEC {
+        spec.json_mut().each(place, &mut |path| {
+            if *path == of_tenants {
+                *path = "metadata.annotations".into();
+            }
+        });
     }
 }
 

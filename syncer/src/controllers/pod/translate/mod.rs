@@ -1,6 +1,7 @@
 //! The host pod that stands for a virtual pod.
 
 mod admit;
+pub(super) mod compact;
 mod downward;
 mod metadata;
 mod network;
@@ -53,7 +54,10 @@ pub(super) fn for_creation(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Pl
         }
         metadata::identify(&snapshot.planner.names, virtual_pod, &mut pod);
     }
-    sent.write(&mut pod);
+    if let Err(why) = compact::write_record(virtual_pod, &mut pod, sent) {
+        plan.warn(admit::REFUSED, why);
+        return None;
+    }
     Some(pod)
 }
 

@@ -1,0 +1,109 @@
+//! How large a pod may be. Each limit is far above real use, and is a row of `docs/limits.md`.
+//!
+//! An error is the message of the tenant's event, and names the limit.
+
+use serde_json::Value;
+
+use crate::{
+    controllers::token::secret as tokens,
+    object::{api::*, marks},
+    selector::requirements,
+};
+
+/// A plan has several copies of a pod, and each object in them is a map of its own.
+const MAX_SPEC_OBJECTS: usize = 25_000;
+/// Each is a request at every renewal, and all share one Secret, which has room for 1 MiB.
+const MAX_TOKENS: usize = 256;
+/// In terms that also list namespaces: each is tried on every namespace.
+const MAX_NAMESPACE_REQUIREMENTS: usize = 100;
+/// Kubernetes' own limit on an object's annotations, keys and values together.
+const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+/// Left free on a new host pod if that is possible, for the host's admission and network plugin.
+const ROOM_FOR_THE_HOST: usize = 8 << 10;
+
+/// Before a pod is translated.
+pub(super) fn check(virtual_pod: &Pod) -> Result<(), String> {
+    check_virtual_annotations(virtual_pod)?;
+    check_spec(virtual_pod.spec())
+}
+
+fn check_spec(spec: &PodSpec) -> Result<(), String> {
+    at_most(
+        MAX_SPEC_OBJECTS,
+        count_objects(spec.json()),
+        "JSON objects in its spec, such as containers, variables and volumes",
+    )?;
+    at_most(
+        MAX_TOKENS,
+        tokens::projections(spec).count(),
+        "projected service account tokens",
+    )?;
+    let affinity = spec.affinity();
+    let terms = [affinity.pod_affinity(), affinity.pod_anti_affinity()]
+        .into_iter()
+        .flat_map(|terms| {
+            let preferred = terms.preferred().iter();
+            (terms.required().iter())
+                .chain(preferred.map(WeightedPodAffinityTerm::pod_affinity_term))
+        });
+    let count = terms
+        .filter(|term| !term.namespaces().is_empty())
+        .map(|term| requirements(term.namespace_selector()).len());
+    at_most(
+        MAX_NAMESPACE_REQUIREMENTS,
+        count.sum(),
+        "namespaceSelector requirements in affinity terms that also list namespaces",
+    )
+}
+
+/// A virtual pod with no room for [`marks::MIRRORED`] could be neither bound nor given a status.
+fn check_virtual_annotations(virtual_pod: &Pod) -> Result<(), String> {
+    const TWO_UIDS: usize = 36 + 1 + 36;
+    let bytes = annotation_bytes(virtual_pod) + marks::MIRRORED.len() + TWO_UIDS;
+    at_most(
+        MAX_ANNOTATION_BYTES,
+        bytes,
+        "bytes of annotations, with the syncer's own",
+    )
+}
+
+pub(super) fn check_host_annotations(host_pod: &Pod) -> Result<(), String> {
+    let what = "bytes of annotations on the host, with the syncer's own";
+    at_most(MAX_ANNOTATION_BYTES, annotation_bytes(host_pod), what)
+}
+
+pub(super) fn leaves_room_for_the_host(host_pod: &Pod) -> bool {
+    annotation_bytes(host_pod) + ROOM_FOR_THE_HOST <= MAX_ANNOTATION_BYTES
+}
+
+fn annotation_bytes(pod: &Pod) -> usize {
+    let annotations = pod.metadata().annotations().iter();
+    annotations
+        .map(|(key, value)| key.len() + value.read().len())
+        .sum()
+}
+
+fn count_objects(root: &Value) -> usize {
+    let (mut count, mut unvisited) = (0, vec![root]);
+    while let Some(value) = unvisited.pop() {
+        match value {
+            Value::Array(items) => unvisited.extend(items),
+            Value::Object(fields) => {
+                count += 1;
+                unvisited.extend(fields.values());
+            }
+            _ => {}
+        }
+    }
+    count
+}
+
+fn at_most(limit: usize, count: usize, what: &str) -> Result<(), String> {
+    if count > limit {
+        return Err(format!("The pod has {count} {what}. The limit is {limit}."));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,149 @@
+use serde_json::{Map, json};
+
+use super::*;
+use crate::{
+    controllers::pod::{
+        edits,
+        fixtures::{Story, lifecycle, summary, tenant, with},
+    },
+    object::json::Json,
+};
+
+fn annotated(annotations: impl IntoIterator<Item = (String, Value)>) -> Value {
+    json!({"metadata": {"annotations": Map::from_iter(annotations)}})
+}
+
+fn short_keys(count: usize) -> Value {
+    annotated((0..count).map(|index| (format!("settings.example.com/option-{index}"), "on".into())))
+}
+
+fn long_value(bytes: usize) -> Value {
+    annotated([("long".into(), "a".repeat(bytes).into())])
+}
+
+fn reading(field: &str) -> Value {
+    let items = json!([{"path": "file", "fieldRef": {"fieldPath": field}}]);
+    json!({"spec": {"volumes": [{"name": "self", "downwardAPI": {"items": items}}]}})
+}
+
+#[test]
+fn a_pod_past_a_limit_is_refused_with_the_limit() {
+    let variables = |count| json!({"spec": {"containers": [{"name": "app", "env": vec![json!({"name": "A"}); count]}]}});
+    let tokens = |count| {
+        let sources = vec![json!({"serviceAccountToken": {"path": "t"}}); count];
+        json!({"spec": {"volumes": [{"name": "v", "projected": {"sources": sources}}]}})
+    };
+    let selectors = |count| {
+        let selector =
+            json!({"matchExpressions": vec![json!({"key": "a", "operator": "Exists"}); count]});
+        let terms = json!([{"namespaces": ["a"], "namespaceSelector": selector}]);
+        json!({"spec": {"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}}})
+    };
+    for (within, past, limit) in [
+        (
+            variables(MAX_SPEC_OBJECTS - 2),
+            variables(MAX_SPEC_OBJECTS - 1),
+            MAX_SPEC_OBJECTS,
+        ),
+        (tokens(MAX_TOKENS), tokens(MAX_TOKENS + 1), MAX_TOKENS),
+        (selectors(100), selectors(101), MAX_NAMESPACE_REQUIREMENTS),
+        (
+            long_value(254 << 10),
+            long_value(MAX_ANNOTATION_BYTES - 200),
+            MAX_ANNOTATION_BYTES,
+        ),
+        (
+            long_value(0),
+            long_value(MAX_ANNOTATION_BYTES - 10),
+            MAX_ANNOTATION_BYTES,
+        ),
+    ] {
+        let [within, past] =
+            [within, past].map(|it| Story::new(with(tenant(), it)).plan(lifecycle));
+        assert_eq!(
+            [summary(&within), summary(&past)],
+            ["Create host", "PodRefused"]
+        );
+        let message = &past.warnings[0].message;
+        assert!(
+            message.ends_with(&format!("The limit is {limit}.")),
+            "{message}"
+        );
+    }
+}
+
+#[test]
+fn our_marks_shrink_before_a_pod_is_refused() {
+    let path_of = |mark| format!("metadata.annotations['{mark}']");
+    for (case, annotations, field, is_compact, reads) in [
+        (
+            "usual",
+            short_keys(10),
+            "metadata.annotations",
+            false,
+            path_of(marks::ANNOTATIONS),
+        ),
+        (
+            "many keys",
+            short_keys(3000),
+            "metadata.labels",
+            true,
+            path_of(marks::LABELS),
+        ),
+        (
+            "a long value",
+            long_value(130 << 10),
+            "metadata.annotations",
+            true,
+            "metadata.annotations".into(),
+        ),
+    ] {
+        let story = Story::running(with(with(tenant(), annotations), reading(field)));
+        let host = story.host();
+        assert!(leaves_room_for_the_host(Pod::of(host)), "{case}");
+        assert_eq!(
+            host.annotation(marks::MANAGED_ANNOTATIONS).is_none(),
+            is_compact,
+            "{case}"
+        );
+        let item = &host["spec"]["volumes"][0]["downwardAPI"]["items"][0];
+        assert_eq!(item["fieldRef"]["fieldPath"], reads, "{case}");
+        assert_eq!(
+            host.annotation(marks::LABELS).is_some(),
+            !is_compact || field == "metadata.labels",
+            "{case}"
+        );
+        assert_eq!(summary(&story.plan(edits::plan)), "", "{case}");
+    }
+}
+
+#[test]
+fn a_pod_that_is_compact_from_birth_or_by_an_edit_keeps_each_keys_owner() {
+    let key = |index| format!("settings.example.com/option-{index}");
+    let born = Story::running(with(tenant(), short_keys(3000)));
+    let grown = Story::running(tenant())
+        .on_virtual(short_keys(3000))
+        .settled(edits::plan);
+    for story in [born, grown] {
+        assert!(leaves_room_for_the_host(Pod::of(story.host())));
+        let by_host = [
+            (key(0), "host's".into()),
+            (key(1), Value::Null),
+            ("own".into(), "host's".into()),
+        ];
+        let by_tenant = [
+            (key(2), "off".into()),
+            (key(3), Value::Null),
+            ("own".into(), "tenant's".into()),
+        ];
+        let story = story
+            .on_host(annotated(by_host))
+            .on_virtual(annotated(by_tenant))
+            .settled(edits::plan);
+        let keys = [key(0), key(1), key(2), key(3), "own".into()];
+        assert_eq!(
+            keys.map(|key| story.host().annotation(&key)),
+            [Some("host's"), None, Some("off"), None, Some("host's")]
+        );
+    }
+}
