@@ -30,7 +30,7 @@ pub fn stored_object(input: &[u8]) {
     let mut old = None;
     for line in input.split(|byte| *byte == b'\n') {
         let expected = reference(line).and_then(as_stored);
-        let Ok(raw) = serde_json::from_slice::<Raw>(line) else {
+        let Some(raw) = Raw::parse(line) else {
             assert!(expected.is_none() || line.contains(&b'\\') || has_duplicates(line));
             continue;
         };

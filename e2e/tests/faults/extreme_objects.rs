@@ -33,8 +33,11 @@ async fn deep_managed_fields_stall_nothing() {
     nest_managed_fields(tenant.api(), &pod.path()).await;
     nest_managed_fields(tenant.host(), &pod.host_path()).await;
 
-    // Before it fails a pod, the syncer reads it live.
+    // A syncer that did not see the deletion reads both pods before it fails one.
+    let syncer = tenant.syncer();
+    syncer.kill();
     pod.force_delete_on_host().await;
+    syncer.restart().await;
     assert!(holds(&pod.goes().await, "DisruptionTarget"));
 
     // It reads these at each start.
@@ -48,7 +51,6 @@ async fn deep_managed_fields_stall_nothing() {
     });
     let config = object::path(&tenant.host().create(&config).await);
     nest_managed_fields(tenant.host(), &config).await;
-    let syncer = tenant.syncer();
     syncer.restart().await;
     tenant.running_pod("after").await;
     let doctor = syncer.launch().command("doctor").output().unwrap();
@@ -83,18 +85,23 @@ async fn a_pod_with_3000_optional_references_gets_its_host_pod() {
     pod.delete_with_grace(0).await;
 }
 
-/// `serde_json` would read the attribute's value as JSON, in which more such keys could nest without end.
+/// `serde_json` would fail on the key, or read its value as JSON in which more could nest without end.
 #[tokio::test]
 async fn a_key_that_is_special_to_serde_json_reaches_the_host_as_it_is() {
     let tenant = Tenant::alone(&["--allow-csi-driver=example.com"]).await;
-    let attributes = json!({"$serde_json::private::RawValue": "no JSON"});
-    let csi = json!({"driver": "example.com", "volumeAttributes": attributes});
+    let key = "$serde_json::private::RawValue";
+    let csi = json!({"driver": "example.com", "volumeAttributes": {key: "no JSON"}});
 
     let spec = json!({"spec": {"volumes": [{"name": "odd", "csi": csi}]}});
     let pod = tenant.pod_with("odd", spec).await;
 
     pod.runs().await;
-    assert_eq!(pod.on_host().await["spec"]["volumes"][0]["csi"], csi);
+    let on_host = &pod.on_host().await["spec"]["volumes"][0]["csi"];
+    assert_eq!(on_host["volumeAttributes"][key], "no JSON");
+    // It then comes in a list, and not on a watch.
+    tenant.syncer().restart().await;
+    pod.delete().await;
+    pod.goes().await;
 }
 
 #[tokio::test]

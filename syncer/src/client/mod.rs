@@ -28,6 +28,7 @@ use crate::{
     metrics::Metrics,
     object::{
         address::{Address, Resource},
+        raw::Raw,
         stored::Object,
     },
     plan::{Input, Write},
@@ -78,7 +79,7 @@ impl Clients {
         match reply.await {
             Ok(reply) => Ok(Some(Object::new(
                 address.key.clone(),
-                &parse(&reply)?,
+                &Raw::parse(&reply).ok_or_else(malformed)?,
                 None,
             ))),
             Err(RequestError { code: 404, .. }) => Ok(None),
@@ -359,6 +360,10 @@ impl ListMeta {
 pub(crate) fn serialized(body: &Value) -> Bytes {
     // A `Value` has only text for keys, so this cannot fail.
     serde_json::to_vec(body).unwrap_or_default().into()
+}
+
+fn malformed() -> RequestError {
+    RequestError::unanswered("the reply is not the expected JSON")
 }
 
 fn parse<'a, T: Deserialize<'a>>(reply: &'a [u8]) -> Result<T, RequestError> {

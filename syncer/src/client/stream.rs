@@ -10,8 +10,10 @@ use serde::Deserialize;
 use tokio::{io::AsyncBufReadExt, time::timeout};
 use tokio_util::io::StreamReader;
 
-use super::{ListMeta, READ_TIMEOUT, RequestError, WithListMeta, list::ListSplitter, parse};
-use crate::object::raw::Raw;
+use super::{
+    ListMeta, READ_TIMEOUT, RequestError, WithListMeta, list::ListSplitter, malformed, parse,
+};
+use crate::object::{raw::Raw, scan::Scanner};
 
 /// The server ends each watch after this, so a connection that is quiet for longer has gone silent.
 pub(super) const WATCH_SECONDS: u64 = 30;
@@ -65,7 +67,7 @@ impl Page {
             let used = available - bytes.len();
             self.reader.consume(used);
             if let Some(item) = item {
-                return Ok(Some(take(parse(item)?)));
+                return Ok(Some(take(Raw::parse(item).ok_or_else(malformed)?)));
             }
         }
     }
@@ -77,10 +79,24 @@ impl Page {
     }
 }
 
-#[derive(Deserialize)]
-pub(crate) struct WatchEvent<'a, T = Raw<'a>> {
+pub(crate) struct WatchEvent<'a> {
     pub r#type: &'a str,
-    pub object: T,
+    pub object: Raw<'a>,
+}
+
+impl<'a> WatchEvent<'a> {
+    fn scan(scanner: &mut Scanner<'a>) -> Option<Self> {
+        let (mut r#type, mut object) = (None, None);
+        scanner.fields(|name, value| match name {
+            "type" => value.parse().map(|it| r#type = Some(it)),
+            "object" => Raw::scan(value).map(|it| object = Some(it)),
+            _ => value.skip(),
+        })?;
+        Some(Self {
+            r#type: r#type?,
+            object: object?,
+        })
+    }
 }
 
 /// An open watch.
@@ -111,12 +127,17 @@ impl Events {
 
 /// An `ERROR` event is an error.
 pub(crate) fn parse_event(line: &[u8]) -> Result<WatchEvent<'_>, RequestError> {
-    match parse::<WatchEvent>(line) {
-        Ok(event) if event.r#type != "ERROR" => Ok(event),
+    #[derive(Deserialize)]
+    struct Failure<'a> {
+        r#type: &'a str,
+        object: RequestError,
+    }
+    match Scanner::read(line, WatchEvent::scan) {
+        Some(event) if event.r#type != "ERROR" => Ok(event),
         // Its object has text for a `status`, and so may not have parsed.
-        other => match parse::<WatchEvent<RequestError>>(line) {
+        _ => match parse::<Failure>(line) {
             Ok(event) if event.r#type == "ERROR" => Err(event.object.received(None)),
-            _ => other.and(Err(RequestError::unanswered("a watch sent an error"))),
+            _ => Err(malformed()),
         },
     }
 }

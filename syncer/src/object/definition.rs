@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
 use super::{
     parse::{self, Literal},
@@ -31,21 +31,19 @@ pub(crate) struct Definition {
 impl Definition {
     /// `known` is that of an earlier state of the object.
     pub fn read(raw: &Raw, known: Option<&Arc<Self>>) -> Arc<Self> {
-        let spec = raw.spec.as_deref().map(RawValue::get);
+        let spec = raw.spec.as_deref();
         let text_digest = fingerprint(&(&raw.user_metadata, spec));
         if let Some(known) = known.filter(|known| known.text_digest == text_digest) {
             return known.clone();
         }
-        let mut fields = Fields::of(raw.spec.as_deref());
+        let mut fields = Fields::of(spec);
         let node = Some(fields.text("nodeName")).filter(|node| !node.is_empty());
         fields.0.remove("nodeName");
         let mut annotations = raw.user_metadata.inside("annotations");
         annotations.0.remove(marks::MIRRORED);
         let others = ["labels", "ownerReferences"].map(|name| raw.user_metadata.json(name));
         Arc::new(Self {
-            user_metadata: Packed::new(
-                &serde_json::to_string(&raw.user_metadata).unwrap_or_default(),
-            ),
+            user_metadata: Packed::new(&raw.user_metadata.to_json()),
             spec: spec.map(Packed::new),
             text_digest,
             digest: fingerprint(&(&fields, annotations, others)),
@@ -69,7 +67,7 @@ impl Definition {
         match only {
             None => *spec = parse::value(&text).unwrap_or_default(),
             Some(names) => {
-                let fields: Fields = serde_json::from_str(&text).unwrap_or_default();
+                let fields = Fields::of(Some(&text));
                 for name in names {
                     spec.put(name, fields.get(name).map(|Literal(value)| value));
                 }

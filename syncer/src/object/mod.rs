@@ -7,5 +7,6 @@ pub(crate) mod json;
 pub(crate) mod marks;
 pub(crate) mod parse;
 pub(crate) mod raw;
+pub(crate) mod scan;
 pub(crate) mod stored;
 pub(crate) mod view;

@@ -1,8 +1,9 @@
 //! JSON text to a [`Value`], for text that a tenant has had a hand in.
 //!
-//! With its feature `raw_value`, `serde_json` takes a map whose first key is
-//! `$serde_json::private::RawValue` for JSON text inside a string, and parses that with a new limit on
-//! depth. A CSI volume's attributes can have any key, so one pod could overflow the stack.
+//! With its feature `raw_value`, which any crate of an embedder's can turn on, `serde_json` takes a map
+//! whose first key is `$serde_json::private::RawValue` for JSON text inside a string, and parses that
+//! with a new limit on depth. A CSI volume's attributes can have any key, so one pod could overflow
+//! the stack.
 
 use std::{collections::BTreeMap, fmt};
 

@@ -1,32 +1,40 @@
 //! An object as a server sent it, split in one pass into pieces that borrow from the reply.
 
-use std::{
-    borrow::Cow,
-    collections::BTreeMap,
-    fmt,
-    hash::{Hash, Hasher},
-};
+use std::{borrow::Cow, collections::BTreeMap};
 
 use patch_rules::Side;
-use serde::{
-    Deserialize, Deserializer, Serialize,
-    de::{IgnoredAny, MapAccess, Visitor},
-};
-use serde_json::value::{RawValue, to_raw_value};
+use serde::Deserialize;
 
 use super::{
     address::{Key, Resource},
     api::ServiceSpec,
+    scan::Scanner,
 };
 
 /// A JSON object whose values are not parsed yet.
-#[derive(Default, Deserialize, Serialize)]
-pub(crate) struct Fields<'a>(#[serde(borrow)] pub BTreeMap<&'a str, &'a RawValue>);
+#[derive(Default, Hash)]
+pub(crate) struct Fields<'a>(pub BTreeMap<&'a str, &'a str>);
 
 impl<'a> Fields<'a> {
-    pub fn of(object: Option<&'a RawValue>) -> Self {
-        let fields = object.and_then(|object| serde_json::from_str(object.get()).ok());
+    /// Empty for what is no object.
+    pub fn of(json: Option<&'a str>) -> Self {
+        let fields = json.and_then(|json| Scanner::read(json.as_bytes(), Self::scan));
         fields.unwrap_or_default()
+    }
+
+    fn scan(scanner: &mut Scanner<'a>) -> Option<Self> {
+        let mut fields = Self::default();
+        scanner.fields(|name, value| fields.take(name, value))?;
+        Some(fields)
+    }
+
+    fn take(&mut self, name: &'a str, value: &mut Scanner<'a>) -> Option<()> {
+        self.0.insert(name, value.json()?);
+        Some(())
+    }
+
+    pub fn to_json(&self) -> String {
+        object_of(self.0.iter().map(|(name, json)| (*name, *json)))
     }
 
     /// `None` if the field is missing, or is no `T`.
@@ -35,7 +43,7 @@ impl<'a> Fields<'a> {
     }
 
     pub fn json(&self, name: &str) -> Option<&'a str> {
-        self.0.get(name).map(|value| value.get())
+        self.0.get(name).copied()
     }
 
     /// For names, UIDs and the like, which have no escapes.
@@ -44,7 +52,7 @@ impl<'a> Fields<'a> {
     }
 
     pub fn inside(&self, name: &str) -> Self {
-        Self::of(self.0.get(name).copied())
+        Self::of(self.json(name))
     }
 
     pub fn keep(&mut self, names: &[&str]) {
@@ -56,31 +64,63 @@ impl<'a> Fields<'a> {
     }
 }
 
-impl Hash for Fields<'_> {
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        for (name, value) in &self.0 {
-            (name, value.get()).hash(hasher);
-        }
+/// The names were read without escapes, and so need none.
+fn object_of<'a>(fields: impl Iterator<Item = (&'a str, &'a str)>) -> String {
+    let mut object = String::from("{");
+    for (index, (name, json)) in fields.enumerate() {
+        object.extend([if index == 0 { "\"" } else { ",\"" }, name, "\":", json]);
     }
+    object + "}"
 }
 
-/// It serialises without its [definition](super::definition), which is stored apart.
-#[derive(Default, Serialize)]
+#[derive(Default)]
 pub(crate) struct Raw<'a> {
     /// Without the labels, annotations and owners, and without `managedFields`, which nothing reads.
     pub metadata: Fields<'a>,
     /// The labels, annotations and owners.
-    #[serde(skip)]
     pub user_metadata: Fields<'a>,
-    #[serde(skip)]
-    pub spec: Option<Cow<'a, RawValue>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spec: Option<Cow<'a, str>>,
     pub status: Option<Fields<'a>>,
-    #[serde(flatten)]
     pub rest: Fields<'a>,
 }
 
 impl<'a> Raw<'a> {
+    pub fn parse(text: &'a [u8]) -> Option<Self> {
+        Scanner::read(text, Self::scan)
+    }
+
+    pub fn scan(scanner: &mut Scanner<'a>) -> Option<Self> {
+        let mut raw = Self::default();
+        scanner.fields(|name, value| match name {
+            "metadata" => value.fields(|name, value| match name {
+                "managedFields" => value.skip(),
+                "annotations" | "labels" | "ownerReferences" => raw.user_metadata.take(name, value),
+                _ => raw.metadata.take(name, value),
+            }),
+            "spec" | "status" if value.take("null").is_some() => Some(()),
+            "spec" => value.json().map(|spec| raw.spec = Some(spec.into())),
+            "status" => Fields::scan(value).map(|status| raw.status = Some(status)),
+            // A list's items lack these too.
+            "apiVersion" | "kind" => value.skip(),
+            _ => raw.rest.take(name, value),
+        })?;
+        Some(raw)
+    }
+
+    /// All but its [definition](super::definition), which is stored apart.
+    pub fn without_definition(&self) -> String {
+        let metadata = self.metadata.to_json();
+        let status = self.status.as_ref().map(Fields::to_json);
+        let parts = [
+            ("metadata", Some(&*metadata)),
+            ("status", status.as_deref()),
+        ];
+        let parts = parts
+            .into_iter()
+            .filter_map(|(name, json)| Some((name, json?)));
+        object_of(parts.chain(self.rest.0.iter().map(|(name, json)| (*name, *json))))
+    }
+
     pub fn key(&self, side: Side, resource: Resource) -> Key {
         if side == Side::Virtual && resource.is_namespaced() {
             Key::new(self.metadata.text("namespace"), self.name())
@@ -97,7 +137,7 @@ impl<'a> Raw<'a> {
     pub fn keep_of_spec(&mut self, names: &[&str]) {
         let mut spec = Fields::of(self.spec.as_deref());
         spec.keep(names);
-        self.spec = to_raw_value(&spec).ok().map(Cow::Owned);
+        self.spec = Some(spec.to_json().into());
     }
 
     /// Drops the metadata that the server sets, but for the UID and the resource version.
@@ -119,40 +159,5 @@ impl<'a> Raw<'a> {
 
     pub fn resource_version(&self) -> u64 {
         self.metadata.text("resourceVersion").parse().unwrap_or(0)
-    }
-}
-
-// A derived `flatten` would parse the values that it passes on.
-impl<'de: 'a, 'a> Deserialize<'de> for Raw<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self::default())
-    }
-}
-
-impl<'de: 'a, 'a> Visitor<'de> for Raw<'a> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(name) = map.next_key()? {
-            match name {
-                "metadata" => self.metadata = map.next_value()?,
-                "spec" => self.spec = map.next_value::<Option<_>>()?.map(Cow::Borrowed),
-                "status" => self.status = map.next_value()?,
-                // A list's items lack these too.
-                "apiVersion" | "kind" => drop(map.next_value::<IgnoredAny>()?),
-                _ => drop(self.rest.0.insert(name, map.next_value()?)),
-            }
-        }
-        self.metadata.0.remove("managedFields");
-        for name in ["annotations", "labels", "ownerReferences"] {
-            self.user_metadata
-                .0
-                .extend(self.metadata.0.remove_entry(name));
-        }
-        Ok(self)
     }
 }

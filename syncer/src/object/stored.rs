@@ -51,7 +51,8 @@ impl Object {
             key: old.map_or(key, |old| old.key.clone()),
             uid: raw.uid().into(),
             resource_version: raw.resource_version(),
-            json: compact(raw),
+            // Copied, since a buffer that is shrunk in place leaves a hole beside each stored object.
+            json: raw.without_definition().as_str().into(),
             definition: Definition::read(raw, old.map(|old| &old.definition)),
             source: None,
             phase,
@@ -92,16 +93,6 @@ impl Object {
     }
 }
 
-/// It is copied, since a buffer that is shrunk in place leaves a hole beside each stored object.
-fn compact(raw: &Raw) -> Box<str> {
-    let mut buffer = Vec::with_capacity(4096);
-    let written = serde_json::to_writer(&mut buffer, raw).ok();
-    written
-        .and_then(|()| str::from_utf8(&buffer).ok())
-        .unwrap_or_default()
-        .into()
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -114,7 +105,7 @@ mod tests {
 
     fn stored(pod: &Value, old: Option<&Object>) -> Object {
         let text = pod.to_string();
-        let raw: Raw = serde_json::from_str(&text).unwrap();
+        let raw = Raw::parse(text.as_bytes()).unwrap();
         Object::new(Key::named(raw.name()), &raw, old)
     }
 
@@ -125,6 +116,22 @@ mod tests {
         let pod = with(tenant(), newer);
         let sent = with(pod.clone(), json!({"metadata": {"managedFields": [{}]}}));
         assert_eq!(stored(&sent, None).value(), pod);
+    }
+
+    #[test]
+    fn a_key_that_is_special_to_serde_json_is_only_a_key() {
+        let odd = json!({"$serde_json::private::RawValue": "no JSON"});
+        let everywhere = json!({"spec": {"a": odd}, "status": {"a": odd}, "future": odd});
+        let pod = with(tenant(), everywhere);
+        let object = stored(&pod, None);
+        assert_eq!(object.value(), pod);
+        assert_eq!(object.with_spec_fields(&["a"])["spec"]["a"], odd);
+    }
+
+    #[test]
+    fn managed_fields_need_not_be_utf_8() {
+        let text = b"{\"metadata\":{\"managedFields\":[{\"f:\xff\":{}}],\"name\":\"web\"}}";
+        assert_eq!(Raw::parse(text).unwrap().name(), "web");
     }
 
     #[test]

@@ -1,0 +1,61 @@
+//! Splits a JSON object into the texts of its fields, which `serde_json` only skips over.
+//!
+//! `serde_json`'s `RawValue` would do this, but it fails on text that a tenant can store: a map whose
+//! first key is `$serde_json::private::RawValue`, or bytes in `managedFields` that are not UTF-8.
+
+use serde::{Deserialize, de::IgnoredAny};
+
+/// What is left of the text. Each method gives `None` if the text is not what it expects.
+pub(crate) struct Scanner<'a>(&'a [u8]);
+
+impl<'a> Scanner<'a> {
+    /// `read` must take all of the text.
+    pub fn read<T>(text: &'a [u8], read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        let mut scanner = Self(text);
+        read(&mut scanner).filter(|_| scanner.0.trim_ascii().is_empty())
+    }
+
+    pub fn parse<T: Deserialize<'a>>(&mut self) -> Option<T> {
+        let mut values = serde_json::Deserializer::from_slice(self.0).into_iter();
+        let value = values.next()?.ok()?;
+        self.0 = &self.0[values.byte_offset()..];
+        Some(value)
+    }
+
+    /// Passes over a value, however deep it is nested.
+    pub fn skip(&mut self) -> Option<()> {
+        self.parse().map(|IgnoredAny| ())
+    }
+
+    /// The next value, as it is written.
+    pub fn json(&mut self) -> Option<&'a str> {
+        let start = self.0;
+        self.skip()?;
+        str::from_utf8(start[..start.len() - self.0.len()].trim_ascii_start()).ok()
+    }
+
+    /// Calls `field` with each name of an object, and `field` must take that name's value.
+    pub fn fields(
+        &mut self,
+        mut field: impl FnMut(&'a str, &mut Self) -> Option<()>,
+    ) -> Option<()> {
+        self.take("{")?;
+        if self.take("}").is_some() {
+            return Some(());
+        }
+        loop {
+            let name = self.parse()?;
+            self.take(":")?;
+            field(name, self)?;
+            if self.take(",").is_none() {
+                return self.take("}");
+            }
+        }
+    }
+
+    /// Takes nothing if another token is next.
+    pub fn take(&mut self, token: &str) -> Option<()> {
+        self.0 = self.0.trim_ascii_start().strip_prefix(token.as_bytes())?;
+        Some(())
+    }
+}
