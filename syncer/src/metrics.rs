@@ -140,6 +140,7 @@ impl Metrics {
                 .with_label_values(&[side.as_str(), "pods"]);
             metrics.sync_lag.with_label_values(&[direction(side)]);
         }
+        metrics.panics.with_label_values(&["pod"]);
         Ok(metrics)
     }
 

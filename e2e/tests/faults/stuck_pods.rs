@@ -106,7 +106,10 @@ async fn a_live_read_that_keeps_failing_is_logged_and_backed_off() {
     wire.host
         .inject(move |call| fails(call).then_some(Fault::Fail(500)));
 
+    // A syncer that did not see the deletion must read the pod before it fails it.
+    syncer.kill();
     pod.force_delete_on_host().await;
+    syncer.restart().await;
 
     eventually("the pause between reads has grown", async || {
         let reads = wire.host.calls(&is_the_read).split_off(earlier);

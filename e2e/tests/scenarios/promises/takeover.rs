@@ -89,15 +89,20 @@ impl Upgrade {
     }
 
     async fn writes_nothing(&self) {
+        let says_why = |pod: &Value| condition(pod, "PodScheduled")["reason"] == "PodRefused";
+        self.pod("refused").await.until("says why", says_why).await;
         self.tenant.is_quiet().await;
         for write in self.tenant.writes() {
             assert!(self.is_harmless(&write).await, "the upgrade wrote: {write}");
         }
     }
 
-    /// A question about permissions, a new default that the released RBAC refuses, or a namespace's
-    /// ConfigMap of service links.
+    /// A question about permissions, a new default that the released RBAC refuses, a namespace's
+    /// ConfigMap of service links, or the reason on a pod that has no host pod.
     async fn is_harmless(&self, write: &Request) -> bool {
+        if write.resource == "pods/status" && write.name == "refused" {
+            return true;
+        }
         if write.verb != "create" || write.resource.starts_with("pods") {
             return false;
         }

@@ -1,6 +1,6 @@
 //! How a pod finds its API server, its DNS server and its own name.
 
-use e2e::object::{items, text, uid};
+use e2e::object::{items, uid};
 use e2e::{Stage, Tenant};
 use serde_json::{Value, json};
 

@@ -42,6 +42,8 @@ async fn only_ours_each_config_map_and_secret_that_a_pod_names_is_the_tenants_ow
         "containers": app(variables.clone()),
         "initContainers": app(merged(variables, &json!({"name": "init"}))),
         "imagePullSecrets": [password],
+        // Their ConfigMap would shift the indices of `envFrom`.
+        "enableServiceLinks": false,
         "volumes": [
             {"name": "a", "configMap": settings},
             {"name": "b", "secret": {"secretName": "password"}},

@@ -34,10 +34,11 @@ impl Controller for TokenController {
         vec![
             Permission::new(Side::Virtual, Resource::SERVICE_ACCOUNT, &["create"])
                 .on_subresource("token"),
+            // `get` is for the binary, which reads vcluster's config. It shows no more than `list`.
             Permission::new(
                 Side::Host,
                 Resource::SECRET,
-                &["list", "watch", "create", "update"],
+                &["get", "list", "watch", "create", "update"],
             ),
         ]
     }
