@@ -184,13 +184,13 @@ mod tests {
 
     #[test]
     fn every_seed_passes() {
-        let selector = |bytes: &[u8]| selector(str::from_utf8(bytes).unwrap());
-        let targets: [(&str, &dyn Fn(&[u8])); 5] = [
-            ("stored_object", &stored_object),
-            ("list", &list),
-            ("watch_event", &watch_event),
-            ("refusal", &refusal),
-            ("selector", &selector),
+        type Target = fn(&[u8]);
+        let targets: [(&str, Target); 5] = [
+            ("stored_object", stored_object),
+            ("list", list),
+            ("watch_event", watch_event),
+            ("refusal", refusal),
+            ("selector", |text| selector(str::from_utf8(text).unwrap())),
         ];
         let seeds = Path::new(env!("CARGO_MANIFEST_DIR")).join("../fuzz/seeds");
         for (name, target) in targets {

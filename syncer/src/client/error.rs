@@ -18,7 +18,7 @@ pub(crate) struct RequestError {
     pub code: u16,
     pub reason: String,
     pub message: String,
-    pub details: Details,
+    pub details: Box<Details>,
     /// How long the server has asked us to wait.
     #[serde(skip)]
     pub retry_after: Option<Duration>,
