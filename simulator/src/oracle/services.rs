@@ -38,10 +38,13 @@ pub(super) fn check_write(write: &Write) -> Verdict {
         "{} gets links to the host's Services",
         life.name()
     );
+    // A create can land after its virtual pod has gone, and with it the namespace's last use of links.
+    let is_too_late = life.gone && links.is_empty();
     demand!(
         OneOwner,
-        held(Side::Virtual, Resource::Service, &|services| links
-            == links_of(tenant, services)),
+        is_too_late
+            || held(Side::Virtual, Resource::Service, &|services| links
+                == links_of(tenant, services)),
         "{} starts with links that its namespace did not have: {links:?}",
         life.name()
     );
