@@ -18,7 +18,7 @@ use crate::{
         expression::Expression,
         path::Path,
         rule::{Action, Edit, Rule},
-        rules::Rules,
+        rules::{Rules, Set},
         target::{Kind, STATUS, Target},
         variable::Variable,
     },
@@ -45,6 +45,24 @@ impl Rules {
     /// the two objects have a list's items in different places.
     pub fn apply(&self, target: &Target, current: Option<&Value>, desired: &mut Value) -> Trace {
         self.apply_with(target, Inputs::default(), current, desired)
+    }
+
+    /// What every new object gets, whatever is in it: an empty one, after the rules that have no
+    /// `when` and compute nothing.
+    pub fn forced(&self, target: &Target) -> Value {
+        let rules = self.0.rules.iter().filter(|rule| rule.when.is_empty());
+        let constant = rules.filter(|rule| rule.covers(target)).map(|rule| {
+            let mut rule = Rule::clone(rule);
+            (rule.actions).retain(|action| !matches!(action.edit, Edit::Compute(_)));
+            Arc::new(rule)
+        });
+        let rules = Self(Arc::new(Set {
+            rules: constant.collect(),
+            ..Set::default()
+        }));
+        let mut object = Value::Object(serde_json::Map::new());
+        rules.apply(target, None, &mut object);
+        object
     }
 
     /// As [`apply`](Self::apply), for rules that read the source object or the namespace.

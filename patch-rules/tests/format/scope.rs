@@ -36,6 +36,17 @@ fn a_rule_is_for_one_kind_one_side_and_its_subresources() {
 }
 
 #[test]
+fn what_is_forced_depends_on_no_object() {
+    let rules = rules(&[
+        "set: [{path: spec.a, value: 1}, {path: spec.b, value: 2}]",
+        "remove: spec.b",
+        "when: {path: spec.x, exists: false}, set: {path: spec.c, value: 3}",
+        "subresource: resize, set: {path: spec.d, value: 4}",
+    ]);
+    assert_eq!(rules.forced(&HOST_POD), json!({"spec": {"a": 1}}));
+}
+
+#[test]
 fn a_status_rule_covers_the_status_inside_a_create() {
     let rules = rules(&["subresource: status, remove: [status.a, spec.a]"]);
 

@@ -50,7 +50,10 @@ views! {
     EnvFromSource { config_map_ref: ConfigMapEnvSource }
     ConfigMapEnvSource { name: Text, optional: Bool }
     ResourceRequirements { requests: Map<Any>, limits: Map<Any> }
-    VolumeMount { name: Text, mount_path: Text, sub_path: Text }
+    VolumeMount {
+        name: Text, mount_path: Text, sub_path: Text, read_only: Bool, recursive_read_only: Text,
+        mount_propagation: Text,
+    }
     PodSecurityContext { run_as_user: Int, windows_options: WindowsOptions }
     SecurityContext {
         run_as_non_root: Bool, run_as_user: Int, allow_privilege_escalation: Bool,
@@ -69,8 +72,10 @@ views! {
     Volume {
         name: Text, empty_dir: EmptyDirVolumeSource, ephemeral: Any, csi: CsiVolumeSource,
         persistent_volume_claim: ClaimVolumeSource, projected: ProjectedVolumeSource,
+        host_path: HostPathVolumeSource,
     }
-    EmptyDirVolumeSource {}
+    EmptyDirVolumeSource { medium: Text }
+    HostPathVolumeSource { path: Text }
     CsiVolumeSource { driver: Text }
     ClaimVolumeSource { claim_name: Text }
     ProjectedVolumeSource { sources: List<VolumeProjection> }
@@ -79,7 +84,7 @@ views! {
     KeyToPath { key: Text, path: Text }
     TokenProjection { audience: Text, expiration_seconds: Int, path: Text }
 
-    Toleration { key: Text, operator: Text, value: Text, effect: Text }
+    Toleration { key: Text, operator: Text, value: Text, effect: Text, toleration_seconds: Int }
     Affinity { node_affinity: NodeAffinity, pod_affinity: PodAffinity, pod_anti_affinity: PodAffinity }
     NodeAffinity {
         required as "requiredDuringSchedulingIgnoredDuringExecution": NodeSelectorTerms,
@@ -126,10 +131,10 @@ views! {
         provider_id as "providerID": Any, pod_cidr as "podCIDR": Any, pod_cidrs as "podCIDRs": Any,
         taints: List<Taint>,
     }
-    Taint { key: Text, effect: Text }
+    Taint { key: Text, value: Text, effect: Text }
     NodeStatus {
         conditions: List<NodeCondition>, daemon_endpoints: NodeDaemonEndpoints, node_info: NodeSystemInfo,
-        images: Any, volumes_attached: Any, volumes_in_use: Any,
+        capacity: Map<Any>, allocatable: Map<Any>, images: Any, volumes_attached: Any, volumes_in_use: Any,
     }
     NodeCondition {
         r#type: Text, status: Text, reason: Text, last_heartbeat_time: Time, last_transition_time: Time,

@@ -16,7 +16,7 @@ pub enum NodeMode {
     Used,
     /// Every node.
     All,
-    /// A ready node of the same name and nothing else. Needs no cluster-wide permission on the host.
+    /// A made-up ready node of the same name. Needs no cluster-wide permission on the host.
     Placeholder,
 }
 

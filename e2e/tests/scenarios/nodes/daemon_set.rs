@@ -1,10 +1,62 @@
 //! A DaemonSet, run by the virtual cluster's real controller on mirrored nodes.
 
 use e2e::object::{self, name, text};
-use e2e::{Tenant, eventually};
-use serde_json::json;
+use e2e::{Stage, Tenant, eventually};
+use serde_json::{Value, json};
 
-use super::{labelled, node};
+use super::{labelled, mirrored, node, running_pod_on, taint_keys};
+
+/// A DaemonSet whose pods have this spec, and a container.
+fn agents(mut spec: Value) -> Value {
+    let labels = json!({"app": "agent"});
+    spec["containers"] = json!([{"name": "agent", "image": "agent:1"}]);
+    let template = json!({"metadata": {"labels": labels}, "spec": spec});
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": "DaemonSet",
+        "metadata": {"name": "agent"},
+        "spec": {"selector": {"matchLabels": labels}, "template": template},
+    })
+}
+
+async fn runs_one(tenant: &Tenant, agents: Value) {
+    let path = object::path(&tenant.create_object(agents).await);
+    let has_one = |set: &Value| set["status"]["numberReady"] == 1;
+    tenant.api().until(&path, "has a ready pod", has_one).await;
+}
+
+#[tokio::test]
+async fn a_taint_that_a_rule_tolerates_is_hidden_and_keeps_no_daemon_set_off() {
+    let stage = Stage::exclusive().await;
+    let taints = json!([
+        {"key": "pool", "value": "shop", "effect": "NoSchedule"},
+        {"key": "pool", "value": "shop", "effect": "NoExecute"},
+        {"key": "old", "effect": "PreferNoSchedule"},
+    ]);
+    let tainted = json!({"spec": {"taints": taints}});
+    stage.host().patch(&node("node-a"), &tainted).await;
+    let rules = "{version: 1, rules: [{name: pool, kind: Pod, to: host,
+        set: {path: 'spec.tolerations[key=pool]', value: {key: pool, value: shop}}}]}";
+    stage.launch().rules("rules.yaml", rules).start().await;
+    let tenant = stage.tenant().await;
+
+    running_pod_on(&tenant, "web", "node-a").await;
+
+    assert_eq!(taint_keys(&mirrored(&tenant, "node-a").await), ["old"]);
+    runs_one(&tenant, agents(json!({}))).await;
+    tenant.comes_to_rest().await;
+}
+
+#[tokio::test]
+async fn a_daemon_set_that_selects_linux_runs_on_a_placeholder() {
+    let tenant = Tenant::alone(&["--node-mode=placeholder"]).await;
+    running_pod_on(&tenant, "web", "node-a").await;
+
+    let on_linux = json!({"nodeSelector": {"kubernetes.io/os": "linux"}});
+    runs_one(&tenant, agents(on_linux)).await;
+
+    tenant.comes_to_rest().await;
+}
 
 #[tokio::test]
 async fn a_daemon_set_gets_exactly_one_running_pod_on_each_selected_node() {
@@ -13,18 +65,8 @@ async fn a_daemon_set_gets_exactly_one_running_pod_on_each_selected_node() {
     let in_pool = labelled(json!({"pool": "shop"}));
     tenant.host().patch(&node("node-a"), &in_pool).await;
     kubelet.add_node_with("node-c", &in_pool).await;
-    let labels = json!({"app": "agent"});
-    let containers = json!([{"name": "agent", "image": "agent:1"}]);
-    let template = json!({"metadata": {"labels": labels}, "spec": {"containers": containers}});
 
-    let agents = tenant
-        .create_object(json!({
-            "apiVersion": "apps/v1",
-            "kind": "DaemonSet",
-            "metadata": {"name": "agent"},
-            "spec": {"selector": {"matchLabels": labels}, "template": template},
-        }))
-        .await;
+    let agents = tenant.create_object(agents(json!({}))).await;
 
     let runs_on = async |nodes: &[&str]| {
         api.until(&object::path(&agents), "is ready on each node", |set| {

@@ -1,6 +1,6 @@
 //! Which host nodes the tenant sees, and how much of each.
 
-use e2e::object::{condition, holds, items, text};
+use e2e::object::{condition, holds, text};
 use e2e::{Permissions, Scope, Stage, Tenant};
 use serde_json::{Value, json};
 
@@ -124,7 +124,7 @@ async fn a_selector_mirrors_the_nodes_that_match_and_confines_pods_to_them() {
 }
 
 #[tokio::test]
-async fn a_placeholder_is_only_a_ready_name_and_needs_no_cluster_wide_permission() {
+async fn a_placeholder_is_a_ready_linux_node_and_needs_no_cluster_wide_permission() {
     let stage = Stage::exclusive().await;
     let permissions = Permissions::of_this_run().without(Scope::HostCluster);
     stage.grant(&permissions).await;
@@ -136,10 +136,15 @@ async fn a_placeholder_is_only_a_ready_name_and_needs_no_cluster_wide_permission
 
     let shown = mirrored(&tenant, "node-a").await;
     assert!(holds(&shown, "Ready"));
-    assert_eq!(items(&shown["status"]["conditions"]).len(), 1);
     assert_eq!(shown["spec"], json!({}));
-    assert_eq!(shown["metadata"]["labels"].as_object().unwrap().len(), 1);
-    assert!(shown["status"]["capacity"].is_null() && shown["status"]["addresses"].is_null());
+    let (labels, status) = (&shown["metadata"]["labels"], &shown["status"]);
+    assert_eq!(labels["kubernetes.io/os"], "linux");
+    assert_eq!(labels["kubernetes.io/arch"], "amd64");
+    assert_eq!(labels["kubernetes.io/hostname"], "node-a");
+    assert_eq!(status["allocatable"]["pods"], "110");
+    let version = format!("v{}", stage.host().version().release());
+    assert_eq!(status["nodeInfo"]["kubeletVersion"], version);
+    assert!(status["addresses"].is_null());
     tenant.comes_to_rest().await;
     assert_eq!(node_names(tenant.api()).await, ["node-a"]);
     assert!(tenant.api().list(CSI_NODES).await.is_empty());

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 
 use patch_rules::{Kind, Side};
 
-use super::{Snapshot, expiry, is_mirrored, is_shown, may_be_named, ownership, shaped};
+use super::{
+    Snapshot, expiry, is_mirrored, is_shown, may_be_named, ownership, placeholder, shaped, taints,
+};
 use crate::{
     Action, NodeMode, Purpose,
     object::{
@@ -211,9 +213,10 @@ fn spec_keeping_taints(source: &Node, virtual_node: &Node) -> NodeSpec {
 /// What the tenant may see of the host's node, before the rules.
 fn source(snapshot: &Snapshot) -> Node {
     let Some(host_node) = snapshot.host else {
-        return placeholder(snapshot);
+        return placeholder::node(snapshot);
     };
     let mut source = Node::of(host_node).clone();
+    taints::hide_tolerated(snapshot.planner, &mut source);
     let status = source.status_mut();
     if !snapshot.planner.options.node_images {
         status.take(NodeStatus::IMAGES);
@@ -227,43 +230,4 @@ fn source(snapshot: &Snapshot) -> Node {
             condition[NodeCondition::LAST_TRANSITION_TIME].clone();
     }
     source
-}
-
-fn placeholder(snapshot: &Snapshot) -> Node {
-    let shown = snapshot.tenant.map(Node::of);
-    let since = shown
-        .and_then(|node| {
-            node.status()
-                .conditions()
-                .find(NodeCondition::TYPE, "Ready")
-        })
-        .and_then(NodeCondition::last_transition_time)
-        .unwrap_or(snapshot.now);
-    let mut node = Node::from_json(Resource::NODE.named(snapshot.name));
-    node.set_status(build!(NodeStatus {
-        conditions: [build!(NodeCondition {
-            r#type: "Ready",
-            status: "True",
-            reason: "Placeholder",
-            last_heartbeat_time: since,
-            last_transition_time: since,
-        })],
-        // A server stores these fields even when they are empty.
-        daemon_endpoints: build!(NodeDaemonEndpoints {
-            kubelet_endpoint: build!(DaemonEndpoint { port: 0 })
-        }),
-        node_info: build!(NodeSystemInfo {
-            architecture: "",
-            boot_id: "",
-            container_runtime_version: "",
-            kernel_version: "",
-            kube_proxy_version: "",
-            kubelet_version: "",
-            machine_id: "",
-            operating_system: "",
-            os_image: "",
-            system_uuid: "",
-        }),
-    }));
-    node
 }

@@ -6,6 +6,8 @@ mod expiry;
 mod index;
 pub(crate) mod mirror;
 mod ownership;
+mod placeholder;
+mod taints;
 
 use std::{borrow::Cow, time::Duration};
 
