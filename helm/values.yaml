@@ -55,6 +55,8 @@ pods:
   clusterDomain: ""
   # Has sh and sed; rewrites /etc/hosts in pods that have a subdomain.
   hostsImage: ""
+  # Set this if vcluster's controlPlane.hostPathMapper is enabled, and not central.
+  hostPathMapper: false
   # The host's classes, schedulers and inline CSI drivers that a tenant may name.
   allow:
     priorityClasses: []

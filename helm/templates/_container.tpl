@@ -27,6 +27,7 @@
   "WAIT_FOR_DNS" (eq (toString $pods.waitForDns) "auto" | ternary $sidecar $pods.waitForDns)
   "CLUSTER_DOMAIN" $pods.clusterDomain
   "HOSTS_IMAGE" $pods.hostsImage
+  "HOST_PATH_MAPPER" $pods.hostPathMapper
   "ALLOW_PRIORITY_CLASS" (join "," $pods.allow.priorityClasses)
   "ALLOW_RUNTIME_CLASS" (join "," $pods.allow.runtimeClasses)
   "ALLOW_SCHEDULER" (join "," $pods.allow.schedulers)

@@ -72,6 +72,10 @@ options! {
     #[arg(long, env = "POD_SYNCER_HOSTS_IMAGE", value_name = "IMAGE")]
     #[arg(help_heading = "Pods")]
     hosts_image: String = String::from("docker.io/library/busybox:1.37"),
+    /// Also mount the node's real log and pod folders where vcluster's hostpath mapper links to them.
+    #[arg(long, env = "POD_SYNCER_HOST_PATH_MAPPER")]
+    #[arg(help_heading = "Pods")]
+    host_path_mapper: bool,
     /// A host priority class that pods keep; others are dropped (repeatable).
     #[arg(long, env = "POD_SYNCER_ALLOW_PRIORITY_CLASS", value_name = "NAME", value_delimiter = ',')]
     #[arg(help_heading = "Pods")]

@@ -128,6 +128,7 @@ async fn every_value_is_a_flag_of_the_binary_and_every_flag_a_value() {
             "waitForDns": true,
             "clusterDomain": "a.local",
             "hostsImage": "a",
+            "hostPathMapper": true,
             "allow": {
                 "priorityClasses": ["a"],
                 "runtimeClasses": ["a"],

@@ -4,6 +4,7 @@ mod admission;
 mod downward_api;
 mod edits;
 mod events;
+mod host_paths;
 mod host_refusals;
 mod links;
 mod mounts;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use crate::{
@@ -25,6 +25,9 @@ pub(crate) const SPEC_FIELDS: [&str; 2] = [
     PodSpec::SERVICE_ACCOUNT_NAME.name(),
     PodSpec::VOLUMES.name(),
 ];
+
+/// As a kubelet does, so that no token depends on an old signing key.
+const RENEW_AT_LEAST_EVERY: SignedDuration = SignedDuration::from_hours(24);
 
 /// The sources of a spec's projected volumes.
 fn sources(spec: &PodSpec) -> impl Iterator<Item = &VolumeProjection> {
@@ -144,7 +147,7 @@ fn store(
     // The server may grant a shorter life than was asked for.
     let expires = issued.expiration_timestamp().unwrap_or(now);
     let due = now
-        .checked_add(expires.duration_since(now) / 5 * 4)
+        .checked_add((expires.duration_since(now) / 5 * 4).min(RENEW_AT_LEAST_EVERY))
         .unwrap_or(now);
     let earliest = renew_at(secret).map_or(due, |known| known.min(due));
     secret.annotate(marks::RENEW_AT, Text::from_json(stamp(earliest)));
@@ -195,5 +198,14 @@ mod tests {
             );
         }
         assert!(tokens(Some(&secret)).actions[0].verb == Write::Replace);
+    }
+
+    #[test]
+    fn a_long_lived_token_is_renewed_daily() {
+        let day = Duration::from_secs(24 * 3600);
+        let issued = json!({"token": "t", "expirationTimestamp": stamp(now() + 30 * day)});
+        let mut secret = json!({});
+        store(&mut secret, 0, &issued, now()).unwrap();
+        assert_eq!(renew_at(Secret::of(&secret)), Some(now() + day));
     }
 }

@@ -51,9 +51,9 @@ impl Settings<'_> {
         );
         warn(
             "controlPlane.hostPathMapper.enabled",
-            &|on| on,
-            "hostPath volumes are not rewritten, so a log collector would see the host's paths",
-            "Collect logs on the host, or through the API.",
+            &|on| on && !is_set("controlPlane.hostPathMapper.central") && !options.host_path_mapper,
+            "the links that the mapper makes would lead nowhere in a log collector's containers",
+            "Give --host-path-mapper",
         );
         for path in ["plugins", "plugin"] {
             warn(

@@ -130,7 +130,13 @@ fn a_rule_that_some_pod_escapes_replaces_nothing() {
 #[test]
 fn a_setting_is_named_until_its_flag_is_given() {
     type Flag = fn(&mut Options);
-    let cases: [(&str, Value, Status, Flag); 9] = [
+    let cases: [(&str, Value, Status, Flag); 10] = [
+        (
+            "controlPlane.hostPathMapper.enabled",
+            json!(true),
+            Status::Warn,
+            |o| o.host_path_mapper = true,
+        ),
         (NODE_LABELS, json!({"pool": "a"}), Status::Fail, |o| {
             o.node_selector = "!spot,pool=a".parse().ok()
         }),

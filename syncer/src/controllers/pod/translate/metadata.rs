@@ -1,5 +1,7 @@
 //! A host pod's name, labels, annotations and owner.
 
+use std::collections::BTreeSet;
+
 use super::downward;
 use crate::object::{
     address::Resource,
@@ -10,6 +12,7 @@ use crate::object::{
 };
 
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 const DAEMONSET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
 pub(super) const FOR_AUTOSCALER: [&str; 2] = [SAFE_TO_EVICT, DAEMONSET_POD];
 
@@ -41,6 +44,16 @@ pub(super) fn own_annotations(virtual_pod: &Pod) -> impl Iterator<Item = (&str, 
         })
 }
 
+/// Whether the cluster autoscaler would spare the pod for what it keeps on its node's disk.
+fn has_local_data(pod: &Pod) -> bool {
+    let dispensable = pod.annotation(SAFE_VOLUMES).unwrap_or_default();
+    let dispensable = BTreeSet::from_iter(dispensable.split(','));
+    pod.spec().volumes().iter().any(|volume| {
+        let is_on_disk = volume.has(Volume::EMPTY_DIR) && volume.empty_dir().medium() != "Memory";
+        (is_on_disk || volume.has(Volume::HOST_PATH)) && !dispensable.contains(volume.name())
+    })
+}
+
 /// A host pod with no spec yet.
 pub(super) fn host_metadata(
     names: &Names,
@@ -58,6 +71,8 @@ pub(super) fn host_metadata(
 
     let owners = virtual_pod.metadata().owner_references();
     let controller = owners.iter().find(|owner| owner.controller() == Some(true));
+    let is_daemon = controller.is_some_and(|owner| owner.kind() == "DaemonSet");
+    let is_safe_to_evict = is_daemon || (controller.is_some() && !has_local_data(virtual_pod));
     let mut annotations: Map<Text> = own_annotations(virtual_pod).collect();
     let managed = Vec::from_iter(annotations.field_names()).join("\n");
     let workload_set = owners.iter().find(|owner| {
@@ -89,13 +104,8 @@ pub(super) fn host_metadata(
             marks::OWNER_SET_KIND,
             workload_set.map(|owner| owner.kind().to_owned()),
         ),
-        (SAFE_TO_EVICT, Some(controller.is_some().to_string())),
-        (
-            DAEMONSET_POD,
-            controller
-                .filter(|owner| owner.kind() == "DaemonSet")
-                .map(|_| "true".to_owned()),
-        ),
+        (SAFE_TO_EVICT, Some(is_safe_to_evict.to_string())),
+        (DAEMONSET_POD, is_daemon.then(|| "true".to_owned())),
     ] {
         if annotations.get(key).is_none() {
             annotations.insert(key, value);

@@ -3,6 +3,7 @@
 mod admit;
 pub(super) mod compact;
 mod downward;
+mod host_paths;
 mod metadata;
 mod network;
 mod placement;
@@ -103,6 +104,7 @@ pub(crate) fn to_host(snapshot: &Snapshot, virtual_pod: &Pod, namespace: &AnyObj
     tokens::project_from_secret(&planner.names, virtual_pod, &mut spec);
     downward::redirect(&planner.names, virtual_pod, &mut spec, &mut pod);
     network::connect(snapshot, virtual_pod, api_service.as_ref(), &mut spec);
+    host_paths::redirect(planner, &mut spec);
     placement::confine(snapshot, virtual_pod, &mut spec);
     pod.set_spec(spec);
     pod

@@ -269,6 +269,38 @@ fn a_spread_constraint_counts_only_the_pods_of_its_namespace() {
 }
 
 #[test]
+fn a_pod_with_data_on_its_nodes_disk_is_not_safe_to_evict() {
+    const SAFE: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+    let on_disk = || json!({"emptyDir": {}});
+    let dispensable = |names| json!({format!("{SAFE}-local-volumes"): names});
+    for (kind, source, annotations, expected) in [
+        ("ReplicaSet", on_disk(), json!({}), "false"),
+        (
+            "Job",
+            json!({"hostPath": {"path": "/a"}}),
+            json!({}),
+            "false",
+        ),
+        (
+            "Job",
+            json!({"emptyDir": {"medium": "Memory"}}),
+            json!({}),
+            "true",
+        ),
+        ("Job", on_disk(), dispensable("a,v"), "true"),
+        ("Job", on_disk(), dispensable("a"), "false"),
+        ("Job", on_disk(), json!({SAFE: "true"}), "true"),
+        ("DaemonSet", on_disk(), json!({}), "true"),
+    ] {
+        let owners = json!([{"kind": kind, "controller": true}]);
+        let metadata = json!({"metadata": {"ownerReferences": owners, "annotations": annotations}});
+        let story = story(volume(source.clone())).on_virtual(metadata).send();
+        let safe = story.host().annotation(SAFE);
+        assert_eq!(safe, Some(expected), "{kind} {source} {annotations}");
+    }
+}
+
+#[test]
 fn the_host_pod_tells_the_autoscaler_what_owns_the_virtual_one() {
     for (kind, set, daemon) in [
         ("DaemonSet", Some("DaemonSet"), Some("true")),
