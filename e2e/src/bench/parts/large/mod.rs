@@ -7,13 +7,14 @@ mod neighbours;
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use e2e::{MemoryLimit, PATIENCE};
 use futures::FutureExt;
 use serde_json::{Value, json};
+use tokio::runtime::{Builder, Runtime};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -29,6 +30,15 @@ use crate::site::Site;
 const LIMIT_MIB: u64 = 256;
 const RULE_FILE: &str = "rules.yaml";
 const RULES_HEADER: &str = "version: 1\n";
+
+/// A thread of its own, since large objects keep the benchmark's other threads busy for seconds.
+static PROBER: LazyLock<Runtime> = LazyLock::new(|| {
+    let runtime = Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build();
+    runtime.expect("cannot start the prober's thread")
+});
 
 pub async fn large(sizes: &Sizes) -> Result<Part> {
     let mut part = Part::new("Large inputs");
@@ -84,7 +94,8 @@ impl Run<'_> {
         let site = site.await?;
         let (syncer, rig) = (site.syncer()?, site.rig().await?);
         let mut prober = JoinSet::new();
-        prober.spawn(probe(syncer.address(), self.slowest_probe.clone()));
+        let probe = probe(syncer.address(), self.slowest_probe.clone());
+        prober.spawn_on(probe, PROBER.handle());
 
         let measure = AssertUnwindSafe(measure(&site, &rig, self.part)).catch_unwind();
         let outcome = match timeout(2 * PATIENCE, measure).await {
@@ -107,6 +118,13 @@ async fn probe(address: SocketAddr, slowest: watch::Sender<Duration>) -> Result<
     loop {
         let reply = http.get(format!("http://{address}/healthz")).send().await;
         slowest.send_modify(|slowest| *slowest = since.elapsed().max(*slowest));
+        if since.elapsed() > Duration::from_secs(1) {
+            let outcome = reply.as_ref().map(|reply| reply.status());
+            say(&format!(
+                "large: /healthz after {:.1?}: {outcome:?}",
+                since.elapsed()
+            ));
+        }
         sleep(Duration::from_millis(100)).await;
         if reply.is_ok_and(|reply| reply.status().is_success()) {
             since = Instant::now();
