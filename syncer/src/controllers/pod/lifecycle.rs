@@ -77,7 +77,8 @@ impl<'a> Lifecycle<'a> {
                     self.delete_host_pod(host_pod, None);
                 }
             }
-            (false, _, Some((here, there))) => {
+            // One that has finished keeps its real outcome, or its Job would run the work again.
+            (false, false, Some((here, there))) => {
                 let why =
                     format!("The pod is bound to node {here}, but the host placed it on {there}.");
                 StatusUpdate::unchanged(self.snapshot, virtual_pod)

@@ -130,6 +130,11 @@ fn a_pods_life() {
             "Fail virtual, Delete host",
         ),
         (
+            "bound to another node, but finished",
+            (live().on_host(exited(42))).on_virtual(json!({"spec": {"nodeName": "n2"}})),
+            "Status virtual",
+        ),
+        (
             "finished and gone",
             unconfirmed(live().on_host(exited(42)).host_deleted()),
             "Status virtual, Delete virtual 0",
