@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
+use serde_json::json;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::object::collection_path;
-use crate::{ControlPlane, Pair, PlaneOptions, eventually};
+use crate::{ControlPlane, PATIENCE, Pair, PlaneOptions, eventually_within};
 
 static IDLE: Mutex<Vec<Arc<Pair>>> = Mutex::new(Vec::new());
 static POOLED: Semaphore = Semaphore::const_new(2);
@@ -89,7 +90,7 @@ async fn clear(plane: &ControlPlane) -> Result<()> {
         .delete("/api/v1/namespaces/kube-system/configmaps/pod-syncer")
         .await;
     let what = "an earlier scenario's objects are gone (has one a finalizer?)";
-    eventually(what, async || {
+    eventually_within(3 * PATIENCE, what, async || {
         let mut clean = true;
         for path in CLEARED {
             // An older server lacks some of them.
@@ -100,7 +101,11 @@ async fn clear(plane: &ControlPlane) -> Result<()> {
             let collections: BTreeSet<_> = objects.iter().map(collection_path).collect();
             for collection in collections {
                 clean = false;
-                plane.delete_with_grace(&collection, 0).await;
+                let options = json!({"gracePeriodSeconds": 0, "propagationPolicy": "Background"});
+                // A server gives up on thousands of pods after a minute. The next round takes the rest.
+                if let Err(refusal) = plane.try_delete(&collection, &options).await {
+                    assert!([404, 504].contains(&refusal.code), "{refusal}");
+                }
             }
         }
         clean.then_some(())

@@ -1,7 +1,7 @@
 //! Objects that a server stores, and that are far from any usual one.
 
 use e2e::object::{self, condition, holds, items, text};
-use e2e::{Api, Tenant};
+use e2e::{Api, PATIENCE, Tenant, eventually_within};
 use http::Method;
 use serde_json::{Value, json};
 
@@ -71,8 +71,11 @@ async fn a_pod_with_3000_optional_references_gets_its_host_pod() {
     let spec = json!({"spec": {"containers": [container]}});
     let pod = tenant.pod_with("greedy", spec).await;
 
-    let is_decided = |pod: &Value| !condition(pod, "PodScheduled").is_null();
-    let decided = pod.until("is scheduled or refused", is_decided).await;
+    // Each reference is a request, from an unoptimised binary that other scenarios share.
+    let decided = eventually_within(5 * PATIENCE, "it is scheduled or refused", async || {
+        Some(pod.get().await).filter(|pod| !condition(pod, "PodScheduled").is_null())
+    })
+    .await;
     let scheduled = condition(&decided, "PodScheduled");
     assert_eq!(
         scheduled["status"],
