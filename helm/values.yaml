@@ -1,5 +1,10 @@
-# sidecar: the chart makes the RBAC, the rules and the values that add the
-# container to vcluster's own pod. Install it in vcluster's namespace.
+# Beside a vcluster, `pod-syncer migrate` writes these values from vcluster's.
+
+# As a subchart, false leaves it out.
+enabled: true
+
+# sidecar: the chart makes the RBAC and the rules for a container in
+# vcluster's own pod. Install it in vcluster's namespace.
 # standalone: the chart runs a Deployment against any virtual API server.
 mode: sidecar
 
@@ -8,6 +13,12 @@ name: ""
 
 # Where host pods run. Default: the release's namespace. Standalone only.
 hostNamespace: ""
+
+# The name of the chart's objects. Default: from the release's.
+fullnameOverride: ""
+
+# The host Service NAME owns all that the syncer makes on the host, which then goes with it.
+setOwner: true
 
 image:
   repository: pod-syncer
@@ -34,13 +45,29 @@ nodes:
   images: false
   # How long a node outlives its last pod. Default: 60s.
   linger: ""
+  # How often each node's Lease is renewed: half the virtual cluster's node-monitor-grace-period.
+  # 0s keeps none. Default: 20s. For a sidecar it is 0s, or 30m with the virtual scheduler, as vcluster needs.
+  leaseInterval: ""
   # Prefixes of the keys that the tenant may write to host nodes.
   # Any entry grants `patch` on all host nodes.
   writeBack: []
+  # vcluster's kubelet proxy, through which a tenant's metrics-server and Prometheus reach nodes.
+  # These also set vcluster's networking.advanced.proxyKubelets. byIP grants `create` on host Services.
+  # auto: for a sidecar, as the installed vcluster has them; false standalone, and in `helm template`.
+  kubeletProxy:
+    byHostname: auto
+    byIP: auto
   # How long a conformance test's Node or CSINode may stay. Default: 60s.
   testNodeGrace: ""
 
 pods:
+  # host or virtual: whose scheduler places pods. virtual needs nodes.mode all, or nodes.selector, and
+  # grants reading every pod of the host. Default: host.
+  scheduler: ""
+  # shared, or synced: each pod runs as vcluster's copy of its own service account. Default: shared.
+  hostServiceAccounts: ""
+  # allowed, or synced: a pod also gets vcluster's copy of its own priority class. Default: allowed.
+  hostPriorityClasses: ""
   # baseline or restricted: refuse the tenant's pods and edits that break this Pod Security Standard.
   security: ""
   # Default: vc-workload-NAME.
@@ -53,11 +80,15 @@ pods:
   waitForDns: auto
   # Default: cluster.local.
   clusterDomain: ""
-  # Has sh and sed; rewrites /etc/hosts in pods that have a subdomain.
-  hostsImage: ""
+  # Give a pod that has a subdomain its full name in /etc/hosts.
+  rewriteHosts: true
+  # Has sh and sed; rewrites /etc/hosts in pods that have a subdomain. vcluster uses the same.
+  hostsImage: mirror.gcr.io/library/alpine:3.20
+  # Annotations of host pods that the tenant sees, such as k8s.v1.cni.cncf.io/network-status.
+  hostAnnotations: []
   # Set this if vcluster's controlPlane.hostPathMapper is enabled, and not central.
   hostPathMapper: false
-  # The host's classes, schedulers and inline CSI drivers that a tenant may name.
+  # The host's classes, schedulers and inline CSI drivers that a tenant may name. '*' is any.
   allow:
     priorityClasses: []
     runtimeClasses: []
@@ -110,6 +141,8 @@ sidecar:
   serviceAccount: ""
   # An unready sidecar takes the tenant's API server out of its Service.
   readinessProbe: false
+  # For vcluster's service account. Tenants' pods do not inherit them.
+  imagePullSecrets: []
 
 standalone:
   # A Secret in the release's namespace. It may appear late, and be rotated.
@@ -117,6 +150,8 @@ standalone:
   kubeconfig:
     secret: ""
     key: config
+    # The virtual API server's URL, in place of the kubeconfig's.
+    server: ""
   replicas: 1
   imagePullSecrets: []
   podAnnotations: {}

@@ -73,3 +73,26 @@ roleRef:
   name: pod-syncer
 subjects:
   - {kind: ServiceAccount, name: pod-syncer, namespace: kube-system}
+---
+# For the Leases of mirrored nodes.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: pod-syncer
+  namespace: kube-node-lease
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: pod-syncer
+  namespace: kube-node-lease
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: pod-syncer
+subjects:
+  - {kind: ServiceAccount, name: pod-syncer, namespace: kube-system}

@@ -3,10 +3,12 @@
 {{- $sidecar := eq .Values.mode "sidecar" -}}
 {{- $nodes := .Values.nodes -}}
 {{- $pods := .Values.pods -}}
+{{- $besideVcluster := eq (toString $pods.scheduler) "virtual" | ternary "30m" "0s" -}}
 {{- $flags := dict
   "NAME" .Values.name
   "HOST_NAMESPACE" (include "pod-syncer.hostNamespace" .)
   "VIRTUAL_KUBECONFIG" "/etc/pod-syncer/virtual/kubeconfig"
+  "VIRTUAL_SERVER" (ternary "" .Values.standalone.kubeconfig.server $sidecar)
   "RULES" "/etc/pod-syncer/rules/rules.yaml"
   "LISTEN" (printf "0.0.0.0:%d" (int .Values.port))
   "LOG_FORMAT" .Values.log.format
@@ -14,12 +16,19 @@
   "LEADER_ELECT" .Values.leaderElection.enabled
   "LEASE_DURATION" .Values.leaderElection.leaseDuration
   "ACCEPT_PAIRING" .Values.acceptPairing
+  "NO_OWNER" (eq (toString .Values.setOwner) "false")
   "NODE_MODE" $nodes.mode
   "NODE_SELECTOR" $nodes.selector
   "NODE_IMAGES" $nodes.images
   "NODE_LINGER" $nodes.linger
+  "NODE_LEASE_INTERVAL" ($nodes.leaseInterval | default (ternary $besideVcluster "" $sidecar))
+  "KUBELET_PROXY_BY_HOSTNAME" (include "pod-syncer.kubeletProxy" . | fromJson).byHostname
+  "KUBELET_PROXY_BY_IP" (include "pod-syncer.kubeletProxy" . | fromJson).byIP
   "NODE_WRITE_BACK" (join "," $nodes.writeBack)
   "TEST_NODE_GRACE" $nodes.testNodeGrace
+  "SCHEDULER" $pods.scheduler
+  "HOST_SERVICE_ACCOUNTS" $pods.hostServiceAccounts
+  "HOST_PRIORITY_CLASSES" $pods.hostPriorityClasses
   "POD_SECURITY" $pods.security
   "WORKLOAD_SERVICE_ACCOUNT" $pods.workloadServiceAccount
   "API_ADDRESS" $pods.apiAddress
@@ -27,6 +36,8 @@
   "WAIT_FOR_DNS" (eq (toString $pods.waitForDns) "auto" | ternary $sidecar $pods.waitForDns)
   "CLUSTER_DOMAIN" $pods.clusterDomain
   "HOSTS_IMAGE" $pods.hostsImage
+  "NO_HOSTS_REWRITE" (eq (toString $pods.rewriteHosts) "false")
+  "HOST_ANNOTATION" (join "," $pods.hostAnnotations)
   "HOST_PATH_MAPPER" $pods.hostPathMapper
   "ALLOW_PRIORITY_CLASS" (join "," $pods.allow.priorityClasses)
   "ALLOW_RUNTIME_CLASS" (join "," $pods.allow.runtimeClasses)

@@ -1,5 +1,10 @@
+{{/* With --reuse-values, a value that an older chart lacked is missing, and not at its default. */}}
+{{- define "pod-syncer.enabled" -}}
+{{- if ne (toString .Values.enabled) "false" }}true{{ end -}}
+{{- end -}}
+
 {{- define "pod-syncer.fullname" -}}
-{{- contains "pod-syncer" .Release.Name | ternary .Release.Name (print .Release.Name "-pod-syncer") | trunc 63 | trimSuffix "-" -}}
+{{- .Values.fullnameOverride | default (contains "pod-syncer" .Release.Name | ternary .Release.Name (print .Release.Name "-pod-syncer")) | trunc 63 | trimSuffix "-" -}}
 {{- end -}}
 
 {{- define "pod-syncer.hostNamespace" -}}

@@ -1,3 +1,4 @@
+{{- if include "pod-syncer.enabled" . }}
 {{- /* What the schema could only report as a failed `anyOf`. */ -}}
 {{- if not .Values.name }}
 {{- fail "set `name` to the virtual cluster's name: for vcluster, its Helm release" }}
@@ -18,7 +19,11 @@
   {{- end }}
 {{- end }}
 {{- with .Values.nodes }}
+  {{- if and (eq (toString $.Values.pods.scheduler) "virtual") (ne .mode "all") (or (eq .mode "placeholder") (not .selector)) }}
+  {{- fail "a virtual scheduler must see real nodes that run no pod yet: set `nodes.mode` to all, or `nodes.selector`" }}
+  {{- end }}
   {{- if and (eq .mode "placeholder") .writeBack }}
   {{- fail "`nodes.writeBack` needs real nodes: set `nodes.mode` to used or all" }}
   {{- end }}
+{{- end }}
 {{- end }}

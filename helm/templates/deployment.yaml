@@ -1,3 +1,4 @@
+{{- if include "pod-syncer.enabled" . }}
 {{- if eq .Values.mode "standalone" }}
 {{- $standalone := .Values.standalone }}
 {{- $selector := include "pod-syncer.podSelector" . | fromYaml }}
@@ -51,5 +52,6 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {{- toYaml $selector | nindent 6 }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if include "pod-syncer.enabled" . }}
 {{- $name := include "pod-syncer.fullname" . }}
 {{- $labels := include "pod-syncer.labels" . | fromYaml }}
 {{- with .Values.monitoring.serviceMonitor }}
@@ -60,5 +61,6 @@ metadata:
   labels: {{- merge (dict) .labels $labels | toYaml | nindent 4 }}
 data:
   pod-syncer.json: {{ $.Files.Get "files/dashboard.json" | toJson }}
+{{- end }}
 {{- end }}
 {{- end }}

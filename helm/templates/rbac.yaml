@@ -1,3 +1,4 @@
+{{- if include "pod-syncer.enabled" . }}
 {{- if .Values.rbac.create }}
 {{- $hostNamespace := include "pod-syncer.hostNamespace" . }}
 {{- $name := printf "pod-syncer:%s:%s" $hostNamespace .Values.name }}
@@ -25,6 +26,11 @@ rules:
     resources: [namespaces]
     resourceNames: [{{ $hostNamespace | quote }}]
     verbs: [get]
+  {{- if (include "pod-syncer.kubeletProxy" . | fromJson).byIP }}
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [create]
+  {{- end }}
   {{- if .Values.leaderElection.enabled }}
   # RBAC cannot limit a create by name.
   - apiGroups: [coordination.k8s.io]
@@ -47,7 +53,9 @@ roleRef:
   kind: Role
   name: {{ $name }}
 subjects: {{- toYaml $subjects | nindent 2 }}
-{{- if ne .Values.nodes.mode "placeholder" }}
+{{- $readsNodes := ne .Values.nodes.mode "placeholder" }}
+{{- $readsClasses := eq (toString .Values.pods.hostPriorityClasses) "synced" }}
+{{- if or $readsNodes $readsClasses }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -55,12 +63,24 @@ metadata:
   name: {{ $name }}
   labels: {{- include "pod-syncer.labels" . | nindent 4 }}
 rules:
+  {{- if $readsNodes }}
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch{{ if .Values.nodes.writeBack }}, patch{{ end }}]
   - apiGroups: [storage.k8s.io]
     resources: [csinodes]
     verbs: [list, watch]
+  {{- end }}
+  {{- if eq (toString .Values.pods.scheduler) "virtual" }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if $readsClasses }}
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -72,5 +92,6 @@ roleRef:
   kind: ClusterRole
   name: {{ $name }}
 subjects: {{- toYaml $subjects | nindent 2 }}
+{{- end }}
 {{- end }}
 {{- end }}

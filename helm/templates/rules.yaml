@@ -1,3 +1,4 @@
+{{- if include "pod-syncer.enabled" . }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -6,3 +7,4 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "pod-syncer.labels" . | nindent 4 }}
 data: {{- dict "rules.yaml" .Values.rules | toYaml | nindent 2 }}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if include "pod-syncer.enabled" . }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -17,16 +18,17 @@ data:
         # Its node syncer has no off switch, so it gets a selector that matches nothing.
         nodes:
           enabled: true
+          syncBackChanges: false
           selector:
             all: false
             labels:
               pod-syncer: never
-    # Mirrored nodes bypass the kubelet proxy, which would be granted nodes/proxy on the host.
+    # The kubelet proxy is granted nodes/proxy on the host, and works only with addresses from the syncer.
     networking:
       advanced:
         proxyKubelets:
-          byHostname: false
-          byIP: false
+          byHostname: {{ (include "pod-syncer.kubeletProxy" . | fromJson).byHostname }}
+          byIP: {{ (include "pod-syncer.kubeletProxy" . | fromJson).byIP }}
     {{- if eq .Values.mode "sidecar" }}
     # Helm replaces lists: add any volumes and sidecars of your own to these two.
     controlPlane:
@@ -35,4 +37,14 @@ data:
           addVolumes: {{- include "pod-syncer.volumes" . | nindent 12 }}
         sidecarContainers:
           - {{ include "pod-syncer.container" . | indent 12 | trim }}
+      {{- with .Values.sidecar.imagePullSecrets }}
+      advanced:
+        serviceAccount:
+          enabled: false
+    experimental:
+      deploy:
+        host:
+          manifestsTemplate: {{ $.Files.Get "files/account.tpl" | replace "SECRETS" (toJson . | toJson) | trim | toJson }}
+      {{- end }}
     {{- end }}
+{{- end }}

@@ -1,6 +1,6 @@
 //! Drives the real syncer against two in-memory API servers, on a paused clock, from a seed.
 //!
-//! `docs/simulator.md` says what happens in a story and what the oracle demands.
+//! `docs/contributing/simulator.md` says what happens in a story and what the oracle demands.
 
 mod actors;
 mod cluster;

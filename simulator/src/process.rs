@@ -14,7 +14,7 @@ use std::{
 
 use futures::task::AtomicWaker;
 use http::Response;
-use pod_syncer::{Options, Syncer};
+use pod_syncer::{Options, Scheduler, Syncer};
 use tokio::{
     sync::{mpsc, oneshot},
     task::JoinHandle,
@@ -74,6 +74,11 @@ impl Process {
         options.node_mode = setting.node_mode;
         options.node_linger = NODE_GRACE;
         options.test_node_grace = NODE_GRACE;
+        // No simulated controller reads them.
+        options.node_lease_interval = Duration::ZERO;
+        if setting.virtual_scheduler {
+            options.scheduler = Scheduler::Virtual;
+        }
         options.leader_elect = setting.leader_elect;
         options.lease_duration = LEASE_DURATION;
         options.wait_for_dns = setting.wait_for_dns;

@@ -15,7 +15,7 @@ use crate::{
     story::{Mishap, Role, Setting, Step, Trouble},
     transcript::Transcript,
     wire,
-    world::World,
+    world::{Side, World},
 };
 
 /// Far more than any story needs, so that more is a loop.
@@ -182,7 +182,10 @@ impl Simulation {
                     && watch.events.send(kind, &object)
                 {
                     let source = (watch.side, watch.position.resource());
-                    self.oracle.watched(watch.pid, source, &object, self.tick);
+                    // That watch is for the neighbours, and the syncer reads none of its own pods in it.
+                    if source != (Side::Host, Resource::Pod) || !watch.position.is_cluster_wide() {
+                        self.oracle.watched(watch.pid, source, &object, self.tick);
+                    }
                     self.transcript.event(watch.pid, watch.side, kind, &object);
                 }
             }

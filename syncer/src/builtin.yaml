@@ -95,6 +95,40 @@ rules:
       - status.initContainerStatuses[*].volumeMounts[*].volumeStatus
       - status.ephemeralContainerStatuses[*].volumeMounts[*].volumeStatus
 
+  - name: pod-status-in-1.35
+    reason: *dropped
+    kind: Pod
+    to: virtual
+    subresource: status
+    server: ">=1.35, <1.36"
+    ignore:
+      - status.allocatedResources
+      - status.resources
+      - status.containerStatuses[*].allocatedResourcesStatus
+      - status.initContainerStatuses[*].allocatedResourcesStatus
+      - status.ephemeralContainerStatuses[*].allocatedResourcesStatus
+
+  - name: pod-status-in-1.35-and-1.36
+    reason: *dropped
+    kind: Pod
+    to: virtual
+    subresource: status
+    server: ">=1.35, <1.37"
+    ignore:
+      - status.nodeAllocatableResourceClaimStatuses
+      - status.volumeHealth
+      - status.containerStatuses[*].volumeMounts[*].volumeStatus
+      - status.initContainerStatuses[*].volumeMounts[*].volumeStatus
+      - status.ephemeralContainerStatuses[*].volumeMounts[*].volumeStatus
+
+  - name: extended-resource-claim-is-the-hosts
+    reason: It names a claim on the host, and may name an injected container, which the server refuses.
+    kind: Pod
+    to: virtual
+    subresource: status
+    server: ">=1.35"
+    ignore: [status.extendedResourceClaimStatus]
+
   - name: host-conditions-before-1.34
     reason: *dropped
     kind: Pod
@@ -290,6 +324,29 @@ rules:
     server: "<1.35"
     ignore: [spec.podPreemptionPolicy]
 
+  - name: node-status-in-1.35
+    reason: *dropped
+    kind: Node
+    to: virtual
+    subresource: status
+    server: ">=1.35, <1.36"
+    ignore: [status.declaredFeatures]
+
+  - name: node-status-in-1.35-and-1.36
+    reason: *dropped
+    kind: Node
+    to: virtual
+    subresource: status
+    server: ">=1.35, <1.37"
+    ignore: [status.nodeInfo.runningInUserNamespace]
+
+  - name: node-spec-in-1.35-and-1.36
+    reason: The server drops this field, so a node with it would never be at rest.
+    kind: Node
+    to: virtual
+    server: ">=1.35, <1.37"
+    ignore: [spec.podPreemptionPolicy]
+
   - name: csi-driver-entries-are-immutable
     reason: The server refuses a change. An entry may be removed in one write, and added in the next.
     kind: CSINode
@@ -369,3 +426,52 @@ tests:
     kind: Node
     object: {metadata: {name: edge-1}, spec: {unschedulable: true}}
     expires: false
+
+  - name: 1.35 is not sent what its gates drop
+    kind: Pod
+    to: virtual
+    subresource: status
+    server: 1.35
+    current: {status: {phase: Pending}}
+    desired: &newer
+      status:
+        phase: Running
+        resources: {limits: {cpu: "1"}}
+        extendedResourceClaimStatus: {resourceClaimName: hosts}
+        containerStatuses:
+          - name: app
+            allocatedResourcesStatus: [{name: example.com/gpu}]
+            volumeMounts: [{name: v, volumeStatus: {image: {imageRef: a}}}]
+    patch: {status: {phase: Running, containerStatuses: [{name: app, volumeMounts: [{name: v}]}]}}
+
+  - name: 1.36 gets the pod's own resources and its devices' health
+    kind: Pod
+    to: virtual
+    subresource: status
+    server: 1.36
+    current: {status: {phase: Pending}}
+    desired: *newer
+    patch:
+      status:
+        phase: Running
+        resources: {limits: {cpu: "1"}}
+        containerStatuses:
+          - {name: app, allocatedResourcesStatus: [{name: example.com/gpu}], volumeMounts: [{name: v}]}
+
+  - name: a node declares no features to 1.35
+    kind: Node
+    to: virtual
+    subresource: status
+    server: 1.35
+    current: {status: {phase: Pending}}
+    desired: &declares {status: {phase: Running, declaredFeatures: [A]}}
+    patch: {status: {phase: Running}}
+
+  - name: a node declares its features to 1.36
+    kind: Node
+    to: virtual
+    subresource: status
+    server: 1.36
+    current: {status: {phase: Pending}}
+    desired: *declares
+    patch: *declares

@@ -36,6 +36,7 @@ mod explanation;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzzing;
+mod impact;
 mod lock;
 mod metrics;
 mod notice;
@@ -63,7 +64,8 @@ pub use prometheus;
 pub use crate::{
     error::Error,
     explanation::Explanation,
-    options::{NodeMode, Options},
+    impact::{Harm, Impact},
+    options::{HostPriorityClasses, HostServiceAccounts, NodeMode, Options, Scheduler},
     permission::Permission,
     plan::{Action, Purpose},
     planner::Planner,

@@ -179,7 +179,7 @@ impl Metrics {
 
     pub fn count_watch_restart(&self, side: Side, resource: Resource) {
         self.watch_restarts
-            .with_label_values(&[side.as_str(), resource.plural()])
+            .with_label_values(&[side.as_str(), resource.label()])
             .inc();
     }
 

@@ -14,6 +14,7 @@ pub struct Permission {
     subresource: Option<&'static str>,
     namespace: Option<String>,
     name: Option<String>,
+    is_optional: bool,
     verbs: Vec<&'static str>,
 }
 
@@ -26,6 +27,7 @@ impl Permission {
             subresource: None,
             namespace: None,
             name: None,
+            is_optional: false,
             verbs: verbs.into(),
         }
     }
@@ -42,6 +44,11 @@ impl Permission {
 
     pub(crate) fn for_name(mut self, name: &str) -> Self {
         self.name = Some(name.into());
+        self
+    }
+
+    pub(crate) fn optional(mut self) -> Self {
+        self.is_optional = true;
         self
     }
 
@@ -106,6 +113,11 @@ impl Permission {
     /// The one object for which it is needed. `None` means all.
     pub fn name(&self) -> Option<&str> {
         self.name.as_deref()
+    }
+
+    /// Whether a syncer that lacks it only warns, and does all else.
+    pub fn is_optional(&self) -> bool {
+        self.is_optional
     }
 
     /// All but the verbs, such as `leases.coordination.k8s.io pod-syncer-shop in tenant-shop`.

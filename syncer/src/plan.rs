@@ -14,7 +14,7 @@ use crate::{
     notice::Notice,
     object::{
         address::{Address, Resource},
-        json::{Json, patched_fields},
+        json::{Json, patched_fields, removed_fields},
     },
 };
 
@@ -105,6 +105,23 @@ impl PartialEq for Input {
     }
 }
 
+/// How a create is judged by what the server made of it. Each function gets the object as it was
+/// sent, and as the server has it.
+#[derive(Clone, Copy)]
+pub(crate) struct Review {
+    /// For a dry run that comes first. An error is why the object is not created.
+    pub before: Option<Objection>,
+    pub after: fn(&Value, &Value) -> Option<Notice>,
+}
+
+type Objection = fn(&Value, &Value) -> Result<(), String>;
+
+impl PartialEq for Review {
+    fn eq(&self, other: &Self) -> bool {
+        self.before.is_some() == other.before.is_some()
+    }
+}
+
 /// One write to one object.
 #[derive(Clone, PartialEq)]
 pub struct Action {
@@ -119,6 +136,7 @@ pub struct Action {
     /// The actions after this one run only if it succeeds.
     pub(crate) blocks: bool,
     pub(crate) inputs: Vec<Input>,
+    pub(crate) review: Option<Review>,
 }
 
 impl Action {
@@ -132,6 +150,7 @@ impl Action {
             seen: current.resource_version().unwrap_or(0),
             blocks: false,
             inputs: Vec::new(),
+            review: None,
         }
     }
 
@@ -194,6 +213,12 @@ impl Action {
         let mut options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": current.uid()}});
         options.put("gracePeriodSeconds", grace);
         Self::new(purpose, target, Write::Delete, options, current)
+    }
+
+    /// For a [deletion](Self::delete) that the server refuses once the target has changed.
+    pub(crate) fn only_if_unchanged(mut self) -> Self {
+        (self.body.at("preconditions")).put("resourceVersion", Value::from(self.seen.to_string()));
+        self
     }
 
     /// The UID that a [deletion](Self::delete) is for.
@@ -286,7 +311,14 @@ impl fmt::Display for Action {
             (Write::Merge(_) | Write::Strategic(_), _) => {
                 let mut fields = patched_fields(&self.body);
                 fields.retain(|field| field != "metadata.resourceVersion");
-                write!(f, "patch {target}: {}", fields.join(", "))
+                let removed = removed_fields(&self.body);
+                let fields = fields
+                    .into_iter()
+                    .map(|field| match removed.contains(&field) {
+                        true => format!("remove {field}"),
+                        false => field,
+                    });
+                write!(f, "patch {target}: {}", Vec::from_iter(fields).join(", "))
             }
         }
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::sync::broadcast;
 
 use crate::{
-    Action, Error, Explanation, FailingCheck, Options, Planner,
+    Action, Error, Explanation, FailingCheck, Impact, Options, Planner,
     client::Clients,
     controllers::{self, pod::Explainer},
     metrics::Metrics,
@@ -204,6 +204,12 @@ impl Handle {
     pub fn virtual_name(&self, host_pod: &str) -> Option<(String, String)> {
         let key = Explainer::virtual_key(&self.runtime, host_pod)?;
         Some((key.namespace().into(), key.name().into()))
+    }
+
+    /// Plans every pod and node, and says which workloads would suffer. It is meant for a dry run
+    /// beside the syncer that this one is to replace. Await [`Self::ready`] first.
+    pub async fn impact(&self) -> Vec<Impact> {
+        self.explainer.impact(&self.runtime).await
     }
 
     /// Reads one pod on both sides, and says what the syncer would do next. Await [`Self::ready`] first.

@@ -100,6 +100,7 @@ impl<'a> Walk<'a> {
                 Some(()) => value,
                 None => return false,
             },
+            Edit::Add(item) => return self.add(item, desired),
             // It comes here as a `Set` of its value.
             Edit::Compute(_) => return false,
             Edit::Rewrite(_) if self.patched && current == desired => return false,
@@ -116,6 +117,16 @@ impl<'a> Walk<'a> {
             *desired = wanted.clone();
         }
         changed
+    }
+
+    fn add(&self, item: &Value, list: &mut Value) -> bool {
+        let is_added = (list.is_null() || list.is_array())
+            && !items(list).iter().any(|present| same(present, item))
+            && self.paid(self.budget.pay_for_copy(item)).is_some();
+        if is_added {
+            *list = take_items(list).into_iter().chain([item.clone()]).collect();
+        }
+        is_added
     }
 
     fn entry(&self, key: &str, rest: &[Segment], current: &Value, desired: &mut Value) -> bool {

@@ -116,6 +116,8 @@ pub(crate) enum Edit {
     Once,
     Remove,
     Set(Arc<Value>),
+    /// One item of a list.
+    Add(Arc<Value>),
     Compute(Arc<Expression>),
     Rewrite(Arc<Rewrite>),
 }

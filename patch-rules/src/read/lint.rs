@@ -118,6 +118,7 @@ impl<'a> Schema<'a> {
             .try_fold(self.0, |parent, segment| self.child(parent, segment))?;
         match edit {
             Some(Edit::Set(value)) => self.fits(field, value),
+            Some(Edit::Add(item)) => self.fits(field, &Value::Array(vec![Value::clone(item)])),
             Some(Edit::Rewrite(_)) => match self.resolve(field)["type"].as_str() {
                 None | Some("string") => Ok(()),
                 Some(other) => Err(format!(

@@ -6,6 +6,7 @@ use crate::{
     model::{
         condition::Condition,
         error::Error,
+        path::{Path, Segment},
         rule::{Action, Denial, Edit, Rewrite, Rule},
         rules::Spent,
         target::{Kind, STATUS},
@@ -18,7 +19,9 @@ use crate::{
     },
 };
 
-const VERBS: [&str; 7] = ["keep", "ignore", "once", "remove", "set", "rewrite", "deny"];
+const VERBS: [&str; 8] = [
+    "keep", "ignore", "once", "remove", "set", "add", "rewrite", "deny",
+];
 
 impl Rule {
     pub fn read(node: &Node, spent: &mut Spent) -> Result<Self, Error> {
@@ -62,6 +65,12 @@ impl Rule {
                 let pairs = body.one_or_more()?.iter();
                 pairs
                     .map(|pair| set(pair, &hidden, spent))
+                    .collect::<Result<_, _>>()?
+            }
+            "add" => {
+                let pairs = body.one_or_more()?.iter();
+                pairs
+                    .map(|pair| add(pair, spent))
                     .collect::<Result<_, _>>()?
             }
             "deny" => {
@@ -143,6 +152,21 @@ fn set(node: &Node, hidden: Hidden<'_>, spent: &mut Spent) -> Result<Action, Err
     path.check_item(&value)
         .map_err(|why| value_node.place.error(why))?;
     action("set", Edit::Set(value.into()), path_node, spent)
+}
+
+fn add(node: &Node, spent: &mut Spent) -> Result<Action, Error> {
+    let fields = node.fields("`add`", &["path", "value"])?;
+    let (path_node, value_node) = (fields.require("path")?, fields.require("value")?);
+    let mut path: Path = path_node.parse()?;
+    if !matches!(path.0.last(), Some(Segment::Key(_))) {
+        return Err(path_node.expected("the path of a list, such as spec.tolerations"));
+    }
+    path.0 = path.0.iter().cloned().chain([Segment::Each]).collect();
+    let item = value_node.value_at(&path);
+    if item.is_null() || item.is_array() {
+        return Err(value_node.expected("one item of the list"));
+    }
+    action("add", Edit::Add(item.into()), path_node, spent)
 }
 
 fn deny(node: &Node, subresources: &[Node]) -> Result<Denial, Error> {

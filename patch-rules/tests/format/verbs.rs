@@ -33,6 +33,39 @@ fn keep_sends_a_field_on_create_and_never_patches_it() {
 }
 
 #[test]
+fn add_appends_an_item_that_the_list_lacks() {
+    table(
+        "add: {path: a.list, value: {key: k, effect: x}}",
+        &[
+            ["", "{}", "{a: {list: [{key: k, effect: x}]}}"],
+            [
+                "",
+                "{a: {list: [{key: k}]}}",
+                "{a: {list: [{key: k}, {key: k, effect: x}]}}",
+            ],
+            [
+                "{}",
+                "{a: {list: [{effect: x, key: k}, 1]}}",
+                "{a: {list: [{effect: x, key: k}, 1]}}",
+            ],
+            ["", "{a: {list: text}}", "{a: {list: text}}"],
+        ],
+    );
+    for (rule, cause) in [
+        ("add: {path: 'a[*]', value: 1}", "the path of a list"),
+        ("add: {path: a, value: [1]}", "one item"),
+        (
+            "add: {path: metadata.ownerReferences, value: {}}",
+            "ownerReferences",
+        ),
+    ] {
+        let file = format!("{{version: 1, rules: [{{name: a, kind: Pod, to: host, {rule}}}]}}");
+        let error = Rules::default().with("a", &file).unwrap_err().to_string();
+        assert!(error.contains(cause), "{rule}: {error}");
+    }
+}
+
+#[test]
 fn ignore_never_sends_a_field() {
     table(
         "ignore: [a]",

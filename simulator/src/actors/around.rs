@@ -28,6 +28,12 @@ pub(super) fn act(world: &mut World, act: AroundAct) {
             json!({"metadata": {"name": TEST_NODE}, "spec": {"unschedulable": true}}),
         ),
         AroundAct::LabelVirtualNode(name) => label_and_taint(world, Virtual, name, TENANTS, true),
+        AroundAct::CordonVirtualNode(name, on) => {
+            if let Some(node) = world.node(Virtual, name) {
+                let cordon = json!({"spec": {"unschedulable": on.then_some(true)}});
+                world.patch(Virtual, Resource::Node, &node, cordon);
+            }
+        }
         AroundAct::DeleteVirtualNode(name) => delete(world, Virtual, Resource::Node, name),
         AroundAct::TaintHostNode(name, on) => {
             label_and_taint(world, Host, name, &format!("{HOSTS}drain"), on)

@@ -7,6 +7,8 @@ mod kubelet;
 mod tenant;
 mod vcluster;
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 pub(crate) use self::{
@@ -28,6 +30,7 @@ pub(crate) const TENANTS: &str = "tenant.example/own";
 pub(crate) const SIDECAR: &str = "mesh";
 /// The name of the ConfigMap and the Secret that pods mount.
 pub(crate) const MOUNTED: &str = "settings";
+pub(crate) const REPLACING: &str = "pod-syncer/replacing";
 pub(crate) const MIRRORED: &str = "pod-syncer/mirrored";
 
 /// Takes a step if it is possible, and returns whether it changed anything.
@@ -73,8 +76,21 @@ pub(crate) fn due(world: &World, name: Name) -> Vec<Step> {
     steps
 }
 
+/// Whether a virtual pod is still its own cluster's to place.
+pub(crate) fn awaits_scheduler(world: &World, pod: &Value) -> bool {
+    world.setting.virtual_scheduler && pod.node().is_none()
+}
+
 /// The next thing in this pod's ordinary life, which may also never come.
 pub(crate) fn possible(world: &World, name: Name, node: &'static str, exit_code: i64) -> Vec<Step> {
+    if world
+        .virtual_pod(name)
+        .is_some_and(|pod| awaits_scheduler(world, &pod))
+    {
+        return [TenantAct::Ungate, TenantAct::Bind]
+            .map(|act| Step::Tenant(name, act))
+            .into();
+    }
     let Some(pod) = world.host_pod(name).filter(|pod| !pod.is_terminal()) else {
         let claim = world
             .virtual_pod(name)
@@ -116,6 +132,19 @@ pub(crate) fn catch_up(world: &mut World) -> bool {
             act(world, &step);
         }
     }
+    for pod in NAMES
+        .into_iter()
+        .filter_map(|name| abandoned(world, name))
+        .collect::<Vec<_>>()
+    {
+        patch_pod(
+            world,
+            Side::Virtual,
+            &pod,
+            json!({"metadata": {"finalizers": null}}),
+        );
+        world.delete(Side::Virtual, Resource::Pod, &pod, Some(0));
+    }
     for secret in world.all(Side::Host, Resource::Secret).to_vec() {
         let owner = &secret.meta("ownerReferences")[0];
         let pod = world.get(
@@ -124,11 +153,27 @@ pub(crate) fn catch_up(world: &mut World) -> bool {
             HOST_NAMESPACE,
             owner["name"].text(),
         );
-        if !owner.is_null() && pod.is_none_or(|pod| owner["uid"] != pod.uid()) {
+        if owner["kind"] == "Pod" && pod.is_none_or(|pod| owner["uid"] != pod.uid()) {
             world.delete(Side::Host, Resource::Secret, &secret, None);
         }
     }
     world.revision() > before
+}
+
+/// A pod that ran, and has lost its host pod, its mark and its mirrored node. Nothing says that it was
+/// the syncer's, so it is left to the pod garbage collector or to the tenant.
+fn abandoned(world: &World, name: Name) -> Option<Arc<Value>> {
+    let pod = world.virtual_pod(name)?;
+    let node = world.node(Side::Virtual, pod.node()?);
+    let is_mirrored =
+        node.is_some_and(|node| !node.meta("annotations")["pod-syncer/sent"].is_null());
+    let is_its =
+        |host: Arc<Value>| host.meta("annotations")["vcluster.loft.sh/object-uid"] == pod.uid();
+    let is_lost = !pod["status"]["startTime"].is_null()
+        && pod.meta("annotations")[MIRRORED].is_null()
+        && !is_mirrored
+        && !world.host_pod(name).is_some_and(is_its);
+    is_lost.then_some(pod)
 }
 
 fn patch_pod(world: &mut World, side: Side, pod: &Value, patch: Value) {

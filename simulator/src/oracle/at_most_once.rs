@@ -22,6 +22,13 @@ pub(super) fn check_write(write: &Write) -> Verdict {
             "{} got a new host pod after it was mirrored",
             life.name()
         );
+        demand!(
+            AtMostOnce,
+            !write.world.setting.virtual_scheduler
+                || host.node().is_some() && host.node() == life.pod.node(),
+            "the host pod of {} is not on the node that its own scheduler chose",
+            life.name()
+        );
     }
     if let Some((before, after)) = write.changed(Side::Virtual, Resource::Pod) {
         let life = &write.ledger.lives[after.uid()];

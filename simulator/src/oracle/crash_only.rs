@@ -10,7 +10,7 @@ use super::{
     ledger::{Ledger, mirrors, reason_for_waiting},
 };
 use crate::{
-    actors::TEST_NODE,
+    actors::{TENANTS, TEST_NODE},
     object::Object,
     server::{Change, Resource},
     world::{Side, World},
@@ -54,9 +54,11 @@ pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
         });
         let is_shown = world.setting.node_mode == NodeMode::All
             && world.node(Side::Host, node.name()).is_some();
+        let is_closed = node["spec"]["unschedulable"] == true
+            || !node["spec"]["taints"].item("key", TENANTS).is_null();
         demand!(
             CrashOnly,
-            is_used || is_shown,
+            is_used || is_shown || is_closed,
             "{} is left behind",
             node.name()
         );

@@ -10,7 +10,7 @@ use crate::{
     world::{Side, World},
 };
 
-/// The names of the records that pair the two clusters, which any replica may create.
+/// The names of the records that pair the two clusters, which any replica may create, or give an owner.
 const RECORDS: [&str; 2] = ["pod-syncer-vc", "pod-syncer"];
 
 pub(super) fn holder_in(lease: &Value) -> Option<&str> {
@@ -28,7 +28,7 @@ pub(super) fn check_beginning(
     side: Side,
     request: &Request,
 ) -> Verdict {
-    let is_record = request.verb == Verb::Post
+    let is_record = matches!(request.verb, Verb::Post | Verb::Put)
         && request.is_about(Resource::ConfigMap)
         && RECORDS.contains(&request.body.name());
     demand!(

@@ -8,7 +8,7 @@ use std::{
 use serde_json::Value;
 
 use crate::{
-    actors::MIRRORED,
+    actors::{MIRRORED, REPLACING},
     object::{Object, seconds},
     server::{Change, Resource},
     story::OWN_NODE,
@@ -22,7 +22,7 @@ pub(super) struct Life {
     pub gone: bool,
     /// Each host pod that was made for it.
     pub hosts: Vec<HostLife>,
-    /// The syncer has bound it, or written a status to it.
+    /// The syncer has bound it, or written a status to it, and has not let go of that host pod since.
     pub mirrored: bool,
     /// It was created on a node that the tenant made.
     pub on_own_node: bool,
@@ -93,6 +93,18 @@ pub(super) fn mirrored_from(tenant: &Value) -> Option<&str> {
         .filter(|uid| !uid.is_empty())
 }
 
+/// The host UID that a virtual pod has let go of.
+pub(super) fn replacing(tenant: &Value) -> Option<&str> {
+    tenant.meta("annotations")[REPLACING].as_str()
+}
+
+/// Whether the host has a taint on the pod's node that keeps a virtually scheduled pod off it.
+pub(super) fn is_node_closed(world: &World, tenant: &Value) -> bool {
+    let node = tenant.node().and_then(|node| world.node(Side::Host, node));
+    world.setting.virtual_scheduler
+        && node.is_some_and(|node| !node["spec"]["taints"].items().is_empty())
+}
+
 /// The reason that the syncer gives, in a virtual pod's status, for not sending it to the host.
 pub(super) fn reason_for_waiting(tenant: &Value) -> Option<&str> {
     let condition = tenant.condition("PodScheduled");
@@ -156,6 +168,15 @@ impl Ledger {
                         forgotten: false,
                     });
                 life.mirrored = life.mirrored || (by_syncer && mirrors(&life.pod, after));
+                let is_marked = |pod: &Value| !pod.meta("annotations")[MIRRORED].is_null();
+                life.mirrored |=
+                    by_syncer && !is_marked(&life.pod) && mirrored_from(after).is_some();
+                if by_syncer
+                    && replacing(after) != replacing(&life.pod)
+                    && replacing(after).is_some()
+                {
+                    life.mirrored = false;
+                }
                 (life.pod, life.gone) = (after.clone(), *removed);
             }
             (Resource::Pod, Side::Host) if self.is_ours(after) => self.enter_host_pod(change),

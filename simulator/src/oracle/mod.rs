@@ -214,6 +214,7 @@ impl Oracle {
             return;
         }
         match request.verb {
+            Verb::Get if side == Side::Host && request.path.starts_with("/api/v1/pods") => {}
             Verb::Get if request.is_about(Resource::Pod) => {
                 let pods = reply
                     .body

@@ -22,8 +22,9 @@ pub(super) fn check_write(write: &Write) -> Verdict {
     if let Some((before, after)) = write.changed(Side::Virtual, Resource::Node) {
         demand!(
             OneOwner,
-            keyed(before, TENANTS) == keyed(after, TENANTS),
-            "the syncer changed the tenant's label or taint on {}",
+            keyed(before, TENANTS) == keyed(after, TENANTS)
+                && before["spec"]["unschedulable"] == after["spec"]["unschedulable"],
+            "the syncer changed the tenant's label, taint or cordon on {}",
             after.name()
         );
     }
@@ -138,11 +139,44 @@ pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
     for (tenant, host) in ledger.present().filter_map(|life| life.pair()) {
         if !tenant.is_terminal() {
             check_edits(world, tenant, host)?;
+            check_steering(world, ledger, tenant, host)?;
         }
     }
     HOST_NODES
         .into_iter()
         .try_for_each(|name| check_node(world, ledger, name))
+}
+
+/// A host pod that has no node yet keeps off just the nodes that the tenant has closed to it.
+fn check_steering(world: &World, ledger: &Ledger, tenant: &Value, host: &Value) -> Verdict {
+    if host.node().is_some() || host.is_terminating() || tenant.is_terminating() {
+        return Ok(());
+    }
+    let tolerates = !tenant["spec"]["tolerations"].item("key", TENANTS).is_null();
+    let is_closed = |name: &&str| {
+        let node = world
+            .node(Side::Virtual, name)
+            .filter(|node| ledger.is_ours(node));
+        node.is_some_and(|node| {
+            node["spec"]["unschedulable"] == true
+                || !tolerates && !node["spec"]["taints"].item("key", TENANTS).is_null()
+        })
+    };
+    let closed = Vec::from_iter(HOST_NODES.into_iter().filter(is_closed));
+    let required =
+        &host["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    let fields = required["nodeSelectorTerms"][0]["matchFields"]
+        .items()
+        .iter();
+    let avoided = Vec::from_iter(fields.map(|field| field["values"][0].text()));
+    demand!(
+        OneOwner,
+        avoided == closed && tenant.node().is_none(),
+        "the host pod of {} keeps off {avoided:?}, but the tenant has closed {closed:?} and bound it to {:?}",
+        tenant.uid(),
+        tenant.node()
+    );
+    Ok(())
 }
 
 fn check_edits(world: &World, tenant: &Value, host: &Value) -> Verdict {

@@ -83,7 +83,8 @@ fn check_deletion(write: &Write, host: &Value) -> Verdict {
     let has_cause = life.gone
         || tenant.is_terminating()
         || tenant.is_terminal()
-        || are_on_different_nodes(tenant, host);
+        || are_on_different_nodes(tenant, host)
+        || host.node().is_none() && super::ledger::replacing(tenant) == Some(host.uid());
     demand!(
         OnlyOurs,
         has_cause,

@@ -5,11 +5,12 @@ use serde_json::Value;
 
 use super::{
     Verdict, demand,
-    ledger::{Ledger, Life, reason_for_waiting},
+    ledger::{Ledger, Life, is_node_closed, reason_for_waiting},
     services::{self, Claim},
     warnings,
 };
 use crate::{
+    actors::awaits_scheduler,
     object::Object,
     server::Resource,
     story::Policy,
@@ -40,6 +41,9 @@ pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
                 "{} has a host pod, but still says {shown:?}",
                 life.name()
             );
+            continue;
+        }
+        if awaits_scheduler(world, pod) {
             continue;
         }
         let obstacles = obstacles(world, ledger, pod);
@@ -88,6 +92,7 @@ pub(super) fn check_messages(world: &World, ledger: &Ledger) -> Verdict {
 /// One on a node that the syncer does not know may be another kubelet's.
 fn owes_condition(world: &World, ledger: &Ledger, life: &Life) -> bool {
     life.pair().is_none()
+        && !awaits_scheduler(world, &life.pod)
         && (reason_for_waiting(&life.pod).is_some() || !is_node_hidden(world, ledger, &life.pod))
         && !life.pod.is_terminal()
         && life.pod["spec"]["schedulingGates"].is_null()
@@ -107,6 +112,7 @@ fn obstacles(world: &World, ledger: &Ledger, tenant: &Value) -> Vec<Obstacle> {
         (is_ours == Some(true), "HostNameTaken", "the same name"),
         (is_ours == Some(false), "HostNameTaken", "not this cluster"),
         (is_node_hidden(world, ledger, tenant), "PodRefused", "Node"),
+        (is_node_closed(world, tenant), "PodRefused", "has the taint"),
         (services::waits_for_dns(world), "PodRefused", "DNS"),
         (claim == Claim::Missing, "PodRefused", "waits for claim"),
         (claim == Claim::Anothers, "PodRefused", "another claim"),

@@ -3,7 +3,10 @@
 use pod_syncer::NodeMode;
 use serde_json::Value;
 
-use super::{Verdict, app_status, are_on_different_nodes, demand, has_warning, ledger::Ledger};
+use super::{
+    Verdict, app_status, are_on_different_nodes, demand, has_warning,
+    ledger::{Ledger, replacing},
+};
 use crate::{
     actors::{HOSTS, MOUNTED},
     object::Object,
@@ -19,6 +22,9 @@ pub(super) fn check_statuses(world: &World, ledger: &Ledger) -> Verdict {
             continue;
         };
         let name = || life.name();
+        if host.node().is_none() && host.is_terminating() && replacing(tenant) == Some(host.uid()) {
+            continue;
+        }
         let must_end = tenant.is_terminating() || (tenant.is_terminal() && !host.is_terminal());
         demand!(
             StatusFlows,
@@ -125,6 +131,8 @@ fn check_mounts(world: &World, tenant: &Value, host: &Value) -> Verdict {
                     volume["secret"]["secretName"].text(),
                 ) == data(Side::Virtual, Resource::Secret, tenant.namespace(), MOUNTED)
             }
+            // A token names its pod's node.
+            _ if host["spec"]["nodeName"].is_null() => true,
             _ => data(
                 Side::Host,
                 Resource::Secret,

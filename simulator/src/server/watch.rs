@@ -10,8 +10,8 @@ use crate::object::Object;
 /// Which objects a list or watch is about. Selectors are equalities only.
 struct Filter {
     resource: Resource,
-    /// Each is the path to a field, and its value.
-    wanted: Vec<(Vec<String>, String)>,
+    /// Each is the path to a field, a value, and whether the field must have it or must not.
+    wanted: Vec<(Vec<String>, String, bool)>,
 }
 
 impl Filter {
@@ -21,6 +21,7 @@ impl Filter {
             wanted.push((
                 vec!["metadata".into(), "namespace".into()],
                 route.namespace.into(),
+                true,
             ));
         }
         for selector in ["labelSelector", "fieldSelector"] {
@@ -29,14 +30,16 @@ impl Filter {
                 .iter()
                 .flat_map(|terms| terms.split(','))
             {
-                let equality = term.split_once('=').filter(|(key, _)| !key.ends_with('!'));
-                let (key, value) =
-                    equality.unwrap_or_else(|| panic!("the model has no selector like {term}"));
+                let (key, value) = (term.split_once('='))
+                    .unwrap_or_else(|| panic!("the model has no selector like {term}"));
+                let (key, is_equal) = key
+                    .strip_suffix('!')
+                    .map_or((key, true), |key| (key, false));
                 let path = match selector {
                     "labelSelector" => vec!["metadata".into(), "labels".into(), key.into()],
                     _ => key.split('.').map(String::from).collect(),
                 };
-                wanted.push((path, value.into()));
+                wanted.push((path, value.into(), is_equal));
             }
         }
         Self {
@@ -46,9 +49,9 @@ impl Filter {
     }
 
     fn matches(&self, object: &Value) -> bool {
-        self.wanted
-            .iter()
-            .all(|(path, value)| path.iter().fold(object, |at, field| &at[field]) == value)
+        self.wanted.iter().all(|(path, value, is_equal)| {
+            (path.iter().fold(object, |at, field| &at[field]).text() == value) == *is_equal
+        })
     }
 }
 
@@ -61,6 +64,11 @@ pub struct Watch {
 impl Watch {
     pub(crate) fn resource(&self) -> Resource {
         self.filter.resource
+    }
+
+    /// Whether it is of every namespace, or of a kind that is in none.
+    pub(crate) fn is_cluster_wide(&self) -> bool {
+        (self.filter.wanted.iter()).all(|(path, ..)| *path != ["metadata", "namespace"])
     }
 
     /// Whether [`Self::next`] has something. Skips what is not for this watch.

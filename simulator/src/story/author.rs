@@ -36,7 +36,7 @@ impl Author {
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let has_services = rng.u8(..4) == 0;
-        let setting = Setting {
+        let mut setting = Setting {
             host_minor: rng.u32(29..=34),
             virtual_minor: rng.u32(29..=34),
             node_mode: pick(
@@ -55,9 +55,13 @@ impl Author {
             leader_elect: seed % 16 == 5,
             host_services: has_services && rng.bool(),
             wait_for_dns: has_services && rng.bool(),
+            virtual_scheduler: seed % 5 == 3,
             jitter: rng.u16(..),
             last_crash: (rng.u8(..8) == 0).then(|| rng.u8(0..4)),
         };
+        if setting.virtual_scheduler {
+            setting.node_mode = NodeMode::All;
+        }
         let choices: [&[u32]; 11] = [
             &[30],
             &[2, 8],
@@ -266,6 +270,8 @@ impl Author {
             AroundAct::MakeNode(HOST_NODES[1]),
             AroundAct::MakeTestNode,
             AroundAct::LabelVirtualNode(node),
+            AroundAct::CordonVirtualNode(node, on),
+            AroundAct::CordonVirtualNode(node, on),
             AroundAct::DeleteVirtualNode(node),
             AroundAct::TaintHostNode(node, on),
             AroundAct::Heartbeat(node),

@@ -1,6 +1,8 @@
 //! A story: two clusters, and what happens to them, step by step.
 
 mod author;
+#[cfg(test)]
+mod mended;
 mod shrink;
 mod words;
 
@@ -30,6 +32,8 @@ pub(crate) struct Setting {
     /// The host has the virtual cluster's API and DNS Services from the beginning.
     pub host_services: bool,
     pub wait_for_dns: bool,
+    /// The tenant binds its pods, and the syncer has `--scheduler virtual`. All nodes are then shown.
+    pub virtual_scheduler: bool,
     /// Seeds what the syncer leaves to chance.
     pub jitter: u16,
     /// The ending has a crash after this many writes, and is compared with one that has 0, for none.
@@ -47,6 +51,7 @@ impl Setting {
         leader_elect: false,
         host_services: false,
         wait_for_dns: false,
+        virtual_scheduler: false,
         jitter: 0,
         last_crash: None,
     };
@@ -182,6 +187,7 @@ pub(crate) enum AroundAct {
     MakeNode(&'static str),
     MakeTestNode,
     LabelVirtualNode(&'static str),
+    CordonVirtualNode(&'static str, bool),
     DeleteVirtualNode(&'static str),
     TaintHostNode(&'static str, bool),
     Heartbeat(&'static str),

@@ -34,7 +34,12 @@ pub(crate) fn shrink(mut story: Story, fails: impl Fn(&Story) -> bool) -> Story 
         }
         attempt(&|story| story.setting.host_minor = Setting::PLAIN.host_minor);
         attempt(&|story| story.setting.virtual_minor = Setting::PLAIN.virtual_minor);
-        attempt(&|story| story.setting.node_mode = Setting::PLAIN.node_mode);
+        attempt(&|story| story.setting.virtual_scheduler = false);
+        attempt(&|story| {
+            if !story.setting.virtual_scheduler {
+                story.setting.node_mode = Setting::PLAIN.node_mode;
+            }
+        });
         attempt(&|story| story.setting.short_pages = false);
         attempt(&|story| story.setting.watches_end = false);
         attempt(&|story| story.setting.leader_elect = false);

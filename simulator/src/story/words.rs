@@ -30,6 +30,7 @@ impl Display for Setting {
             (self.leader_elect, "two replicas"),
             (self.host_services, "the API and DNS Services"),
             (self.wait_for_dns, "pods that wait for DNS"),
+            (self.virtual_scheduler, "a virtual scheduler"),
         ] {
             if applies {
                 write!(f, ", {words}")?;
@@ -152,6 +153,8 @@ impl Display for AroundAct {
             }
             Self::MakeNode(node) => write!(f, "the tenant makes a node named {node}"),
             Self::MakeTestNode => write!(f, "the conformance suite leaves a node behind"),
+            Self::CordonVirtualNode(node, true) => write!(f, "the tenant cordons {node}"),
+            Self::CordonVirtualNode(node, false) => write!(f, "the tenant uncordons {node}"),
             Self::LabelVirtualNode(node) => write!(f, "the tenant labels and taints {node}"),
             Self::DeleteVirtualNode(node) => write!(f, "the tenant deletes {node}"),
             Self::TaintHostNode(node, on) => write!(

@@ -189,13 +189,12 @@ impl<'a> Twins<'a> {
     /// Empties both servers. Their watches must have shown the same changes.
     pub async fn finish(mut self) {
         for path in std::mem::take(&mut self.touched) {
-            if self.real.find(&path).await.is_some() {
-                self.compare(&Request::new(
-                    Verb::Merge,
-                    &path,
-                    json!({"metadata": {"finalizers": null}}),
-                ))
-                .await;
+            if let Some(object) = self.real.find(&path).await {
+                if !object["metadata"]["finalizers"].is_null() {
+                    let release = json!({"metadata": {"finalizers": null}});
+                    self.compare(&Request::new(Verb::Merge, &path, release))
+                        .await;
+                }
                 self.compare(&Request::new(
                     Verb::Delete,
                     &path,

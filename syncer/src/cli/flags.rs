@@ -6,8 +6,11 @@ use std::{
     time::Duration,
 };
 
-use clap::builder::{EnumValueParser, TypedValueParser};
-use pod_syncer::{Builder, NodeMode, NodeSelector, Options, PodSecurity, Syncer};
+use clap::builder::{EnumValueParser, PossibleValuesParser, TypedValueParser};
+use pod_syncer::{
+    Builder, HostPriorityClasses, HostServiceAccounts, NodeMode, NodeSelector, Options,
+    PodSecurity, Scheduler, Syncer,
+};
 
 use crate::connection::Connection;
 
@@ -43,6 +46,9 @@ pub struct Flags {
     /// The virtual cluster's kubeconfig; it may appear late, and be replaced
     #[arg(long, env = "POD_SYNCER_VIRTUAL_KUBECONFIG", value_name = "FILE")]
     pub virtual_kubeconfig: PathBuf,
+    /// The virtual API server's URL, in place of the one in that kubeconfig
+    #[arg(long, env = "POD_SYNCER_VIRTUAL_SERVER", value_name = "URL")]
+    pub virtual_server: Option<String>,
     /// A rule file, or a directory of them, added to the built-in rules (repeatable)
     #[arg(
         long,
@@ -89,8 +95,11 @@ impl Flags {
     /// The host's connection and the virtual cluster's.
     pub fn connect(&self) -> [Connection; 2] {
         [
-            Connection::open(self.host_kubeconfig.clone()),
-            Connection::open(Some(self.virtual_kubeconfig.clone())),
+            Connection::open(self.host_kubeconfig.clone(), None),
+            Connection::open(
+                Some(self.virtual_kubeconfig.clone()),
+                self.virtual_server.clone(),
+            ),
         ]
     }
 
@@ -131,10 +140,23 @@ impl FlagValue for Duration {
     }
 }
 
-impl FlagValue for NodeMode {
+/// One of the library's modes, which a flag names in lower case.
+trait Choice: std::fmt::Debug + Copy + Send + Sync + 'static {}
+
+impl Choice for NodeMode {}
+impl Choice for Scheduler {}
+impl Choice for HostServiceAccounts {}
+impl Choice for HostPriorityClasses {}
+
+impl<T: Choice> FlagValue for T {
     fn text(self) -> String {
         format!("{self:?}").to_lowercase()
     }
+}
+
+fn choice<T: Choice>(modes: [T; 2]) -> impl TypedValueParser<Value = T> {
+    let names = modes.map(|mode| &*mode.text().leak());
+    PossibleValuesParser::new(names).map(move |name| modes[usize::from(name == names[1])])
 }
 
 fn node_mode() -> impl TypedValueParser<Value = NodeMode> {

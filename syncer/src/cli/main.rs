@@ -1,16 +1,20 @@
 //! The `pod-syncer` binary: wires the library to flags, files, signals, a log and an HTTP port.
 
 mod backoff;
+mod chart;
 mod connection;
 mod doctor;
 mod explain;
 mod flags;
 mod listener;
+mod migrate;
 mod panics;
 mod reload;
+mod report;
 mod routes;
 mod rules;
 mod run;
+mod settings;
 mod vcluster;
 mod yaml;
 
@@ -27,6 +31,7 @@ const EXAMPLES: &str = "\
 Examples:
   pod-syncer run --name shop --host-namespace tenant-shop --virtual-kubeconfig admin.conf
   pod-syncer doctor --name shop --host-namespace tenant-shop --virtual-kubeconfig admin.conf
+  pod-syncer migrate values.yaml --name shop --host-namespace tenant-shop --image REF --out DIR
   pod-syncer explain default/web-0      with those flags, or their POD_SYNCER_* variables
   pod-syncer rules check my-rules.yaml";
 
@@ -38,6 +43,8 @@ enum Command {
     Run(run::Args),
     /// Check that `run` would work with these flags, and say how to mend what would not
     Doctor(doctor::Args),
+    /// Write the Helm values that switch a vcluster to pod-syncer, or upgrade it
+    Migrate(migrate::Args),
     /// Show one pod on both sides, and what happens to it next
     Explain(explain::Args),
     /// Check, test and explain rule files
@@ -55,6 +62,7 @@ fn main() -> io::Result<ExitCode> {
         match command {
             Command::Run(args) => run::run(args).await,
             Command::Doctor(args) => doctor::run(args).await,
+            Command::Migrate(args) => migrate::run(&args),
             Command::Explain(args) => explain::run(args).await,
             Command::Rules(command) => rules::run(command),
         }

@@ -11,10 +11,14 @@ use kube::{
 };
 use pod_syncer::Handle;
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::Value;
 use tokio::time::timeout;
 
-use crate::{backoff::Backoff, panics, yaml};
+use crate::{
+    backoff::Backoff,
+    panics,
+    settings::{Config, POD_ANNOTATIONS, SWITCHED_POD},
+    yaml,
+};
 
 const CHECK: &str = "vcluster";
 /// The client has no timeouts of its own.
@@ -22,32 +26,6 @@ const READ_LIMIT: Duration = Duration::from_secs(30);
 /// A hold is logged as an error, so a usual start waits this long to need none.
 const FIRST_LOOK: Duration = Duration::from_secs(3);
 const WATCH_SECONDS: u32 = 290;
-
-/// The values of vcluster's Helm release. They can hold passwords, so they are never printed whole.
-pub struct Config(pub Value);
-
-impl Config {
-    /// The setting at a dotted path, or null.
-    pub fn get(&self, path: &str) -> &Value {
-        path.split('.').fold(&self.0, |value, key| &value[key])
-    }
-
-    /// Whether the setting is there, and neither false, `auto` nor empty.
-    pub fn is_set(&self, path: &str) -> bool {
-        match self.get(path) {
-            Value::Null => false,
-            Value::Bool(on) => *on,
-            Value::Number(_) => true,
-            Value::String(text) => !["", "false", "auto"].contains(&text.as_str()),
-            Value::Array(items) => !items.is_empty(),
-            Value::Object(entries) => !entries.is_empty(),
-        }
-    }
-
-    pub fn syncs_pods(&self) -> bool {
-        self.is_set("sync.toHost.pods.enabled")
-    }
-}
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -66,17 +44,40 @@ struct Secret {
     data: BTreeMap<String, ByteString>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Pod {
+    metadata: Metadata,
+    status: PodStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Metadata {
+    name: String,
+    annotations: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PodStatus {
+    phase: String,
+}
+
 #[derive(Deserialize)]
-struct SecretList {
+struct List<T> {
     metadata: kube::core::ListMeta,
-    items: Vec<Secret>,
+    items: Vec<T>,
 }
 
 /// The Secret in which vcluster's chart keeps the config.
 pub struct Source {
     host: Client,
     secrets: Request,
+    pods: Request,
     name: String,
+    /// Selects vcluster's own pods. No tenant's pod can have the label `release` on the host.
+    replicas: String,
 }
 
 impl Source {
@@ -84,7 +85,9 @@ impl Source {
         Self {
             host,
             secrets: Request::new(format!("/api/v1/namespaces/{host_namespace}/secrets")),
+            pods: Request::new(format!("/api/v1/namespaces/{host_namespace}/pods")),
             name: format!("vc-config-{cluster}"),
+            replicas: format!("app=vcluster,release={cluster}"),
         }
     }
 
@@ -126,12 +129,40 @@ impl Source {
     async fn look(&self, handle: &Handle) -> Result<Option<String>, Error> {
         let listed = self.fetch().await;
         let config = listed.clone().and_then(|(secret, _)| self.parse(secret));
+        if let Ok(Some(config)) = &config
+            && let Some(why) = self.old_replica(config).await
+        {
+            handle.hold(CHECK, why);
+            // No change of the Secret tells of that pod's end.
+            return Ok(None);
+        }
         match verdict(config) {
             Verdict::Hold(why) => handle.hold(CHECK, why),
             Verdict::Release => handle.release(CHECK),
             Verdict::AsBefore => {}
         }
         listed.map(|(_, version)| version)
+    }
+
+    /// The Secret changes before vcluster's pods do, and an old one goes on syncing until it ends.
+    async fn old_replica(&self, config: &Config) -> Option<String> {
+        if config.syncs_pods() || config.get(POD_ANNOTATIONS)[SWITCHED_POD].is_null() {
+            return None;
+        }
+        let replicas = self
+            .pods
+            .list(&ListParams::default().labels(&self.replicas));
+        let Ok(Ok(replicas)) = timeout(READ_LIMIT, self.ask::<List<Pod>>(replicas)).await else {
+            return Some("vcluster's pods cannot be listed, so one may still sync pods".into());
+        };
+        let is_old = |pod: &&Pod| {
+            !pod.metadata.annotations.contains_key(SWITCHED_POD)
+                && !["Succeeded", "Failed"].contains(&&*pod.status.phase)
+        };
+        let name = &replicas.items.iter().find(is_old)?.metadata.name;
+        Some(format!(
+            "vcluster's pod {name} is from before the switch, so nothing is written until it has gone"
+        ))
     }
 
     fn selector(&self) -> String {
@@ -143,7 +174,7 @@ impl Source {
     async fn fetch(&self) -> Result<(Option<Secret>, Option<String>), Error> {
         let fetch = async {
             let only = ListParams::default().fields(&self.selector());
-            match self.ask::<SecretList>(self.secrets.list(&only)).await {
+            match self.ask::<List<Secret>>(self.secrets.list(&only)).await {
                 Ok(mut list) => Ok((list.items.pop(), list.metadata.resource_version)),
                 Err(kube::Error::Api(status)) if status.code == 429 => {
                     Ok((self.get().await?, None))

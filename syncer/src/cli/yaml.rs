@@ -23,6 +23,8 @@ pub enum Error {
 /// Each document of the text.
 pub fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<Vec<T>, Error> {
     let options = serde_saphyr::options! {
+        // As Helm reads `defaultMode: 0644`.
+        legacy_octal_numbers: true,
         budget: serde_saphyr::budget! {
             max_nodes: MAX_NODES,
             max_total_scalar_bytes: MAX_SCALAR_MIB << 20,

@@ -27,7 +27,7 @@ use crate::{
     Action,
     metrics::Metrics,
     object::{
-        address::{Address, Resource},
+        address::{Address, Key, Resource},
         raw::Raw,
         stored::Object,
     },
@@ -191,14 +191,27 @@ impl Client {
         self.within(READ_TIMEOUT, verb, self.send(call)).await
     }
 
-    /// Sends the action with this as its body. Returns the resource version that the write left, if
-    /// the reply has one.
-    pub async fn write(&self, action: &Action, body: Bytes) -> Result<Option<u64>, RequestError> {
+    /// Sends the action with this as its body.
+    pub async fn write(&self, action: &Action, body: Bytes) -> Result<Reply, RequestError> {
+        self.send_write(action, body, "").await
+    }
+
+    /// What the server would answer to a create.
+    pub async fn rehearse(&self, create: &Action, body: Bytes) -> Result<Reply, RequestError> {
+        self.send_write(create, body, "&dryRun=All").await
+    }
+
+    async fn send_write(
+        &self,
+        action: &Action,
+        body: Bytes,
+        more_query: &str,
+    ) -> Result<Reply, RequestError> {
         let Address { resource, key, .. } = &action.target;
         let path = match (action.verb, action.subresource()) {
             // The deadline then also covers the time in the server's queue. A new leader relies on it.
             (Write::Create, _) => format!(
-                "{}?timeout={}s",
+                "{}?timeout={}s{more_query}",
                 self.collection_path(*resource, key.namespace()),
                 SERVER_WRITE_TIMEOUT.as_secs()
             ),
@@ -217,15 +230,19 @@ impl Client {
             method,
             path,
             // A Binding is answered with a `Status`, which has no metadata form.
-            accept: if action.verb == Write::Bind {
+            accept: if action.verb == Write::Bind || action.review.is_some() {
                 JSON
             } else {
                 METADATA
             },
             body: Some((content_type, body)),
         };
-        let reply = self.call(call).await?;
-        Ok(parse::<WithListMeta>(&reply)?.metadata.resource_version())
+        let body = self.call(call).await?;
+        let resource_version = parse::<WithListMeta>(&body)?.metadata.resource_version();
+        Ok(Reply {
+            resource_version,
+            body,
+        })
     }
 
     /// Asks for an input of a write, and returns the `status` of the reply.
@@ -333,6 +350,21 @@ impl Client {
         });
         error.code = head.status.as_u16();
         Err(error.received(retry_after))
+    }
+}
+
+/// The answer to a write.
+pub(crate) struct Reply {
+    /// That which the write left, if the server says.
+    pub resource_version: Option<u64>,
+    body: Bytes,
+}
+
+impl Reply {
+    /// Only an action that has a review is answered with more than metadata.
+    pub fn object(&self) -> Value {
+        let stored = |raw| Object::new(Key::named(""), &raw, None).value();
+        Raw::parse(&self.body).map(stored).unwrap_or_default()
     }
 }
 

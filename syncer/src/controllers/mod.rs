@@ -21,15 +21,18 @@ pub(crate) fn all() -> (Vec<Box<dyn Controller>>, pod::Explainer) {
         nodes: nodes.view(),
         mounts: mounts.view(),
     };
+    let tokens = token::TokenController::new(nodes.view());
     let lifecycle = pod::LifecycleController::new(views.clone());
+    let edits = pod::EditController::new(views, &lifecycle);
     let explainer = lifecycle.explainer();
     let controllers: Vec<Box<dyn Controller>> = vec![
         Box::new(nodes),
+        Box::new(node::LeaseController::default()),
         Box::new(mounts),
         Box::new(links),
         Box::new(lifecycle),
-        Box::new(pod::EditController::new(views)),
-        Box::new(token::TokenController),
+        Box::new(edits),
+        Box::new(tokens),
         Box::new(event::HostEventController::default()),
         Box::new(event::OwnEventController::default()),
     ];

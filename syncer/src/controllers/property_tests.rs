@@ -221,15 +221,7 @@ fn a_nodes_plans_write_nothing_to_the_host() {
             has_bound_pods: generator.rng.bool(),
             lingers_for: None,
         };
-        let snapshot = node::Snapshot {
-            planner: &planner,
-            name: "n1",
-            host,
-            tenant: shown,
-            usage,
-            refused: &[],
-            now: now(),
-        };
+        let snapshot = node::Snapshot::new(&planner, "n1", [host, shown], usage, now());
         let mut plan = Plan::default();
         node::mirror::plan(&snapshot, &mut plan);
         node::csi::plan(&snapshot, host_csi, shown_csi, &mut plan);

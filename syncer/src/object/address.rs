@@ -61,6 +61,7 @@ pub(crate) struct Resource(pub &'static ApiResource);
 pub(crate) struct ApiResource {
     kind: &'static str,
     plural: &'static str,
+    label: &'static str,
     api_version: &'static str,
     namespaced: bool,
 }
@@ -74,6 +75,7 @@ impl ApiResource {
         Self {
             kind,
             plural,
+            label: plural,
             api_version,
             namespaced: true,
         }
@@ -88,6 +90,11 @@ impl ApiResource {
             namespaced: false,
             ..Self::namespaced(api_version, kind, plural)
         }
+    }
+
+    /// For a second watch of one resource.
+    pub const fn labelled(self, label: &'static str) -> Self {
+        Self { label, ..self }
     }
 }
 
@@ -114,6 +121,11 @@ impl Resource {
     ));
     pub const NAMESPACE: Self = Self(&ApiResource::cluster_wide("v1", "Namespace", "namespaces"));
     pub const EVENT: Self = Self(&ApiResource::namespaced("v1", "Event", "events"));
+    pub const PRIORITY_CLASS: Self = Self(&ApiResource::cluster_wide(
+        "scheduling.k8s.io/v1",
+        "PriorityClass",
+        "priorityclasses",
+    ));
     pub const LEASE: Self = Self(&ApiResource::namespaced(
         "coordination.k8s.io/v1",
         "Lease",
@@ -126,6 +138,11 @@ impl Resource {
 
     pub fn plural(self) -> &'static str {
         self.0.plural
+    }
+
+    /// What metrics and checks call its watch.
+    pub fn label(self) -> &'static str {
+        self.0.label
     }
 
     pub fn api_version(self) -> &'static str {

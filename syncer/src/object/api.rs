@@ -38,28 +38,40 @@ views! {
         hostname: Text, subdomain: Text, host_network: Bool, host_aliases: List<HostAlias>,
         dns_policy: Text, dns_config: PodDnsConfig, enable_service_links: Bool,
         active_deadline_seconds: Int, readiness_gates: List<PodReadinessGate>,
-        security_context: PodSecurityContext,
+        security_context: PodSecurityContext, host_users: Bool, resources: ResourceRequirements,
+        os: PodOs,
     }
+    PodOs { name: Text }
+    DaemonSet { metadata: ObjectMeta, spec: DaemonSetSpec }
+    DaemonSetSpec { template: PodTemplateSpec }
+    PodTemplateSpec { spec: PodSpec }
+    ResourceQuota { metadata: ObjectMeta, status: ResourceQuotaStatus }
+    ResourceQuotaStatus { hard: Map<Any>, used: Map<Any> }
     /// Or an ephemeral container.
     Container {
         name: Text, image: Text, command: List<Text>, env: List<EnvVar>, env_from: List<EnvFromSource>,
         resources: ResourceRequirements, volume_mounts: List<VolumeMount>,
-        security_context: SecurityContext,
+        security_context: SecurityContext, restart_policy: Text,
     }
     EnvVar { name: Text, value: Text, value_from: Any }
-    EnvFromSource { config_map_ref: ConfigMapEnvSource }
+    EnvFromSource { prefix: Text, config_map_ref: ConfigMapEnvSource, secret_ref: SecretEnvSource }
+    SecretEnvSource { name: Text }
     ConfigMapEnvSource { name: Text, optional: Bool }
     ResourceRequirements { requests: Map<Any>, limits: Map<Any> }
     VolumeMount {
         name: Text, mount_path: Text, sub_path: Text, read_only: Bool, recursive_read_only: Text,
         mount_propagation: Text,
     }
-    PodSecurityContext { run_as_user: Int, windows_options: WindowsOptions }
+    PodSecurityContext {
+        run_as_user: Int, fs_group: Int, supplemental_groups_policy: Text,
+        app_armor_profile: AppArmorProfile, windows_options: WindowsOptions,
+    }
     SecurityContext {
         run_as_non_root: Bool, run_as_user: Int, allow_privilege_escalation: Bool,
         read_only_root_filesystem: Bool, capabilities: Capabilities, seccomp_profile: SeccompProfile,
-        windows_options: WindowsOptions,
+        app_armor_profile: AppArmorProfile, windows_options: WindowsOptions,
     }
+    AppArmorProfile { r#type: Text }
     Capabilities { drop: List<Text> }
     SeccompProfile { r#type: Text }
     WindowsOptions { gmsa_credential_spec_name: Text }
@@ -81,15 +93,16 @@ views! {
     ProjectedVolumeSource { sources: List<VolumeProjection> }
     VolumeProjection { secret: SecretProjection, service_account_token: TokenProjection }
     SecretProjection { name: Text, items: List<KeyToPath> }
-    KeyToPath { key: Text, path: Text }
+    KeyToPath { key: Text, path: Text, mode: Int }
     TokenProjection { audience: Text, expiration_seconds: Int, path: Text }
 
     Toleration { key: Text, operator: Text, value: Text, effect: Text, toleration_seconds: Int }
     Affinity { node_affinity: NodeAffinity, pod_affinity: PodAffinity, pod_anti_affinity: PodAffinity }
     NodeAffinity {
         required as "requiredDuringSchedulingIgnoredDuringExecution": NodeSelectorTerms,
-        preferred as "preferredDuringSchedulingIgnoredDuringExecution": Any,
+        preferred as "preferredDuringSchedulingIgnoredDuringExecution": List<PreferredTerm>,
     }
+    PreferredTerm { weight: Int, preference: NodeSelectorTerm }
     NodeSelectorTerms { node_selector_terms: List<NodeSelectorTerm> }
     NodeSelectorTerm { match_expressions: List<Requirement>, match_fields: List<Requirement> }
     /// Or anti-affinity.
@@ -118,7 +131,10 @@ views! {
         name: Text, image: Text, image_id as "imageID": Text, restart_count: Int,
         ready: Bool, started: Bool, state: ContainerState, volume_mounts: List<VolumeMountStatus>,
     }
-    ContainerState { running: ContainerStateRunning, terminated: ContainerStateTerminated }
+    ContainerState {
+        waiting: ContainerStateWaiting, running: ContainerStateRunning, terminated: ContainerStateTerminated,
+    }
+    ContainerStateWaiting { reason: Text, message: Text }
     ContainerStateRunning { started_at: Time }
     ContainerStateTerminated {
         exit_code: Int, reason: Text, message: Text, started_at: Time, finished_at: Time,
@@ -129,13 +145,15 @@ views! {
     Node { metadata: ObjectMeta, spec: NodeSpec, status: NodeStatus }
     NodeSpec {
         provider_id as "providerID": Any, pod_cidr as "podCIDR": Any, pod_cidrs as "podCIDRs": Any,
-        taints: List<Taint>,
+        taints: List<Taint>, unschedulable: Bool,
     }
     Taint { key: Text, value: Text, effect: Text }
     NodeStatus {
         conditions: List<NodeCondition>, daemon_endpoints: NodeDaemonEndpoints, node_info: NodeSystemInfo,
         capacity: Map<Any>, allocatable: Map<Any>, images: Any, volumes_attached: Any, volumes_in_use: Any,
+        declared_features: List<Text>, addresses: List<NodeAddress>,
     }
+    NodeAddress { r#type: Text, address: Text }
     NodeCondition {
         r#type: Text, status: Text, reason: Text, last_heartbeat_time: Time, last_transition_time: Time,
     }
@@ -147,14 +165,16 @@ views! {
         machine_id as "machineID": Text, operating_system: Text, os_image: Text,
         system_uuid as "systemUUID": Text,
     }
+    Lease { metadata: ObjectMeta, spec: LeaseSpec }
+    LeaseSpec { holder_identity: Text, lease_duration_seconds: Int, renew_time: Any }
     CsiNode { metadata: ObjectMeta, spec: CsiNodeSpec }
     CsiNodeSpec { drivers: List<CsiNodeDriver> }
     CsiNodeDriver { name: Text, node_id as "nodeID": Any, topology_keys: Any, allocatable: Any }
 
     Service { metadata: ObjectMeta, spec: ServiceSpec }
-    ServiceSpec { cluster_ip as "clusterIP": Text, ports: List<ServicePort> }
-    ServicePort { name: Text, port: Int, protocol: Text }
-    ConfigMap { metadata: ObjectMeta, data: Map<Text>, binary_data: Map<Text> }
+    ServiceSpec { cluster_ip as "clusterIP": Text, ports: List<ServicePort>, selector: Map<Text> }
+    ServicePort { name: Text, port: Int, protocol: Text, target_port: Any }
+    ConfigMap { metadata: ObjectMeta, data: Map<Text>, binary_data: Map<Text>, immutable: Bool }
     Secret { metadata: ObjectMeta, r#type: Text, data: Map<Text> }
 
     TokenRequest { api_version: Text, kind: Text, spec: TokenRequestSpec, status: TokenRequestStatus }

@@ -26,6 +26,8 @@ pub(crate) struct Definition {
     /// A pod's `spec.nodeName`.
     pub node_name: Option<Key>,
     pub has_readiness_gates: bool,
+    /// A DaemonSet's pod, or a host pod that stands for one.
+    pub is_daemon: bool,
 }
 
 impl Definition {
@@ -41,6 +43,10 @@ impl Definition {
         fields.0.remove("nodeName");
         let mut annotations = raw.user_metadata.inside("annotations");
         annotations.0.remove(marks::MIRRORED);
+        let owners = raw.user_metadata.get::<Vec<Owner>>("ownerReferences");
+        let is_daemon = annotations.text(marks::OWNER_SET_KIND) == "DaemonSet"
+            || (owners.iter().flatten())
+                .any(|it| (it.api_version, it.kind) == ("apps/v1", "DaemonSet"));
         let others = ["labels", "ownerReferences"].map(|name| raw.user_metadata.json(name));
         Arc::new(Self {
             user_metadata: Packed::new(&raw.user_metadata.to_json()),
@@ -49,6 +55,7 @@ impl Definition {
             digest: fingerprint(&(&fields, annotations, others)),
             node_name: node.map(Key::named),
             has_readiness_gates: fields.has("readinessGates"),
+            is_daemon,
         })
     }
 
@@ -56,6 +63,11 @@ impl Definition {
     pub fn add_user_metadata(&self, object: &mut Value) {
         let mut fields = parse::value(&self.user_metadata.text()).unwrap_or_default();
         object.at("metadata").object().append(fields.object());
+    }
+
+    /// Whether its spec's JSON has this text, which is much quicker to find than to parse.
+    pub fn spec_contains(&self, text: &str) -> bool {
+        (self.spec.as_ref()).is_some_and(|spec| spec.text().contains(text))
     }
 
     /// Gives the object these fields of its spec, or all of them.
@@ -74,6 +86,13 @@ impl Definition {
             }
         }
     }
+}
+
+#[derive(serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Owner<'a> {
+    api_version: &'a str,
+    kind: &'a str,
 }
 
 #[derive(Debug)]

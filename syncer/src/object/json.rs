@@ -161,12 +161,21 @@ pub(crate) fn stamp(time: Timestamp) -> Value {
 
 /// The paths of the fields that a merge patch touches, without their values.
 pub(crate) fn patched_fields(patch: &Value) -> Vec<String> {
+    leaves(patch, |_| true)
+}
+
+/// Those of them that it removes.
+pub(crate) fn removed_fields(patch: &Value) -> Vec<String> {
+    leaves(patch, Value::is_null)
+}
+
+fn leaves(patch: &Value, is_wanted: fn(&Value) -> bool) -> Vec<String> {
     let mut paths = Vec::new();
     for (field, value) in patch.entries() {
-        let below = patched_fields(value);
-        if below.is_empty() {
+        if value.entries().next().is_none() && is_wanted(value) {
             paths.push(field.clone());
         }
+        let below = leaves(value, is_wanted);
         paths.extend(below.iter().map(|rest| format!("{field}.{rest}")));
     }
     paths

@@ -6,10 +6,11 @@
 use serde_json::Value;
 
 use crate::object::{
-    address::Key,
+    address::{Key, Resource},
     json::{Json, digest},
 };
 
+pub(crate) const VCLUSTER_PREFIX: &str = "vcluster.loft.sh/";
 pub(crate) const MANAGED_BY: &str = "vcluster.loft.sh/managed-by";
 /// A label, and also an annotation for the downward API.
 pub(crate) const NAMESPACE: &str = "vcluster.loft.sh/namespace";
@@ -28,6 +29,9 @@ pub(crate) const MANAGED_ANNOTATIONS: &str = "vcluster.loft.sh/managed-annotatio
 pub(crate) const MANAGED_LABELS: &str = "vcluster.loft.sh/managed-labels";
 pub(crate) const OWNER_REFERENCES: &str = "vcluster.loft.sh/owner-references";
 pub(crate) const OWNER_SET_KIND: &str = "vcluster.loft.sh/owner-set-kind";
+// On the host Service by which the kubelet proxy reaches a node.
+pub(crate) const BELONGS_TO: &str = "vcluster.loft.sh/belongs-to";
+pub(crate) const NODE: &str = "vcluster.loft.sh/node";
 
 // What the downward API reads in place of the host pod's own fields.
 pub(crate) const NAME: &str = "vcluster.loft.sh/name";
@@ -41,6 +45,10 @@ pub(crate) const PREFIX: &str = "pod-syncer/";
 pub(crate) const SENT: &str = "pod-syncer/sent";
 /// On a virtual pod: `<its UID>/<its host pod's UID>`.
 pub(crate) const MIRRORED: &str = "pod-syncer/mirrored";
+/// On a virtual pod, in place of that: the UID of a host pod that had no node, and is being replaced.
+pub(crate) const REPLACING: &str = "pod-syncer/replacing";
+/// On a host pod: a digest of its placement, if the tenant's changes to nodes had a part in that.
+pub(crate) const STEERING: &str = "pod-syncer/steering";
 /// On a virtual pod: the custom conditions that came from the host.
 pub(crate) const HOST_CONDITIONS: &str = "pod-syncer/host-conditions";
 /// The label of copies, links, token Secrets and events. With vcluster's label, it would delete them.
@@ -92,6 +100,36 @@ impl Names {
     /// vcluster's name for a virtual object. Two objects can get the same one.
     pub fn host_name(&self, key: &Key) -> String {
         shorten([key.name(), key.namespace(), &self.cluster].join("-x-"))
+    }
+
+    /// The name of vcluster's copy of an object of any kind.
+    pub fn vclusters_copy(&self, resource: Resource, key: &Key) -> String {
+        if resource.is_namespaced() {
+            return self.host_name(key);
+        }
+        shorten(format!(
+            "vcluster-{key}-x-{}-x-{}",
+            self.host_namespace, self.cluster
+        ))
+    }
+
+    /// Whether this host object, which has the name of that copy, is that copy by its marks.
+    pub fn is_vclusters_copy(&self, resource: Resource, key: &Key, host: &Value) -> bool {
+        if resource.is_namespaced() {
+            return self.stands_for(host).as_ref() == Some(key);
+        }
+        host.label(MANAGED_BY) == Some(&self.cluster_wide_mark())
+            && host.annotation(OBJECT_NAME) == Some(key.as_str())
+    }
+
+    /// The value of [`MANAGED_BY`] on a host object that is in no namespace.
+    pub fn cluster_wide_mark(&self) -> String {
+        shorten(format!("{}-x-{}", self.host_namespace, self.cluster))
+    }
+
+    /// vcluster's name for the Service by which its kubelet proxy reaches a node.
+    pub fn node_service(&self, node: &str) -> String {
+        shorten(format!("{}-node-{}", self.cluster, node.replace('.', "-")))
     }
 
     /// Whether [`Self::host_name`] can have made this name.

@@ -7,7 +7,6 @@ use serde::Deserialize;
 
 use super::{
     address::{Key, Resource},
-    api::ServiceSpec,
     scan::Scanner,
 };
 
@@ -122,10 +121,10 @@ impl<'a> Raw<'a> {
     }
 
     pub fn key(&self, side: Side, resource: Resource) -> Key {
-        if side == Side::Virtual && resource.is_namespaced() {
-            Key::new(self.metadata.text("namespace"), self.name())
-        } else {
-            Key::named(self.name())
+        match self.metadata.text("namespace") {
+            _ if side == Side::Host && resource.is_namespaced() => Key::named(self.name()),
+            "" => Key::named(self.name()),
+            namespace => Key::new(namespace, self.name()),
         }
     }
 
@@ -145,12 +144,12 @@ impl<'a> Raw<'a> {
         self.metadata.keep(&["resourceVersion", "uid"]);
     }
 
-    /// Drops all of a Service but its address and ports.
-    pub fn keep_service_address(&mut self) {
-        self.keep_of_spec(&[ServiceSpec::CLUSTER_IP.name(), ServiceSpec::PORTS.name()]);
+    /// Drops all of a Service but its name, and these fields of its spec and its labels and the like.
+    pub fn keep_of_service(&mut self, spec: &[&str], user_metadata: &[&str]) {
+        self.keep_of_spec(spec);
         self.status = None;
         self.metadata.keep(&["name", "resourceVersion", "uid"]);
-        self.user_metadata.keep(&[]);
+        self.user_metadata.keep(user_metadata);
     }
 
     pub fn uid(&self) -> &'a str {

@@ -14,6 +14,9 @@ options! {
     /// Pair two clusters that were paired with others; the failing pairing check gives the token.
     #[arg(long, env = "POD_SYNCER_ACCEPT_PAIRING", value_name = "TOKEN")]
     accept_pairing: Option<String>,
+    /// Give host objects no owner, so that they outlive the host Service NAME.
+    #[arg(long, env = "POD_SYNCER_NO_OWNER")]
+    no_owner: bool,
     // Of the commands only `run` has this flag, since the others never write.
     /// Log each write instead of making it.
     #[arg(skip)]
@@ -35,15 +38,39 @@ options! {
     #[arg(long, env = "POD_SYNCER_NODE_LINGER", value_name = "DURATION", value_parser = duration)]
     #[arg(help_heading = "Nodes")]
     node_linger: Duration = Duration::from_secs(60),
+    /// How often each mirrored node's Lease is renewed: half the virtual cluster's node-monitor-grace-period. 0s keeps none.
+    #[arg(long, env = "POD_SYNCER_NODE_LEASE_INTERVAL", value_name = "DURATION", value_parser = duration)]
+    #[arg(help_heading = "Nodes")]
+    node_lease_interval: Duration = Duration::from_secs(20),
     /// Write the tenant's node labels and taints under this key prefix to the host (repeatable).
     #[arg(long, env = "POD_SYNCER_NODE_WRITE_BACK", value_name = "PREFIX", value_delimiter = ',')]
     #[arg(help_heading = "Nodes")]
     node_write_back: Vec<String>,
+    /// Give nodes the host name by which vcluster's kubelet proxy is reached.
+    #[arg(long, env = "POD_SYNCER_KUBELET_PROXY_BY_HOSTNAME")]
+    #[arg(help_heading = "Nodes")]
+    kubelet_proxy_by_hostname: bool,
+    /// Give each node the IP of a host Service that leads to vcluster's kubelet proxy.
+    #[arg(long, env = "POD_SYNCER_KUBELET_PROXY_BY_IP")]
+    #[arg(help_heading = "Nodes")]
+    kubelet_proxy_by_ip: bool,
     /// The life of a Node or CSINode that matches an expire rule with no life of its own.
     #[arg(long, env = "POD_SYNCER_TEST_NODE_GRACE", value_name = "DURATION", value_parser = duration)]
     #[arg(help_heading = "Nodes")]
     test_node_grace: Duration = Duration::from_secs(60),
 
+    /// Which cluster's scheduler places pods. Those that --allow-scheduler names stay the host's.
+    #[arg(long, env = "POD_SYNCER_SCHEDULER", value_name = "SIDE", value_parser = choice([Scheduler::Host, Scheduler::Virtual]))]
+    #[arg(help_heading = "Pods")]
+    scheduler: Scheduler = Scheduler::default(),
+    /// Whether host pods share one service account, or each has vcluster's copy of its own.
+    #[arg(long, env = "POD_SYNCER_HOST_SERVICE_ACCOUNTS", value_name = "MODE", value_parser = choice([HostServiceAccounts::Shared, HostServiceAccounts::Synced]))]
+    #[arg(help_heading = "Pods")]
+    host_service_accounts: HostServiceAccounts = HostServiceAccounts::default(),
+    /// Whether host pods keep only allowed priority classes, or also get vcluster's copies of the others.
+    #[arg(long, env = "POD_SYNCER_HOST_PRIORITY_CLASSES", value_name = "MODE", value_parser = choice([HostPriorityClasses::Allowed, HostPriorityClasses::Synced]))]
+    #[arg(help_heading = "Pods")]
+    host_priority_classes: HostPriorityClasses = HostPriorityClasses::default(),
     /// Refuse the pods and edits that break this Pod Security Standard.
     #[arg(long, env = "POD_SYNCER_POD_SECURITY", value_name = "baseline|restricted")]
     #[arg(help_heading = "Pods")]
@@ -72,23 +99,31 @@ options! {
     #[arg(long, env = "POD_SYNCER_HOSTS_IMAGE", value_name = "IMAGE")]
     #[arg(help_heading = "Pods")]
     hosts_image: String = String::from("docker.io/library/busybox:1.37"),
+    /// Leave /etc/hosts as the host's kubelet writes it, also in pods that have a subdomain.
+    #[arg(long, env = "POD_SYNCER_NO_HOSTS_REWRITE")]
+    #[arg(help_heading = "Pods")]
+    no_hosts_rewrite: bool,
     /// Also mount the node's real log and pod folders where vcluster's hostpath mapper links to them.
     #[arg(long, env = "POD_SYNCER_HOST_PATH_MAPPER")]
     #[arg(help_heading = "Pods")]
     host_path_mapper: bool,
-    /// A host priority class that pods keep; others are dropped (repeatable).
+    /// An annotation of host pods that the tenant sees, such as a network plugin's (repeatable).
+    #[arg(long, env = "POD_SYNCER_HOST_ANNOTATION", value_name = "KEY", value_delimiter = ',')]
+    #[arg(help_heading = "Pods")]
+    host_annotation: Vec<String>,
+    /// A host priority class that pods keep, or * for any; others are dropped (repeatable).
     #[arg(long, env = "POD_SYNCER_ALLOW_PRIORITY_CLASS", value_name = "NAME", value_delimiter = ',')]
     #[arg(help_heading = "Pods")]
     allow_priority_class: Vec<String>,
-    /// A host runtime class that pods may name (repeatable).
+    /// A host runtime class that pods may name, or * for any (repeatable).
     #[arg(long, env = "POD_SYNCER_ALLOW_RUNTIME_CLASS", value_name = "NAME", value_delimiter = ',')]
     #[arg(help_heading = "Pods")]
     allow_runtime_class: Vec<String>,
-    /// A host scheduler that pods may name, besides the default one (repeatable).
+    /// A host scheduler that pods may name besides the default one, or * for any (repeatable).
     #[arg(long, env = "POD_SYNCER_ALLOW_SCHEDULER", value_name = "NAME", value_delimiter = ',')]
     #[arg(help_heading = "Pods")]
     allow_scheduler: Vec<String>,
-    /// A host CSI driver that pods may use for inline volumes (repeatable).
+    /// A host CSI driver that pods may use for inline volumes, or * for any (repeatable).
     #[arg(long, env = "POD_SYNCER_ALLOW_CSI_DRIVER", value_name = "NAME", value_delimiter = ',')]
     #[arg(help_heading = "Pods")]
     allow_csi_driver: Vec<String>,

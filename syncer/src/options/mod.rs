@@ -1,24 +1,14 @@
 //! What an operator can choose.
 
+mod modes;
+
 use std::{
     net::{IpAddr, SocketAddr},
     time::Duration,
 };
 
-use crate::{Error, NodeSelector, PodSecurity};
-
-/// Which host nodes the tenant sees.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum NodeMode {
-    /// The nodes that run this tenant's pods.
-    #[default]
-    Used,
-    /// Every node.
-    All,
-    /// A made-up ready node of the same name. Needs no cluster-wide permission on the host.
-    Placeholder,
-}
+pub use self::modes::{HostPriorityClasses, HostServiceAccounts, NodeMode, Scheduler};
+use crate::{Error, NodeSelector, PodSecurity, object::marks};
 
 macro_rules! options {
     ($(
@@ -82,6 +72,36 @@ impl Options {
                 "placeholder nodes have no host node to write to".into(),
             );
         }
+        let shows_idle_nodes = match self.node_mode {
+            NodeMode::Used => self.node_selector.is_some(),
+            NodeMode::All => true,
+            NodeMode::Placeholder => false,
+        };
+        if self.scheduler == Scheduler::Virtual && !shows_idle_nodes {
+            return invalid(
+                "scheduler",
+                "a virtual scheduler must see real nodes that run no pod yet: give --node-mode all or --node-selector".into(),
+            );
+        }
+        if (Duration::from_nanos(1)..Duration::from_secs(1)).contains(&self.node_lease_interval) {
+            return invalid(
+                "node-lease-interval",
+                "it must be 0s, or a second or more".into(),
+            );
+        }
+        let is_unfit = |key: &&String| {
+            let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._/".contains(&byte);
+            let is_mark = [marks::PREFIX, marks::VCLUSTER_PREFIX]
+                .iter()
+                .any(|prefix| key.starts_with(prefix));
+            is_mark || key.is_empty() || key.ends_with('/') || !key.bytes().all(is_plain)
+        };
+        if let Some(key) = self.host_annotation.iter().find(is_unfit) {
+            return invalid(
+                "host-annotation",
+                format!("{key:?} must be a whole key, and neither pod-syncer's nor vcluster's"),
+            );
+        }
         if self.lease_duration < Duration::from_secs(1) {
             return invalid("lease-duration", "it must be a second or more".into());
         }
@@ -93,6 +113,11 @@ impl Options {
         }
         Ok(())
     }
+}
+
+/// Whether an `allow_` list has this name, or `*`.
+pub(crate) fn allows(list: &[String], name: &str) -> bool {
+    !name.is_empty() && list.iter().any(|allowed| allowed == name || allowed == "*")
 }
 
 pub(crate) fn is_dns_label(text: &str) -> bool {

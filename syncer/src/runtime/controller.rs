@@ -10,6 +10,7 @@ use patch_rules::Side;
 use tokio::time::Instant;
 
 use super::{
+    Owner,
     log::{Line, log_line},
     queue::Lane,
     retry::{Retries, RetryState},
@@ -43,6 +44,9 @@ pub(crate) trait Controller: Send {
 
     /// An object of any watch has changed. The stores already show it.
     fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects);
+
+    /// A kind that is not stored is about to be listed. What the list does not pass on has gone.
+    fn on_list_begun(&mut self, _kind: (Side, Resource)) {}
 
     /// A kind has been listed, and each difference has been passed to [`Self::on_change`].
     fn on_list(&mut self, _kind: (Side, Resource), _context: &Context, _effects: &mut Effects) {}
@@ -97,6 +101,8 @@ pub(crate) struct Traits {
     pub reads_when_in_doubt: bool,
     /// Its plans leave out [`Request::refused_fields`].
     pub leaves_out_refused_fields: bool,
+    /// A permission that it lacks is a warning in the log, and leaves the syncer ready.
+    pub is_optional: bool,
 }
 
 impl Traits {
@@ -106,6 +112,7 @@ impl Traits {
             refusal_reason,
             reads_when_in_doubt: false,
             leaves_out_refused_fields: false,
+            is_optional: false,
         }
     }
 
@@ -160,6 +167,7 @@ pub(crate) struct Context<'a> {
     pub planner: &'a Planner,
     pub stores: &'a Stores,
     pub term: Term,
+    pub owner: &'a Owner,
     pub(super) clock: &'a ServerClock,
     pub(super) retries: &'a Retries,
 }

@@ -12,6 +12,7 @@ use tokio::{sync::Notify, time::Instant};
 use tracing::error;
 
 use super::{
+    Owner,
     controller::{
         Change, Context, Controller, Effect, Effects, Report, Request, Step, Term, Traits,
     },
@@ -45,6 +46,7 @@ pub(super) struct Dispatcher {
     effects: VecDeque<(usize, Effect)>,
     term: Term,
     clock: ServerClock,
+    owner: Arc<Owner>,
     work_arrived: Arc<Notify>,
     metrics: Metrics,
 }
@@ -54,6 +56,7 @@ impl Dispatcher {
         planner: Planner,
         controllers: Vec<Box<dyn Controller>>,
         clock: ServerClock,
+        owner: Arc<Owner>,
         work_arrived: Arc<Notify>,
         metrics: Metrics,
     ) -> Self {
@@ -71,6 +74,7 @@ impl Dispatcher {
                 late_writes_until: None,
             },
             clock,
+            owner,
             work_arrived,
             metrics,
         }
@@ -81,6 +85,7 @@ impl Dispatcher {
             planner: &self.planner,
             stores: &self.stores,
             term: self.term,
+            owner: &self.owner,
             clock: &self.clock,
             retries: &self.schedule.retries,
         }
@@ -120,16 +125,19 @@ impl Dispatcher {
             Some(new) => objects.insert(new.key.clone(), new.clone()),
             None => objects.remove(&address.key),
         };
-        let change = Change {
+        self.pass_on(&Change {
             address,
             old: old.as_ref(),
             new: new.as_ref(),
             last: last.as_ref(),
-        };
-        self.broadcast(Some(address), |controller, context, effects| {
-            controller.on_change(&change, context, effects);
         });
         self.wake(address);
+    }
+
+    pub fn pass_on(&mut self, change: &Change) {
+        self.broadcast(Some(change.address), |controller, context, effects| {
+            controller.on_change(change, context, effects);
+        });
     }
 
     pub fn wake(&mut self, address: &Address) {
@@ -272,6 +280,7 @@ impl Dispatcher {
             planner: &self.planner,
             stores: &self.stores,
             term: self.term,
+            owner: &self.owner,
             clock: &self.clock,
             retries: &self.schedule.retries,
         };

@@ -16,9 +16,9 @@ use super::{
 };
 use crate::{
     Action,
-    client::{RequestError, serialized},
+    client::{Reply, RequestError, serialized},
     object::{address::Address, parse::Literal, stored::Object},
-    plan::{Plan, Write},
+    plan::{Plan, Review, Write},
 };
 
 /// A parsed body takes some twenty times its text, so a larger one is not kept while it is in flight.
@@ -135,9 +135,15 @@ impl Run<'_> {
         self.runtime.work_arrived.notify_one();
         let began = Instant::now();
         match self.send(&mut action).await {
-            Some(Ok(resource_version)) => {
+            Some(Ok(reply)) => {
                 (self.runtime.metrics).count_write(&action, self.since.elapsed(), rules);
-                let next = self.recorder().written(&action, rules, resource_version);
+                let next = self
+                    .recorder()
+                    .written(&action, rules, reply.resource_version);
+                let review = |review: Review| (review.after)(&action.body, &reply.object());
+                if let Some(notice) = action.review.and_then(review) {
+                    self.recorder().warn(&notice);
+                }
                 self.runtime.publish(action);
                 next
             }
@@ -162,7 +168,7 @@ impl Run<'_> {
     async fn send(
         &self,
         action: &mut Action,
-    ) -> Option<Result<Option<u64>, (Option<Operation>, RequestError)>> {
+    ) -> Option<Result<Reply, (Option<Operation>, RequestError)>> {
         let Runtime {
             clients, health, ..
         } = self.runtime;
@@ -181,6 +187,18 @@ impl Run<'_> {
             health.granted(operation);
         }
         let body = serialized(&action.body);
+        if let Some(objection) = action.review.and_then(|review| review.before) {
+            may_write()?;
+            // Boxed, since it is large and rare.
+            let reply = Box::pin(clients.of(action.side()).rehearse(action, body.clone())).await;
+            let verdict = reply.and_then(|reply| {
+                objection(&action.body, &reply.object())
+                    .map_err(|why| RequestError::with_code(422, why))
+            });
+            if let Err(error) = verdict {
+                return Some(Err((None, error)));
+            }
+        }
         let is_large = body.len() > LARGE_BODY;
         if is_large {
             action.body = Value::Null;

@@ -18,7 +18,7 @@ use tokio::{
 };
 use tracing::{info, warn};
 
-use super::{health::Health, queue::Operation};
+use super::{Owner, health::Health, queue::Operation};
 use crate::{
     Action, Permission, Planner, Purpose,
     client::{Backoff, Clients, RequestError, SERVER_WRITE_TIMEOUT, serialized},
@@ -67,11 +67,17 @@ pub(super) struct LeaderElection {
     leadership: Mutex<Leadership>,
     clients: Arc<Clients>,
     health: Arc<Health>,
+    owner: Arc<Owner>,
 }
 
 impl LeaderElection {
     /// `None` if this process may write without a Lease.
-    pub fn new(planner: &Planner, clients: Arc<Clients>, health: Arc<Health>) -> Option<Self> {
+    pub fn new(
+        planner: &Planner,
+        clients: Arc<Clients>,
+        health: Arc<Health>,
+        owner: Arc<Owner>,
+    ) -> Option<Self> {
         let options = &planner.options;
         (options.leader_elect && !options.dry_run).then(|| Self {
             lease: Address::on_host(Resource::LEASE, &planner.lease_name()),
@@ -80,6 +86,7 @@ impl LeaderElection {
             leadership: Mutex::default(),
             clients,
             health,
+            owner,
         })
     }
 
@@ -226,6 +233,7 @@ impl LeaderElection {
             Resource::LEASE.named(self.lease.key.name()),
         );
         lease["spec"] = json!(spec);
+        self.owner.own(&mut lease);
         let action = if resource_version == 0 {
             Action::create(Purpose::Record, address, lease)
         } else {

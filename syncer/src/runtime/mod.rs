@@ -10,6 +10,7 @@ mod health;
 mod leader;
 pub(crate) mod log;
 mod outcome;
+mod owner;
 mod pairing;
 mod queue;
 mod reflector;
@@ -41,6 +42,7 @@ pub(crate) use self::{
     controller::{
         Change, Context, Controller, Effects, Outcome, Report, Request, Step, Traits, WriteResult,
     },
+    owner::{Owner, lacks_owner},
     queue::{Lane, Operation, Priority},
     watch::{Selector, Watch},
 };
@@ -121,14 +123,22 @@ impl Runtime {
             clients.of(Side::Virtual).clock.clone(),
             Arc::new(Notify::new()),
         );
+        let owner = Arc::new(Owner::new(health.clone()));
         Self {
-            pairing: Pairing::new(&planner, &watches, clients.clone(), health.clone()),
-            election: LeaderElection::new(&planner, clients.clone(), health.clone()),
+            pairing: Pairing::new(
+                &planner,
+                &watches,
+                clients.clone(),
+                health.clone(),
+                owner.clone(),
+            ),
+            election: LeaderElection::new(&planner, clients.clone(), health.clone(), owner.clone()),
             dry_run: planner.options.dry_run,
             dispatcher: Mutex::new(Dispatcher::new(
                 planner,
                 controllers,
                 clock,
+                owner,
                 work_arrived.clone(),
                 metrics.clone(),
             )),

@@ -78,10 +78,10 @@ impl<'a> Recorder<'a> {
         let target = &action.target;
         self.runtime.health.granted(Operation::of(action));
         (self.dispatcher.schedule.retries.entry(self.item)).succeeded(action, resource_version);
-        let store = self.dispatcher.stores.of_address(target);
-        match resource_version {
-            Some(resource_version) => store.expect(&target.key, resource_version),
-            None => store.expect_change(&target.key, action.seen),
+        match (self.dispatcher.stores.watching(target), resource_version) {
+            (Some(store), Some(resource_version)) => store.expect(&target.key, resource_version),
+            (Some(store), None) => store.expect_change(&target.key, action.seen),
+            (None, _) => {}
         }
         let level = match action.purpose {
             Purpose::Create | Purpose::Delete => Level::INFO,
@@ -96,13 +96,22 @@ impl<'a> Recorder<'a> {
         Next::ProceedPastChange
     }
 
+    pub fn warn(mut self, notice: &Notice) {
+        self.log(
+            Level::WARN,
+            format_args!("{}", notice.reason),
+            Some(&notice.message),
+        );
+        self.dispatcher.warn(self.item, notice);
+    }
+
     pub fn write_failed(mut self, write: &FailedWrite) -> Next {
         let FailedWrite { action, error, .. } = write;
         let (operation, class) = match write.input {
             Some(operation) => (operation, error.class()),
             None => (Operation::of(action), error.class_for(action)),
         };
-        let denied = self.runtime.health.note_denial(operation, error);
+        let denied = self.note_denial(operation, error);
         self.obey_retry_after(error);
         if class == ErrorClass::Refused {
             (self.runtime.metrics).count_refusal(operation.side, operation.resource);
@@ -150,9 +159,10 @@ impl<'a> Recorder<'a> {
         if class != ErrorClass::Conflict {
             return Next::Skip;
         }
-        if !(exists_already && traits.reads_when_in_doubt) {
-            let target = &action.target;
-            (self.dispatcher.stores.of_address(target)).expect_change(&target.key, action.seen);
+        if !(exists_already && traits.reads_when_in_doubt)
+            && let Some(store) = self.dispatcher.stores.watching(&action.target)
+        {
+            store.expect_change(&action.target.key, action.seen);
         }
         if count == 1 {
             self.dispatcher.enqueue(self.item.clone());
@@ -161,7 +171,7 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn read_failed(mut self, address: &Address, error: &RequestError) {
-        let denied = (self.runtime.health).note_denial(Operation::on(address, "get"), error);
+        let denied = self.note_denial(Operation::on(address, "get"), error);
         self.obey_retry_after(error);
         let retry = self.dispatcher.schedule.retries.entry(self.item);
         let failures = retry.planning_failed(error.class(), error.retry_after);
@@ -208,6 +218,12 @@ impl<'a> Recorder<'a> {
         if let Some(problem) = &failure.problem {
             self.dispatcher.warn(self.item, problem);
         }
+    }
+
+    /// True if a readiness check now fails for a missing permission.
+    fn note_denial(&self, operation: Operation, error: &RequestError) -> bool {
+        !self.dispatcher.traits(self.item).is_optional
+            && self.runtime.health.note_denial(operation, error)
     }
 
     fn obey_retry_after(&mut self, error: &RequestError) {

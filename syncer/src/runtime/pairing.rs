@@ -12,7 +12,11 @@ use tokio::{
     time::sleep,
 };
 
-use super::{health::Health, watch::Watch};
+use super::{
+    health::Health,
+    owner::{self, Owner, lacks_owner},
+    watch::Watch,
+};
 use crate::{
     Action, Options, Permission, Planner, Purpose,
     client::{Backoff, Clients, RequestError, serialized},
@@ -37,6 +41,7 @@ pub(super) struct Pairing {
     options: Options,
     clients: Arc<Clients>,
     health: Arc<Health>,
+    owner: Arc<Owner>,
     watched: Vec<(Side, Resource)>,
     identities: [Sender<Identity>; 2],
 }
@@ -48,12 +53,14 @@ impl Pairing {
         watches: &[Watch],
         clients: Arc<Clients>,
         health: Arc<Health>,
+        owner: Arc<Owner>,
     ) -> Self {
         let pairing = Self {
             names: planner.names.clone(),
             options: planner.options.clone(),
             clients,
             health,
+            owner,
             watched: watches
                 .iter()
                 .map(|watch| (watch.side, watch.resource))
@@ -97,7 +104,7 @@ impl Pairing {
 
     fn start_over(&self, side: Side) {
         for (_, resource) in self.watched.iter().filter(|(watched, _)| *watched == side) {
-            (self.health).pending(side.as_str(), resource.plural(), "not listed yet");
+            (self.health).pending(side.as_str(), resource.label(), "not listed yet");
         }
         self.health.pending(CHECK, "", "not checked yet");
     }
@@ -130,16 +137,17 @@ impl Pairing {
         Ok(())
     }
 
-    /// Checks the pairing whenever either side is another than before.
+    /// Checks the pairing whenever either side, or the owner, is another than before.
     pub async fn run(&self) -> Infallible {
         let mut identities = [Side::Host, Side::Virtual].map(|side| self.identity(side));
-        let mut failures = 0;
+        let (mut owner, mut failures) = (self.owner.subscribe(), 0);
         loop {
             self.health.cleared(CHECK).await;
             let seen = identities
                 .each_mut()
                 .map(|identity| identity.borrow_and_update().clone().unwrap_or_default());
-            let result = self.pair(&seen).await;
+            let reference = owner.borrow_and_update().clone();
+            let result = self.pair(&seen, reference.as_ref()).await;
             let has_changed = |identity: &Receiver<_>| identity.has_changed().unwrap_or(false);
             match result {
                 _ if identities.iter().any(has_changed) => {}
@@ -147,7 +155,7 @@ impl Pairing {
                     failures = 0;
                     self.health.pass(CHECK, "");
                     let [host, virtual_cluster] = &mut identities;
-                    tokio::select! { biased; _ = host.changed() => {}, _ = virtual_cluster.changed() => {} }
+                    tokio::select! { biased; _ = host.changed() => {}, _ = virtual_cluster.changed() => {}, _ = owner.changed() => {} }
                 }
                 Err(Unpaired { why, retry_after }) => {
                     failures += 1;
@@ -158,7 +166,11 @@ impl Pairing {
         }
     }
 
-    async fn pair(&self, [host_uid, virtual_uid]: &[Box<str>; 2]) -> Result<(), Unpaired> {
+    async fn pair(
+        &self,
+        [host_uid, virtual_uid]: &[Box<str>; 2],
+        owner: Option<&Value>,
+    ) -> Result<(), Unpaired> {
         let on = |side| {
             move |error: RequestError| Unpaired {
                 why: format!("{side}: {error}"),
@@ -177,13 +189,18 @@ impl Pairing {
             records.push((address, record.map(|record| record.value())));
         }
         let accepted = self.options.accept_pairing.as_deref();
-        let actions =
-            plan(&self.names, host_uid, virtual_uid, &records, accepted).map_err(|why| {
-                Unpaired {
-                    why,
-                    retry_after: None,
-                }
-            })?;
+        let actions = plan(
+            &self.names,
+            host_uid,
+            virtual_uid,
+            &records,
+            accepted,
+            owner,
+        )
+        .map_err(|why| Unpaired {
+            why,
+            retry_after: None,
+        })?;
         for action in actions.iter().filter(|_| !self.options.dry_run) {
             let write = self
                 .clients
@@ -207,6 +224,7 @@ fn plan(
     virtual_uid: &str,
     records: &[(Address, Option<Value>)],
     accepted: Option<&str>,
+    owner: Option<&Value>,
 ) -> Result<Vec<Action>, String> {
     let pair = json!({"name": names.cluster, "hostNamespace": names.host_namespace, "hostUID": host_uid, "virtualUID": virtual_uid});
     let token = digest(&format!("{}/{host_uid}/{virtual_uid}", names.cluster), 12);
@@ -214,22 +232,25 @@ fn plan(
     for (address, record) in records {
         let mut desired = Resource::CONFIG_MAP.named(address.key.name());
         desired.put("data", pair.clone());
+        owner::own(owner.filter(|_| address.side == Side::Host), &mut desired);
         let Some(record) = record else {
             actions.push(Action::create(Purpose::Record, address.clone(), desired));
             continue;
         };
         let recorded = &record["data"];
         let wrong = if recorded["virtualUID"] != virtual_uid {
-            "this is not the virtual cluster that the host namespace was paired with: its etcd was lost, or the kubeconfig is another's".to_owned()
+            Some("this is not the virtual cluster that the host namespace was paired with: its etcd was lost, or the kubeconfig is another's".to_owned())
         } else if recorded["hostUID"] != host_uid || recorded["name"] != names.cluster {
-            format!(
+            Some(format!(
                 "the virtual cluster was paired with another host namespace or name: {} as {}",
                 recorded["hostNamespace"], recorded["name"]
-            )
+            ))
+        } else if lacks_owner(record, &desired) {
+            None
         } else {
             continue;
         };
-        if accepted != Some(&token) {
+        if let Some(wrong) = wrong.filter(|_| accepted != Some(&token)) {
             return Err(format!(
                 "{wrong}. To pair these two, and so end every pod that only one of them has, pass --accept-pairing {token}"
             ));
@@ -263,6 +284,7 @@ mod tests {
             "v",
             &[record(on_host), record(on_virtual)],
             accepted,
+            None,
         )
         .map(|actions| actions.len())
     }

@@ -15,7 +15,7 @@ use std::{
 use futures::FutureExt;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Runtime, dispatcher::Dispatcher, pairing::Identity, watch::Watch};
+use super::{Change, Runtime, dispatcher::Dispatcher, pairing::Identity, watch::Watch};
 use crate::{
     client::{
         Backoff, RequestError,
@@ -121,6 +121,11 @@ impl<'a> Reflector<'a> {
         self.position = None;
         let selector = watch.selector.as_ref().filter(|_| self.lists_everything);
         let (mut objects, mut r#continue) = (BTreeMap::new(), String::new());
+        if !watch.is_stored {
+            let kind = (watch.side, watch.resource);
+            (runtime.dispatcher())
+                .broadcast(None, |controller, _, _| controller.on_list_begun(kind));
+        }
         let resource_version = loop {
             let mut page = self.page(PAGE_SIZE, &r#continue, false).await?;
             let admit = |raw: Raw| {
@@ -130,7 +135,13 @@ impl<'a> Reflector<'a> {
                     .flatten()
             };
             while let Some(object) = page.next(admit).await? {
-                objects.extend(object.map(|object| (object.key.clone(), object)));
+                match object {
+                    Some(object) if watch.is_stored => {
+                        drop(objects.insert(object.key.clone(), object))
+                    }
+                    Some(object) => pass_on(&mut runtime.dispatcher(), watch, &object, false),
+                    None => {}
+                }
                 runtime.watch_slice.yield_if_spent().await;
             }
             let metadata = page.finish().await?;
@@ -194,7 +205,7 @@ impl<'a> Reflector<'a> {
         .await?;
         self.lists_everything = false;
         runtime.dispatcher().stores.of(*side, *resource).interrupted = false;
-        runtime.health.pass(side.as_str(), resource.plural());
+        runtime.health.pass(side.as_str(), resource.label());
         while let Some(event) = events.next().await? {
             self.receive(event);
             runtime.watch_slice.yield_if_spent().await;
@@ -212,6 +223,12 @@ impl<'a> Reflector<'a> {
         let mut dispatcher = self.runtime.dispatcher();
         let key = object.key(watch.side, watch.resource);
         let object = ingest(&mut dispatcher, watch, object);
+        if !watch.is_stored {
+            if let Some(object) = &object {
+                pass_on(&mut dispatcher, watch, object, r#type == "DELETED");
+            }
+            return;
+        }
         // The stored key is shared, so that no index keeps a text of its own.
         let address = watch.address(object.as_ref().map_or(key, |object| object.key.clone()));
         dispatcher
@@ -250,13 +267,23 @@ impl<'a> Reflector<'a> {
             let holds_writes = *essential || !is_listed;
             (runtime.health).fail(
                 side.as_str(),
-                resource.plural(),
+                resource.label(),
                 error.to_string(),
                 holds_writes,
             );
         }
         sleep(Backoff::of_connection(*side).pause(self.failures, error.retry_after)).await;
     }
+}
+
+/// Tells the controllers of an object that no store keeps.
+fn pass_on(dispatcher: &mut Dispatcher, watch: &Watch, object: &Arc<Object>, is_gone: bool) {
+    dispatcher.pass_on(&Change {
+        address: &watch.address(object.key.clone()),
+        old: None,
+        new: Some(object).filter(|_| !is_gone),
+        last: Some(object).filter(|_| is_gone),
+    });
 }
 
 /// The object as its store would keep it. `None` for one that it would not keep.

@@ -48,6 +48,13 @@ impl Stores {
             .map(|(_, object)| object)
     }
 
+    /// The object of that kind whose key comes just before this one's.
+    pub fn before(&self, address: &Address) -> Option<&Arc<Object>> {
+        let store = self.0.get(&(address.side, address.resource))?;
+        let earlier = store.objects.range::<Key, _>(..&address.key).next_back();
+        earlier.map(|(_, object)| object)
+    }
+
     pub fn all(&self, side: Side, resource: Resource) -> impl Iterator<Item = &Arc<Object>> {
         self.with_prefix(side, resource, "")
     }
@@ -70,6 +77,11 @@ impl Stores {
 
     pub(super) fn of_address(&mut self, address: &Address) -> &mut Store {
         self.of(address.side, address.resource)
+    }
+
+    /// `None` for a kind that is written, and never watched.
+    pub(super) fn watching(&mut self, address: &Address) -> Option<&mut Store> {
+        self.0.get_mut(&(address.side, address.resource))
     }
 
     pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = (&(Side, Resource), &mut Store)> {

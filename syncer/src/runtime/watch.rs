@@ -22,6 +22,8 @@ pub(crate) struct Watch {
     pub metadata_only: bool,
     /// All writes are held while it is broken. Any other store may go stale once it has been listed.
     pub essential: bool,
+    /// Otherwise each object is only passed on, as a [`Change`](super::Change) that has no `old`.
+    pub is_stored: bool,
     /// Drops what no plan reads. If it returns false, only the object's key is passed on.
     pub trim: fn(&Planner, &mut Raw) -> bool,
     /// Gives [`Object::source`]. It is asked again only when the object's definition changes.
@@ -33,6 +35,8 @@ pub(crate) enum Selector {
     Label(&'static str, String),
     /// A field of `metadata` or of another object at the top level, such as `metadata.name`.
     Field(&'static str, String),
+    /// Any field selector. It is not for a watch of metadata, which may have to judge for itself.
+    Fields(&'static str),
 }
 
 impl Watch {
@@ -43,6 +47,7 @@ impl Watch {
             selector: None,
             metadata_only: false,
             essential: false,
+            is_stored: true,
             trim: |_, _| true,
             source: |_, _| None,
         }
@@ -83,6 +88,7 @@ impl Selector {
         match self {
             Self::Label(key, value) => ("labelSelector", format!("{key}={value}")),
             Self::Field(path, value) => ("fieldSelector", format!("{path}={value}")),
+            Self::Fields(text) => ("fieldSelector", (*text).into()),
         }
     }
 
@@ -94,6 +100,7 @@ impl Selector {
                 ("metadata", field) => raw.metadata.text(field) == value,
                 (part, field) => raw.rest.inside(part).text(field) == value,
             },
+            Self::Fields(_) => true,
         }
     }
 }

@@ -25,6 +25,8 @@ pub type Cluster = (http::Uri, Option<Vec<Vec<u8>>>);
 pub struct Follower {
     /// `None` for the pod's own service account.
     pub kubeconfig: Option<PathBuf>,
+    /// In place of the kubeconfig's.
+    pub server: Option<String>,
     /// `None` until the first attempt has ended.
     pub transport: watch::Sender<Option<Result<Transport, String>>>,
     /// Where the last usable kubeconfig led.
@@ -38,7 +40,8 @@ impl Follower {
         };
         loop {
             let mut files = Files::default();
-            let access = Access::read(path, &mut files).map_err(|why| why.to_string());
+            let access = Access::read(path, self.server.as_deref(), &mut files)
+                .map_err(|why| why.to_string());
             tokio::select! {
                 never = self.keep_connected(|| Ok(access.clone()?)) => match never {},
                 () = files.changed() => {}

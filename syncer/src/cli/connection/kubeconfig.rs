@@ -32,11 +32,12 @@ impl Access {
     }
 
     /// The kubeconfig's current context. `files` gets each file that was looked at.
-    pub fn read(path: &Path, files: &mut Files) -> Result<Self, BoxError> {
+    pub fn read(path: &Path, server: Option<&str>, files: &mut Files) -> Result<Self, BoxError> {
         let mut kubeconfig = parse(path, files)?;
         let (cluster, user) = current(&mut kubeconfig);
         let proxy_url = cluster.as_ref().and_then(|its| its.proxy_url.clone());
         if let Some(cluster) = cluster {
+            cluster.server = server.map(String::from).or(cluster.server.take());
             prepare_cluster(cluster, files)?;
         }
         if let Some(user) = user {

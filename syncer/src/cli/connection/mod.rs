@@ -28,9 +28,11 @@ pub struct Connection(Arc<Follower>);
 
 impl Connection {
     /// Follows the kubeconfig for the rest of the process. `None` is the pod's own service account.
-    pub fn open(kubeconfig: Option<PathBuf>) -> Self {
+    /// `server` replaces the kubeconfig's.
+    pub fn open(kubeconfig: Option<PathBuf>, server: Option<String>) -> Self {
         let follower = Arc::new(Follower {
             kubeconfig,
+            server,
             transport: watch::Sender::default(),
             cluster: watch::Sender::default(),
         });

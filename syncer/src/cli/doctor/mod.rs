@@ -2,24 +2,28 @@
 
 mod namespace;
 mod permissions;
-mod report;
 mod server;
-mod settings;
+mod workloads;
 
-use std::{future::pending, io::Write, process::ExitCode, time::Duration};
+use std::{
+    future::pending,
+    io::Write,
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::Duration,
+};
 
 use patch_rules::Side;
 use pod_syncer::{Builder, Options, Planner};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use self::{
-    report::{Finding, Report, Status},
-    server::Server,
-    settings::Settings,
-};
+use self::server::Server;
 use crate::{
+    chart,
     flags::{Flags, Format},
+    report::{Finding, Report, Status},
     rules::files,
+    settings::{Config, Settings, Setup},
     vcluster,
 };
 
@@ -31,34 +35,28 @@ pub struct Args {
     /// The form of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
+    /// Take the options and rules from this pod-syncer.yaml of `migrate`, and not from flags
+    #[arg(long, value_name = "FILE")]
+    values: Option<PathBuf>,
     #[command(flatten)]
     flags: Flags,
 }
 
-/// What the flags ask for.
-struct Setup<'a> {
-    name: &'a str,
-    host_namespace: &'a str,
-    options: &'a Options,
-    planner: Planner,
-}
+/// The name and the text of each.
+type RuleFiles = Result<Vec<(String, String)>, files::Error>;
 
-impl Setup<'_> {
-    /// What the syncer makes of a new virtual pod, even if it would refuse one so bare.
-    fn host_pod(&self, spec: &Value) -> Value {
-        let mut pod = json!({
-            "metadata": {"namespace": "default", "name": "probe", "uid": "probe"},
-            // With cluster DNS it might wait for the Service.
-            "spec": {"dnsPolicy": "Default", "containers": [{"name": "probe", "image": "probe"}]},
-        });
-        json_patch::merge(&mut pod["spec"], spec);
-        let preview = self.planner.preview(&pod, None);
-        preview.map(|preview| preview.host_pod).unwrap_or_default()
-    }
-}
-
-pub async fn run(Args { output, flags }: Args) -> ExitCode {
-    let options = flags.options();
+pub async fn run(
+    Args {
+        output,
+        values,
+        flags,
+    }: Args,
+) -> ExitCode {
+    let (options, rules) = match values.as_deref().map(from_values) {
+        None => (flags.options(), files::read(&flags.rules)),
+        Some(Ok(both)) => both,
+        Some(Err(why)) => return crate::bad_flags(why),
+    };
     let setup = match Planner::new(&flags.name, &flags.host_namespace, options.clone()) {
         Ok(planner) => Setup {
             name: &flags.name,
@@ -68,7 +66,7 @@ pub async fn run(Args { output, flags }: Args) -> ExitCode {
         },
         Err(error) => return crate::bad_flags(error),
     };
-    let report = Report::new(examine(&flags, setup).await);
+    let report = Report::new(examine(&flags, setup, rules).await);
     let text = match output {
         Format::Text => report.to_string(),
         Format::Json => format!("{:#}", json!(report)),
@@ -77,8 +75,16 @@ pub async fn run(Args { output, flags }: Args) -> ExitCode {
     ExitCode::from(u8::from(!report.ok || printed.is_err()))
 }
 
+fn from_values(path: &Path) -> Result<(Options, RuleFiles), String> {
+    let values = Config::read(path)?;
+    let rules = values
+        .text("rules")
+        .map(|text| (format!("rules of {}", path.display()), text.into()));
+    Ok((chart::options(&values)?, Ok(Vec::from_iter(rules))))
+}
+
 /// Makes every check whose server answers, so that one run shows all that there is to mend.
-async fn examine(flags: &Flags, mut setup: Setup<'_>) -> Vec<Finding> {
+async fn examine(flags: &Flags, mut setup: Setup<'_>, rules: RuleFiles) -> Vec<Finding> {
     let connections = flags.log_in().await;
     let ((host_finding, host), (tenant_finding, tenant)) = tokio::join!(
         server::reach(Side::Host, connections[0].client()),
@@ -94,18 +100,19 @@ async fn examine(flags: &Flags, mut setup: Setup<'_>) -> Vec<Finding> {
             findings.push(permissions::check(side, &server.client, &setup.planner).await);
         }
     }
-    if findings
+    let can_list = findings
         .iter()
-        .all(|finding| finding.status != Status::Fail)
-    {
-        findings.push(pairing(flags.builder(&connections, true)).await);
-    }
-
-    match files::read(&flags.rules).and_then(|files| Ok((files::compile(&files)?, files))) {
+        .all(|finding| finding.status != Status::Fail);
+    let mut options = setup.options.clone();
+    options.dry_run = true;
+    let mut dry_run = flags.builder(&connections, true).options(options);
+    let mut has_rules = false;
+    match rules.and_then(|files| Ok((files::compile(&files)?, files))) {
         Ok((rules, files)) => {
             let names = files.iter().map(|(name, _)| name.as_str());
             let names: Vec<_> = ["the built-in rules"].into_iter().chain(names).collect();
             findings.push(Finding::ok("rules", format!("loaded {}", names.join(", "))));
+            (dry_run, has_rules) = (dry_run.rules(rules.clone()), true);
             setup.planner = setup.planner.rules(rules);
         }
         Err(error) => {
@@ -113,18 +120,22 @@ async fn examine(flags: &Flags, mut setup: Setup<'_>) -> Vec<Finding> {
             findings.push(Finding::fail("rules", error.to_string(), fix));
         }
     }
+    if can_list {
+        findings.extend(try_out(dry_run, has_rules).await);
+    }
     if let Some(host) = &host {
         findings.extend(examine_host(host, &setup).await);
     }
     findings
 }
 
-/// Starts a dry run, which lists both clusters and reads whom each was paired with.
-async fn pairing(dry_run: Builder) -> Finding {
+/// Starts a dry run, which lists both clusters and reads whom each was paired with. Without the
+/// user's rules, what it would do to the workloads says nothing.
+async fn try_out(dry_run: Builder, has_rules: bool) -> Vec<Finding> {
     let fix = "Check both kubeconfigs, --name and --host-namespace.";
     let syncer = match dry_run.build() {
         Ok(syncer) => syncer,
-        Err(error) => return Finding::fail("pairing", error.to_string(), fix),
+        Err(error) => return vec![Finding::fail("pairing", error.to_string(), fix)],
     };
     let handle = syncer.handle();
     let fault = async {
@@ -138,9 +149,22 @@ async fn pairing(dry_run: Builder) -> Finding {
             }
         }
     };
+    let look = async {
+        tokio::select! {
+            () = handle.ready() => {}
+            why = fault => return vec![Finding::fail("pairing", why, fix)],
+        }
+        let mut findings = vec![Finding::ok(
+            "pairing",
+            "neither cluster is paired with another",
+        )];
+        if has_rules {
+            findings.extend(workloads::findings(handle.impact().await));
+        }
+        findings
+    };
     tokio::select! {
-        () = handle.ready() => Finding::ok("pairing", "neither cluster is paired with another"),
-        why = fault => Finding::fail("pairing", why, fix),
+        findings = look => findings,
         () = syncer.run(pending()) => unreachable!("it runs until it is cancelled"),
     }
 }

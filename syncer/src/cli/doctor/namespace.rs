@@ -3,29 +3,16 @@
 use std::{collections::BTreeMap, net::IpAddr};
 
 use kube::Client;
+use pod_syncer::HostServiceAccounts;
 use serde::Deserialize;
 
-use super::{Setup, report::Finding, server::ask};
+use super::server::ask;
+use crate::{
+    report::Finding,
+    settings::{Level, Setup},
+};
 
 const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
-
-/// The Pod Security Standards, weakest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Level {
-    Privileged,
-    Baseline,
-    Restricted,
-}
-
-impl Level {
-    pub fn named(name: &str) -> Self {
-        match name {
-            "restricted" => Self::Restricted,
-            "baseline" => Self::Baseline,
-            _ => Self::Privileged,
-        }
-    }
-}
 
 /// Also returns the level that the namespace enforces.
 pub async fn admission(host: &Client, setup: &Setup<'_>) -> (Finding, Level) {
@@ -61,9 +48,7 @@ pub async fn admission(host: &Client, setup: &Setup<'_>) -> (Finding, Level) {
         let detail = format!(
             "the labels of {name} admit privileged and hostPath pods, with which a tenant can take over a node"
         );
-        let fix = format!(
-            "Unless another policy refuses them, give --pod-security baseline, or run: kubectl label namespace {name} --overwrite {ENFORCE}=baseline"
-        );
+        let fix = "Unless another policy refuses them, give --pod-security baseline. doctor then names each workload that this would refuse.";
         Finding::warn("host-namespace", detail, fix)
     } else {
         Finding::ok(
@@ -132,7 +117,10 @@ pub async fn surroundings(host: &Client, setup: &Setup<'_>) -> Vec<Finding> {
         }
     };
     let account = setup.planner.workload_service_account();
-    let account = if named(&accounts, &account).is_some() {
+    let account = if options.host_service_accounts == HostServiceAccounts::Synced {
+        let detail = "host pods run as vcluster's copies of their own accounts";
+        Finding::ok("workload-service-account", detail)
+    } else if named(&accounts, &account).is_some() {
         Finding::ok(
             "workload-service-account",
             format!("host pods run as {account}"),

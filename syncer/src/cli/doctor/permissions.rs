@@ -6,13 +6,14 @@ use kube::{Api, Client};
 use patch_rules::Side;
 use pod_syncer::{Permission, Planner};
 
-use super::{report::Finding, server::ask};
+use super::server::ask;
+use crate::report::Finding;
 
 pub async fn check(side: Side, client: &Client, planner: &Planner) -> Finding {
     let check = format!("{side}-permissions");
     let fix = match side {
         Side::Host => {
-            "Install the chart with the same node mode and leader election, or grant these by hand."
+            "Install the chart with the values that match these flags, or grant these by hand."
         }
         Side::Virtual => {
             "Apply the chart's virtual-rbac.yaml in the virtual cluster, and use its service account."
@@ -29,10 +30,15 @@ pub async fn check(side: Side, client: &Client, planner: &Planner) -> Finding {
             let fix = format!("Check the credentials in --{side}-kubeconfig.");
             Finding::fail(&check, format!("cannot ask the server: {why}"), fix)
         }
-        Ok(lacks) => match lacks.into_iter().flatten().collect::<Vec<_>>().join("\n") {
-            lacks if lacks.is_empty() => Finding::ok(&check, "all that is needed is granted"),
-            lacks => Finding::fail(&check, lacks, fix),
-        },
+        Ok(lacks) => {
+            let mut lacking = needs.iter().zip(&lacks).filter(|(_, lack)| lack.is_some());
+            let can_do_without = lacking.all(|(need, _)| need.is_optional());
+            match lacks.into_iter().flatten().collect::<Vec<_>>().join("\n") {
+                lacks if lacks.is_empty() => Finding::ok(&check, "all that is needed is granted"),
+                lacks if can_do_without => Finding::warn(&check, lacks, fix),
+                lacks => Finding::fail(&check, lacks, fix),
+            }
+        }
     }
 }
 

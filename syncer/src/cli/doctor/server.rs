@@ -6,7 +6,7 @@ use kube::Client;
 use patch_rules::{Side, Version};
 use pod_syncer::TESTED_VERSIONS;
 
-use super::report::Finding;
+use crate::report::Finding;
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(15);
 
@@ -86,7 +86,8 @@ pub fn versions(host: Version, tenant: Version) -> Finding {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::report::Status, *};
+    use super::*;
+    use crate::report::Status;
 
     #[test]
     fn skew_matters_when_the_tenant_can_write_what_the_host_cannot_read() {

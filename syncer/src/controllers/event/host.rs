@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use patch_rules::Side;
 use tokio::time::Instant;
 
-use super::{is_final, log_quietly, mirror};
+use super::{departed::Departed, is_final, log_quietly, mirror};
 use crate::{
     Permission, Planner,
     object::{
@@ -29,6 +29,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub(crate) struct HostEventController {
     /// By host event, from its first reconcile.
     progress: BTreeMap<Key, Progress>,
+    departed: Departed,
 }
 
 struct Progress {
@@ -38,6 +39,11 @@ struct Progress {
 }
 
 impl HostEventController {
+    fn is_gone(&self, pod: &Key, context: &Context) -> bool {
+        !(context.stores).may_have(Side::Virtual, Resource::POD, pod.as_str())
+            && !self.departed.has(pod)
+    }
+
     fn finish(&mut self, event: &Address, effects: &mut Effects) {
         self.progress.remove(&event.key);
         effects.evict(event.clone());
@@ -59,12 +65,6 @@ fn evict_orphans<'a>(
     for event in events.filter(|event| event.source.as_ref().is_some_and(&is_gone)) {
         effects.evict(Address::in_virtual(Resource::EVENT, event.key.clone()));
     }
-}
-
-fn is_gone(pod: &Key, context: &Context) -> bool {
-    !context
-        .stores
-        .may_have(Side::Virtual, Resource::POD, pod.as_str())
 }
 
 impl Controller for HostEventController {
@@ -131,16 +131,30 @@ impl Controller for HostEventController {
                 }
                 effects.enqueue(change.address.clone());
             }
-            (Side::Virtual, Resource::EVENT) => {
-                evict_orphans(change.new.into_iter(), |pod| is_gone(pod, context), effects)
-            }
+            (Side::Virtual, Resource::EVENT) => evict_orphans(
+                change.new.into_iter(),
+                |pod| self.is_gone(pod, context),
+                effects,
+            ),
             (Side::Virtual, Resource::POD) if change.old_is_gone() => {
-                let prefix = Key::new(key.namespace(), &mirror::name_prefix(key.name()));
-                let events =
-                    context
-                        .stores
-                        .with_prefix(Side::Virtual, Resource::EVENT, prefix.as_str());
-                evict_orphans(events, |pod| pod == key, effects);
+                for pod in change
+                    .old
+                    .map(|pod| self.departed.add(pod))
+                    .unwrap_or_default()
+                {
+                    let prefix =
+                        Key::new(pod.key.namespace(), &mirror::name_prefix(pod.key.name()));
+                    let events = (context.stores).with_prefix(
+                        Side::Virtual,
+                        Resource::EVENT,
+                        prefix.as_str(),
+                    );
+                    // Another pod may have its name by now.
+                    let is_its = |event: &&Arc<Object>| {
+                        *Event::of(&event.without_spec()).involved_object().uid() == *pod.uid
+                    };
+                    evict_orphans(events.filter(is_its), |_| true, effects);
+                }
             }
             _ => {}
         }
@@ -149,7 +163,7 @@ impl Controller for HostEventController {
     fn on_list(&mut self, kind: (Side, Resource), context: &Context, effects: &mut Effects) {
         if kind == (Side::Virtual, Resource::POD) {
             let events = context.stores.all(Side::Virtual, Resource::EVENT);
-            evict_orphans(events, |pod| is_gone(pod, context), effects);
+            evict_orphans(events, |pod| self.is_gone(pod, context), effects);
         }
     }
 
@@ -165,12 +179,22 @@ impl Controller for HostEventController {
     }
 
     fn targets(&self, key: &Address, context: &Context) -> Vec<Address> {
-        let host = host_pod_of(key, context);
-        let mirror = host.and_then(|host| {
+        let mirror = context.stores.find(key).and_then(|event| {
+            let pod = host_pod_of(key, context)
+                .and_then(|host| host.source.as_ref())
+                .or_else(|| {
+                    let about = Event::from_json(event.without_spec());
+                    Some(
+                        &self
+                            .departed
+                            .of_host_pod(about.involved_object().uid())?
+                            .key,
+                    )
+                });
             Some(mirror::mirror_address(
                 key.key.name(),
-                host.key.name(),
-                host.source.as_ref()?,
+                event.source.as_ref()?.as_str(),
+                pod?,
             ))
         });
         Vec::from_iter(mirror)
@@ -196,7 +220,7 @@ impl Controller for HostEventController {
                 .get(Side::Virtual, Resource::POD, source.pod.as_str());
             pod.filter(|pod| pod.uid == source.uid)
         });
-        if let Some(pod) = pod {
+        if let Some(pod) = pod.or_else(|| self.departed.of_host_pod(about.uid())) {
             let shown = self
                 .targets(key, context)
                 .pop()
@@ -208,6 +232,16 @@ impl Controller for HostEventController {
                 &pod.value(),
                 shown.as_ref(),
             ));
+            // A pod's events are written in turn. Their names end in their times.
+            let earlier = (context.stores.before(key))
+                .filter(|earlier| earlier.source == stored.source && !plan.actions.is_empty())
+                .map(|earlier| Address::on_host(Resource::EVENT, earlier.key.as_str()));
+            if let Some(earlier) = earlier.filter(|earlier| !context.is_failing(earlier)) {
+                return Step::Apply(Plan {
+                    needs: vec![earlier],
+                    ..Plan::default()
+                });
+            }
         } else {
             let host = Address::on_host(Resource::POD, about.name());
             if context.stores.is_behind(&host) {

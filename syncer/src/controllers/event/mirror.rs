@@ -1,20 +1,18 @@
 //! Events in the virtual cluster: the host's about a pod, and our own.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
     Action, Planner, Purpose,
-    controllers::pod::{containers, translate},
+    controllers::pod::{containers, wording::VirtualNames},
     notice::Notice,
     object::{
         address::{Address, Key, Resource},
         api::*,
         json::digest,
         marks::{
-            Names, cut, {self},
+            cut, {self},
         },
     },
     plan::Write,
@@ -55,8 +53,17 @@ pub(crate) fn mirror(
     let involved = event.involved_object();
     let container =
         (involved.field_path().split_once('{')).and_then(|(_, rest)| rest.strip_suffix('}'));
-    let is_injected = |name| containers(pod.spec()).all(|own| own.name() != name);
-    if container.is_some_and(is_injected)
+    let injected = container.filter(|name| containers(pod.spec()).all(|own| own.name() != *name));
+    // The tenant hears of an injected container only what may keep the pod from starting.
+    let holds_pod_up = event.r#type() == "Warning" && pod.status().phase() == "Pending";
+    // Tokens follow the Binding, so a quick kubelet misses them once. A failure has its own event.
+    let awaits_tokens = event.reason() == "FailedMount"
+        && (event.message()).ends_with(&format!(
+            "secret \"{}\" not found",
+            planner.names.token_secret_name(pod.uid())
+        ));
+    if injected.is_some() && !holds_pod_up
+        || awaits_tokens
         || shown.is_some_and(|shown| count(Event::of(shown)) >= count(event))
     {
         return None;
@@ -71,7 +78,11 @@ pub(crate) fn mirror(
             pod.uid(),
         ),
     };
-    mirrored.set_message(in_virtual_names(planner, event.message(), virtual_pod));
+    let message = VirtualNames::of(&planner.names, pod).put_into(event.message());
+    mirrored.set_message(match injected {
+        Some(name) => format!("The host's container {name}: {message}"),
+        None => message,
+    });
     mirrored.set_count(count(event));
     mirrored.set_last_timestamp(
         (event.series().last_observed_time())
@@ -88,9 +99,9 @@ pub(crate) fn mirror(
         ));
     }
 
-    mirrored
-        .involved_object_mut()
-        .copy(ObjectReference::FIELD_PATH, involved);
+    if injected.is_none() {
+        (mirrored.involved_object_mut()).copy(ObjectReference::FIELD_PATH, involved);
+    }
     mirrored.set_first_timestamp(
         (event.first_timestamp())
             .or(event.event_time())
@@ -107,44 +118,6 @@ pub(crate) fn mirror(
         address,
         mirrored.into_json(),
     ))
-}
-
-/// Replaces the host's names for the pod and for what it refers to.
-pub(crate) fn in_virtual_names(planner: &Planner, message: &str, virtual_pod: &Value) -> String {
-    let (names, pod) = (&planner.names, Pod::of(virtual_pod));
-    let key = pod.key();
-    let (host_name, host_namespace) = (names.host_name(&key), &names.host_namespace);
-    with_virtual_references(names, message, pod)
-        .replace(&format!("{host_namespace}/{host_name}"), key.as_str())
-        .replace(
-            &format!("{host_name}_{host_namespace}"),
-            &format!("{}_{}", key.name(), key.namespace()),
-        )
-        .replace(&host_name, key.name())
-}
-
-/// Goes through the message once, word by word: a refusal can quote each of thousands of references.
-fn with_virtual_references(names: &Names, message: &str, virtual_pod: &Pod) -> String {
-    let by_host_name: BTreeMap<String, Key> = translate::references(virtual_pod)
-        .into_iter()
-        .map(|(resource, key)| (translate::host_name_of(names, resource, &key), key))
-        .collect();
-    let ends_name = |letter: char| !letter.is_ascii_alphanumeric() && !"-.".contains(letter);
-    let qualifier = format!("{}/", names.host_namespace);
-    let mut translated = String::new();
-    for piece in message.split_inclusive(ends_name) {
-        let word = piece.trim_end_matches(ends_name).trim_end_matches('.');
-        match (by_host_name.get(word), translated.strip_suffix(&qualifier)) {
-            (Some(key), Some(before)) => {
-                translated.truncate(before.len());
-                translated.push_str(key.as_str());
-            }
-            (Some(key), None) => translated.push_str(key.name()),
-            (None, _) => translated.push_str(word),
-        }
-        translated.push_str(piece.strip_prefix(word).unwrap_or_default());
-    }
-    translated
 }
 
 /// An event of our own about a virtual object.
@@ -314,7 +287,11 @@ mod tests {
                 "[a.b,shop/a.b]",
             ),
         ] {
-            assert_eq!(in_virtual_names(&planner(), &message, &pod), expected);
+            let names = planner().names;
+            assert_eq!(
+                VirtualNames::of(&names, Pod::of(&pod)).put_into(&message),
+                expected
+            );
         }
     }
 

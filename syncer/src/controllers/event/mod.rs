@@ -1,5 +1,6 @@
 //! Shows the host's events, and the syncer's own, in the virtual cluster.
 
+mod departed;
 mod host;
 pub(crate) mod mirror;
 mod own;

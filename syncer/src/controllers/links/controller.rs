@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::{LinksView, are_enabled, config_map, key_of};
 use crate::{
     Permission, Planner,
-    controllers::pod::translate::REFUSED,
+    controllers::pod::{is_new_owner, translate::REFUSED},
     lock::locked,
     object::{
         address::{Address, Resource},
@@ -81,7 +81,10 @@ impl Controller for LinksController {
     fn watches(&self, _: &Planner) -> Vec<Watch> {
         vec![Watch {
             trim: |_, service| {
-                service.keep_service_address();
+                service.keep_of_service(
+                    &[ServiceSpec::CLUSTER_IP.name(), ServiceSpec::PORTS.name()],
+                    &[],
+                );
                 true
             },
             ..Watch::new(Side::Virtual, Resource::SERVICE)
@@ -92,11 +95,11 @@ impl Controller for LinksController {
         vec![Permission::new(
             Side::Host,
             Resource::CONFIG_MAP,
-            &["create", "update", "delete"],
+            &["get", "create", "update", "delete"],
         )]
     }
 
-    fn on_change(&mut self, change: &Change, _: &Context, effects: &mut Effects) {
+    fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
         match change.kind() {
             (Side::Virtual, Resource::POD) if change.is_another_object() => {
                 self.pod_changed(change, effects)
@@ -111,6 +114,11 @@ impl Controller for LinksController {
                 }
             }
             (Side::Host, Resource::CONFIG_MAP) => self.config_map_changed(change, effects),
+            _ if is_new_owner(change, context) => {
+                for namespace in locked(&self.view.0).0.keys() {
+                    effects.enqueue(key_of(namespace));
+                }
+            }
             _ => {}
         }
     }
@@ -142,13 +150,18 @@ impl Controller for LinksController {
     fn reconcile(&mut self, request: &Request, context: &Context, effects: &mut Effects) -> Step {
         let (names, name) = (&context.planner.names, request.key.key.namespace());
         let (address, mut plan) = (config_map::address(names, name), Plan::default());
-        let current = context.stores.find(&address).map(|it| it.without_spec());
+        let stored = context.stores.find(&address);
+        let current = stored.map(|it| it.without_spec());
         let mut index = locked(&self.view.0);
         let Some(namespace) = index.0.get_mut(name) else {
             config_map::plan(address, None, current.as_ref(), &mut plan);
             return Step::Apply(plan);
         };
-        if namespace.is_current() {
+        let lacks_owner = current
+            .as_ref()
+            .is_some_and(|it| context.owner.is_missing_from(it));
+        let unverified = stored.filter(|stored| lacks_owner || !namespace.verified.covers(stored));
+        if namespace.is_current() && unverified.is_none() {
             return Step::Apply(plan);
         }
         let rest = (namespace.written_at).and_then(|at| WRITE_INTERVAL.checked_sub(at.elapsed()));
@@ -162,9 +175,28 @@ impl Controller for LinksController {
             .with_prefix(Side::Virtual, Resource::SERVICE, &prefix))
         .map(|service| Service::from_json(service.value()));
         match config_map::desired(names, name, services) {
-            Ok(desired) => {
+            Ok(mut desired) => {
+                if let Some(desired) = &mut desired {
+                    context.owner.own(desired.json_mut());
+                }
                 namespace.aim_at(config_map::content(desired.as_ref()));
-                config_map::plan(address, desired, current.as_ref(), &mut plan);
+                let wanted = unverified.zip(unverified.and(desired.as_ref()).cloned());
+                config_map::plan(address.clone(), desired, current.as_ref(), &mut plan);
+                if !plan.actions.is_empty() {
+                    return Step::Apply(plan);
+                }
+                match (wanted, request.reads) {
+                    (Some(_), []) => {
+                        return Step::Read {
+                            address,
+                            confirm_absence: false,
+                        };
+                    }
+                    (Some((stored, wanted)), [Some(read)]) if read.uid == stored.uid => {
+                        (namespace.verified).check(address, read, wanted.into_json(), &mut plan);
+                    }
+                    _ => {}
+                }
                 drop(index);
                 if plan.actions.is_empty() {
                     self.compare(name, current.as_ref().map(ConfigMap::of), effects);
@@ -182,6 +214,7 @@ impl Controller for LinksController {
             self.compare(name, Some(ConfigMap::of(&result.action.body)), effects);
             if let Some(namespace) = locked(&self.view.0).0.get_mut(name) {
                 namespace.written_at = Some(Instant::now());
+                namespace.verified.note_write(result.outcome);
             }
         }
     }

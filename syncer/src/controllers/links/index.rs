@@ -7,7 +7,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use crate::{lock::locked, object::address::Key};
+use crate::{controllers::mount::tampering::Verified, lock::locked, object::address::Key};
 
 /// Counts the changes of a namespace's Services.
 pub(super) type Generation = u64;
@@ -24,6 +24,7 @@ pub(super) struct Namespace {
     /// The generation that the host has.
     synced: Option<Generation>,
     pub written_at: Option<Instant>,
+    pub verified: Verified,
 }
 
 impl Namespace {

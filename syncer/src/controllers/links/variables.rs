@@ -5,7 +5,9 @@ use std::{
     net::{IpAddr, SocketAddr},
 };
 
-use crate::object::api::*;
+use serde_json::Value;
+
+use crate::{Planner, object::api::*};
 
 pub(crate) type Variables = BTreeMap<String, String>;
 
@@ -44,4 +46,29 @@ pub(crate) fn of_service(name: &str, ip: IpAddr, ports: &List<ServicePort>) -> V
         set(&format!("{stem}_ADDR"), ip.to_string());
     }
     variables
+}
+
+/// The variables of the `kubernetes` Service, for a virtual API server at this address.
+pub(crate) fn of_api_server(address: SocketAddr) -> Variables {
+    let port = build!(ServicePort {
+        name: "https",
+        port: i64::from(address.port())
+    });
+    of_service(
+        "kubernetes",
+        address.ip(),
+        build!(ServiceSpec { ports: [port] }).ports(),
+    )
+}
+
+/// Those of a ConfigMap's or Secret's keys that are the end of one of [`of_api_server`]'s names. As
+/// a container's `envFrom`, such a key takes that variable's place.
+pub(crate) fn api_keys(planner: &Planner, source: Option<&Value>) -> Vec<String> {
+    let anywhere = SocketAddr::from(([0; 4], 443));
+    let names = of_api_server(planner.options.api_address.unwrap_or(anywhere));
+    let keys = source
+        .into_iter()
+        .flat_map(|source| ConfigMap::of(source).data().field_names());
+    let is_an_end = |key: &&str| names.keys().any(|name| name.ends_with(key));
+    keys.filter(is_an_end).map(String::from).collect()
 }

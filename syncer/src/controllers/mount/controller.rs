@@ -9,18 +9,19 @@ use super::{
     index::{Content, MountView, Use},
 };
 use crate::{
-    Permission, Planner,
+    Permission, Planner, Scheduler,
     controllers::{
+        links::variables,
         node::NodeView,
-        pod::{VirtualNode, host_pod, translate},
+        pod::{VirtualNode, host_pod, is_new_owner, is_virtually_scheduled, translate},
     },
     lock::locked,
     object::{
         address::{Address, Key, Resource},
-        api::ObjectMeta,
+        api::{ObjectMeta, Pod, PodSpec, View},
         json::Json,
         marks,
-        stored::Object,
+        stored::{Object, Phase},
     },
     plan::{Plan, Write},
     runtime::{
@@ -57,8 +58,11 @@ impl MountController {
 
     fn pod_changed(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
         let (key, mut index) = (&change.address.key, locked(&self.view.0));
-        if change.is_another_object() || change.is_edit() {
-            let mounts = change.new.map(|pod| mounts_of(pod)).unwrap_or_default();
+        // A pod that has ended reads nothing, and its copies would count against the host's quota.
+        let [old, new] =
+            [change.old, change.new].map(|pod| pod.filter(|pod| pod.phase != Phase::Terminal));
+        if change.is_another_object() || change.is_edit() || old.is_some() != new.is_some() {
+            let mounts = new.map(|pod| mounts_of(pod)).unwrap_or_default();
             for mount in index.set(key, mounts) {
                 effects.enqueue(mount.source());
             }
@@ -120,7 +124,7 @@ impl MountController {
     }
 
     /// A pod that never goes to the host must not take its Secrets there.
-    fn is_wanted(&self, used: &Use, context: &Context) -> bool {
+    fn is_wanted(&self, mount: &Mount, used: &Use, context: &Context) -> bool {
         let runs_elsewhere = |node: &Key| {
             self.nodes.virtual_node(node.as_str(), context) == VirtualNode::Tenants
                 || !self.nodes.may_be_named(node.as_str(), context)
@@ -130,14 +134,21 @@ impl MountController {
                 .stores
                 .get(Side::Virtual, Resource::POD, key.as_str())
         };
+        let awaits_scheduler = |pod: &Object| {
+            let options = &context.planner.options;
+            options.scheduler == Scheduler::Virtual && pod.definition.node_name.is_none() && {
+                let pod = pod.with_spec_fields(&[PodSpec::SCHEDULER_NAME.name()]);
+                is_virtually_scheduled(options, Pod::of(&pod).spec())
+            }
+        };
         used.pods.iter().filter_map(stored).any(|pod| {
-            host_pod(&pod.key, context).is_some()
-                || !(self.filtered_out.contains(&pod.key)
-                    || pod
-                        .definition
-                        .node_name
-                        .as_ref()
-                        .is_some_and(runs_elsewhere))
+            if let Some(host_pod) = host_pod(&pod.key, context) {
+                return !mount.is_left_to_vcluster(&context.planner.names, pod, host_pod);
+            }
+            let node = pod.definition.node_name.as_ref();
+            !(self.filtered_out.contains(&pod.key)
+                || awaits_scheduler(pod)
+                || node.is_some_and(runs_elsewhere))
         })
     }
 }
@@ -191,8 +202,9 @@ impl Controller for MountController {
 
     fn permissions(&self, _: &Planner) -> Vec<Permission> {
         let read = |resource| Permission::new(Side::Virtual, resource, &["get"]);
-        let write =
-            |resource| Permission::new(Side::Host, resource, &["create", "update", "delete"]);
+        let write = |resource| {
+            Permission::new(Side::Host, resource, &["get", "create", "update", "delete"])
+        };
         [KINDS.map(read), KINDS.map(write)].concat()
     }
 
@@ -204,6 +216,11 @@ impl Controller for MountController {
             }
             (Side::Host, Resource::CONFIG_MAP | Resource::SECRET) => {
                 self.copy_changed(change, effects)
+            }
+            _ if is_new_owner(change, context) => {
+                for mount in locked(&self.view.0).used.keys() {
+                    effects.enqueue(mount.source());
+                }
             }
             _ => {}
         }
@@ -253,38 +270,62 @@ impl Controller for MountController {
             Mount::of(request.key),
             Plan::default(),
         );
-        let copy = context
-            .stores
-            .find(&mount.copy(names))
-            .map(|copy| copy.value());
+        let stored = context.stores.find(&mount.copy(names));
+        let copy = stored.map(|copy| copy.value());
         let copied = copy
             .as_ref()
             .and_then(|copy| copy.annotation(marks::CONTENT));
         let mut index = locked(&self.view.0);
         let used = match index.used.get_mut(&mount) {
-            Some(used) if self.is_wanted(used, context) => used,
+            Some(used) if self.is_wanted(&mount, used, context) => used,
             unwanted => {
                 unwanted.into_iter().for_each(Use::invalidate);
                 copies::plan(names, &mount, None, copy.as_ref(), &mut plan);
                 return Step::Apply(plan);
             }
         };
-        if let [source] = request.reads {
-            let source = source.as_ref().map(|source| source.value());
+        let source = request
+            .reads
+            .first()
+            .map(|source| source.as_ref().map(|source| source.value()));
+        if let Some(source) = &source {
             copies::plan(names, &mount, source.as_ref(), copy.as_ref(), &mut plan);
             if used.content == Content::Reading {
                 used.content = Content::Known(source.as_ref().map(copies::content));
+                used.api_keys = variables::api_keys(context.planner, source.as_ref());
             }
         }
-        if used.compare(copied) {
+        let is_in_sync = used.compare(copied);
+        if is_in_sync {
             effects.wake(request.key.clone());
-        } else if request.reads.is_empty() {
-            used.content = Content::Reading;
-            return Step::Read {
-                address: request.key.clone(),
-                confirm_absence: copy.is_some(),
-            };
         }
+        let is_unverified = stored.is_some_and(|copy| !used.verified.covers(copy))
+            || copy
+                .as_ref()
+                .is_some_and(|copy| context.owner.is_missing_from(copy));
+        let read = |address, confirm_absence| Step::Read {
+            address,
+            confirm_absence,
+        };
+        match (source, request.reads.get(1)) {
+            (None, _) if !is_in_sync || is_unverified => {
+                used.content = Content::Reading;
+                return read(request.key.clone(), copy.is_some());
+            }
+            (Some(Some(_)), None) if is_unverified && plan.actions.is_empty() => {
+                return read(mount.copy(names), false);
+            }
+            (Some(Some(source)), Some(Some(read)))
+                if plan.actions.is_empty() && stored.is_some_and(|copy| copy.uid == read.uid) =>
+            {
+                let mut desired = copies::desired(names, &mount, &source);
+                context.owner.own(&mut desired);
+                used.verified
+                    .check(mount.copy(names), read, desired, &mut plan);
+            }
+            _ => {}
+        }
+        context.owner.own_all(&mut plan);
         Step::Apply(plan)
     }
 
@@ -299,9 +340,11 @@ impl Controller for MountController {
         if let Outcome::Written { .. } = outcome
             && action.verb != Write::Delete
             && let Some(used) = locked(&self.view.0).used.get_mut(&Mount::of(key))
-            && used.compare(action.body.annotation(marks::CONTENT))
         {
-            effects.wake(key.clone());
+            used.verified.note_write(outcome);
+            if used.compare(action.body.annotation(marks::CONTENT)) {
+                effects.wake(key.clone());
+            }
         }
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Mount, marked};
+use super::{Mount, marked, tampering::CONTENT_FIELDS};
 use crate::{
     Action, Purpose,
     object::{
@@ -14,9 +14,6 @@ use crate::{
     },
     plan::{Plan, Write},
 };
-
-/// A Secret has the first of them too, so a Secret is read as a ConfigMap but for its type.
-const CONTENT_FIELDS: [Field<ConfigMap, Map<Text>>; 2] = [ConfigMap::DATA, ConfigMap::BINARY_DATA];
 
 /// A kubelet needs these types to pull images. Any other type is dropped, since the host's controllers
 /// act on types: they fill a service account token Secret with a host token.
@@ -36,6 +33,17 @@ pub(crate) fn content(source: &Value) -> String {
     secret_type(source).map_or(digest.clone(), |kind| format!("{digest} {kind}"))
 }
 
+/// Never `immutable`: the tenant can delete an immutable object and make it again.
+pub(super) fn desired(names: &Names, mount: &Mount, source: &Value) -> Value {
+    let mut desired = marked(names, &mount.copy(names), &mount.key);
+    AnyObject::of_mut(&mut desired).annotate(marks::CONTENT, content(source));
+    Secret::of_mut(&mut desired).set_type(secret_type(source));
+    for field in CONTENT_FIELDS {
+        ConfigMap::of_mut(&mut desired).copy(field, ConfigMap::of(source));
+    }
+    desired
+}
+
 /// `source` is `None` if no pod uses it or the tenant has none. `copy` needs only its metadata.
 pub(crate) fn plan(
     names: &Names,
@@ -50,14 +58,7 @@ pub(crate) fn plan(
             .actions
             .extend(copy.map(|copy| Action::delete(Purpose::Delete, address, copy, None)));
     };
-    let content = content(source);
-    // Never `immutable`: the tenant can delete an immutable object and make it again.
-    let mut desired = marked(names, &address, &mount.key);
-    AnyObject::of_mut(&mut desired).annotate(marks::CONTENT, content.as_str());
-    Secret::of_mut(&mut desired).set_type(secret_type(source));
-    for field in CONTENT_FIELDS {
-        ConfigMap::of_mut(&mut desired).copy(field, ConfigMap::of(source));
-    }
+    let desired = desired(names, mount, source);
     let Some(copy) = copy else {
         return plan
             .actions
@@ -72,7 +73,7 @@ pub(crate) fn plan(
             .push(Action::delete(Purpose::Delete, address.clone(), copy, None).blocking());
         plan.actions
             .push(Action::create(Purpose::Create, address, desired));
-    } else if copied != content {
+    } else if Some(copied) != AnyObject::of(&desired).annotation(marks::CONTENT) {
         plan.actions.push(Action::guarded(
             Purpose::Update,
             address,

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use super::Mount;
+use super::{Mount, tampering::Verified};
 use crate::{lock::locked, object::address::Key};
 
 /// What is known of a source's content. The syncer keeps none of the content itself.
@@ -26,6 +26,9 @@ pub(super) struct Use {
     pub content: Content,
     /// The host's copy is as the source is, be that absent.
     pub in_sync: bool,
+    pub verified: Verified,
+    /// Those of its keys that could be, or with a prefix make, a variable for the API server.
+    pub api_keys: Vec<String>,
 }
 
 impl Use {
@@ -86,6 +89,12 @@ impl Index {
 pub(crate) struct MountView(pub(super) Arc<Mutex<Index>>);
 
 impl MountView {
+    /// Whether the source has this key, which must be the end of a variable for the API server.
+    pub fn has_api_key(&self, mount: &Mount, key: &str) -> bool {
+        let index = locked(&self.0);
+        (index.used.get(mount)).is_some_and(|used| used.api_keys.iter().any(|own| own == key))
+    }
+
     /// A plan that [needs](crate::plan::Plan::needs) the mount's source is woken when this turns true.
     pub fn is_in_sync(&self, mount: &Mount) -> bool {
         locked(&self.0)

@@ -3,16 +3,19 @@
 mod controller;
 pub(crate) mod copies;
 mod index;
+pub(crate) mod tampering;
 
 use serde_json::Value;
 
 pub(crate) use self::{controller::MountController, index::MountView};
+use super::pod::translate::references_in;
 use crate::object::{
     address::{Address, Key, Resource},
     api::*,
     marks::{
         Names, {self},
     },
+    stored::Object as Stored,
 };
 
 /// A virtual ConfigMap or Secret that a pod refers to.
@@ -36,6 +39,20 @@ impl Mount {
 
     pub fn copy(&self, names: &Names) -> Address {
         Address::on_host(self.resource, &names.copy_name(&self.key))
+    }
+
+    /// Whether the host pod is one that vcluster made, and so names vcluster's copy in place of ours.
+    /// A debug container that is added to such a pod gets ours all the same.
+    fn is_left_to_vcluster(&self, names: &Names, pod: &Stored, host_pod: &Stored) -> bool {
+        let names_copy = |name: String| host_pod.definition.spec_contains(&format!("\"{name}\""));
+        let is_debugged = || {
+            let mut pod = pod.with_spec_fields(&[PodSpec::EPHEMERAL_CONTAINERS.name()]);
+            let debuggers = Pod::of_mut(&mut pod).take(Pod::SPEC).into_json();
+            references_in(&self.key, debuggers).contains(&(self.resource, self.key.clone()))
+        };
+        !names_copy(names.copy_name(&self.key))
+            && names_copy(names.host_name(&self.key))
+            && !is_debugged()
     }
 }
 

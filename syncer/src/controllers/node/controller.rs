@@ -5,12 +5,21 @@ use std::collections::BTreeMap;
 use patch_rules::Side;
 use tracing::{info, warn};
 
-use super::{Snapshot, csi, index::NodeView, is_mirrored, mirror};
+use super::{
+    Snapshot, additions, csi,
+    index::NodeView,
+    is_mirrored, mirror,
+    neighbours::{self, NEIGHBOURS, Neighbours},
+    steering_address,
+};
 use crate::{
-    NodeMode, Permission, Planner, Purpose,
+    NodeMode, Permission, Planner, Purpose, Scheduler,
     lock::locked,
     notice::Notice,
-    object::address::{Address, Key, Resource},
+    object::{
+        address::{Address, Key, Resource},
+        api::{Node, View},
+    },
     plan::Plan,
     runtime::{
         Change, Context, Controller, Effects, Lane, Operation, Outcome, Priority, Report, Request,
@@ -23,6 +32,7 @@ const KINDS: [Resource; 2] = [Resource::NODE, Resource::CSI_NODE];
 #[derive(Default)]
 pub(crate) struct NodeController {
     view: NodeView,
+    neighbours: Neighbours,
     /// Why a rule keeps an object from being mirrored, as last logged.
     refusals: BTreeMap<Address, String>,
 }
@@ -51,11 +61,37 @@ impl NodeController {
         }
     }
 
+    fn room_changed(&mut self, node: Key, context: &Context, effects: &mut Effects) {
+        let mirror = Address::in_virtual(Resource::NODE, node);
+        match context.stores.find(&mirror) {
+            Some(_) => effects.enqueue(mirror),
+            None => self.neighbours.forget(mirror.key.as_str()),
+        }
+    }
+
+    fn mirror_changed(&mut self, change: &Change, effects: &mut Effects) {
+        let node = &change.address.key;
+        if change.new.is_none() {
+            self.neighbours.forget(node.as_str());
+        }
+        if change.is_another_object() || change.is_edit() {
+            let mirror = change.new.filter(|node| node.source.is_some());
+            let additions = mirror.map(|node| additions::of(Node::of(&node.value())));
+            if locked(&self.view.0).steer(node, additions.unwrap_or_default()) {
+                effects.wake(steering_address());
+            }
+        }
+    }
+
     fn pod_changed(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
         let side = change.address.side;
         let [before, after] = [change.old, change.new].map(|pod| {
             let ours = pod.filter(|pod| side == Side::Virtual || pod.source.is_some());
-            ours?.definition.node_name.as_ref()
+            let definition = &ours?.definition;
+            definition
+                .node_name
+                .as_ref()
+                .filter(|_| !definition.is_daemon)
         });
         if before == after {
             return;
@@ -118,6 +154,7 @@ impl Controller for NodeController {
         if planner.options.node_mode != NodeMode::Placeholder {
             watches.extend([host_nodes, Watch::new(Side::Host, Resource::CSI_NODE)]);
         }
+        watches.extend((planner.options.scheduler == Scheduler::Virtual).then(neighbours::watch));
         watches
     }
 
@@ -130,6 +167,9 @@ impl Controller for NodeController {
         );
         if !planner.options.node_write_back.is_empty() {
             all.push(Permission::new(Side::Host, Resource::NODE, &["patch"]));
+        }
+        if planner.options.kubelet_proxy_by_ip {
+            all.push(Permission::new(Side::Host, Resource::SERVICE, &["create"]));
         }
         all
     }
@@ -146,11 +186,38 @@ impl Controller for NodeController {
         if *side == Side::Host && KINDS.contains(resource) && change.new.is_none() {
             self.forget_refusals(key);
         }
+        if change.kind() == (Side::Virtual, Resource::NODE) {
+            self.mirror_changed(change, effects);
+        }
         match *resource {
+            NEIGHBOURS => {
+                if let Some(node) = self.neighbours.note(change) {
+                    self.room_changed(node, context, effects);
+                }
+            }
             Resource::POD => self.pod_changed(change, context, effects),
             Resource::NODE => enqueue(key, effects),
             Resource::CSI_NODE => effects.enqueue(Address::in_virtual(*resource, key.clone())),
             _ => {}
+        }
+    }
+
+    fn on_list_begun(&mut self, (_, resource): (Side, Resource)) {
+        if resource == NEIGHBOURS {
+            self.neighbours.list_begun();
+        }
+    }
+
+    fn on_list(
+        &mut self,
+        (_, resource): (Side, Resource),
+        context: &Context,
+        effects: &mut Effects,
+    ) {
+        if resource == NEIGHBOURS {
+            for node in self.neighbours.list_ended() {
+                self.room_changed(node, context, effects);
+            }
         }
     }
 
@@ -189,11 +256,16 @@ impl Controller for NodeController {
         ))
     }
 
-    fn targets(&self, key: &Address, _: &Context) -> Vec<Address> {
-        vec![
-            key.clone(),
-            Address::on_host(key.resource, key.key.as_str()),
-        ]
+    fn targets(&self, key: &Address, context: &Context) -> Vec<Address> {
+        let (planner, name) = (context.planner, key.key.as_str());
+        let mut targets = vec![key.clone(), Address::on_host(key.resource, name)];
+        if planner.options.kubelet_proxy_by_ip {
+            targets.push(Address::on_host(
+                Resource::SERVICE,
+                &planner.names.node_service(name),
+            ));
+        }
+        targets
     }
 
     fn reconcile(&mut self, request: &Request, context: &Context, effects: &mut Effects) -> Step {
@@ -202,18 +274,30 @@ impl Controller for NodeController {
             [Side::Host, Side::Virtual].map(|side| context.stores.value(side, resource, name))
         };
         let [host, virtual_node] = both(Resource::NODE);
+        let (planner, names) = (context.planner, &context.planner.names);
+        let service = |name: &str| context.stores.value(Side::Host, Resource::SERVICE, name);
+        let services = (planner.options.kubelet_proxy_by_ip)
+            .then(|| [service(&names.node_service(name)), service(&names.cluster)]);
+        let [proxy, api_service] = services.unwrap_or_default();
+        let (neighbours, news_due) = match key.resource {
+            Resource::NODE => self.neighbours.sums_for(name),
+            _ => Default::default(),
+        };
+        let (nodes, usage) = (
+            [host.as_ref(), virtual_node.as_ref()],
+            self.view.usage(name, context),
+        );
         let snapshot = Snapshot {
-            planner: context.planner,
-            name,
-            host: host.as_ref(),
-            tenant: virtual_node.as_ref(),
-            usage: self.view.usage(name, context),
+            neighbours,
+            proxy: proxy.as_ref(),
+            api_service: api_service.as_ref(),
             refused: request.refused_fields,
-            now: context.now(),
+            ..Snapshot::new(planner, name, nodes, usage, context.now())
         };
         let mut plan = Plan::default();
         if key.resource == Resource::NODE {
             mirror::plan(&snapshot, &mut plan);
+            plan.again_after = plan.again_after.into_iter().chain(news_due).min();
             if virtual_node.is_none() && plan.actions.is_empty() {
                 effects.wake(key.clone());
             }

@@ -9,7 +9,7 @@ use std::{
 use patch_rules::Side;
 use tokio::time::Instant;
 
-use super::{Snapshot, Usage, is_shown, may_be_named, mirror};
+use super::{Additions, Snapshot, Steering, Usage, is_shown, may_be_named, mirror};
 use crate::{
     controllers::pod::VirtualNode,
     lock::locked,
@@ -23,6 +23,7 @@ pub(super) struct Index {
     pods: BTreeMap<Side, BTreeMap<Key, usize>>,
     /// When a node's last host pod went, while it may still linger.
     emptied: BTreeMap<Key, Instant>,
+    steering: Arc<Steering>,
 }
 
 impl Index {
@@ -58,6 +59,18 @@ impl Index {
         over.map(|(node, _)| node).collect()
     }
 
+    /// Notes what the tenant has added to a node. True if that is news.
+    pub fn steer(&mut self, node: &Key, additions: Additions) -> bool {
+        let additions = Some(additions).filter(|it| *it != Additions::default());
+        let is_news = self.steering.get(node).map(Arc::as_ref) != additions.as_ref();
+        match additions.filter(|_| is_news) {
+            Some(new) => Arc::make_mut(&mut self.steering).insert(node.clone(), Arc::new(new)),
+            None if is_news => Arc::make_mut(&mut self.steering).remove(node),
+            None => None,
+        };
+        is_news
+    }
+
     fn has_pods(&self, side: Side, node: &str) -> bool {
         self.pods
             .get(&side)
@@ -70,19 +83,16 @@ impl Index {
 pub(crate) struct NodeView(pub(super) Arc<Mutex<Index>>);
 
 impl NodeView {
+    pub fn steering(&self) -> Arc<Steering> {
+        locked(&self.0).steering.clone()
+    }
+
     pub fn virtual_node(&self, name: &str, context: &Context) -> VirtualNode {
         let options = &context.planner.options;
         let is_coming = || {
             let host = context.stores.value(Side::Host, Resource::NODE, name);
-            let snapshot = Snapshot {
-                planner: context.planner,
-                name,
-                host: host.as_ref(),
-                tenant: None,
-                usage: self.usage(name, context),
-                refused: &[],
-                now: context.now(),
-            };
+            let (nodes, usage) = ([host.as_ref(), None], self.usage(name, context));
+            let snapshot = Snapshot::new(context.planner, name, nodes, usage, context.now());
             is_shown(options, snapshot.host, snapshot.usage)
                 && !context.is_failing(&Address::in_virtual(Resource::NODE, Key::named(name)))
                 && !mirror::is_refused(&snapshot)

@@ -5,10 +5,11 @@ use std::borrow::Cow;
 use patch_rules::{Kind, Side};
 
 use super::{
-    Snapshot, expiry, is_mirrored, is_shown, may_be_named, ownership, placeholder, shaped, taints,
+    Snapshot, additions, expiry, is_mirrored, is_shown, may_be_named, ownership, placeholder,
+    proxy, shaped, taints,
 };
 use crate::{
-    Action, NodeMode, Purpose,
+    Action, NodeMode, Purpose, Scheduler,
     object::{
         address::{Address, Key, Resource},
         api::*,
@@ -52,11 +53,19 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
                 plan,
             );
         }
-        Some(virtual_node) if shown => update(snapshot, virtual_node, plan),
+        Some(virtual_node) if shown => {
+            update(snapshot, virtual_node, plan);
+            proxy::plan(snapshot, plan);
+        }
         Some(virtual_node) => {
             let host_is_gone =
                 host_node.is_none() && planner.options.node_mode != NodeMode::Placeholder;
+            // The host would use it again as soon as the tenant's cordon or taint had gone with it.
+            let is_closed = !host_is_gone
+                && planner.options.node_selector.is_none()
+                && !additions::of(virtual_node).taints.is_empty();
             if !usage.has_bound_pods
+                && !is_closed
                 && !virtual_node.is_terminating()
                 && (host_is_gone || usage.lingers_for.is_none())
             {
@@ -86,8 +95,15 @@ fn create(snapshot: &Snapshot, predecessor: &Node, plan: &mut Plan) {
     }
     node.set_spec(spec_keeping_taints(&source, predecessor));
     node.set_status(source.status());
-    let prefixes = &snapshot.planner.options.node_write_back;
-    ownership::merge(&source, &mut node, &mut Node::default(), prefixes);
+    let options = &snapshot.planner.options;
+    add_tenants_resources(snapshot, predecessor, &mut node);
+    ownership::merge(
+        &source,
+        &mut node,
+        &mut Node::default(),
+        &options.node_write_back,
+    );
+    additions::merge_cordon_and_resources(&source, predecessor, &mut node, options);
     if ruling.allows_create(node.json(), plan) {
         let create = Action::create(Purpose::Create, address(snapshot), node.into_json());
         plan.actions.push(create);
@@ -132,6 +148,7 @@ fn update(snapshot: &Snapshot, virtual_node: &Node, plan: &mut Plan) {
         &[]
     };
     ownership::merge(&source, &mut desired, &mut written_back, prefixes);
+    additions::merge_cordon_and_resources(&source, virtual_node, &mut desired, &planner.options);
     let enforced = ruling.enforce(None, current, desired.json_mut(), plan);
     refused::leave_out(snapshot.refused, current, desired.json_mut());
     desired.set_status(virtual_node.status());
@@ -168,6 +185,7 @@ fn update_status(
 ) {
     let current = virtual_node.json();
     ruling.apply_to_status(current, source.json_mut(), plan);
+    add_tenants_resources(snapshot, virtual_node, &mut source);
     let mut desired = virtual_node.clone();
     desired.set_status(source.take(Node::STATUS));
     refused::leave_out(snapshot.refused, current, desired.json_mut());
@@ -178,6 +196,16 @@ fn update_status(
         current,
         desired.json(),
     ));
+}
+
+/// All of such a resource is allocatable, as a kubelet would have it.
+fn add_tenants_resources(snapshot: &Snapshot, virtual_node: &Node, source: &mut Node) {
+    let own = additions::tenants_resources(source, virtual_node, &snapshot.planner.options);
+    for (name, amount) in own.iter() {
+        for map in [NodeStatus::CAPACITY, NodeStatus::ALLOCATABLE] {
+            source.status_mut().at(map).insert(name, amount);
+        }
+    }
 }
 
 /// Sends only labels and taints, whatever else a rule asks for.
@@ -213,13 +241,28 @@ fn spec_keeping_taints(source: &Node, virtual_node: &Node) -> NodeSpec {
 /// What the tenant may see of the host's node, before the rules.
 fn source(snapshot: &Snapshot) -> Node {
     let Some(host_node) = snapshot.host else {
-        return placeholder::node(snapshot);
+        let mut node = placeholder::node(snapshot);
+        proxy::readdress(snapshot, node.status_mut());
+        return node;
     };
     let mut source = Node::of(host_node).clone();
+    let options = &snapshot.planner.options;
+    // It is shown only for the pods that it still runs, and must get no more.
+    if options.scheduler == Scheduler::Virtual
+        && !may_be_named(options, snapshot.host, snapshot.usage)
+    {
+        source.spec_mut().set_unschedulable(true);
+    }
     taints::hide_tolerated(snapshot.planner, &mut source);
+    // Each cluster's TTL controller sets it by that cluster's size, and would set it back for ever.
+    source.annotate("node.alpha.kubernetes.io/ttl", None::<&str>);
     let status = source.status_mut();
-    if !snapshot.planner.options.node_images {
+    if !options.node_images {
         status.take(NodeStatus::IMAGES);
+    }
+    proxy::readdress(snapshot, status);
+    if let Some(allocatable) = status.existing(NodeStatus::ALLOCATABLE) {
+        snapshot.neighbours.deduct_from(allocatable);
     }
     // These name other tenants' volumes, and change with other tenants' pods.
     status.take(NodeStatus::VOLUMES_ATTACHED);

@@ -1,12 +1,18 @@
-//! Mirrors the host's Nodes and CSINodes. Only the controller and its index read a clock.
+//! Mirrors the host's Nodes and CSINodes. Only the controllers and the index read a clock.
 
+mod additions;
+mod amounts;
 mod controller;
 pub(crate) mod csi;
 mod expiry;
+mod forecast;
 mod index;
+mod lease;
 pub(crate) mod mirror;
+mod neighbours;
 mod ownership;
 mod placeholder;
+mod proxy;
 mod taints;
 
 use std::{borrow::Cow, time::Duration};
@@ -15,12 +21,20 @@ use jiff::Timestamp;
 use patch_rules::{Kind, Side};
 use serde_json::Value;
 
-pub(crate) use self::{controller::NodeController, index::NodeView, ownership::is_mirrored};
+use self::amounts::Amounts;
+pub(crate) use self::{
+    additions::{Additions, Steering, cordon_taint, steering_address},
+    controller::NodeController,
+    index::NodeView,
+    lease::LeaseController,
+    ownership::is_mirrored,
+    taints::tolerates,
+};
 use crate::{
     NodeMode, Options, Planner, object::api::*, plan::Plan, refused::RefusedField, ruling::Ruling,
 };
 
-/// How the tenant uses one node.
+/// How the tenant uses one node. A DaemonSet's pod is there because the node is, and so is no use.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Usage {
     /// The node runs one of our host pods, or did less than the linger ago.
@@ -38,9 +52,38 @@ pub(crate) struct Snapshot<'a> {
     pub host: Option<&'a Value>,
     pub tenant: Option<&'a Value>,
     pub usage: Usage,
+    /// What the pods that are not this tenant's take of the node.
+    neighbours: Amounts,
+    /// For the kubelet proxy: the host Service of this node, and vcluster's own.
+    proxy: Option<&'a Value>,
+    api_service: Option<&'a Value>,
     pub refused: &'a [RefusedField],
     /// By the virtual server's clock, which also wrote `creationTimestamp`.
     pub now: Timestamp,
+}
+
+impl<'a> Snapshot<'a> {
+    /// Of a node that has no neighbours and no proxy.
+    pub fn new(
+        planner: &'a Planner,
+        name: &'a str,
+        [host, tenant]: [Option<&'a Value>; 2],
+        usage: Usage,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            planner,
+            name,
+            host,
+            tenant,
+            usage,
+            neighbours: Amounts::default(),
+            proxy: None,
+            api_service: None,
+            refused: &[],
+            now,
+        }
+    }
 }
 
 /// The rules for a mirror of `source`, and that mirror as it would be created.

@@ -27,24 +27,24 @@ pub(crate) fn is_mirrored(object: &Value) -> bool {
 }
 
 /// Labels, annotations or taints, by key. A taint's key is `key:effect`.
-type Keyed = BTreeMap<String, Value>;
+pub(super) type Keyed = BTreeMap<String, Value>;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Record {
+pub(super) struct Record {
     /// The keys that came from the host. Any other is the tenant's.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    keys: BTreeSet<String>,
+    pub keys: BTreeSet<String>,
     /// For keys that are written back: the last value that both sides had.
     #[serde(
         skip_serializing_if = "BTreeMap::is_empty",
         deserialize_with = "parse::map"
     )]
-    agreed: Keyed,
+    pub agreed: Keyed,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Part {
+pub(super) enum Part {
     Labels,
     Annotations,
     Taints,
@@ -54,7 +54,7 @@ impl Part {
     const ALL: [Self; 3] = [Self::Labels, Self::Annotations, Self::Taints];
 
     /// Its key in [`marks::SENT`].
-    fn name(self) -> &'static str {
+    pub(super) fn name(self) -> &'static str {
         match self {
             Self::Labels => ObjectMeta::LABELS.name(),
             Self::Annotations => ObjectMeta::ANNOTATIONS.name(),
@@ -62,7 +62,7 @@ impl Part {
         }
     }
 
-    fn read(self, node: &Node) -> Keyed {
+    pub(super) fn read(self, node: &Node) -> Keyed {
         let entries = |map: &Map<Text>| {
             (map.iter()
                 .map(|(key, value)| (key.into(), value.json().clone())))
@@ -94,11 +94,11 @@ impl Part {
     }
 }
 
-fn taint_key(taint: &Taint) -> String {
+pub(super) fn taint_key(taint: &Taint) -> String {
     format!("{}:{}", taint.key(), taint.effect())
 }
 
-fn records(virtual_node: &Node) -> BTreeMap<String, Record> {
+pub(super) fn records(virtual_node: &Node) -> BTreeMap<String, Record> {
     let ours = virtual_node
         .annotation(marks::SENT)
         .and_then(|record| serde_json::from_str(record).ok());

@@ -2,6 +2,8 @@
 
 use std::env::consts::ARCH;
 
+use patch_rules::Version;
+
 use super::Snapshot;
 use crate::object::{address::Resource, api::*};
 
@@ -17,6 +19,12 @@ const CONDITIONS: [(&str, &str); 4] = [
     ("DiskPressure", "False"),
     ("PIDPressure", "False"),
     ("Ready", "True"),
+];
+/// A kubelet of 1.36 declares these, and a server of 1.36 allows such edits only on a node that does.
+const FEATURES: [&str; 3] = [
+    "InPlacePodLevelResourcesVerticalScaling",
+    "InPlacePodVerticalScalingInitContainers",
+    "RestartAllContainersOnContainerExits",
 ];
 const OS: &str = "linux";
 const LONGEST_LABEL_VALUE: usize = 63;
@@ -57,6 +65,8 @@ fn status(snapshot: &Snapshot) -> NodeStatus {
     build!(NodeStatus {
         capacity: &capacity,
         allocatable: &capacity,
+        declared_features: (snapshot.planner.host_version >= Version::new(1, 36, 0))
+            .then_some(FEATURES),
         conditions: CONDITIONS.map(|(r#type, status)| build!(NodeCondition {
             r#type: r#type,
             status: status,

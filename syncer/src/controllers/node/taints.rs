@@ -21,16 +21,27 @@ pub(super) fn hide_tolerated(planner: &Planner, node: &mut Node) {
 }
 
 fn tolerates_for_ever(toleration: &Toleration, taint: &Taint) -> bool {
+    tolerates(toleration, taint) && toleration.toleration_seconds().is_none()
+}
+
+/// As a scheduler judges it.
+pub(crate) fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
+    let numbers = || {
+        taint
+            .value()
+            .parse::<i64>()
+            .ok()
+            .zip(toleration.value().parse().ok())
+    };
     let fits = |own: &str, taints: &str| own.is_empty() || own == taints;
     let value_fits = match toleration.operator() {
         "Exists" => true,
         "Equal" | "" => toleration.value() == taint.value(),
+        "Gt" => numbers().is_some_and(|(taints, own)| taints > own),
+        "Lt" => numbers().is_some_and(|(taints, own)| taints < own),
         _ => false,
     };
-    value_fits
-        && fits(toleration.key(), taint.key())
-        && fits(toleration.effect(), taint.effect())
-        && toleration.toleration_seconds().is_none()
+    value_fits && fits(toleration.key(), taint.key()) && fits(toleration.effect(), taint.effect())
 }
 
 #[cfg(test)]

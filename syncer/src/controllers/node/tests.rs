@@ -6,7 +6,7 @@ use super::{Snapshot, Usage, csi, may_be_named, mirror};
 use crate::{
     NodeMode, Planner, Side,
     controllers::pod::fixtures::{now, planner, summary, with},
-    object::{json::Json, marks},
+    object::{api::View, json::Json, marks},
     plan::{Plan, Write},
 };
 
@@ -66,15 +66,8 @@ impl Story {
     }
 
     fn decide(&self, decide: impl FnOnce(&Snapshot, &mut Plan)) -> Plan {
-        let snapshot = Snapshot {
-            planner: &self.planner,
-            name: "n1",
-            host: self.host.as_ref(),
-            tenant: self.tenant.as_ref(),
-            usage: self.usage,
-            refused: &[],
-            now: now(),
-        };
+        let nodes = [self.host.as_ref(), self.tenant.as_ref()];
+        let snapshot = Snapshot::new(&self.planner, "n1", nodes, self.usage, now());
         let mut plan = Plan::default();
         decide(&snapshot, &mut plan);
         plan
@@ -213,7 +206,9 @@ fn a_nodes_life() {
         ),
         (
             "mirrored, under a test node's name",
-            on_host(json!({"spec": {"unschedulable": true}})).on_virtual(test_node(99)),
+            on_host(json!({"spec": {"unschedulable": true}}))
+                .settled()
+                .on_virtual(test_node(99)),
             "",
         ),
     ];
@@ -396,5 +391,68 @@ fn a_denial_stops_a_create_an_update_and_a_write_back_but_no_status_or_deletion(
         ),
     ] {
         assert_eq!(summary(&denying(to, story).decide(mirror::plan)), expected);
+    }
+}
+
+#[test]
+fn a_cordon_is_the_tenants_unless_the_host_has_one() {
+    let cordon = |on: bool| json!({"spec": {"unschedulable": on.then_some(true)}});
+    let state = |story: &Story| {
+        let node = story.tenant.as_ref().unwrap();
+        let steers = !super::additions::of(super::Node::of(node))
+            .taints
+            .is_empty();
+        (node["spec"]["unschedulable"] == true, steers)
+    };
+    let mut story = Story::mirrored();
+    for (is_hosts, on, expected) in [
+        (false, true, (true, true)),
+        (false, false, (false, false)),
+        (true, true, (true, false)),
+        (false, false, (true, false)),
+        (true, false, (false, false)),
+    ] {
+        story = if is_hosts {
+            story.on_host(cordon(on))
+        } else {
+            story.on_virtual(cordon(on))
+        }
+        .settled();
+        assert_eq!(state(&story), expected, "{is_hosts} {on}");
+    }
+    let unused = story.on_virtual(cordon(true)).used(Usage::default());
+    assert_eq!(summary(&unused.decide(mirror::plan)), "");
+}
+
+#[test]
+fn with_a_virtual_scheduler_the_tenants_resources_stand_and_the_hosts_follow() {
+    let capacity = |resources: Value| json!({"status": {"capacity": resources}});
+    let story = Story::new()
+        .changed(|story| story.planner.options.scheduler = crate::Scheduler::Virtual)
+        .on_host(capacity(json!({"cpu": "4", "host.example/gpu": "1"})))
+        .settled()
+        .on_virtual(capacity(json!({"cpu": "9", "tenant.example/slots": "2"})))
+        .settled()
+        .on_host(capacity(json!({"host.example/gpu": null})))
+        .settled();
+    let status = &story.tenant.unwrap()["status"];
+    assert_eq!(
+        status["capacity"],
+        json!({"cpu": "4", "tenant.example/slots": "2"})
+    );
+    assert_eq!(status["allocatable"], json!({"tenant.example/slots": "2"}));
+}
+
+#[test]
+fn a_virtual_scheduler_is_kept_off_a_node_that_has_left_the_selector() {
+    for (pool, expected) in [("a", Value::Null), ("b", json!(true))] {
+        let story = Story::new().changed(|story| {
+            story.planner.options.scheduler = crate::Scheduler::Virtual;
+            story.planner.options.node_selector = Some(format!("pool={pool}").parse().unwrap());
+        });
+        assert_eq!(
+            story.settled().tenant.unwrap()["spec"]["unschedulable"],
+            expected
+        );
     }
 }

@@ -4,7 +4,7 @@ use std::{cell::LazyCell, collections::BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{containers, sent::Sent, status::Generations, stuck};
+use super::{containers, has_ended, sent::Sent, status::Generations, stuck};
 use crate::object::{api::*, marks};
 
 pub(super) const DISRUPTION_TARGET: &str = "DisruptionTarget";
@@ -45,8 +45,13 @@ fn came_from_host(virtual_pod: &Pod) -> BTreeSet<&str> {
 }
 
 /// The virtual pod's conditions, with the host's brought up to date and the tenant's kept.
-pub(super) fn merge(virtual_pod: &Pod, host_pod: &Pod, generations: &Generations) -> Merged {
-    let [virtual_list, host_list] = [virtual_pod, host_pod].map(|pod| pod.status().conditions());
+pub(super) fn merge(
+    virtual_pod: &Pod,
+    host_pod: &Pod,
+    host_list: &List<PodCondition>,
+    generations: &Generations,
+) -> Merged {
+    let virtual_list = virtual_pod.status().conditions();
     let [in_virtual, on_host] = [virtual_list, host_list].map(|list| list.by(PodCondition::TYPE));
     let came_from_host = came_from_host(virtual_pod);
     let sent = LazyCell::new(|| Sent::read(host_pod).unwrap_or_default());
@@ -56,6 +61,7 @@ pub(super) fn merge(virtual_pod: &Pod, host_pod: &Pod, generations: &Generations
             .collect::<BTreeSet<_>>()
     });
 
+    let has_started = virtual_pod.status().has(PodStatus::START_TIME);
     let mut conditions = Vec::new();
     let mut from_host = Vec::new();
     for theirs in host_list.iter() {
@@ -82,15 +88,23 @@ pub(super) fn merge(virtual_pod: &Pod, host_pod: &Pod, generations: &Generations
                     && !sent.conditions.contains(kind)
             }
         };
+        let observed = generations.translate(
+            theirs.observed_generation(),
+            shown.and_then(PodCondition::observed_generation),
+        );
         if !is_mirrored {
-            conditions.extend(shown.cloned());
+            conditions.extend(shown.cloned().map(|mut shown| {
+                // It comes with the first status, and is not worth a write of its own after that.
+                if kind == POD_SCHEDULED && (!has_started || shown.observed_generation().is_some())
+                {
+                    shown.set_observed_generation(observed);
+                }
+                shown
+            }));
             continue;
         }
         let mut condition = theirs.clone();
-        condition.set_observed_generation(generations.translate(
-            theirs.observed_generation(),
-            shown.and_then(PodCondition::observed_generation),
-        ));
+        condition.set_observed_generation(observed);
         if is_custom(kind) {
             from_host.push(kind);
         } else if theirs.message().contains(CONTAINER_LIST_START) {
@@ -103,17 +117,18 @@ pub(super) fn merge(virtual_pod: &Pod, host_pod: &Pod, generations: &Generations
     }
     let only_virtual = virtual_list.iter().filter(|own| match own.r#type() {
         kind if on_host.contains(kind) => false,
-        POD_SCHEDULED => !stuck::is_ours(own),
+        // A kubelet that rejects a pod leaves it no conditions.
+        POD_SCHEDULED => !(stuck::is_ours(own) || host_list.is_empty() && has_ended(host_pod)),
         DISRUPTION_TARGET => true,
         kind => is_custom(kind) && !came_from_host.contains(kind),
     });
     conditions.extend(only_virtual.cloned());
-    // The order means nothing, so the virtual pod keeps its own and a reordering causes no write.
-    conditions.sort_by_key(|condition| {
-        in_virtual
-            .position(condition.r#type())
-            .unwrap_or(usize::MAX)
-    });
+    // The order means nothing, so once started the virtual pod keeps its own, and a reordering
+    // causes no write.
+    if has_started || !host_pod.status().has(PodStatus::START_TIME) {
+        let place = |condition: &PodCondition| in_virtual.position(condition.r#type());
+        conditions.sort_by_key(|condition| place(condition).unwrap_or(usize::MAX));
+    }
     from_host.sort_unstable();
     Merged {
         conditions,

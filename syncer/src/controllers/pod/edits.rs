@@ -83,10 +83,14 @@ impl<'a> Edits<'a> {
             translate::compact::spare_marks(virtual_pod, host_pod.spec(), annotations);
         }
         let current = Sent::of(snapshot.planner, virtual_pod, &wanted);
-        let sent = match stored {
+        let mut sent = match stored {
             Some(stored) => stored.unpacked(&current, host_pod),
             None => Sent::adopt(&current, host_pod),
         };
+        // Older records lack it, and a pod that was never edited has had no resize.
+        if sent.pod_resources.is_empty() && virtual_pod.metadata().generation() <= Some(1) {
+            sent.pod_resources.clone_from(&current.pod_resources);
+        }
         Some(Self {
             snapshot,
             virtual_pod,

@@ -1,12 +1,14 @@
 //! Pods for the table tests.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Snapshot, Surroundings, VirtualNode, reads};
 use crate::{
     Options, Planner, Purpose,
-    controllers::mount::Mount,
+    controllers::{mount::Mount, node::Steering},
     object::{
         address::{Key, Resource},
         api::{Pod, PodSpec, View},
@@ -68,6 +70,7 @@ pub(crate) struct Around {
     pub links_are_late: bool,
     pub namespaces: Vec<Value>,
     pub host_objects: Vec<(Resource, Value)>,
+    pub steering: Arc<Steering>,
 }
 
 impl Surroundings for Around {
@@ -79,6 +82,10 @@ impl Surroundings for Around {
         !self.forbids_nodes
     }
 
+    fn steering(&self) -> Arc<Steering> {
+        self.steering.clone()
+    }
+
     fn is_mount_ready(&self, _: &Mount) -> bool {
         !self.mounts_are_late
     }
@@ -87,7 +94,7 @@ impl Surroundings for Around {
         Some(json!({"metadata": {"name": name, "labels": self.namespace_labels}}))
     }
 
-    fn are_links_ready(&self, _: &Key) -> bool {
+    fn are_links_ready(&self, _: &Key, _: &str) -> bool {
         !self.links_are_late
     }
 
@@ -241,7 +248,9 @@ pub(crate) fn with_parsed_specs(
 ) {
     let virtual_pod = whole.virtual_pod.map(Pod::json);
     let cut_virtual = virtual_pod
-        .filter(|pod| !reads::whole_virtual_spec(whole.planner, &cut_down(pod, &[])))
+        .filter(|pod| {
+            !reads::whole_virtual_spec(whole.planner, &cut_down(pod, &[PodSpec::NODE_NAME.name()]))
+        })
         .map(|pod| cut_down(pod, &reads::VIRTUAL_SPEC));
     let [cut_host, cut_deleted] = [whole.host_pod.map(Pod::json), whole.deleted_host].map(|pod| {
         pod.filter(|_| !reads::whole_host_spec(whole.planner, virtual_pod))

@@ -1,12 +1,18 @@
 //! A pod's life: creation, binding, status and deletion.
 
+mod placement;
+
 use std::time::Duration;
 
 use jiff::SignedDuration;
 
 use super::{
-    Snapshot, VirtualNode, grace, has_ended, mirrored_from, mirrored_mark, node_name,
-    status::StatusUpdate, stuck::HOST_NAME_TAKEN, terminating_since, translate,
+    Snapshot, VirtualNode, dropped, grace, has_ended, is_virtually_scheduled, mirrored_from,
+    mirrored_mark, node_name,
+    scheduling::{self, is_replaced},
+    status::StatusUpdate,
+    stuck::HOST_NAME_TAKEN,
+    terminating_since, translate,
 };
 use crate::{
     Action, Purpose,
@@ -29,8 +35,12 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
     let ours = |host_pod: &&Pod| snapshot.belong_together(virtual_pod, host_pod);
     match (
         snapshot.host_pod.filter(ours),
-        snapshot.deleted_host.map(Pod::of).filter(ours),
+        (snapshot.deleted_host.map(Pod::of).filter(ours))
+            .filter(|host| !is_replaced(virtual_pod, host)),
     ) {
+        (Some(host_pod), _) if is_replaced(virtual_pod, host_pod) => {
+            lifecycle.remove_replaced(host_pod)
+        }
         // A grace of 0 has ended the pod, though a finalizer may keep the object.
         (Some(host_pod), _) if grace(host_pod) == Some(0) => {
             lifecycle.finish_and_delete(virtual_pod, Some(host_pod))
@@ -91,6 +101,17 @@ impl<'a> Lifecycle<'a> {
             }
             _ if host_pod.is_terminating() && !virtual_pod.is_terminating() => {
                 self.pass_deletion_up(virtual_pod, host_pod)
+            }
+            (false, false, None)
+                if !virtual_pod.is_terminating()
+                    && scheduling::is_misplaced(
+                        self.snapshot,
+                        virtual_pod,
+                        host_pod,
+                        self.plan,
+                    ) =>
+            {
+                self.let_go(virtual_pod, host_pod)
             }
             _ => {
                 if self.bind(virtual_pod, host_pod) {
@@ -156,21 +177,36 @@ impl<'a> Lifecycle<'a> {
 
     fn create_on_host(&mut self, virtual_pod: &Pod) {
         let snapshot = self.snapshot;
+        let is_virtual = is_virtually_scheduled(&snapshot.planner.options, virtual_pod.spec());
+        if is_virtual && node_name(virtual_pod).is_none() {
+            return;
+        }
         if let Some(other) = snapshot.host_pod {
             return self.wait_for_name(other);
         }
         let Some(pod) = translate::for_creation(snapshot, virtual_pod, self.plan) else {
+            let is_outside = |node| !snapshot.around.may_use_node(node);
+            if is_virtual && node_name(virtual_pod).is_some_and(is_outside) {
+                self.make_way(virtual_pod, "The pod's node is no longer this cluster's.");
+            }
             return;
         };
         if let Some(wait) = self.late_create_for(virtual_pod) {
             // A host pod of ours could run and go before the earlier leader's create is stored.
             self.plan.again_after = Some(wait);
+        } else if let Some(why) = scheduling::objection(snapshot, &pod, self.plan) {
+            self.make_way(virtual_pod, &why);
+            self.plan.warn(translate::REFUSED, why);
+        } else if let Some(wait) = snapshot.paused_for {
+            self.plan.again_after = Some(wait);
+            let why =
+                "The pod's node has just rejected another like it, so it waits for up to a minute.";
+            self.plan.warn(translate::REFUSED, why.into());
         } else if !self.predates_us(virtual_pod) || self.is_confirmed() {
-            self.plan.actions.push(Action::create(
-                Purpose::Create,
-                snapshot.host_address(),
-                pod.into_json(),
-            ));
+            self.plan.actions.push(Action {
+                review: Some(dropped::review(&pod)),
+                ..Action::create(Purpose::Create, snapshot.host_address(), pod.into_json())
+            });
         }
     }
 

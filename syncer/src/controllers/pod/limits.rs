@@ -16,6 +16,8 @@ const MAX_SPEC_OBJECTS: usize = 25_000;
 const MAX_TOKENS: usize = 256;
 /// In terms that also list namespaces: each is tried on every namespace.
 const MAX_NAMESPACE_REQUIREMENTS: usize = 100;
+/// A pod's node selector and node affinity are repeated for each node that the tenant steers it by.
+const MAX_STEERED_SIZE: usize = 2 << 20;
 /// Kubernetes' own limit on an object's annotations, keys and values together.
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 /// Left free on a new host pod if that is possible, for the host's admission and network plugin.
@@ -56,6 +58,24 @@ fn check_spec(spec: &PodSpec) -> Result<(), String> {
     )
 }
 
+/// Before a pod's placement is spelt out for this many nodes.
+pub(super) fn check_steering(spec: &PodSpec, nodes: usize) -> Result<(), String> {
+    const ONE_NAME: usize = 100;
+    let affinity = spec.affinity().node_affinity();
+    let terms = affinity
+        .required()
+        .node_selector_terms()
+        .iter()
+        .len()
+        .max(1);
+    let each = affinity.json().to_string().len()
+        + terms * spec.node_selector().json().to_string().len()
+        + (terms + affinity.preferred().iter().len()) * ONE_NAME;
+    let what =
+        "bytes of node affinity, with what this cluster's labels, taints and cordons on nodes add";
+    at_most(MAX_STEERED_SIZE, each.saturating_mul(nodes), what)
+}
+
 /// A virtual pod with no room for [`marks::MIRRORED`] could be neither bound nor given a status.
 fn check_virtual_annotations(virtual_pod: &Pod) -> Result<(), String> {
     const TWO_UIDS: usize = 36 + 1 + 36;
@@ -74,6 +94,29 @@ pub(super) fn check_host_annotations(host_pod: &Pod) -> Result<(), String> {
 
 pub(super) fn leaves_room_for_the_host(host_pod: &Pod) -> bool {
     annotation_bytes(host_pod) + ROOM_FOR_THE_HOST <= MAX_ANNOTATION_BYTES
+}
+
+/// The host pod's value for each of these keys, less those that the virtual pod has no room for. They
+/// go with its status, which must not be refused for their sake.
+pub(super) fn fitting_host_annotations<'a>(
+    keys: &'a [String],
+    virtual_pod: &Pod,
+    host_pod: &Pod,
+) -> Vec<(&'a str, Option<String>)> {
+    let mut bytes = None;
+    let fitting = keys.iter().filter_map(|key| {
+        let size = |pod: &Pod| {
+            pod.annotation(key)
+                .map_or(0, |value| key.len() + value.len())
+        };
+        let bytes = bytes.get_or_insert_with(|| annotation_bytes(virtual_pod));
+        let grown = (*bytes + size(host_pod)).saturating_sub(size(virtual_pod));
+        (grown <= *bytes || grown + ROOM_FOR_THE_HOST <= MAX_ANNOTATION_BYTES).then(|| {
+            *bytes = grown;
+            (key.as_str(), host_pod.annotation(key).map(String::from))
+        })
+    });
+    fitting.collect()
 }
 
 fn annotation_bytes(pod: &Pod) -> usize {

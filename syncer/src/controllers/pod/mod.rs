@@ -2,33 +2,41 @@
 
 mod conditions;
 mod controller;
+mod dropped;
 pub(crate) mod edits;
+mod harm;
+mod injected;
 pub(crate) mod lifecycle;
 mod limits;
 mod offline;
 pub(crate) mod reads;
 mod rule_inputs;
+mod scheduling;
 mod sent;
 mod status;
 mod stuck;
 pub(crate) mod translate;
+pub(crate) mod wording;
 
 #[cfg(test)]
 pub(crate) mod fixtures;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use serde_json::Value;
 
 pub(crate) use self::{
     conditions::is_hosts_condition,
-    controller::{EditController, Explainer, LifecycleController, Views, host_pod, log},
+    controller::{
+        EditController, Explainer, LifecycleController, Views, host_pod, is_new_owner, log,
+    },
+    scheduling::is_virtually_scheduled,
     stuck::message_for_tenant,
 };
 use crate::{
     Planner,
-    controllers::mount::Mount,
+    controllers::{mount::Mount, node::Steering},
     object::{
         address::{Address, Key, Resource},
         api::*,
@@ -60,13 +68,23 @@ pub(crate) trait Surroundings {
         true
     }
 
+    /// What the tenant has added to the mirrored nodes.
+    fn steering(&self) -> Arc<Steering> {
+        Arc::default()
+    }
+
     /// Whether the copy on the host is up to date, or is missing because its source is.
     fn is_mount_ready(&self, _mount: &Mount) -> bool {
         true
     }
 
+    /// Whether a source that is ready has this key, which ends a variable for the API server.
+    fn has_api_key(&self, _mount: &Mount, _key: &str) -> bool {
+        false
+    }
+
     /// Whether the host has the service links that this pod must see.
-    fn are_links_ready(&self, _pod: &Key) -> bool {
+    fn are_links_ready(&self, _pod: &Key, _uid: &str) -> bool {
         true
     }
 
@@ -112,6 +130,8 @@ pub(crate) struct Snapshot<'a> {
     pub writing_since: Timestamp,
     /// For how much longer a create that such a process sent may still be stored.
     pub late_writes_for: Option<Duration>,
+    /// How much longer the pod waits, since its node has rejected its like.
+    pub paused_for: Option<Duration>,
     pub refused: &'a [RefusedField],
     /// By the virtual server's clock.
     pub now: Timestamp,
@@ -138,6 +158,7 @@ impl<'a> Snapshot<'a> {
             confirmed: false,
             writing_since: Timestamp::MIN,
             late_writes_for: None,
+            paused_for: None,
             refused: &[],
             now,
         }
@@ -235,7 +256,7 @@ fn mirrored_mark(virtual_pod: &Pod, host_pod: &Pod) -> String {
 }
 
 /// The UID of the host pod that this virtual pod was mirrored from.
-fn mirrored_from(virtual_pod: &Pod) -> Option<&str> {
+pub(crate) fn mirrored_from(virtual_pod: &Pod) -> Option<&str> {
     let (virtual_uid, host_uid) = virtual_pod.annotation(marks::MIRRORED)?.split_once('/')?;
     (virtual_uid == virtual_pod.uid()).then_some(host_uid)
 }

@@ -4,7 +4,7 @@
 use patch_rules::{Kind, Side};
 use serde_json::Value;
 
-use super::{mirrored_from, status::has_unobserved_edits};
+use super::{mirrored_from, node_name, status::has_unobserved_edits};
 use crate::{Planner, object::api::*};
 
 /// All that is read of a virtual pod's spec, unless [`whole_virtual_spec`] is true.
@@ -16,10 +16,12 @@ pub(crate) const VIRTUAL_SPEC: [&str; 5] = [
     PodSpec::SCHEDULING_GATES.name(),
 ];
 
-/// A pod that is not mirrored yet may be filtered or translated. `virtual_pod` needs no spec.
+/// A pod that is not mirrored yet may be filtered or translated, and one that has no node steered.
+/// `virtual_pod` needs no spec but its node name.
 pub(crate) fn whole_virtual_spec(planner: &Planner, virtual_pod: &Value) -> bool {
     let virtual_pod = Pod::of(virtual_pod);
     mirrored_from(virtual_pod).is_none()
+        || node_name(virtual_pod).is_none()
         || has_unobserved_edits(virtual_pod)
         || planner
             .rules

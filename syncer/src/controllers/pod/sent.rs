@@ -29,6 +29,9 @@ pub(super) struct Sent {
     pub images: Digests,
     /// Likewise.
     pub resources: Digests,
+    /// The pod's own resources, before the rules.
+    #[serde(rename = "podResources", skip_serializing_if = "String::is_empty")]
+    pub pod_resources: String,
     pub deadline: String,
     pub tolerations: String,
     /// The node selector and node affinity.
@@ -68,6 +71,7 @@ impl Sent {
             annotations: by_key(metadata.annotations(), &|_| true),
             images: by_container(Container::IMAGE.any()),
             resources: by_container(Container::RESOURCES.any()),
+            pod_resources: digest_of(virtual_pod.spec().resources().json()),
             deadline: digest_of(spec[PodSpec::ACTIVE_DEADLINE_SECONDS].json()),
             tolerations: digest_of(spec.tolerations().json()),
             placement: digest_of(spec.node_selector().json())

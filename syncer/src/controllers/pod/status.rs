@@ -1,12 +1,15 @@
 //! The status that a virtual pod should show.
 
+use std::cell::LazyCell;
+
 use jiff::Timestamp;
 use patch_rules::{Kind, Side};
 
 use super::{
     CONTAINER_LISTS, Snapshot,
     conditions::{self, CONTAINERS_READY, DISRUPTION_TARGET, READY},
-    edits, has_ended, mirrored_from, mirrored_mark, rule_inputs,
+    edits, has_ended, injected, limits, mirrored_from, mirrored_mark, rule_inputs,
+    wording::VirtualNames,
 };
 use crate::{
     Action, Purpose,
@@ -20,8 +23,8 @@ pub(super) struct StatusUpdate<'a> {
     snapshot: &'a Snapshot<'a>,
     virtual_pod: &'a Pod,
     status: PodStatus,
-    /// The value of [`marks::HOST_CONDITIONS`].
-    host_conditions: Option<String>,
+    /// The annotations that change with it. `None` removes one.
+    annotations: Vec<(&'a str, Option<String>)>,
     purpose: Purpose,
     is_from_host: bool,
 }
@@ -32,9 +35,7 @@ impl<'a> StatusUpdate<'a> {
             snapshot,
             virtual_pod,
             status: virtual_pod.status().clone(),
-            host_conditions: virtual_pod
-                .annotation(marks::HOST_CONDITIONS)
-                .map(str::to_owned),
+            annotations: Vec::new(),
             purpose: Purpose::Status,
             is_from_host: false,
         }
@@ -42,24 +43,34 @@ impl<'a> StatusUpdate<'a> {
 
     /// The host pod's status, without injected containers and with the tenant's own conditions.
     pub fn mirrored(snapshot: &'a Snapshot<'a>, virtual_pod: &'a Pod, host_pod: &Pod) -> Self {
-        let (mut status, shown) = (host_pod.status().clone(), virtual_pod.status());
-        hide_injected_containers(&mut status, virtual_pod.spec());
+        let (mut status, shown) = (
+            injected::hidden(host_pod, virtual_pod.spec()),
+            virtual_pod.status(),
+        );
+        reword_waiting(snapshot, virtual_pod, &mut status);
         let generations = Generations::of(snapshot, virtual_pod, host_pod);
         status.set_observed_generation(
             generations.translate(status.observed_generation(), shown.observed_generation()),
         );
-        let merged = conditions::merge(virtual_pod, host_pod, &generations);
+        let merged = conditions::merge(virtual_pod, host_pod, status.conditions(), &generations);
         status.set_conditions(merged.conditions);
         if has_ended(virtual_pod) && shown.phase() != status.phase() {
             for field in [PodStatus::PHASE, PodStatus::REASON, PodStatus::MESSAGE] {
                 status.copy(field, shown);
             }
         }
+        let keys = &snapshot.planner.options.host_annotation;
+        let mut annotations = limits::fitting_host_annotations(keys, virtual_pod, host_pod);
+        annotations.extend([
+            (marks::HOST_CONDITIONS, merged.from_host),
+            (marks::REPLACING, None),
+        ]);
+        annotations.retain(|(key, value)| virtual_pod.annotation(key) != value.as_deref());
         Self {
             snapshot,
             virtual_pod,
             status,
-            host_conditions: merged.from_host,
+            annotations,
             purpose: Purpose::Status,
             is_from_host: true,
         }
@@ -114,19 +125,17 @@ impl<'a> StatusUpdate<'a> {
             snapshot,
             virtual_pod,
             status,
-            host_conditions,
+            annotations,
             purpose,
             is_from_host,
         } = self;
         let (planner, shown) = (snapshot.planner, virtual_pod.status());
-        let same_mark =
-            host_conditions.as_deref() == virtual_pod.annotation(marks::HOST_CONDITIONS);
         let target = planner
             .target(Kind::Pod, Side::Virtual)
             .subresource("status");
         // A status that is shown already has had the rules applied.
         let rules_may_add = is_from_host && planner.rules.may_change(&target);
-        if same_mark && !rules_may_add && status == *shown {
+        if annotations.is_empty() && !rules_may_add && status == *shown {
             return;
         }
         let mut desired = build!(Pod {
@@ -140,7 +149,7 @@ impl<'a> StatusUpdate<'a> {
             plan,
         );
         refused::leave_out(snapshot.refused, virtual_pod.json(), desired.json_mut());
-        if same_mark && desired.status() == shown {
+        if annotations.is_empty() && desired.status() == shown {
             return;
         }
 
@@ -153,11 +162,14 @@ impl<'a> StatusUpdate<'a> {
             let mark = mirrored_mark(virtual_pod, host_pod.unwrap_or(Pod::absent()));
             patch.annotate(marks::MIRRORED, mark);
         }
-        if !same_mark {
+        for (key, value) in &annotations {
             // Here a null must stay: it is how a merge patch removes a key.
-            let annotations = patch.metadata_mut().annotations_mut().json_mut();
-            *annotations.at(marks::HOST_CONDITIONS) = host_conditions.into();
+            *patch.metadata_mut().annotations_mut().json_mut().at(key) = value.clone().into();
         }
+        let aim = (
+            desired.status(),
+            host_pod.map(|pod| hosts_annotations(snapshot, pod)),
+        );
         let action = Action::guarded(
             purpose,
             snapshot.virtual_address(),
@@ -165,9 +177,27 @@ impl<'a> StatusUpdate<'a> {
             virtual_pod.json(),
             patch.into_json(),
         );
-        plan.actions
-            .push(action.aiming_at(desired.status()).blocking());
+        plan.actions.push(action.aiming_at(&aim).blocking());
     }
+}
+
+/// A kubelet's reason for a wait names the pod, or a ConfigMap or Secret that a variable needs.
+fn reword_waiting(snapshot: &Snapshot, virtual_pod: &Pod, status: &mut PodStatus) {
+    let names = LazyCell::new(|| VirtualNames::of(&snapshot.planner.names, virtual_pod));
+    for (_, list) in CONTAINER_LISTS {
+        for container in status.each(list) {
+            let message = container.state().waiting().message();
+            if !message.is_empty() {
+                let message = names.put_into(message);
+                container.state_mut().waiting_mut().set_message(message);
+            }
+        }
+    }
+}
+
+fn hosts_annotations<'a>(snapshot: &Snapshot, host_pod: &'a Pod) -> Vec<Option<&'a str>> {
+    let keys = snapshot.planner.options.host_annotation.iter();
+    keys.map(|key| host_pod.annotation(key)).collect()
 }
 
 fn never_reported(container: &Container) -> ContainerStatus {
@@ -196,24 +226,6 @@ fn terminated(mut container: ContainerStatus, why: &str, now: Timestamp) -> Cont
         container.set_started(false);
     }
     container
-}
-
-fn hide_injected_containers(status: &mut PodStatus, virtual_spec: &PodSpec) {
-    for (spec_list, status_list) in CONTAINER_LISTS {
-        let own_containers = virtual_spec[spec_list].by(Container::NAME);
-        let mut containers = status.take(status_list);
-        containers.retain(|container| {
-            let Some(own) = own_containers.get(container.name()) else {
-                return false;
-            };
-            let own_mounts = own.volume_mounts().by(VolumeMount::NAME);
-            let mut mounts = container.take(ContainerStatus::VOLUME_MOUNTS);
-            mounts.retain(|mount| own_mounts.contains(mount.name()));
-            container.set_volume_mounts(mounts);
-            true
-        });
-        status.put(status_list, containers);
-    }
 }
 
 fn generation(pod: &Pod) -> i64 {

@@ -5,10 +5,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Snapshot, conditions::POD_SCHEDULED, has_ended, mirrored_from, node_name};
+use super::{
+    Snapshot, conditions::POD_SCHEDULED, has_ended, mirrored_from, node_name,
+    scheduling::is_replaced, wording::VirtualNames,
+};
 use crate::{
     Action, Planner, Purpose,
-    controllers::event::mirror::in_virtual_names,
     notice::Notice,
     object::{
         address::{Address, Resource},
@@ -45,7 +47,7 @@ pub(crate) fn message_for_tenant(planner: &Planner, notice: &Notice, pod: &Value
     match notice.reason {
         // Its point is to name the host pod that is in the way.
         HOST_NAME_TAKEN => notice.message.clone(),
-        _ => in_virtual_names(planner, &notice.message, pod),
+        _ => VirtualNames::of(&planner.names, Pod::of(pod)).put_into(&notice.message),
     }
 }
 
@@ -107,7 +109,9 @@ pub(super) fn plan(snapshot: &Snapshot, why: &Notice, plan: &mut Plan) {
 
 /// A gated pod has the server's own reason, which is true.
 fn is_waiting(snapshot: &Snapshot, pod: &Pod) -> bool {
-    let is_own = |host: Option<&Pod>| host.is_some_and(|host| snapshot.belong_together(pod, host));
+    let is_own = |host: Option<&Pod>| {
+        host.is_some_and(|host| snapshot.belong_together(pod, host) && !is_replaced(pod, host))
+    };
     mirrored_from(pod).is_none()
         && !is_own(snapshot.host_pod)
         && !is_own(snapshot.deleted_host.map(Pod::of))

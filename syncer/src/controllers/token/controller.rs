@@ -1,12 +1,20 @@
 //! Keeps each pod's token Secret. A key is the virtual pod's address.
 
+use std::{sync::Arc, time::Duration};
+
 use patch_rules::Side;
 
 use super::secret;
 use crate::{
-    Permission, Planner,
-    controllers::pod::{self, Bare, Snapshot, host_pod},
-    object::address::{Address, Resource},
+    Action, Permission, Planner, Purpose,
+    controllers::{
+        node::NodeView,
+        pod::{self, Bare, Snapshot, VirtualNode, host_pod},
+    },
+    object::{
+        address::{Address, Key, Resource},
+        stored::{Object, Phase},
+    },
     plan::Plan,
     runtime::{
         Change, Context, Controller, Effects, Lane, Operation, Priority, Request, Step, Traits,
@@ -15,7 +23,35 @@ use crate::{
 };
 
 /// It has no watch of its own: the host's Secrets are watched for the copies.
-pub(crate) struct TokenController;
+pub(crate) struct TokenController {
+    nodes: NodeView,
+}
+
+/// No change tells that a Binding has failed.
+const BINDING_POLL: Duration = Duration::from_secs(2);
+
+impl TokenController {
+    pub fn new(nodes: NodeView) -> Self {
+        Self { nodes }
+    }
+
+    /// A token names its pod's node, and so waits for the Binding, unless none can be made.
+    fn awaits_binding(&self, pod: &Address, node: &Key, context: &Context) -> bool {
+        let is_unbound = |pod: &Arc<Object>| pod.definition.node_name.is_none();
+        context.stores.find(pod).is_some_and(is_unbound)
+            && !context.planner.options.dry_run
+            && context.problem(pod).is_none()
+            && self.nodes.virtual_node(node.as_str(), context) != VirtualNode::Missing
+    }
+}
+
+/// What a pod's tokens depend on, besides which pod it is.
+fn stage(pod: &Arc<Object>) -> (bool, bool) {
+    (
+        pod.definition.node_name.is_some(),
+        pod.phase == Phase::Terminal,
+    )
+}
 
 fn secret_of(pod: &Address, context: &Context) -> Option<Address> {
     let name = context
@@ -38,7 +74,7 @@ impl Controller for TokenController {
             Permission::new(
                 Side::Host,
                 Resource::SECRET,
-                &["get", "list", "watch", "create", "update"],
+                &["get", "list", "watch", "create", "update", "delete"],
             ),
         ]
     }
@@ -49,7 +85,10 @@ impl Controller for TokenController {
                 effects.reset(change.address.clone());
                 effects.enqueue(change.address.clone());
             }
-            (Side::Host, Resource::POD) if !change.is_another_object() => {}
+            (_, Resource::POD)
+                if !change.is_another_object()
+                    && change.old.map(stage) == change.new.map(stage) => {}
+            (Side::Virtual, Resource::POD) => effects.enqueue(change.address.clone()),
             (Side::Host, Resource::POD | Resource::SECRET) => {
                 for pod in change.sources() {
                     effects.enqueue(Address::in_virtual(Resource::POD, pod.clone()));
@@ -60,11 +99,13 @@ impl Controller for TokenController {
     }
 
     fn lane(&self, key: &Address, context: &Context) -> Option<Lane> {
-        context
-            .stores
-            .find(key)
-            .and_then(|_| host_pod(&key.key, context))?;
-        let operation = Operation::new(Side::Host, Resource::SECRET, "create");
+        let host = (context.stores.find(key)).and_then(|_| host_pod(&key.key, context))?;
+        let verb = if host.phase == Phase::Terminal {
+            "delete"
+        } else {
+            "create"
+        };
+        let operation = Operation::new(Side::Host, Resource::SECRET, verb);
         Some(Lane::new(
             Priority::Prerequisite,
             operation,
@@ -82,7 +123,25 @@ impl Controller for TokenController {
             return Step::Apply(plan);
         };
         let stored = secret_of(key, context).and_then(|address| context.stores.find(&address));
+        if pods.1.phase == Phase::Terminal {
+            // It would count against the host's quota. One whose pod is going goes with that.
+            let spent = secret_of(key, context)
+                .zip(stored)
+                .filter(|_| !pods.1.is_terminating);
+            let delete = |(address, secret): (_, &Arc<Object>)| {
+                Action::delete(Purpose::Delete, address, &secret.value(), None)
+            };
+            plan.actions.extend(spent.map(delete));
+            return Step::Apply(plan);
+        }
         let stored = stored.map(|stored| stored.value());
+        let Some(node) = &pods.1.definition.node_name else {
+            return Step::Apply(plan);
+        };
+        if self.awaits_binding(key, node, context) {
+            plan.again_after = Some(BINDING_POLL);
+            return Step::Apply(plan);
+        }
         plan.again_after = stored
             .as_ref()
             .and_then(|stored| secret::fresh_for(stored, &pods.1.uid, now));

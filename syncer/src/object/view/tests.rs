@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::api::{
-    authentication::v1 as authentication, core::v1 as core, storage::v1 as storage,
+    apps::v1 as apps, authentication::v1 as authentication, core::v1 as core,
+    storage::v1 as storage,
 };
 use serde_json::{Value, json};
 
@@ -66,8 +67,11 @@ fn every_declared_field_is_in_the_apis_schema_with_its_type() {
     check.kind::<core::Event>(&Event::shape());
     check.kind::<core::Node>(&Node::shape());
     check.kind::<core::Pod>(&Pod::shape());
+    check.kind::<apps::DaemonSet>(&DaemonSet::shape());
+    check.kind::<core::ResourceQuota>(&ResourceQuota::shape());
     check.kind::<core::Secret>(&Secret::shape());
     check.kind::<core::Service>(&Service::shape());
+    check.kind::<k8s_openapi::api::coordination::v1::Lease>(&Lease::shape());
     check.kind::<storage::CSINode>(&CsiNode::shape());
     check.kind::<authentication::TokenRequest>(&TokenRequest::shape());
     assert_eq!(check.faults, [""; 0]);

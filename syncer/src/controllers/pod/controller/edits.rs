@@ -1,13 +1,17 @@
 //! Runs the plan of a pod's [edits](crate::controllers::pod::edits).
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use patch_rules::{Kind, Side};
 
-use super::{Views, host_address, host_pod, log, surroundings::Stored, virtual_address};
+use super::{
+    LifecycleController, Views, history::History, host_address, host_pod, log,
+    surroundings::Stored, virtual_address,
+};
 use crate::{
     Permission, Planner,
     controllers::pod::{Snapshot, edits},
+    lock::locked,
     object::{
         address::{Address, Key, Resource},
         api::Pod,
@@ -22,11 +26,13 @@ use crate::{
 
 pub(crate) struct EditController {
     views: Views,
+    history: Arc<Mutex<History>>,
 }
 
 impl EditController {
-    pub fn new(views: Views) -> Self {
-        Self { views }
+    pub fn new(views: Views, lifecycle: &LifecycleController) -> Self {
+        let history = lifecycle.history.clone();
+        Self { views, history }
     }
 }
 
@@ -140,7 +146,10 @@ impl Controller for EditController {
     fn reconcile(&mut self, request: &Request, context: &Context, _: &mut Effects) -> Step {
         let key = &request.key.key;
         let host = match request.reads {
-            [read, ..] => read.as_ref(),
+            // This may be the only sight of its exit codes.
+            [read, ..] => {
+                (read.as_ref()).inspect(|host| locked(&self.history).host_pod_read(host, context))
+            }
             // The stored pod may lack our last edit, which would then be sent again.
             [] if request.stores_in_doubt => {
                 return Step::Read {

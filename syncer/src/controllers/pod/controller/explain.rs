@@ -114,22 +114,25 @@ async fn last_warning(runtime: &Runtime, pod: &Object) -> Result<Option<Value>, 
         selector: Some(Selector::Field("involvedObject.uid", pod.uid.to_string()).as_parameter()),
         metadata_only: false,
     };
+    let all = list(runtime, Side::Virtual, &events).await?.into_iter();
+    Ok(all
+        .filter(|event| Event::of(event).source().component() == marks::CONTROLLER)
+        .max_by_key(|event| Event::of(event).last_timestamp()))
+}
+
+pub(super) async fn list(
+    runtime: &Runtime,
+    side: Side,
+    collection: &Collection<'_>,
+) -> Result<Vec<Value>, RequestError> {
     // A limit of 0 asks for all.
-    let mut page = runtime
-        .clients
-        .of(Side::Virtual)
-        .list(&events, 0, "")
-        .await?;
-    let mut ours = Vec::new();
-    while let Some(event) = page
+    let mut page = runtime.clients.of(side).list(collection, 0, "").await?;
+    let mut all = Vec::new();
+    while let Some(object) = page
         .next(|raw: Raw| Object::new(Key::named(raw.name()), &raw, None).value())
         .await?
     {
-        ours.extend(
-            Some(event).filter(|event| Event::of(event).source().component() == marks::CONTROLLER),
-        );
+        all.push(object);
     }
-    Ok(ours
-        .into_iter()
-        .max_by_key(|event| Event::of(event).last_timestamp()))
+    Ok(all)
 }

@@ -1,18 +1,28 @@
 //! The last states of host pods that are gone. They hold exit codes that no server has any more.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
 use patch_rules::Side;
 
+use super::rejections::Rejections;
 use crate::{
-    controllers::pod::has_exit_codes,
+    controllers::pod::{has_exit_codes, scheduling},
     object::{
         address::{Key, Resource},
         api::{Pod, View},
-        stored::Object,
+        stored::{Object, Phase},
     },
     runtime::{Change, Context},
 };
+
+const MOST_UNCLAIMED: usize = 64;
+
+fn may_exist(pod: &Key, context: &Context) -> bool {
+    (context.stores).may_have(Side::Virtual, Resource::POD, pod.as_str())
+}
 
 /// By virtual pod, while that exists.
 #[derive(Default)]
@@ -24,21 +34,24 @@ pub(super) struct History {
     /// The resource version of a host pod that we created, until the watch has got that far. What it
     /// shows before that is the end of a host pod that has been replaced.
     created: BTreeMap<Key, u64>,
+    /// The keys of `deleted` that had no stored virtual pod when they came, oldest first.
+    unclaimed: VecDeque<Key>,
+    pub rejections: Rejections,
 }
 
 impl History {
     pub fn host_pod_changed(&mut self, change: &Change, context: &Context) {
+        self.note_rejection(change, context);
         let gone = change.old.filter(|_| change.old_is_gone());
         for host in gone.into_iter().chain(change.last) {
-            let may_exist = |pod: &&Key| {
-                context
-                    .stores
-                    .may_have(Side::Virtual, Resource::POD, pod.as_str())
+            let Some(pod) = (host.source.as_ref()).filter(|pod| !self.predates_creation(pod, host))
+            else {
+                continue;
             };
-            if let Some(pod) = host.source.as_ref().filter(may_exist)
-                && !self.predates_creation(pod, host)
-            {
+            if may_exist(pod, context) {
                 self.deleted.insert(pod.clone(), host.clone());
+            } else if has_exit_codes(Pod::of(&host.without_spec())) {
+                self.keep_unclaimed(pod, host, context);
             }
         }
         if let Some(host) = change.new
@@ -55,6 +68,33 @@ impl History {
                 .is_some_and(|deleted| deleted.uid == host.uid)
         {
             self.deleted.remove(pod);
+        }
+    }
+
+    /// The virtual watch may be behind, and have yet to show the pod at all.
+    fn keep_unclaimed(&mut self, pod: &Key, host: &Arc<Object>, context: &Context) {
+        if self.deleted.insert(pod.clone(), host.clone()).is_none() {
+            self.unclaimed.push_back(pod.clone());
+        }
+        if self.unclaimed.len() > MOST_UNCLAIMED
+            && let Some(oldest) = self.unclaimed.pop_front()
+            && !may_exist(&oldest, context)
+        {
+            self.deleted.remove(&oldest);
+        }
+    }
+
+    fn note_rejection(&mut self, change: &Change, context: &Context) {
+        if let Some((old, new)) = change.old.zip(change.new)
+            && (old.phase, new.phase) == (Phase::Pending, Phase::Terminal)
+            && let Some((node, pod)) = new.definition.node_name.as_ref().zip(new.source.as_ref())
+            && scheduling::is_rejected(Pod::of(&new.without_spec()))
+            && let Some(pod) = context
+                .stores
+                .get(Side::Virtual, Resource::POD, pod.as_str())
+            && let Some(controller) = scheduling::controller_of(Pod::of(&pod.without_spec()))
+        {
+            self.rejections.note(node.as_str(), controller);
         }
     }
 
@@ -97,11 +137,7 @@ impl History {
 
     /// Until the virtual pods are first listed, any of them may exist.
     pub fn virtual_pods_listed(&mut self, context: &Context) {
-        (self.deleted).retain(|pod, _| {
-            context
-                .stores
-                .may_have(Side::Virtual, Resource::POD, pod.as_str())
-        });
+        self.deleted.retain(|pod, _| may_exist(pod, context));
     }
 
     pub fn deleted(&self, pod: &Key) -> Option<&Arc<Object>> {

@@ -34,7 +34,7 @@ use crate::{
 
 pub(crate) struct LifecycleController {
     views: Views,
-    history: Arc<Mutex<History>>,
+    pub(super) history: Arc<Mutex<History>>,
     /// The pods whose host name someone else's pod has, which no store will ever show.
     name_taken: BTreeSet<Key>,
     /// The stored resource version of a host pod that a read found gone, and whose DELETED event
@@ -209,6 +209,9 @@ impl Controller for LifecycleController {
 
     fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
         match change.kind() {
+            _ if watches::is_new_owner(change, context) => {
+                (context.owner).follow(change.address, change.new.map(|it| &*it.uid));
+            }
             (Side::Virtual, Resource::POD) => {
                 if change.old_is_gone() {
                     self.forget(&change.address.key);

@@ -6,7 +6,9 @@
 mod edits;
 mod explain;
 mod history;
+mod impact;
 mod lifecycle;
+mod rejections;
 mod snapshot;
 mod surroundings;
 mod watches;
@@ -17,6 +19,7 @@ use patch_rules::Side;
 
 pub(crate) use self::{
     edits::EditController, explain::Explainer, lifecycle::LifecycleController, surroundings::Views,
+    watches::is_new_owner,
 };
 use crate::{
     Planner,

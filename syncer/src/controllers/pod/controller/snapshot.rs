@@ -6,8 +6,12 @@ use tokio::time::Instant;
 
 use super::{Views, history::History, host_pod, surroundings::Stored};
 use crate::{
-    controllers::pod::{Snapshot, lifecycle, reads},
-    object::{address::Key, stored::Object},
+    controllers::pod::{Snapshot, lifecycle, node_name, reads, scheduling},
+    object::{
+        address::Key,
+        api::{Pod, View},
+        stored::Object,
+    },
     plan::Plan,
     refused::RefusedField,
     runtime::Context,
@@ -64,6 +68,10 @@ impl Planning<'_> {
             .term
             .late_writes_until
             .map(|until| until - Instant::now());
+        let paused_for =
+            (virtual_pod.as_ref().map(Pod::of).filter(|_| host.is_none())).and_then(|pod| {
+                (history.rejections).pause(node_name(pod)?, scheduling::controller_of(pod)?)
+            });
         let around = Stored { views, context };
         let snapshot = Snapshot {
             deleted_host: deleted_host.as_ref(),
@@ -72,6 +80,7 @@ impl Planning<'_> {
             confirmed: pods.are_live,
             writing_since: context.term.began_at,
             late_writes_for: late_writes_for.filter(|left| !left.is_zero()),
+            paused_for,
             refused,
             ..Snapshot::new(
                 context.planner,

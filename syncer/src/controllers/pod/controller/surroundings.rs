@@ -1,5 +1,7 @@
 //! The stores and the other controllers' views, as the pod plans read them.
 
+use std::sync::Arc;
+
 use patch_rules::Side;
 use serde_json::Value;
 
@@ -7,7 +9,7 @@ use crate::{
     controllers::{
         links::LinksView,
         mount::{Mount, MountView},
-        node::NodeView,
+        node::{NodeView, Steering},
         pod::{Surroundings, VirtualNode},
     },
     object::address::{Key, Resource},
@@ -36,12 +38,23 @@ impl Surroundings for Stored<'_> {
         self.views.nodes.may_be_named(name, self.context)
     }
 
+    fn steering(&self) -> Arc<Steering> {
+        self.views.nodes.steering()
+    }
+
     fn is_mount_ready(&self, mount: &Mount) -> bool {
         self.context.planner.options.dry_run || self.views.mounts.is_in_sync(mount)
     }
 
-    fn are_links_ready(&self, pod: &Key) -> bool {
-        self.context.planner.options.dry_run || self.views.links.are_ready_for(pod)
+    fn has_api_key(&self, mount: &Mount, key: &str) -> bool {
+        self.views.mounts.has_api_key(mount, key)
+    }
+
+    fn are_links_ready(&self, pod: &Key, uid: &str) -> bool {
+        // The view speaks of the stored pod. A live read can be ahead, with a new pod of that name.
+        let stored = (self.context.stores).get(Side::Virtual, Resource::POD, pod.as_str());
+        let is_stored = stored.is_some_and(|stored| *stored.uid == *uid);
+        self.context.planner.options.dry_run || is_stored && self.views.links.are_ready_for(pod)
     }
 
     fn namespace(&self, name: &str) -> Option<Value> {

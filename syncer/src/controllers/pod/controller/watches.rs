@@ -4,13 +4,33 @@ use patch_rules::Side;
 use tracing::warn;
 
 use crate::{
-    Planner,
-    object::{address::Resource, marks},
-    runtime::{Context, Selector, Watch},
+    HostPriorityClasses, HostServiceAccounts, Planner,
+    object::{
+        address::Resource,
+        api::{ObjectMeta, ServiceSpec},
+        marks,
+    },
+    runtime::{Change, Context, Selector, Watch},
 };
 
 pub(super) fn all(planner: &Planner) -> Vec<Watch> {
-    vec![
+    let options = &planner.options;
+    let accounts = match options.host_service_accounts {
+        HostServiceAccounts::Shared => {
+            Selector::Field("metadata.name", planner.workload_service_account())
+        }
+        HostServiceAccounts::Synced => {
+            Selector::Label(marks::MANAGED_BY, planner.names.cluster.clone())
+        }
+    };
+    let classes = (options.host_priority_classes == HostPriorityClasses::Synced).then(|| Watch {
+        selector: Some(Selector::Label(
+            marks::MANAGED_BY,
+            planner.names.cluster_wide_mark(),
+        )),
+        ..Watch::of_metadata(Side::Host, Resource::PRIORITY_CLASS)
+    });
+    let always = [
         Watch {
             selector: Some(Selector::Label(
                 marks::MANAGED_BY,
@@ -26,24 +46,37 @@ pub(super) fn all(planner: &Planner) -> Vec<Watch> {
         },
         Watch::of_metadata(Side::Virtual, Resource::NAMESPACE),
         Watch {
-            trim: |Planner { names, .. }, service| {
-                service.keep_service_address();
-                service.name() == names.cluster || service.name() == names.dns_service()
+            trim: |Planner { names, options, .. }, service| {
+                let spec = [ServiceSpec::CLUSTER_IP.name(), ServiceSpec::SELECTOR.name()];
+                service.keep_of_service(&spec, &[ObjectMeta::LABELS.name()]);
+                let labels = service.user_metadata.inside(ObjectMeta::LABELS.name());
+                service.name() == names.cluster
+                    || service.name() == names.dns_service()
+                    || options.kubelet_proxy_by_ip
+                        && labels.text(marks::BELONGS_TO) == names.cluster
             },
             ..Watch::new(Side::Host, Resource::SERVICE)
         },
         Watch {
-            selector: Some(Selector::Field(
-                "metadata.name",
-                planner.workload_service_account(),
-            )),
+            selector: Some(accounts),
             ..Watch::of_metadata(Side::Host, Resource::SERVICE_ACCOUNT)
         },
         Watch {
             trim: |planner, claim| planner.names.may_be_host_name(claim.name()),
             ..Watch::of_metadata(Side::Host, Resource::CLAIM)
         },
-    ]
+    ];
+    always.into_iter().chain(classes).collect()
+}
+
+/// Whether the Service of the virtual API server has come or gone. It owns the host pods, and so all
+/// else that the syncer makes.
+pub(crate) fn is_new_owner(change: &Change, context: &Context) -> bool {
+    let Planner { options, names, .. } = context.planner;
+    change.kind() == (Side::Host, Resource::SERVICE)
+        && change.address.key.name() == names.cluster
+        && change.is_another_object()
+        && !options.no_owner
 }
 
 /// Tells the operator which of vcluster's objects the host lacks, and what pods then go without.
@@ -58,11 +91,13 @@ pub(super) fn warn_of_missing(context: &Context) {
         }
     };
     let without_account = "pods run as the namespace's default account, with no token of it";
-    require(
-        Resource::SERVICE_ACCOUNT,
-        &planner.workload_service_account(),
-        without_account,
-    );
+    if options.host_service_accounts == HostServiceAccounts::Shared {
+        require(
+            Resource::SERVICE_ACCOUNT,
+            &planner.workload_service_account(),
+            without_account,
+        );
+    }
     if options.api_address.is_none() {
         require(
             Resource::SERVICE,

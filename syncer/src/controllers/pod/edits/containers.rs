@@ -95,10 +95,11 @@ impl Edits<'_> {
 
     pub(super) fn resources(&mut self) {
         const SUBRESOURCE: &str = "resize";
-        if self.current.resources == self.sent.resources {
+        let is_pod_due = self.current.pod_resources != self.sent.pod_resources;
+        if self.current.resources == self.sent.resources && !is_pod_due {
             return;
         }
-        let (edited, enforced) =
+        let (mut edited, enforced) =
             self.with_container_field(Container::RESOURCES.any(), Some(SUBRESOURCE), |sent| {
                 &sent.resources
             });
@@ -117,11 +118,18 @@ impl Edits<'_> {
                 });
             spec.put(list, Vec::from_iter(resized));
         }
+        let (wanted, mut needs) = (self.wanted.spec().resources(), ("a pod", 33));
+        if is_pod_due && is_resized(wanted, self.host_pod.spec().resources()) {
+            spec.set_resources(wanted);
+            edited.spec_mut().set_resources(wanted);
+            // There its gate is off by default, and the host then says so itself.
+            needs = ("a pod's own resources", 35);
+        }
         if !spec.is_absent() {
-            let version = self.snapshot.planner.host_version;
-            if version < Version::new(1, 33, 0) {
+            let (version, (what, minor)) = (self.snapshot.planner.host_version, needs);
+            if version < Version::new(1, minor, 0) {
                 let message = format!(
-                    "The host runs Kubernetes {version}. Resizing a pod in place needs 1.33."
+                    "The host runs Kubernetes {version}. Resizing {what} in place needs 1.{minor}."
                 );
                 return self.plan.warn("EditUnsupported", message);
             }
@@ -136,6 +144,7 @@ impl Edits<'_> {
         // The subresource drops annotations, so the record needs a write of its own.
         let sent = Sent {
             resources: self.current.resources.clone(),
+            pod_resources: self.current.pod_resources.clone(),
             ..self.sent.clone()
         };
         self.patch(

@@ -3,11 +3,21 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{Edits, placement};
-use crate::{Purpose, controllers::pod::sent::Sent, object::api::*};
+use crate::{
+    Purpose,
+    controllers::pod::sent::Sent,
+    object::{api::*, marks},
+};
 
 impl Edits<'_> {
     pub(super) fn scheduling(&mut self) {
         let gated = !self.host_pod.spec().scheduling_gates().is_empty();
+        // It is about to be replaced, and must not get past its gates first.
+        if gated
+            && self.wanted.annotation(marks::STEERING) != self.host_pod.annotation(marks::STEERING)
+        {
+            return;
+        }
         let moved = gated && self.current.placement != self.sent.placement;
         // A gate cannot be added to a pod that exists, even if a new rule asks for one.
         let gates = &self.sent.gates & &self.current.gates;

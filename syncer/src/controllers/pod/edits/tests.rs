@@ -71,6 +71,30 @@ fn a_host_that_cannot_resize_is_named() {
 }
 
 #[test]
+fn a_resize_of_the_pods_own_resources_is_sent_or_else_named() {
+    let asks = |cpu| spec(json!({"resources": {"requests": {"cpu": cpu}}}));
+    let resize = with(asks("2"), json!({"metadata": {"generation": 2}}));
+    for (minor, expected) in [(34, "EditUnsupported"), (36, "Resize host, Record host")] {
+        let mut story = Story::running(with(tenant(), asks("1"))).on_virtual(resize.clone());
+        story.planner.host_version = Version::new(1, minor, 0);
+        let made = story.plan(plan);
+        assert_eq!(summary(&made), expected);
+        if let Some(sent) = made.actions.first() {
+            assert_eq!(sent.body["spec"], asks("2")["spec"]);
+            assert_eq!(summary(&story.settled(plan).plan(plan)), "");
+        }
+    }
+}
+
+#[test]
+fn a_record_without_the_pods_own_resources_is_completed_with_no_resize() {
+    let own = spec(json!({"resources": {"requests": {"cpu": "1"}}}));
+    let rewritten = spec(json!({"resources": {"requests": {"cpu": "3"}}}));
+    let story = Story::running(tenant()).on_virtual(own).on_host(rewritten);
+    assert_eq!(summary(&story.plan(plan)), "Metadata host");
+}
+
+#[test]
 fn one_owner_the_hosts_keys_and_rewrites_stand() {
     let story = Story::running(with(
         tenant(),

@@ -147,3 +147,17 @@ fn a_pod_that_is_compact_from_birth_or_by_an_edit_keeps_each_keys_owner() {
         );
     }
 }
+
+#[test]
+fn a_hosts_annotation_is_left_out_where_it_would_cost_the_status() {
+    let keys = ["long".to_owned()];
+    for (shown, on_host, fits) in [
+        (0, 1000, true),
+        (0, 250 << 10, false),
+        (255 << 10, 250 << 10, true),
+    ] {
+        let [shown, on_host] = [shown, on_host].map(long_value);
+        let found = fitting_host_annotations(&keys, Pod::of(&shown), Pod::of(&on_host));
+        assert_eq!(found.len(), usize::from(fits));
+    }
+}

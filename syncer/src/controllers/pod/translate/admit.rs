@@ -4,17 +4,19 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
-use super::{network, references::references_in};
+use super::{Placement, identity, network, references::references_in};
 use crate::{
     controllers::{
         links,
         mount::Mount,
-        pod::{Snapshot, containers, limits, node_name},
+        node::steering_address,
+        pod::{Snapshot, containers, is_virtually_scheduled, limits, node_name},
     },
     object::{
         address::{Address, Key, Resource},
         api::*,
     },
+    options::allows,
     plan::Plan,
 };
 
@@ -75,15 +77,17 @@ pub(super) const REFUSED_FIELDS: [Field<PodSpec, Any>; 3] = [
 /// Whether the pod can be created now. If not, `plan` says why and what to wait for.
 pub(super) fn admit(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Plan) -> bool {
     let spec = virtual_pod.spec();
-    if let Err(why) = limits::check(virtual_pod).and_then(|()| check_spec(snapshot, spec)) {
+    if let Err(why) = check(snapshot, virtual_pod) {
+        plan.warn(REFUSED, why);
+        return false;
+    }
+    if let Err(why) = Placement::of(snapshot, virtual_pod) {
+        plan.waits.push(steering_address());
         plan.warn(REFUSED, why);
         return false;
     }
     if let Some(node) = node_name(virtual_pod).filter(|node| !snapshot.around.may_use_node(node)) {
-        plan.waits.extend([
-            Address::on_host(Resource::NODE, node),
-            Address::in_virtual(Resource::NODE, Key::named(node)),
-        ]);
+        wait_for_node(node, plan);
         plan.warn(
             REFUSED,
             format!("Node {node:?} is not one that this cluster's pods may name."),
@@ -103,11 +107,30 @@ pub(super) fn admit(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Plan) -> 
         );
         return false;
     }
-    let lacks_links = links::are_enabled(spec) && !snapshot.around.are_links_ready(snapshot.key);
+    let lacks_links = links::are_enabled(spec)
+        && !snapshot
+            .around
+            .are_links_ready(snapshot.key, virtual_pod.uid());
     if lacks_links {
         plan.needs.push(links::key_of(virtual_pod.namespace()));
     }
-    admit_containers(snapshot, spec, plan) && !lacks_links
+    let mut has_identity = true;
+    for (resource, key) in identity::synced(&snapshot.planner.options, virtual_pod) {
+        has_identity &= has_vclusters_copy(snapshot, resource, &key, plan);
+    }
+    let is_admitted = admit_containers(snapshot, spec, plan) && has_identity && !lacks_links;
+    // No copy is made for a pod whose node has since gone, and the pod must then say that instead.
+    if let Some(node) = node_name(virtual_pod).filter(|_| !is_admitted) {
+        wait_for_node(node, plan);
+    }
+    is_admitted
+}
+
+fn wait_for_node(node: &str, plan: &mut Plan) {
+    plan.waits.extend([
+        Address::on_host(Resource::NODE, node),
+        Address::in_virtual(Resource::NODE, Key::named(node)),
+    ]);
 }
 
 /// The same for what the containers and volumes of `spec` refer to.
@@ -120,36 +143,42 @@ pub(in crate::controllers::pod) fn admit_containers(
         plan.warn(REFUSED, why);
         return false;
     }
-    let names = &snapshot.planner.names;
     let waiting = plan.waits.len() + plan.needs.len();
     for (resource, key) in references_in(snapshot.key, spec.json().clone()) {
-        if resource != Resource::CLAIM {
-            // Even an optional one is waited for: a container reads its environment only at its start.
-            let mount = Mount { resource, key };
-            if !snapshot.around.is_mount_ready(&mount) {
-                plan.needs.push(mount.source());
-            }
+        if resource == Resource::CLAIM {
+            has_vclusters_copy(snapshot, resource, &key, plan);
             continue;
         }
-        let claim = Address::on_host(resource, &names.host_name(&key));
-        match snapshot.around.host_object(resource, claim.key.name()) {
-            Some(found) if names.stands_for(&found).as_ref() == Some(&key) => {}
-            Some(_) => {
-                plan.warn(REFUSED, format!("The host name of claim {:?} belongs to another claim. Give this one another name.", key.name()));
-                plan.waits.push(claim);
-            }
-            None => wait_for(
-                snapshot,
-                claim,
-                format!(
-                    "The pod waits for claim {:?} to reach the host.",
-                    key.name()
-                ),
-                plan,
-            ),
+        // Even an optional one is waited for: a container reads its environment only at its start.
+        let mount = Mount { resource, key };
+        if !snapshot.around.is_mount_ready(&mount) {
+            plan.needs.push(mount.source());
         }
     }
     plan.waits.len() + plan.needs.len() == waiting
+}
+
+/// Two objects can have one host name, so the copy's marks decide.
+fn has_vclusters_copy(snapshot: &Snapshot, resource: Resource, key: &Key, plan: &mut Plan) -> bool {
+    let (names, name) = (&snapshot.planner.names, key.name());
+    let what = match resource {
+        Resource::CLAIM => "claim",
+        Resource::SERVICE_ACCOUNT => "service account",
+        _ => "priority class",
+    };
+    let copy = Address::on_host(resource, &names.vclusters_copy(resource, key));
+    match snapshot.around.host_object(resource, copy.key.as_str()) {
+        Some(found) if names.is_vclusters_copy(resource, key, &found) => return true,
+        Some(_) => {
+            plan.warn(REFUSED, format!("The host name of {what} {name:?} belongs to another {what}. Give this one another name."));
+            plan.waits.push(copy);
+        }
+        None => {
+            let why = format!("The pod waits for {what} {name:?} to reach the host.");
+            wait_for(snapshot, copy, why, plan);
+        }
+    }
+    false
 }
 
 fn wait_for(snapshot: &Snapshot, address: Address, why: String, plan: &mut Plan) {
@@ -169,6 +198,7 @@ fn wait_for(snapshot: &Snapshot, address: Address, why: String, plan: &mut Plan)
 
 /// What refuses a pod whatever the clusters hold.
 pub(crate) fn check(snapshot: &Snapshot, virtual_pod: &Pod) -> Result<(), String> {
+    limits::check(virtual_pod)?;
     check_spec(snapshot, virtual_pod.spec())?;
     containers(virtual_pod.spec()).try_for_each(check_container)
 }
@@ -189,7 +219,10 @@ fn check_spec(snapshot: &Snapshot, spec: &PodSpec) -> Result<(), String> {
         "--allow-runtime-class",
     )?;
     // A scheduler inside the virtual cluster may yet bind the pod, which is then let through.
-    if spec.scheduler_name() != "default-scheduler" && !spec.has(PodSpec::NODE_NAME) {
+    if spec.scheduler_name() != "default-scheduler"
+        && !spec.has(PodSpec::NODE_NAME)
+        && !is_virtually_scheduled(options, spec)
+    {
         check_allowed(
             "Scheduler",
             &spec[PodSpec::SCHEDULER_NAME],
@@ -247,7 +280,7 @@ fn check_credential_spec(options: &WindowsOptions) -> Result<(), String> {
 
 fn check_allowed(what: &str, name: &Text, allowed: &[String], flag: &str) -> Result<(), String> {
     match name.json().as_str() {
-        Some(name) if !allowed.iter().any(|allowed| allowed == name) => Err(format!(
+        Some(name) if !allows(allowed, name) => Err(format!(
             "{what} {name:?} is not allowed on the host. Its operator can allow it with {flag}."
         )),
         _ => Ok(()),

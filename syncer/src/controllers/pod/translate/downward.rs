@@ -80,7 +80,44 @@ pub(super) fn as_file<'a>(entries: impl Iterator<Item = (&'a str, &'a Text)>) ->
     entries.sort_by_key(|(key, _)| *key);
     entries
         .iter()
-        .map(|(key, value)| format!("{key}={}", value.json()))
+        .map(|(key, value)| format!("{key}={}", quoted(value.read())))
         .collect::<Vec<_>>()
         .join("\n")
+}
+
+/// As Go's `%q` does, which readers of the file undo.
+fn quoted(text: &str) -> String {
+    // Not alone, since Rust escapes a combining mark that comes first.
+    let is_printable = |letter: char| format!("a{letter}").escape_debug().count() == 2;
+    let mut quoted = String::from('"');
+    for letter in text.chars() {
+        let code = u32::from(letter);
+        match letter {
+            '"' | '\\' => quoted.extend(['\\', letter]),
+            ' '..='~' => quoted.push(letter),
+            '\x07'..='\r' => quoted.extend(['\\', char::from(b"abtnvfr"[code as usize - 7])]),
+            '\0'..='\x7f' => quoted += &format!("\\x{code:02x}"),
+            _ if is_printable(letter) => quoted.push(letter),
+            '\0'..='\u{ffff}' => quoted += &format!("\\u{code:04x}"),
+            _ => quoted += &format!("\\U{code:08x}"),
+        }
+    }
+    quoted + "\""
+}
+
+#[cfg(test)]
+mod tests {
+    use super::quoted;
+
+    #[test]
+    fn a_value_is_quoted_as_a_kubelet_quotes_it() {
+        for (text, expected) in [
+            ("it's \"a\"\\", r#""it's \"a\"\\""#),
+            ("\x07\n\x0b\r\x1b\x7f", r#""\a\n\v\r\x1b\x7f""#),
+            ("é e\u{301} 🐟", "\"é e\u{301} 🐟\""),
+            ("\u{a0}\u{200b}\u{e0001}", r#""\u00a0\u200b\U000e0001""#),
+        ] {
+            assert_eq!(quoted(text), expected);
+        }
+    }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::downward;
+use crate::Planner;
 use crate::object::{
     address::Resource,
     api::*,
@@ -26,6 +27,7 @@ pub(in crate::controllers::pod) fn is_fixed_mark(key: &str) -> bool {
             marks::UID,
             marks::SERVICE_ACCOUNT,
             marks::SENT,
+            marks::STEERING,
         ]
         .contains(&key)
 }
@@ -56,7 +58,7 @@ fn has_local_data(pod: &Pod) -> bool {
 
 /// A host pod with no spec yet.
 pub(super) fn host_metadata(
-    names: &Names,
+    Planner { names, options, .. }: &Planner,
     virtual_pod: &Pod,
     namespace_labels: &Map<Text>,
     api_service: Option<&Service>,
@@ -74,6 +76,9 @@ pub(super) fn host_metadata(
     let is_daemon = controller.is_some_and(|owner| owner.kind() == "DaemonSet");
     let is_safe_to_evict = is_daemon || (controller.is_some() && !has_local_data(virtual_pod));
     let mut annotations: Map<Text> = own_annotations(virtual_pod).collect();
+    for key in &options.host_annotation {
+        annotations.remove(key);
+    }
     let managed = Vec::from_iter(annotations.field_names()).join("\n");
     let workload_set = owners.iter().find(|owner| {
         owner.api_version() == "apps/v1"
@@ -118,7 +123,8 @@ pub(super) fn host_metadata(
     metadata.set_annotations(annotations);
     // vcluster's Service owns the pod, so that an uninstall removes it. It counts as a controller
     // if the virtual pod has one, since `kubectl drain` evicts only pods that do.
-    metadata.set_owner_references(api_service.map(|service| {
+    let owner = api_service.filter(|_| !options.no_owner);
+    metadata.set_owner_references(owner.map(|service| {
         [build!(OwnerReference {
             api_version: Resource::SERVICE.api_version(),
             kind: Resource::SERVICE.kind(),

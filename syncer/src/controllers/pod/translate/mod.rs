@@ -4,23 +4,30 @@ mod admit;
 pub(super) mod compact;
 mod downward;
 mod host_paths;
+mod hosts_file;
+mod identity;
 mod metadata;
 mod network;
 mod placement;
 mod references;
+mod steering;
 
 use patch_rules::Side;
 use serde_json::Value;
 
-pub(super) use self::{admit::admit_containers, metadata::is_fixed_mark};
+pub(super) use self::{
+    admit::admit_containers,
+    metadata::is_fixed_mark,
+    steering::{Placement, meets},
+};
 pub(crate) use self::{
     admit::{REFUSED, check},
     references::{host_name_of, references, references_in},
 };
-use super::{Snapshot, node_name, rule_inputs, sent::Sent};
+use super::{Snapshot, is_virtually_scheduled, node_name, rule_inputs, sent::Sent};
 use crate::{
     controllers::token::secret as tokens,
-    object::{address::Resource, api::*, json::Json},
+    object::{address::Resource, api::*, json::Json, marks},
     plan::Plan,
 };
 
@@ -70,7 +77,7 @@ pub(crate) fn to_host(snapshot: &Snapshot, virtual_pod: &Pod, namespace: &AnyObj
         .host_object(Resource::SERVICE, &planner.names.cluster)
         .map(Service::from_json);
     let mut pod = metadata::host_metadata(
-        &planner.names,
+        planner,
         virtual_pod,
         namespace.metadata().labels(),
         api_service.as_ref(),
@@ -80,26 +87,19 @@ pub(crate) fn to_host(snapshot: &Snapshot, virtual_pod: &Pod, namespace: &AnyObj
     for field in DROPPED {
         spec.take(field);
     }
-    if !planner
-        .options
-        .allow_priority_class
-        .iter()
-        .any(|allowed| spec.priority_class_name() == allowed)
-    {
-        spec.take(PodSpec::PRIORITY_CLASS_NAME);
-    }
     if node_name(virtual_pod).is_some() {
         spec.take(PodSpec::SCHEDULER_NAME);
     }
-    let account = Some(planner.workload_service_account()).filter(|name| {
-        snapshot
-            .around
-            .host_object(Resource::SERVICE_ACCOUNT, name)
-            .is_some()
-    });
-    spec.set_service_account_name(account);
-    spec.set_automount_service_account_token(false);
-
+    if is_virtually_scheduled(&planner.options, virtual_pod.spec()) {
+        // They have been judged, by labels that the host may lack.
+        spec.take(PodSpec::NODE_SELECTOR);
+        spec.take(PodSpec::AFFINITY);
+        spec.take(PodSpec::TOPOLOGY_SPREAD_CONSTRAINTS);
+    } else if let Ok(Some(placement)) = Placement::of(snapshot, virtual_pod) {
+        pod.annotate(marks::STEERING, placement.digest());
+        placement.put_into(&mut spec);
+    }
+    identity::assign(snapshot, virtual_pod, &mut spec);
     references::rename(&planner.names, virtual_pod, &mut spec);
     tokens::project_from_secret(&planner.names, virtual_pod, &mut spec);
     downward::redirect(&planner.names, virtual_pod, &mut spec, &mut pod);

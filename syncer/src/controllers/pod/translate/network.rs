@@ -2,19 +2,22 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use super::hosts_file;
 use crate::{
     controllers::{
         links::{
             self,
             variables::{self, Variables, cluster_ip},
         },
-        pod::{CONTAINER_LISTS, REGULAR_AND_INIT, Snapshot},
+        mount::Mount,
+        pod::{CONTAINER_LISTS, Snapshot},
     },
-    object::{address::Resource, api::*, marks::cut},
+    object::{
+        address::{Key, Resource},
+        api::*,
+        marks::cut,
+    },
 };
-
-/// The volume and the init container that write `/etc/hosts`.
-const HOSTS: &str = "pod-syncer-hosts";
 
 pub(super) fn connect(
     snapshot: &Snapshot,
@@ -61,7 +64,9 @@ pub(super) fn connect(
             spec.hostname(),
             virtual_pod.namespace()
         );
-        rewrite_hosts_file(&full_name, &options.hosts_image, spec);
+        if !options.no_hosts_rewrite {
+            hosts_file::rewrite(&full_name, &options.hosts_image, spec);
+        }
     }
 }
 
@@ -132,20 +137,20 @@ fn link_services(
             })
         })
     });
-    let of_api = api.map_or_else(Variables::new, |api| {
-        let port = build!(ServicePort {
-            name: "https",
-            port: i64::from(api.port())
-        });
-        variables::of_service(
-            "kubernetes",
-            api.ip(),
-            build!(ServiceSpec { ports: [port] }).ports(),
-        )
-    });
+    let of_api = api.map_or_else(Variables::new, variables::of_api_server);
+    let is_in_source = |source: &EnvFromSource, variable: &str| {
+        let (resource, name) = match source.config_map_ref().name() {
+            "" => (Resource::SECRET, source.secret_ref().name()),
+            name => (Resource::CONFIG_MAP, name),
+        };
+        let key = Key::new(virtual_pod.namespace(), name);
+        (variable.strip_prefix(source.prefix()))
+            .is_some_and(|end| snapshot.around.has_api_key(&Mount { resource, key }, end))
+    };
     spec.set_enable_service_links(false);
     for (list, _) in CONTAINER_LISTS {
-        for container in spec.each(list) {
+        // These still have the tenant's names for their sources.
+        for (container, original) in spec.each(list).zip(virtual_pod.spec()[list].iter()) {
             if let Some(config_map) = &config_map {
                 container.env_from_mut().push_front(config_map);
             }
@@ -153,6 +158,7 @@ fn link_services(
             let own = container.env().by(EnvVar::NAME);
             let env: Vec<EnvVar> = (of_api.iter())
                 .filter(|(name, _)| !own.contains(name))
+                .filter(|(name, _)| !original.env_from().iter().any(|it| is_in_source(it, name)))
                 .map(|(name, value)| {
                     build!(EnvVar {
                         name: name.as_str(),
@@ -164,62 +170,4 @@ fn link_services(
             container.set_env(env);
         }
     }
-}
-
-/// Only the running pod knows its address, so an init container adds the full name to its line.
-fn rewrite_hosts_file(full_name: &str, image: &str, spec: &mut PodSpec) {
-    const PATH: &str = "/etc/hosts";
-    const SCRIPT: &str =
-        r#"sed -E "s/^([0-9a-f.:]+[[:space:]]+)$1\$/\1$2 $1/" /etc/hosts > /hosts/hosts"#;
-    let mount = build!(VolumeMount {
-        name: HOSTS,
-        mount_path: PATH,
-        sub_path: "hosts"
-    });
-    // An ephemeral container cannot mount a subpath.
-    for list in REGULAR_AND_INIT {
-        for container in spec.each(list) {
-            if container
-                .volume_mounts()
-                .find(VolumeMount::MOUNT_PATH, PATH)
-                .is_none()
-            {
-                container.volume_mounts_mut().push(&mount);
-            }
-        }
-    }
-    // Requests equal limits, so that a Guaranteed pod stays one.
-    let resources: Map<Any> = [("cpu", "30m"), ("memory", "32Mi")]
-        .into_iter()
-        .map(|(name, amount)| (name, Any::from_json(amount.into())))
-        .collect();
-    let user = spec.security_context().run_as_user();
-    let writer = build!(Container {
-        name: HOSTS,
-        image: image,
-        command: ["sh", "-c", SCRIPT, "sh", spec.hostname(), full_name],
-        volume_mounts: [build!(VolumeMount {
-            name: HOSTS,
-            mount_path: "/hosts"
-        })],
-        resources: build!(ResourceRequirements {
-            requests: &resources,
-            limits: &resources
-        }),
-        security_context: build!(SecurityContext {
-            run_as_non_root: true,
-            run_as_user: user.filter(|user| *user != 0).unwrap_or(65534),
-            allow_privilege_escalation: false,
-            read_only_root_filesystem: true,
-            capabilities: build!(Capabilities { drop: ["ALL"] }),
-            seccomp_profile: build!(SeccompProfile {
-                r#type: "RuntimeDefault"
-            }),
-        }),
-    });
-    spec.init_containers_mut().push_front(writer);
-    spec.volumes_mut().push(build!(Volume {
-        name: HOSTS,
-        empty_dir: build!(EmptyDirVolumeSource {})
-    }));
 }

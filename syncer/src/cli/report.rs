@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::settings::Change;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
@@ -19,6 +21,9 @@ pub struct Finding {
     pub detail: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fix: Option<String>,
+    /// The fix, if `migrate` can make it.
+    #[serde(skip)]
+    pub change: Option<Change>,
 }
 
 impl Finding {
@@ -28,6 +33,7 @@ impl Finding {
             status: Status::Ok,
             detail: detail.into(),
             fix: None,
+            change: None,
         }
     }
 
@@ -69,6 +75,7 @@ impl fmt::Display for Report {
             status,
             detail,
             fix,
+            ..
         } in &self.checks
         {
             let status = match status {

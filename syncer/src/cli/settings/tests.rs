@@ -1,26 +1,15 @@
-use pod_syncer::Planner;
-use serde_json::{Value, json};
-
-use super::{super::report::Status, *};
+use super::*;
+use crate::report::Status;
 
 /// vcluster's values after the switch, with one setting changed.
 fn config(path: &str, value: Value) -> Config {
-    let mut config = json!({"sync": {
-        "toHost": {"pods": {"enabled": false, "translateImage": {}, "runtimeClassName": "", "rewriteHosts": {
-            "enabled": true,
-            "initContainer": {
-                "image": {
-                    "registry": "mirror.gcr.io",
-                    "repository": "library/alpine",
-                    "tag": "3.20",
-                },
-            },
-        }}},
-        "fromHost": {
-            "csiNodes": {"enabled": "auto"},
-            "nodes": {"enabled": true, "selector": {"labels": {"pod-syncer": "never"}}},
-        },
-    }});
+    let nodes = json!({"enabled": true, "selector": {"labels": {"pod-syncer": "never"}}});
+    let mut config = Config(json!({
+        "sync": {"toHost": {"pods": {"enabled": false}}, "fromHost": {"csiNodes": {"enabled": "auto"}, "nodes": nodes}},
+        "networking": null,
+    }))
+    .over(defaults())
+    .0;
     let change = path
         .rsplit('.')
         .fold(value, |value, key| json!({key: value}));
@@ -130,7 +119,7 @@ fn a_rule_that_some_pod_escapes_replaces_nothing() {
 #[test]
 fn a_setting_is_named_until_its_flag_is_given() {
     type Flag = fn(&mut Options);
-    let cases: [(&str, Value, Status, Flag); 10] = [
+    let cases: [(&str, Value, Status, Flag); 11] = [
         (
             "controlPlane.hostPathMapper.enabled",
             json!(true),
@@ -171,10 +160,16 @@ fn a_setting_is_named_until_its_flag_is_given() {
             |o| o.hosts_image = "a.test/alpine".into(),
         ),
         (
-            "sync.fromHost.nodes.syncBackChanges",
-            json!(true),
+            "experimental.syncSettings.setOwner",
+            json!(false),
             Status::Warn,
-            |o| o.node_write_back = vec!["a/".into()],
+            |o| o.no_owner = true,
+        ),
+        (
+            "sync.toHost.pods.rewriteHosts.enabled",
+            json!(false),
+            Status::Warn,
+            |o| o.no_hosts_rewrite = true,
         ),
         (
             "sync.fromHost.priorityClasses.enabled",
@@ -261,6 +256,7 @@ fn what_is_not_supported_is_named() {
             json!(true),
         ),
         ("sync.toHost.namespaces.enabled", json!(true)),
+        ("sync.fromHost.nodes.syncBackChanges", json!(true)),
         ("sync.toHost.serviceAccounts.enabled", json!(true)),
         (
             "sync.toHost.pods.patches",
@@ -272,6 +268,73 @@ fn what_is_not_supported_is_named() {
             path
         );
     }
+}
+
+/// A pod's spec on the host, under every rule that `doctor` offers for these settings of vcluster's pods.
+fn with_offered_rules(pods: Value, spec: Value) -> Value {
+    let (config, mut options) = (config("sync.toHost.pods", pods), Options::default());
+    options.allow_priority_class = vec!["*".into()];
+    let fixes = trouble(&config, &options, "", Level::Privileged)
+        .into_iter()
+        .filter_map(|it| it.fix);
+    let rules = Vec::from_iter(fixes.map(|fix| fix.replace("Add the rule ", ""))).join(",");
+    let left = trouble(&config, &options, &rules, Level::Privileged);
+    assert!(left.is_empty(), "{rules}: {left:?}");
+    let rules = pod_syncer::builtin_rules().with("a", &format!("version: 1\nrules: [{rules}]"));
+    let planner = Planner::new("vc", "team", options)
+        .unwrap()
+        .rules(rules.unwrap());
+    let mut pod = json!({"spec": {"containers": [{"name": "a", "image": "a"}]}});
+    json_patch::merge(&mut pod["spec"], &spec);
+    planner.preview(&pod, None).unwrap().host_pod["spec"].take()
+}
+
+#[test]
+fn an_offered_rule_takes_nothing_from_the_tenant() {
+    let own = json!({"key": "pool", "value": "gpu"});
+    let enforced = json!({"enforceTolerations": ["pool=a:NoSchedule", "pool=a:NoExecute", "*"]});
+    let pool = |effect| json!({"key": "pool", "operator": "Equal", "value": "a", "effect": effect});
+    assert_eq!(
+        with_offered_rules(enforced, json!({"tolerations": [own]}))["tolerations"],
+        json!([own, pool("NoSchedule"), pool("NoExecute"), {"operator": "Exists"}])
+    );
+    for (own, expected) in [(Value::Null, "low"), (json!("high"), "high")] {
+        let spec = with_offered_rules(
+            json!({"priorityClassName": "low"}),
+            json!({"priorityClassName": own}),
+        );
+        assert_eq!(spec["priorityClassName"], expected);
+    }
+}
+
+#[test]
+fn an_image_is_translated_once_and_only_by_its_whole_name() {
+    let images =
+        json!({"translateImage": {"a": "b", "b": "c", "c": "d", "x.y+z": "$1", "x-y+z": "e"}});
+    for (image, expected) in [
+        ("a", "b"),
+        ("b", "c"),
+        ("c", "d"),
+        ("x.y+z", "$1"),
+        ("x_yz", "x_yz"),
+        ("aa", "aa"),
+    ] {
+        let spec = with_offered_rules(
+            images.clone(),
+            json!({"containers": [{"name": "a", "image": image}]}),
+        );
+        assert_eq!(spec["containers"][0]["image"], expected);
+    }
+}
+
+#[test]
+fn the_hosts_helper_keeps_resources_that_were_chosen_for_it() {
+    let chosen = json!({"rewriteHosts": {"initContainer": {"resources": {"limits": {"cpu": 1}}}}});
+    let spec = with_offered_rules(chosen, json!({"hostname": "a", "subdomain": "b"}));
+    assert_eq!(
+        spec["initContainers"][0]["resources"]["limits"],
+        json!({"cpu": "1", "memory": "64Mi"})
+    );
 }
 
 #[test]
@@ -292,5 +355,53 @@ fn vcluster_must_leave_nodes_alone_once_it_leaves_pods() {
             ("vcluster", Status::Fail),
             "{path}"
         );
+    }
+}
+
+#[test]
+fn a_mode_must_be_on_both_sides_or_on_neither() {
+    type Flag = fn(&mut Options);
+    let scheduler: Flag = |o| {
+        o.scheduler = pod_syncer::Scheduler::Virtual;
+        o.node_mode = pod_syncer::NodeMode::All;
+    };
+    let cases: [(&str, Status, Flag); 6] = [
+        (
+            "controlPlane.advanced.virtualScheduler.enabled",
+            Status::Fail,
+            scheduler,
+        ),
+        (
+            "controlPlane.distro.k8s.scheduler.enabled",
+            Status::Fail,
+            scheduler,
+        ),
+        ("sync.toHost.serviceAccounts.enabled", Status::Fail, |o| {
+            o.host_service_accounts = pod_syncer::HostServiceAccounts::Synced
+        }),
+        ("sync.toHost.priorityClasses.enabled", Status::Fail, |o| {
+            o.host_priority_classes = pod_syncer::HostPriorityClasses::Synced
+        }),
+        (
+            "networking.advanced.proxyKubelets.byHostname",
+            Status::Warn,
+            |o| o.kubelet_proxy_by_hostname = true,
+        ),
+        (
+            "networking.advanced.proxyKubelets.byIP",
+            Status::Warn,
+            |o| o.kubelet_proxy_by_ip = true,
+        ),
+    ];
+    for (path, status, flag) in cases {
+        let mut options = Options::default();
+        flag(&mut options);
+        let with_flag = |on| trouble(&config(path, json!(on)), &options, "", Level::Privileged);
+        assert_eq!(
+            only(by_default(&config(path, json!(true))), status).check,
+            path
+        );
+        only(with_flag(false), status);
+        assert!(with_flag(true).is_empty(), "{path}");
     }
 }

@@ -1,0 +1,114 @@
+//! Stories that once broke a guarantee, and that chance seldom tells.
+
+use super::{
+    AroundAct, Fault, Feature, HostAct, Mishap, NAMES, Role, ServiceAct, Setting, Step, Story,
+    TenantAct, Trouble,
+};
+use crate::{server::Resource, telling::retell, world::Side};
+
+fn run(seconds: u16) -> Step {
+    Step::Run { seconds, order: 0 }
+}
+
+/// With each of a few jitters, since the fault may need one.
+fn holds(setting: Setting, steps: &[Step]) {
+    for jitter in 0..8 {
+        let story = Story {
+            setting: Setting { jitter, ..setting },
+            steps: steps.into(),
+        };
+        let telling = retell(&story, true);
+        if let Err(violation) = telling.verdict {
+            panic!("{story}\n{}\n{violation}", telling.transcript);
+        }
+    }
+}
+
+#[test]
+fn an_outcome_that_only_an_edit_has_read_is_the_last_word() {
+    let pod = NAMES[0];
+    let setting = Setting {
+        node_mode: pod_syncer::NodeMode::All,
+        virtual_scheduler: true,
+        ..Setting::PLAIN
+    };
+    let throttled = Fault::Next {
+        side: Side::Host,
+        write: false,
+        mishap: Mishap::Refused(429),
+    };
+    let steps = [
+        Step::Create(pod, vec![Feature::Job]),
+        Step::Fault(Fault::Stall(Side::Host, Resource::Pod)),
+        Step::Tenant(pod, TenantAct::Bind),
+        Step::Tenant(pod, TenantAct::Label(Some(3))),
+        run(0),
+        Step::Tenant(pod, TenantAct::Delete(Some(0))),
+        Step::Host(pod, HostAct::EvictUnderPressure),
+        Step::Fault(throttled),
+        run(12),
+        Step::Host(pod, HostAct::Delete(Some(60))),
+        run(16),
+    ];
+    holds(setting, &steps);
+}
+
+#[test]
+fn a_standby_keeps_the_outcome_of_a_pod_that_it_has_yet_to_hear_of() {
+    let pod = NAMES[0];
+    let setting = Setting {
+        leader_elect: true,
+        ..Setting::PLAIN
+    };
+    let steps = [
+        run(20),
+        Step::Replica(Role::Standby, Trouble::Partition(Side::Virtual)),
+        Step::Create(pod, Vec::new()),
+        run(0),
+        Step::Host(pod, HostAct::Schedule("node-b")),
+        run(0),
+        Step::Replica(Role::Leader, Trouble::Freeze),
+        run(17),
+        Step::Host(pod, HostAct::Evict),
+    ];
+    holds(setting, &steps);
+}
+
+#[test]
+fn a_pod_that_waits_for_a_copy_learns_that_its_node_has_gone() {
+    let pod = NAMES[0];
+    let setting = Setting {
+        node_mode: pod_syncer::NodeMode::All,
+        virtual_scheduler: true,
+        ..Setting::PLAIN
+    };
+    for order in [0, 187] {
+        let steps = [
+            Step::Create(pod, vec![Feature::Mount(Resource::ConfigMap)]),
+            run(0),
+            Step::Tenant(pod, TenantAct::Bind),
+            Step::Deliver { count: 1, order: 0 },
+            Step::Around(AroundAct::RemoveHostNode("node-a")),
+            Step::Run { seconds: 0, order },
+        ];
+        holds(setting, &steps);
+    }
+}
+
+#[test]
+fn a_pod_that_only_a_live_read_has_shown_waits_for_its_own_links() {
+    let [.., rival, pod] = NAMES;
+    let steps = [
+        Step::Create(rival, Vec::new()),
+        Step::Service(ServiceAct::Write(pod, 81)),
+        Step::Tenant(rival, TenantAct::Delete(Some(60))),
+        Step::Create(pod, vec![Feature::Job]),
+        Step::Tenant(pod, TenantAct::Delete(Some(60))),
+        run(0),
+        Step::Service(ServiceAct::Delete(pod)),
+        Step::Tenant(pod, TenantAct::Label(Some(3))),
+        Step::Tenant(pod, TenantAct::ReleaseFinalizer),
+        Step::Create(pod, Vec::new()),
+    ];
+    holds(Setting::PLAIN, &steps);
+}

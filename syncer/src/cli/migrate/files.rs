@@ -1,0 +1,94 @@
+//! Writes the two files.
+
+use std::{
+    fs,
+    io::{self, Write},
+    os::unix::fs::{MetadataExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+};
+
+use serde_json::json;
+
+use crate::settings::Config;
+
+pub const THEIRS: &str = "vcluster.yaml";
+pub const OURS: &str = "pod-syncer.yaml";
+
+const THEIR_HEAD: &str = "\
+# Values for vcluster's chart, which leave its pods and nodes to pod-syncer.
+# To upgrade, or after an edit of this file or of pod-syncer.yaml, run `pod-syncer migrate` on this file.
+";
+const OUR_HEAD: &str = "\
+# Values for pod-syncer's chart. Install it in vcluster's namespace.
+# After an edit of anything but `rules`, run `pod-syncer migrate` on vcluster.yaml.
+";
+/// Each goes before a key of our values.
+const COMMENTS: [(&str, &str); 2] = [
+    (
+        "nodes",
+        "# With kubeletProxy on, vcluster's chart grants it nodes/proxy on the host, also for placeholder nodes.
+# If tenants need no node metrics, switch off networking.advanced.proxyKubelets in vcluster.yaml.
+",
+    ),
+    (
+        "pods",
+        "# Under `allow`, '*' lets a tenant name any of the host's classes, schedulers or inline CSI drivers, as
+# vcluster did. To tighten a list, replace '*' with the names that tenants need, or make it [].
+# `pod-syncer doctor` then names each workload that would be refused.
+",
+    ),
+];
+
+pub fn text(values: &impl serde::Serialize) -> String {
+    // A folded line is hard to edit, and to compare.
+    let options =
+        serde_saphyr::ser_options! { min_fold_chars: usize::MAX, folded_wrap_chars: usize::MAX };
+    serde_saphyr::to_string_with_options(values, options).expect("JSON can be written as YAML")
+}
+
+/// Neither file is replaced until both are whole. Values can hold passwords, so only those who may read
+/// `input` may read them.
+pub fn write(
+    input: &Path,
+    folder: &Path,
+    theirs: &Config,
+    ours: &Config,
+) -> Result<[PathBuf; 2], String> {
+    let sections = ours
+        .0
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(key, value)| {
+            let comment = COMMENTS
+                .iter()
+                .find(|(own, _)| own == key)
+                .map_or("", |(_, comment)| comment);
+            format!("\n{comment}{}", text(&json!({key: value})))
+        });
+    let files = [
+        (THEIRS, format!("{THEIR_HEAD}{}", text(&theirs.0))),
+        (OURS, format!("{OUR_HEAD}{}", String::from_iter(sections))),
+    ];
+    let draft = |name| folder.join(format!(".{name}.new"));
+    let write = || -> io::Result<()> {
+        fs::create_dir_all(folder)?;
+        for (name, text) in &files {
+            let mode = fs::metadata(input)?.mode() & 0o666 | 0o600;
+            let mut file = fs::File::options()
+                .write(true)
+                .create(true)
+                .truncate(true)
+                .mode(mode)
+                .open(draft(name))?;
+            file.write_all(text.as_bytes())?;
+        }
+        // Ours goes first: an upgrade cannot do without it.
+        files
+            .iter()
+            .rev()
+            .try_for_each(|(name, _)| fs::rename(draft(name), folder.join(name)))
+    };
+    write().map_err(|why| format!("cannot write to {}: {why}", folder.display()))?;
+    Ok([THEIRS, OURS].map(|name| folder.join(name)))
+}

@@ -1,0 +1,131 @@
+//! The settings of vcluster's node syncer.
+
+use std::time::Duration;
+
+use pod_syncer::NodeMode;
+use serde_json::json;
+
+use super::{Change, NO_NODE, NODE_LABELS, Settings, pods};
+use crate::report::Finding;
+
+const REAL_NODES: &str = "sync.fromHost.nodes.enabled";
+
+pub fn mode(settings: &Settings, path: &str) -> Vec<Finding> {
+    let is_due =
+        !settings.config.is_set(path) && settings.options().node_mode != NodeMode::Placeholder;
+    let detail = "tenants see made-up nodes now, and would see the real ones' labels, addresses and capacity";
+    Change::value("nodes.mode", "placeholder").advised(path, is_due, detail)
+}
+
+/// With its scheduler and no labels, vcluster shows every node, whatever this says.
+pub fn all(settings: &Settings, path: &str) -> Vec<Finding> {
+    let config = settings.config;
+    let shows_all =
+        config.is_set(path) || pods::has_scheduler(config) && !config.is_set(NODE_LABELS);
+    let is_due =
+        shows_all && config.is_set(REAL_NODES) && settings.options().node_mode != NodeMode::All;
+    Change::value("nodes.mode", "all").advised(
+        path,
+        is_due,
+        "tenants would no longer see every node",
+    )
+}
+
+pub fn selector(settings: &Settings, path: &str) -> Vec<Finding> {
+    let labels = || {
+        settings
+            .config
+            .entries(path)
+            .filter(|label| *label != NO_NODE)
+    };
+    let spec = settings.on_host(&json!({}));
+    let confines = labels().all(|(key, value)| spec["nodeSelector"][key] == value);
+    let wanted = Vec::from_iter(labels().map(|(key, value)| format!("{key}={value}"))).join(",");
+    let change = Change::value("nodes.selector", &*wanted);
+    Vec::from_iter((!wanted.is_empty()).then(|| change.required(path, &wanted, confines)))
+}
+
+pub fn images(settings: &Settings, path: &str) -> Vec<Finding> {
+    let config = settings.config;
+    let shows_them = config.is_set(REAL_NODES) && !config.is_switched() && !config.is_set(path);
+    let detail = "nodes would no longer show their images, which include other tenants'";
+    Change::value("nodes.images", true).advised(
+        path,
+        shows_them && !settings.options().node_images,
+        detail,
+    )
+}
+
+pub fn write_back(settings: &Settings, path: &str) -> Vec<Finding> {
+    let config = settings.config;
+    if !config.is_set(path) || !config.is_set(REAL_NODES) {
+        return Vec::new();
+    }
+    if config.is_switched() {
+        let detail = "vcluster's proxy would copy the syncer's marks to the host's nodes";
+        return vec![Finding::fail(
+            path,
+            detail,
+            "Switch it off in vcluster's values.",
+        )];
+    }
+    let detail = "tenants' node labels and taints would no longer reach the host";
+    let fix = "Give --node-write-back, which is nodes.writeBack, for each prefix that should.";
+    Vec::from_iter(
+        settings
+            .options()
+            .node_write_back
+            .is_empty()
+            .then(|| Finding::warn(path, detail, fix)),
+    )
+}
+
+pub fn csi(settings: &Settings, path: &str) -> Vec<Finding> {
+    let is_lost =
+        settings.config.is_set(path) && settings.options().node_mode == NodeMode::Placeholder;
+    let fix = "If tenants need them, give --node-mode used, which shows the real nodes.";
+    Vec::from_iter(is_lost.then(|| Finding::warn(path, "placeholder nodes have no CSINodes", fix)))
+}
+
+pub fn kubelet_proxy(settings: &Settings, path: &str) -> Vec<Finding> {
+    let (options, is_on) = (settings.options(), settings.config.is_set(path));
+    let (value, is_ours) = match path.ends_with("byIP") {
+        true => ("nodes.kubeletProxy.byIP", options.kubelet_proxy_by_ip),
+        false => (
+            "nodes.kubeletProxy.byHostname",
+            options.kubelet_proxy_by_hostname,
+        ),
+    };
+    let detail = match (is_on, is_ours) {
+        (true, true) => return vec![Finding::ok(path, "it carries over")],
+        (true, false) => "a tenant's metrics-server and scrapes of nodes would stop",
+        (false, _) => "it is off, and the syncer counts on it",
+    };
+    Change::value(value, is_on).advised(path, is_on != is_ours, detail)
+}
+
+/// vcluster's own arguments leave its controller manager no node controller, or a very patient one.
+pub fn leases(settings: &Settings, path: &str) -> Vec<Finding> {
+    let manager = settings.config.get(path);
+    let arguments = manager["extraArgs"].to_string();
+    let may_watch_nodes = settings.config.is_set(&format!("{path}.command"))
+        || ["--controllers", "--node-monitor-"]
+            .iter()
+            .any(|flag| arguments.contains(flag));
+    let interval = settings.options().node_lease_interval;
+    let is_slow = interval.is_zero() || interval >= Duration::from_mins(30);
+    let detail = "with these arguments, nodes that have no current Lease may go Unknown";
+    Change::value("nodes.leaseInterval", "20s").advised(path, may_watch_nodes && is_slow, detail)
+}
+
+/// To show no node, vcluster needs the permission to read them all.
+pub fn cluster_role(settings: &Settings, path: &str) -> Vec<Finding> {
+    let config = settings.config;
+    let is_by_hand = config.is_off(&format!("{path}.enabled"))
+        || config.is_set(&format!("{path}.overwriteRules"));
+    let detail = "after the switch vcluster needs to read the host's pods and nodes, which its chart would not grant";
+    let fix = "Grant its service account get, list and watch on both, cluster-wide.";
+    Vec::from_iter(
+        (is_by_hand && !config.is_set(REAL_NODES)).then(|| Finding::warn(path, detail, fix)),
+    )
+}

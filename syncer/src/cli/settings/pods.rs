@@ -1,0 +1,220 @@
+//! The settings of vcluster's pod syncer that a flag replaces.
+
+use pod_syncer::{HostPriorityClasses, HostServiceAccounts, Options, PodSecurity, Scheduler};
+use serde_json::json;
+
+use super::{Change, Config, Level, Settings};
+use crate::{
+    chart,
+    report::{Finding, Status},
+};
+
+const SCHEDULER: &str = "controlPlane.distro.k8s.scheduler.enabled";
+const OLD_SCHEDULER: &str = "controlPlane.advanced.virtualScheduler.enabled";
+
+pub fn security(settings: &Settings, path: &str) -> Vec<Finding> {
+    let ours = settings
+        .options()
+        .pod_security
+        .map_or("", PodSecurity::as_str);
+    let check = |standard| {
+        let is_enforced = settings.enforced.max(Level::named(ours)) >= Level::named(standard);
+        Change::value("pods.security", standard).required(path, standard, is_enforced)
+    };
+    Vec::from_iter(settings.config.text(path).map(check))
+}
+
+pub fn has_scheduler(config: &Config) -> bool {
+    config.is_set(SCHEDULER) || config.is_set(OLD_SCHEDULER)
+}
+
+pub fn scheduler(settings: &Settings, path: &str) -> Vec<Finding> {
+    let path = if settings.config.is_set(OLD_SCHEDULER) {
+        OLD_SCHEDULER
+    } else {
+        path
+    };
+    let is_ours = settings.options().scheduler == Scheduler::Virtual;
+    on_both_sides(settings, path, is_ours, ["pods.scheduler", "virtual"])
+}
+
+pub fn service_accounts(settings: &Settings, path: &str) -> Vec<Finding> {
+    let is_ours = settings.options().host_service_accounts == HostServiceAccounts::Synced;
+    on_both_sides(
+        settings,
+        path,
+        is_ours,
+        ["pods.hostServiceAccounts", "synced"],
+    )
+}
+
+pub fn priority_classes(settings: &Settings, path: &str) -> Vec<Finding> {
+    let is_ours = settings.options().host_priority_classes == HostPriorityClasses::Synced;
+    on_both_sides(
+        settings,
+        path,
+        is_ours,
+        ["pods.hostPriorityClasses", "synced"],
+    )
+}
+
+/// A mode that vcluster and the syncer must both have, or both lack.
+fn on_both_sides(
+    settings: &Settings,
+    path: &str,
+    is_ours: bool,
+    [value, mode]: [&'static str; 2],
+) -> Vec<Finding> {
+    match (settings.config.is_set(path), is_ours) {
+        (false, false) => Vec::new(),
+        (true, _) => vec![Change::value(value, mode).required(path, "it", is_ours)],
+        (false, true) => vec![Change::value(value, "").mends(
+            Status::Fail,
+            path,
+            "it is off, and the syncer counts on it",
+        )],
+    }
+}
+
+/// The host's priority or runtime classes, which vcluster shows to the tenant.
+pub fn host_classes(settings: &Settings, path: &str) -> Vec<Finding> {
+    let (options, is_set) = (settings.options(), |key| {
+        settings.config.is_set(&format!("{path}.{key}"))
+    });
+    let (value, allowed, detail) = match path.ends_with("priorityClasses") {
+        true => (
+            "pods.allow.priorityClasses",
+            &options.allow_priority_class,
+            "pods would lose their priority class",
+        ),
+        false => (
+            "pods.allow.runtimeClasses",
+            &options.allow_runtime_class,
+            "pods that name a runtime class would be refused",
+        ),
+    };
+    if !is_set("enabled") {
+        return Vec::new();
+    }
+    if !is_set("selector.matchLabels") && !is_set("selector.matchExpressions") {
+        return Change::value(value, json!(["*"])).advised(
+            &format!("{path}.enabled"),
+            allowed.is_empty(),
+            detail,
+        );
+    }
+    let (path, flag) = (
+        format!("{path}.selector"),
+        chart::as_flag(value, &json!([])).0,
+    );
+    let fix = format!("Give {flag}, which is {value}, for each class that it selects.");
+    if allowed.iter().any(|class| class == "*") {
+        return vec![Finding::fail(&path, "pods could name any class", fix)];
+    }
+    Vec::from_iter(
+        allowed
+            .is_empty()
+            .then(|| Finding::warn(&path, detail, fix)),
+    )
+}
+
+pub fn cluster_domain(settings: &Settings, path: &str) -> Vec<Finding> {
+    same_name(
+        settings,
+        path,
+        "pods.clusterDomain",
+        &settings.options().cluster_domain,
+    )
+}
+
+pub fn workload_account(settings: &Settings, path: &str) -> Vec<Finding> {
+    same_name(
+        settings,
+        path,
+        "pods.workloadServiceAccount",
+        &settings.setup.planner.workload_service_account(),
+    )
+}
+
+fn same_name(settings: &Settings, path: &str, value: &'static str, ours: &str) -> Vec<Finding> {
+    let check = |theirs| Change::value(value, theirs).required(path, theirs, theirs == ours);
+    Vec::from_iter(settings.config.text(path).map(check))
+}
+
+pub fn hosts_file(settings: &Settings, path: &str) -> Vec<Finding> {
+    let is_due = settings.config.is_off(path) && !settings.options().no_hosts_rewrite;
+    Change::value("pods.rewriteHosts", false).advised(
+        path,
+        is_due,
+        "pods with a subdomain would get an init container",
+    )
+}
+
+pub fn hosts_image(settings: &Settings, path: &str) -> Vec<Finding> {
+    let config = settings.config;
+    let part = |part: &str| config.text(&format!("{path}.{part}"));
+    let registry = config
+        .text("controlPlane.advanced.defaultImageRegistry")
+        .or(part("registry"));
+    let Some(repository) = part("repository").filter(|_| !settings.options().no_hosts_rewrite)
+    else {
+        return Vec::new();
+    };
+    let name = format!("{}/{repository}:", registry.unwrap_or("docker.io"));
+    let image = format!("{name}{}", part("tag").unwrap_or("latest"));
+    let (change, given) = (
+        Change::value("pods.hostsImage", &*image),
+        &settings.options().hosts_image,
+    );
+    let is_chosen = *given != Options::default().hosts_image && given != chart::HOSTS_IMAGE;
+    if chart::HOSTS_IMAGE.starts_with(&name) {
+        let detail = "pods with a subdomain would pull another tag";
+        return change.advised(path, image != chart::HOSTS_IMAGE && !is_chosen, detail);
+    }
+    vec![change.required(path, &image, is_chosen)]
+}
+
+pub fn host_path_mapper(settings: &Settings, path: &str) -> Vec<Finding> {
+    let [enabled, central] = ["enabled", "central"].map(|key| format!("{path}.{key}"));
+    let is_local = settings.config.is_set(&enabled) && !settings.config.is_set(&central);
+    let detail =
+        "the links that the mapper makes would lead nowhere in a log collector's containers";
+    Change::value("pods.hostPathMapper", true).advised(
+        &enabled,
+        is_local && !settings.options().host_path_mapper,
+        detail,
+    )
+}
+
+pub fn replicas(settings: &Settings, path: &str) -> Vec<Finding> {
+    let replicas = settings
+        .config
+        .get(path)
+        .as_u64()
+        .filter(|replicas| *replicas > 1);
+    let check = |replicas: u64| {
+        Change::value("leaderElection.enabled", true).required(
+            path,
+            &replicas.to_string(),
+            settings.options().leader_elect,
+        )
+    };
+    Vec::from_iter(replicas.map(check))
+}
+
+pub fn owner(settings: &Settings, path: &str) -> Vec<Finding> {
+    let is_due = settings.config.is_off(path) && !settings.options().no_owner;
+    Change::value("setOwner", false).advised(
+        path,
+        is_due,
+        "new pods would be deleted with vcluster's Service",
+    )
+}
+
+pub fn events(settings: &Settings, path: &str) -> Vec<Finding> {
+    let is_news = settings.config.is_off(path) && !settings.config.is_switched();
+    let detail = "tenants would see their pods' events from the host";
+    Vec::from_iter(
+        is_news.then(|| Finding::warn(path, detail, "Make sure that this does not matter.")),
+    )
+}

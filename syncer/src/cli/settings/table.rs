@@ -1,0 +1,187 @@
+//! Every setting of vcluster v0.36, and what the switch does with it.
+
+use serde_json::{Value, json};
+
+use super::{Config, NODE_LABELS, Settings, nodes, pods, rules};
+use crate::report::Finding;
+
+enum Class {
+    /// The function says whether a flag or a rule has taken its place, and which would.
+    Carried(fn(&Settings, &str) -> Vec<Finding>),
+    /// Another row's function reads it, or `migrate` itself.
+    CarriedToo,
+    /// Nothing can take its place. With what the syncer does instead.
+    Refused(&'static str),
+    /// The same, for one that is on by default.
+    RefusedIfOff(&'static str),
+    /// The same, for one whose loss may not matter. `doctor` only warns of it.
+    Doubtful(&'static str),
+}
+
+use Class::{Carried, CarriedToo, Doubtful, Refused, RefusedIfOff};
+
+const PATCHES: &str = "vcluster's patches are not applied; write each as a rule";
+const COPIES: &str = "pods mount exact copies of what they name";
+const CLAIMS: &str = "a pod with a resource claim is refused";
+const NO_HOST_PODS: &str = "such a cluster has no pods on the host";
+const HOOKS: &str = "no plugin's hook sees the syncer's pods; write what one does to them as rules";
+
+/// A path stands for all below it that has no row of its own.
+#[rustfmt::skip]
+const TABLE: &[(&str, Class)] = &[
+    ("policies.podSecurityStandard", Carried(pods::security)),
+    ("sync.fromHost.nodes.enabled", Carried(nodes::mode)),
+    ("sync.fromHost.nodes.selector.all", Carried(nodes::all)),
+    (NODE_LABELS, Carried(nodes::selector)),
+    ("sync.fromHost.nodes.clearImageStatus", Carried(nodes::images)),
+    ("sync.fromHost.nodes.syncBackChanges", Carried(nodes::write_back)),
+    ("sync.fromHost.csiNodes.enabled", Carried(nodes::csi)),
+    ("networking.advanced.proxyKubelets.byHostname", Carried(nodes::kubelet_proxy)),
+    ("networking.advanced.proxyKubelets.byIP", Carried(nodes::kubelet_proxy)),
+    ("controlPlane.distro.k8s.controllerManager", Carried(nodes::leases)),
+    ("rbac.clusterRole", Carried(nodes::cluster_role)),
+    ("sync.toHost.pods.enabled", CarriedToo),
+    ("sync.toHost.pods.translateImage", Carried(rules::images)),
+    ("sync.toHost.pods.enforceTolerations", Carried(rules::tolerations)),
+    ("sync.toHost.pods.runtimeClassName", Carried(rules::runtime_class)),
+    ("sync.toHost.pods.priorityClassName", Carried(rules::priority_class)),
+    ("sync.toHost.pods.rewriteHosts.enabled", Carried(pods::hosts_file)),
+    ("sync.toHost.pods.rewriteHosts.initContainer.image", Carried(pods::hosts_image)),
+    ("sync.toHost.pods.rewriteHosts.initContainer.resources", Carried(rules::hosts_resources)),
+    ("controlPlane.advanced.defaultImageRegistry", CarriedToo),
+    ("controlPlane.distro.k8s.scheduler.enabled", Carried(pods::scheduler)),
+    ("controlPlane.advanced.virtualScheduler", CarriedToo),
+    ("sync.toHost.serviceAccounts.enabled", Carried(pods::service_accounts)),
+    ("sync.toHost.priorityClasses.enabled", Carried(pods::priority_classes)),
+    ("sync.fromHost.priorityClasses", Carried(pods::host_classes)),
+    ("sync.fromHost.runtimeClasses", Carried(pods::host_classes)),
+    ("networking.advanced.clusterDomain", Carried(pods::cluster_domain)),
+    ("controlPlane.advanced.workloadServiceAccount.name", Carried(pods::workload_account)),
+    ("controlPlane.advanced.serviceAccount", CarriedToo),
+    ("controlPlane.hostPathMapper", Carried(pods::host_path_mapper)),
+    ("controlPlane.statefulSet.highAvailability.replicas", Carried(pods::replicas)),
+    ("experimental.syncSettings.setOwner", Carried(pods::owner)),
+    ("sync.fromHost.events.enabled", Carried(pods::events)),
+
+    ("sync.toHost.pods.hybridScheduling.enabled", Refused("--scheduler virtual with --allow-scheduler does the same")),
+    ("sync.toHost.pods.patches", Refused(PATCHES)),
+    ("sync.fromHost.nodes.patches", Refused(PATCHES)),
+    ("sync.fromHost.csiNodes.patches", Refused(PATCHES)),
+    ("sync.fromHost.events.patches", Doubtful("a pod's events are mirrored as they are")),
+    ("sync.toHost.configMaps.enabled", RefusedIfOff(COPIES)),
+    ("sync.toHost.configMaps.patches", Refused(COPIES)),
+    ("sync.toHost.secrets.enabled", RefusedIfOff(COPIES)),
+    ("sync.toHost.secrets.patches", Refused(COPIES)),
+    ("sync.toHost.namespaces.enabled", Refused("all pods go to one host namespace")),
+    ("sync.toHost.resourceClaims.enabled", Refused(CLAIMS)),
+    ("sync.toHost.resourceClaimTemplates.enabled", Refused(CLAIMS)),
+    ("privateNodes.enabled", Refused(NO_HOST_PODS)),
+    ("controlPlane.standalone.enabled", Refused(NO_HOST_PODS)),
+    ("integrations.istio.enabled", Refused("host pods get none of its labels")),
+    ("integrations.kubeVirt.enabled", Refused("a virtual machine's host pod is not shown to the tenant")),
+    ("controlPlane.statefulSet.command", Doubtful("it may change settings that cannot be seen here")),
+    ("controlPlane.statefulSet.args", Doubtful("they may change settings that cannot be seen here")),
+    ("experimental.virtualClusterKubeConfig", Doubtful("the chart gives the syncer vcluster's own admin.conf")),
+    ("plugins", Doubtful(HOOKS)),
+    ("plugin", Doubtful(HOOKS)),
+];
+
+/// What vcluster goes on doing itself, or what the syncer always does: below each path, these keys.
+#[rustfmt::skip]
+const UNAFFECTED: &[(&str, &str)] = &[
+    ("", "deletion deploy exportKubeConfig global logging platform privateNodes pro serviceCIDR sleep snapshots telemetry"),
+    ("sync.toHost", "configMaps customResources endpointSlices endpoints gatewayApi ingresses namespaces networkPolicies \
+        persistentVolumeClaims persistentVolumes podDisruptionBudgets priorityClasses resourceClaimTemplates resourceClaims \
+        secrets serviceAccounts services storageClasses volumeSnapshotContents volumeSnapshots"),
+    ("sync.toHost.pods", "hybridScheduling useSecretsForSATokens"),
+    ("sync.fromHost", "configMaps csiDrivers csiStorageCapacities customResources deviceClasses gatewayClasses gateways \
+        ingressClasses secrets storageClasses volumeSnapshotClasses"),
+    ("integrations", "argoCD certManager externalSecrets istio kubeVirt metricsServer netris"),
+    ("networking", "podCIDR replicateServices resolveDNS serviceCIDR advanced.fallbackHostCluster"),
+    ("policies", "centralAdmission limitRange networkPolicy resourceQuota"),
+    ("controlPlane", "backingStore coredns distro.k8s endpoint ingress proxy service serviceMonitor standalone statefulSet tlsRoute"),
+    ("controlPlane.advanced", "cloudControllerManager globalMetadata headlessService konnectivity kubeVip podDisruptionBudget \
+        registry workloadServiceAccount"),
+    ("rbac", "enableVolumeSnapshotRules role"),
+    ("experimental", "denyProxyRequests deploy docker nodeMonitors proxy syncSettings.hostMetricsBindAddress \
+        syncSettings.virtualMetricsBindAddress"),
+];
+
+/// Those defaults of vcluster's chart that are neither off nor empty, and that a row reads.
+pub fn defaults() -> Value {
+    let resources = json!({"cpu": "30m", "memory": "64Mi"});
+    let helper = json!({
+        "image": {"registry": "mirror.gcr.io", "repository": "library/alpine", "tag": "3.20"},
+        "resources": {"limits": resources, "requests": resources},
+    });
+    json!({
+        "sync": {"toHost": {"pods": {"enabled": true, "rewriteHosts": {"initContainer": helper}}}},
+        "networking": {"advanced": {"proxyKubelets": {"byHostname": true, "byIP": true}}},
+    })
+}
+
+pub(super) fn check(settings: &Settings) -> Vec<Finding> {
+    let config = settings.config;
+    let row = |(path, class): &(&str, Class)| {
+        let fix = "Remove it from vcluster's values, or keep vcluster's pod syncer.";
+        let refusal = |instead| {
+            vec![Finding::fail(
+                path,
+                format!("not supported: {instead}"),
+                fix,
+            )]
+        };
+        match class {
+            Carried(check) => check(settings, path),
+            Refused(instead) if config.is_set(path) => refusal(instead),
+            // It may be switched off afterwards, once vcluster's own pods have gone.
+            RefusedIfOff(instead) if config.is_off(path) && !config.is_switched() => {
+                refusal(instead)
+            }
+            Doubtful(why) if config.is_set(path) => {
+                vec![Finding::warn(
+                    path,
+                    *why,
+                    "Make sure that this does not matter.",
+                )]
+            }
+            CarriedToo | Refused(_) | RefusedIfOff(_) | Doubtful(_) => Vec::new(),
+        }
+    };
+    TABLE.iter().flat_map(row).collect()
+}
+
+/// The settings among these values that have no class, as those of another version may.
+pub fn unknown(values: &Config) -> Vec<String> {
+    let unaffected = UNAFFECTED
+        .iter()
+        .flat_map(|(parent, keys)| keys.split_whitespace().map(|key| below(parent, key)));
+    let known: Vec<_> = TABLE
+        .iter()
+        .map(|(path, _)| path.to_string())
+        .chain(unaffected)
+        .collect();
+    let (mut unknown, mut open) = (Vec::new(), vec![(String::new(), &values.0)]);
+    while let Some((parent, map)) = open.pop() {
+        for (key, value) in map.as_object().into_iter().flatten() {
+            let path = below(&parent, key);
+            let has_rows = known.iter().any(|row| row.starts_with(&format!("{path}.")));
+            match value {
+                // `a.b: 1` is not `a: {b: 1}`.
+                _ if key.contains('.') => unknown.push(path),
+                _ if value.is_null() || known.contains(&path) => {}
+                Value::Object(_) if has_rows => open.push((path, value)),
+                _ => unknown.push(path),
+            }
+        }
+    }
+    unknown.sort();
+    unknown
+}
+
+fn below(parent: &str, key: &str) -> String {
+    match parent {
+        "" => key.into(),
+        _ => format!("{parent}.{key}"),
+    }
+}

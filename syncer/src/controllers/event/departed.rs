@@ -1,0 +1,40 @@
+//! The last few virtual pods to have gone. A kubelet's last events may come after its pod's end.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use tokio::time::Instant;
+
+use crate::{
+    controllers::pod::mirrored_from,
+    object::{address::Key, api::*, stored::Object as Stored},
+};
+
+const MOST_KEPT: usize = 64;
+const KEPT_FOR: Duration = Duration::from_secs(30);
+
+/// Oldest first, each with its host pod's UID.
+#[derive(Default)]
+pub(super) struct Departed(VecDeque<(Instant, Box<str>, Arc<Stored>)>);
+
+impl Departed {
+    /// Returns the pods that are not kept, which may be this one.
+    pub fn add(&mut self, pod: &Arc<Stored>) -> Vec<Arc<Stored>> {
+        let Some(host_uid) = mirrored_from(Pod::of(&pod.without_spec())).map(Box::from) else {
+            return vec![pod.clone()];
+        };
+        self.0.push_back((Instant::now(), host_uid, pod.clone()));
+        let expired = self.0.partition_point(|(at, ..)| at.elapsed() >= KEPT_FOR);
+        let surplus = expired.max(self.0.len().saturating_sub(MOST_KEPT));
+        self.0.drain(..surplus).map(|(.., pod)| pod).collect()
+    }
+
+    pub fn has(&self, pod: &Key) -> bool {
+        self.0.iter().any(|(.., kept)| kept.key == *pod)
+    }
+
+    pub fn of_host_pod(&self, uid: &str) -> Option<&Arc<Stored>> {
+        let mut recent = self.0.iter().filter(|(at, ..)| at.elapsed() < KEPT_FOR);
+        let found = recent.find(|(_, host_uid, _)| **host_uid == *uid);
+        found.map(|(.., pod)| pod)
+    }
+}

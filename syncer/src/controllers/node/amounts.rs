@@ -1,0 +1,160 @@
+//! Amounts of CPU, memory and devices, and how much of them a pod takes of its node.
+
+use std::collections::BTreeMap;
+
+use crate::object::api::*;
+
+/// By resource, in thousandths.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Amounts(BTreeMap<String, i128>);
+
+const DECIMAL: [&str; 8] = ["m", "", "k", "M", "G", "T", "P", "E"];
+const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+
+impl Amounts {
+    pub fn of(quantities: &Map<Any>) -> Self {
+        let read = |(name, text): (&str, &Any)| Some((name.into(), parse(text.json().as_str()?)?));
+        Self(quantities.iter().filter_map(read).collect())
+    }
+
+    /// What a scheduler counts for a pod: the most that its containers need at once.
+    pub fn of_pod(spec: &PodSpec) -> Self {
+        let requests = |container: &Container| Self::of(container.resources().requests());
+        let (mut running, mut peak) = (Self::default(), Self::default());
+        for container in spec.init_containers().iter() {
+            let mut during = running.clone();
+            during.add(&requests(container), 1);
+            peak.raise_to(&during);
+            if container.restart_policy() == "Always" {
+                running = during;
+            }
+        }
+        for container in spec.containers().iter() {
+            running.add(&requests(container), 1);
+        }
+        peak.raise_to(&running);
+        peak.0.extend(Self::of(spec.resources().requests()).0);
+        peak.add(&Self::of(Map::of(spec[PodSpec::OVERHEAD].json())), 1);
+        peak.0.insert("pods".into(), 1000);
+        peak
+    }
+
+    /// `times` is 1, or -1 to take them away again.
+    pub fn add(&mut self, other: &Self, times: i128) {
+        for (name, amount) in &other.0 {
+            *self.0.entry(name.clone()).or_default() += amount * times;
+        }
+        self.0.retain(|_, amount| *amount != 0);
+    }
+
+    fn raise_to(&mut self, other: &Self) {
+        for (name, amount) in &other.0 {
+            let own = self.0.entry(name.clone()).or_default();
+            *own = (*own).max(*amount);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Takes these out of a node's `allocatable`, down to none.
+    pub fn deduct_from(&self, allocatable: &mut Map<Any>) {
+        for (name, taken) in &self.0 {
+            if let Some(text) = allocatable.get(name).and_then(|all| all.json().as_str())
+                && let Some(all) = parse(text)
+            {
+                let left = canonical((all - taken).max(0), text.ends_with('i'));
+                allocatable.insert(name, left);
+            }
+        }
+    }
+}
+
+/// It is exact to fifteen digits. No sum of such amounts can overflow.
+fn parse(text: &str) -> Option<i128> {
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let place = |suffixes: &[&str]| suffixes.iter().position(|it| *it == &text[number.len()..]);
+    let unit = match place(&DECIMAL) {
+        Some(step) => 1000f64.powi(step as i32),
+        None => 1000.0 * 1024f64.powi(place(&BINARY)? as i32),
+    };
+    Some(
+        (number.parse::<f64>().ok()? * unit)
+            .round()
+            .clamp(0.0, 1e24) as i128,
+    )
+}
+
+/// As a server would store it. Any other spelling would be written again and again.
+fn canonical(thousandths: i128, is_binary: bool) -> Any {
+    let (mut number, base, suffixes) = match is_binary && thousandths % 1_024_000 == 0 {
+        true => (thousandths / 1000, 1024, &BINARY[..]),
+        false => (thousandths, 1000, &DECIMAL[..]),
+    };
+    let mut step = 0;
+    while number != 0 && number % base == 0 && step + 1 < suffixes.len() {
+        (number, step) = (number / base, step + 1);
+    }
+    let suffix = if number == 0 { "" } else { suffixes[step] };
+    Any::from_json(format!("{number}{suffix}").into())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn what_is_left_is_spelt_as_a_server_spells_it() {
+        for (all, taken, left) in [
+            ("4", "500m", "3500m"),
+            ("3500m", "1.5", "2"),
+            ("2", "3", "0"),
+            ("16Gi", "1Gi", "15Gi"),
+            ("16Gi", "1Mi", "16383Mi"),
+            ("8388608Ki", "100M", "8489934592"),
+            ("2G", "1e6", "1999M"),
+            ("1Ki", "24", "1k"),
+            ("1Gi", "1Gi", "0"),
+            ("1", "nonsense", "1"),
+        ] {
+            let mut allocatable = Map::from_json(json!({"a": all}));
+            Amounts::of(Map::of(&json!({"a": taken, "b": "1"}))).deduct_from(&mut allocatable);
+            assert_eq!(
+                *allocatable.json(),
+                json!({"a": left}),
+                "{all} less {taken}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_pod_takes_the_most_that_it_needs_at_once() {
+        let asks = |cpu| json!({"resources": {"requests": {"cpu": cpu}}});
+        let sidecar = json!({"restartPolicy": "Always", "resources": {"requests": {"cpu": "1"}}});
+        for (spec, cpu) in [
+            (json!({"containers": [asks("1"), asks("2")]}), "3"),
+            (
+                json!({"initContainers": [asks("5")], "containers": [asks("2")]}),
+                "5",
+            ),
+            (
+                json!({"initContainers": [sidecar, asks("5")], "containers": [asks("2")]}),
+                "6",
+            ),
+            (
+                json!({"initContainers": [asks("2"), sidecar], "containers": [asks("2")]}),
+                "3",
+            ),
+            (
+                json!({"containers": [asks("1")], "resources": {"requests": {"cpu": "4"}}, "overhead": {"cpu": "1m"}}),
+                "4001m",
+            ),
+        ] {
+            let expected = Amounts::of(Map::of(&json!({"cpu": cpu, "pods": "1"})));
+            assert_eq!(Amounts::of_pod(PodSpec::of(&spec)), expected, "{spec}");
+        }
+    }
+}

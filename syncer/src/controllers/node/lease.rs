@@ -1,0 +1,181 @@
+//! Renews each mirrored node's Lease, as its kubelet would. Without that, a node lifecycle controller
+//! in the virtual cluster takes the node for dead. A key is the Lease's address.
+//!
+//! It has no watch, so that a syncer which may not touch Leases does all else.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::Timestamp;
+use patch_rules::Side;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::{
+    Action, Permission, Planner, Purpose,
+    object::{
+        address::{Address, Key, Resource},
+        api::*,
+    },
+    plan::{Plan, Write},
+    runtime::{
+        Change, Context, Controller, Effects, Lane, Operation, Outcome, Priority, Request, Step,
+        Traits, WriteResult,
+    },
+};
+
+const NAMESPACE: &str = "kube-node-lease";
+
+#[derive(Default)]
+pub(crate) struct LeaseController {
+    /// By node. A Lease that is not here may be missing, and is read before it is written.
+    renewed: BTreeMap<Key, Instant>,
+}
+
+fn interval(planner: &Planner) -> Option<Duration> {
+    let options = &planner.options;
+    Some(options.node_lease_interval).filter(|interval| !interval.is_zero() && !options.dry_run)
+}
+
+/// Whether the host still hears from the node's kubelet.
+fn is_heard_from(node: &Node) -> bool {
+    let conditions = node.status().conditions();
+    (conditions.find(NodeCondition::TYPE, "Ready")).is_none_or(|ready| ready.status() != "Unknown")
+}
+
+/// The node owns its Lease, which so goes with it.
+fn renewal(lease: Address, node: &Node, exists: bool, every: Duration, now: Timestamp) -> Action {
+    let mut body = Lease::from_json(Resource::LEASE.named(node.name()));
+    body.metadata_mut()
+        .set_owner_references([build!(OwnerReference {
+            api_version: Resource::NODE.api_version(),
+            kind: Resource::NODE.kind(),
+            name: node.name(),
+            uid: node.uid(),
+        })]);
+    let seconds = i32::try_from(every.as_secs().saturating_mul(2)).unwrap_or(i32::MAX);
+    body.set_spec(build!(LeaseSpec {
+        holder_identity: node.name(),
+        lease_duration_seconds: i64::from(seconds.max(1)),
+    }));
+    let untimed = body.clone();
+    body.spec_mut()
+        .set_renew_time(Any::from_json(format!("{now:.6}").into()));
+    let (purpose, body) = (Purpose::Update, body.into_json());
+    let action = if exists {
+        Action::guarded(purpose, lease, Write::Merge(None), &Value::Null, body)
+    } else {
+        Action::create(purpose, lease, body)
+    };
+    // A renewal that was refused backs off, though each try has a new time.
+    action.aiming_at(&untimed)
+}
+
+impl Controller for LeaseController {
+    fn traits(&self) -> Traits {
+        Traits {
+            is_optional: true,
+            ..Traits::new("lease", Traits::status_or_host_refused)
+        }
+    }
+
+    fn permissions(&self, planner: &Planner) -> Vec<Permission> {
+        let verbs = ["get", "create", "patch"];
+        let permission = Permission::new(Side::Virtual, Resource::LEASE, &verbs);
+        Vec::from_iter(interval(planner).map(|_| permission.in_namespace(NAMESPACE).optional()))
+    }
+
+    fn on_change(&mut self, change: &Change, _: &Context, effects: &mut Effects) {
+        if change.kind() == (Side::Virtual, Resource::NODE) {
+            let node = &change.address.key;
+            let lease = Address::in_virtual(Resource::LEASE, Key::new(NAMESPACE, node.as_str()));
+            if change.old_is_gone() {
+                self.renewed.remove(node);
+                effects.reset(lease.clone());
+            }
+            effects.enqueue(lease);
+        }
+    }
+
+    fn lane(&self, key: &Address, context: &Context) -> Option<Lane> {
+        interval(context.planner)?;
+        let node = (context.stores).get(Side::Virtual, Resource::NODE, key.key.name())?;
+        node.source.as_ref()?;
+        Some(Lane::new(Priority::Status, Operation::on(key, "patch"), ""))
+    }
+
+    fn targets(&self, _: &Address, _: &Context) -> Vec<Address> {
+        Vec::new()
+    }
+
+    fn reconcile(&mut self, request: &Request, context: &Context, _: &mut Effects) -> Step {
+        let (name, mut plan) = (request.key.key.name(), Plan::default());
+        let node = context.stores.get(Side::Virtual, Resource::NODE, name);
+        let node = node.filter(|node| node.source.is_some());
+        let Some((node, every)) = node.zip(interval(context.planner)) else {
+            return Step::Apply(plan);
+        };
+        let renewed = self.renewed.get(name);
+        let rest = renewed.and_then(|at| every.checked_sub(at.elapsed()));
+        plan.again_after = rest.filter(|rest| !rest.is_zero());
+        let node = Node::from_json(node.without_spec());
+        if plan.again_after.is_some() || !is_heard_from(&node) {
+            return Step::Apply(plan);
+        }
+        let exists = match (renewed, request.reads) {
+            (Some(_), _) => true,
+            (None, [lease, ..]) => lease.is_some(),
+            (None, []) => {
+                return Step::Read {
+                    address: request.key.clone(),
+                    confirm_absence: false,
+                };
+            }
+        };
+        let action = renewal(request.key.clone(), &node, exists, every, context.now());
+        plan.actions.push(action);
+        Step::Apply(plan)
+    }
+
+    fn on_result(&mut self, result: &WriteResult, context: &Context, _: &mut Effects) {
+        let name = result.key.key.name();
+        let node = context.stores.get(Side::Virtual, Resource::NODE, name);
+        match (result.outcome, node) {
+            (Outcome::Written { .. }, Some(node)) => {
+                self.renewed.insert(node.key.clone(), Instant::now())
+            }
+            _ => self.renewed.remove(name),
+        };
+    }
+
+    /// A Lease that is not renewed is the operator's business.
+    fn subjects(&self, _: &Address) -> Vec<Address> {
+        Vec::new()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_lease_lapses_when_the_hosts_has() {
+        for (ready, expected) in [("True", true), ("False", true), ("Unknown", false)] {
+            let node = json!({"status": {"conditions": [{"type": "Ready", "status": ready}]}});
+            assert_eq!(is_heard_from(Node::of(&node)), expected, "{ready}");
+        }
+    }
+
+    #[test]
+    fn a_renewal_is_in_microseconds_and_names_its_node() {
+        let node = json!({"metadata": {"name": "n1", "uid": "u1"}});
+        let lease = Address::in_virtual(Resource::LEASE, Key::new(NAMESPACE, "n1"));
+        let (every, now) = (Duration::from_secs(20), Timestamp::UNIX_EPOCH);
+        let body = renewal(lease, Node::of(&node), true, every, now).body;
+        let time = "1970-01-01T00:00:00.000000Z";
+        let spec = json!({"holderIdentity": "n1", "leaseDurationSeconds": 40, "renewTime": time});
+        assert_eq!(body["spec"], spec);
+        assert_eq!(body["metadata"]["ownerReferences"][0]["uid"], "u1");
+    }
+}

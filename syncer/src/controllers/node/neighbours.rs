@@ -1,0 +1,193 @@
+//! What the pods that are not this tenant's take of each node, for a scheduler in the virtual cluster.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use patch_rules::Side;
+use tokio::time::Instant;
+
+use super::amounts::Amounts;
+use crate::{
+    Planner,
+    object::{
+        address::{ApiResource, Key, Resource},
+        api::*,
+        marks,
+        raw::Raw,
+    },
+    plan::fingerprint,
+    runtime::{Change, Selector, Watch},
+};
+
+/// The pods of every host namespace.
+pub(super) const NEIGHBOURS: Resource =
+    Resource(&ApiResource::cluster_wide("v1", "Pod", "pods").labelled("neighbours"));
+
+/// A node's `allocatable` follows its neighbours at most this often.
+const WRITE_INTERVAL: Duration = Duration::from_secs(5);
+
+pub(super) fn watch() -> Watch {
+    Watch {
+        selector: Some(Selector::Fields(
+            "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed",
+        )),
+        is_stored: false,
+        trim: is_neighbour,
+        ..Watch::new(Side::Host, NEIGHBOURS)
+    }
+}
+
+fn is_neighbour(Planner { names, .. }: &Planner, pod: &mut Raw) -> bool {
+    let labels = pod.user_metadata.inside(ObjectMeta::LABELS.name());
+    let is_ours = labels.text(marks::MANAGED_BY) == names.cluster
+        && pod.metadata.text(ObjectMeta::NAMESPACE.name()) == names.host_namespace;
+    pod.status = None;
+    pod.user_metadata.keep(&[]);
+    !is_ours
+}
+
+#[derive(Default)]
+pub(super) struct Neighbours {
+    nodes: BTreeMap<Key, Sums>,
+    /// By a digest of the pod's UID. A resize does not say what the pod took before.
+    counted: BTreeMap<u64, Counted>,
+    /// Replicas take the same, so each share is kept once.
+    shares: BTreeSet<Arc<Amounts>>,
+}
+
+#[derive(Default)]
+struct Sums {
+    now: Amounts,
+    shown: Amounts,
+    shown_at: Option<Instant>,
+}
+
+struct Counted {
+    node: Key,
+    share: Arc<Amounts>,
+    /// A list is under way, and has yet to show the pod.
+    is_in_doubt: bool,
+}
+
+impl Neighbours {
+    /// Returns the node whose sum has changed.
+    pub fn note(&mut self, change: &Change) -> Option<Key> {
+        let pod = change.new.or(change.last)?;
+        let taken = change.new.zip(pod.definition.node_name.as_ref());
+        let taken = taken.map(|(pod, node)| (node, Amounts::of_pod(PodSpec::of(&pod.spec()))));
+        self.count(fingerprint(&pod.uid), taken)
+    }
+
+    fn count(&mut self, pod: u64, taken: Option<(&Key, Amounts)>) -> Option<Key> {
+        if let Some((known, (_, share))) = self.counted.get_mut(&pod).zip(taken.as_ref())
+            && *known.share == *share
+        {
+            known.is_in_doubt = false;
+            return None;
+        }
+        let left = self.counted.remove(&pod).map(|old| self.uncount(old));
+        let Some((node, share)) = taken else {
+            return left;
+        };
+        let share = (self.shares.get(&share).cloned()).unwrap_or_else(|| Arc::new(share));
+        self.shares.insert(share.clone());
+        let sums = self.nodes.entry(node.clone());
+        let node = sums.key().clone();
+        sums.or_default().now.add(&share, 1);
+        let counted = Counted {
+            node: node.clone(),
+            share,
+            is_in_doubt: false,
+        };
+        self.counted.insert(pod, counted);
+        Some(node)
+    }
+
+    fn uncount(&mut self, Counted { node, share, .. }: Counted) -> Key {
+        self.nodes
+            .entry(node.clone())
+            .or_default()
+            .now
+            .add(&share, -1);
+        // This one, and the set's.
+        if Arc::strong_count(&share) == 2 {
+            self.shares.remove(&share);
+        }
+        node
+    }
+
+    pub fn list_begun(&mut self) {
+        self.counted
+            .values_mut()
+            .for_each(|pod| pod.is_in_doubt = true);
+    }
+
+    /// Returns the nodes of the pods that the list has not shown.
+    pub fn list_ended(&mut self) -> Vec<Key> {
+        let gone = Vec::from_iter(self.counted.extract_if(.., |_, pod| pod.is_in_doubt));
+        gone.into_iter().map(|(_, pod)| self.uncount(pod)).collect()
+    }
+
+    /// Forgets a node that is not mirrored, unless it has neighbours.
+    pub fn forget(&mut self, node: &str) {
+        if self.nodes.get(node).is_some_and(|sums| sums.now.is_empty()) {
+            self.nodes.remove(node);
+        }
+    }
+
+    /// The sums to show now, and if they are behind, when to ask again.
+    pub fn sums_for(&mut self, node: &str) -> (Amounts, Option<Duration>) {
+        let Some(sums) = self.nodes.get_mut(node) else {
+            return Default::default();
+        };
+        let rest = (sums.shown_at).and_then(|at| WRITE_INTERVAL.checked_sub(at.elapsed()));
+        let rest = rest.filter(|rest| !rest.is_zero() && sums.shown != sums.now);
+        if rest.is_none() && sums.shown != sums.now {
+            (sums.shown, sums.shown_at) = (sums.now.clone(), Some(Instant::now()));
+        }
+        (sums.shown.clone(), rest)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_sum_follows_its_pods_at_a_bounded_rate_and_leaves_nothing_behind() {
+        let cpu = |amount: &str| Amounts::of(Map::of(&json!({"cpu": amount})));
+        let (mut neighbours, node) = (Neighbours::default(), Key::named("n1"));
+        for (pod, share, is_news) in [
+            (1, "1", true),
+            (2, "1", true),
+            (2, "1", false),
+            (2, "3", true),
+        ] {
+            assert_eq!(
+                neighbours.count(pod, Some((&node, cpu(share)))).is_some(),
+                is_news
+            );
+        }
+        assert_eq!(neighbours.sums_for("n1"), (cpu("4"), None));
+
+        neighbours.list_begun();
+        neighbours.count(2, Some((&node, cpu("3"))));
+        assert_eq!(neighbours.list_ended(), std::slice::from_ref(&node));
+        assert_eq!(neighbours.sums_for("n1"), (cpu("4"), Some(WRITE_INTERVAL)));
+        tokio::time::advance(WRITE_INTERVAL).await;
+        assert_eq!(neighbours.sums_for("n1"), (cpu("3"), None));
+
+        assert_eq!(neighbours.count(2, None), Some(node));
+        neighbours.forget("n1");
+        assert!(
+            neighbours.nodes.is_empty()
+                && neighbours.counted.is_empty()
+                && neighbours.shares.is_empty()
+        );
+    }
+}

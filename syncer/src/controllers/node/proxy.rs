@@ -1,0 +1,95 @@
+//! The addresses by which a tenant reaches a node's kubelet through vcluster's proxy.
+//!
+//! By IP, each node needs a host Service that leads to vcluster's pod. vcluster deletes it once the
+//! node has gone.
+
+use super::Snapshot;
+use crate::{
+    Action, Purpose,
+    object::{
+        address::{Address, Resource},
+        api::*,
+        marks,
+    },
+    plan::Plan,
+};
+
+const KUBELET_PORT: i64 = 10250;
+/// Where vcluster listens.
+const PROXY_PORT: i64 = 8443;
+
+/// Puts the proxy's addresses in place of those that lead to the kubelet itself.
+pub(super) fn readdress(snapshot: &Snapshot, status: &mut NodeStatus) {
+    let options = &snapshot.planner.options;
+    if !options.kubelet_proxy_by_hostname && !options.kubelet_proxy_by_ip {
+        return;
+    }
+    let name = format!("{}.nodes.vcluster.com", snapshot.name.replace('.', "-"));
+    let service = snapshot.proxy.map(Service::of);
+    // `a.b` and `a-b` have one Service name.
+    let service = service.filter(|it| it.label(marks::NODE) == Some(snapshot.name));
+    let ip = service.and_then(|service| service.spec()[ServiceSpec::CLUSTER_IP].non_empty());
+    let own = [
+        (
+            "Hostname",
+            options.kubelet_proxy_by_hostname.then_some(&*name),
+        ),
+        ("InternalIP", ip.filter(|_| options.kubelet_proxy_by_ip)),
+    ];
+    let mut others = status.take(NodeStatus::ADDRESSES);
+    others.retain(|it| !["Hostname", "InternalIP", "InternalDNS"].contains(&it.r#type()));
+    let own = own.into_iter().filter_map(|(r#type, address)| {
+        Some(build!(NodeAddress {
+            r#type: r#type,
+            address: address?
+        }))
+    });
+    status.set_addresses(Vec::from_iter(own.chain(others.iter().cloned())));
+    (status.daemon_endpoints_mut().kubelet_endpoint_mut()).set_port(KUBELET_PORT);
+}
+
+/// For a node that the virtual cluster has: vcluster would delete the Service of any other.
+pub(super) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
+    let (names, node) = (&snapshot.planner.names, snapshot.name);
+    if !snapshot.planner.options.kubelet_proxy_by_ip {
+        return;
+    }
+    let name = names.node_service(node);
+    let address = Address::on_host(Resource::SERVICE, &name);
+    plan.waits.push(address.clone());
+    if snapshot.proxy.is_some() {
+        return;
+    }
+    plan.waits
+        .push(Address::on_host(Resource::SERVICE, &names.cluster));
+    let vcluster = snapshot.api_service.map_or(Service::absent(), Service::of);
+    if vcluster.spec().selector().is_absent() {
+        let why = "The kubelet proxy needs the host Service that selects vcluster's pod.";
+        return plan.warn("ProxyFailed", why.into());
+    }
+    let mut service = Service::from_json(Resource::SERVICE.named(&name));
+    let labels = [(marks::BELONGS_TO, &*names.cluster), (marks::NODE, node)];
+    service.metadata_mut().set_labels(Map::from_iter(labels));
+    let is_owned = !snapshot.planner.options.no_owner;
+    (service.metadata_mut()).set_owner_references(is_owned.then(|| {
+        [build!(OwnerReference {
+            api_version: Resource::SERVICE.api_version(),
+            kind: Resource::SERVICE.kind(),
+            name: vcluster.name(),
+            uid: vcluster.uid(),
+        })]
+    }));
+    service.set_spec(build!(ServiceSpec {
+        selector: vcluster.spec().selector(),
+        ports: [build!(ServicePort {
+            name: "kubelet",
+            port: KUBELET_PORT,
+            target_port: Any::from_json(PROXY_PORT.into())
+        })],
+    }));
+    (plan.actions).push(Action::create(
+        Purpose::Create,
+        address,
+        service.into_json(),
+    ));
+}

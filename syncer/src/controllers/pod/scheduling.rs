@@ -1,0 +1,112 @@
+//! What follows from who has placed a pod: when its host pod is replaced, and when none may be made.
+
+use std::time::Duration;
+
+use super::{Snapshot, node_name, translate::Placement};
+use crate::{
+    Options, Scheduler,
+    controllers::node::{cordon_taint, steering_address, tolerates},
+    object::{
+        address::{Address, Resource},
+        api::*,
+        marks,
+    },
+    plan::Plan,
+};
+
+/// How long a controller's pod waits on a node that the host has closed, before it is failed so that
+/// its replacement can go elsewhere.
+const PATIENCE: Duration = Duration::from_secs(20);
+const RESPITE: Duration = Duration::from_secs(5);
+
+/// Whether a scheduler in the virtual cluster is to place this pod.
+pub(crate) fn is_virtually_scheduled(options: &Options, spec: &PodSpec) -> bool {
+    let (hosts, name) = (&options.allow_scheduler, spec.scheduler_name());
+    // `*` stands for every other scheduler.
+    let is_hosts = match name {
+        "default-scheduler" => hosts.iter().any(|allowed| allowed == name),
+        other => crate::options::allows(hosts, other),
+    };
+    options.scheduler == Scheduler::Virtual && !is_hosts
+}
+
+/// Whether the virtual pod has let go of this host pod, which never had a node.
+pub(super) fn is_replaced(virtual_pod: &Pod, host_pod: &Pod) -> bool {
+    node_name(host_pod).is_none()
+        && virtual_pod.annotation(marks::REPLACING) == Some(host_pod.uid())
+}
+
+/// Whether a host pod that has no node yet could get the wrong one, or never get the right one.
+pub(super) fn is_misplaced(
+    snapshot: &Snapshot,
+    virtual_pod: &Pod,
+    host_pod: &Pod,
+    plan: &mut Plan,
+) -> bool {
+    if node_name(host_pod).is_some() {
+        return false;
+    }
+    plan.waits.push(steering_address());
+    let digest = Placement::of(snapshot, virtual_pod).map(|steered| steered.map(|it| it.digest()));
+    node_name(virtual_pod).is_some()
+        || is_virtually_scheduled(&snapshot.planner.options, virtual_pod.spec())
+        || !digest.is_ok_and(|digest| digest.as_deref() == host_pod.annotation(marks::STEERING))
+}
+
+/// How much longer a host pod stays that has only just replaced another. Admission that strips the
+/// mark would otherwise have each replaced at once.
+pub(super) fn respite(snapshot: &Snapshot, virtual_pod: &Pod, host_pod: &Pod) -> Option<Duration> {
+    virtual_pod.annotation(marks::REPLACING)?;
+    let age = snapshot
+        .now
+        .duration_since(host_pod.metadata().creation_timestamp()?);
+    Some(RESPITE.saturating_sub(age.unsigned_abs())).filter(|left| !left.is_zero())
+}
+
+/// Why the host's scheduler would not have put this new host pod on the node that it names. Only the
+/// host's own state counts: the tenant can edit the mirror.
+pub(super) fn objection(snapshot: &Snapshot, host_pod: &Pod, plan: &mut Plan) -> Option<String> {
+    let is_checked = snapshot.planner.options.scheduler == Scheduler::Virtual;
+    let name = node_name(host_pod).filter(|_| is_checked)?;
+    let node = Node::from_json(snapshot.around.host_object(Resource::NODE, name)?);
+    let cordon = (node.spec().unschedulable() == Some(true)).then(cordon_taint);
+    let tolerations = host_pod.spec().tolerations();
+    let taint = (node.spec().taints().iter().chain(&cordon))
+        .filter(|taint| taint.effect() != "PreferNoSchedule")
+        .find(|taint| !tolerations.iter().any(|it| tolerates(it, taint)))?;
+    plan.waits.push(Address::on_host(Resource::NODE, name));
+    Some(format!(
+        "On the host, node {name} has the taint {}:{}, which the pod does not tolerate.",
+        taint.key(),
+        taint.effect()
+    ))
+}
+
+/// How much longer a pod may wait for its node to open. `None` for one that nothing would replace.
+pub(super) fn patience(snapshot: &Snapshot, virtual_pod: &Pod) -> Option<Duration> {
+    controller_of(virtual_pod)?;
+    let conditions = virtual_pod.status().conditions();
+    let bound = (conditions.find(PodCondition::TYPE, super::conditions::POD_SCHEDULED))
+        .and_then(PodCondition::last_transition_time)
+        .or(virtual_pod.metadata().creation_timestamp())?;
+    let waited = Duration::try_from(snapshot.now.duration_since(bound));
+    Some(PATIENCE.saturating_sub(waited.unwrap_or_default()))
+}
+
+/// The UID of what would make another pod in this one's place.
+pub(super) fn controller_of(pod: &Pod) -> Option<&str> {
+    let mut owners = pod.metadata().owner_references().iter();
+    Some(owners.find(|owner| owner.controller() == Some(true))?.uid())
+}
+
+/// Whether a kubelet has refused to admit the pod, as with `OutOfcpu`.
+pub(super) fn is_rejected(host_pod: &Pod) -> bool {
+    let status = host_pod.status();
+    let mut containers = status.container_statuses().iter();
+    status.phase() == "Failed"
+        && !status.reason().is_empty()
+        && containers.all(|container| container.image_id().is_empty())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,295 @@
+//! Has the host's scheduler honour the cordons, taints and labels that the tenant has put on nodes.
+//!
+//! The host knows none of them, so they become node affinity by name.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    controllers::{
+        node::{Additions, Steering, tolerates},
+        pod::{Snapshot, is_virtually_scheduled, limits, node_name},
+    },
+    object::{api::*, json::digest},
+    selector::one_of,
+};
+
+/// A pod's node selector and node affinity, once they are steered.
+pub(in crate::controllers::pod) struct Placement {
+    selector: Map<Text>,
+    affinity: NodeAffinity,
+}
+
+impl Placement {
+    /// `None` if nothing that the tenant has added bears on the pod. An error names a limit.
+    pub fn of(snapshot: &Snapshot, virtual_pod: &Pod) -> Result<Option<Self>, String> {
+        let (nodes, spec) = (snapshot.around.steering(), virtual_pod.spec());
+        if nodes.is_empty() || is_virtually_scheduled(&snapshot.planner.options, spec) {
+            return Ok(None);
+        }
+        Self::steered(&nodes, spec, node_name(virtual_pod).is_some())
+    }
+
+    /// The value of the host pod's mark.
+    pub fn digest(&self) -> String {
+        digest(
+            &format!("{}{}", self.selector.json(), self.affinity.json()),
+            12,
+        )
+    }
+
+    pub fn put_into(self, spec: &mut PodSpec) {
+        spec.set_node_selector(self.selector);
+        spec.affinity_mut().set_node_affinity(self.affinity);
+    }
+
+    /// A pod that names its node passes by taints and cordons, as on any cluster.
+    fn steered(nodes: &Steering, spec: &PodSpec, is_bound: bool) -> Result<Option<Self>, String> {
+        let own = spec.affinity().node_affinity();
+        let preferences = own.preferred().iter().map(PreferredTerm::preference);
+        let terms = own
+            .required()
+            .node_selector_terms()
+            .iter()
+            .chain(preferences);
+        let keys: BTreeSet<&str> = (terms.flat_map(|term| term.match_expressions().iter()))
+            .map(Requirement::key)
+            .chain(spec.node_selector().field_names())
+            .collect();
+        let repels = |node: &Additions, is_firm: bool| {
+            let mut taints = node.taints.iter();
+            !is_bound
+                && taints.any(|taint| {
+                    is_firm == (taint.effect() != "PreferNoSchedule")
+                        && !spec.tolerations().iter().any(|it| tolerates(it, taint))
+                })
+        };
+        let those = |is_one: &dyn Fn(&Additions) -> bool| {
+            let found = nodes.iter().filter(|(_, node)| is_one(node));
+            Vec::from_iter(found.map(|(name, node)| (name.as_str(), &**node)))
+        };
+        let labelled = those(&|node| node.labels.field_names().any(|key| keys.contains(key)));
+        let [barred, avoided] = [true, false].map(|firm| those(&|node| repels(node, firm)));
+        if labelled.is_empty() && barred.is_empty() && avoided.is_empty() {
+            return Ok(None);
+        }
+        limits::check_steering(spec, labelled.len() + barred.len() + avoided.len())?;
+
+        let is_tenants = |key: &str| (labelled.iter()).any(|(_, it)| it.labels.get(key).is_some());
+        let (moved, kept): (Vec<_>, Vec<_>) =
+            (spec.node_selector().iter()).partition(|(key, _)| is_tenants(key));
+        let mut affinity = own.clone();
+        if !moved.is_empty() || !barred.is_empty() || !own.required().is_absent() {
+            let mut terms = Vec::from_iter(own.required().node_selector_terms().iter().cloned());
+            // An empty term matches no node, and must not come to match some.
+            terms.retain(|term| term.field_names().next().is_some());
+            if own.required().is_absent() {
+                terms.push(NodeSelectorTerm::default());
+            }
+            let terms = terms.into_iter().flat_map(|mut term| {
+                for (key, value) in &moved {
+                    term.match_expressions_mut()
+                        .push(one_of(key, [value.read()]));
+                }
+                by_name(term, &labelled, &barred)
+            });
+            let terms = Vec::from_iter(terms);
+            if !terms.is_empty() {
+                affinity.required_mut().set_node_selector_terms(terms);
+            }
+        }
+        let weighted = |weight: Option<i64>, term: NodeSelectorTerm| {
+            build!(PreferredTerm {
+                weight: weight,
+                preference: term
+            })
+        };
+        let mut preferred = Vec::new();
+        for own in own.preferred().iter() {
+            let terms = by_name(own.preference().clone(), &labelled, &[]).into_iter();
+            preferred.extend(terms.map(|term| weighted(own.weight(), term)));
+        }
+        if !avoided.is_empty() {
+            let others = by_name(NodeSelectorTerm::default(), &[], &avoided).into_iter();
+            preferred.extend(others.map(|term| weighted(Some(100), term)));
+        }
+        affinity.set_preferred(preferred);
+        Ok(Some(Self {
+            selector: kept.into_iter().collect(),
+            affinity,
+        }))
+    }
+}
+
+type Nodes<'a> = [(&'a str, &'a Additions)];
+
+/// Terms that select on the host what `term` selects in the virtual cluster, less the `barred` nodes.
+///
+/// The first is for the nodes on which the host can judge it. Each other is for one node on which the
+/// tenant's labels meet their part, and leaves the rest to the host.
+fn by_name(term: NodeSelectorTerm, labelled: &Nodes, barred: &Nodes) -> Vec<NodeSelectorTerm> {
+    // A requirement on a field can have only one value.
+    let name = |operator: &str, node: &str| {
+        build!(Requirement {
+            key: "metadata.name",
+            operator: operator,
+            values: [node]
+        })
+    };
+    let mut left_out: BTreeSet<&str> = barred.iter().map(|(node, _)| *node).collect();
+    let mut terms = Vec::new();
+    for (node, Additions { labels, .. }) in labelled {
+        let (tenants, hosts): (Vec<_>, Vec<_>) =
+            (term.match_expressions().iter()).partition(|it| labels.get(it.key()).is_some());
+        let is_met = |it: &&Requirement| labels.get(it.key()).is_some_and(|v| meets(v.read(), it));
+        if !tenants.is_empty() && left_out.insert(node) && tenants.iter().all(is_met) {
+            let mut single = term.clone();
+            single.set_match_expressions(hosts);
+            single.match_fields_mut().push(name("In", node));
+            terms.push(single);
+        }
+    }
+    let mut others = term;
+    for node in left_out {
+        others.match_fields_mut().push(name("NotIn", node));
+    }
+    terms.insert(0, others);
+    terms
+}
+
+/// Whether a label that a node has, with this value, meets a requirement on its key.
+pub(in crate::controllers::pod) fn meets(value: &str, requirement: &Requirement) -> bool {
+    let mut values = requirement.values().iter().map(Text::read);
+    let number = |text: &str| text.parse::<i64>().ok();
+    match requirement.operator() {
+        "In" => values.any(|wanted| wanted == value),
+        "NotIn" => values.all(|unwanted| unwanted != value),
+        "Exists" => true,
+        "Gt" => (number(value).zip(values.next().and_then(number))).is_some_and(|(a, b)| a > b),
+        "Lt" => (number(value).zip(values.next().and_then(number))).is_some_and(|(a, b)| a < b),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::object::address::Key;
+
+    /// The nodes among a to e that the host's scheduler would allow. Each has the host's label `zone=x`,
+    /// but for `b`.
+    fn allowed(spec: Value, is_bound: bool) -> String {
+        let additions = |labels, taints: Value| {
+            let taints = taints.as_array().unwrap().iter().cloned();
+            Arc::new(Additions {
+                labels: Map::from_json(labels),
+                taints: taints.map(Taint::from_json).collect(),
+            })
+        };
+        let nodes = [
+            (
+                "a",
+                additions(json!({"disk": "ssd", "size": "5"}), json!([])),
+            ),
+            ("b", additions(json!({"disk": "ssd"}), json!([]))),
+            (
+                "c",
+                additions(
+                    json!({"disk": "ssd"}),
+                    json!([{"key": "mine", "effect": "NoExecute"}]),
+                ),
+            ),
+            (
+                "d",
+                additions(
+                    json!({}),
+                    json!([{"key": "slow", "effect": "PreferNoSchedule"}]),
+                ),
+            ),
+        ];
+        let nodes = nodes.map(|(name, node)| (Key::named(name), node)).into();
+        let mut spec = PodSpec::from_json(spec);
+        if let Some(placement) = Placement::steered(&nodes, &spec, is_bound).unwrap() {
+            placement.put_into(&mut spec);
+        }
+        let fits = |node: &&str| {
+            let zone = Some("x").filter(|_| *node != "b");
+            let holds = |it: &Requirement| match (it.key(), zone) {
+                ("metadata.name", _) => meets(node, it),
+                ("zone", Some(zone)) => meets(zone, it),
+                _ => ["NotIn", "DoesNotExist"].contains(&it.operator()),
+            };
+            let terms = spec
+                .affinity()
+                .node_affinity()
+                .required()
+                .node_selector_terms();
+            let matches = |term: &NodeSelectorTerm| {
+                let mut all = term
+                    .match_expressions()
+                    .iter()
+                    .chain(term.match_fields().iter());
+                term.field_names().next().is_some() && all.all(holds)
+            };
+            (spec.node_selector().iter()).all(|(key, value)| holds(&one_of(key, [value.read()])))
+                && (terms.is_empty() || terms.iter().any(matches))
+        };
+        ["a", "b", "c", "d", "e"].into_iter().filter(fits).collect()
+    }
+
+    #[test]
+    fn the_host_allows_just_the_nodes_that_the_tenants_scheduler_would() {
+        let requires = |terms: Value| {
+            let required = json!({"nodeSelectorTerms": terms});
+            json!({"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}})
+        };
+        let term = |key, operator, values: Value| json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]});
+        let ssd = json!({"nodeSelector": {"disk": "ssd"}});
+        for (spec, is_bound, expected) in [
+            (json!({}), false, "abde"),
+            (json!({}), true, "abcde"),
+            (
+                json!({"tolerations": [{"key": "mine", "operator": "Exists"}]}),
+                false,
+                "abcde",
+            ),
+            (ssd.clone(), false, "ab"),
+            (ssd, true, "abc"),
+            (
+                json!({"nodeSelector": {"disk": "ssd", "zone": "x"}}),
+                false,
+                "a",
+            ),
+            (json!({"nodeSelector": {"disk": "tape"}}), false, ""),
+            (
+                requires(json!([term("disk", "DoesNotExist", json!([]))])),
+                false,
+                "de",
+            ),
+            (
+                requires(json!([term("disk", "NotIn", json!(["tape"]))])),
+                false,
+                "abde",
+            ),
+            (
+                requires(json!([term("size", "Gt", json!(["4"]))])),
+                false,
+                "a",
+            ),
+            (
+                requires(json!([
+                    term("size", "Lt", json!(["4"])),
+                    term("zone", "In", json!(["x"]))
+                ])),
+                false,
+                "ade",
+            ),
+            (requires(json!([{}])), false, ""),
+        ] {
+            assert_eq!(allowed(spec.clone(), is_bound), expected, "{spec}");
+        }
+    }
+}

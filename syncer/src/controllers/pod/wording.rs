@@ -1,0 +1,67 @@
+//! Turns the host's names for a pod, and for what it refers to, into the tenant's.
+
+use std::collections::BTreeMap;
+
+use super::{mirrored_from, translate};
+use crate::object::{address::Key, api::*, marks::Names};
+
+pub(crate) struct VirtualNames<'a> {
+    names: &'a Names,
+    pod: &'a Pod,
+    by_host_name: BTreeMap<String, Key>,
+}
+
+impl<'a> VirtualNames<'a> {
+    pub fn of(names: &'a Names, virtual_pod: &'a Pod) -> Self {
+        let by_host_name = translate::references(virtual_pod)
+            .into_iter()
+            .map(|(resource, key)| (translate::host_name_of(names, resource, &key), key))
+            .collect();
+        Self {
+            names,
+            pod: virtual_pod,
+            by_host_name,
+        }
+    }
+
+    pub fn put_into(&self, message: &str) -> String {
+        let key = self.pod.key();
+        let (host_name, host_namespace) = (self.names.host_name(&key), &self.names.host_namespace);
+        let message = (self.with_references(message))
+            .replace(&format!("{host_namespace}/{host_name}"), key.as_str())
+            .replace(
+                &format!("{host_name}_{host_namespace}"),
+                &format!("{}_{}", key.name(), key.namespace()),
+            )
+            .replace(&host_name, key.name());
+        match mirrored_from(self.pod) {
+            Some(host_uid) => {
+                message.replace(&format!("({host_uid})"), &format!("({})", self.pod.uid()))
+            }
+            None => message,
+        }
+    }
+
+    /// Goes through the message once, word by word: a refusal can quote each of thousands of references.
+    fn with_references(&self, message: &str) -> String {
+        let ends_name = |letter: char| !letter.is_ascii_alphanumeric() && !"-.".contains(letter);
+        let qualifier = format!("{}/", self.names.host_namespace);
+        let mut translated = String::new();
+        for piece in message.split_inclusive(ends_name) {
+            let word = piece.trim_end_matches(ends_name).trim_end_matches('.');
+            match (
+                self.by_host_name.get(word),
+                translated.strip_suffix(&qualifier),
+            ) {
+                (Some(key), Some(before)) => {
+                    translated.truncate(before.len());
+                    translated.push_str(key.as_str());
+                }
+                (Some(key), None) => translated.push_str(key.name()),
+                (None, _) => translated.push_str(word),
+            }
+            translated.push_str(piece.strip_prefix(word).unwrap_or_default());
+        }
+        translated
+    }
+}
