@@ -25,6 +25,7 @@ jobs:
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - run: cargo matrix --all "$PAIR" >> "$GITHUB_STEP_SUMMARY"
+      - run: cargo matrix --virtual-scheduler "$PAIR" >> "$GITHUB_STEP_SUMMARY"
     env:
       RUSTUP_TOOLCHAIN: "1.95"
       PAIR: ${{ matrix.host }}:${{ matrix.virtual }}

@@ -20,6 +20,8 @@
 //! | Variable | Meaning |
 //! |---|---|
 //! | `POD_SYNCER_E2E_HOST`, `POD_SYNCER_E2E_VIRTUAL` | Kubernetes versions, such as `1.31`; default the newest in `versions.json` |
+//! | `POD_SYNCER_E2E_CONTROLLERS` | the virtual cluster's controllers: `vcluster` (the default) for vcluster's list, or `default` for Kubernetes' |
+//! | `POD_SYNCER_E2E_SCHEDULER` | `virtual` gives each virtual cluster a scheduler, and each syncer `--scheduler virtual --node-mode all` |
 //! | `POD_SYNCER_E2E_BIN_DIR` | programs to use instead of downloads, as `DIR/1.31/NAME` or `DIR/NAME` |
 //! | `POD_SYNCER_E2E_HOST_RBAC` | manifests whose Roles and ClusterRoles replace the syncer's host permissions |
 //! | `POD_SYNCER_BIN` | the syncer to test; default this workspace's, built on first use. The real node needs a static one. |
@@ -29,23 +31,26 @@ mod background;
 pub mod helm;
 mod kubelet;
 pub mod matrix;
+mod migrate;
 pub mod object;
 pub mod proxy;
 pub mod real_node;
 mod servers;
 mod story;
 mod syncer;
+pub mod twin;
 pub mod vcluster;
 mod wait;
 mod webhook;
 
 pub use api::{Api, Change, Refusal, Watch};
 pub use kubelet::{Kubelet, script};
+pub use migrate::Migration;
 pub use servers::{
-    AuditLog, ControlPlane, Kubeconfig, Pair, PlaneOptions, Process, Request, Version, program,
-    scratch_dir, tool,
+    AuditLog, ControlPlane, Controllers, Kubeconfig, Pair, PlaneOptions, Process, Request, Version,
+    program, scratch_dir, tool,
 };
-pub use story::{History, Job, Pod, Stage, Tenant};
+pub use story::{History, Job, Pod, Scheduling, Stage, Tenant};
 pub use syncer::{
     Launch, MemoryLimit, Metrics, Permissions, Scope, Syncer, example_binary, shipped_binary,
     syncer_binary,

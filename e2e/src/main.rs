@@ -34,6 +34,14 @@ enum Command {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Switch a real vcluster on the real node. Needs root, VCLUSTER_BIN and VCLUSTER_CHART
+    RealSwitch {
+        /// For the test harness, such as a filter or --nocapture
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Run manifests both on the host and through the virtual cluster, and compare. Needs root
+    Twin(e2e::twin::Twin),
     /// What `real-node` runs inside those namespaces
     #[command(hide = true)]
     FurnishRealNode { command: Vec<OsString> },
@@ -52,7 +60,13 @@ async fn main() -> anyhow::Result<ExitCode> {
             println!("{}", path.display());
         }
         Command::Matrix(matrix) => return matrix.run().await,
-        Command::RealNode { arguments } => return e2e::real_node::run(&arguments).await,
+        Command::RealNode { arguments } => {
+            return e2e::real_node::run("real_node", &arguments).await;
+        }
+        Command::RealSwitch { arguments } => {
+            return e2e::real_node::run("real_switch", &arguments).await;
+        }
+        Command::Twin(twin) => return twin.run().await,
         Command::FurnishRealNode { command } => {
             match e2e::real_node::furnish_and_exec(&command)? {}
         }

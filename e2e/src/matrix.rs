@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::syncer::built;
 use crate::wait::poll;
-use crate::{Process, Version, scratch_dir, syncer_binary};
+use crate::{Controllers, PlaneOptions, Process, Version, scratch_dir, syncer_binary};
 
 /// The scenarios whose outcome can depend on a server's version, as filters on their names. Nearly
 /// all share one pair of control planes.
@@ -38,6 +38,15 @@ const CORE: &[&str] = &[
     "rules::standards::",
 ];
 
+/// Those of [`CORE`] that are about the host's scheduler, or on which no scheduler bears.
+const SKIPPED_WITH_A_VIRTUAL_SCHEDULER: [&str; 5] = [
+    "grace::a_pod_that_was_never_scheduled",
+    "workloads::edits::gates",
+    "workloads::placement::topology_spread",
+    "nodes::csi::",
+    "rules::standards::",
+];
+
 /// The first version that refuses a change of `qosClass`.
 const QOS_IS_IMMUTABLE: u32 = 32;
 /// The first version that resizes a pod in place.
@@ -54,6 +63,9 @@ pub struct Matrix {
     /// Run every scenario, not only those that a server's version bears on
     #[arg(long)]
     all: bool,
+    /// Give the virtual cluster a scheduler, and run the syncer with `--scheduler virtual`
+    #[arg(long, conflicts_with = "all")]
+    virtual_scheduler: bool,
 }
 
 /// A host's version, and a virtual cluster's.
@@ -142,7 +154,7 @@ impl Matrix {
                 );
             }
             let start = Instant::now();
-            let outcome = run_on(*skew, &scenarios, &filters).await?;
+            let outcome = run_on(*skew, &scenarios, &filters, self.virtual_scheduler).await?;
             eprintln!("{skew}: {outcome} in {:.0?}", start.elapsed());
             outcomes.insert(*skew, outcome);
         }
@@ -169,7 +181,12 @@ fn core(skew: Skew) -> Vec<&'static str> {
     [CORE, &[on_qos], on_resize.as_slice()].concat()
 }
 
-async fn run_on(skew: Skew, scenarios: &Path, filters: &[&str]) -> Result<Outcome> {
+async fn run_on(
+    skew: Skew,
+    scenarios: &Path,
+    filters: &[&str],
+    virtual_scheduler: bool,
+) -> Result<Outcome> {
     let mut command = Command::new(scenarios);
     command
         .args(filters)
@@ -177,6 +194,14 @@ async fn run_on(skew: Skew, scenarios: &Path, filters: &[&str]) -> Result<Outcom
         .env("POD_SYNCER_BIN", syncer_binary()?)
         .env("POD_SYNCER_E2E_HOST", skew.host.to_string())
         .env("POD_SYNCER_E2E_VIRTUAL", skew.tenant.to_string());
+    if virtual_scheduler {
+        command.env(PlaneOptions::SCHEDULER_VARIABLE, "virtual");
+        command.args(SKIPPED_WITH_A_VIRTUAL_SCHEDULER.map(|filter| format!("--skip={filter}")));
+    }
+    // The scenarios' own run has vcluster's controllers on the newest pair.
+    if skew.host == skew.tenant && std::env::var_os(Controllers::VARIABLE).is_none() {
+        command.env(Controllers::VARIABLE, "default");
+    }
     let dir = scratch_dir("matrix")?;
     let process = Process::spawn(command, &dir.path().join("scenarios.log"))?;
     let status = poll(LONGEST_RUN, async || process.exit_status()).await;

@@ -1,4 +1,4 @@
-//! The benchmark. `docs/performance.md` gives its method.
+//! The benchmark. `docs/contributing/benchmark.md` gives its method.
 
 mod client;
 mod figure;

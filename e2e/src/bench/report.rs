@@ -186,7 +186,7 @@ mod tests {
         let page = include_str!("../../../docs/performance.md");
         let first = spliced(page, "first tables").unwrap();
 
-        assert!(first.contains("first tables") && first.contains("## Method"));
+        assert!(first.contains("first tables") && first.contains("## Figures"));
         assert_eq!(spliced(&first, "second"), spliced(page, "second"));
     }
 }

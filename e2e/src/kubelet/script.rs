@@ -12,3 +12,6 @@ pub const ON_STOP: &str = "kubelet.e2e/on-stop";
 
 /// While this is present, the containers wait, with its value as the reason.
 pub const WAITING: &str = "kubelet.e2e/waiting";
+
+/// The kubelet does not admit the pod, with this as the reason.
+pub const REJECTED: &str = "kubelet.e2e/rejected";

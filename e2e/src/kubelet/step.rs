@@ -24,6 +24,11 @@ pub(super) fn next(pod: &Value, setting: &Setting) -> Step {
         };
     }
     let script = &pod["metadata"]["annotations"];
+    if let Some(reason) = script[script::REJECTED].as_str() {
+        let rejected =
+            serde_json::json!({"phase": "Failed", "reason": reason, "message": "Pod was rejected"});
+        return Step::Report(crate::object::merged(pod["status"].clone(), &rejected));
+    }
     let on_stop = text(&script[script::ON_STOP]);
     let kill_at = time(&pod["metadata"]["deletionTimestamp"]);
     let deadline = time(&pod["status"]["startTime"])

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::isolation::STATE;
-use super::{ADDRESS, RealNode, images, system};
+use super::{ADDRESS, RealNode, images, install, system};
 use crate::object::holds;
 use crate::wait::poll;
 use crate::{ControlPlane, PATIENCE, Process, program};
@@ -63,8 +63,8 @@ impl Daemons {
         let is_ready = async || (host.find(&node).await).is_some_and(|node| holds(&node, "Ready"));
         wait_for("the kubelet", &kubelet, is_ready).await?;
         proxy.check_alive().context("kube-proxy")?;
-        // Admission adds the not-ready taint, and no controller here takes it off.
-        host.patch(&node, &json!({"spec": {"taints": null}})).await;
+        let is_untainted = |node: &serde_json::Value| node["spec"]["taints"].is_null();
+        host.until(&node, "has no taint", is_untainted).await;
         Ok(Self {
             _processes: [proxy, kubelet, runtime],
         })
@@ -79,13 +79,16 @@ async fn kubelet(host: &ControlPlane) -> Result<Command> {
         // Nothing but this run can reach it.
         "authentication": {"anonymous": {"enabled": true}, "webhook": {"enabled": false}},
         "authorization": {"mode": "AlwaysAllow"},
-        // The host has no DNS, so a pod that is answered has asked the tenant's.
-        "clusterDomain": "host.local",
+        "clusterDomain": install::HOST_DOMAIN,
+        "clusterDNS": [install::HOST_DNS_IP],
         "resolvConf": "",
         "cgroupDriver": "cgroupfs",
         "failCgroupV1": false,
         "failSwapOn": false,
         "oomScoreAdj": 0,
+        // Many pods start at once, and their events would come long after.
+        "eventRecordQPS": 1000,
+        "eventBurst": 1000,
         "protectKernelDefaults": true,
         "volumePluginDir": format!("{STATE}/volume-plugins"),
         // An image that was collected could not be pulled again.

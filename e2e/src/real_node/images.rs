@@ -13,11 +13,11 @@ use crate::{Version, program, scratch_dir, syncer_binary, tool};
 pub(super) const PAUSE: &str = "docker.io/library/pause:1";
 pub(super) const COREDNS: &str = "docker.io/library/coredns:1";
 /// The image of a [plain pod](crate::object::pod): busybox and kubectl.
-pub(super) const APP: &str = "docker.io/library/app:1";
+pub(crate) const APP: &str = "docker.io/library/app:1";
 /// Another, to change a pod's image to.
 const NEXT_APP: &str = "docker.io/library/app:2";
 /// The name that the chart asks for by default, so that the tests leave `image` alone.
-const SYNCER: &str = concat!("docker.io/library/pod-syncer:", env!("CARGO_PKG_VERSION"));
+pub(super) const SYNCER: &str = concat!("docker.io/library/pod-syncer:", env!("CARGO_PKG_VERSION"));
 
 /// As under the scripted kubelet: it runs until it is told a code, and exits with 143 when stopped.
 const AWAIT_EXIT_CODE: &str = "mkfifo /exit && exit $(cat /exit)";
@@ -41,6 +41,17 @@ pub(super) async fn import_all() -> Result<()> {
     tokio::task::spawn_blocking(all).await?
 }
 
+/// Gives containerd the images in a file that `docker save` wrote.
+pub(crate) fn import_archive(archive: &Path) -> Result<()> {
+    output(words("ctr --namespace k8s.io images import").arg(archive)).map(drop)
+}
+
+/// The full name of each image that the node has.
+pub(crate) fn names() -> Result<Vec<String>> {
+    let listed = output(&mut words("ctr --namespace k8s.io images list --quiet"))?;
+    Ok(listed.lines().map(String::from).collect())
+}
+
 fn import_app(name: &str, more_programs: &[PathBuf]) -> Result<()> {
     let config = json!({
         "Env": ["PATH=/bin"],
@@ -55,7 +66,7 @@ fn import_app(name: &str, more_programs: &[PathBuf]) -> Result<()> {
     })
 }
 
-fn install_busybox(root: &Path) -> Result<()> {
+pub(super) fn install_busybox(root: &Path) -> Result<()> {
     for name in ["busybox", "tini-static"] {
         install(root, &system::locate(name)?)?;
     }
@@ -64,7 +75,7 @@ fn install_busybox(root: &Path) -> Result<()> {
 }
 
 /// Copies a program to an image's `/bin`, with the libraries that it links.
-fn install(root: &Path, program: &Path) -> Result<()> {
+pub(super) fn install(root: &Path, program: &Path) -> Result<()> {
     output(words("install -D -t").arg(root.join("bin")).arg(program))?;
     // ldd omits the loader of a program that needs nothing else.
     let loader = "/lib64/ld-linux-x86-64.so.2".into();
@@ -75,7 +86,11 @@ fn install(root: &Path, program: &Path) -> Result<()> {
 }
 
 /// Imports an image of one layer, which `fill` puts in a folder, in the format of `docker save`.
-fn import(name: &str, config: Value, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+pub(super) fn import(
+    name: &str,
+    config: Value,
+    fill: impl FnOnce(&Path) -> Result<()>,
+) -> Result<()> {
     let dir = scratch_dir("image")?;
     let run = |line: &str| output(words(line).current_dir(&dir));
     run("install -d root")?;

@@ -6,21 +6,44 @@ use serde_json::{Value, json};
 use super::{ADDRESS, Container, images};
 use crate::helm::{Helm, virtual_account};
 use crate::object::{holds, host_name, merged, text};
-use crate::{Stage, eventually};
+use crate::{Api, PlaneOptions, Stage, eventually};
 
 /// The syncer's service account in `kube-system`: the chart's on the host, and that of
 /// `virtual-rbac.yaml` in the virtual cluster.
 pub(super) const ACCOUNT: &str = "pod-syncer";
 
 /// The virtual API server's address for pods, which its certificate has to name.
-pub(super) const API_SERVICE_IP: &str = "10.96.0.20";
+pub(crate) const API_SERVICE_IP: &str = "10.96.0.20";
+
+/// Not the tenant's, so that a pod shows which DNS it has been given.
+pub(crate) const HOST_DOMAIN: &str = "host.local";
+pub(crate) const HOST_DNS_IP: &str = "10.96.0.10";
+pub(crate) const TENANT_DNS_IP: &str = "10.96.0.21";
 
 pub(super) async fn all(stage: &Stage) -> Result<()> {
     prepare_host_namespace(stage).await;
     install_chart(stage).await?;
     syncer_container(stage).await;
-    start_dns(stage).await;
+    // As in a vcluster, CoreDNS is a tenant's pod. It works only if its ConfigMap, its token and
+    // its way to the virtual API server all do.
+    start_dns(stage.virtual_cluster(), "cluster.local").await;
     Ok(())
+}
+
+/// Gives the host's own pods a DNS. Without it, a pod that is answered has asked the tenant's.
+pub(crate) async fn start_host_dns(host: &Api) {
+    start_dns(host, HOST_DOMAIN).await;
+    let service = json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": "kube-dns", "namespace": "kube-system"},
+        "spec": {
+            "clusterIP": HOST_DNS_IP,
+            "selector": {"k8s-app": "kube-dns"},
+            "ports": [{"port": 53, "protocol": "UDP"}],
+        },
+    });
+    host.create(&service).await;
 }
 
 async fn prepare_host_namespace(stage: &Stage) {
@@ -41,7 +64,11 @@ async fn prepare_host_namespace(stage: &Stage) {
         json!({
             "kind": "Service",
             "metadata": {"name": host_name("kube-dns", "kube-system", Stage::NAME)},
-            "spec": {"selector": dns_pods, "ports": [{"port": 53, "protocol": "UDP"}]},
+            "spec": {
+                "clusterIP": TENANT_DNS_IP,
+                "selector": dns_pods,
+                "ports": [{"port": 53, "protocol": "UDP"}],
+            },
         }),
         // A plain pod is then BestEffort for the tenant, and Burstable on the host.
         json!({"kind": "LimitRange", "spec": {"limits": [requests]}}),
@@ -68,9 +95,19 @@ async fn install_chart(stage: &Stage) -> Result<()> {
         "name": Stage::NAME,
         "hostNamespace": stage.host_namespace(),
         "standalone": {"kubeconfig": {"secret": "virtual-kubeconfig"}},
-        "pods": {"hostsImage": images::APP},
+        "pods": {
+            "hostsImage": images::APP,
+            "allow": {"runtimeClasses": ["plain", "heavy"], "csiDrivers": ["example.com"]},
+        },
         "nodes": {"testNodeGrace": format!("{}s", Stage::SHARED_TEST_NODE_GRACE)},
     });
+    let values = match PlaneOptions::schedules_virtually() {
+        true => merged(
+            values,
+            &json!({"nodes": {"mode": "all"}, "pods": {"scheduler": "virtual"}}),
+        ),
+        false => values,
+    };
     let helm = Helm::on(stage.host()).await?;
     helm.install("kube-system", &values).await
 }
@@ -89,11 +126,9 @@ pub(super) async fn syncer_container(stage: &Stage) -> Container {
     )
 }
 
-/// As in a vcluster, CoreDNS is a tenant's pod. It works only if its ConfigMap, its token and its
-/// way to the virtual API server all do.
-async fn start_dns(stage: &Stage) {
+async fn start_dns(cluster: &Api, domain: &str) {
     let (rbac, read) = ("rbac.authorization.k8s.io/v1", ["list", "watch"]);
-    let corefile = ".:53 {\n errors\n ready\n kubernetes cluster.local\n}\n";
+    let corefile = format!(".:53 {{\n errors\n ready\n kubernetes {domain}\n}}\n");
     let objects = [
         json!({"kind": "ServiceAccount"}),
         json!({"kind": "ConfigMap", "data": {"Corefile": corefile}}),
@@ -128,9 +163,6 @@ async fn start_dns(stage: &Stage) {
     let metadata = json!({"name": "coredns", "namespace": "kube-system"});
     for object in objects {
         let usual = json!({"apiVersion": "v1", "metadata": metadata});
-        stage
-            .virtual_cluster()
-            .create(&merged(usual, &object))
-            .await;
+        cluster.create(&merged(usual, &object)).await;
     }
 }

@@ -51,7 +51,7 @@ fn namespaces() -> Result<Vec<PathBuf>> {
 }
 
 /// An error unless this process is in furnished namespaces.
-pub(super) fn check() -> Result<()> {
+pub(crate) fn check() -> Result<()> {
     ensure!(
         Path::new(STATE).exists(),
         "these scenarios need root and namespaces of their own: run `cargo real-node`"
@@ -91,7 +91,12 @@ fn cover_files(logs: &Path) -> Result<()> {
     system::output(bind.arg(logs).arg("/var/log"))?;
     mount("-t tmpfs -o mode=755 tmpfs /run")?;
     mount("-t tmpfs -o mode=755 tmpfs /var/lib")?;
-    Ok(fs::create_dir(STATE)?)
+    fs::create_dir_all(format!("{STATE}/tmp/changes"))?;
+    fs::create_dir(format!("{STATE}/tmp/work"))?;
+    // A tenant's log folders are made here, and a user's files must still be seen.
+    mount(&format!(
+        "--make-shared -t overlay -o lowerdir=/tmp,upperdir={STATE}/tmp/changes,workdir={STATE}/tmp/work overlay /tmp"
+    ))
 }
 
 /// Only those under `net` belong to a namespace, so only those stay writable.

@@ -4,15 +4,16 @@
 //! `cargo real-node` calls [`run`], which makes private namespaces and starts the scenarios in
 //! them. There, [`RealNode::shared`] brings the node up.
 
+mod bare;
 pub(crate) mod cgroups;
 mod container;
 mod daemons;
 mod dockerfile;
-mod images;
-mod install;
-mod isolation;
+pub(crate) mod images;
+pub(crate) mod install;
+pub(crate) mod isolation;
 mod run;
-mod system;
+pub(crate) mod system;
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -20,12 +21,13 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio::sync::OnceCell;
 
+pub use bare::BareNode;
 pub use container::Container;
 pub use isolation::furnish_and_exec;
-pub use run::run;
+pub use run::{run, run_inside};
 
 use self::daemons::Daemons;
-use crate::{Pair, PlaneOptions, Stage, Tenant, Version};
+use crate::{Controllers, Pair, PlaneOptions, Stage, Tenant, Version};
 
 /// Where the kubelet and both API servers listen. It exists only in the private network.
 const ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 10, 0, 1);
@@ -71,24 +73,32 @@ impl RealNode {
     }
 
     async fn start() -> Result<Self> {
-        isolation::check()?;
-        cgroups::delegate()?;
-        let mut host = PlaneOptions::host(Version::host());
-        host.address = ADDRESS.into();
-        host.server_names.push(Self::HOST_SERVER.into());
-        let by_address = "--kubelet-preferred-address-types=InternalIP";
-        host.api_server_flags.push(by_address.into());
+        let host = prepare_host()?;
         let mut tenant = PlaneOptions::tenant(Version::tenant());
         tenant.address = ADDRESS.into();
         tenant.server_names.push(install::API_SERVICE_IP.into());
 
-        let (pair, runtime) = tokio::try_join!(Pair::start(host, tenant), async {
-            let runtime = daemons::start_runtime().await?;
-            images::import_all().await.map(|()| runtime)
-        })?;
+        let (pair, runtime) = tokio::try_join!(Pair::start(host, tenant), runtime_with_images())?;
         let _daemons = Daemons::join(runtime, &pair.host).await?;
         let stage = Stage::around_deployed_syncer(Arc::new(pair), install::ACCOUNT).await;
         install::all(&stage).await?;
         Ok(Self { stage, _daemons })
     }
+}
+
+fn prepare_host() -> Result<PlaneOptions> {
+    isolation::check()?;
+    cgroups::delegate()?;
+    let mut host = PlaneOptions::host(Version::host());
+    host.controllers = Some(Controllers::Default);
+    host.address = ADDRESS.into();
+    host.server_names.push(RealNode::HOST_SERVER.into());
+    let by_address = "--kubelet-preferred-address-types=InternalIP";
+    host.api_server_flags.push(by_address.into());
+    Ok(host)
+}
+
+async fn runtime_with_images() -> Result<crate::Process> {
+    let runtime = daemons::start_runtime().await?;
+    images::import_all().await.map(|()| runtime)
 }

@@ -1,6 +1,8 @@
 //! The part of `cargo real-node` that stays outside the namespaces.
 
 use std::env;
+use std::ffi::OsStr;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
@@ -11,18 +13,23 @@ use crate::servers::die_with_parent;
 use crate::syncer::built;
 use crate::{Version, program, scratch_dir, shipped_binary, tool};
 
-/// Runs the real node's scenarios in private namespaces. `arguments` go to the test harness.
+/// Runs a test program of scenarios on the real node. `arguments` go to the test harness.
+pub async fn run(test: &str, arguments: &[String]) -> Result<ExitCode> {
+    let scenarios = built(&["test", "--no-run", "--test"], test)?;
+    run_inside(&scenarios, arguments).await
+}
+
+/// Runs a program in private namespaces, where it may bring the real node up.
 ///
 /// The namespaces' first process dies with this one, and the kernel then ends all that is in them.
-pub async fn run(arguments: &[String]) -> Result<ExitCode> {
+pub async fn run_inside(program: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<ExitCode> {
     ensure!(
         rustix::process::geteuid().is_root(),
-        "a real kubelet needs root: run `sudo -E env \"PATH=$PATH\" cargo real-node`"
+        "a real kubelet needs root: put `sudo -E env \"PATH=$PATH\"` before the command"
     );
     system::check_installed()?;
     fetch_programs().await?;
     let syncer = shipped_binary("dev")?;
-    let scenarios = built(&["test", "--no-run", "--test"], "real_node")?;
 
     let logs = scratch_dir("pod-syncer-real-node")?;
     let cgroups = Cgroups::create()?;
@@ -31,7 +38,7 @@ pub async fn run(arguments: &[String]) -> Result<ExitCode> {
         .args("--net --mount --uts --ipc --pid --mount-proc --kill-child".split(' '))
         .arg(env::current_exe()?)
         .args(["furnish-real-node", "--"])
-        .arg(scenarios)
+        .arg(program)
         .args(arguments)
         .env(isolation::ORDERS, isolation::orders(&cgroups, logs.path())?)
         .env("POD_SYNCER_BIN", syncer);

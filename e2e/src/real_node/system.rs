@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 
 /// A user's `PATH` often lacks the `sbin` folders.
-const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+pub(crate) const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Where Debian, Fedora and the plugins' own release put them.
 const CNI_FOLDERS: &str = "/usr/lib/cni:/usr/libexec/cni:/opt/cni/bin";
@@ -15,7 +15,7 @@ const INSTALL: &str = "on Debian: apt-get install containerd runc containernetwo
     iptables iproute2 busybox-static tini ca-certificates";
 
 pub(super) fn check_installed() -> Result<()> {
-    for name in "containerd ctr runc iptables ip busybox tini-static unshare".split(' ') {
+    for name in "containerd ctr runc iptables ip busybox tini-static unshare nsenter".split(' ') {
         locate(name)?;
     }
     cni_folder().map(drop)
@@ -46,14 +46,14 @@ pub(super) fn libraries(program: &Path) -> Vec<String> {
 }
 
 /// A command that inherits nothing: no proxy, and no kubeconfig.
-pub(super) fn command(program: impl AsRef<Path>) -> Command {
+pub(crate) fn command(program: impl AsRef<Path>) -> Command {
     let mut command = Command::new(program.as_ref());
     command.env_clear().env("PATH", PATH).stdin(Stdio::null());
     command
 }
 
 /// A command from words that have no spaces in them.
-pub(super) fn words(line: &str) -> Command {
+pub(crate) fn words(line: &str) -> Command {
     let mut words = line.split_whitespace();
     let mut command = command(words.next().unwrap_or_default());
     command.args(words);
@@ -61,11 +61,16 @@ pub(super) fn words(line: &str) -> Command {
 }
 
 /// Runs a command to a successful end, and returns what it prints.
-pub(super) fn output(command: &mut Command) -> Result<String> {
+pub(crate) fn output(command: &mut Command) -> Result<String> {
     let output = command.output();
     let output = output.with_context(|| format!("cannot run {command:?}"))?;
     let [printed, errors] = [&output.stdout, &output.stderr].map(|o| String::from_utf8_lossy(o));
     let status = output.status;
-    ensure!(status.success(), "{command:?}: {status}\n{printed}{errors}");
+    let program = command.get_program().display();
+    let arguments = Vec::from_iter(command.get_args());
+    ensure!(
+        status.success(),
+        "{program} {arguments:?}: {status}\n{printed}{errors}"
+    );
     Ok(printed.into())
 }

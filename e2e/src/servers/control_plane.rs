@@ -138,6 +138,7 @@ impl ControlPlane {
             "/readyz",
             "/api/v1/namespaces/kube-system",
             "/api/v1/namespaces/default",
+            "/api/v1/namespaces/kube-node-lease",
         ];
         for path in paths {
             self.wait_for_path(API_SERVER, path).await?;
@@ -183,9 +184,9 @@ impl ControlPlane {
             self.spawn_kubernetes("kube-scheduler", flags::scheduler())
                 .await?;
         }
-        if self.options.controllers {
+        if let Some(controllers) = self.options.controllers {
             let name = "kube-controller-manager";
-            self.spawn_kubernetes(name, flags::controller_manager())
+            self.spawn_kubernetes(name, self.options.controller_manager(controllers))
                 .await?;
             let its_work = "/api/v1/namespaces/default/serviceaccounts/default";
             self.wait_for_path(name, its_work).await?;

@@ -9,8 +9,8 @@ use super::Version;
 pub struct PlaneOptions {
     /// The Kubernetes version.
     pub version: Version,
-    /// Whether kube-controller-manager runs.
-    pub controllers: bool,
+    /// What kube-controller-manager runs, if it runs.
+    pub controllers: Option<Controllers>,
     /// Whether kube-scheduler runs.
     pub scheduler: bool,
     /// Where the API server listens. etcd is always on loopback.
@@ -19,33 +19,87 @@ pub struct PlaneOptions {
     pub server_names: Vec<String>,
     /// These come last: they replace a single value, and add to a list.
     pub api_server_flags: Vec<String>,
+    /// Likewise, for kube-controller-manager.
+    pub controller_flags: Vec<String>,
     /// Every server's `GOGC`. Collecting garbage less often than at Go's 100 trades memory for CPU.
     pub gogc: u32,
 }
 
-/// Those that pods, their owners and their Services depend on. As in a virtual cluster, none looks
-/// after nodes.
-const CONTROLLERS: &str = "job,daemonset,statefulset,replicaset,deployment,garbagecollector,podgc,\
-    namespace,serviceaccount,root-ca-cert-publisher,resourcequota,endpointslice";
+/// A choice of kube-controller-manager's controllers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Controllers {
+    /// Those of a vcluster, in which none looks after the health of nodes.
+    Vcluster,
+    /// Kubernetes' default.
+    Default,
+    /// Those that pods, their owners and their Services depend on: for a host whose kubelet is
+    /// scripted, and sends no heartbeats.
+    ForPods,
+}
+
+impl Controllers {
+    /// The variable that chooses the virtual cluster's: `vcluster`, or `default`.
+    pub const VARIABLE: &str = "POD_SYNCER_E2E_CONTROLLERS";
+
+    /// The virtual cluster's in this run.
+    pub fn of_this_run() -> Self {
+        match std::env::var(Self::VARIABLE).as_deref() {
+            Err(_) | Ok("vcluster") => Self::Vcluster,
+            Ok("default") => Self::Default,
+            Ok(other) => panic!("{} is {other}, not vcluster or default", Self::VARIABLE),
+        }
+    }
+
+    fn list(self) -> &'static str {
+        match self {
+            Self::Vcluster => {
+                "*,-nodeipam,-nodelifecycle,-persistentvolume-binder,-attachdetach,\
+                -persistentvolume-expander,-cloud-node-lifecycle,-ttl"
+            }
+            Self::Default => "*",
+            Self::ForPods => {
+                "job,daemonset,statefulset,replicaset,deployment,garbagecollector,podgc,\
+                namespace,serviceaccount,root-ca-cert-publisher,resourcequota,endpointslice"
+            }
+        }
+    }
+}
 
 impl PlaneOptions {
     /// Only etcd and the API server.
     pub fn bare(version: Version) -> Self {
         Self {
             version,
-            controllers: false,
+            controllers: None,
             scheduler: false,
             address: Ipv4Addr::LOCALHOST.into(),
             server_names: Vec::new(),
             api_server_flags: Vec::new(),
+            controller_flags: Vec::new(),
             gogc: 300,
         }
     }
 
-    /// A virtual cluster: controllers, but no scheduler.
+    /// The variable that says whose scheduler places pods: `host`, or `virtual`.
+    pub const SCHEDULER_VARIABLE: &str = "POD_SYNCER_E2E_SCHEDULER";
+
+    /// Whether in this run it is the virtual cluster's.
+    pub fn schedules_virtually() -> bool {
+        match std::env::var(Self::SCHEDULER_VARIABLE).as_deref() {
+            Err(_) | Ok("host") => false,
+            Ok("virtual") => true,
+            Ok(other) => panic!(
+                "{} is {other}, not host or virtual",
+                Self::SCHEDULER_VARIABLE
+            ),
+        }
+    }
+
+    /// A virtual cluster: controllers, and no scheduler unless this run asks for one.
     pub fn tenant(version: Version) -> Self {
         Self {
-            controllers: true,
+            controllers: Some(Controllers::of_this_run()),
+            scheduler: Self::schedules_virtually(),
             ..Self::bare(version)
         }
     }
@@ -53,8 +107,9 @@ impl PlaneOptions {
     /// A host: controllers, the scheduler, and from 1.34 `MutatingAdmissionPolicy`.
     pub fn host(version: Version) -> Self {
         let mut options = Self {
+            controllers: Some(Controllers::ForPods),
             scheduler: true,
-            ..Self::tenant(version)
+            ..Self::bare(version)
         };
         if version.minor() >= 34 {
             options.api_server_flags = words(
@@ -75,6 +130,15 @@ impl PlaneOptions {
             self.server_names.clone(),
         ]
         .concat()
+    }
+
+    pub(super) fn controller_manager(&self, controllers: Controllers) -> Vec<String> {
+        let flags = format!(
+            "{CLIENT} --root-ca-file=ca.crt --service-account-private-key-file=accounts.key
+             --flex-volume-plugin-dir=volume-plugins --controllers={}",
+            controllers.list()
+        );
+        [words(&flags), self.controller_flags.clone()].concat()
     }
 
     pub(super) fn api_server(&self, port: u16, etcd: &str) -> Vec<String> {
@@ -104,12 +168,6 @@ impl PlaneOptions {
 
 const CLIENT: &str = "--kubeconfig=admin.kubeconfig --secure-port=0 --leader-elect=false
     --kube-api-qps=1000 --kube-api-burst=2000";
-
-pub(super) fn controller_manager() -> Vec<String> {
-    words(&format!(
-        "{CLIENT} --root-ca-file=ca.crt --controllers={CONTROLLERS}"
-    ))
-}
 
 pub(super) fn scheduler() -> Vec<String> {
     words(CLIENT)

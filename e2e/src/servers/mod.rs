@@ -15,7 +15,7 @@ mod versions;
 pub use audit::{AuditLog, Request};
 pub use control_plane::{ControlPlane, Pair};
 pub use download::{program, tool};
-pub use flags::PlaneOptions;
+pub use flags::{Controllers, PlaneOptions};
 pub use kubeconfig::Kubeconfig;
 pub(crate) use port::Port;
 pub use process::Process;

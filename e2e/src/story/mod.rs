@@ -5,11 +5,13 @@ mod job;
 mod pod;
 mod pool;
 mod rest;
+mod scheduling;
 mod stage;
 mod tenant;
 
 pub use history::History;
 pub use job::Job;
 pub use pod::Pod;
+pub use scheduling::Scheduling;
 pub use stage::Stage;
 pub use tenant::Tenant;

@@ -180,12 +180,21 @@ impl Stage {
 
     /// A syncer to adjust and start. There may be several. All end with the stage.
     pub fn launch(&self) -> Launch {
-        Launch::new(
+        let launch = Launch::new(
             Self::NAME,
             &self.host_namespace,
             self.kubeconfigs.clone(),
             self.syncers.clone(),
-        )
+        );
+        let in_virtual = [
+            ("POD_SYNCER_SCHEDULER", "virtual"),
+            ("POD_SYNCER_NODE_MODE", "all"),
+        ];
+        launch.variables(if PlaneOptions::schedules_virtually() {
+            &in_virtual
+        } else {
+            &[]
+        })
     }
 
     /// The syncer that was started last.
@@ -214,10 +223,10 @@ impl Stage {
         self.requests_to(self.virtual_cluster())
     }
 
-    /// The syncer's writes to both clusters, oldest first.
+    /// The syncer's writes to both clusters, oldest first, but for the nodes' Leases.
     pub fn writes(&self) -> Vec<Request> {
         let mut requests = [self.host_requests(), self.virtual_requests()].concat();
-        requests.retain(Request::is_write);
+        requests.retain(|request| request.is_write() && request.namespace != "kube-node-lease");
         requests.sort_by_key(|request| request.at);
         requests
     }

@@ -14,11 +14,13 @@ pub enum Scope {
     HostCluster,
     /// The virtual cluster's `kube-system`.
     VirtualSystem,
+    /// The virtual cluster's `kube-node-lease`.
+    VirtualNodeLeases,
     /// The whole virtual cluster.
     VirtualCluster,
 }
 
-use Scope::{HostCluster, HostNamespace, VirtualCluster, VirtualSystem};
+use Scope::{HostCluster, HostNamespace, VirtualCluster, VirtualNodeLeases, VirtualSystem};
 
 /// Each row is a scope, a resource as `name` or `name.group`, and its verbs. A test of the chart
 /// holds them to what the library declares.
@@ -45,6 +47,11 @@ const LEAST: &[(Scope, &str, &str)] = &[
     (HostCluster, "nodes", "list watch"),
     (HostCluster, "csinodes.storage.k8s.io", "list watch"),
     (VirtualSystem, "configmaps", "create update"),
+    (
+        VirtualNodeLeases,
+        "leases.coordination.k8s.io",
+        "get create patch",
+    ),
     (VirtualCluster, "pods", "get list watch delete"),
     (VirtualCluster, "pods/status", "patch"),
     (VirtualCluster, "pods/binding", "create"),
@@ -80,7 +87,10 @@ impl Permissions {
     /// [`least`](Self::least), unless `POD_SYNCER_E2E_HOST_RBAC` names manifests for the host.
     pub fn of_this_run() -> Self {
         let Some(path) = std::env::var_os("POD_SYNCER_E2E_HOST_RBAC") else {
-            return Self::least();
+            return match crate::PlaneOptions::schedules_virtually() {
+                true => Self::least().with_neighbours(),
+                false => Self::least(),
+            };
         };
         let yaml = std::fs::read_to_string(path).expect("cannot read POD_SYNCER_E2E_HOST_RBAC");
         let manifests: Vec<Value> =
@@ -119,6 +129,11 @@ impl Permissions {
         self.allow(HostNamespace, leases, "get create update")
     }
 
+    /// Adds what `--scheduler virtual` needs.
+    pub fn with_neighbours(self) -> Self {
+        self.allow(HostCluster, "pods", "list watch")
+    }
+
     /// Drops each rule that names a resource, such as `pods/status` or `csinodes`.
     pub fn deny(mut self, scope: Scope, resource: &str) -> Self {
         self.0.retain(|(each, rule)| {
@@ -144,6 +159,12 @@ impl Permissions {
             (HostNamespace, &pair.host, "Role", Some(host_namespace)),
             (HostCluster, &pair.host, "ClusterRole", None),
             (VirtualSystem, &pair.tenant, "Role", Some("kube-system")),
+            (
+                VirtualNodeLeases,
+                &pair.tenant,
+                "Role",
+                Some("kube-node-lease"),
+            ),
             (VirtualCluster, &pair.tenant, "ClusterRole", None),
         ] {
             let rules: Vec<_> = self

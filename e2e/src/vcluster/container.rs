@@ -12,7 +12,7 @@ use super::network::POD_IP;
 use crate::{Process, Version, eventually, program, scratch_dir, tool};
 
 /// vcluster runs `kine` and expects etcd's protocol on a socket, which etcd itself can serve.
-const KINE: &str = "#!/bin/sh
+pub(crate) const KINE: &str = "#!/bin/sh
 cd /data && rm -f kine.sock:0 && ln -sf kine.sock:0 kine.sock
 exec /binaries/etcd --data-dir=store --unsafe-no-fsync --logger=zap --log-level=warn \\
     --listen-client-urls=unix://kine.sock:0 --advertise-client-urls=unix://kine.sock:0 \\
@@ -49,7 +49,11 @@ impl Container {
             }
         }
         let mut programs = vec![("vcluster", vcluster), ("etcd", tool("etcd").await?)];
-        for name in ["kube-apiserver", "kube-controller-manager"] {
+        for name in [
+            "kube-apiserver",
+            "kube-controller-manager",
+            "kube-scheduler",
+        ] {
             programs.push((name, program(name, version).await?));
         }
         for (name, path) in programs {

@@ -10,7 +10,7 @@
 //!
 //! It needs `unshare`, `mount` and `ip`, and either root or user namespaces.
 
-mod container;
+pub(crate) mod container;
 mod network;
 
 use std::path::PathBuf;
@@ -221,9 +221,18 @@ impl Drop for Vcluster {
     }
 }
 
-fn given(variable: &str) -> Result<PathBuf> {
+/// The values of vcluster's own conformance run, from beside its chart.
+pub fn conformance_values() -> Result<Value> {
+    let file = given("VCLUSTER_CHART")?.join("../conformance/v1.34/vcluster/values.yaml");
+    Ok(serde_saphyr::from_str(&fs::read_to_string(file)?)?)
+}
+
+/// The path in `VCLUSTER_BIN` or `VCLUSTER_CHART`.
+pub fn given(variable: &str) -> Result<PathBuf> {
     let path = env::var_os(variable).with_context(|| {
-        format!("{variable} is not set: docs/install.md says how to test against vcluster")
+        format!(
+            "{variable} is not set: docs/contributing/vcluster.md says how to test against vcluster"
+        )
     })?;
     fs::canonicalize(&path).with_context(|| format!("{variable} is {}", path.display()))
 }

@@ -195,3 +195,53 @@ async fn service_links_expand_and_yield_to_a_containers_own_variables() {
     app.prints(&format!("env {address}:5432 from-config-map from-env"))
         .await;
 }
+
+#[tokio::test]
+async fn an_injected_container_that_cannot_start_is_shown_to_the_tenant() {
+    let tenant = RealNode::tenant().await;
+    let version = "admissionregistration.k8s.io/v1beta1";
+    let metadata = json!({"name": tenant.namespace()});
+    let breaks = "[JSONPatch{op: 'replace', path: '/spec/initContainers/0/image', value: 'none:1'},
+        JSONPatch{op: 'replace', path: '/spec/initContainers/0/imagePullPolicy', value: 'Never'}]";
+    let ours = json!({"vcluster.loft.sh/namespace": tenant.namespace()});
+    let creates = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]});
+    let policy = json!({
+        "matchConstraints": {"resourceRules": [creates], "objectSelector": {"matchLabels": ours}},
+        "reinvocationPolicy": "Never",
+        "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": breaks}}],
+    });
+    for (kind, spec) in [
+        ("MutatingAdmissionPolicy", policy),
+        (
+            "MutatingAdmissionPolicyBinding",
+            json!({"policyName": tenant.namespace()}),
+        ),
+    ] {
+        let object =
+            json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec});
+        tenant.host().create(&object).await;
+    }
+    let probe = json!({"metadata": {"labels": ours}, "spec": {"initContainers": [{"name": "a", "image": "a"}]}});
+    let probe = merged(e2e::object::pod("probe"), &probe);
+    let dry_run = tenant.stage().host_path("pods?dryRun=All");
+    e2e::eventually("the policy is in force", async || {
+        let stored = tenant.host().try_post(&dry_run, &probe).await.ok()?;
+        (stored["spec"]["initContainers"][0]["image"] == "none:1").then_some(())
+    })
+    .await;
+
+    let pod = tenant
+        .pod_with("db-0", json!({"spec": {"subdomain": "db"}}))
+        .await;
+
+    let waiting = |pod: &Value| crate::app(pod)["state"]["waiting"].clone();
+    let says_why = |pod: &Value| waiting(pod)["reason"] == "ErrImageNeverPull";
+    let stuck = pod.until("says why it waits", says_why).await;
+    for said in [waiting(&stuck), pod.event("ErrImageNeverPull").await] {
+        let message = e2e::object::text(&said["message"]);
+        assert!(
+            message.contains("pod-syncer-hosts") && message.contains("none:1"),
+            "{message}"
+        );
+    }
+}

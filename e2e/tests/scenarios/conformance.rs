@@ -30,7 +30,8 @@ async fn a_test_node_and_csi_node_survive_the_suites_steps() {
         let created = api.create(test_object).await;
         // By the time that a later pod runs, the syncer has had its chance to delete it.
         tenant.running_pod(&format!("witness-{n}")).await;
-        assert_eq!(api.get(&path).await, created);
+        // Kubernetes' own controllers may taint and annotate it. The audit log shows the syncer's writes.
+        assert_eq!(uid(&api.get(&path).await), uid(&created));
 
         api.patch(&path, &json!({"metadata": {"labels": {"step": "patched"}}}))
             .await;
@@ -47,7 +48,9 @@ async fn a_test_node_and_csi_node_survive_the_suites_steps() {
             })
             .await;
         tenant.comes_to_rest().await;
-        assert_eq!(api.get(&path).await, updated);
+        let now = api.get(&path).await;
+        assert_eq!(uid(&now), uid(&created));
+        assert_eq!(now["metadata"]["labels"], updated["metadata"]["labels"]);
 
         assert!(api.delete(&path).await);
         assert!(

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::vcluster_hold::set_config;
 
-pub struct Report(Value);
+pub struct Report(pub Value);
 
 impl Report {
     pub async fn of(launch: &Launch, flags: &[&str]) -> Self {
@@ -30,7 +30,7 @@ impl Report {
     }
 
     #[track_caller]
-    fn finding(&self, check: &str, status: &str) -> &Value {
+    pub fn finding(&self, check: &str, status: &str) -> &Value {
         let found = items(&self.0["checks"])
             .iter()
             .find(|each| each["check"] == check && each["status"] == status);
@@ -42,7 +42,7 @@ impl Report {
         self.finding(check, "ok");
     }
 
-    fn with_status(&self, status: &str) -> Vec<&str> {
+    pub fn with_status(&self, status: &str) -> Vec<&str> {
         let checks = items(&self.0["checks"]).iter();
         checks
             .filter(|check| check["status"] == status)
@@ -211,7 +211,7 @@ async fn no_isolation_of_vclusters_is_lost_silently() {
           toHost:
             pods: {enabled: true, runtimeClassName: gvisor, enforceTolerations: ['pool=tenants:NoSchedule']}
           fromHost:
-            nodes: {enabled: true, selector: {labels: {pool: tenants}}}
+            nodes: {enabled: true, clearImageStatus: true, selector: {labels: {pool: tenants}}}
         policies: {podSecurityStandard: baseline}
         controlPlane: {backingStore: {database: {external: {dataSource: 'mysql://root:hunter2@db'}}}}";
     set_config(&stage, config).await;
@@ -252,6 +252,19 @@ async fn no_isolation_of_vclusters_is_lost_silently() {
             .is_empty()
     );
 
+    let migration = e2e::Migration::of(&config, "a:1", &[]).unwrap();
+    let values = migration.flag(e2e::Migration::OURS);
+    let failures = Report::of(&launch, &[&values]).await;
+    assert_eq!(
+        failures.with_status("fail"),
+        ["host-permissions", "dns"],
+        "leader election needs a Lease, the kubelet proxy Services, and pods vcluster's DNS"
+    );
+    let lacking = text(&failures.finding("host-permissions", "fail")["detail"]);
+    for needed in ["create leases", "create services"] {
+        assert!(lacking.contains(needed), "{lacking}");
+    }
+
     // What doctor accepted is what the host gets.
     enforce(&stage, "privileged").await;
     set_config(&stage, "{}").await;
@@ -269,8 +282,9 @@ async fn no_isolation_of_vclusters_is_lost_silently() {
         (&json!("gvisor"), &json!({"pool": "tenants"}))
     );
     assert!(
-        items(&spec["tolerations"])
-            .contains(&json!({"key": "pool", "value": "tenants", "effect": "NoSchedule"})),
+        items(&spec["tolerations"]).contains(
+            &json!({"key": "pool", "operator": "Equal", "value": "tenants", "effect": "NoSchedule"})
+        ),
         "{spec}"
     );
 }

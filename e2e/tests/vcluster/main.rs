@@ -1,5 +1,7 @@
-//! pod-syncer beside a real vcluster, by the steps in docs/install.md, which has the command.
+//! pod-syncer beside a real vcluster, as two processes. docs/contributing/vcluster.md has the command.
 
 mod beside;
 mod scene;
+mod scheduler;
+mod settings;
 mod takeover;

@@ -168,3 +168,34 @@ async fn a_standalone_release_is_admitted_as_restricted_and_may_live_in_another_
     );
     host.until_gone(&role).await;
 }
+
+#[tokio::test]
+async fn a_sidecar_keeps_the_kubelet_proxy_as_vcluster_has_it() {
+    let stage = Stage::shared().await;
+    let (host, helm) = (stage.host(), Helm::on(stage.host()).await.unwrap());
+    host.create_namespace("proxied").await;
+    let config = "networking: {advanced: {proxyKubelets: {byHostname: true, byIP: false}}}";
+    let metadata = json!({"name": "vc-config-vc", "namespace": "proxied"});
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"config.yaml": config}});
+    host.create(&secret).await;
+
+    for (asked, expected) in [
+        (json!({}), json!({"byHostname": true, "byIP": false})),
+        (
+            json!({"byHostname": false, "byIP": true}),
+            json!({"byHostname": false, "byIP": true}),
+        ),
+    ] {
+        let values = json!({"name": "vc", "nodes": {"kubeletProxy": asked}});
+        helm.install("proxied", &values).await.unwrap();
+
+        let written = host
+            .get("/api/v1/namespaces/proxied/configmaps/pod-syncer.vcluster")
+            .await;
+        let values = vcluster_values(&written).unwrap();
+        assert_eq!(values["networking"]["advanced"]["proxyKubelets"], expected);
+        let flags = values["controlPlane"].to_string();
+        assert_eq!(flags.contains("PROXY_BY_HOSTNAME"), expected["byHostname"]);
+        assert_eq!(flags.contains("PROXY_BY_IP"), expected["byIP"]);
+    }
+}

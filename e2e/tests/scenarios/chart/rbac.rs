@@ -107,6 +107,50 @@ async fn the_hosts_roles_are_exact_for_each_setting() {
     }
 }
 
+#[tokio::test]
+async fn each_mode_adds_just_its_own_permissions() {
+    type Flag = fn(&mut Options);
+    let cases: [(Value, Flag); 5] = [
+        (
+            json!({"nodes": {"mode": "all"}, "pods": {"scheduler": "virtual"}}),
+            |o| {
+                (o.node_mode, o.scheduler) = (NodeMode::All, pod_syncer::Scheduler::Virtual);
+            },
+        ),
+        (json!({"pods": {"hostServiceAccounts": "synced"}}), |o| {
+            o.host_service_accounts = pod_syncer::HostServiceAccounts::Synced;
+        }),
+        (
+            json!({"nodes": {"mode": "placeholder"}, "pods": {"hostPriorityClasses": "synced"}}),
+            |o| {
+                o.node_mode = NodeMode::Placeholder;
+                o.host_priority_classes = pod_syncer::HostPriorityClasses::Synced;
+            },
+        ),
+        (
+            json!({"nodes": {"kubeletProxy": {"byHostname": true}}}),
+            |o| o.kubelet_proxy_by_hostname = true,
+        ),
+        (json!({"nodes": {"kubeletProxy": {"byIP": true}}}), |o| {
+            o.kubelet_proxy_by_ip = true
+        }),
+    ];
+    for (mut values, flag) in cases {
+        let mut options = Options::default();
+        options.leader_elect = true;
+        flag(&mut options);
+        values["name"] = "vc".into();
+
+        let manifests = render(&values).await.unwrap();
+
+        assert_exact(
+            &granted(&manifests),
+            &declared(Side::Host, options),
+            &values.to_string(),
+        );
+    }
+}
+
 #[test]
 fn the_virtual_clusters_roles_are_exact() {
     let yaml = std::fs::read_to_string(format!("{}/virtual-rbac.yaml", Helm::CHART)).unwrap();
@@ -146,6 +190,7 @@ fn the_scenarios_run_with_the_declared_permissions() {
             Scope::HostNamespace => (&mut on_host, HOST_NAMESPACE),
             Scope::HostCluster => (&mut on_host, ""),
             Scope::VirtualSystem => (&mut in_virtual_cluster, "kube-system"),
+            Scope::VirtualNodeLeases => (&mut in_virtual_cluster, "kube-node-lease"),
             Scope::VirtualCluster => (&mut in_virtual_cluster, ""),
         };
         grants.extend(grants_of_rule(namespace, rule));

@@ -65,6 +65,10 @@ async fn bad_values_are_refused_by_name() {
             ),
             "leaderElection",
         ),
+        (
+            json!({"name": "vc", "pods": {"scheduler": "virtual"}}),
+            "nodes.mode",
+        ),
     ] {
         let error = render(&values).await.unwrap_err().to_string();
         let (_, said) = error.split_once("Error").unwrap();
@@ -119,6 +123,8 @@ async fn every_value_is_a_flag_of_the_binary_and_every_flag_a_value() {
             "linger": "1m30s",
             "writeBack": ["a/", "b/"],
             "testNodeGrace": "5s",
+            "leaseInterval": "25s",
+            "kubeletProxy": {"byHostname": true, "byIP": true},
         },
         "pods": {
             "security": "baseline",
@@ -128,7 +134,12 @@ async fn every_value_is_a_flag_of_the_binary_and_every_flag_a_value() {
             "waitForDns": true,
             "clusterDomain": "a.local",
             "hostsImage": "a",
+            "rewriteHosts": false,
             "hostPathMapper": true,
+            "hostAnnotations": ["a"],
+            "scheduler": "virtual",
+            "hostServiceAccounts": "synced",
+            "hostPriorityClasses": "synced",
             "allow": {
                 "priorityClasses": ["a"],
                 "runtimeClasses": ["a"],
@@ -138,6 +149,8 @@ async fn every_value_is_a_flag_of_the_binary_and_every_flag_a_value() {
         },
         "leaderElection": {"leaseDuration": "20s"},
         "acceptPairing": "a",
+        "setOwner": false,
+        "standalone": {"kubeconfig": {"server": "https://vc.team"}},
     }));
     let objects = render(&values).await.unwrap();
     let container = &of_kind(&objects, "Deployment")["spec"]["template"]["spec"]["containers"][0];
@@ -159,4 +172,21 @@ async fn every_value_is_a_flag_of_the_binary_and_every_flag_a_value() {
         .map(|variable| text(&variable["name"]))
         .collect();
     assert_eq!(variables, flags);
+}
+
+#[tokio::test]
+async fn a_sidecar_keeps_node_leases_only_where_vcluster_has_a_node_controller() {
+    for (scheduler, interval) in [("host", "0s"), ("virtual", "30m")] {
+        let values =
+            json!({"name": "vc", "nodes": {"mode": "all"}, "pods": {"scheduler": scheduler}});
+        let objects = render(&values).await.unwrap();
+        let values = objects.iter().find_map(|object| {
+            e2e::helm::vcluster_values(object)
+                .ok()
+                .filter(Value::is_object)
+        });
+        let sidecar = &values.unwrap()["controlPlane"]["statefulSet"]["sidecarContainers"][0];
+        let wanted = json!({"name": "POD_SYNCER_NODE_LEASE_INTERVAL", "value": interval});
+        assert!(items(&sidecar["env"]).contains(&wanted), "{sidecar}");
+    }
 }

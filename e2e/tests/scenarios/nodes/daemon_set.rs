@@ -1,10 +1,10 @@
 //! A DaemonSet, run by the virtual cluster's real controller on mirrored nodes.
 
 use e2e::object::{self, name, text};
-use e2e::{Stage, Tenant, eventually};
+use e2e::{PATIENCE, Stage, Tenant, eventually_within};
 use serde_json::{Value, json};
 
-use super::{labelled, mirrored, node, running_pod_on, taint_keys};
+use super::{labelled, mirrored, node, node_names, running_pod_on, taint_keys};
 
 /// A DaemonSet whose pods have this spec, and a container.
 fn agents(mut spec: Value) -> Value {
@@ -99,21 +99,30 @@ async fn a_daemon_set_gets_exactly_one_running_pod_on_each_selected_node() {
     ever.dedup();
     assert_eq!(ever.len(), 3, "{ever:?}");
 
-    // Its own pod must not hold a node in the tenant's view for ever.
     let out_of_pool = labelled(json!({"pool": null}));
     tenant.host().patch(&node("node-d"), &out_of_pool).await;
-    let agent = tenant.path("pods?fieldSelector=spec.nodeName=node-d");
-    let agent = tenant.pod_of(&api.list(&agent).await[0]);
-    agent.evict_on_host().await;
-    agent.goes().await;
     api.until_gone(&node("node-d")).await;
-    // The controller may have made a replacement first. It does not watch for deleted nodes, and
-    // removes such a pod only when it next looks at the set.
-    api.patch(&object::path(&agents), &labelled(json!({"seen": "again"})))
-        .await;
-    eventually("no pod is left waiting for that node", async || {
-        (tenant.pods().await.len() == 2).then_some(())
-    })
-    .await;
+    has_host_pods(&tenant, 2).await;
     runs_on(&["node-a", "node-c"]).await;
+}
+
+#[tokio::test]
+async fn a_daemon_sets_pod_does_not_keep_its_node_mirrored() {
+    let tenant = Tenant::alone(&["--node-linger=1s"]).await;
+    let web = running_pod_on(&tenant, "web", "node-a").await;
+    runs_one(&tenant, agents(json!({}))).await;
+
+    web.delete().await;
+
+    tenant.api().until_gone(&node("node-a")).await;
+    has_host_pods(&tenant, 0).await;
+    tenant.comes_to_rest().await;
+    assert!(tenant.pods().await.is_empty() && node_names(tenant.api()).await.is_empty());
+}
+
+/// The pod garbage collector takes about a minute to remove a missing node's pods.
+async fn has_host_pods(tenant: &Tenant, count: usize) {
+    let pods = tenant.stage().host_path("pods");
+    let has_them = async || (tenant.host().list(&pods).await.len() == count).then_some(());
+    eventually_within(2 * PATIENCE, "the missing node's agent is gone", has_them).await;
 }

@@ -6,6 +6,8 @@ mod csi;
 mod daemon_set;
 mod expiry;
 mod heartbeats;
+mod kubelet_proxy;
+mod leases;
 mod life;
 mod tenants_own;
 mod which;

@@ -10,6 +10,12 @@ use serde_json::{Value, json};
 use super::release::{Release, container};
 use super::restore::restore;
 
+/// A copy, or the record of the pairing.
+fn gets_an_owner(object: &Value) -> bool {
+    object["metadata"]["annotations"]["pod-syncer/content"].is_string()
+        || object["data"]["virtualUID"].is_string()
+}
+
 #[tokio::test]
 async fn what_a_release_stored_is_taken_over_with_no_write_and_stays_in_sync() {
     for release in Release::all() {
@@ -95,11 +101,28 @@ impl Upgrade {
         for write in self.tenant.writes() {
             assert!(self.is_harmless(&write).await, "the upgrade wrote: {write}");
         }
+        let (stage, host) = (self.tenant.stage(), self.tenant.host());
+        let service = host.get(&stage.host_path("services/vc")).await;
+        let is_owned = |it: &Value| it["metadata"]["ownerReferences"][0]["uid"] == uid(&service);
+        for before in self.recorded.iter().filter(|it| gets_an_owner(it)) {
+            let now = host.until(&path(before), "has an owner", is_owned).await;
+            assert_eq!(now["data"], before["data"]);
+        }
     }
 
     /// A question about permissions, a new default that the released RBAC refuses, a namespace's
-    /// ConfigMap of service links, or the reason on a pod that has no host pod.
+    /// ConfigMap of service links, the reason on a pod that has no host pod, or an owner.
     async fn is_harmless(&self, write: &Request) -> bool {
+        let is_its =
+            |it: &Value| path(it).ends_with(&format!("/{}/{}", write.resource, write.name));
+        if write.verb == "update"
+            && self
+                .recorded
+                .iter()
+                .any(|it| gets_an_owner(it) && is_its(it))
+        {
+            return true;
+        }
         if write.resource == "pods/status" && write.name == "refused" {
             return true;
         }

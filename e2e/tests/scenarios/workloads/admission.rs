@@ -11,7 +11,7 @@ async fn tenant() -> Tenant {
 }
 
 /// Has the host admit this tenant's pods by a policy, and returns the path of its binding.
-async fn enact(
+pub(super) async fn enact(
     tenant: &Tenant,
     kind: &str,
     version: &str,
@@ -46,7 +46,11 @@ async fn enact(
 }
 
 /// A policy takes effect some time after it is made. A dry run shows when.
-async fn in_force(tenant: &Tenant, pod: Value, shows: impl Fn(Result<Value, Refusal>) -> bool) {
+pub(super) async fn in_force(
+    tenant: &Tenant,
+    pod: Value,
+    shows: impl Fn(Result<Value, Refusal>) -> bool,
+) {
     let labels =
         json!({"metadata": {"labels": {"vcluster.loft.sh/namespace": tenant.namespace()}}});
     let (pod, path) = (

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use e2e::object::{self, exit_code, name, text, uid};
-use e2e::{Pod, Tenant, eventually};
+use e2e::{History, Pod, Tenant, eventually};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
@@ -84,6 +84,38 @@ async fn the_real_schedulers_events_show_under_virtual_names() {
     let is_it = |line: &String| words.iter().all(|word| line.contains(word));
     assert!(table.iter().any(is_it), "{table:#?}");
     tenant.comes_to_rest().await;
+}
+
+#[tokio::test]
+async fn a_pods_events_keep_their_order_and_may_follow_its_end() {
+    let tenant = Tenant::alone(&[]).await;
+    let pod = tenant.running_pod("web").await;
+    let host_pod = pod.on_host().await;
+    tenant.syncer().kill();
+    let steps: Vec<_> = (0..30).map(|step| step.to_string()).collect();
+    for step in &steps {
+        report(&tenant, &host_pod, "Step", step).await;
+    }
+    let shown = History::record(
+        tenant.api(),
+        &tenant.path("events?fieldSelector=reason=Step"),
+    )
+    .await;
+
+    tenant.syncer().restart().await;
+
+    let all = async || Some(shown.states(|_| true)).filter(|all| all.len() == steps.len());
+    let all = eventually("every event is shown", all).await;
+    assert_eq!(
+        Vec::from_iter(all.iter().map(|event| text(&event["message"]))),
+        steps
+    );
+
+    pod.delete().await;
+    let gone = pod.goes().await;
+    report(&tenant, &host_pod, "Killing", "Stopping container app").await;
+    let last = tenant.api().event(&gone, "Killing").await;
+    assert_eq!(last["involvedObject"]["uid"], pod.uid());
 }
 
 #[tokio::test]

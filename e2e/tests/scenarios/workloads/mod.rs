@@ -2,10 +2,13 @@
 
 mod admission;
 mod downward_api;
+mod dropped_fields;
 mod edits;
 mod events;
+mod host_annotations;
 mod host_paths;
 mod host_refusals;
+mod identities;
 mod links;
 mod mounts;
 mod network;

@@ -87,6 +87,70 @@ async fn copies_come_before_the_first_pod_follow_changes_and_go_after_the_last()
 }
 
 #[tokio::test]
+async fn an_edit_on_the_host_is_undone_even_if_no_syncer_saw_it() {
+    let tenant = Tenant::alone(&[]).await;
+    let (host, syncer) = (tenant.host(), tenant.syncer());
+    make_sources(&tenant, "right", json!({})).await;
+    let ports = json!({"ports": [{"port": 80}]});
+    let service =
+        json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "db"}, "spec": ports});
+    tenant.create_object(service).await;
+    let (pod, copies) = mounting(&tenant, "web", false).await;
+    let links = &pod.on_host().await["spec"]["containers"][0]["envFrom"][0]["configMapRef"];
+    let links = (tenant.stage()).host_path(&format!("configmaps/{}", text(&links["name"])));
+    let mut right = Vec::new();
+    for path in copies.iter().chain([&links]) {
+        right.push((path, host.get(path).await["data"].take()));
+    }
+
+    for (edit, is_seen) in [
+        (json!({"data": {"key": "d3Jvbmc="}}), true),
+        (json!({"data": null}), false),
+        (json!({"data": {"more": "YQ=="}, "immutable": true}), true),
+    ] {
+        if !is_seen {
+            syncer.kill();
+        }
+        for (path, _) in &right {
+            host.patch(path, &edit).await;
+        }
+        if !is_seen {
+            syncer.restart().await;
+        }
+
+        for (path, data) in &right {
+            host.until(path, "is right again", |copy| copy["data"] == *data)
+                .await;
+        }
+    }
+
+    let backup = json!({"metadata": {"labels": {"backup": "daily"}}});
+    host.patch(&copies[0], &backup).await;
+    tenant.comes_to_rest().await;
+    assert_eq!(
+        host.get(&copies[0]).await["metadata"]["labels"]["backup"],
+        "daily"
+    );
+}
+
+#[tokio::test]
+async fn a_finished_pod_holds_nothing_against_the_hosts_quota() {
+    let tenant = Tenant::new().await;
+    make_sources(&tenant, "value", json!({})).await;
+    let (pod, copies) = mounting(&tenant, "job", false).await;
+    let volumes = &pod.on_host().await["spec"]["volumes"];
+    let token = text(&volumes[2]["projected"]["sources"][0]["secret"]["name"]);
+    let token = tenant.stage().host_path(&format!("secrets/{token}"));
+    tenant.host().until(&token, "exists", |_| true).await;
+
+    pod.exit(0).await;
+
+    go(&tenant, &[&copies[..], &[token]].concat()).await;
+    tenant.comes_to_rest().await;
+    assert_eq!(object::phase(&pod.get().await), "Succeeded");
+}
+
+#[tokio::test]
 async fn immutable_ones_that_are_made_again_are_followed() {
     let tenant = Tenant::new().await;
     make_sources(&tenant, "first", json!({"immutable": true})).await;

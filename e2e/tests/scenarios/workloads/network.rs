@@ -141,3 +141,32 @@ async fn a_subdomain_gives_the_virtual_full_name_by_a_container_that_the_tenant_
     }
     tenant.comes_to_rest().await;
 }
+
+#[tokio::test]
+async fn the_hosts_file_writer_is_valid_wherever_its_pod_is() {
+    let tenant = Tenant::alone(&[]).await;
+    let bounds = json!({"type": "Container", "min": {"cpu": "50m"}, "maxLimitRequestRatio": {"cpu": "2"}, "default": {"cpu": "1"}});
+    let range = json!({
+        "apiVersion": "v1",
+        "kind": "LimitRange",
+        "metadata": {"name": "bounds", "namespace": tenant.stage().host_namespace()},
+        "spec": {"limits": [bounds]},
+    });
+    tenant.host().create(&range).await;
+    let amounts = |cpu| json!({"cpu": cpu, "memory": "8Mi"});
+
+    for (name, request) in [("guaranteed", "100m"), ("burstable", "60m")] {
+        let resources = json!({"requests": amounts(request), "limits": amounts("100m")});
+        let mut spec =
+            json!({"subdomain": "db", "containers": app(json!({"resources": resources}))});
+        if tenant.host().version().minor() >= 34 {
+            spec["resources"] = resources.clone();
+        }
+        let pod = tenant.pod_with(name, json!({"spec": spec})).await;
+
+        let (shown, on_host) = (pod.runs().await, pod.on_host().await);
+        assert_eq!(on_host["status"]["qosClass"], shown["status"]["qosClass"]);
+        assert_eq!(on_host["spec"]["initContainers"][0]["resources"], resources);
+    }
+    tenant.comes_to_rest().await;
+}

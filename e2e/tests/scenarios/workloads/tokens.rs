@@ -108,6 +108,10 @@ async fn tokens_are_the_virtual_servers_bound_to_the_pod_and_as_it_asked() {
     for token in [&usual, &vault] {
         let bound_to = &claims(token)["kubernetes.io"]["pod"];
         assert_eq!(*bound_to, json!({"name": "web", "uid": pod.uid()}));
+        if tenant.api().version().minor() >= 30 {
+            let node = &claims(token)["kubernetes.io"]["node"];
+            assert_eq!(node["name"], running["spec"]["nodeName"]);
+        }
         assert!(!in_the_open.contains(token));
     }
     tenant.comes_to_rest().await;

@@ -1,0 +1,31 @@
+# Each difference that a tenant can see, as docs/differences.md prints it.
+#
+# `fact`, `host` and `virtual` are regular expressions. Where a fact differs and all of them match,
+# what `host` and `virtual` match is taken out of each side's value. The rest must then agree.
+- what: A pod has annotations that begin with `pod-syncer/`.
+  why: They tie it to its host pod, through any restart of the syncer.
+  facts:
+  - {fact: '\.metadata\.annotations\.pod-syncer/', host: '^\(absent\)$', virtual: '(?s)^.+$'}
+- what: "`/etc/hosts` has a line for the `kubernetes` Service."
+  why: A pod reaches its own API server before the tenant's DNS runs, as under vcluster.
+  facts:
+  - fact: container \S+ /etc/hosts$
+    virtual: '(\n# Entries added by HostAliases\.\n<API server>\tkubernetes\..*\n$)|<API server>\tkubernetes\..*\n$'
+- what: A pod whose name has dots has dashes for them in its host name. `setHostnameAsFQDN` has no effect.
+  why: The host pod has another name, and its `hostname` field cannot hold a dot.
+  facts:
+  - {fact: 'pod/no\.links container \S+ (/etc/hosts|env HOSTNAME|hostname( -f)?)$', host: '\tno\.links\n|^no\.links$', virtual: '\tno-links\n|^no-links$'}
+  - {fact: 'container \S+ (env HOSTNAME|hostname)$', host: '\..*\.svc\.cluster\.local$', virtual: '$'}
+- what: A token file is root's. In a pod that runs as one other user and has no `fsGroup`, its mode is 0644, not 0600.
+  why: It comes from a Secret, and a kubelet gives only its own tokens to the pod's user.
+  facts:
+  - {fact: 'token \S+ owner and mode$', host: '^[1-9]\d*:0 600$', virtual: '^0:0 644$'}
+  - {fact: 'token \S+ owner and mode$', host: '^[1-9]\d*:', virtual: '^0:'}
+- what: A file of all the pod's annotations lacks the kubelet's `kubernetes.io/config.*`.
+  why: The syncer writes the file, so that it holds the tenant's annotations and not the host pod's.
+  facts:
+  - {fact: 'file \S+ content$', host: 'kubernetes\.io/config\.(seen|source)=".*"\n?', virtual: '$'}
+- what: "A `hostPath` of the node's log or pod folders is [the tenant's own folder](pods.md#log-collectors)."
+  why: A stock collector would ship the neighbours' logs.
+  facts:
+  - {fact: 'container \S+ source of', host: '^/.*$', virtual: '^.*/vcluster/.*/(log|pods)$'}
