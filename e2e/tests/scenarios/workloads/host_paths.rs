@@ -1,6 +1,7 @@
-//! A log collector's `hostPath` volumes.
+//! The `hostPath` volumes of log collectors and backup tools.
 
 use e2e::Tenant;
+use e2e::object::{condition, text};
 use serde_json::json;
 
 use super::{app, named};
@@ -26,4 +27,31 @@ async fn a_collector_gets_the_tenants_logs_and_the_targets_of_the_mappers_links(
     assert_eq!(real["mountPath"], "/var/vcluster/physical/log");
     assert_eq!(real["readOnly"], true);
     tenant.comes_to_rest().await;
+}
+
+#[tokio::test]
+async fn a_path_into_a_pods_folder_leads_to_its_host_pods() {
+    let tenant = Tenant::new().await;
+    let gated = json!({"spec": {"schedulingGates": [{"name": "example.com/later"}]}});
+    let database = tenant.pod_with("database", gated).await;
+    let folder = |uid: &str| format!("/var/lib/kubelet/pods/{uid}/volumes");
+    let volumes = json!([{"name": "data", "hostPath": {"path": folder(database.uid())}}]);
+
+    let backup = tenant
+        .pod_with("backup", json!({"spec": {"volumes": volumes}}))
+        .await;
+
+    let says_why =
+        |pod: &_| text(&condition(pod, "PodScheduled")["message"]).contains("/database\"");
+    backup.until("names the pod it waits for", says_why).await;
+    assert_eq!(backup.host_pod_count(), 0);
+    database
+        .edit(json!({"spec": {"schedulingGates": null}}))
+        .await;
+    backup.runs().await;
+    let (database, backup) = (database.on_host().await, backup.on_host().await);
+    assert_eq!(
+        named(&backup["spec"]["volumes"], "data")["hostPath"]["path"],
+        folder(text(&database["metadata"]["uid"]))
+    );
 }

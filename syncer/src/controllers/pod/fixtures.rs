@@ -1,6 +1,6 @@
 //! Pods for the table tests.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -69,6 +69,7 @@ pub(crate) struct Around {
     pub namespace_labels: Value,
     pub links_are_late: bool,
     pub namespaces: Vec<Value>,
+    pub virtual_pods: Vec<Value>,
     pub host_objects: Vec<(Resource, Value)>,
     pub steering: Arc<Steering>,
 }
@@ -100,6 +101,11 @@ impl Surroundings for Around {
 
     fn namespaces(&self) -> Vec<Value> {
         self.namespaces.clone()
+    }
+
+    fn virtual_pods(&self, uids: &BTreeSet<&str>) -> Vec<Value> {
+        let all = self.virtual_pods.iter();
+        (all.filter(|pod| uids.contains(Pod::of(pod).uid())).cloned()).collect()
     }
 
     fn host_object(&self, resource: Resource, name: &str) -> Option<Value> {

@@ -21,7 +21,7 @@ pub(crate) mod wording;
 #[cfg(test)]
 pub(crate) mod fixtures;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -95,6 +95,11 @@ pub(crate) trait Surroundings {
 
     /// Every virtual namespace.
     fn namespaces(&self) -> Vec<Value> {
+        Vec::new()
+    }
+
+    /// The virtual pods that have one of these UIDs, with no more of a spec than their node.
+    fn virtual_pods(&self, _uids: &BTreeSet<&str>) -> Vec<Value> {
         Vec::new()
     }
 

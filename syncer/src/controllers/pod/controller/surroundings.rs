@@ -1,6 +1,6 @@
 //! The stores and the other controllers' views, as the pod plans read them.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use patch_rules::Side;
 use serde_json::Value;
@@ -66,6 +66,12 @@ impl Surroundings for Stored<'_> {
     fn namespaces(&self) -> Vec<Value> {
         let all = self.context.stores.all(Side::Virtual, Resource::NAMESPACE);
         all.map(|namespace| namespace.value()).collect()
+    }
+
+    fn virtual_pods(&self, uids: &BTreeSet<&str>) -> Vec<Value> {
+        let all = self.context.stores.all(Side::Virtual, Resource::POD);
+        let found = all.filter(|pod| uids.contains(&*pod.uid));
+        found.map(|pod| pod.without_spec()).collect()
     }
 
     fn host_object(&self, resource: Resource, name: &str) -> Option<Value> {

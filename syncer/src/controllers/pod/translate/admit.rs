@@ -181,7 +181,7 @@ fn has_vclusters_copy(snapshot: &Snapshot, resource: Resource, key: &Key, plan: 
     false
 }
 
-fn wait_for(snapshot: &Snapshot, address: Address, why: String, plan: &mut Plan) {
+pub(super) fn wait_for(snapshot: &Snapshot, address: Address, why: String, plan: &mut Plan) {
     plan.waits.push(address);
     let created = snapshot
         .virtual_pod

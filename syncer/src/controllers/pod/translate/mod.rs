@@ -9,6 +9,7 @@ mod identity;
 mod metadata;
 mod network;
 mod placement;
+mod pod_folders;
 mod references;
 mod steering;
 
@@ -48,6 +49,9 @@ pub(super) fn for_creation(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Pl
     let (mut ruling, namespace) = rule_inputs::to_host(snapshot, virtual_pod, Pod::absent(), plan)?;
     let mut pod = to_host(snapshot, virtual_pod, &namespace);
     pod.spec_mut().take(PodSpec::EPHEMERAL_CONTAINERS);
+    if !pod_folders::redirect(snapshot, pod.spec_mut(), plan) {
+        return None;
+    }
     ruling.shape(pod.json_mut(), plan);
     if !ruling.allows_create(pod.json(), plan) {
         rule_inputs::follow_namespace(snapshot, Side::Host, plan);

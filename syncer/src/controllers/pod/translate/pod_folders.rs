@@ -1,0 +1,117 @@
+//! Points a `hostPath` into another pod's kubelet folder at the folder of its host pod, as vcluster does.
+//!
+//! Backup and hot-plug controllers build such paths from a pod's UID, and the kubelet knows only the host's.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::admit::wait_for;
+use crate::{
+    controllers::pod::{Snapshot, has_ended, node_name},
+    object::{
+        address::{Address, Key, Resource},
+        api::*,
+    },
+    plan::Plan,
+};
+
+const PODS: &str = "/var/lib/kubelet/pods/";
+
+/// Whether the pod can be created now. If not, `plan` says what it waits for.
+pub(super) fn redirect(snapshot: &Snapshot, spec: &mut PodSpec, plan: &mut Plan) -> bool {
+    let uids: BTreeSet<_> = (spec.volumes().iter())
+        .filter_map(|volume| Some(split(volume.host_path().path())?.0))
+        .collect();
+    if uids.is_empty() {
+        return true;
+    }
+    let mut host_uids = BTreeMap::new();
+    for other in snapshot.around.virtual_pods(&uids) {
+        let (key, other) = (Key::of(&other), Pod::of(&other));
+        let name = snapshot.planner.names.host_name(&key);
+        let host_pod = (snapshot.around.host_object(Resource::POD, &name)).map(Pod::from_json);
+        // One that has no node has no folder, and may yet be replaced.
+        match host_pod.filter(|it| snapshot.belong_together(other, it) && node_name(it).is_some()) {
+            Some(host_pod) => {
+                host_uids.insert(other.uid().to_owned(), host_pod.uid().to_owned());
+            }
+            None if has_ended(other) => {}
+            None => {
+                let why = format!(
+                    "The pod mounts a folder of pod {:?}, and waits until that has a node.",
+                    key.as_str()
+                );
+                plan.waits.push(Address::in_virtual(Resource::POD, key));
+                wait_for(snapshot, Address::on_host(Resource::POD, &name), why, plan);
+                return false;
+            }
+        }
+    }
+    for volume in spec.each(PodSpec::VOLUMES) {
+        let on_node = split(volume.host_path().path())
+            .and_then(|(uid, rest)| Some(format!("{PODS}{}{rest}", host_uids.get(uid)?)));
+        if let Some(path) = on_node {
+            volume.host_path_mut().set_path(path);
+        }
+    }
+    true
+}
+
+/// A pod's UID, and what follows it.
+fn split(path: &str) -> Option<(&str, &str)> {
+    let below = path.strip_prefix(PODS)?;
+    Some(below.split_at(below.find('/').unwrap_or(below.len())))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::controllers::pod::fixtures::{Story, exited, lifecycle, summary, tenant, with};
+
+    /// A pod that mounts `path`, beside the one of `other`.
+    fn beside(other: Story, path: &str) -> Story {
+        let volumes = json!([{"name": "a", "hostPath": {"path": format!("{PODS}{path}")}}]);
+        let own =
+            json!({"metadata": {"name": "backup", "uid": "v2"}, "spec": {"volumes": volumes}});
+        let mut story = Story::new(with(tenant(), own));
+        story.around.virtual_pods.extend(other.tenant);
+        (story.around.host_objects).extend(other.host.map(|pod| (Resource::POD, pod)));
+        story
+    }
+
+    fn path_on_host(story: Story) -> Value {
+        story.send().host()["spec"]["volumes"][0]["hostPath"]["path"].clone()
+    }
+
+    #[test]
+    fn a_virtual_pods_uid_becomes_its_host_pods() {
+        for (path, expected) in [
+            ("v1", "h1"),
+            ("v1/", "h1/"),
+            ("v1/volumes/v1", "h1/volumes/v1"),
+            ("v11/volumes", "v11/volumes"),
+            ("h1/volumes", "h1/volumes"),
+        ] {
+            let found = path_on_host(beside(Story::running(tenant()), path));
+            assert_eq!(found, format!("{PODS}{expected}"));
+        }
+    }
+
+    #[test]
+    fn the_pod_waits_while_the_other_may_yet_get_a_folder() {
+        let successor = json!({"metadata": {"uid": "v3"}});
+        for (other, uid, expected) in [
+            (Story::new(tenant()), "v1", "PodRefused"),
+            (Story::sent(tenant()), "v1", "PodRefused"),
+            (
+                Story::running(tenant()).on_virtual(successor),
+                "v3",
+                "PodRefused",
+            ),
+            (Story::new(with(tenant(), exited(1))), "v1", "Create host"),
+        ] {
+            assert_eq!(summary(&beside(other, uid).plan(lifecycle)), expected);
+        }
+    }
+}
