@@ -4,7 +4,7 @@
 //! list: a short state may be missing from either. Only those states may be, and what both sides
 //! show must come in the same order.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
@@ -19,6 +19,8 @@ pub(super) struct Track {
     values: Vec<Seen>,
     /// How many values the kubelet reported for it, if it reported any.
     reported: Option<usize>,
+    /// Whether its fleeting values have no place in the order: they come by chance, or with each restart.
+    is_loose: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -26,8 +28,6 @@ struct Seen {
     value: String,
     /// Whether it can pass between two looks of a kubelet.
     is_fleeting: bool,
-    /// Whether it has one place in the order. What comes by chance, or with each restart, has none.
-    has_place: bool,
 }
 
 /// Events that a slow moment causes, on any cluster.
@@ -65,13 +65,10 @@ pub(super) fn tracks(states: &[Value], reported: &[&Value], events: &[&Value]) -
             format!("events {}", text(&event["involvedObject"]["fieldPath"]))
         };
         let track = tracks.entry(key.trim_end().into()).or_default();
+        track.is_loose = true;
         if track.values.iter().all(|seen| seen.value != value) {
             let is_fleeting = BY_CHANCE.iter().any(|part| value.contains(part));
-            track.values.push(Seen {
-                value,
-                is_fleeting,
-                has_place: !is_fleeting,
-            });
+            track.values.push(Seen { value, is_fleeting });
         }
     }
     tracks
@@ -79,20 +76,17 @@ pub(super) fn tracks(states: &[Value], reported: &[&Value], events: &[&Value]) -
 
 fn of_states<'a>(states: impl IntoIterator<Item = &'a Value>) -> Tracks {
     let mut tracks = Tracks::new();
-    let mut note = |key: String, value: String, is_fleeting| {
-        let values = &mut tracks.entry(key).or_default().values;
-        if values.last().is_none_or(|last| last.value != value) {
-            values.push(Seen {
-                value,
-                is_fleeting,
-                has_place: true,
-            });
+    let mut note = |key: String, value: String, is_fleeting, has_restarted: bool| {
+        let track = tracks.entry(key).or_default();
+        track.is_loose |= has_restarted;
+        if track.values.last().is_none_or(|last| last.value != value) {
+            track.values.push(Seen { value, is_fleeting });
         }
     };
-    let mut restarted = BTreeSet::new();
     for pod in states {
         let has_init = !items(&pod["spec"]["initContainers"]).is_empty();
-        note("phase".into(), phase(pod).into(), phase(pod) == "Running");
+        let is_running = phase(pod) == "Running";
+        note("phase".into(), phase(pod).into(), is_running, false);
         for condition in items(&pod["status"]["conditions"]) {
             let [kind, status] = ["type", "status"].map(|key| text(&condition[key]));
             let is_fleeting = match kind {
@@ -101,7 +95,12 @@ fn of_states<'a>(states: impl IntoIterator<Item = &'a Value>) -> Tracks {
                 "Initialized" => has_init && status == "False",
                 _ => false,
             };
-            note(format!("condition {kind}"), status.into(), is_fleeting);
+            note(
+                format!("condition {kind}"),
+                status.into(),
+                is_fleeting,
+                false,
+            );
         }
         for status in container_statuses(pod) {
             for (state, about) in status["state"].as_object().into_iter().flatten() {
@@ -115,19 +114,9 @@ fn of_states<'a>(states: impl IntoIterator<Item = &'a Value>) -> Tracks {
                 let code = about.get("exitCode").map(Value::to_string);
                 let value = format!("{state} {reason} {}", code.unwrap_or_default());
                 let key = format!("container {} states", text(&status["name"]));
-                if status["restartCount"].as_u64() > Some(0) {
-                    restarted.insert(key.clone());
-                }
-                note(key, value.trim_end().into(), is_fleeting);
+                let has_restarted = status["restartCount"].as_u64() > Some(0);
+                note(key, value.trim_end().into(), is_fleeting, has_restarted);
             }
-        }
-    }
-    for (_, track) in tracks
-        .iter_mut()
-        .filter(|(key, _)| restarted.contains(*key))
-    {
-        for seen in &mut track.values {
-            seen.has_place = !seen.is_fleeting;
         }
     }
     tracks
@@ -162,7 +151,7 @@ impl Track {
 
     fn has_before(&self, first: &Seen, next: &Seen) -> bool {
         let spans = self.span(first).zip(self.span(next));
-        let has_place = |at: usize| self.values[at].has_place;
+        let has_place = |at: usize| !(self.is_loose && self.values[at].is_fleeting);
         spans
             .is_some_and(|((_, end), (start, _))| end < start && has_place(end) && has_place(start))
     }
@@ -184,10 +173,13 @@ mod tests {
         let seen = |letter: char| Seen {
             value: letter.into(),
             is_fleeting: letter.is_lowercase(),
-            has_place: true,
         };
         let values = letters.chars().map(seen).collect();
-        Track { values, reported }
+        Track {
+            values,
+            reported,
+            is_loose: false,
+        }
     }
 
     #[test]
@@ -202,6 +194,21 @@ mod tests {
             ("FailedMount", "SandboxChanged", false),
         ] {
             assert_eq!(of([one, other]) == of([other, one]), may_swap, "{one}");
+        }
+    }
+
+    #[test]
+    fn only_an_event_that_comes_by_chance_may_move() {
+        for (reason, agree) in [("BackOff", true), ("Failed", false)] {
+            let of = |reasons: [&str; 2]| {
+                let [first, second] =
+                    reasons.map(|reason| serde_json::json!({"type": "Warning", "reason": reason}));
+                tracks(&[], &[], &[&first, &second])
+                    .remove("events")
+                    .unwrap()
+            };
+            let (one, other) = ([reason, "FailedMount"], ["FailedMount", reason]);
+            assert_eq!(of(one).agrees_with(&of(other)), agree, "{reason}");
         }
     }
 
