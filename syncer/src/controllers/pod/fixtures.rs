@@ -105,7 +105,7 @@ impl Surroundings for Around {
 
     fn virtual_pods(&self, uids: &BTreeSet<&str>) -> Vec<Value> {
         let all = self.virtual_pods.iter();
-        (all.filter(|pod| uids.contains(Pod::of(pod).uid())).cloned()).collect()
+        (all.filter(|pod| uids.contains(pod.uid())).cloned()).collect()
     }
 
     fn host_object(&self, resource: Resource, name: &str) -> Option<Value> {
