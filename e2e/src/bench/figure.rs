@@ -23,6 +23,9 @@ pub struct Figure {
     pub target: Option<Target>,
     pub pod_syncer: Vec<f64>,
     pub vcluster: Vec<f64>,
+    /// vcluster with pod-syncer as its sidecar.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pair: Vec<f64>,
     pub direct: Vec<f64>,
 }
 

@@ -11,6 +11,7 @@ mod rig;
 mod site;
 mod usage;
 mod view;
+mod workload;
 
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -24,18 +25,19 @@ use clap::{Args, Parser, ValueEnum};
 use e2e::Version;
 
 use report::Results;
+use workload::Workload;
 
 const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 /// Measures pod-syncer on real control planes.
 ///
 /// It builds the image's binary, unless POD_SYNCER_BIN names one. With VCLUSTER_BIN and
-/// VCLUSTER_CHART, `compare` measures vcluster too.
+/// VCLUSTER_CHART, `compare` and `bare` measure vcluster too.
 #[derive(Parser)]
 #[command(bin_name = "cargo bench-syncer")]
 struct Flags {
     /// What to do, in this order. Each part replaces only its own earlier results
-    #[arg(default_values = ["compare", "priority", "bystanders", "growth", "rounds", "large"])]
+    #[arg(default_values = ["compare", "bare", "priority", "bystanders", "growth", "rounds", "large"])]
     steps: Vec<Step>,
     /// The folder for performance.{json,md,svg} [default: target/bench]
     #[arg(long)]
@@ -46,8 +48,10 @@ struct Flags {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Step {
-    /// CPU, memory, latency and requests, beside vcluster's and a direct write's
+    /// CPU, memory, latency and requests for chart-like pods, beside vcluster's and the pair's
     Compare,
+    /// The same for bare pods, beside vcluster's
+    Bare,
     /// Status and deletion during a burst of creates
     Priority,
     /// Unused Secrets, and other tenants' pods
@@ -107,13 +111,14 @@ async fn main() -> Result<()> {
         return start_over_with_release_build();
     }
     let with_peer = env::var_os("VCLUSTER_BIN").is_some();
-    if with_peer && steps.contains(&Step::Compare) {
+    if with_peer && (steps.contains(&Step::Compare) || steps.contains(&Step::Bare)) {
         e2e::vcluster::enter_private_network().await?;
     }
     for step in steps {
         let start = Instant::now();
         let mut part = match step {
-            Step::Compare => parts::compare(&sizes, with_peer).await?,
+            Step::Compare => parts::compare(Workload::ChartLike, &sizes, with_peer).await?,
+            Step::Bare => parts::compare(Workload::Bare, &sizes, with_peer).await?,
             Step::Priority => parts::priority(&sizes).await?,
             Step::Bystanders => parts::bystanders(&sizes).await?,
             Step::Growth => parts::growth(&sizes).await?,

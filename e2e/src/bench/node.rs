@@ -1,4 +1,4 @@
-//! The host's scheduler, kubelets and garbage collector, cut down to one plain pod's life.
+//! The host's scheduler, kubelets and garbage collector, cut down to one pod's life.
 //!
 //! The scenarios' scripted kubelet makes the same writes, but reads and keeps every pod whole.
 
@@ -8,14 +8,15 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
-use e2e::Version;
-use e2e::object::items;
+use e2e::object::{items, merged};
+use e2e::{Api, Version};
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, watch};
 
 use crate::client::{Collection, IN_FLIGHT};
 use crate::progress;
 use crate::view::Turn;
+use crate::workload::Workload;
 
 pub const NODES: u32 = 10;
 /// Pods with such names start without a pause, since the next one waits for them.
@@ -29,8 +30,11 @@ pub fn node_name(number: u32) -> String {
 }
 
 pub struct Nodes {
+    workload: Workload,
+    namespace: String,
     pods: Collection,
     secrets: Collection,
+    events: Collection,
     started: AtomicU32,
     in_flight: Semaphore,
     /// Each pod that is being started or stopped holds a receiver.
@@ -40,10 +44,14 @@ pub struct Nodes {
 }
 
 impl Nodes {
-    pub fn new(pods: Collection, secrets: Collection) -> Arc<Self> {
+    pub fn new(host: &Api, namespace: &str, workload: Workload) -> Arc<Self> {
+        let of = |resource| Collection::namespaced(host, namespace, resource);
         Arc::new(Self {
-            pods,
-            secrets,
+            workload,
+            namespace: namespace.into(),
+            pods: of("pods"),
+            secrets: of("secrets"),
+            events: of("events"),
             started: AtomicU32::new(0),
             in_flight: Semaphore::new(IN_FLIGHT),
             busy: watch::Sender::default(),
@@ -55,7 +63,7 @@ impl Nodes {
         let (nodes, name, busy) = (self.clone(), name.to_owned(), self.busy.subscribe());
         tokio::spawn(async move {
             let outcome = match turn {
-                Turn::Created => nodes.start(&name).await,
+                Turn::Created { uid } => nodes.start(&name, &uid).await,
                 Turn::Terminating { restarts, spec } => nodes.stop(&name, restarts, &spec).await,
             };
             if let Err(error) = outcome {
@@ -70,26 +78,43 @@ impl Nodes {
         self.busy.closed().await;
     }
 
-    async fn start(&self, name: &str) -> Result<()> {
+    async fn start(&self, name: &str, uid: &str) -> Result<()> {
         let number = self.started.fetch_add(1, Ordering::Relaxed);
         let binding = json!({"metadata": {"name": name}, "target": {"name": node_name(number)}});
         self.in_turn(self.pods.bind(name, &binding)).await?;
 
         let host_ip = Ipv4Addr::from_bits(0x7f01_0001 + number % NODES);
-        let mut status = status("Pending", 0);
+        let mut status = status(self.workload, "Pending", 0);
         status["startTime"] = json!(STARTED);
         status["hostIP"] = json!(host_ip);
         status["hostIPs"] = json!([{"ip": host_ip}]);
         self.report(name, status, 1).await?;
+        self.record_events(name, uid, &node_name(number)).await?;
         if !name.starts_with(PROBE) {
             tokio::time::sleep(PAUSE).await;
         }
 
         let pod_ip = Ipv4Addr::from_bits(0x0a80_0001 + number);
-        let mut status = self::status("Running", 0);
+        let mut status = self::status(self.workload, "Running", 0);
         status["podIP"] = json!(pod_ip);
         status["podIPs"] = json!([{"ip": pod_ip}]);
         self.report(name, status, 1).await
+    }
+
+    async fn record_events(&self, name: &str, uid: &str, node: &str) -> Result<()> {
+        for (reason, message) in self.workload.events() {
+            let now = jiff::Timestamp::now();
+            let second = now.strftime("%FT%TZ").to_string();
+            let event = json!({
+                "metadata": {"name": format!("{name}.{:x}", now.as_nanosecond())},
+                "involvedObject": {"apiVersion": "v1", "kind": "Pod", "namespace": self.namespace, "name": name, "uid": uid},
+                "type": "Normal", "reason": reason, "message": message,
+                "source": {"component": "kubelet", "host": node},
+                "count": 1, "firstTimestamp": second, "lastTimestamp": second,
+            });
+            self.in_turn(self.events.create(&event)).await?;
+        }
+        Ok(())
     }
 
     async fn stop(&self, name: &str, restarts: u32, spec: &Value) -> Result<()> {
@@ -97,12 +122,13 @@ impl Nodes {
             self.report(name, json!({}), 2).await?;
         }
         tokio::time::sleep(PAUSE).await;
-        self.report(name, status("Failed", restarts), 2).await?;
+        self.report(name, status(self.workload, "Failed", restarts), 2)
+            .await?;
         tokio::time::sleep(PAUSE).await;
         self.in_turn(self.pods.delete(name, &json!({"gracePeriodSeconds": 0})))
             .await?;
 
-        // The only Secret that such a pod mounts is that of its token, which it owns.
+        // The only Secret that such a pod projects is that of its token, which it owns.
         for volume in items(&spec["volumes"]) {
             for source in items(&volume["projected"]["sources"]) {
                 if let Some(secret) = source["secret"]["name"].as_str() {
@@ -128,8 +154,8 @@ impl Nodes {
     }
 }
 
-/// The phase, conditions and container status of a pod with the one container `app`.
-pub fn status(phase: &str, restarts: u32) -> Value {
+/// The phase, conditions and container statuses of a pod.
+pub fn status(workload: Workload, phase: &str, restarts: u32) -> Value {
     let runs = phase == "Running";
     let id = format!("containerd://{restarts:064x}");
     let state = match phase {
@@ -141,13 +167,15 @@ pub fn status(phase: &str, restarts: u32) -> Value {
         }}),
     };
     let mut container = json!({
-        "name": "app", "image": "app:1", "imageID": "", "restartCount": restarts,
+        "image": "app:1", "imageID": "", "restartCount": restarts,
         "ready": runs, "started": runs, "state": state,
     });
     if phase != "Pending" {
         container["containerID"] = id.into();
         container["imageID"] = format!("app@sha256:{:064x}", 1).into();
     }
+    let named = |name| merged(container.clone(), &json!({"name": name}));
+    let containers = Vec::from_iter(workload.containers().iter().map(named));
     let conditions = [
         ("PodReadyToStartContainers", runs),
         ("Initialized", true),
@@ -159,5 +187,5 @@ pub fn status(phase: &str, restarts: u32) -> Value {
         let status = if holds { "True" } else { "False" };
         json!({"type": kind, "status": status, "lastTransitionTime": STARTED})
     });
-    json!({"phase": phase, "conditions": conditions, "containerStatuses": [container]})
+    json!({"phase": phase, "conditions": conditions, "containerStatuses": containers})
 }

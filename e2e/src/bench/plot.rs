@@ -10,8 +10,12 @@ const BAR_ROW: usize = 44;
 pub fn svg(parts: &[Part]) -> String {
     let mut body = String::new();
     let mut top = 10;
-    for figure in parts.iter().flat_map(|part| &part.figures) {
-        if let Some(bars) = bars(figure) {
+    for part in parts {
+        for (row, bars) in part.figures.iter().filter_map(bars).enumerate() {
+            if row == 0 {
+                body += &placed(0, top, &text(400.0, 21.0, "middle", &part.title));
+                top += BAR_ROW;
+            }
             body += &placed(0, top, &bars);
             top += BAR_ROW;
         }

@@ -88,6 +88,7 @@ pub fn table(part: &Part) -> String {
         "Figure",
         "pod-syncer",
         "vcluster",
+        "The pair",
         "Direct write",
         "Target",
         "Result",
@@ -97,7 +98,7 @@ pub fn table(part: &Part) -> String {
         .filter(|column| rows.iter().any(|row| !row[*column].is_empty()))
         .collect();
     let mut text = format!("### {}\n\n{}\n\n", part.title, part.setting);
-    let head = [header, ["---"; 6]].map(|row| row.map(String::from));
+    let head = [header, ["---"; 7]].map(|row| row.map(String::from));
     for row in head.iter().chain(&rows) {
         let cells: Vec<_> = used.iter().map(|column| row[*column].as_str()).collect();
         text += &format!("| {} |\n", cells.join(" | "));
@@ -105,7 +106,7 @@ pub fn table(part: &Part) -> String {
     text
 }
 
-fn cells(figure: &Figure) -> [String; 6] {
+fn cells(figure: &Figure) -> [String; 7] {
     let unit = format!(" {}", figure.unit);
     let unit = unit.trim_end();
     let relative = |factor, whose, base: &[f64]| {
@@ -134,6 +135,7 @@ fn cells(figure: &Figure) -> [String; 6] {
         figure.name.clone(),
         summary(&figure.pod_syncer, unit),
         summary(&figure.vcluster, unit),
+        summary(&figure.pair, unit),
         summary(&figure.direct, unit),
         target,
         result,

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use crate::client::{Collection, for_each};
 use crate::node::{self, Nodes};
 use crate::view::View;
+use crate::workload::Workload;
 
 /// The virtual namespace.
 pub const NAMESPACE: &str = "bench";
@@ -20,6 +21,7 @@ pub const DIRECT: &str = "direct";
 pub struct Rig {
     pub host: View,
     pub tenant: View,
+    workload: Workload,
     namespace: &'static str,
     nodes: Arc<Nodes>,
 }
@@ -33,24 +35,21 @@ pub fn names(prefix: &str, count: usize) -> Vec<String> {
         .collect()
 }
 
-pub fn pod(name: &str) -> Value {
-    json!({
-        "metadata": {"name": name, "labels": {"app": "bench"}},
-        "spec": {"containers": [{"name": "app", "image": "app:1"}]},
-    })
-}
-
 impl Rig {
     pub async fn start(
         host: &Api,
         host_namespace: &str,
         tenant: &Api,
         namespace: &'static str,
+        workload: Workload,
     ) -> Result<Self> {
-        let secrets = Collection::namespaced(host, host_namespace, "secrets");
+        workload.furnish(tenant, namespace).await?;
+        let (nodes, suffix) = (
+            Nodes::new(host, host_namespace, workload),
+            on_host("", namespace),
+        );
         let host = Collection::namespaced(host, host_namespace, "pods");
         let tenant = Collection::namespaced(tenant, namespace, "pods");
-        let (nodes, suffix) = (Nodes::new(host.clone(), secrets), on_host("", namespace));
         let kubelets = nodes.clone();
         let run_mirrored_pods = move |name: &str, turn| {
             if name.ends_with(&suffix) {
@@ -60,6 +59,7 @@ impl Rig {
         Ok(Self {
             host: View::start(host, run_mirrored_pods).await?,
             tenant: View::start(tenant, |_, _| ()).await?,
+            workload,
             namespace,
             nodes,
         })
@@ -67,10 +67,10 @@ impl Rig {
 
     /// Creates virtual pods. From the first request until the last is seen Running.
     pub async fn burst(&self, names: &[String]) -> Result<f64> {
-        self.burst_of(names, pod).await
+        self.burst_of(names, |name| self.workload.pod(name)).await
     }
 
-    /// Likewise for other pods than plain ones. Each needs a container named `app`.
+    /// Likewise for other pods than its workload's. Each needs a container named `app`.
     pub async fn burst_of(&self, names: &[String], pod: impl Fn(&str) -> Value) -> Result<f64> {
         let start = Instant::now();
         let create = async |name: &str| self.tenant.pods.create(&pod(name)).await;
@@ -102,7 +102,7 @@ impl Rig {
 
     /// From the virtual pod seen to the host pod seen. Returns once the pod runs.
     pub async fn creation(&self, name: &str) -> Result<f64> {
-        self.tenant.pods.create(&pod(name)).await?;
+        self.tenant.pods.create(&self.workload.pod(name)).await?;
         let cause = self
             .tenant
             .when(name, "created", |seen| seen.created)
@@ -131,7 +131,8 @@ impl Rig {
 
     /// Returns when the host was seen to have that restart count.
     pub async fn restart_on_host(&self, name: &str, restarts: u32) -> Result<Instant> {
-        restart(&self.host, &on_host(name, self.namespace), restarts).await
+        self.restart(&self.host, &on_host(name, self.namespace), restarts)
+            .await
     }
 
     /// From the virtual pod seen terminating to the host pod seen terminating.
@@ -143,36 +144,35 @@ impl Rig {
             .when(&host_name, "terminating", |seen| seen.terminating);
         Ok(between(cause, effect.await?))
     }
-}
 
-/// From sending a pod for [`DIRECT`] to seeing it.
-pub async fn direct_creation(side: &View, name: &str) -> Result<f64> {
-    let mut pod = pod(name);
-    pod["spec"]["nodeName"] = DIRECT.into();
-    let start = Instant::now();
-    side.pods.create(&pod).await?;
-    Ok(between(
-        start,
-        side.when(name, "created", |seen| seen.created).await?,
-    ))
-}
+    /// From sending a pod for [`DIRECT`] to seeing it.
+    pub async fn direct_creation(&self, side: &View, name: &str) -> Result<f64> {
+        let mut pod = self.workload.pod(name);
+        pod["spec"]["nodeName"] = DIRECT.into();
+        let start = Instant::now();
+        side.pods.create(&pod).await?;
+        let seen = side.when(name, "created", |seen| seen.created);
+        Ok(between(start, seen.await?))
+    }
 
-/// From sending a container's restart to seeing it.
-pub async fn direct_status(side: &View, name: &str) -> Result<f64> {
-    let (restarts, start) = (side.restarts(name) + 1, Instant::now());
-    Ok(between(start, restart(side, name, restarts).await?))
+    /// From sending a container's restart to the virtual cluster to seeing it.
+    pub async fn direct_status(&self, name: &str) -> Result<f64> {
+        let (restarts, start) = (self.tenant.restarts(name) + 1, Instant::now());
+        let seen = self.restart(&self.tenant, name, restarts);
+        Ok(between(start, seen.await?))
+    }
+
+    async fn restart(&self, side: &View, name: &str, restarts: u32) -> Result<Instant> {
+        let patch = json!({"status": node::status(self.workload, "Running", restarts)});
+        side.pods.patch_status(name, &patch).await?;
+        restarted(side, name, restarts).await
+    }
 }
 
 /// From sending a deletion to seeing the pod terminate.
 pub async fn direct_deletion(side: &View, name: &str) -> Result<f64> {
     let start = Instant::now();
     Ok(between(start, terminate(side, name).await?))
-}
-
-async fn restart(side: &View, name: &str, restarts: u32) -> Result<Instant> {
-    let patch = json!({"status": node::status("Running", restarts)});
-    side.pods.patch_status(name, &patch).await?;
-    restarted(side, name, restarts).await
 }
 
 async fn restarted(side: &View, name: &str, restarts: u32) -> Result<Instant> {

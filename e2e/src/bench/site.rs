@@ -1,9 +1,10 @@
-//! Servers with a syncer between them: pod-syncer, or vcluster.
+//! Servers with a syncer between them: pod-syncer, vcluster, or the pair.
 
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use e2e::object::text;
+use e2e::helm::{Helm, vcluster_values};
+use e2e::object::{merged, text};
 use e2e::vcluster::{Options, Vcluster};
 use e2e::{
     Api, AuditLog, ControlPlane, Launch, Pair, PlaneOptions, Request, Stage, Syncer, Version,
@@ -14,6 +15,7 @@ use crate::node::{NODES, node_name};
 use crate::progress;
 use crate::rig::{DIRECT, NAMESPACE, Rig};
 use crate::usage::Usage;
+use crate::workload::Workload;
 
 pub struct Site {
     contender: Contender,
@@ -27,6 +29,8 @@ pub struct Site {
 enum Contender {
     PodSyncer(Arc<Syncer>),
     Vcluster(Box<Vcluster>),
+    /// pod-syncer as vcluster's sidecar.
+    Pair(Arc<Syncer>, Box<Vcluster>),
 }
 
 impl Site {
@@ -81,23 +85,33 @@ impl Site {
         Ok(site)
     }
 
-    /// Ends pod-syncer and its virtual API server, and starts vcluster on the same host.
-    pub async fn hand_to_vcluster(self) -> Result<Self> {
+    /// Ends the syncer and its virtual API server, and starts vcluster on the same host.
+    pub async fn hand_to_vcluster(self, with_sidecar: bool) -> Result<Self> {
         let Self {
             pair, contender, ..
         } = self;
         drop(contender);
         pair.tenant.stop_api_server();
 
-        let host_namespace = "vcluster".to_owned();
+        let host_namespace = String::from(if with_sidecar { "pair" } else { "vcluster" });
         pair.host.create_namespace(&host_namespace).await;
+        let mut switch = json!({});
+        if with_sidecar {
+            let helm = Helm::on(&pair.host).await?;
+            helm.install(&host_namespace, &json!({"name": Stage::NAME}))
+                .await?;
+            let values =
+                format!("/api/v1/namespaces/{host_namespace}/configmaps/pod-syncer.vcluster");
+            switch = vcluster_values(&pair.host.get(&values).await)?;
+        }
         // It waits for the default service account. No other controller runs, as for pod-syncer.
         let controllers = ["--leader-elect=false", "--controllers=serviceaccount"];
+        let values = json!({"controlPlane": {
+            "coredns": {"enabled": false},
+            "distro": {"k8s": {"controllerManager": {"extraArgs": controllers}}},
+        }});
         let options = Options {
-            values: json!({"controlPlane": {
-                "coredns": {"enabled": false},
-                "distro": {"k8s": {"controllerManager": {"extraArgs": controllers}}},
-            }}),
+            values: merged(values, &switch),
             qps: Some(400),
             ..Options::default()
         };
@@ -111,9 +125,17 @@ impl Site {
         tenant.create(&service("kube-system", "kube-dns", 53)).await;
         furnish(&tenant, &way.authority).await;
 
+        let user = vcluster.host_user();
+        let contender = match switch.pointer("/controlPlane/statefulSet/sidecarContainers/0") {
+            Some(container) => {
+                let launch = vcluster.sidecar().await?.env_of(container);
+                Contender::Pair(launch.start().await, Box::new(vcluster))
+            }
+            None => Contender::Vcluster(Box::new(vcluster)),
+        };
         let site = Self {
-            user: vcluster.host_user(),
-            contender: Contender::Vcluster(Box::new(vcluster)),
+            user,
+            contender,
             host_namespace,
             tenant,
             pair,
@@ -130,7 +152,7 @@ impl Site {
 
     pub fn syncer(&self) -> Result<&Syncer> {
         match &self.contender {
-            Contender::PodSyncer(syncer) => Ok(syncer),
+            Contender::PodSyncer(syncer) | Contender::Pair(syncer, _) => Ok(syncer),
             Contender::Vcluster(_) => bail!("vcluster's syncer is one with its API server"),
         }
     }
@@ -142,7 +164,7 @@ impl Site {
 
     async fn announce(&self) -> Result<()> {
         let name = match self.contender {
-            Contender::PodSyncer(_) => "pod-syncer",
+            Contender::PodSyncer(_) | Contender::Pair(..) => "pod-syncer",
             Contender::Vcluster(_) => "vcluster",
         };
         progress::say(&format!("{name} has pid {}", self.usage().pid));
@@ -150,19 +172,25 @@ impl Site {
     }
 
     pub fn usage(&self) -> Usage {
-        let pid = match &self.contender {
-            Contender::PodSyncer(syncer) => syncer.process().id(),
-            Contender::Vcluster(vcluster) => vcluster.pid(),
+        let (pid, beside) = match &self.contender {
+            Contender::PodSyncer(syncer) => (syncer.process().id(), None),
+            Contender::Vcluster(vcluster) => (vcluster.pid(), None),
+            Contender::Pair(syncer, vcluster) => (syncer.process().id(), Some(vcluster.pid())),
         };
-        Usage { pid }
+        Usage { pid, beside }
     }
 
     pub async fn rig(&self) -> Result<Rig> {
+        self.rig_for(Workload::Bare).await
+    }
+
+    pub async fn rig_for(&self, workload: Workload) -> Result<Rig> {
         Rig::start(
             &self.pair.host,
             &self.host_namespace,
             &self.tenant,
             NAMESPACE,
+            workload,
         )
         .await
     }
@@ -176,6 +204,7 @@ impl Site {
             &self.host_namespace,
             &self.tenant,
             namespace,
+            Workload::Bare,
         )
         .await
     }
@@ -202,7 +231,7 @@ impl Site {
     fn virtual_audit(&self) -> &AuditLog {
         match &self.contender {
             Contender::PodSyncer(_) => self.pair.tenant.audit(),
-            Contender::Vcluster(vcluster) => vcluster.audit(),
+            Contender::Vcluster(vcluster) | Contender::Pair(_, vcluster) => vcluster.audit(),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What one process uses, without its children, by `/proc`.
+//! What a process or two use, without their children, by `/proc`.
 
 use std::fs;
 use std::time::{Duration, Instant};
@@ -9,12 +9,16 @@ use e2e::PATIENCE;
 #[derive(Clone, Copy)]
 pub struct Usage {
     pub pid: u32,
+    /// A second process, whose figures are added.
+    pub beside: Option<u32>,
 }
 
 impl Usage {
     /// User and system time of all its threads so far.
     pub fn cpu_ms(self) -> Result<f64> {
-        let ticks = cpu_ticks(&self.read("stat")?).context("no CPU times in /proc")?;
+        let ticks = self.sum("stat", |stat| {
+            cpu_ticks(stat).context("no CPU times in /proc")
+        })?;
         Ok(ticks * 1000.0 / rustix::param::clock_ticks_per_second() as f64)
     }
 
@@ -43,14 +47,18 @@ impl Usage {
     }
 
     fn mib(self, field: &str) -> Result<f64> {
-        let status = self.read("status")?;
-        let line = status.lines().find_map(|line| line.strip_prefix(field));
-        let line = line.context("the syncer has ended")?;
-        Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
+        self.sum("status", |status| {
+            let line = status.lines().find_map(|line| line.strip_prefix(field));
+            let line = line.context("the syncer has ended")?;
+            Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
+        })
     }
 
-    fn read(self, file: &str) -> Result<String> {
-        fs::read_to_string(format!("/proc/{}/{file}", self.pid)).context("the syncer has ended")
+    fn sum(self, file: &str, figure: impl Fn(&str) -> Result<f64>) -> Result<f64> {
+        let read = |pid| fs::read_to_string(format!("/proc/{pid}/{file}"));
+        let pids = [self.pid].into_iter().chain(self.beside);
+        pids.map(|pid| figure(&read(pid).context("the syncer has ended")?))
+            .sum()
     }
 }
 

@@ -32,7 +32,7 @@ pub struct Seen {
 
 /// What a node acts on.
 pub enum Turn {
-    Created,
+    Created { uid: String },
     Terminating { restarts: u32, spec: Value },
 }
 
@@ -147,7 +147,7 @@ impl<F: FnMut(&str, Turn)> Follower<F> {
             let seen = all.entry(metadata.name.clone()).or_default();
             if seen.created.is_none() {
                 seen.created = Some(at);
-                (self.on_turn)(&metadata.name, Turn::Created);
+                (self.on_turn)(&metadata.name, Turn::Created { uid: metadata.uid });
             }
             if status.phase == "Running" {
                 seen.running.get_or_insert(at);
@@ -187,6 +187,7 @@ struct Pod {
 #[serde(rename_all = "camelCase")]
 struct Metadata {
     name: String,
+    uid: String,
     resource_version: String,
     deletion_timestamp: Option<IgnoredAny>,
 }

@@ -10,8 +10,9 @@ use crate::figure::Part;
 use crate::figure::Target::AtMost;
 use crate::node::PROBE;
 use crate::progress::say;
-use crate::rig::{NAMESPACE, names, pod};
+use crate::rig::{NAMESPACE, names};
 use crate::site::Site;
+use crate::workload::Workload;
 
 pub async fn bystanders(sizes: &Sizes) -> Result<Part> {
     let mut part = Part::new("Bystanders");
@@ -37,7 +38,7 @@ async fn run(sizes: &Sizes, part: &mut Part) -> Result<()> {
     measure(&site, sizes, "unused Secrets", secret, part).await?;
 
     let neighbour = async |name: &str| {
-        let mut pod = pod(&format!("{name}-x-{NAMESPACE}-x-other"));
+        let mut pod = Workload::Bare.pod(&format!("{name}-x-{NAMESPACE}-x-other"));
         pod["metadata"]["labels"]["vcluster.loft.sh/managed-by"] = "other".into();
         rig.host.pods.create(&pod).await
     };

@@ -1,46 +1,83 @@
-//! The same work for pod-syncer and for vcluster.
+//! The same work for pod-syncer, for vcluster, and for the two as a pair.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use e2e::Request;
 use serde_json::json;
 
 use crate::Sizes;
 use crate::client::for_each;
-use crate::figure::Target::{TimesDirect, TimesVcluster, Under};
-use crate::figure::{Part, median};
+use crate::figure::Target::{AtMost, TimesDirect, TimesVcluster, Under};
+use crate::figure::{Figure, Part, median};
 use crate::node::PROBE;
 use crate::progress::{bar, say};
-use crate::rig::{DIRECT, Rig, direct_creation, direct_status, names};
+use crate::rig::{DIRECT, Rig, names};
 use crate::site::Site;
+use crate::workload::Workload;
 
-pub async fn compare(sizes: &Sizes, with_peer: bool) -> Result<Part> {
-    let mut part = Part::new("Cost and speed");
+#[derive(Clone, Copy, PartialEq)]
+enum Who {
+    PodSyncer,
+    Vcluster,
+    Pair,
+}
+
+impl Who {
+    fn name(self) -> &'static str {
+        match self {
+            Self::PodSyncer => "pod-syncer",
+            Self::Vcluster => "vcluster",
+            Self::Pair => "pair",
+        }
+    }
+
+    fn column(self, figure: &mut Figure) -> &mut Vec<f64> {
+        match self {
+            Self::PodSyncer => &mut figure.pod_syncer,
+            Self::Vcluster => &mut figure.vcluster,
+            Self::Pair => &mut figure.pair,
+        }
+    }
+}
+
+pub async fn compare(workload: Workload, sizes: &Sizes, with_peer: bool) -> Result<Part> {
+    let (title, peers) = match workload {
+        Workload::ChartLike => ("Chart-like pods", &[Who::Vcluster, Who::Pair][..]),
+        Workload::Bare => ("Bare pods", &[Who::Vcluster][..]),
+    };
+    let mut part = Part::new(title);
     // They take turns, since a shared machine's speed drifts from minute to minute.
     for number in 1..=sizes.runs {
-        say(&format!("compare: run {number} of {}", sizes.runs));
-        let site = Site::comparable().await?;
-        run(&site, sizes, false, &mut part).await?;
-        if with_peer {
-            run(&site.hand_to_vcluster().await?, sizes, true, &mut part).await?;
+        say(&format!("{title}: run {number} of {}", sizes.runs));
+        let mut site = Site::comparable().await?;
+        run(&site, workload, sizes, Who::PodSyncer, &mut part).await?;
+        for &who in peers.iter().filter(|_| with_peer) {
+            site = site.hand_to_vcluster(who == Who::Pair).await?;
+            run(&site, workload, sizes, who, &mut part).await?;
         }
     }
     Ok(part)
 }
 
-async fn run(site: &Site, sizes: &Sizes, is_peer: bool, part: &mut Part) -> Result<()> {
-    let who = if is_peer { "vcluster" } else { "pod-syncer" };
-    let (usage, rig) = (site.usage(), site.rig().await?);
+async fn run(
+    site: &Site,
+    workload: Workload,
+    sizes: &Sizes,
+    who: Who,
+    part: &mut Part,
+) -> Result<()> {
+    let usage = site.usage();
     let idle = usage.resident_mib()?;
+    let rig = site.rig_for(workload).await?;
+    usage.settle().await?;
     let probes = names(PROBE, sizes.probes);
-    let latencies = latencies(&rig, &probes, !is_peer).await?;
+    let latencies = latencies(&rig, &probes, who == Who::PodSyncer).await?;
     usage.settle().await?;
 
-    say(&format!(
-        "a burst of {} pods, for pid {}",
-        sizes.pods, usage.pid
-    ));
-    let (pods, count) = (names("burst", sizes.pods), sizes.pods as f64);
+    let (burst, all) = (sizes.pods, sizes.pods + sizes.probes);
+    say(&format!("a burst of {burst} pods, for pid {}", usage.pid));
+    let (pods, count) = (names("burst", burst), burst as f64);
     site.forget_requests();
     let cpu_before = usage.cpu_ms()?;
     let seconds = rig.burst(&pods).await? / 1000.0;
@@ -52,52 +89,56 @@ async fn run(site: &Site, sizes: &Sizes, is_peer: bool, part: &mut Part) -> Resu
     let requests = site.requests();
     rig.clear(&probes).await?;
     usage.settle().await?;
+    say(&format!(
+        "{}: {cpu:.2} ms of CPU a life, {seconds:.1} s to Running, {loaded:.1} MiB",
+        who.name()
+    ));
 
-    let failed = requests
-        .iter()
-        .filter(|(_, request)| request.code >= 400)
-        .count();
-    let (burst, all) = (sizes.pods, sizes.pods + sizes.probes);
-    let tenth = Some(TimesVcluster(0.1));
     let mut add = |name: &str, unit, target, sample: Option<f64>, direct: &[f64]| {
         let row = part.row(name, unit, target);
         row.direct.extend(median(direct));
-        if is_peer {
-            row.vcluster.extend(sample);
-        } else {
-            row.pod_syncer.extend(sample);
-        }
+        who.column(row).extend(sample);
     };
+    let tenth = Some(TimesVcluster(0.1));
     let name = format!("CPU per pod life, in a burst of {burst}");
     add(&name, "ms", tenth, Some(cpu), &[]);
-    add("Resident memory, idle", "MiB", tenth, Some(idle), &[]);
+    if workload == Workload::ChartLike {
+        add(
+            "Resident memory, idle",
+            "MiB",
+            Some(AtMost(12.0)),
+            Some(idle),
+            &[],
+        );
+    }
     let name = format!("Resident memory at {all} pods");
     add(&name, "MiB", tenth, Some(loaded), &[]);
-    let name = "Virtual pod seen to host pod seen, median";
-    let sample = median(&latencies.creation);
     add(
-        name,
+        "Virtual pod seen to host pod seen, median",
         "ms",
         Some(TimesVcluster(0.5)),
-        sample,
+        median(&latencies.creation),
         &latencies.direct_creation,
     );
-    let name = "Host status seen to virtual status seen, median";
-    let sample = median(&latencies.status);
     add(
-        name,
+        "Host status seen to virtual status seen, median",
         "ms",
         Some(TimesDirect(1.0)),
-        sample,
+        median(&latencies.status),
         &latencies.direct_status,
     );
     let name = format!("{burst} pods created to all Running");
     add(&name, "s", Some(TimesVcluster(0.8)), Some(seconds), &[]);
     let sample = Some(requests.len() as f64 / count);
     add("Requests per pod life", "", None, sample, &[]);
-    let sample = Some(failed as f64 / count);
+    let failed = requests.iter().filter(|(_, request)| request.code >= 400);
+    let sample = Some(failed.count() as f64 / count);
     add("Of those, failed", "", Some(Under(0.02)), sample, &[]);
+    (part.requests).insert(who.name().into(), by_kind(&requests, count));
+    Ok(())
+}
 
+fn by_kind(requests: &[(&str, Request)], pods: f64) -> BTreeMap<String, f64> {
     let mut kinds = BTreeMap::<_, f64>::new();
     for (side, request) in requests {
         let kind = format!(
@@ -106,12 +147,8 @@ async fn run(site: &Site, sizes: &Sizes, is_peer: bool, part: &mut Part) -> Resu
         );
         *kinds.entry(kind).or_default() += 1.0;
     }
-    kinds.values_mut().for_each(|total| *total /= count);
-    say(&format!(
-        "{cpu:.2} ms of CPU a life, {seconds:.1} s to Running, {loaded:.1} MiB"
-    ));
-    part.requests.insert(who.into(), kinds);
-    Ok(())
+    kinds.values_mut().for_each(|total| *total /= pods);
+    kinds
 }
 
 #[derive(Default)]
@@ -132,18 +169,17 @@ async fn latencies(rig: &Rig, probes: &[String], with_floor: bool) -> Result<Lat
         all.creation.push(rig.creation(probe).await?);
         if with_floor {
             all.direct_creation
-                .push(direct_creation(&rig.host, direct).await?);
+                .push(rig.direct_creation(&rig.host, direct).await?);
         }
     }
     if with_floor {
-        direct_creation(&rig.tenant, &direct[0]).await?;
-        direct_status(&rig.tenant, &direct[0]).await?;
+        rig.direct_creation(&rig.tenant, &direct[0]).await?;
+        rig.direct_status(&direct[0]).await?;
     }
     for probe in bar("status latency", probes.len()).wrap_iter(probes.iter()) {
         all.status.push(rig.status(probe).await?);
         if with_floor {
-            all.direct_status
-                .push(direct_status(&rig.tenant, &direct[0]).await?);
+            all.direct_status.push(rig.direct_status(&direct[0]).await?);
         }
     }
     if with_floor {

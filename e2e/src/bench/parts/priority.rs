@@ -11,7 +11,7 @@ use crate::figure::Target::TimesDirect;
 use crate::figure::{Part, quantile};
 use crate::node::PROBE;
 use crate::progress::say;
-use crate::rig::{DIRECT, direct_creation, direct_deletion, direct_status, names};
+use crate::rig::{DIRECT, direct_deletion, names};
 use crate::site::Site;
 
 /// Between samples, so that they add little to the load.
@@ -29,9 +29,9 @@ pub async fn priority(sizes: &Sizes) -> Result<Part> {
         let [running, victims] = [(); 2].map(|()| names(PROBE, sizes.probes));
         rig.burst(&[&running[..], &victims].concat()).await?;
         let direct = names(DIRECT, sizes.probes);
-        let create = async |name: &str| direct_creation(&rig.host, name).await.map(drop);
+        let create = async |name: &str| rig.direct_creation(&rig.host, name).await.map(drop);
         for_each("creating", &direct, create).await?;
-        direct_creation(&rig.tenant, &direct[0]).await?;
+        rig.direct_creation(&rig.tenant, &direct[0]).await?;
         usage.settle().await?;
 
         let is_over = Cell::new(false);
@@ -42,7 +42,7 @@ pub async fn priority(sizes: &Sizes) -> Result<Part> {
         };
         let statuses = sample(&is_over, usize::MAX, async |n| {
             let ours = rig.status(&running[n % running.len()]).await?;
-            Ok((ours, direct_status(&rig.tenant, &direct[0]).await?))
+            Ok((ours, rig.direct_status(&direct[0]).await?))
         });
         let deletions = sample(&is_over, victims.len(), async |n| {
             let ours = rig.deletion(&victims[n]).await?;

@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 use super::{add_peak, create_all, env_from, pod_with};
 use crate::figure::Part;
 use crate::figure::Target::AtMost;
-use crate::rig::{Rig, names, pod};
+use crate::rig::{Rig, names};
 use crate::site::Site;
+use crate::workload::Workload;
 
 pub async fn services(site: &Site, rig: &Rig, part: &mut Part) -> Result<()> {
     create_services(rig, 200, 2).await?;
@@ -50,7 +51,7 @@ async fn create_services(rig: &Rig, count: usize, ports: u16) -> Result<()> {
 }
 
 fn pod_of_containers(name: &str, count: usize) -> Value {
-    let mut pod = pod(name);
+    let mut pod = Workload::Bare.pod(name);
     let name = |n| {
         if n == 0 {
             "app".into()

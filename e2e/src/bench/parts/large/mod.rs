@@ -24,8 +24,9 @@ use crate::client::{Collection, for_each};
 use crate::figure::Part;
 use crate::figure::Target::{AtMost, Under};
 use crate::progress::say;
-use crate::rig::{NAMESPACE, Rig, pod};
+use crate::rig::{NAMESPACE, Rig};
 use crate::site::Site;
+use crate::workload::Workload;
 
 const LIMIT_MIB: u64 = 256;
 const RULE_FILE: &str = "rules.yaml";
@@ -150,7 +151,7 @@ async fn create_all(
 
 /// A pod whose one container has this field.
 fn pod_with(name: &str, field: &str, value: Value) -> Value {
-    let mut pod = pod(name);
+    let mut pod = Workload::Bare.pod(name);
     pod["spec"]["containers"][0][field] = value;
     pod
 }

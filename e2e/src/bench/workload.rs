@@ -1,0 +1,131 @@
+//! The kinds of pod that the benchmark runs.
+
+use anyhow::Result;
+use e2e::Api;
+use serde_json::{Value, json};
+
+use crate::client::Collection;
+
+const SERVICES: usize = 20;
+const VARIABLES: usize = 15;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Workload {
+    /// One container, the default token, and no events.
+    Bare,
+    /// As a Helm chart's: two containers with variables and probes, three mounted sources, Services
+    /// in its namespace, and events on the host.
+    ChartLike,
+}
+
+impl Workload {
+    pub fn containers(self) -> &'static [&'static str] {
+        match self {
+            Self::Bare => &["app"],
+            Self::ChartLike => &["app", "metrics"],
+        }
+    }
+
+    /// The reason and message of each event that the host has of a pod as it starts.
+    pub fn events(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::Bare => &[],
+            Self::ChartLike => &[
+                ("Scheduled", "Successfully assigned the pod to its node"),
+                (
+                    "Pulled",
+                    "Container image \"app:1\" already present on machine",
+                ),
+                ("Created", "Created container: app"),
+                ("Started", "Started container app"),
+            ],
+        }
+    }
+
+    pub fn pod(self, name: &str) -> Value {
+        match self {
+            Self::Bare => json!({
+                "metadata": {"name": name, "labels": {"app": "bench"}},
+                "spec": {"containers": [{"name": "app", "image": "app:1"}]},
+            }),
+            Self::ChartLike => json!({
+                "metadata": {
+                    "name": name,
+                    "labels": {
+                        "app.kubernetes.io/name": "shop",
+                        "app.kubernetes.io/instance": "bench",
+                        "app.kubernetes.io/version": "1.4.2",
+                        "app.kubernetes.io/managed-by": "Helm",
+                        "helm.sh/chart": "shop-3.1.0",
+                        "pod-template-hash": "7c9d5b6f48",
+                    },
+                    "annotations": {
+                        "checksum/config": format!("{:064x}", u128::MAX / 7),
+                        "prometheus.io/scrape": "true",
+                        "prometheus.io/port": "8081",
+                    },
+                },
+                "spec": {
+                    "securityContext": {"runAsNonRoot": true, "fsGroup": 1001},
+                    "containers": [container("app", 8080), container("metrics", 8081)],
+                    "volumes": [
+                        {"name": "config", "configMap": {"name": "config"}},
+                        {"name": "scripts", "configMap": {"name": "scripts"}},
+                        {"name": "keys", "secret": {"secretName": "keys"}},
+                    ],
+                },
+            }),
+        }
+    }
+
+    /// Creates what its pods find in their namespace.
+    pub async fn furnish(self, tenant: &Api, namespace: &str) -> Result<()> {
+        if self == Self::Bare {
+            return Ok(());
+        }
+        let create = async |resource, object| {
+            let collection = Collection::namespaced(tenant, namespace, resource);
+            collection.create(&object).await
+        };
+        for (resource, name, field) in [
+            ("configmaps", "config", "data"),
+            ("configmaps", "scripts", "data"),
+            ("secrets", "keys", "stringData"),
+        ] {
+            let data = json!({"file": "setting = value\n".repeat(64)});
+            create(resource, json!({"metadata": {"name": name}, field: data})).await?;
+        }
+        for number in 0..SERVICES {
+            let name = format!("service-{number}");
+            let spec = json!({"selector": {"app": name}, "ports": [{"name": "http", "port": 80}]});
+            create(
+                "services",
+                json!({"metadata": {"name": name}, "spec": spec}),
+            )
+            .await?;
+        }
+        Ok(())
+    }
+}
+
+fn container(name: &str, port: u16) -> Value {
+    let of_pod = [("POD_NAME", "metadata.name"), ("POD_IP", "status.podIP")]
+        .map(|(name, path)| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}));
+    let plain = (of_pod.len()..VARIABLES).map(
+        |number| json!({"name": format!("SHOP_SETTING_{number}"), "value": format!("value-{number}")}),
+    );
+    let probe = |path| json!({"httpGet": {"path": path, "port": port}, "periodSeconds": 10});
+    let mounts = ["config", "scripts", "keys"]
+        .map(|name| json!({"name": name, "mountPath": format!("/etc/{name}"), "readOnly": true}));
+    json!({
+        "name": name,
+        "image": "app:1",
+        "env": Vec::from_iter(of_pod.into_iter().chain(plain)),
+        "ports": [{"name": name, "containerPort": port}],
+        "livenessProbe": probe("/healthz"),
+        "readinessProbe": probe("/readyz"),
+        "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "256Mi"}},
+        "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
+        "volumeMounts": mounts,
+    })
+}
