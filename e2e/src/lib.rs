@@ -35,6 +35,7 @@ mod migrate;
 pub mod object;
 pub mod proxy;
 pub mod real_node;
+pub mod relay;
 mod servers;
 mod story;
 mod syncer;

@@ -84,10 +84,14 @@ impl Process {
         options.wait_for_dns = setting.wait_for_dns;
         let [host, tenant] =
             [Side::Host, Side::Virtual].map(|side| client(pid, side, output.clone()));
-        let syncer = Syncer::builder(host, tenant, CLUSTER, HOST_NAMESPACE)
+        let mut builder = Syncer::builder(host.clone(), tenant, CLUSTER, HOST_NAMESPACE);
+        if setting.pinged {
+            builder = builder.pinging_host_client(host);
+        }
+        let syncer = builder
             .options(options)
-            .build();
-        let syncer = syncer.expect("the simulator's options are valid");
+            .build()
+            .expect("the simulator's options are valid");
         let (stop, stopped) = oneshot::channel();
         let freezer = Arc::new(Freezer::default());
         let own = freezer.clone();

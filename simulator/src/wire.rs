@@ -9,7 +9,7 @@ use std::{
 use bytes::Bytes;
 use futures::{StreamExt, channel::mpsc};
 use http::{
-    HeaderMap, HeaderValue, Method, Response,
+    HeaderMap, HeaderValue, Method, Response, Version,
     header::{ACCEPT, CONTENT_TYPE, DATE, RETRY_AFTER},
 };
 use http_body::Frame;
@@ -128,7 +128,10 @@ fn date(now: i64) -> HeaderValue {
 }
 
 fn response(code: u16, now: i64, body: Body) -> Response<Body> {
-    let mut response = Response::builder().status(code).header(DATE, date(now));
+    let mut response = Response::builder()
+        .version(Version::HTTP_2)
+        .status(code)
+        .header(DATE, date(now));
     if code == 429 {
         response = response.header(RETRY_AFTER, 1);
     }

@@ -35,6 +35,7 @@ impl Syncer {
     ) -> Builder {
         Builder {
             host,
+            host_watches: None,
             virtual_cluster,
             name: name.into(),
             host_namespace: host_namespace.into(),
@@ -64,6 +65,7 @@ impl Syncer {
 #[must_use]
 pub struct Builder {
     host: kube::Client,
+    host_watches: Option<kube::Client>,
     virtual_cluster: kube::Client,
     name: String,
     host_namespace: String,
@@ -92,6 +94,18 @@ impl Builder {
     pub fn registry(self, registry: &Registry) -> Self {
         Self {
             registry: registry.clone(),
+            ..self
+        }
+    }
+
+    /// Lists and watches the host through this client, which must ping its HTTP/2 connections and close one
+    /// that does not answer. kube's default client does neither.
+    ///
+    /// Where the host answers in HTTP/2, the syncer then leaves its watches open in place of renewing
+    /// them every 30 s, and watches only the nodes that it shows.
+    pub fn pinging_host_client(self, client: kube::Client) -> Self {
+        Self {
+            host_watches: Some(client),
             ..self
         }
     }
@@ -139,7 +153,8 @@ impl Builder {
             self.virtual_cluster,
             &self.host_namespace,
             &metrics,
-        );
+        )
+        .with_pinging(self.host_watches);
         let (controllers, explainer) = controllers::all();
         let runtime = Arc::new(Runtime::new(clients, planner, controllers, metrics));
         Ok(Syncer(Handle { runtime, explainer }))

@@ -203,7 +203,8 @@ impl Api {
         self.ensure_service_account(name, "default").await;
     }
 
-    pub(crate) async fn ensure_service_account(&self, namespace: &str, name: &str) {
+    /// Creates the service account unless it exists.
+    pub async fn ensure_service_account(&self, namespace: &str, name: &str) {
         let metadata = json!({"namespace": namespace, "name": name});
         let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata});
         match self.try_create(&account).await {

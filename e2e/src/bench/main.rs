@@ -37,7 +37,7 @@ const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 #[command(bin_name = "cargo bench-syncer")]
 struct Flags {
     /// What to do, in this order. Each part replaces only its own earlier results
-    #[arg(default_values = ["compare", "bare", "priority", "bystanders", "growth", "rounds", "large"])]
+    #[arg(default_values = ["compare", "bare", "priority", "bystanders", "growth", "rounds", "large", "fleet"])]
     steps: Vec<Step>,
     /// The folder for performance.{json,md,svg} [default: target/bench]
     #[arg(long)]
@@ -62,6 +62,8 @@ enum Step {
     Rounds,
     /// Extreme pods, Services, files and clients, under the chart's memory limit
     Large,
+    /// Many syncers on one large host: at rest, and when its API server restarts
+    Fleet,
     /// Measure nothing, and copy the results so far into docs/
     Publish,
 }
@@ -71,7 +73,7 @@ struct Sizes {
     /// How often each figure is measured
     #[arg(long, default_value_t = 3, value_parser = at_least(1))]
     runs: usize,
-    /// Likewise for `growth` and `rounds`, which take minutes a run [default: as --runs]
+    /// Likewise for `growth`, `rounds` and `fleet`, which take minutes a run [default: as --runs]
     #[arg(long, value_parser = at_least(1))]
     long_runs: Option<usize>,
     /// Pods in a burst
@@ -89,6 +91,12 @@ struct Sizes {
     /// Unused Secrets, and as many pods of other tenants
     #[arg(long, default_value_t = 5000, value_parser = at_least(1))]
     bystanders: usize,
+    /// Syncers in the fleet, each with an API server of its own
+    #[arg(long, default_value_t = 20, value_parser = at_least(3))]
+    syncers: usize,
+    /// Nodes of the fleet's host
+    #[arg(long, default_value_t = 1000, value_parser = at_least(51))]
+    nodes: usize,
 }
 
 impl Sizes {
@@ -124,6 +132,7 @@ async fn main() -> Result<()> {
             Step::Growth => parts::growth(&sizes).await?,
             Step::Rounds => parts::rounds(&sizes).await?,
             Step::Large => parts::large(&sizes).await?,
+            Step::Fleet => parts::fleet(&sizes).await?,
             Step::Publish => {
                 Results::read(&out)?.publish(&Path::new(WORKSPACE).join("docs"))?;
                 continue;

@@ -189,7 +189,7 @@ async fn terminate(side: &View, name: &str) -> Result<Instant> {
 }
 
 /// The benchmark's names are too short to be hashed.
-fn on_host(name: &str, namespace: &str) -> String {
+pub fn on_host(name: &str, namespace: &str) -> String {
     format!("{name}-x-{namespace}-x-{}", Stage::NAME)
 }
 

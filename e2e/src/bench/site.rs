@@ -64,15 +64,8 @@ impl Site {
         // Its scripted kubelet goes with it.
         drop(stage);
 
-        // What vcluster would have made, so that host pods are translated in full.
-        let (name, namespace) = (Stage::NAME, launch.host_namespace.clone());
-        pair.host
-            .service_account(&namespace, &format!("vc-workload-{name}"))
-            .await;
-        pair.host.create(&service(&namespace, name, 443)).await;
-        let dns = format!("kube-dns-x-kube-system-x-{name}");
-        pair.host.create(&service(&namespace, &dns, 53)).await;
-        furnish(&pair.tenant, &launch.tenant.authority).await;
+        stand_in_for_vcluster(&pair.host, &pair.tenant, &launch).await;
+        let namespace = launch.host_namespace.clone();
 
         let site = Self {
             contender: Contender::PodSyncer(launch.start().await),
@@ -234,6 +227,17 @@ impl Site {
             Contender::Vcluster(vcluster) | Contender::Pair(_, vcluster) => vcluster.audit(),
         }
     }
+}
+
+/// Makes what vcluster would have, so that host pods are translated in full.
+pub async fn stand_in_for_vcluster(host: &Api, tenant: &Api, launch: &Launch) {
+    let (name, namespace) = (&launch.name, &launch.host_namespace);
+    host.ensure_service_account(namespace, &format!("vc-workload-{name}"))
+        .await;
+    host.create(&service(namespace, name, 443)).await;
+    let dns = format!("kube-dns-x-kube-system-x-{name}");
+    host.create(&service(namespace, &dns, 53)).await;
+    furnish(tenant, &launch.tenant.authority).await;
 }
 
 /// With what the default token volume mounts.

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use e2e::PATIENCE;
+use e2e::{PATIENCE, Syncer};
 
 #[derive(Clone, Copy)]
 pub struct Usage {
@@ -14,6 +14,21 @@ pub struct Usage {
 }
 
 impl Usage {
+    pub fn of(syncer: &Syncer) -> Self {
+        Self {
+            pid: syncer.process().id(),
+            beside: None,
+        }
+    }
+
+    /// The CPU time of its first thread, which the scheduler counts more finely than in ticks.
+    pub fn scheduled_ms(self) -> Result<f64> {
+        self.sum("schedstat", |stat| {
+            let (nanoseconds, _) = stat.split_once(' ').context("no CPU time in /proc")?;
+            Ok(nanoseconds.parse::<f64>()? / 1e6)
+        })
+    }
+
     /// User and system time of all its threads so far.
     pub fn cpu_ms(self) -> Result<f64> {
         let ticks = self.sum("stat", |stat| {

@@ -108,16 +108,7 @@ impl Stage {
 
     async fn new(loan: Loan) -> Self {
         let Pair { host, tenant } = &*loan.pair;
-        let host_namespace = unique("host");
-        host.create_namespace(&host_namespace).await;
-        // Each stage's accounts are named after its host namespace.
-        Permissions::of_this_run()
-            .grant(&loan.pair, &host_namespace, &host_namespace)
-            .await;
-        let kubeconfigs = [
-            host.service_account("kube-system", &host_namespace).await,
-            tenant.service_account("kube-system", &host_namespace).await,
-        ];
+        let (host_namespace, kubeconfigs) = admit(host, tenant, &Permissions::of_this_run()).await;
         let kubelet = Kubelet::start(host).await;
         Self {
             syncers: Arc::default(),
@@ -163,7 +154,11 @@ impl Stage {
     /// Replaces the syncer's permissions.
     pub async fn grant(&self, permissions: &Permissions) {
         permissions
-            .grant(&self.loan.pair, &self.host_namespace, &self.host_namespace)
+            .grant(
+                [self.host(), self.virtual_cluster()],
+                &self.host_namespace,
+                &self.host_namespace,
+            )
             .await;
     }
 
@@ -261,6 +256,34 @@ impl Drop for Stage {
             syncer.kill();
         }
     }
+}
+
+impl Launch {
+    /// A syncer with no stage around it, in a new host namespace: for many on one host.
+    pub async fn between(
+        host: &ControlPlane,
+        tenant: &ControlPlane,
+        permissions: &Permissions,
+    ) -> Self {
+        let (host_namespace, kubeconfigs) = admit(host, tenant, permissions).await;
+        Self::new(Stage::NAME, &host_namespace, kubeconfigs, Arc::default())
+    }
+}
+
+/// A new host namespace, and an account in each cluster that is named after it.
+async fn admit(
+    host: &ControlPlane,
+    tenant: &ControlPlane,
+    permissions: &Permissions,
+) -> (String, [Kubeconfig; 2]) {
+    let name = unique("host");
+    host.create_namespace(&name).await;
+    permissions.grant([host, tenant], &name, &name).await;
+    let kubeconfigs = [
+        host.service_account("kube-system", &name).await,
+        tenant.service_account("kube-system", &name).await,
+    ];
+    (name, kubeconfigs)
 }
 
 fn started<T, E: std::fmt::Display>(outcome: Result<T, E>) -> T {

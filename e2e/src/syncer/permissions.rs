@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::Pair;
+use crate::Api;
 use crate::object::items;
 
 /// Where a permission holds.
@@ -154,18 +154,18 @@ impl Permissions {
     }
 
     /// Gives exactly these to the service account `kube-system/ACCOUNT` of each cluster.
-    pub(crate) async fn grant(&self, pair: &Pair, account: &str, host_namespace: &str) {
+    pub(crate) async fn grant(
+        &self,
+        [host, tenant]: [&Api; 2],
+        account: &str,
+        host_namespace: &str,
+    ) {
         for (scope, plane, kind, namespace) in [
-            (HostNamespace, &pair.host, "Role", Some(host_namespace)),
-            (HostCluster, &pair.host, "ClusterRole", None),
-            (VirtualSystem, &pair.tenant, "Role", Some("kube-system")),
-            (
-                VirtualNodeLeases,
-                &pair.tenant,
-                "Role",
-                Some("kube-node-lease"),
-            ),
-            (VirtualCluster, &pair.tenant, "ClusterRole", None),
+            (HostNamespace, host, "Role", Some(host_namespace)),
+            (HostCluster, host, "ClusterRole", None),
+            (VirtualSystem, tenant, "Role", Some("kube-system")),
+            (VirtualNodeLeases, tenant, "Role", Some("kube-node-lease")),
+            (VirtualCluster, tenant, "ClusterRole", None),
         ] {
             let rules: Vec<_> = self
                 .0

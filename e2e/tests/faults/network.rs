@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use e2e::object::text;
 use e2e::proxy::{Call, Fault};
-use e2e::{ControlPlane, PlaneOptions, Stage, Version, eventually};
+use e2e::relay::Relay;
+use e2e::{ControlPlane, PATIENCE, PlaneOptions, Stage, Version, eventually, eventually_within};
+use serde_json::json;
 
 use crate::calm::{A_WHILE, stays_calm};
 use crate::cast::Cast;
@@ -75,6 +77,32 @@ async fn every_connection_goes_silent() {
     stays_calm(&syncer, A_WHILE).await;
     cast.host_changes_arrive().await;
     println!("status flowed {:.1?} after the silence", silenced.elapsed());
+    cast.catches_up().await;
+}
+
+/// The watch of a node is not renewed for half an hour, so only a ping can show that it is dead.
+#[tokio::test]
+async fn a_pinged_connection_goes_silent() {
+    let stage = Stage::exclusive().await;
+    let (relay, mut launch) = (Relay::before(stage.host()).await.unwrap(), stage.launch());
+    launch.host.server = relay.url();
+    launch.start().await;
+    let mut cast = Cast::running(&stage.tenant().await).await;
+    let node = cast.steady.get().await["spec"]["nodeName"].clone();
+    let node = format!("/api/v1/nodes/{}", text(&node));
+
+    relay.silence_connections();
+    let silenced = Instant::now();
+    let label = json!({"metadata": {"labels": {"rack": "new"}}});
+    stage.host().patch(&node, &label).await;
+    cast.change_on_both_sides().await;
+
+    eventually_within(2 * PATIENCE, "the node's label arrives", async || {
+        let shown = stage.virtual_cluster().get(&node).await;
+        (shown["metadata"]["labels"]["rack"] == "new").then_some(())
+    })
+    .await;
+    println!("it arrived {:.1?} after the silence", silenced.elapsed());
     cast.catches_up().await;
 }
 

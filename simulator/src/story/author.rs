@@ -56,6 +56,7 @@ impl Author {
             host_services: has_services && rng.bool(),
             wait_for_dns: has_services && rng.bool(),
             virtual_scheduler: seed % 5 == 3,
+            pinged: !seed.is_multiple_of(3),
             jitter: rng.u16(..),
             last_crash: (rng.u8(..8) == 0).then(|| rng.u8(0..4)),
         };

@@ -25,6 +25,8 @@ pub(crate) struct Setting {
     pub node_mode: NodeMode,
     /// Lists come one object at a time.
     pub short_pages: bool,
+    /// The syncer is told that its connections to the host are pinged, and so watches nodes by name.
+    pub pinged: bool,
     /// A watch ends at its timeout. In most stories it gets a bookmark and goes on, which is cheaper.
     pub watches_end: bool,
     /// Two replicas run.
@@ -47,6 +49,7 @@ impl Setting {
         virtual_minor: 34,
         node_mode: NodeMode::Used,
         short_pages: false,
+        pinged: false,
         watches_end: false,
         leader_elect: false,
         host_services: false,

@@ -41,6 +41,7 @@ pub(crate) fn shrink(mut story: Story, fails: impl Fn(&Story) -> bool) -> Story 
             }
         });
         attempt(&|story| story.setting.short_pages = false);
+        attempt(&|story| story.setting.pinged = false);
         attempt(&|story| story.setting.watches_end = false);
         attempt(&|story| story.setting.leader_elect = false);
         attempt(&|story| story.setting.host_services = false);

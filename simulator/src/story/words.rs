@@ -26,6 +26,7 @@ impl Display for Setting {
         )?;
         for (applies, words) in [
             (self.short_pages, "lists of one object a page"),
+            (self.pinged, "pinged connections to the host"),
             (self.watches_end, "watches that time out"),
             (self.leader_elect, "two replicas"),
             (self.host_services, "the API and DNS Services"),

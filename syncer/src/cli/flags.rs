@@ -119,6 +119,7 @@ impl Flags {
             &self.name,
             &self.host_namespace,
         )
+        .pinging_host_client(host.pinging_client())
         .options(options)
     }
 }

@@ -9,15 +9,15 @@ pub(crate) mod stream;
 use std::{fmt, time::Duration};
 
 use bytes::Bytes;
-use http::{Method, Request, header};
+use http::{Method, Request, Response, Version, header};
 use kube::client::Body;
 use patch_rules::Side;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::time::timeout;
+use tokio::{sync::watch, time::timeout};
 
-use self::stream::{Events, Page, WATCH_SECONDS};
+use self::stream::{Events, Page, watch_lifetime};
 pub(crate) use self::{
     backoff::Backoff,
     clock::ServerClock,
@@ -62,10 +62,18 @@ impl Clients {
         Self(sides.map(|(side, kube)| Client {
             side,
             kube,
+            pinging: None,
+            is_pinged: watch::Sender::default(),
             host_namespace: host_namespace.into(),
             metrics: metrics.clone(),
             clock: ServerClock::default(),
         }))
+    }
+
+    /// Has the host's lists and watches use this client, which pings its HTTP/2 connections.
+    pub fn with_pinging(mut self, client: Option<kube::Client>) -> Self {
+        self.0[0].pinging = client;
+        self
     }
 
     pub fn of(&self, side: Side) -> &Client {
@@ -74,8 +82,20 @@ impl Clients {
 
     /// `None` if there is no such object.
     pub async fn get(&self, address: &Address) -> Result<Option<Object>, RequestError> {
+        self.get_through(Pool::Writes, address).await
+    }
+
+    pub async fn get_through(
+        &self,
+        pool: Pool,
+        address: &Address,
+    ) -> Result<Option<Object>, RequestError> {
         let client = self.of(address.side);
-        let reply = async { client.call(Call::read("get", client.path(address)?)).await };
+        let reply = async {
+            client
+                .call(Call::read("get", client.path(address)?, pool))
+                .await
+        };
         match reply.await {
             Ok(reply) => Ok(Some(Object::new(
                 address.key.clone(),
@@ -86,6 +106,14 @@ impl Clients {
             Err(error) => Err(error),
         }
     }
+}
+
+/// The connections that a request takes. After an address has moved, they can lead to different clusters.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Pool {
+    Writes,
+    /// Those of lists and watches, which are others only if there is a client that pings.
+    Watches,
 }
 
 /// The objects of one kind that a list or a watch is about.
@@ -101,6 +129,10 @@ pub(crate) struct Collection<'a> {
 pub(crate) struct Client {
     side: Side,
     kube: kube::Client,
+    /// The client for lists and watches, if there is one that pings.
+    pinging: Option<kube::Client>,
+    /// Whether the last watch was answered on a pinged connection. `None` before the first.
+    is_pinged: watch::Sender<Option<bool>>,
     host_namespace: String,
     metrics: Metrics,
     pub clock: ServerClock,
@@ -109,6 +141,7 @@ pub(crate) struct Client {
 struct Call {
     /// As RBAC and our metrics name it.
     verb: &'static str,
+    pool: Pool,
     method: Method,
     path: String,
     accept: &'static str,
@@ -117,9 +150,10 @@ struct Call {
 }
 
 impl Call {
-    fn read(verb: &'static str, path: String) -> Self {
+    fn read(verb: &'static str, path: String, pool: Pool) -> Self {
         Self {
             verb,
+            pool,
             method: Method::GET,
             path,
             accept: JSON,
@@ -136,7 +170,9 @@ impl Client {
         struct Info {
             git_version: String,
         }
-        let reply = self.call(Call::read("get", "/version".into())).await?;
+        let reply = self
+            .call(Call::read("get", "/version".into(), Pool::Watches))
+            .await?;
         Ok(parse::<Info>(&reply)?.git_version)
     }
 
@@ -151,8 +187,13 @@ impl Client {
         if !r#continue.is_empty() {
             query = format!("{query}&continue={}", escaped(r#continue));
         }
-        let body = self.open("list", collection, &query, METADATA_LIST).await?;
-        Ok(Page::new(body))
+        let reply = self.open("list", collection, &query, METADATA_LIST).await?;
+        Ok(Page::new(reply.into_body()))
+    }
+
+    /// Follows whether watches are pinged. `None` if they never are.
+    pub fn pinged(&self) -> Option<watch::Receiver<Option<bool>>> {
+        self.pinging.as_ref().map(|_| self.is_pinged.subscribe())
     }
 
     /// The changes after this resource version.
@@ -160,12 +201,23 @@ impl Client {
         &self,
         collection: &Collection<'_>,
         from: u64,
+        is_essential: bool,
     ) -> Result<Events, RequestError> {
+        let lifetime = watch_lifetime(*self.is_pinged.borrow() == Some(true), is_essential);
         let query = format!(
-            "watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={from}"
+            "watch=true&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={from}",
+            lifetime.as_secs()
         );
-        let body = self.open("watch", collection, &query, METADATA).await?;
-        Ok(Events::new(body))
+        let reply = self.open("watch", collection, &query, METADATA).await?;
+        let is_pinged = self.pinging.is_some() && reply.version() == Version::HTTP_2;
+        self.is_pinged
+            .send_if_modified(|was| was.replace(is_pinged) != Some(is_pinged));
+        let trusted_for = if is_pinged {
+            lifetime
+        } else {
+            watch_lifetime(false, is_essential)
+        };
+        Ok(Events::new(reply.into_body(), trusted_for))
     }
 
     async fn open(
@@ -174,7 +226,7 @@ impl Client {
         collection: &Collection<'_>,
         query: &str,
         as_metadata: &'static str,
-    ) -> Result<Body, RequestError> {
+    ) -> Result<Response<Body>, RequestError> {
         let path = self.collection_path(collection.resource, collection.namespace);
         let mut call = Call::read(
             verb,
@@ -184,6 +236,7 @@ impl Client {
                 }
                 None => format!("{path}?{query}"),
             },
+            Pool::Watches,
         );
         if collection.metadata_only {
             call.accept = as_metadata;
@@ -227,6 +280,7 @@ impl Client {
         };
         let call = Call {
             verb: action.verb().as_str(),
+            pool: Pool::Writes,
             method,
             path,
             // A Binding is answered with a `Status`, which has no metadata form.
@@ -253,6 +307,7 @@ impl Client {
         }
         let call = Call {
             verb: "create",
+            pool: Pool::Writes,
             method: Method::POST,
             path: format!("{}/{}", self.path(&input.target)?, input.subresource),
             accept: JSON,
@@ -297,7 +352,7 @@ impl Client {
         };
         let verb = call.verb;
         let reply = async {
-            let body = self.send(call).await?.collect_bytes().await;
+            let body = self.send(call).await?.into_body().collect_bytes().await;
             body.map_err(|error| RequestError::from_kube(&error))
         };
         self.within(limit, verb, reply).await
@@ -317,7 +372,7 @@ impl Client {
         result
     }
 
-    async fn send(&self, call: Call) -> Result<Body, RequestError> {
+    async fn send(&self, call: Call) -> Result<Response<Body>, RequestError> {
         let request = Request::builder()
             .method(call.method)
             .uri(call.path)
@@ -329,8 +384,9 @@ impl Client {
             }
             None => request.body(Body::empty()),
         };
-        let response = self
-            .kube
+        let pinging = self.pinging.as_ref().filter(|_| call.pool == Pool::Watches);
+        let response = pinging
+            .unwrap_or(&self.kube)
             .send(request.map_err(RequestError::unanswered)?)
             .await;
         let (head, body) =
@@ -341,7 +397,7 @@ impl Client {
             self.clock.adjust(date);
         }
         if head.status.is_success() {
-            return Ok(body);
+            return Ok(Response::from_parts(head, body));
         }
         let retry_after = header(header::RETRY_AFTER).and_then(|seconds| seconds.parse().ok());
         let body = body.collect_bytes().await.unwrap_or_default();

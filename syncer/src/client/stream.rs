@@ -15,11 +15,22 @@ use super::{
 };
 use crate::object::{raw::Raw, scan::Scanner};
 
-/// The server ends each watch after this, so a connection that is quiet for longer has gone silent.
-pub(super) const WATCH_SECONDS: u64 = 30;
-const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS + 10);
+/// A watch that is quiet for this much longer than it was to last has gone silent.
+const GRACE: Duration = Duration::from_secs(10);
 /// A buffer that one large object has grown is not kept.
 const USUAL_EVENT: usize = 64 * 1024;
+
+/// How long the server is to keep a watch open.
+///
+/// With no pings, its end is the only sign that a quiet connection works: a server sends no bookmark
+/// while nothing changes. Pings do not see past a proxy that answers them, so an essential watch stays short.
+pub(super) fn watch_lifetime(is_pinged: bool, is_essential: bool) -> Duration {
+    Duration::from_secs(match (is_pinged, is_essential) {
+        (false, _) => 30,
+        (true, true) => 50,
+        (true, false) => fastrand::u64(1800..3600),
+    })
+}
 
 type Reader = StreamReader<BoxStream<'static, io::Result<Bytes>>, Bytes>;
 
@@ -103,13 +114,15 @@ impl<'a> WatchEvent<'a> {
 pub(crate) struct Events {
     reader: Reader,
     line: Vec<u8>,
+    silence: Duration,
 }
 
 impl Events {
-    pub(super) fn new(body: Body) -> Self {
+    pub(super) fn new(body: Body, lifetime: Duration) -> Self {
         Self {
             reader: reader(body),
             line: Vec::new(),
+            silence: lifetime + GRACE,
         }
     }
 
@@ -118,7 +131,7 @@ impl Events {
         self.line.clear();
         self.line.shrink_to(USUAL_EVENT);
         let line = self.reader.read_until(b'\n', &mut self.line);
-        match unless_silent(SILENCE, "watch", line).await? {
+        match unless_silent(self.silence, "watch", line).await? {
             0 => Ok(None),
             _ => parse_event(&self.line).map(Some),
         }

@@ -268,6 +268,7 @@ pub(super) enum Effect {
     Reset(Address),
     Wake(Address),
     Evict(Address),
+    Want(Address, bool),
     Expect(Address, u64),
     ExpectChange(Address, u64),
     Report(Report),
@@ -292,6 +293,12 @@ impl Effects {
     /// Drops an object of this controller's watch from its store, since nothing will read it again.
     pub fn evict(&mut self, address: Address) {
         self.0.push(Effect::Evict(address));
+    }
+
+    /// Says whether the store of a watch [by name](Watch::by_name) must hold this object. A key that
+    /// has it as a target is reconciled only once it has been listed.
+    pub fn want(&mut self, address: Address, is_wanted: bool) {
+        self.0.push(Effect::Want(address, is_wanted));
     }
 
     /// A read has shown the object at this resource version, and the store must catch up with it.

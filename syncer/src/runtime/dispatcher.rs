@@ -337,6 +337,11 @@ impl Dispatcher {
                         .objects
                         .remove(&address.key);
                 }
+                Effect::Want(address, is_wanted) => {
+                    if let Some(store) = self.stores.watching(&address) {
+                        store.want(&address.key, is_wanted);
+                    }
+                }
                 Effect::Expect(address, resource_version) => {
                     (self.stores.of_address(&address)).expect(&address.key, resource_version);
                 }

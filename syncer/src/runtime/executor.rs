@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Action,
-    client::{Reply, RequestError, serialized},
+    client::{Pool, Reply, RequestError, serialized},
     object::{address::Address, parse::Literal, stored::Object},
     plan::{Plan, Review, Write},
 };
@@ -82,7 +82,10 @@ impl Run<'_> {
         let object = self.runtime.clients.get(address).await?;
         self.runtime.health.granted(Operation::on(address, "get"));
         if object.is_none() && confirm_absence {
-            self.runtime.pairing.identify(address.side).await?;
+            self.runtime
+                .pairing
+                .identify(address.side, Pool::Writes)
+                .await?;
         }
         Ok(object)
     }

@@ -176,6 +176,14 @@ impl Health {
             .any(|problem| problem.holds_writes)
     }
 
+    /// Whether some step of the start has yet to come.
+    pub(super) fn is_starting(&self) -> bool {
+        self.problems
+            .borrow()
+            .values()
+            .any(|problem| problem.starting)
+    }
+
     /// Waits until no check but `except` holds the writes.
     pub(super) async fn cleared(&self, except: &str) {
         self.until(|problems| {

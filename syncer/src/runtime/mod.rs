@@ -3,6 +3,7 @@
 //! It imports no controller, and names no kind but those of its own records: the Lease and the
 //! pairing. All of it is one future, which spawns nothing.
 
+mod by_name;
 mod controller;
 mod dispatcher;
 mod executor;
@@ -52,7 +53,6 @@ use self::{
     health::Health,
     leader::{LeaderElection, TermId},
     pairing::Pairing,
-    reflector::Reflector,
     time_slice::TimeSlice,
 };
 use crate::{
@@ -124,7 +124,7 @@ impl Runtime {
             Arc::new(Notify::new()),
         );
         let owner = Arc::new(Owner::new(health.clone()));
-        Self {
+        let runtime = Self {
             pairing: Pairing::new(
                 &planner,
                 &watches,
@@ -151,7 +151,12 @@ impl Runtime {
             work_slice: TimeSlice::new(),
             writes: broadcast::Sender::new(256),
             metrics,
+        };
+        for watch in runtime.watches.iter().filter(|watch| watch.by_name) {
+            let stores = &mut runtime.dispatcher().stores;
+            stores.of(watch.side, watch.resource).wanted = Some(by_name::Wanted::default());
         }
+        runtime
     }
 
     /// Lets `read` see what a controller would.
@@ -172,7 +177,7 @@ impl Runtime {
         let reflectors = self
             .watches
             .iter()
-            .map(|watch| Reflector::new(self, watch).run().boxed());
+            .map(|watch| by_name::reflect(self, watch).boxed());
         let mut background: FuturesUnordered<BoxFuture<Infallible>> = reflectors.collect();
         background.extend([self.pairing.run().boxed(), self.update_gauges().boxed()]);
         background.extend(

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     Action, Options, Permission, Planner, Purpose,
-    client::{Backoff, Clients, RequestError, serialized},
+    client::{Backoff, Clients, Pool, RequestError, serialized},
     object::{
         address::{Address, Key, Resource},
         json::{Json, digest},
@@ -110,7 +110,7 @@ impl Pairing {
     }
 
     /// Asks a server who it is. If it is another than before, nothing is written until all is checked again.
-    pub async fn identify(&self, side: Side) -> Result<(), RequestError> {
+    pub async fn identify(&self, side: Side, pool: Pool) -> Result<(), RequestError> {
         let name = match side {
             Side::Host => &self.names.host_namespace,
             Side::Virtual => SYSTEM_NAMESPACE,
@@ -120,13 +120,17 @@ impl Pairing {
             resource: Resource::NAMESPACE,
             key: Key::named(name),
         };
-        let namespace = self.clients.get(&address).await.map_err(|mut error| {
-            // A Role goes with its namespace, and the server checks the permission first.
-            if side == Side::Host && error.missing_permission().is_some() {
-                error.message += ", or that namespace does not exist";
-            }
-            error
-        })?;
+        let namespace = self
+            .clients
+            .get_through(pool, &address)
+            .await
+            .map_err(|mut error| {
+                // A Role goes with its namespace, and the server checks the permission first.
+                if side == Side::Host && error.missing_permission().is_some() {
+                    error.message += ", or that namespace does not exist";
+                }
+                error
+            })?;
         let missing =
             || RequestError::with_code(404, format!("the namespace {name:?} does not exist"));
         let identity = Some(namespace.ok_or_else(missing)?.uid);

@@ -15,10 +15,16 @@ use std::{
 use futures::FutureExt;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Change, Runtime, dispatcher::Dispatcher, pairing::Identity, watch::Watch};
+use super::{
+    Change, Runtime,
+    by_name::Wanted,
+    dispatcher::Dispatcher,
+    pairing::Identity,
+    watch::{Selector, Watch},
+};
 use crate::{
     client::{
-        Backoff, RequestError,
+        Backoff, Collection, Pool, RequestError,
         stream::{Page, WatchEvent},
     },
     object::{address::Key, raw::Raw, stored::Object},
@@ -29,6 +35,10 @@ const PAGE_SIZE: usize = 200;
 pub(super) struct Reflector<'a> {
     runtime: &'a Runtime,
     watch: &'a Watch,
+    /// The one object that it is about. `None` for all.
+    name: Option<Key>,
+    /// The part of its side's readiness check that it answers for.
+    part: String,
     /// The resource version where the next watch begins. `None` calls for a list.
     position: Option<u64>,
     /// The cluster that the store was listed from.
@@ -39,14 +49,28 @@ pub(super) struct Reflector<'a> {
 }
 
 impl<'a> Reflector<'a> {
-    pub fn new(runtime: &'a Runtime, watch: &'a Watch) -> Self {
+    pub fn new(runtime: &'a Runtime, watch: &'a Watch, name: Option<Key>) -> Self {
+        let kind = watch.resource.label();
         Self {
             runtime,
             watch,
+            part: (name.as_ref()).map_or_else(|| kind.into(), |name| format!("{kind} {name}")),
+            name,
             position: None,
             listed_from: None,
             failures: 0,
             lists_everything: false,
+        }
+    }
+
+    /// Until its watch is open.
+    pub fn hold_writes(&self) {
+        (self.runtime.health).pending(self.watch.side.as_str(), &self.part, "not listed yet");
+    }
+
+    pub async fn until_listable(mut self) {
+        while let Err(error) = self.newest_resource_version().await {
+            self.recover(&error).await;
         }
     }
 
@@ -75,8 +99,13 @@ impl<'a> Reflector<'a> {
             },
         ) = (self.runtime, self.watch);
         let interrupted = self.failures > 0 || self.position.is_none();
-        if interrupted || *essential {
-            runtime.pairing.identify(*side).await?;
+        if interrupted && self.name.is_some() {
+            // To list one object costs less than to find out whether that is needed.
+            self.position = None;
+        } else if interrupted {
+            runtime.pairing.identify(*side, Pool::Watches).await?;
+        } else if *essential {
+            runtime.pairing.identify(*side, Pool::Writes).await?;
         }
         if interrupted && *essential {
             runtime.read_version(*side).await?;
@@ -98,13 +127,22 @@ impl<'a> Reflector<'a> {
         }
     }
 
+    fn collection(&self) -> Collection<'static> {
+        let mut collection = self.watch.collection();
+        if let Some(name) = &self.name {
+            let by_name = Selector::Field("metadata.name", name.as_str().into());
+            collection.selector = Some(by_name.as_parameter());
+        }
+        collection
+    }
+
     async fn page(
         &self,
         limit: usize,
         r#continue: &str,
         metadata_only: bool,
     ) -> Result<Page, RequestError> {
-        let mut collection = self.watch.collection();
+        let mut collection = self.collection();
         collection.metadata_only |= metadata_only;
         collection.selector.take_if(|_| self.lists_everything);
         let client = self.runtime.clients.of(self.watch.side);
@@ -153,13 +191,16 @@ impl<'a> Reflector<'a> {
             r#continue = metadata.r#continue;
         };
         // An empty list from another cluster would look like the deletion of everything.
-        runtime.pairing.identify(watch.side).await?;
+        runtime.pairing.identify(watch.side, Pool::Watches).await?;
         if *runtime.pairing.identity(watch.side).borrow() != *cluster {
             return Err(RequestError::unanswered(
                 "another cluster began to answer during a list",
             ));
         }
-        self.replace(objects, resource_version).await;
+        match &self.name {
+            Some(name) => self.store(name.clone(), resource_version, objects.remove(name), None),
+            None => self.replace(objects, resource_version).await,
+        }
         Ok(resource_version)
     }
 
@@ -170,12 +211,20 @@ impl<'a> Reflector<'a> {
         let differences: Vec<_> = {
             let mut dispatcher = runtime.dispatcher();
             dispatcher.lists_being_applied += 1;
-            let stored = &dispatcher.stores.of(side, resource).objects;
+            let store = dispatcher.stores.of(side, resource);
+            // What waits for a wanted object must also hear that there is none.
+            let unlisted = store
+                .wanted
+                .take()
+                .into_iter()
+                .flat_map(Wanted::into_unlisted);
+            let stored = &store.objects;
             let is_stored = |key, new| stored.get(key).is_some_and(|old| Arc::ptr_eq(old, new));
             let changed = objects.iter().filter(|(key, new)| !is_stored(*key, *new));
-            let gone = stored.keys().filter(|key| !objects.contains_key(*key));
+            let gone =
+                (stored.keys().cloned().chain(unlisted)).filter(|key| !objects.contains_key(key));
             (changed.map(|(key, new)| (key.clone(), Some(new.clone()))))
-                .chain(gone.map(|key| (key.clone(), None)))
+                .chain(gone.map(|key| (key, None)))
                 .collect()
         };
         for (key, new) in differences {
@@ -198,14 +247,11 @@ impl<'a> Reflector<'a> {
 
     async fn watch(&mut self, from: u64) -> Result<(), RequestError> {
         let (runtime, Watch { side, resource, .. }) = (self.runtime, self.watch);
-        let mut events = (runtime
-            .clients
-            .of(*side)
-            .watch(&self.watch.collection(), from))
-        .await?;
+        let (client, collection) = (runtime.clients.of(*side), self.collection());
+        let mut events = (client.watch(&collection, from, self.watch.essential)).await?;
         self.lists_everything = false;
         runtime.dispatcher().stores.of(*side, *resource).interrupted = false;
-        runtime.health.pass(side.as_str(), resource.label());
+        runtime.health.pass(side.as_str(), &self.part);
         while let Some(event) = events.next().await? {
             self.receive(event);
             runtime.watch_slice.yield_if_spent().await;
@@ -229,15 +275,27 @@ impl<'a> Reflector<'a> {
             }
             return;
         }
+        drop(dispatcher);
         // The stored key is shared, so that no index keeps a text of its own.
-        let address = watch.address(object.as_ref().map_or(key, |object| object.key.clone()));
-        dispatcher
-            .stores
-            .of_address(&address)
-            .saw(&address.key, resource_version);
+        let key = object.as_ref().map_or(key, |object| object.key.clone());
         match r#type {
-            "DELETED" => dispatcher.store(&address, None, object),
-            _ => dispatcher.store(&address, object, None),
+            "DELETED" => self.store(key, resource_version, None, object),
+            _ => self.store(key, resource_version, object, None),
+        }
+    }
+
+    fn store(
+        &self,
+        key: Key,
+        resource_version: u64,
+        new: Option<Arc<Object>>,
+        last: Option<Arc<Object>>,
+    ) {
+        let (address, mut dispatcher) = (self.watch.address(key), self.runtime.dispatcher());
+        let store = dispatcher.stores.of_address(&address);
+        if (store.wanted.as_ref()).is_none_or(|wanted| wanted.has(&address.key)) {
+            store.saw(&address.key, resource_version);
+            dispatcher.store(&address, new, last);
         }
     }
 
@@ -254,6 +312,13 @@ impl<'a> Reflector<'a> {
         self.failures = self.failures.saturating_add(1);
         runtime.metrics.count_watch_restart(*side, *resource);
         runtime.dispatcher().stores.of(*side, *resource).interrupted = true;
+        if let Some(name) = &self.name {
+            let mut dispatcher = runtime.dispatcher();
+            if let Some(wanted) = &mut dispatcher.stores.of(*side, *resource).wanted {
+                wanted.fail(name);
+            }
+            dispatcher.wake(&self.watch.address(name.clone()));
+        }
         // That can last for days. Lists of metadata are cheap enough to stand in for the watch.
         if error.is_watch_cache_down() && self.watch.metadata_only {
             self.lists_everything = true;
@@ -264,15 +329,20 @@ impl<'a> Reflector<'a> {
         } else {
             let is_listed = self.listed_from.is_some()
                 && self.listed_from == *runtime.pairing.identity(*side).borrow();
-            let holds_writes = *essential || !is_listed;
-            (runtime.health).fail(
-                side.as_str(),
-                resource.label(),
-                error.to_string(),
-                holds_writes,
-            );
+            // What needs one named object waits for it, and the rest need not.
+            let holds_writes = *essential || !is_listed && self.name.is_none();
+            (runtime.health).fail(side.as_str(), &self.part, error.to_string(), holds_writes);
         }
         sleep(Backoff::of_connection(*side).pause(self.failures, error.retry_after)).await;
+    }
+}
+
+impl Drop for Reflector<'_> {
+    /// The problems of a name go when it is wanted no longer.
+    fn drop(&mut self) {
+        if self.name.is_some() {
+            (self.runtime.health).pass(self.watch.side.as_str(), &self.part);
+        }
     }
 }
 

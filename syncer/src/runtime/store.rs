@@ -6,6 +6,7 @@ use patch_rules::Side;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::by_name::Wanted;
 use crate::object::{
     address::{Address, Key, Resource},
     stored::Object,
@@ -65,6 +66,13 @@ impl Stores {
         store.is_none_or(|store| !store.listed || store.objects.contains_key(key))
     }
 
+    /// Whether the object is wanted by name, and its first list has neither come nor failed.
+    pub fn is_being_listed(&self, address: &Address) -> bool {
+        let store = self.0.get(&(address.side, address.resource));
+        let wanted = store.and_then(|store| store.wanted.as_ref());
+        wanted.is_some_and(|wanted| wanted.is_being_listed(&address.key))
+    }
+
     /// Whether the server is known to have a state of the object that the watch has yet to show.
     pub fn is_behind(&self, address: &Address) -> bool {
         let store = self.0.get(&(address.side, address.resource));
@@ -92,6 +100,8 @@ impl Stores {
 #[derive(Default)]
 pub(super) struct Store {
     pub objects: BTreeMap<Key, Arc<Object>>,
+    /// `None` if the store is of the whole kind.
+    pub wanted: Option<Wanted>,
     listed: bool,
     /// The newest resource version that the watch has reached.
     resource_version: u64,
@@ -117,11 +127,32 @@ pub(super) enum Freshness {
 }
 
 impl Store {
+    pub fn want(&mut self, key: &Key, is_wanted: bool) {
+        match &mut self.wanted {
+            Some(wanted) if is_wanted => wanted.add(key),
+            Some(wanted) => {
+                wanted.remove(key);
+                self.objects.remove(key);
+                self.expected.remove(key);
+            }
+            None => {}
+        }
+    }
+
+    fn is_unlisted(&self, key: &Key) -> bool {
+        (self.wanted.as_ref()).is_some_and(|it| it.has(key) && it.reached(key).is_none())
+    }
+
+    /// The newest resource version that this object's watch has reached.
+    fn reached(&self, key: &Key) -> u64 {
+        (self.wanted.as_ref()).map_or(self.resource_version, |it| it.reached(key).unwrap_or(0))
+    }
+
     /// The server has this object at `resource_version`.
     pub fn expect(&mut self, key: &Key, resource_version: u64) {
         let stored = self.objects.get(key);
         let shown = stored.is_some_and(|object| object.resource_version >= resource_version);
-        if !shown && self.resource_version < resource_version {
+        if !shown && self.reached(key) < resource_version {
             self.wait_for(key, resource_version);
         }
     }
@@ -130,7 +161,7 @@ impl Store {
     pub fn expect_change(&mut self, key: &Key, seen: u64) {
         let unchanged = match self.objects.get(key) {
             Some(object) => object.resource_version <= seen,
-            None => seen == 0 || self.resource_version < seen,
+            None => seen == 0 || self.reached(key) < seen,
         };
         if unchanged {
             self.wait_for(key, seen.saturating_add(1));
@@ -149,6 +180,9 @@ impl Store {
     /// The watch has shown this object, or its deletion, at `resource_version`.
     pub fn saw(&mut self, key: &Key, resource_version: u64) {
         self.resource_version = self.resource_version.max(resource_version);
+        if let Some(wanted) = &mut self.wanted {
+            wanted.reach(key, resource_version);
+        }
         let expected = self.expected.get(key);
         if expected.is_some_and(|expected| expected.resource_version <= resource_version) {
             self.expected.remove(key);
@@ -169,6 +203,9 @@ impl Store {
     pub fn freshness(&self, key: &Key) -> Freshness {
         let now = Instant::now();
         match self.expected.get(key) {
+            _ if self.is_unlisted(key) => Freshness::Behind {
+                until: now + LONGEST_WAIT,
+            },
             None => Freshness::Current,
             Some(&Expectation { until, .. }) if until > now => Freshness::Behind { until },
             Some(_) if self.interrupted => Freshness::Behind {

@@ -20,6 +20,9 @@ pub(crate) struct Watch {
     /// Has the server leave out what is not ours.
     pub selector: Option<Selector>,
     pub metadata_only: bool,
+    /// Its store need hold only the objects that are [wanted](super::Effects::want). It is for a kind
+    /// that is in no namespace, and takes no selector.
+    pub by_name: bool,
     /// All writes are held while it is broken. Any other store may go stale once it has been listed.
     pub essential: bool,
     /// Otherwise each object is only passed on, as a [`Change`](super::Change) that has no `old`.
@@ -46,6 +49,7 @@ impl Watch {
             resource,
             selector: None,
             metadata_only: false,
+            by_name: false,
             essential: false,
             is_stored: true,
             trim: |_, _| true,
@@ -87,7 +91,13 @@ impl Selector {
     pub fn as_parameter(&self) -> (&'static str, String) {
         match self {
             Self::Label(key, value) => ("labelSelector", format!("{key}={value}")),
-            Self::Field(path, value) => ("fieldSelector", format!("{path}={value}")),
+            Self::Field(path, value) => {
+                let value = value
+                    .replace('\\', r"\\")
+                    .replace(',', r"\,")
+                    .replace('=', r"\=");
+                ("fieldSelector", format!("{path}={value}"))
+            }
             Self::Fields(text) => ("fieldSelector", (*text).into()),
         }
     }
@@ -102,5 +112,16 @@ impl Selector {
             },
             Self::Fields(_) => true,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fields_value_adds_no_term() {
+        let (_, selector) = Selector::Field("metadata.name", r"a\,b=c".into()).as_parameter();
+        assert_eq!(selector, r"metadata.name=a\\\,b\=c");
     }
 }

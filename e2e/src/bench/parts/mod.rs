@@ -2,6 +2,7 @@
 
 mod bystanders;
 mod compare;
+mod fleet;
 mod growth;
 mod large;
 mod priority;
@@ -9,6 +10,7 @@ mod rounds;
 
 pub use bystanders::bystanders;
 pub use compare::compare;
+pub use fleet::fleet;
 pub use growth::growth;
 pub use large::large;
 pub use priority::priority;

@@ -1,11 +1,14 @@
 //! Which host nodes the tenant sees, and how much of each.
 
+use std::collections::BTreeSet;
+
 use e2e::object::{condition, holds, text};
 use e2e::{Permissions, Scope, Stage, Tenant};
 use serde_json::{Value, json};
 
 use super::{
-    CSI_NODES, labelled, mirrored, node, node_names, retaint, running_pod_on, taint, taint_keys,
+    CSI_NODES, labelled, mirrored, node, node_names, own_node, retaint, running_pod_on, taint,
+    taint_keys,
 };
 
 #[tokio::test]
@@ -45,6 +48,40 @@ async fn by_default_the_nodes_that_run_its_pods_as_they_really_are() {
     })
     .await;
     tenant.comes_to_rest().await;
+}
+
+#[tokio::test]
+async fn the_host_is_asked_only_for_the_nodes_in_use_while_those_are_few() {
+    let tenant = Tenant::alone(&[]).await;
+    let watched = || {
+        let mut asked = tenant.stage().host_requests();
+        asked.retain(|request| request.verb == "watch" && request.resource.ends_with("nodes"));
+        BTreeSet::from_iter(
+            asked
+                .into_iter()
+                .map(|it| format!("{}/{}", it.resource, it.name)),
+        )
+    };
+    running_pod_on(&tenant, "first", "node-a").await;
+    tenant.comes_to_rest().await;
+    assert_eq!(
+        Vec::from_iter(watched()),
+        ["csinodes/node-a", "nodes/node-a"]
+    );
+
+    for number in 0..30 {
+        tenant
+            .api()
+            .create(&own_node(&format!("own-{number}")))
+            .await;
+    }
+    running_pod_on(&tenant, "second", "node-b").await;
+    let labels = labelled(json!({"rack": "new"}));
+    tenant.host().patch(&node("node-a"), &labels).await;
+
+    let follows = |node: &Value| node["metadata"]["labels"]["rack"] == "new";
+    (tenant.api().until(&node("node-a"), "follows", follows)).await;
+    assert!(watched().contains("nodes/"), "{:?}", watched());
 }
 
 #[tokio::test]

@@ -19,7 +19,7 @@ use tower::{BoxError, ServiceExt};
 
 use self::{
     follower::{Cluster, Follower},
-    transport::Transport,
+    transport::{Pinged, Transport},
 };
 use crate::panics;
 
@@ -50,6 +50,16 @@ impl Connection {
     pub fn client(&self) -> Client {
         let connection = self.clone();
         let service = tower::service_fn(move |request| connection.clone().send(request));
+        Client::new(service, "default")
+    }
+
+    /// Likewise, over HTTP/2 with pings where the server speaks it.
+    pub fn pinging_client(&self) -> Client {
+        let connection = self.clone();
+        let service = tower::service_fn(move |mut request: http::Request<Body>| {
+            request.extensions_mut().insert(Pinged);
+            connection.clone().send(request)
+        });
         Client::new(service, "default")
     }
 

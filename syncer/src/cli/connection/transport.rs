@@ -1,4 +1,4 @@
-//! kube's own layers for TLS, the address, credentials and impersonation, over one pool.
+//! kube's own layers for TLS, the address, credentials and impersonation, over two pools.
 //!
 //! kube's `ClientBuilder` stacks the same ones, but sets neither `TCP_NODELAY` nor an idle limit
 //! for the pool. There are no retries and no read timeout here, since the library has its own.
@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use http::HeaderValue;
 use hyper::body::Incoming;
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
     client::legacy::{
         Client as HttpClient,
@@ -19,12 +20,19 @@ use kube::{
     client::{AuthError, Body, ConfigExt, RustlsTlsError},
 };
 use secrecy::ExposeSecret;
-use tower::{BoxError, ServiceBuilder, util::BoxCloneSyncService};
+use tower::{BoxError, ServiceBuilder, service_fn, util::BoxCloneSyncService};
 
 use super::kubeconfig::Access;
 use crate::panics;
 
 pub type Transport = BoxCloneSyncService<http::Request<Body>, http::Response<Incoming>, BoxError>;
+
+/// A pinged connection that has been quiet for the first is closed unless it answers within the second.
+const PING: (Duration, Duration) = (Duration::from_secs(25), Duration::from_secs(15));
+
+/// A request with this extension goes over HTTP/2 with pings, if the server speaks that.
+#[derive(Clone)]
+pub struct Pinged;
 
 pub async fn build(access: Access) -> Result<Transport, BoxError> {
     // kube runs an auth-provider's command on the calling thread.
@@ -56,27 +64,53 @@ fn assemble(Access { config, proxy, .. }: &Access) -> Result<Transport, BoxError
     tcp.set_nodelay(true);
     tcp.set_connect_timeout(Some(Duration::from_secs(3)));
     let direct = config
-        .rustls_https_connector_with_connector(tcp)
+        .rustls_https_connector_with_connector(tcp.clone())
         .map_err(explained)?;
     match proxy {
-        None => stack(config, direct),
+        None => stack(config, tcp),
         // As for kubectl, an https proxy needs a certificate that the cluster's authorities signed.
-        Some(proxy) => stack(
-            config,
-            config.rustls_https_connector_with_connector(proxy.connector(direct)?)?,
-        ),
+        Some(proxy) => stack(config, proxy.connector(direct)?),
     }
 }
 
-fn stack(
-    config: &Config,
-    connector: impl Connect + Clone + Send + Sync + 'static,
-) -> Result<Transport, BoxError> {
-    let http = HttpClient::builder(TokioExecutor::new())
+fn stack<C>(config: &Config, connector: C) -> Result<Transport, BoxError>
+where
+    C: Clone,
+    HttpsConnector<C>: Connect + Clone + Send + Sync + 'static,
+{
+    let tls = config.rustls_client_config().map_err(explained)?;
+    let https = || {
+        let https = HttpsConnectorBuilder::new()
+            .with_tls_config(tls.clone())
+            .https_or_http();
+        Ok::<_, BoxError>(match config.tls_server_name.clone() {
+            Some(name) => {
+                https.with_server_name_resolver(FixedServerNameResolver::new(name.try_into()?))
+            }
+            None => https,
+        })
+    };
+    let plain = HttpClient::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         // A connection that has gone silent while idle costs a request its whole timeout.
         .pool_idle_timeout(Duration::from_secs(15))
-        .build(connector);
+        .build(https()?.enable_http1().wrap_connector(connector.clone()));
+    let pinged = HttpClient::builder(TokioExecutor::new())
+        .timer(TokioTimer::new())
+        .pool_idle_timeout(None)
+        // These bound how much of its lists can wait in memory.
+        .http2_initial_stream_window_size(256 << 10)
+        .http2_initial_connection_window_size(1 << 20)
+        .http2_keep_alive_interval(PING.0)
+        .http2_keep_alive_timeout(PING.1)
+        .http2_keep_alive_while_idle(true)
+        .build(https()?.enable_all_versions().wrap_connector(connector));
+    let http = service_fn(
+        move |request: http::Request<Body>| match request.extensions().get() {
+            Some(Pinged) => pinged.request(request),
+            None => plain.request(request),
+        },
+    );
     let stack = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer().map_err(explained)?)

@@ -83,6 +83,20 @@ impl NodeController {
         }
     }
 
+    /// In `used` mode with no selector, no plan reads a host node that is neither used nor in the virtual cluster.
+    fn want(&self, node: &Key, context: &Context, effects: &mut Effects) {
+        let is_virtual = |kind| {
+            (context.stores)
+                .get(Side::Virtual, kind, node.as_str())
+                .is_some()
+        };
+        let is_wanted =
+            KINDS.into_iter().any(is_virtual) || self.view.usage(node.as_str(), context).hosts_pods;
+        for resource in KINDS {
+            effects.want(Address::on_host(resource, node.as_str()), is_wanted);
+        }
+    }
+
     fn pod_changed(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
         let side = change.address.side;
         let [before, after] = [change.old, change.new].map(|pod| {
@@ -109,6 +123,7 @@ impl NodeController {
             .chain(first_used)
             .chain(forgotten.iter().flatten())
         {
+            self.want(node, context, effects);
             enqueue(node, effects);
             // Whether a pod may name the node depends on its use.
             effects.wake(Address::on_host(Resource::NODE, node.as_str()));
@@ -137,6 +152,11 @@ impl Controller for NodeController {
             source: |_, node| is_mirrored(&node.without_spec()).then(|| node.key.clone()),
             ..Watch::new(Side::Virtual, Resource::NODE)
         };
+        let options = &planner.options;
+        let on_host = |resource| Watch {
+            by_name: options.node_mode == NodeMode::Used && options.node_selector.is_none(),
+            ..Watch::new(Side::Host, resource)
+        };
         let host_nodes = Watch {
             trim: |planner, node| {
                 if let Some(status) = node
@@ -148,11 +168,11 @@ impl Controller for NodeController {
                 }
                 true
             },
-            ..Watch::new(Side::Host, Resource::NODE)
+            ..on_host(Resource::NODE)
         };
         let mut watches = vec![virtual_nodes, Watch::new(Side::Virtual, Resource::CSI_NODE)];
         if planner.options.node_mode != NodeMode::Placeholder {
-            watches.extend([host_nodes, Watch::new(Side::Host, Resource::CSI_NODE)]);
+            watches.extend([host_nodes, on_host(Resource::CSI_NODE)]);
         }
         watches.extend((planner.options.scheduler == Scheduler::Virtual).then(neighbours::watch));
         watches
@@ -180,8 +200,11 @@ impl Controller for NodeController {
             resource,
             key,
         } = change.address;
-        if *side == Side::Virtual && KINDS.contains(resource) && change.old_is_gone() {
-            effects.reset(change.address.clone());
+        if *side == Side::Virtual && KINDS.contains(resource) && change.is_another_object() {
+            self.want(key, context, effects);
+            if change.old_is_gone() {
+                effects.reset(change.address.clone());
+            }
         }
         if *side == Side::Host && KINDS.contains(resource) && change.new.is_none() {
             self.forget_refusals(key);
@@ -259,6 +282,10 @@ impl Controller for NodeController {
     fn targets(&self, key: &Address, context: &Context) -> Vec<Address> {
         let (planner, name) = (context.planner, key.key.as_str());
         let mut targets = vec![key.clone(), Address::on_host(key.resource, name)];
+        if key.resource == Resource::CSI_NODE {
+            // It is not written for this key, but must have been listed.
+            targets.push(Address::on_host(Resource::NODE, name));
+        }
         if planner.options.kubelet_proxy_by_ip {
             targets.push(Address::on_host(
                 Resource::SERVICE,

@@ -100,6 +100,9 @@ impl NodeView {
         match context.stores.get(Side::Virtual, Resource::NODE, name) {
             Some(node) if node.source.is_some() => VirtualNode::Mirrored,
             Some(_) => VirtualNode::Tenants,
+            None if (context.stores).is_being_listed(&Address::on_host(Resource::NODE, name)) => {
+                VirtualNode::Coming
+            }
             None if !is_coming() => VirtualNode::Missing,
             // A dry run goes on as if its earlier writes had been made.
             None if options.dry_run => VirtualNode::Mirrored,

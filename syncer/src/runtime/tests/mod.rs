@@ -1,5 +1,6 @@
 //! The runtime on a paused clock, with a controller that it knows nothing about.
 
+mod by_name;
 mod imports;
 mod rig;
 mod widgets;

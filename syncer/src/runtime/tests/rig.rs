@@ -14,7 +14,12 @@ use tokio::{
 };
 
 use super::widgets::Widgets;
-use crate::{Options, Planner, client::Clients, metrics::Metrics, runtime::Runtime};
+use crate::{
+    Options, Planner,
+    client::Clients,
+    metrics::Metrics,
+    runtime::{Controller, Runtime},
+};
 
 /// Clones share both servers.
 #[derive(Clone)]
@@ -27,7 +32,7 @@ fn widgets(namespace: &str) -> String {
     format!("/apis/example.com/v1/namespaces/{namespace}/widgets")
 }
 
-fn succeed(cluster: &Cluster, verb: Verb, path: String, body: Value) {
+pub fn succeed(cluster: &Cluster, verb: Verb, path: String, body: Value) {
     let reply = cluster.handle(&Request::new(verb, path, body));
     assert!(reply.code < 300, "{reply:?}");
 }
@@ -118,6 +123,30 @@ impl Clusters {
             leader_elect,
             ..Options::default()
         };
+        let controller = Widgets::default();
+        let warnings = controller.warnings.clone();
+        Process {
+            warnings,
+            ..self.start_with(options, Box::new(controller), None).await
+        }
+    }
+
+    /// With another controller, and perhaps a client for the host that is said to ping.
+    pub async fn start_pinged(
+        &self,
+        controller: impl Controller + 'static,
+        is_pinged: bool,
+    ) -> Process {
+        let pinging = is_pinged.then(|| self.host.client());
+        (self.start_with(Options::default(), Box::new(controller), pinging)).await
+    }
+
+    async fn start_with(
+        &self,
+        options: Options,
+        controller: Box<dyn Controller>,
+        pinging: Option<kube::Client>,
+    ) -> Process {
         let (planner, registry) = (
             Planner::new("vc", "host", options).unwrap(),
             Registry::new(),
@@ -128,15 +157,9 @@ impl Clusters {
             self.virtual_cluster.client(),
             "host",
             &metrics,
-        );
-        let controller = Widgets::default();
-        let warnings = controller.warnings.clone();
-        let runtime = Arc::new(Runtime::new(
-            clients,
-            planner,
-            vec![Box::new(controller)],
-            metrics,
-        ));
+        )
+        .with_pinging(pinging);
+        let runtime = Arc::new(Runtime::new(clients, planner, vec![controller], metrics));
         let running = runtime.clone();
         let task = tokio::spawn(async move { running.run(std::future::pending()).await });
         until(|| runtime.health.failing().is_empty()).await;
@@ -144,7 +167,7 @@ impl Clusters {
             runtime,
             task,
             registry,
-            warnings,
+            warnings: Arc::default(),
         }
     }
 }

@@ -1,0 +1,272 @@
+//! What many syncers cost one large host, at rest and when its API server restarts.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use e2e::relay::Relay;
+use e2e::{
+    ControlPlane, Kubelet, Launch, Permissions, PlaneOptions, Request, Syncer, Version, eventually,
+};
+use serde_json::{Value, json};
+
+use crate::Sizes;
+use crate::client::{Collection, for_each};
+use crate::figure::Target::AtMost;
+use crate::figure::{Part, median};
+use crate::progress::say;
+use crate::rig::{NAMESPACE, on_host};
+use crate::site::stand_in_for_vcluster;
+use crate::usage::Usage;
+use crate::workload::Workload;
+
+/// How often a kubelet reports a status in which nothing has changed.
+const STATUS_PERIOD: Duration = Duration::from_secs(300);
+/// Three renewals of the watch of pods.
+const REST: Duration = Duration::from_secs(150);
+/// The nodes that most tenants use.
+const FEW: usize = 3;
+/// Those of two tenants. With its own node, one has as many as are watched by name, and one has more.
+const MANY: [usize; 2] = [29, 30];
+const SMALL_HOST: usize = 50;
+
+struct Member {
+    syncer: Arc<Syncer>,
+    relay: Relay,
+    nodes: usize,
+    _plane: ControlPlane,
+}
+
+impl Drop for Member {
+    fn drop(&mut self) {
+        self.syncer.kill();
+    }
+}
+
+pub async fn fleet(sizes: &Sizes) -> Result<Part> {
+    let mut part = Part::new("Fleet");
+    for _ in 0..sizes.long_runs() {
+        run(sizes, &mut part).await?;
+    }
+    Ok(part)
+}
+
+async fn run(sizes: &Sizes, part: &mut Part) -> Result<()> {
+    let host = ControlPlane::start(PlaneOptions::bare(Version::host())).await?;
+    let kubelet = Kubelet::start(&host).await;
+    let nodes: Vec<_> = (0..sizes.nodes).map(|n| format!("node-{n}")).collect();
+    let add_node = async |name: &str| {
+        kubelet.add_node_with(name, &as_in_a_cloud()).await;
+        Ok(())
+    };
+    let (small, rest) = nodes.split_at(SMALL_HOST);
+    for_each("adding nodes", small, add_node).await?;
+    let mut members = Vec::new();
+    for number in 0..sizes.syncers {
+        say(&format!("fleet: syncer {number} of {}", sizes.syncers));
+        let count = MANY.get(number).copied().unwrap_or(FEW);
+        let used = small.iter().cycle().skip(number).take(count);
+        members.push(join(&host, used.collect()).await?);
+    }
+
+    for nodes in [small, &nodes] {
+        if nodes.len() > SMALL_HOST {
+            for_each("adding nodes", rest, add_node).await?;
+        }
+        say(&format!("fleet: at rest on {} nodes", nodes.len()));
+        tokio::select! {
+            () = report_statuses(&kubelet, nodes) => {}
+            measured = at_rest(&host, &members, nodes.len(), part) => measured?,
+        }
+    }
+    restart(&host, &members, part).await?;
+    drop(members);
+    with_virtual_scheduler(&host, small, sizes, part).await
+}
+
+/// A cloud's labels, and as many images as a kubelet reports.
+fn as_in_a_cloud() -> Value {
+    let image = |n: u128| {
+        let name = format!("registry.example/team/service-{n}");
+        let digest = format!("{name}@sha256:{:064x}", u128::MAX / (n + 3));
+        json!({"names": [digest, format!("{name}:1.{n}")], "sizeBytes": 100_000_000})
+    };
+    let labels = (0..20).map(|n| (format!("cloud.example/property-{n}"), "some-value"));
+    json!({
+        "metadata": {"labels": BTreeMap::from_iter(labels)},
+        "status": {"images": Vec::from_iter((0..50).map(image))},
+    })
+}
+
+async fn report_statuses(kubelet: &Kubelet, nodes: &[String]) {
+    let mut ticks = tokio::time::interval(STATUS_PERIOD / nodes.len() as u32);
+    // The nodes in use come first in the list, and must not all report at once.
+    for turn in 0.. {
+        ticks.tick().await;
+        kubelet.heartbeat(&nodes[turn * 7919 % nodes.len()]).await;
+    }
+}
+
+/// A new virtual cluster with a running pod on each of these nodes.
+async fn join(host: &ControlPlane, nodes: Vec<&String>) -> Result<Member> {
+    let plane = ControlPlane::start(PlaneOptions::bare(Version::tenant())).await?;
+    let mut launch = Launch::between(host, &plane, &Permissions::least()).await;
+    stand_in_for_vcluster(host, &plane, &launch).await;
+    let relay = Relay::before(host).await?;
+    launch.host.server = relay.url();
+    let host_pods = Collection::namespaced(host, &launch.host_namespace, "pods");
+    let syncer = launch.start().await;
+    let pods = Collection::namespaced(&plane, NAMESPACE, "pods");
+    for &node in &nodes {
+        pods.create(&Workload::Bare.pod(node)).await?;
+        let name = on_host(node, NAMESPACE);
+        let binding = json!({"metadata": {"name": name}, "target": {"name": node}});
+        eventually("the host pod is bound", async || {
+            host_pods.bind(&name, &binding).await.ok()
+        })
+        .await;
+    }
+    for node in &nodes {
+        let runs = |pod: &Value| pod["status"]["phase"] == "Running";
+        (plane.until(&format!("{}/{node}", pods.path), "runs", runs)).await;
+    }
+    Ok(Member {
+        syncer,
+        relay,
+        nodes: nodes.len(),
+        _plane: plane,
+    })
+}
+
+async fn at_rest(
+    host: &ControlPlane,
+    members: &[Member],
+    host_nodes: usize,
+    part: &mut Part,
+) -> Result<()> {
+    let spent = |member: &Member| {
+        let cpu = Usage::of(&member.syncer).scheduled_ms()?;
+        anyhow::Ok([cpu, member.relay.received() as f64 / 1024.0])
+    };
+    for member in members {
+        Usage::of(&member.syncer).settle().await?;
+    }
+    host.audit().forget();
+    let before: Vec<_> = members.iter().map(spent).collect::<Result<_>>()?;
+    tokio::time::sleep(REST).await;
+    let minutes = REST.as_secs_f64() / 60.0;
+    let mut samples = BTreeMap::<_, [Vec<f64>; 3]>::new();
+    for (member, before) in members.iter().zip(before) {
+        let (after, columns) = (spent(member)?, samples.entry(member.nodes).or_default());
+        columns[0].push((after[0] - before[0]) / minutes);
+        columns[1].push((after[1] - before[1]) / minutes);
+        columns[2].push(Usage::of(&member.syncer).resident_mib()?);
+    }
+    let requests = host.audit().requests(|_| true).len() as f64;
+    let name = format!("On {host_nodes} nodes: a syncer's host requests a minute");
+    let each = requests / minutes / members.len() as f64;
+    part.add(&name, "", AtMost(4.0), each);
+    let figures = [
+        ("CPU a minute", "ms"),
+        ("received from the host a minute", "KiB"),
+        ("resident memory", "MiB"),
+    ];
+    for (used, columns) in samples {
+        for ((what, unit), column) in figures.iter().zip(columns) {
+            let name = format!("Using {used} of {host_nodes} nodes: {what}");
+            part.add(&name, unit, None, median(&column).context("no syncer")?);
+        }
+    }
+    Ok(())
+}
+
+async fn restart(host: &ControlPlane, members: &[Member], part: &mut Part) -> Result<()> {
+    host.stop_api_server();
+    host.audit().forget();
+    for member in members {
+        member.syncer.unready("host").await;
+    }
+    host.start_api_server().await?;
+    let start = Instant::now();
+    for member in members {
+        member.syncer.ready().await;
+    }
+    let name = "The host's API server restarts: from its being ready until all syncers are";
+    part.add(name, "s", AtMost(60.0), start.elapsed().as_secs_f64());
+    // A watch that is then told that it is too old is followed by a list.
+    tokio::time::sleep(Duration::from_secs(20)).await;
+
+    let requests = host.audit().requests(|_| true);
+    let count = requests.len() as f64;
+    let name = "Until 20 s after that: a syncer's requests";
+    part.add(name, "", None, count / members.len() as f64);
+    let mut seconds = BTreeMap::<_, f64>::new();
+    for request in &requests {
+        *seconds.entry(request.at.as_second()).or_default() += 1.0;
+    }
+    let busiest = seconds.into_values().fold(0.0, f64::max);
+    let name = "The busiest second's share of them";
+    part.add(name, "", AtMost(0.2), busiest / count);
+    let lists_all_nodes = |request: &&Request| {
+        let is_narrow = ["fieldSelector", "limit=1&"].map(|it| request.uri.contains(it));
+        (request.verb == "list" && request.resource == "nodes" && is_narrow == [false; 2])
+            && !request.uri.ends_with("limit=1")
+            && !request.uri.contains("continue=")
+    };
+    let lists = requests.iter().filter(lists_all_nodes).count();
+    part.add("Lists of all nodes among them", "", None, lists as f64);
+    Ok(())
+}
+
+async fn with_virtual_scheduler(
+    host: &ControlPlane,
+    nodes: &[String],
+    sizes: &Sizes,
+    part: &mut Part,
+) -> Result<()> {
+    let plane = ControlPlane::start(PlaneOptions::bare(Version::tenant())).await?;
+    let permissions = Permissions::least().with_neighbours();
+    let mut launch = Launch::between(host, &plane, &permissions).await;
+    stand_in_for_vcluster(host, &plane, &launch).await;
+    let relay = Relay::before(host).await?;
+    launch.host.server = relay.url();
+    let launch = launch.flags(&["--scheduler=virtual", "--node-mode=all"]);
+    let member = Member {
+        syncer: launch.start().await,
+        relay,
+        nodes: sizes.nodes,
+        _plane: plane,
+    };
+    let usage = Usage::of(&member.syncer);
+    usage.settle().await?;
+    let spent = || {
+        let received = member.relay.received() as f64 / f64::from(1 << 20);
+        anyhow::Ok([usage.cpu_ms()?, received, usage.resident_mib()?])
+    };
+    let before = spent()?;
+
+    host.create_namespace("neighbour").await;
+    let pods = Collection::namespaced(host, "neighbour", "pods");
+    let names: Vec<_> = (0..sizes.pods).map(|number| number.to_string()).collect();
+    let create = async |name: &str| {
+        let mut pod = Workload::ChartLike.pod(name);
+        pod["spec"]["nodeName"] = json!(nodes[name.parse::<usize>()? % nodes.len()]);
+        pods.create(&pod).await
+    };
+    for_each("creating", &names, create).await?;
+    let pending = format!("{}?fieldSelector=status.phase%3DPending&limit=1", pods.path);
+    eventually("the neighbour's pods run", async || {
+        host.list(&pending).await.is_empty().then_some(())
+    })
+    .await;
+    usage.settle().await?;
+
+    let figures = [("CPU", "ms"), ("received", "MiB"), ("more memory", "MiB")];
+    for (((what, unit), before), after) in figures.into_iter().zip(before).zip(spent()?) {
+        let name = format!("`--scheduler virtual`, as 1000 pods of others start: {what}");
+        let each = (after - before) * 1000.0 / sizes.pods as f64;
+        part.add(&name, unit, None, each);
+    }
+    Ok(())
+}
