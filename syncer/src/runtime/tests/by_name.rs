@@ -100,13 +100,13 @@ fn move_node(clusters: &Clusters, name: &str) {
 }
 
 fn is_about(request: &Sent, node: &str) -> bool {
-    request.path.starts_with(NODES) && request.path.ends_with(&format!("%3D{node}"))
+    request.path.starts_with(NODES) && request.path.contains(&format!("%3D{node}&"))
 }
 
 /// How often all nodes have been watched.
 fn whole_watches(clusters: &Clusters) -> usize {
     let paths = clusters.host.requests().into_iter().map(|it| it.path);
-    let watches = paths.filter(|path| path.starts_with(&format!("{NODES}?watch")));
+    let watches = paths.filter(|path| path.starts_with(NODES) && path.contains("watch=true"));
     watches.filter(|it| !it.contains("fieldSelector")).count()
 }
 
