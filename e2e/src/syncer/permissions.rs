@@ -134,6 +134,14 @@ impl Permissions {
         self.allow(HostCluster, "pods", "list watch")
     }
 
+    /// Adds what the kubelet proxy's flags need in the virtual cluster.
+    pub fn with_pod_names(self) -> Self {
+        let slices = "endpointslices.discovery.k8s.io";
+        self.allow(VirtualCluster, slices, "list watch")
+            .allow(VirtualSystem, slices, "create delete")
+            .allow(VirtualSystem, "services", "create")
+    }
+
     /// Drops each rule that names a resource, such as `pods/status` or `csinodes`.
     pub fn deny(mut self, scope: Scope, resource: &str) -> Self {
         self.0.retain(|(each, rule)| {

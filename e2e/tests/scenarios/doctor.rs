@@ -252,6 +252,8 @@ async fn no_isolation_of_vclusters_is_lost_silently() {
             .is_empty()
     );
 
+    let may_list_pods = e2e::Permissions::least().with_pod_names();
+    stage.grant(&may_list_pods).await;
     let migration = e2e::Migration::of(&config, "a:1", &[]).unwrap();
     let values = migration.flag(e2e::Migration::OURS);
     let failures = Report::of(&launch, &[&values]).await;

@@ -7,6 +7,7 @@ pub(crate) mod links;
 pub(crate) mod mount;
 pub(crate) mod node;
 pub(crate) mod pod;
+pub(crate) mod pod_names;
 pub(crate) mod token;
 
 use crate::{Permission, Planner, runtime, runtime::Controller};
@@ -33,6 +34,7 @@ pub(crate) fn all() -> (Vec<Box<dyn Controller>>, pod::Explainer) {
         Box::new(lifecycle),
         Box::new(edits),
         Box::new(tokens),
+        Box::new(pod_names::PodNamesController::default()),
         Box::new(event::HostEventController::default()),
         Box::new(event::OwnEventController::default()),
     ];

@@ -174,6 +174,9 @@ views! {
     Service { metadata: ObjectMeta, spec: ServiceSpec }
     ServiceSpec { cluster_ip as "clusterIP": Text, ports: List<ServicePort>, selector: Map<Text> }
     ServicePort { name: Text, port: Int, protocol: Text, target_port: Any }
+    EndpointSlice { metadata: ObjectMeta, address_type: Text, endpoints: List<Endpoint> }
+    Endpoint { addresses: List<Text>, conditions: EndpointConditions, target_ref: ObjectReference }
+    EndpointConditions { ready: Bool }
     ConfigMap { metadata: ObjectMeta, data: Map<Text>, binary_data: Map<Text>, immutable: Bool }
     Secret { metadata: ObjectMeta, r#type: Text, data: Map<Text> }
 
@@ -236,6 +239,7 @@ pub(crate) trait Object: View {
 impl Object for AnyObject {}
 impl Object for ConfigMap {}
 impl Object for CsiNode {}
+impl Object for EndpointSlice {}
 impl Object for Event {}
 impl Object for Node {}
 impl Object for Pod {}

@@ -51,7 +51,9 @@ pub(crate) const REPLACING: &str = "pod-syncer/replacing";
 pub(crate) const STEERING: &str = "pod-syncer/steering";
 /// On a virtual pod: the custom conditions that came from the host.
 pub(crate) const HOST_CONDITIONS: &str = "pod-syncer/host-conditions";
-/// The label of copies, links, token Secrets and events. With vcluster's label, it would delete them.
+/// On a node that was vcluster's, for a minute: when it was adopted.
+pub(crate) const ADOPTED_AT: &str = "pod-syncer/adopted-at";
+/// The label of copies, links, token Secrets, events and slices. With vcluster's label, it would delete them.
 pub(crate) const OWNER: &str = "pod-syncer/owner";
 /// On a copy or a token Secret: the `namespace/name` of the virtual object or pod.
 pub(crate) const SOURCE: &str = "pod-syncer/source";

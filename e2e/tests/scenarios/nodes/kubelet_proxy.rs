@@ -1,17 +1,50 @@
 //! Mirrored nodes have the addresses of vcluster's kubelet proxy.
 
-use e2e::object::items;
-use e2e::{Permissions, Scope, Stage};
+use e2e::object::{items, text};
+use e2e::{Permissions, Scope, Stage, eventually};
 use serde_json::{Value, json};
 
 use super::{node, running_pod_on};
+
+/// Waits until the EndpointSlices for vcluster list just these pods.
+async fn until_listed(stage: &Stage, expected: &[&[&str]]) {
+    let path = "/apis/discovery.k8s.io/v1/namespaces/kube-system/endpointslices";
+    eventually(&format!("the slices list {expected:?}"), async || {
+        let slices = stage.virtual_cluster().list(path).await;
+        let mut listed = Vec::from_iter(slices.iter().map(|slice| {
+            let endpoints = items(&slice["endpoints"]).iter();
+            Vec::from_iter(endpoints.map(|it| text(&it["targetRef"]["name"])))
+        }));
+        listed.sort();
+        (listed == expected).then_some(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn each_pod_on_a_node_is_listed_for_vcluster_until_it_has_gone() {
+    let stage = Stage::exclusive().await;
+    stage.grant(&Permissions::least().with_pod_names()).await;
+    let launch = stage.launch().flags(&["--kubelet-proxy-by-hostname"]);
+    let syncer = launch.start().await;
+    let tenant = stage.tenant().await;
+    let first = running_pod_on(&tenant, "first", "node-a").await;
+    until_listed(&stage, &[&["first"]]).await;
+
+    syncer.restart().await;
+    running_pod_on(&tenant, "second", "node-a").await;
+    until_listed(&stage, &[&["first"], &["second"]]).await;
+
+    first.delete().await;
+    until_listed(&stage, &[&["second"]]).await;
+}
 
 #[tokio::test]
 async fn a_node_has_the_proxys_host_name_and_the_ip_of_a_service_that_leads_to_it() {
     let stage = Stage::exclusive().await;
     let (api, host) = (stage.virtual_cluster(), stage.host());
     let may_create = Permissions::least().allow(Scope::HostNamespace, "services", "create");
-    stage.grant(&may_create).await;
+    stage.grant(&may_create.with_pod_names()).await;
     let flags = ["--kubelet-proxy-by-hostname", "--kubelet-proxy-by-ip"];
     let syncer = stage.launch().flags(&flags).start().await;
     let tenant = stage.tenant().await;
@@ -45,6 +78,7 @@ async fn a_node_has_the_proxys_host_name_and_the_ip_of_a_service_that_leads_to_i
         host.delete(&path).await;
     }
     host.until(&path, "is back", |_| true).await;
+    until_listed(&stage, &[&["web"]]).await;
     tenant.comes_to_rest().await;
     let before = tenant.writes().len();
     syncer.restart().await;

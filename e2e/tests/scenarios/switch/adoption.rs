@@ -9,7 +9,7 @@ use super::{mounting, on_host, secret};
 use crate::vcluster_hold::set_config;
 
 #[tokio::test]
-async fn only_the_syncer_can_delete_one_of_vclusters_nodes_until_it_is_adopted() {
+async fn only_the_syncer_can_delete_one_of_vclusters_nodes_until_a_minute_after_its_adoption() {
     let pair = e2e::Pair::of_this_run().await.unwrap();
     let stage = Stage::without_nodes(pair.into()).await;
     stage.kubelet().add_node("used").await;
@@ -57,7 +57,15 @@ async fn only_the_syncer_can_delete_one_of_vclusters_nodes_until_it_is_adopted()
         (uid(&adopted), &adopted["metadata"]["labels"]["rack"]),
         (uid(&used), &json!("own"))
     );
-    assert!(may_delete(&used).await);
+    assert!(!may_delete(&used).await, "vcluster's request may be late");
+
+    let earlier = jiff::Timestamp::now() - jiff::SignedDuration::from_secs(55);
+    let mark = json!({"metadata": {"annotations": {"pod-syncer/adopted-at": earlier}}});
+    api.patch(&path(&used), &mark).await;
+    eventually("the tenant may delete it", async || {
+        may_delete(&used).await.then_some(())
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -1,5 +1,5 @@
 # pod-syncer: keeps vcluster from deleting its nodes before pod-syncer has adopted them.
-# No such Service exists, so each matching request is refused. An adopted node does not match.
+# No such Service exists, so each matching request is refused. A node stops matching a minute after its adoption.
 # A policy would take a second to come into force, and vcluster's controllers do not wait for that.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -14,13 +14,11 @@ webhooks:
       service: {namespace: kube-system, name: node-awaits-pod-syncer}
     rules:
       - {operations: [DELETE], apiGroups: [""], apiVersions: [v1], resources: [nodes]}
-    objectSelector:
-      matchExpressions:
-        - {key: vcluster.loft.sh/controlled-by, operator: DoesNotExist}
     matchConditions:
       - name: made-by-vcluster
         expression: >-
-          has(oldObject.metadata.labels) && ['fake-node', 'managed-by'].exists(
-          key, ('vcluster.loft.sh/' + key) in oldObject.metadata.labels)
+          has(oldObject.metadata.annotations) && 'pod-syncer/adopted-at' in oldObject.metadata.annotations
+          || has(oldObject.metadata.labels) && !('vcluster.loft.sh/controlled-by' in oldObject.metadata.labels)
+          && ['fake-node', 'managed-by'].exists(key, ('vcluster.loft.sh/' + key) in oldObject.metadata.labels)
       - name: not-asked-by-pod-syncer
         expression: "!has(request.options.preconditions)"

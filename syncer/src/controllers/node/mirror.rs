@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use patch_rules::{Kind, Side};
 
 use super::{
-    Snapshot, additions, expiry, is_mirrored, is_shown, may_be_named, ownership, placeholder,
-    proxy, shaped, taints,
+    Snapshot, additions, adoption, expiry, is_mirrored, is_shown, may_be_named, ownership,
+    placeholder, proxy, shaped, taints,
 };
 use crate::{
     Action, NodeMode, Purpose, Scheduler,
@@ -149,6 +149,7 @@ fn update(snapshot: &Snapshot, virtual_node: &Node, plan: &mut Plan) {
     };
     ownership::merge(&source, &mut desired, &mut written_back, prefixes);
     additions::merge_cordon_and_resources(&source, virtual_node, &mut desired, &planner.options);
+    adoption::mark(virtual_node, &mut desired, snapshot.now, plan);
     let enforced = ruling.enforce(None, current, desired.json_mut(), plan);
     refused::leave_out(snapshot.refused, current, desired.json_mut());
     desired.set_status(virtual_node.status());

@@ -1,6 +1,7 @@
 //! Mirrors the host's Nodes and CSINodes. Only the controllers and the index read a clock.
 
 mod additions;
+mod adoption;
 mod amounts;
 mod controller;
 pub(crate) mod csi;

@@ -72,6 +72,7 @@ fn every_declared_field_is_in_the_apis_schema_with_its_type() {
     check.kind::<core::Secret>(&Secret::shape());
     check.kind::<core::Service>(&Service::shape());
     check.kind::<k8s_openapi::api::coordination::v1::Lease>(&Lease::shape());
+    check.kind::<k8s_openapi::api::discovery::v1::EndpointSlice>(&EndpointSlice::shape());
     check.kind::<storage::CSINode>(&CsiNode::shape());
     check.kind::<authentication::TokenRequest>(&TokenRequest::shape());
     assert_eq!(check.faults, [""; 0]);
