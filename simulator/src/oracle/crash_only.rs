@@ -108,7 +108,8 @@ pub(crate) struct Fates(BTreeMap<String, String>);
 impl Fates {
     pub(super) fn of(ledger: &Ledger, open: &[String]) -> Self {
         let fates = open.iter().filter_map(|uid| {
-            let life = Some(&ledger.lives[uid]).filter(|life| !life.forgotten)?;
+            let life = Some(&ledger.lives[uid])
+                .filter(|life| !life.forgotten && !life.outlived_deletion)?;
             let (pod, hosts) = (&life.pod, life.hosts.len());
             let code = exit_code(pod);
             let there = if life.gone { "gone" } else { "there" };

@@ -28,6 +28,8 @@ pub(super) struct Life {
     pub on_own_node: bool,
     /// A crash came after its host pod had ended and before its last word. Both limits apply.
     pub forgotten: bool,
+    /// Its host pod's status changed after a force delete, when its last word was already due.
+    pub outlived_deletion: bool,
 }
 
 pub(super) struct HostLife {
@@ -166,6 +168,7 @@ impl Ledger {
                         mirrored: false,
                         on_own_node: after.node() == Some(OWN_NODE),
                         forgotten: false,
+                        outlived_deletion: false,
                     });
                 life.mirrored = life.mirrored || (by_syncer && mirrors(&life.pod, after));
                 let is_marked = |pod: &Value| !pod.meta("annotations")[MIRRORED].is_null();
@@ -200,11 +203,12 @@ impl Ledger {
             life.hosts.push(HostLife {
                 pod: after.clone(),
                 gone: false,
-
                 ended_by_itself: None,
                 deletion_asked: None,
             });
         }
+        life.outlived_deletion |= (before.as_ref())
+            .is_some_and(|before| before.grace() == Some(0) && before["status"] != after["status"]);
         let Some(host) = life.hosts.last_mut() else {
             return;
         };

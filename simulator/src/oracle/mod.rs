@@ -264,6 +264,13 @@ impl Oracle {
         crash_only::open_fates(&self.ledger)
     }
 
+    /// Whether some pod's outcome may be known to a standby, and not to the leader.
+    pub fn has_forgotten_pod(&self) -> bool {
+        self.ledger
+            .present()
+            .any(|life| life.forgotten && !life.pod.is_terminal())
+    }
+
     pub fn fates(&self, open: &[String]) -> Fates {
         Fates::of(&self.ledger, open)
     }

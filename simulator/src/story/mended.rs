@@ -112,3 +112,40 @@ fn a_pod_that_only_a_live_read_has_shown_waits_for_its_own_links() {
     ];
     holds(Setting::PLAIN, &steps);
 }
+
+#[test]
+fn a_host_name_that_comes_free_between_two_reads_is_taken() {
+    let (first, second) = (NAMES[2], NAMES[3]);
+    let steps = [
+        Step::Create(first, Vec::new()),
+        Step::Create(second, Vec::new()),
+        run(0),
+        Step::Host(first, HostAct::Finalizer(true)),
+        Step::Tenant(first, TenantAct::Delete(Some(0))),
+        Step::Create(first, vec![Feature::Job]),
+        run(0),
+        Step::Host(second, HostAct::Finalizer(false)),
+        Step::Deliver { count: 5, order: 0 },
+        Step::Tenant(first, TenantAct::Delete(None)),
+        Step::Run {
+            seconds: 0,
+            order: 169,
+        },
+    ];
+    holds(Setting::PLAIN, &steps);
+}
+
+#[test]
+fn a_pod_that_is_failed_before_it_is_mirrored_stays_whether_or_not_the_syncer_crashes() {
+    let pod = NAMES[0];
+    let steps = [
+        Step::Create(pod, Vec::new()),
+        run(0),
+        Step::Tenant(pod, TenantAct::Fail),
+    ];
+    let setting = Setting {
+        last_crash: Some(1),
+        ..Setting::PLAIN
+    };
+    holds(setting, &steps);
+}

@@ -213,7 +213,9 @@ impl Dispatcher {
                 }
             }
             Some(Step::Idle) => self.schedule.wakeups.stop_waiting(item),
-            Some(Step::Read { .. }) | None => {}
+            // The object may change before the plan that would wait for that has been made.
+            Some(Step::Read { address, .. }) => self.schedule.wakeups.also_wait(item, address),
+            None => {}
         }
         self.apply_effects();
         step

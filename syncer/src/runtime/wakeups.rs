@@ -15,6 +15,7 @@ pub(super) struct Wakeups {
     waiters: BTreeMap<Address, BTreeSet<Item>>,
 }
 
+#[derive(Default)]
 struct Waits {
     any: Vec<Address>,
     /// Waking for each of thousands, only to find the rest missing, would be quadratic.
@@ -59,6 +60,16 @@ impl Wakeups {
         }
         let all = all.into_iter().collect();
         self.waits.insert(item.clone(), Waits { any, all });
+    }
+
+    /// The item also wakes when this address changes.
+    pub fn also_wait(&mut self, item: &Item, address: &Address) {
+        let waiters = self.waiters.entry(address.clone()).or_default();
+        waiters.insert(item.clone());
+        let any = &mut self.waits.entry(item.clone()).or_default().any;
+        if !any.contains(address) {
+            any.push(address.clone());
+        }
     }
 
     pub fn stop_waiting(&mut self, item: &Item) {

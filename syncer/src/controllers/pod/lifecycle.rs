@@ -33,6 +33,11 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
         return lifecycle.remove_orphan();
     };
     let ours = |host_pod: &&Pod| snapshot.belong_together(virtual_pod, host_pod);
+    // A new syncer could not tell that such a pod has had a host pod, so it stays when that goes.
+    let ended_unmirrored = has_ended(virtual_pod)
+        && !virtual_pod.is_terminating()
+        && mirrored_from(virtual_pod).is_none()
+        && !has_run(virtual_pod);
     match (
         snapshot.host_pod.filter(ours),
         (snapshot.deleted_host.map(Pod::of).filter(ours))
@@ -41,6 +46,7 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
         (Some(host_pod), _) if is_replaced(virtual_pod, host_pod) => {
             lifecycle.remove_replaced(host_pod)
         }
+        (Some(host_pod), _) if ended_unmirrored && host_pod.is_terminating() => {}
         // A grace of 0 has ended the pod, though a finalizer may keep the object.
         (Some(host_pod), _) if grace(host_pod) == Some(0) => {
             lifecycle.finish_and_delete(virtual_pod, Some(host_pod))
@@ -49,12 +55,18 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
         (None, deleted) => {
             lifecycle.remove_orphan();
             match deleted {
-                _ if lifecycle.plan.confirm => {}
+                _ if lifecycle.plan.confirm || ended_unmirrored => {}
                 Some(host_pod) => lifecycle.finish_and_delete(virtual_pod, Some(host_pod)),
                 None => lifecycle.without_host_pod(virtual_pod),
             }
         }
     }
+}
+
+/// vcluster leaves no mark on the pods that it mirrored, and a tenant can remove ours.
+fn has_run(virtual_pod: &Pod) -> bool {
+    let status = virtual_pod.status();
+    status.has(PodStatus::START_TIME) || !status.container_statuses().is_empty()
 }
 
 struct Lifecycle<'a> {
@@ -137,9 +149,7 @@ impl<'a> Lifecycle<'a> {
 
     fn without_host_pod(&mut self, virtual_pod: &Pod) {
         let marked = mirrored_from(virtual_pod).is_some();
-        // vcluster leaves no mark on the pods that it mirrored, and a tenant can remove ours.
-        let status = virtual_pod.status();
-        let has_run = status.has(PodStatus::START_TIME) || !status.container_statuses().is_empty();
+        let has_run = has_run(virtual_pod);
         let node =
             node_name(virtual_pod).map(|name| (name, self.snapshot.around.virtual_node(name)));
         if !marked {
