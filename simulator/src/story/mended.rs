@@ -149,3 +149,25 @@ fn a_pod_that_is_failed_before_it_is_mirrored_stays_whether_or_not_the_syncer_cr
     };
     holds(setting, &steps);
 }
+
+#[test]
+fn the_end_of_a_predecessors_host_pod_does_not_hide_a_pods_own_outcome() {
+    let pod = NAMES[0];
+    let deliver = |count, order| Step::Deliver { count, order };
+    let steps = [
+        Step::Create(pod, Vec::new()),
+        Step::Tenant(pod, TenantAct::Evict),
+        deliver(1, 0),
+        deliver(7, 118),
+        Step::Create(pod, vec![Feature::Job]),
+        deliver(6, 123),
+        Step::Fault(Fault::Stall(Side::Virtual, Resource::Pod)),
+        Step::Host(pod, HostAct::Schedule("node-b")),
+        Step::Host(pod, HostAct::End(0)),
+        run(0),
+        Step::Fault(Fault::Stall(Side::Host, Resource::Pod)),
+        Step::Host(pod, HostAct::Delete(Some(0))),
+        run(32),
+    ];
+    holds(Setting::PLAIN, &steps);
+}

@@ -158,13 +158,12 @@ impl History {
                 && !self.predates_creation(pod, host)
                 && has_exit_codes(Pod::of(&host.without_spec()))
         });
-        let deleted = self.deleted(pod).or(ended);
-        let read = self.read.get(pod).filter(|read| match deleted {
-            Some(deleted) => {
-                deleted.uid == read.uid && read.resource_version > deleted.resource_version
-            }
-            None => is_absent(&read.uid),
+        let deleted = self.deleted(pod);
+        let read = self.read.get(pod).filter(|read| {
+            is_absent(&read.uid) || deleted.is_some_and(|deleted| deleted.uid == read.uid)
         });
-        read.or(deleted)
+        // The one that was deleted may be that of an earlier pod of this name.
+        let states = [read, ended, deleted].into_iter().flatten();
+        states.max_by_key(|host| host.resource_version)
     }
 }
