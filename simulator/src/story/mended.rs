@@ -171,3 +171,23 @@ fn the_end_of_a_predecessors_host_pod_does_not_hide_a_pods_own_outcome() {
     ];
     holds(Setting::PLAIN, &steps);
 }
+
+#[test]
+fn a_new_leader_whose_watch_is_behind_mirrors_no_host_pod_that_has_had_a_successor() {
+    let pod = NAMES[0];
+    let setting = Setting {
+        leader_elect: true,
+        ..Setting::PLAIN
+    };
+    let steps = [
+        Step::Create(pod, Vec::new()),
+        run(0),
+        Step::Fault(Fault::Stall(Side::Host, Resource::Pod)),
+        Step::Replica(Role::Leader, Trouble::Stop),
+        Step::Host(pod, HostAct::Delete(Some(60))),
+        run(1),
+        Step::Replica(Role::Leader, Trouble::Crash),
+        run(20),
+    ];
+    holds(setting, &steps);
+}

@@ -61,6 +61,15 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
             }
         }
     }
+    // A standby's watch may have yet to show a host pod that the last leader made in this one's place.
+    if snapshot.planner.options.leader_elect
+        && mirrored_from(virtual_pod).is_none()
+        && !has_run(virtual_pod)
+        && lifecycle.predates_us(virtual_pod)
+        && !lifecycle.plan.actions.is_empty()
+    {
+        lifecycle.is_confirmed();
+    }
 }
 
 /// vcluster leaves no mark on the pods that it mirrored, and a tenant can remove ours.
