@@ -30,6 +30,7 @@ mod api;
 mod background;
 pub mod helm;
 mod kubelet;
+mod listener;
 pub mod matrix;
 mod migrate;
 pub mod object;

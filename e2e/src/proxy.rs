@@ -5,7 +5,7 @@
 
 use std::fs;
 use std::future::pending;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -22,13 +22,12 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::sync::watch;
-use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
 use crate::ControlPlane;
-use crate::background::{self, Task};
+use crate::listener::Listener;
 
 /// A request that reached the proxy.
 #[derive(Clone, Debug)]
@@ -78,9 +77,8 @@ type Script = Box<dyn FnMut(&Call) -> Option<Fault> + Send>;
 
 /// It passes everything on until it is told otherwise. Dropping it closes its connections.
 pub struct Proxy {
-    address: SocketAddr,
+    listener: Listener,
     shared: Arc<Shared>,
-    _task: Task,
 }
 
 struct Shared {
@@ -108,17 +106,14 @@ impl Proxy {
             calls: Mutex::default(),
             endings: watch::Sender::new(Ending::Cut),
         });
-        let listener = background::run(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).await?;
-        Ok(Self {
-            address: listener.local_addr()?,
-            _task: Task::spawn(shared.clone().accept(listener)),
-            shared,
-        })
+        let serving = shared.clone();
+        let listener = Listener::start(move |stream| serving.clone().serve(stream)).await?;
+        Ok(Self { listener, shared })
     }
 
     /// For a kubeconfig's `server`.
     pub fn url(&self) -> String {
-        format!("https://{}", self.address)
+        format!("https://{}", self.listener.address)
     }
 
     /// From now on `script` says what befalls each new request. `None` passes it on.
@@ -149,15 +144,6 @@ impl Proxy {
 }
 
 impl Shared {
-    async fn accept(self: Arc<Self>, listener: TcpListener) {
-        let mut connections = JoinSet::new();
-        loop {
-            let (stream, _) = listener.accept().await.expect("the proxy cannot accept");
-            connections.spawn(self.clone().serve(stream));
-            while connections.try_join_next().is_some() {}
-        }
-    }
-
     /// An error is the client's going away, or a fault at work.
     async fn serve(self: Arc<Self>, stream: TcpStream) -> Result<()> {
         let mut endings = self.endings.subscribe();

@@ -1,24 +1,22 @@
 //! A loopback relay before one API server. It passes TLS through, and so HTTP/2 and its pings.
 
 use std::future::pending;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::sync::watch;
-use tokio::task::JoinSet;
 
 use crate::ControlPlane;
-use crate::background::{self, Task};
+use crate::listener::Listener;
 
 /// Dropping it closes its connections.
 pub struct Relay {
-    address: SocketAddr,
+    listener: Listener,
     shared: Arc<Shared>,
-    _task: Task,
 }
 
 struct Shared {
@@ -35,17 +33,14 @@ impl Relay {
             received: AtomicU64::new(0),
             silenced: watch::Sender::default(),
         });
-        let listener = background::run(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).await?;
-        Ok(Self {
-            address: listener.local_addr()?,
-            _task: Task::spawn(shared.clone().accept(listener)),
-            shared,
-        })
+        let serving = shared.clone();
+        let listener = Listener::start(move |stream| serving.clone().serve(stream)).await?;
+        Ok(Self { listener, shared })
     }
 
     /// For a kubeconfig's `server`.
     pub fn url(&self) -> String {
-        format!("https://{}", self.address)
+        format!("https://{}", self.listener.address)
     }
 
     /// How many bytes the server has sent through it.
@@ -60,15 +55,6 @@ impl Relay {
 }
 
 impl Shared {
-    async fn accept(self: Arc<Self>, listener: TcpListener) {
-        let mut connections = JoinSet::new();
-        loop {
-            let (stream, _) = listener.accept().await.expect("the relay cannot accept");
-            connections.spawn(self.clone().serve(stream));
-            while connections.try_join_next().is_some() {}
-        }
-    }
-
     /// An error is either end's going away.
     async fn serve(self: Arc<Self>, mut client: TcpStream) -> Result<()> {
         let mut silenced = self.silenced.subscribe();

@@ -1,7 +1,6 @@
 //! An admission webhook on loopback, which a real API server calls and a test scripts.
 
 use std::fs;
-use std::net::Ipv4Addr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -15,12 +14,11 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::sync::watch;
-use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
-use crate::background::{self, Task};
+use crate::listener::Listener;
 use crate::object::{collection_path, path};
 use crate::proxy::tls_of;
 use crate::{Api, ControlPlane, Tenant, eventually};
@@ -94,7 +92,7 @@ pub struct Webhook {
     api: Api,
     configuration: String,
     shared: Arc<Shared>,
-    _task: Task,
+    _listener: Listener,
 }
 
 type Script = Box<dyn FnMut() -> Verdict + Send>;
@@ -126,18 +124,18 @@ impl Webhook {
             begun: AtomicUsize::default(),
             ended: AtomicUsize::default(),
         });
-        let listener = background::run(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).await?;
+        let serving = shared.clone();
+        let listener = Listener::start(move |stream| serving.clone().serve(stream)).await?;
         let client_config = json!({
-            "url": format!("https://{}", listener.local_addr()?),
+            "url": format!("https://{}", listener.address),
             "caBundle": BASE64_STANDARD.encode(fs::read(plane.dir().join("ca.crt"))?),
         });
-        let _task = Task::spawn(shared.clone().accept(listener));
         let configuration = configuration(&admission, client_config);
         let webhook = Self {
             api: Api::clone(plane),
             configuration: path(&plane.try_create(&configuration).await?),
             shared,
-            _task,
+            _listener: listener,
         };
         webhook.until_called(&admission).await;
         Ok(webhook)
@@ -214,15 +212,6 @@ impl Drop for Open<'_> {
 }
 
 impl Shared {
-    async fn accept(self: Arc<Self>, listener: TcpListener) {
-        let mut connections = JoinSet::new();
-        loop {
-            let (stream, _) = listener.accept().await.expect("the webhook cannot accept");
-            connections.spawn(self.clone().serve(stream));
-            while connections.try_join_next().is_some() {}
-        }
-    }
-
     /// An error is the server's giving up, or [`Verdict::Down`] at work.
     async fn serve(self: Arc<Self>, stream: TcpStream) -> Result<()> {
         stream.set_nodelay(true)?;
