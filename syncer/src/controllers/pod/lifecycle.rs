@@ -33,11 +33,9 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
         return lifecycle.remove_orphan();
     };
     let ours = |host_pod: &&Pod| snapshot.belong_together(virtual_pod, host_pod);
+    let is_unmirrored = mirrored_from(virtual_pod).is_none() && !has_run(virtual_pod);
     // A new syncer could not tell that such a pod has had a host pod, so it stays when that goes.
-    let ended_unmirrored = has_ended(virtual_pod)
-        && !virtual_pod.is_terminating()
-        && mirrored_from(virtual_pod).is_none()
-        && !has_run(virtual_pod);
+    let ended_unmirrored = is_unmirrored && has_ended(virtual_pod) && !virtual_pod.is_terminating();
     match (
         snapshot.host_pod.filter(ours),
         (snapshot.deleted_host.map(Pod::of).filter(ours))
@@ -63,8 +61,7 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
     }
     // A standby's watch may have yet to show a host pod that the last leader made in this one's place.
     if snapshot.planner.options.leader_elect
-        && mirrored_from(virtual_pod).is_none()
-        && !has_run(virtual_pod)
+        && is_unmirrored
         && lifecycle.predates_us(virtual_pod)
         && !lifecycle.plan.actions.is_empty()
     {
