@@ -57,8 +57,14 @@ fn samples(field: &str) -> Value {
         "mode" | "defaultMode" => json!([0o400, 0o440, 0o644, 0o755]),
         "expirationSeconds" => json!([600, 7200]),
         "weight" | "maxSkew" => json!([1, 50]),
-        "limits" => json!([{"cpu": "200m"}, {"memory": "64Mi"}, {"cpu": "100m", "memory": "64Mi"}]),
-        "requests" => json!([{"cpu": "20m"}, {"memory": "16Mi"}]),
+        // A CPU limit alone is also the request, and a few such pods would fill a small node.
+        "resources" => json!([
+            {"requests": {"cpu": "5m"}},
+            {"requests": {"memory": "16Mi"}},
+            {"limits": {"memory": "64Mi"}},
+            {"limits": {"cpu": "200m"}, "requests": {"cpu": "5m"}},
+            {"limits": {"cpu": "100m", "memory": "64Mi"}, "requests": {"cpu": "5m"}},
+        ]),
         "divisor" => json!(["1", "1m", "1Mi"]),
         "sizeLimit" => json!(["8Mi"]),
         "topologyKey" => json!(["kubernetes.io/hostname"]),
