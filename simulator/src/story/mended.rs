@@ -191,3 +191,25 @@ fn a_new_leader_whose_watch_is_behind_mirrors_no_host_pod_that_has_had_a_success
     ];
     holds(setting, &steps);
 }
+
+#[test]
+fn the_rest_of_a_plan_is_dropped_if_its_target_changes_during_a_slow_write() {
+    let [.., rival, pod] = NAMES;
+    let unanswered = Fault::Next {
+        side: Side::Host,
+        write: true,
+        mishap: Mishap::NoReply,
+    };
+    let steps = [
+        Step::Fault(Fault::Stall(Side::Host, Resource::Pod)),
+        Step::Create(pod, vec![Feature::Job]),
+        run(0),
+        Step::Create(rival, Vec::new()),
+        run(0),
+        Step::Tenant(pod, TenantAct::Deadline),
+        Step::Tenant(pod, TenantAct::Label(Some(3))),
+        Step::Fault(unanswered),
+        Step::Host(pod, HostAct::Delete(Some(0))),
+    ];
+    holds(Setting::PLAIN, &steps);
+}

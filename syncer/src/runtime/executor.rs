@@ -91,10 +91,13 @@ impl Run<'_> {
     }
 
     async fn apply(&self, Plan { actions, rules, .. }: Plan) {
-        let (mut changed, mut replaces) = (Vec::new(), false);
+        let (mut changed, mut replaces, mut has_sent) = (Vec::new(), false, false);
         for action in actions {
             if action.is_guarded() && changed.contains(&action.target) {
                 return;
+            }
+            if has_sent && self.would_conflict(&action) {
+                return self.runtime.dispatcher().enqueue(self.item.clone());
             }
             let (target, blocks) = (action.target.clone(), action.blocks);
             // What was deleted to make way for the next write must not stay away for want of room.
@@ -102,7 +105,10 @@ impl Run<'_> {
             let next = match self.admit(&action, insist) {
                 Some(next) => next,
                 None if self.runtime.dry_run => self.recorder().pretended(&action, &rules),
-                None => Box::pin(self.write(action, &rules)).await,
+                None => {
+                    has_sent = true;
+                    Box::pin(self.write(action, &rules)).await
+                }
             };
             match next {
                 Next::ProceedPastChange => changed.push(target),
@@ -111,6 +117,13 @@ impl Run<'_> {
                 Next::Proceed | Next::Skip => {}
             }
         }
+    }
+
+    /// The target may have changed while an earlier write of the plan was under way.
+    fn would_conflict(&self, action: &Action) -> bool {
+        let dispatcher = self.runtime.dispatcher();
+        let stored = dispatcher.stores.find(&action.target);
+        action.is_guarded() && stored.is_some_and(|stored| stored.resource_version > action.seen)
     }
 
     /// `None` if the action is to be sent now.
