@@ -18,7 +18,8 @@ const NEVER: &str = "name image imagePullPolicy command args activeDeadlineSecon
     privileged hostPID hostIPC ports hostUsers namespaceSelector ephemeralContainers \
     resourceClaims claims volumeDevices mountPropagation localhostProfile seLinuxOptions os \
     nodeSelector schedulingGates hostPath terminationGracePeriodSeconds runAsNonRoot medium \
-    requiredDuringSchedulingIgnoredDuringExecution volumeMounts containers initContainers volumes";
+    requiredDuringSchedulingIgnoredDuringExecution volumeMounts containers initContainers volumes \
+    gmsaCredentialSpecName";
 
 /// The volumes that need nothing but the cluster.
 const VOLUMES: [&str; 5] = [
