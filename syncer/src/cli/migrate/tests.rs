@@ -50,7 +50,7 @@ fn each_setting_that_ends_becomes_a_value_of_the_chart() {
     let nodes = |nodes| format!("sync: {{fromHost: {{nodes: {{enabled: true, {nodes}}}}}}}");
     let scheduler =
         format!("{REAL}\ncontrolPlane: {{advanced: {{virtualScheduler: {{enabled: true}}}}}}");
-    let rows: [(&str, &str, Value); 22] = [
+    let rows: [(&str, &str, Value); _] = [
         ("{}", "nodes.mode", json!("placeholder")),
         (
             "{}",
@@ -78,6 +78,12 @@ fn each_setting_that_ends_becomes_a_value_of_the_chart() {
         (&scheduler, "nodes.mode", json!("all")),
         (&scheduler, "pods.scheduler", json!("virtual")),
         (&scheduler, "pods.allow.schedulers", Value::Null),
+        (
+            "{sync: {toHost: {endpointSlices: {enabled: false}}}, \
+              networking: {advanced: {proxyKubelets: {byIP: false, byHostname: false}}}}",
+            "nodes.kubeletProxy.byHostname",
+            json!(false),
+        ),
         (
             "networking: {advanced: {proxyKubelets: {byIP: false}}}",
             "nodes.kubeletProxy.byIP",
@@ -173,6 +179,10 @@ fn what_cannot_be_carried_over_is_named_until_it_is_ignored() {
             "sync.fromHost.runtimeClasses.selector",
         ),
         ("rbac: {clusterRole: {enabled: false}}", "rbac.clusterRole"),
+        (
+            "sync: {toHost: {endpointSlices: {enabled: false}}}",
+            "sync.toHost.endpointSlices.enabled",
+        ),
         ("plugins: {a: {image: a}}", "plugins"),
     ] {
         let problems = run(values(theirs), values("{}"), "")

@@ -104,6 +104,17 @@ pub fn kubelet_proxy(settings: &Settings, path: &str) -> Vec<Finding> {
     Change::value(value, is_on).advised(path, is_on != is_ours, detail)
 }
 
+/// The proxy passes on a pod's metrics only if vcluster has synced a slice that names the pod.
+pub fn pod_names(settings: &Settings, path: &str) -> Vec<Finding> {
+    let config = settings.config;
+    let has_proxy = ["byHostname", "byIP"]
+        .iter()
+        .any(|way| config.is_set(&format!("networking.advanced.proxyKubelets.{way}")));
+    let detail = "it is off, so the kubelet proxy would leave new pods out of a node's metrics";
+    let fix = "Switch it on in vcluster's values, or switch off networking.advanced.proxyKubelets.";
+    Vec::from_iter((has_proxy && config.is_off(path)).then(|| Finding::warn(path, detail, fix)))
+}
+
 /// vcluster's own arguments leave its controller manager no node controller, or a very patient one.
 pub fn leases(settings: &Settings, path: &str) -> Vec<Finding> {
     let manager = settings.config.get(path);

@@ -38,6 +38,7 @@ const TABLE: &[(&str, Class)] = &[
     ("sync.fromHost.csiNodes.enabled", Carried(nodes::csi)),
     ("networking.advanced.proxyKubelets.byHostname", Carried(nodes::kubelet_proxy)),
     ("networking.advanced.proxyKubelets.byIP", Carried(nodes::kubelet_proxy)),
+    ("sync.toHost.endpointSlices.enabled", Carried(nodes::pod_names)),
     ("controlPlane.distro.k8s.controllerManager", Carried(nodes::leases)),
     ("rbac.clusterRole", Carried(nodes::cluster_role)),
     ("sync.toHost.pods.enabled", CarriedToo),
