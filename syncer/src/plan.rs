@@ -355,6 +355,11 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
+    /// Asks for another look after this long, unless one is due earlier.
+    pub fn again_within(&mut self, delay: Option<Duration>) {
+        self.again_after = self.again_after.into_iter().chain(delay).min();
+    }
+
     /// Whether it is one write for this purpose, and waits for nothing.
     pub fn is_just(&self, purpose: Purpose) -> bool {
         matches!(&self.actions[..], [action] if action.purpose == purpose)

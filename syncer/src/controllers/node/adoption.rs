@@ -25,7 +25,7 @@ pub(super) fn mark(current: &Node, desired: &mut Node, now: Timestamp, plan: &mu
     match age.filter(|age| age.abs() < GUARDED_FOR) {
         Some(age) => {
             let left = Duration::try_from(GUARDED_FOR - age).ok();
-            plan.again_after = plan.again_after.into_iter().chain(left).min();
+            plan.again_within(left);
         }
         None => desired.annotate(marks::ADOPTED_AT, None::<&str>),
     }

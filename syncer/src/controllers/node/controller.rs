@@ -324,7 +324,7 @@ impl Controller for NodeController {
         let mut plan = Plan::default();
         if key.resource == Resource::NODE {
             mirror::plan(&snapshot, &mut plan);
-            plan.again_after = plan.again_after.into_iter().chain(news_due).min();
+            plan.again_within(news_due);
             if virtual_node.is_none() && plan.actions.is_empty() {
                 effects.wake(key.clone());
             }

@@ -78,7 +78,7 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
             }
         }
     }
-    plan.again_after = plan.again_after.into_iter().chain(usage.lingers_for).min();
+    plan.again_within(usage.lingers_for);
 }
 
 fn address(snapshot: &Snapshot) -> Address {

@@ -80,7 +80,7 @@ pub(super) fn plan(snapshot: &Snapshot, why: &Notice, plan: &mut Plan) {
             return;
         }
         if let Some(wait) = time_to_new_message(shown, snapshot.now) {
-            plan.again_after = plan.again_after.into_iter().chain([wait]).min();
+            plan.again_within(Some(wait));
             return;
         }
     }
