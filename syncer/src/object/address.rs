@@ -1,6 +1,6 @@
 //! How an object is found: its server, its kind and its key.
 
-use std::{fmt, sync::Arc};
+use std::{cmp::Ordering, fmt, ptr, sync::Arc};
 
 use patch_rules::Side;
 use serde_json::Value;
@@ -54,8 +54,24 @@ impl fmt::Display for Key {
 }
 
 /// A kind of object, as the API names it. A controller can declare one of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Resource(pub &'static ApiResource);
+
+impl Ord for Resource {
+    /// Each lookup in a map of addresses compares a kind with itself many times.
+    fn cmp(&self, other: &Self) -> Ordering {
+        match ptr::eq(self.0, other.0) {
+            true => Ordering::Equal,
+            false => self.0.cmp(other.0),
+        }
+    }
+}
+
+impl PartialOrd for Resource {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ApiResource {

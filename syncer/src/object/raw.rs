@@ -64,12 +64,16 @@ impl<'a> Fields<'a> {
 }
 
 /// The names were read without escapes, and so need none.
-fn object_of<'a>(fields: impl Iterator<Item = (&'a str, &'a str)>) -> String {
-    let mut object = String::from("{");
-    for (index, (name, json)) in fields.enumerate() {
-        object.extend([if index == 0 { "\"" } else { ",\"" }, name, "\":", json]);
-    }
-    object + "}"
+///
+/// The text is allocated once and has no room to spare, so a store can keep it as it is.
+fn object_of<'a>(fields: impl Iterator<Item = (&'a str, &'a str)> + Clone) -> String {
+    let fields = (fields.enumerate()).flat_map(|(index, (name, json))| {
+        [if index == 0 { "\"" } else { ",\"" }, name, "\":", json]
+    });
+    let pieces = ["{"].into_iter().chain(fields).chain(["}"]);
+    let mut object = String::with_capacity(pieces.clone().map(str::len).sum());
+    object.extend(pieces);
+    object
 }
 
 #[derive(Default)]

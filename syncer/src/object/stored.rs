@@ -51,8 +51,7 @@ impl Object {
             key: old.map_or(key, |old| old.key.clone()),
             uid: raw.uid().into(),
             resource_version: raw.resource_version(),
-            // Copied, since a buffer that is shrunk in place leaves a hole beside each stored object.
-            json: raw.without_definition().as_str().into(),
+            json: raw.without_definition().into(),
             definition: Definition::read(raw, old.map(|old| &old.definition)),
             source: None,
             phase,
