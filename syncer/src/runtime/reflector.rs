@@ -7,6 +7,7 @@
 use std::{
     collections::BTreeMap,
     convert::Infallible,
+    mem,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     time::Duration,
@@ -44,6 +45,8 @@ pub(super) struct Reflector<'a> {
     /// The cluster that the store was listed from.
     listed_from: Identity,
     failures: u32,
+    /// The last failure was that its position is no longer in the server's history.
+    has_expired: bool,
     /// A server whose watch cache is down serves only lists that have no selector.
     lists_everything: bool,
 }
@@ -59,6 +62,7 @@ impl<'a> Reflector<'a> {
             position: None,
             listed_from: None,
             failures: 0,
+            has_expired: false,
             lists_everything: false,
         }
     }
@@ -310,6 +314,10 @@ impl<'a> Reflector<'a> {
             },
         ) = (self.runtime, self.watch);
         self.failures = self.failures.saturating_add(1);
+        // The server is back, and the last pause has spread a fleet's lists out already.
+        if !mem::replace(&mut self.has_expired, error.code == 410) && self.has_expired {
+            self.failures = 1;
+        }
         runtime.metrics.count_watch_restart(*side, *resource);
         runtime.dispatcher().stores.of(*side, *resource).interrupted = true;
         if let Some(name) = &self.name {
