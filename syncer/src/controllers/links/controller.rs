@@ -150,7 +150,9 @@ impl Controller for LinksController {
     fn reconcile(&mut self, request: &Request, context: &Context, effects: &mut Effects) -> Step {
         let (names, name) = (&context.planner.names, request.key.key.namespace());
         let (address, mut plan) = (config_map::address(names, name), Plan::default());
-        let stored = context.stores.find(&address);
+        // The watch may be overdue with a write of ours.
+        let is_doubted = context.stores.is_behind(&address);
+        let stored = (context.stores.find(&address)).filter(|_| !matches!(request.reads, [None]));
         let current = stored.map(|it| it.without_spec());
         let mut index = locked(&self.view.0);
         let Some(namespace) = index.0.get_mut(name) else {
@@ -160,8 +162,9 @@ impl Controller for LinksController {
         let lacks_owner = current
             .as_ref()
             .is_some_and(|it| context.owner.is_missing_from(it));
-        let unverified = stored.filter(|stored| lacks_owner || !namespace.verified.covers(stored));
-        if namespace.is_current() && unverified.is_none() {
+        let unverified =
+            stored.filter(|stored| lacks_owner || is_doubted || !namespace.verified.covers(stored));
+        if namespace.is_current() && unverified.is_none() && request.reads.is_empty() {
             return Step::Apply(plan);
         }
         let rest = (namespace.written_at).and_then(|at| WRITE_INTERVAL.checked_sub(at.elapsed()));

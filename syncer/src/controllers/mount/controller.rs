@@ -1,6 +1,6 @@
 //! Keeps the host's copies. A key is the address of the virtual ConfigMap or Secret.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use patch_rules::Side;
 
@@ -142,8 +142,13 @@ impl MountController {
             }
         };
         used.pods.iter().filter_map(stored).any(|pod| {
-            if let Some(host_pod) = host_pod(&pod.key, context) {
-                return !mount.is_left_to_vcluster(&context.planner.names, pod, host_pod);
+            let names = &context.planner.names;
+            // A predecessor's may still have the name.
+            let is_its_own = |host: &&Arc<Object>| {
+                (names.source(&host.without_spec())).is_some_and(|source| source.uid == pod.uid)
+            };
+            if let Some(host_pod) = host_pod(&pod.key, context).filter(is_its_own) {
+                return !mount.is_left_to_vcluster(names, pod, host_pod);
             }
             let node = pod.definition.node_name.as_ref();
             !(self.filtered_out.contains(&pod.key)
@@ -270,7 +275,12 @@ impl Controller for MountController {
             Mount::of(request.key),
             Plan::default(),
         );
-        let stored = context.stores.find(&mount.copy(names));
+        let address = mount.copy(names);
+        let stored =
+            (context.stores.find(&address)).filter(|_| !matches!(request.reads, [_, None]));
+        // The watch is overdue with a write of ours, so no pod goes by the stored copy.
+        let is_doubted =
+            stored.is_some() && context.stores.is_behind(&address) && request.reads.len() < 2;
         let copy = stored.map(|copy| copy.value());
         let copied = copy
             .as_ref()
@@ -295,11 +305,15 @@ impl Controller for MountController {
                 used.api_keys = variables::api_keys(context.planner, source.as_ref());
             }
         }
-        let is_in_sync = used.compare(copied);
-        if is_in_sync {
+        let was_in_sync = used.in_sync;
+        let is_in_sync = used.compare(copied) && !is_doubted;
+        used.in_sync = is_in_sync;
+        // This key waits for its own source while it reads that, so a wake also runs it once more.
+        if is_in_sync && !was_in_sync {
             effects.wake(request.key.clone());
         }
-        let is_unverified = stored.is_some_and(|copy| !used.verified.covers(copy))
+        let is_unverified = is_doubted
+            || stored.is_some_and(|copy| !used.verified.covers(copy))
             || copy
                 .as_ref()
                 .is_some_and(|copy| context.owner.is_missing_from(copy));
@@ -313,15 +327,14 @@ impl Controller for MountController {
                 return read(request.key.clone(), copy.is_some());
             }
             (Some(Some(_)), None) if is_unverified && plan.actions.is_empty() => {
-                return read(mount.copy(names), false);
+                return read(address, false);
             }
             (Some(Some(source)), Some(Some(read)))
                 if plan.actions.is_empty() && stored.is_some_and(|copy| copy.uid == read.uid) =>
             {
                 let mut desired = copies::desired(names, &mount, &source);
                 context.owner.own(&mut desired);
-                used.verified
-                    .check(mount.copy(names), read, desired, &mut plan);
+                used.verified.check(address, read, desired, &mut plan);
             }
             _ => {}
         }
