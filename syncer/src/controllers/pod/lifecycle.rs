@@ -10,7 +10,7 @@ use super::{
     Snapshot, VirtualNode, dropped, grace, has_ended, is_virtually_scheduled, mirrored_from,
     mirrored_mark, node_name,
     scheduling::{self, is_replaced},
-    status::StatusUpdate,
+    status::{self, StatusUpdate},
     stuck::HOST_NAME_TAKEN,
     terminating_since, translate,
 };
@@ -52,16 +52,23 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
         (Some(host_pod), _) => lifecycle.follow(virtual_pod, host_pod),
         (None, deleted) => {
             lifecycle.remove_orphan();
+            let late_create = lifecycle.late_create_for(virtual_pod);
             match deleted {
                 _ if lifecycle.plan.confirm || ended_unmirrored => {}
+                // The last leader may not have seen this host pod, and may have sent another.
+                Some(_) if is_unmirrored && late_create.is_some() => {
+                    lifecycle.plan.again_after = late_create
+                }
                 Some(host_pod) => lifecycle.finish_and_delete(virtual_pod, Some(host_pod)),
                 None => lifecycle.without_host_pod(virtual_pod),
             }
         }
     }
-    // A standby's watch may have yet to show a host pod that the last leader made in this one's place.
+    // A standby's watch may have yet to show a host pod that the last leader made in this one's
+    // place, or a status that it mirrored.
+    let is_behind = |host_pod| status::shows_later_state(virtual_pod, host_pod);
     if snapshot.planner.options.leader_elect
-        && is_unmirrored
+        && (is_unmirrored || snapshot.host_pod.is_some_and(is_behind))
         && lifecycle.predates_us(virtual_pod)
         && !lifecycle.plan.actions.is_empty()
     {

@@ -228,6 +228,24 @@ fn terminated(mut container: ContainerStatus, why: &str, now: Timestamp) -> Cont
     container
 }
 
+/// Whether mirroring this host pod would take a running virtual pod back in time.
+pub(super) fn shows_later_state(virtual_pod: &Pod, host_pod: &Pod) -> bool {
+    let (shown, status) = (virtual_pod.status(), host_pod.status());
+    let progress = |container: &ContainerStatus| {
+        let has_exited = container.state().has(ContainerState::TERMINATED);
+        (container.restart_count(), has_exited)
+    };
+    let reported = status.container_statuses().by(ContainerStatus::NAME);
+    let ready_since = |status: &PodStatus| {
+        (status.conditions().find(PodCondition::TYPE, READY))?.last_transition_time()
+    };
+    shown.phase() == "Running"
+        && (status.phase() == "Pending"
+            || ready_since(shown) > ready_since(status)
+            || (shown.container_statuses().iter())
+                .any(|it| Some(progress(it)) > reported.get(it.name()).map(progress)))
+}
+
 fn generation(pod: &Pod) -> i64 {
     pod.metadata().generation().unwrap_or(0)
 }

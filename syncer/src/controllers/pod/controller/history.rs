@@ -129,10 +129,19 @@ impl History {
         }
     }
 
-    pub fn forget(&mut self, pod: &Key) {
-        self.deleted.remove(pod);
+    pub fn virtual_pod_gone(&mut self, change: &Change, context: &Context) {
+        let pod = &change.address.key;
         self.read.remove(pod);
         self.created.remove(pod);
+        // It may be the host pod of a successor that the watch has yet to show.
+        if let Some(host) = self.deleted.remove(pod)
+            && let value = host.without_spec()
+            && has_exit_codes(Pod::of(&value))
+            && let Some(source) = context.planner.names.source(&value)
+            && change.old.is_none_or(|gone| gone.uid != source.uid)
+        {
+            self.keep_unclaimed(pod, &host, context);
+        }
     }
 
     /// Until the virtual pods are first listed, any of them may exist.

@@ -172,9 +172,10 @@ impl LifecycleController {
         }
         let mut plan = self.plan(request, pods, context);
         // A relist may skip the whole life of a pod that only this read has shown.
-        let unseen = both
-            .into_iter()
-            .filter(|(address, pod)| pod.is_some() && context.stores.find(address).is_none());
+        let unseen = both.into_iter().filter(|(address, pod)| {
+            let stored = context.stores.find(address);
+            pod.is_some_and(|pod| stored.is_none_or(|stored| stored.uid != pod.uid))
+        });
         plan.waits
             .extend(unseen.map(|(address, _)| address.clone()));
         if is_foreign && plan.again_after.is_some() {
@@ -218,7 +219,7 @@ impl Controller for LifecycleController {
                     effects.reset(change.address.clone());
                 }
                 if change.new.is_none() {
-                    locked(&self.history).forget(&change.address.key);
+                    locked(&self.history).virtual_pod_gone(change, context);
                 }
                 effects.enqueue(change.address.clone());
             }
