@@ -80,6 +80,7 @@ pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
 }
 
 /// A pod may be held back for two reasons, and a new syncer may come upon the other first.
+/// A former leader that leads again may have yet to tell of its last deed.
 pub(crate) fn is_only_a_reason(Change { before, after, .. }: &Change) -> bool {
     let has_another = |before: &Value| {
         let pods = [before, &**after];
@@ -89,7 +90,9 @@ pub(crate) fn is_only_a_reason(Change { before, after, .. }: &Change) -> bool {
             && was != is
             && !mirrors(before, after)
     };
-    after["type"] == "Warning" || before.as_deref().is_some_and(has_another)
+    after["type"] == "Warning"
+        || after["reason"] == "Expired"
+        || before.as_deref().is_some_and(has_another)
 }
 
 /// A pod that has no host pod yet may win or lose a race for its name or its node.
@@ -108,8 +111,8 @@ pub(crate) struct Fates(BTreeMap<String, String>);
 impl Fates {
     pub(super) fn of(ledger: &Ledger, open: &[String]) -> Self {
         let fates = open.iter().filter_map(|uid| {
-            let life = Some(&ledger.lives[uid])
-                .filter(|life| !life.forgotten && !life.outlived_deletion)?;
+            let life =
+                Some(&ledger.lives[uid]).filter(|life| !life.forgotten && !life.raced_its_end)?;
             let (pod, hosts) = (&life.pod, life.hosts.len());
             let code = exit_code(pod);
             let there = if life.gone { "gone" } else { "there" };

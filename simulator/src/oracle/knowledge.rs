@@ -9,6 +9,7 @@ use crate::{
     network::Tick,
     object::{Object, seconds},
     server::{Reply, Request, Resource},
+    story::OWN_NODE,
     world::{Side, World},
 };
 
@@ -22,6 +23,8 @@ const INPUTS: [(Side, Resource); 3] = [
 pub(super) struct Knowledge {
     /// The name under which it asks for the Lease.
     pub identity: Option<String>,
+    /// When it was first sent the node that the tenant made.
+    own_node: Option<Tick>,
     /// By host UID.
     host_pods: BTreeMap<String, Told>,
     /// By UID and resource version: when it learnt that it had written this.
@@ -48,6 +51,7 @@ impl Knowledge {
     pub fn new(world: &World) -> Self {
         Self {
             identity: None,
+            own_node: None,
             host_pods: BTreeMap::new(),
             acknowledged: BTreeMap::new(),
             revisions: INPUTS.map(|(side, _)| world.server(side).store.revision()),
@@ -58,9 +62,21 @@ impl Knowledge {
     pub fn watched(&mut self, source: (Side, Resource), object: &Value, tick: Tick) {
         if source.1 == Resource::Pod {
             self.saw_pod(source.0, object, tick);
+        } else if source == (Side::Virtual, Resource::Node) {
+            self.saw_virtual_node(object, tick);
         } else if let Some(index) = INPUTS.iter().position(|input| *input == source) {
             self.revisions[index] = object.meta("resourceVersion").text().parse().unwrap_or(0);
         }
+    }
+
+    pub fn saw_virtual_node(&mut self, node: &Value, tick: Tick) {
+        if node.name() == OWN_NODE {
+            self.own_node.get_or_insert(tick);
+        }
+    }
+
+    pub fn knew_own_node(&self, tick: Tick) -> bool {
+        self.own_node.is_some_and(|since| since <= tick)
     }
 
     pub fn saw_pod(&mut self, side: Side, pod: &Value, tick: Tick) {

@@ -28,8 +28,9 @@ pub(super) struct Life {
     pub on_own_node: bool,
     /// A crash came after its host pod had ended and before its last word. Both limits apply.
     pub forgotten: bool,
-    /// Its host pod's status changed after a force delete, when its last word was already due.
-    pub outlived_deletion: bool,
+    /// Chance decided whether the syncer saw its end: its host pod's status changed after a force
+    /// delete, or a relist skipped its exit code.
+    pub raced_its_end: bool,
 }
 
 pub(super) struct HostLife {
@@ -168,7 +169,7 @@ impl Ledger {
                         mirrored: false,
                         on_own_node: after.node() == Some(OWN_NODE),
                         forgotten: false,
-                        outlived_deletion: false,
+                        raced_its_end: false,
                     });
                 life.mirrored = life.mirrored || (by_syncer && mirrors(&life.pod, after));
                 let is_marked = |pod: &Value| !pod.meta("annotations")[MIRRORED].is_null();
@@ -180,6 +181,11 @@ impl Ledger {
                 {
                     life.mirrored = false;
                 }
+                let real_code = life.host().and_then(|host| super::exit_code(&host.pod));
+                life.raced_its_end |= by_syncer
+                    && after.is_terminal()
+                    && !life.pod.is_terminal()
+                    && real_code.is_some_and(|code| super::exit_code(after) != Some(code));
                 (life.pod, life.gone) = (after.clone(), *removed);
             }
             (Resource::Pod, Side::Host) if self.is_ours(after) => self.enter_host_pod(change),
@@ -207,7 +213,7 @@ impl Ledger {
                 deletion_asked: None,
             });
         }
-        life.outlived_deletion |= (before.as_ref())
+        life.raced_its_end |= (before.as_ref())
             .is_some_and(|before| before.grace() == Some(0) && before["status"] != after["status"]);
         let Some(host) = life.hosts.last_mut() else {
             return;
@@ -225,8 +231,9 @@ impl Ledger {
 
     pub fn crashed(&mut self) {
         for life in self.lives.values_mut() {
+            let has_last_word = life.pod.is_terminal() && super::exit_code(&life.pod).is_some();
             life.forgotten |=
-                !life.gone && !life.pod.is_terminal() && life.host().is_some_and(|host| host.gone);
+                !life.gone && !has_last_word && life.host().is_some_and(|host| host.gone);
         }
     }
 }

@@ -222,6 +222,11 @@ impl Oracle {
                     .map_or(slice::from_ref(&*reply.body), Object::items);
                 pods.iter().for_each(|pod| process.saw_pod(side, pod, tick));
             }
+            Verb::Get if side == Side::Virtual && request.is_about(Resource::Node) => {
+                for node in reply.body["items"].items() {
+                    process.saw_virtual_node(node, tick);
+                }
+            }
             // A deletion does not wait for the edits that are under way, and may overtake them.
             Verb::Get | Verb::Delete => {}
             // In reply to a write, the syncer asks for metadata alone.

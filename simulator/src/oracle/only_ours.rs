@@ -15,7 +15,13 @@ pub(super) fn check_write(write: &Write) -> Verdict {
     let (side, resource, object) = (write.side, write.change.resource, &*write.change.after);
     let allowed = match (side, resource) {
         _ if write.change.before.is_none() || write.ledger.is_ours(object) => true,
-        (Side::Virtual, Resource::Pod) => !write.ledger.lives[object.uid()].on_own_node,
+        (Side::Virtual, Resource::Pod) => {
+            let life = &write.ledger.lives[object.uid()];
+            // The limit: a deleted pod that has not started is ended if its node is not known yet.
+            let is_on_unseen_node = life.pod.is_terminating()
+                && (!write.sender.knew_own_node(write.sent) || life.mirrored);
+            !life.on_own_node || is_on_unseen_node
+        }
         (Side::Virtual, Resource::Node) if object.name() == TEST_NODE && write.change.removed => {
             write.world.tenant.now - seconds(object.meta("creationTimestamp"))
                 >= NODE_GRACE.as_secs().cast_signed()

@@ -57,6 +57,11 @@ pub(super) fn check_request(
                 {
                     false
                 }
+                _ if request.verb == Verb::Delete
+                    && request.body["preconditions"]["uid"] != stored.uid() =>
+                {
+                    false
+                }
                 _ => sender.knew_own_write(&stored, sent),
             });
         demand!(

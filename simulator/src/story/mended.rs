@@ -1,10 +1,14 @@
 //! Stories that once broke a guarantee, and that chance seldom tells.
 
 use super::{
-    AroundAct, Fault, Feature, HostAct, Mishap, NAMES, Role, ServiceAct, Setting, Step, Story,
-    TenantAct, Trouble,
+    AroundAct, Fault, Feature, HostAct, Mishap, NAMES, OWN_NODE, Policy, Role, ServiceAct, Setting,
+    Step, Story, TenantAct, Trouble,
 };
-use crate::{server::Resource, telling::retell, world::Side};
+use crate::{
+    server::{Resource, Verb},
+    telling::retell,
+    world::Side,
+};
 
 fn run(seconds: u16) -> Step {
     Step::Run { seconds, order: 0 }
@@ -12,7 +16,7 @@ fn run(seconds: u16) -> Step {
 
 /// With each of a few jitters, since the fault may need one.
 fn holds(setting: Setting, steps: &[Step]) {
-    for jitter in 0..8 {
+    for jitter in 0..12 {
         let story = Story {
             setting: Setting { jitter, ..setting },
             steps: steps.into(),
@@ -212,4 +216,184 @@ fn the_rest_of_a_plan_is_dropped_if_its_target_changes_during_a_slow_write() {
         Step::Host(pod, HostAct::Delete(Some(0))),
     ];
     holds(Setting::PLAIN, &steps);
+}
+
+#[test]
+fn a_new_leader_fails_no_pod_whose_second_host_pod_may_be_on_its_way() {
+    let pod = NAMES[0];
+    let setting = Setting {
+        leader_elect: true,
+        ..Setting::PLAIN
+    };
+    let slow = Fault::Next {
+        side: Side::Host,
+        write: true,
+        mishap: Mishap::Slow(33),
+    };
+    let steps = [
+        Step::Create(pod, Vec::new()),
+        run(0),
+        Step::Replica(Role::Leader, Trouble::Partition(Side::Host)),
+        run(12),
+        Step::Resume,
+        Step::Host(pod, HostAct::Delete(Some(0))),
+        Step::Fault(slow),
+        Step::Replica(Role::Leader, Trouble::Stop),
+        run(1),
+        Step::Replica(Role::Leader, Trouble::Crash),
+    ];
+    holds(setting, &steps);
+}
+
+#[test]
+fn a_predecessors_host_pod_takes_no_mount_of_a_pod_on_the_tenants_node_to_the_host() {
+    let pod = NAMES[0];
+    let features = vec![Feature::Node(OWN_NODE), Feature::Mount(Resource::ConfigMap)];
+    let steps = [
+        Step::Create(pod, Vec::new()),
+        Step::Around(AroundAct::MakeNode(OWN_NODE)),
+        run(0),
+        Step::Around(AroundAct::Mounted(Resource::ConfigMap, Some(2))),
+        Step::Tenant(pod, TenantAct::Evict),
+        Step::Create(pod, features),
+    ];
+    let setting = Setting {
+        last_crash: Some(0),
+        ..Setting::PLAIN
+    };
+    holds(setting, &steps);
+}
+
+#[test]
+fn a_watch_that_expired_during_an_outage_lists_again_without_a_second_long_pause() {
+    let setting = Setting {
+        node_mode: pod_syncer::NodeMode::All,
+        ..Setting::PLAIN
+    };
+    for seconds in 20..30 {
+        let steps = [
+            Step::Fault(Fault::Outage(Side::Host)),
+            Step::Around(AroundAct::RemoveHostNode("node-b")),
+            Step::Fault(Fault::Compact(Side::Host)),
+            run(seconds),
+        ];
+        holds(setting, &steps);
+    }
+}
+
+#[test]
+fn a_copy_whose_repair_is_refused_is_not_read_in_a_loop() {
+    let steps = [
+        Step::Around(AroundAct::Mounted(Resource::ConfigMap, Some(3))),
+        Step::Create(NAMES[0], vec![Feature::Mount(Resource::ConfigMap)]),
+        run(0),
+        Step::Admission(Policy::RefuseCopies, true),
+        Step::Service(ServiceAct::AddApi),
+    ];
+    holds(Setting::PLAIN, &steps);
+}
+
+#[test]
+fn a_new_leader_whose_watch_is_behind_takes_no_status_back() {
+    let pod = NAMES[0];
+    let setting = Setting {
+        leader_elect: true,
+        ..Setting::PLAIN
+    };
+    let steps = [
+        Step::Create(pod, vec![Feature::Job]),
+        run(0),
+        Step::Host(pod, HostAct::Schedule("node-a")),
+        Step::Host(pod, HostAct::Run { ready: true }),
+        run(0),
+        Step::Host(pod, HostAct::Exit(0)),
+        Step::Replica(Role::Leader, Trouble::Stop),
+    ];
+    holds(setting, &steps);
+}
+
+#[test]
+fn a_pod_is_sent_again_if_a_relist_skips_the_host_pod_that_followed_a_rivals() {
+    let [.., pod, rival] = NAMES;
+    let throttled = Fault::Next {
+        side: Side::Host,
+        write: true,
+        mishap: Mishap::Refused(429),
+    };
+    let steps = [
+        Step::Fault(throttled),
+        Step::Create(pod, Vec::new()),
+        Step::Create(rival, Vec::new()),
+        run(0),
+        Step::Fault(Fault::Stall(Side::Host, Resource::Pod)),
+        Step::Host(pod, HostAct::Evict),
+        run(16),
+        Step::Host(pod, HostAct::Evict),
+        Step::Fault(Fault::Compact(Side::Host)),
+    ];
+    holds(Setting::PLAIN, &steps);
+}
+
+#[test]
+fn the_late_news_of_a_predecessors_deletion_does_not_erase_a_pods_outcome() {
+    let pod = NAMES[0];
+    let setting = Setting {
+        leader_elect: true,
+        pinged: true,
+        ..Setting::PLAIN
+    };
+    let cut_off = |role, side| Step::Replica(role, Trouble::Partition(side));
+    let steps = [
+        Step::Create(pod, Vec::new()),
+        run(0),
+        cut_off(Role::Standby, Side::Virtual),
+        Step::Host(pod, HostAct::Schedule("node-b")),
+        Step::Tenant(pod, TenantAct::Delete(Some(0))),
+        Step::Create(pod, Vec::new()),
+        run(0),
+        cut_off(Role::Leader, Side::Host),
+        run(17),
+        Step::Host(pod, HostAct::Schedule("node-b")),
+        cut_off(Role::Leader, Side::Host),
+        run(17),
+        Step::Host(pod, HostAct::Delete(None)),
+    ];
+    holds(setting, &steps);
+}
+
+/// A pod goes, so that the syncer deletes what it needed. The watch does not show that, and the pod comes again.
+fn pod_returns_unwatched(needs: Step, features: &[Feature]) -> Story {
+    let pod = NAMES[0];
+    let steps = vec![
+        needs,
+        Step::Create(pod, features.into()),
+        run(0),
+        Step::Fault(Fault::Stall(Side::Host, Resource::ConfigMap)),
+        Step::Tenant(pod, TenantAct::Delete(Some(0))),
+        run(0),
+        Step::Create(pod, features.into()),
+        run(12),
+    ];
+    let setting = Setting::PLAIN;
+    Story { setting, steps }
+}
+
+#[test]
+fn a_pod_waits_for_links_whose_deletion_the_watch_has_yet_to_show() {
+    let story = pod_returns_unwatched(Step::Service(ServiceAct::Write(NAMES[0], 80)), &[]);
+    holds(story.setting, &story.steps);
+}
+
+#[test]
+fn a_pod_waits_for_a_copy_whose_deletion_the_watch_has_yet_to_show() {
+    let source = Step::Around(AroundAct::Mounted(Resource::ConfigMap, Some(1)));
+    let story = pod_returns_unwatched(source, &[Feature::Mount(Resource::ConfigMap)]);
+    holds(story.setting, &story.steps);
+    let traffic = retell(&story, true).traffic;
+    let last_create = |resource| {
+        traffic.iter().rposition(|(side, request)| {
+            (*side, request.verb) == (Side::Host, Verb::Post) && request.is_about(resource)
+        })
+    };
+    assert!(last_create(Resource::ConfigMap) < last_create(Resource::Pod));
 }
