@@ -84,6 +84,23 @@ impl Sent {
         }
     }
 
+    /// The record while this resize is under way, in which its resources match no value. Otherwise
+    /// the resize would stay if the tenant took it back before it was recorded.
+    pub fn before_resize(&self, resize: &PodSpec) -> Self {
+        const UNSETTLED: &str = "?";
+        let mut record = self.clone();
+        for container in REGULAR_AND_INIT
+            .iter()
+            .flat_map(|list| resize[*list].iter())
+        {
+            (record.resources).insert(container.name().into(), UNSETTLED.into());
+        }
+        if resize.has(PodSpec::RESOURCES) {
+            record.pod_resources = UNSETTLED.into();
+        }
+        record
+    }
+
     pub fn read(host_pod: &Pod) -> Option<Self> {
         serde_json::from_str(host_pod.annotation(marks::SENT)?).ok()
     }

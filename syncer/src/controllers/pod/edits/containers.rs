@@ -136,10 +136,17 @@ impl Edits<'_> {
             if !self.allows(Some(SUBRESOURCE), &edited, enforced.clone()) {
                 return;
             }
-            self.plan.actions.push(
-                self.strategic(Purpose::Resize, SUBRESOURCE, spec)
-                    .blocking(),
-            );
+            let unsettled = self.sent.before_resize(&spec);
+            let resize = self.strategic(Purpose::Resize, SUBRESOURCE, spec);
+            if unsettled != self.sent {
+                let mut marked = self.host_pod.clone();
+                unsettled.write(&mut marked);
+                let (address, current) = (self.snapshot.host_address(), self.host_pod.json());
+                let record = Action::patch(Purpose::Record, address, None, current, marked.json());
+                self.plan.actions.extend(record.map(Action::blocking));
+                return self.plan.actions.push(resize);
+            }
+            self.plan.actions.push(resize.blocking());
         }
         // The subresource drops annotations, so the record needs a write of its own.
         let sent = Sent {

@@ -3,6 +3,7 @@ use serde_json::{Value, json};
 
 use super::plan;
 use crate::{
+    Purpose,
     controllers::pod::fixtures::{Story, summary, tenant, with},
     object::{json::Json, marks},
 };
@@ -50,7 +51,7 @@ fn each_kind_of_edit_is_a_write_of_its_own() {
         ),
         (
             container(json!({"resources": {"requests": {"cpu": "1"}}})),
-            "Resize host, Record host",
+            "Record host, Resize host",
         ),
         (gate, "Readiness host"),
     ] {
@@ -74,15 +75,37 @@ fn a_host_that_cannot_resize_is_named() {
 fn a_resize_of_the_pods_own_resources_is_sent_or_else_named() {
     let asks = |cpu| spec(json!({"resources": {"requests": {"cpu": cpu}}}));
     let resize = with(asks("2"), json!({"metadata": {"generation": 2}}));
-    for (minor, expected) in [(34, "EditUnsupported"), (36, "Resize host, Record host")] {
+    for (minor, expected) in [(34, "EditUnsupported"), (36, "Record host, Resize host")] {
         let mut story = Story::running(with(tenant(), asks("1"))).on_virtual(resize.clone());
         story.planner.host_version = Version::new(1, minor, 0);
         let made = story.plan(plan);
         assert_eq!(summary(&made), expected);
-        if let Some(sent) = made.actions.first() {
+        if let Some(sent) = made.actions.last() {
             assert_eq!(sent.body["spec"], asks("2")["spec"]);
             assert_eq!(summary(&story.settled(plan).plan(plan)), "");
         }
+    }
+}
+
+#[test]
+fn a_resize_that_the_tenant_takes_back_before_it_is_recorded_is_taken_back_on_the_host() {
+    let of_container: fn(Value) -> Value = container;
+    for place in [of_container, spec] {
+        let asks = |cpu, generation: i64| {
+            let resources = place(json!({"resources": {"requests": {"cpu": cpu}}}));
+            with(resources, json!({"metadata": {"generation": generation}}))
+        };
+        let mut story = Story::running(with(tenant(), asks("1", 1))).on_virtual(asks("2", 2));
+        story.planner.host_version = Version::new(1, 36, 0);
+        for action in story.plan(plan).actions {
+            story = story.on_host(action.body);
+            if action.purpose == Purpose::Resize {
+                break;
+            }
+        }
+        let story = story.on_virtual(asks("1", 3));
+        assert_eq!(summary(&story.plan(plan)), "Resize host, Record host");
+        assert_eq!(summary(&story.settled(plan).plan(plan)), "");
     }
 }
 
