@@ -10,6 +10,11 @@ use crate::{
     world::Side,
 };
 
+const TWO_REPLICAS: Setting = Setting {
+    leader_elect: true,
+    ..Setting::PLAIN
+};
+
 fn run(seconds: u16) -> Step {
     Step::Run { seconds, order: 0 }
 }
@@ -60,10 +65,6 @@ fn an_outcome_that_only_an_edit_has_read_is_the_last_word() {
 #[test]
 fn a_standby_keeps_the_outcome_of_a_pod_that_it_has_yet_to_hear_of() {
     let pod = NAMES[0];
-    let setting = Setting {
-        leader_elect: true,
-        ..Setting::PLAIN
-    };
     let steps = [
         run(20),
         Step::Replica(Role::Standby, Trouble::Partition(Side::Virtual)),
@@ -75,7 +76,7 @@ fn a_standby_keeps_the_outcome_of_a_pod_that_it_has_yet_to_hear_of() {
         run(17),
         Step::Host(pod, HostAct::Evict),
     ];
-    holds(setting, &steps);
+    holds(TWO_REPLICAS, &steps);
 }
 
 #[test]
@@ -179,10 +180,6 @@ fn the_end_of_a_predecessors_host_pod_does_not_hide_a_pods_own_outcome() {
 #[test]
 fn a_new_leader_whose_watch_is_behind_mirrors_no_host_pod_that_has_had_a_successor() {
     let pod = NAMES[0];
-    let setting = Setting {
-        leader_elect: true,
-        ..Setting::PLAIN
-    };
     let steps = [
         Step::Create(pod, Vec::new()),
         run(0),
@@ -193,7 +190,7 @@ fn a_new_leader_whose_watch_is_behind_mirrors_no_host_pod_that_has_had_a_success
         Step::Replica(Role::Leader, Trouble::Crash),
         run(20),
     ];
-    holds(setting, &steps);
+    holds(TWO_REPLICAS, &steps);
 }
 
 #[test]
@@ -221,10 +218,6 @@ fn the_rest_of_a_plan_is_dropped_if_its_target_changes_during_a_slow_write() {
 #[test]
 fn a_new_leader_fails_no_pod_whose_second_host_pod_may_be_on_its_way() {
     let pod = NAMES[0];
-    let setting = Setting {
-        leader_elect: true,
-        ..Setting::PLAIN
-    };
     let slow = Fault::Next {
         side: Side::Host,
         write: true,
@@ -242,7 +235,7 @@ fn a_new_leader_fails_no_pod_whose_second_host_pod_may_be_on_its_way() {
         run(1),
         Step::Replica(Role::Leader, Trouble::Crash),
     ];
-    holds(setting, &steps);
+    holds(TWO_REPLICAS, &steps);
 }
 
 #[test]
@@ -296,10 +289,6 @@ fn a_copy_whose_repair_is_refused_is_not_read_in_a_loop() {
 #[test]
 fn a_new_leader_whose_watch_is_behind_takes_no_status_back() {
     let pod = NAMES[0];
-    let setting = Setting {
-        leader_elect: true,
-        ..Setting::PLAIN
-    };
     let steps = [
         Step::Create(pod, vec![Feature::Job]),
         run(0),
@@ -309,7 +298,7 @@ fn a_new_leader_whose_watch_is_behind_takes_no_status_back() {
         Step::Host(pod, HostAct::Exit(0)),
         Step::Replica(Role::Leader, Trouble::Stop),
     ];
-    holds(setting, &steps);
+    holds(TWO_REPLICAS, &steps);
 }
 
 #[test]
@@ -338,9 +327,8 @@ fn a_pod_is_sent_again_if_a_relist_skips_the_host_pod_that_followed_a_rivals() {
 fn the_late_news_of_a_predecessors_deletion_does_not_erase_a_pods_outcome() {
     let pod = NAMES[0];
     let setting = Setting {
-        leader_elect: true,
         pinged: true,
-        ..Setting::PLAIN
+        ..TWO_REPLICAS
     };
     let cut_off = |role, side| Step::Replica(role, Trouble::Partition(side));
     let steps = [
