@@ -11,6 +11,7 @@ use crate::{
         address::Resource,
         api::{Map, View},
         raw::Raw,
+        scan::Scanner,
         stored::Object,
     },
     refused::{RefusedField, leave_out},
@@ -38,6 +39,12 @@ pub fn stored_object(input: &[u8]) {
         let value = object.value();
         if let Some(expected) = expected.filter(|_| !has_duplicates(line)) {
             assert_eq!(value, expected);
+            assert_eq!(raw.value(), expected);
+            let version = Scanner::pick::<String>(line, &["metadata", "resourceVersion"]);
+            assert_eq!(
+                version.as_deref(),
+                expected["metadata"]["resourceVersion"].as_str()
+            );
         }
         old = Some(object);
     }

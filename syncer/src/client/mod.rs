@@ -9,7 +9,7 @@ pub(crate) mod stream;
 use std::{fmt, time::Duration};
 
 use bytes::Bytes;
-use http::{Method, Request, Response, Version, header};
+use http::{HeaderValue, Method, Request, Response, Version, header};
 use kube::client::Body;
 use patch_rules::Side;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -27,8 +27,9 @@ use crate::{
     Action,
     metrics::Metrics,
     object::{
-        address::{Address, Key, Resource},
+        address::{Address, Resource},
         raw::Raw,
+        scan::Scanner,
         stored::Object,
     },
     plan::{Input, Write},
@@ -292,7 +293,12 @@ impl Client {
             body: Some((content_type, body)),
         };
         let body = self.call(call).await?;
-        let resource_version = parse::<WithListMeta>(&body)?.metadata.resource_version();
+        // Most of a reply is `managedFields`, which come after the resource version.
+        let resource_version = match Scanner::pick::<&str>(&body, &["metadata", "resourceVersion"])
+        {
+            Some(version) => version.parse().ok(),
+            None => parse::<WithListMeta>(&body)?.metadata.resource_version(),
+        };
         Ok(Reply {
             resource_version,
             body,
@@ -376,12 +382,12 @@ impl Client {
         let request = Request::builder()
             .method(call.method)
             .uri(call.path)
-            .header(header::ACCEPT, call.accept)
-            .header(header::USER_AGENT, USER_AGENT);
+            .header(header::ACCEPT, HeaderValue::from_static(call.accept))
+            .header(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
         let request = match call.body {
-            Some((content_type, body)) => {
-                (request.header(header::CONTENT_TYPE, content_type)).body(body.into())
-            }
+            Some((content_type, body)) => (request
+                .header(header::CONTENT_TYPE, HeaderValue::from_static(content_type)))
+            .body(body.into()),
             None => request.body(Body::empty()),
         };
         let pinging = self.pinging.as_ref().filter(|_| call.pool == Pool::Watches);
@@ -419,8 +425,9 @@ pub(crate) struct Reply {
 impl Reply {
     /// Only an action that has a review is answered with more than metadata.
     pub fn object(&self) -> Value {
-        let stored = |raw| Object::new(Key::named(""), &raw, None).value();
-        Raw::parse(&self.body).map(stored).unwrap_or_default()
+        Raw::parse(&self.body)
+            .map(|raw| raw.value())
+            .unwrap_or_default()
     }
 }
 

@@ -1,6 +1,12 @@
 //! How an object is found: its server, its kind and its key.
 
-use std::{cmp::Ordering, fmt, ptr, sync::Arc};
+use std::{
+    cmp::Ordering,
+    fmt,
+    hash::{Hash, Hasher},
+    ptr,
+    sync::Arc,
+};
 
 use patch_rules::Side;
 use serde_json::Value;
@@ -54,8 +60,14 @@ impl fmt::Display for Key {
 }
 
 /// A kind of object, as the API names it. A controller can declare one of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Resource(pub &'static ApiResource);
+
+impl Hash for Resource {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.label().hash(state);
+    }
+}
 
 impl Ord for Resource {
     /// Each lookup in a map of addresses compares a kind with itself many times.
@@ -73,7 +85,7 @@ impl PartialOrd for Resource {
     }
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ApiResource {
     kind: &'static str,
     plural: &'static str,

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::{
     parse::{self, Literal},
     raw::{Fields, Raw},
+    scan::Scanner,
 };
 use crate::{
     object::{address::Key, json::Json, marks},
@@ -63,6 +64,11 @@ impl Definition {
     pub fn add_user_metadata(&self, object: &mut Value) {
         let mut fields = parse::value(&self.user_metadata.text()).unwrap_or_default();
         object.at("metadata").object().append(fields.object());
+    }
+
+    /// One annotation, without parsing the others.
+    pub fn annotation(&self, key: &str) -> Option<String> {
+        Scanner::pick(self.user_metadata.text().as_bytes(), &["annotations", key])
     }
 
     /// Whether its spec's JSON has this text, which is much quicker to find than to parse.

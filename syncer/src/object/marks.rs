@@ -67,6 +67,9 @@ pub(crate) const RENEW_AT: &str = "pod-syncer/renew-at";
 /// Labels that select pods on the host. `release` is how vcluster's Service finds its API server.
 const RESERVED_LABELS: [&str; 4] = ["release", NAMESPACE, MANAGED_BY, CONTROLLED_BY];
 
+/// The hex digits at the end of the names of our own host objects.
+const UNIQUE_DIGITS: usize = 24;
+
 /// The virtual pod that a host pod stands for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Source {
@@ -145,6 +148,11 @@ impl Names {
     /// The name of a ConfigMap's or Secret's copy, which no other object shares.
     pub fn copy_name(&self, key: &Key) -> String {
         unique(key.name(), &format!("{}/{key}", self.cluster))
+    }
+
+    /// Whether [`Self::copy_name`] can have made this name.
+    pub fn may_be_copy_name(&self, name: &str) -> bool {
+        name.rsplit('-').next().map(str::len) == Some(UNIQUE_DIGITS)
     }
 
     pub fn token_secret_name(&self, virtual_uid: &str) -> String {
@@ -228,9 +236,13 @@ fn unique(hint: &str, identity: &str) -> String {
         }
     };
     let hint: String = hint.chars().take(38).map(plain).collect();
-    format!("{}-{}", hint.trim_end_matches('-'), digest(identity, 24))
-        .trim_start_matches('-')
-        .into()
+    format!(
+        "{}-{}",
+        hint.trim_end_matches('-'),
+        digest(identity, UNIQUE_DIGITS)
+    )
+    .trim_start_matches('-')
+    .into()
 }
 
 #[cfg(test)]
@@ -279,6 +291,7 @@ mod tests {
         let names = Names::new("vc", "host");
         for name in ["", "../x?y", "Ünï", &"n".repeat(253)] {
             let copy = names.copy_name(&Key::new("default", name));
+            assert!(names.may_be_copy_name(&copy), "{copy}");
             assert!(crate::options::is_dns_label(&copy), "{copy}");
         }
     }

@@ -4,9 +4,12 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 use patch_rules::Side;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::{
     address::{Key, Resource},
+    json::Json,
+    parse,
     scan::Scanner,
 };
 
@@ -122,6 +125,19 @@ impl<'a> Raw<'a> {
             .into_iter()
             .filter_map(|(name, json)| Some((name, json?)));
         object_of(parts.chain(self.rest.0.iter().map(|(name, json)| (*name, *json))))
+    }
+
+    /// What [`Object::value`](super::stored::Object::value) would give, for an object that is not stored.
+    pub fn value(&self) -> Value {
+        let parsed = |json: &str| parse::value(json).unwrap_or_default();
+        let mut value = parsed(&self.without_definition());
+        for (name, json) in &self.user_metadata.0 {
+            *value.at("metadata").at(name) = parsed(json);
+        }
+        if let Some(spec) = &self.spec {
+            *value.at("spec") = parsed(spec);
+        }
+        value
     }
 
     pub fn key(&self, side: Side, resource: Resource) -> Key {

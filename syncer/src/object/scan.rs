@@ -15,6 +15,19 @@ impl<'a> Scanner<'a> {
         read(&mut scanner).filter(|_| scanner.0.trim_ascii().is_empty())
     }
 
+    /// The value at this path of fields. What comes after it is not read, and so not checked.
+    pub fn pick<T: Deserialize<'a>>(text: &'a [u8], path: &[&str]) -> Option<T> {
+        let mut scanner = Self(text);
+        for wanted in path {
+            scanner.take("{")?;
+            while scanner.name()? != *wanted {
+                scanner.skip()?;
+                scanner.take(",")?;
+            }
+        }
+        scanner.parse()
+    }
+
     pub fn parse<T: Deserialize<'a>>(&mut self) -> Option<T> {
         let mut values = serde_json::Deserializer::from_slice(self.0).into_iter();
         let value = values.next()?.ok()?;
@@ -44,18 +57,51 @@ impl<'a> Scanner<'a> {
             return Some(());
         }
         loop {
-            let name = self.parse()?;
-            self.take(":")?;
-            field(name, self)?;
+            field(self.name()?, self)?;
             if self.take(",").is_none() {
                 return self.take("}");
             }
         }
     }
 
+    /// A field's name, and the colon after it.
+    fn name(&mut self) -> Option<&'a str> {
+        let name = self.parse()?;
+        self.take(":").map(|()| name)
+    }
+
     /// Takes nothing if another token is next.
+    #[inline]
     pub fn take(&mut self, token: &str) -> Option<()> {
         self.0 = self.0.trim_ascii_start().strip_prefix(token.as_bytes())?;
         Some(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_field_is_picked_only_at_its_own_path() {
+        for (text, expected) in [
+            (r#"{"a":{"b":"1"}}"#, Some("1")),
+            (
+                r#" { "b": "0", "a": { "a": {"b": "0"}, "b": "\"1" } }"#,
+                Some("\"1"),
+            ),
+            (
+                r#"{"c":"\"a\":{\"b\":\"0\"}","a":{"b":"1","unread"#,
+                Some("1"),
+            ),
+            (r#"{"a":{"c":"0"},"b":"0"}"#, None),
+            (r#"{"a":{},"b":"0"}"#, None),
+            (r#"{"a":null}"#, None),
+            (r#"{"a":{"b":1}}"#, None),
+            ("<html>", None),
+        ] {
+            let picked = Scanner::pick::<String>(text.as_bytes(), &["a", "b"]);
+            assert_eq!(picked.as_deref(), expected, "{text}");
+        }
     }
 }

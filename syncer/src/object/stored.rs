@@ -115,6 +115,15 @@ mod tests {
         let pod = with(tenant(), newer);
         let sent = with(pod.clone(), json!({"metadata": {"managedFields": [{}]}}));
         assert_eq!(stored(&sent, None).value(), pod);
+        assert_eq!(
+            Raw::parse(sent.to_string().as_bytes()).unwrap().value(),
+            pod
+        );
+        let annotation = |key| stored(&sent, None).definition.annotation(key);
+        assert_eq!(
+            ["note", "none"].map(annotation),
+            [Some("\"é\"\n".into()), None]
+        );
     }
 
     #[test]

@@ -122,7 +122,7 @@ impl Dispatcher {
     ) {
         let objects = &mut self.stores.of_address(address).objects;
         let old = match &new {
-            Some(new) => objects.insert(new.key.clone(), new.clone()),
+            Some(new) => objects.insert(new.clone()),
             None => objects.remove(&address.key),
         };
         self.pass_on(&Change {

@@ -10,6 +10,7 @@ mod executor;
 mod health;
 mod leader;
 pub(crate) mod log;
+mod objects;
 mod outcome;
 mod owner;
 mod pairing;

@@ -4,7 +4,7 @@
 //! quota acts on about that much, so one that hangs fills only its own lanes. The lanes of one
 //! operation form a *pool*, in which they take turns.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use patch_rules::Side;
 use tokio::time::Instant;
@@ -18,7 +18,7 @@ use crate::{
 const MOST_IN_FLIGHT: usize = 32;
 
 /// One key of one controller.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Item {
     pub key: Address,
     pub controller: usize,
@@ -163,8 +163,8 @@ struct Running {
 pub(super) struct Queue {
     pools: BTreeMap<PoolKey, Pool>,
     /// Those that are running enter their lanes when they finish.
-    pushed: BTreeMap<Item, (Lane, Ticket)>,
-    running: BTreeMap<Item, Running>,
+    pushed: HashMap<Item, (Lane, Ticket)>,
+    running: HashMap<Item, Running>,
     pauses: BTreeMap<Lane, Instant>,
     tickets: u64,
 }

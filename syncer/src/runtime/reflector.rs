@@ -223,8 +223,12 @@ impl<'a> Reflector<'a> {
                 .into_iter()
                 .flat_map(Wanted::into_unlisted);
             let stored = &store.objects;
-            let is_stored = |key, new| stored.get(key).is_some_and(|old| Arc::ptr_eq(old, new));
-            let changed = objects.iter().filter(|(key, new)| !is_stored(*key, *new));
+            let is_stored = |key: &Key, new| {
+                stored
+                    .get(key.as_str())
+                    .is_some_and(|old| Arc::ptr_eq(old, new))
+            };
+            let changed = objects.iter().filter(|(key, new)| !is_stored(key, new));
             let gone =
                 (stored.keys().cloned().chain(unlisted)).filter(|key| !objects.contains_key(key));
             (changed.map(|(key, new)| (key.clone(), Some(new.clone()))))

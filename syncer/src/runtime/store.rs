@@ -1,12 +1,12 @@
 //! The objects that the watches have shown, and the writes of ours that they have yet to show.
 
-use std::{collections::BTreeMap, ops::Bound, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use patch_rules::Side;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::by_name::Wanted;
+use super::{by_name::Wanted, objects::Objects};
 use crate::object::{
     address::{Address, Key, Resource},
     stored::Object,
@@ -42,18 +42,14 @@ impl Stores {
         resource: Resource,
         prefix: &str,
     ) -> impl Iterator<Item = &Arc<Object>> {
-        let from = (Bound::Included(prefix), Bound::Unbounded);
         let store = self.0.get(&(side, resource)).into_iter();
-        (store.flat_map(move |store| store.objects.range::<str, _>(from)))
-            .take_while(move |(key, _)| key.as_str().starts_with(prefix))
-            .map(|(_, object)| object)
+        store.flat_map(move |store| store.objects.with_prefix(prefix))
     }
 
     /// The object of that kind whose key comes just before this one's.
     pub fn before(&self, address: &Address) -> Option<&Arc<Object>> {
         let store = self.0.get(&(address.side, address.resource))?;
-        let earlier = store.objects.range::<Key, _>(..&address.key).next_back();
-        earlier.map(|(_, object)| object)
+        store.objects.before(&address.key)
     }
 
     pub fn all(&self, side: Side, resource: Resource) -> impl Iterator<Item = &Arc<Object>> {
@@ -63,7 +59,7 @@ impl Stores {
     /// Whether the object is there, or its kind has not been listed yet.
     pub fn may_have(&self, side: Side, resource: Resource, key: &str) -> bool {
         let store = self.0.get(&(side, resource));
-        store.is_none_or(|store| !store.listed || store.objects.contains_key(key))
+        store.is_none_or(|store| !store.listed || store.objects.has(key))
     }
 
     /// Whether the object is wanted by name, and its first list has neither come nor failed.
@@ -99,7 +95,7 @@ impl Stores {
 
 #[derive(Default)]
 pub(super) struct Store {
-    pub objects: BTreeMap<Key, Arc<Object>>,
+    pub objects: Objects,
     /// `None` if the store is of the whole kind.
     pub wanted: Option<Wanted>,
     listed: bool,
@@ -150,7 +146,7 @@ impl Store {
 
     /// The server has this object at `resource_version`.
     pub fn expect(&mut self, key: &Key, resource_version: u64) {
-        let stored = self.objects.get(key);
+        let stored = self.objects.get(key.as_str());
         let shown = stored.is_some_and(|object| object.resource_version >= resource_version);
         if !shown && self.reached(key) < resource_version {
             self.wait_for(key, resource_version);
@@ -159,7 +155,7 @@ impl Store {
 
     /// The server's object is no longer at `seen`, which is 0 for one that did not exist.
     pub fn expect_change(&mut self, key: &Key, seen: u64) {
-        let unchanged = match self.objects.get(key) {
+        let unchanged = match self.objects.get(key.as_str()) {
             Some(object) => object.resource_version <= seen,
             None => seen == 0 || self.reached(key) < seen,
         };
@@ -220,7 +216,7 @@ impl Store {
         let Self {
             objects, expected, ..
         } = self;
-        expected.retain(|key, it| it.until.elapsed() < NEVER_SHOWN || objects.contains_key(key));
+        expected.retain(|key, it| it.until.elapsed() < NEVER_SHOWN || objects.has(key.as_str()));
     }
 }
 

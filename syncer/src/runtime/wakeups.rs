@@ -1,6 +1,6 @@
 //! When an item that is not queued runs again: at a time, or when something that it waits for changes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 
 use tokio::time::Instant;
 
@@ -9,10 +9,10 @@ use crate::object::address::Address;
 
 #[derive(Default)]
 pub(super) struct Wakeups {
-    due: BTreeMap<Item, Instant>,
+    due: HashMap<Item, Instant>,
     timers: BTreeSet<(Instant, Item)>,
-    waits: BTreeMap<Item, Waits>,
-    waiters: BTreeMap<Address, BTreeSet<Item>>,
+    waits: HashMap<Item, Waits>,
+    waiters: HashMap<Address, BTreeSet<Item>>,
 }
 
 #[derive(Default)]

@@ -5,8 +5,8 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 use crate::{
-    controllers::pod::mirrored_from,
-    object::{address::Key, api::*, stored::Object as Stored},
+    controllers::pod::host_uid_in,
+    object::{address::Key, marks, stored::Object as Stored},
 };
 
 const MOST_KEPT: usize = 64;
@@ -19,7 +19,8 @@ pub(super) struct Departed(VecDeque<(Instant, Box<str>, Arc<Stored>)>);
 impl Departed {
     /// Returns the pods that are not kept, which may be this one.
     pub fn add(&mut self, pod: &Arc<Stored>) -> Vec<Arc<Stored>> {
-        let Some(host_uid) = mirrored_from(Pod::of(&pod.without_spec())).map(Box::from) else {
+        let mark = (pod.definition.annotation(marks::MIRRORED)).unwrap_or_default();
+        let Some(host_uid) = host_uid_in(&mark, &pod.uid).map(Box::from) else {
             return vec![pod.clone()];
         };
         self.0.push_back((Instant::now(), host_uid, pod.clone()));

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use super::{departed::Departed, is_final, log_quietly, mirror};
 use crate::{
     Permission, Planner,
+    controllers::pod::stands_for,
     object::{
         address::{Address, Key, Resource},
         api::{Event, EventSource, ObjectReference, View},
@@ -214,11 +215,9 @@ impl Controller for HostEventController {
         let about = Event::of(&event).involved_object();
         let host = host_pod_of(key, context).filter(|host| *about.uid() == *host.uid);
         let pod = host.and_then(|host| {
-            let source = planner.names.source(&host.without_spec())?;
-            let pod = context
-                .stores
-                .get(Side::Virtual, Resource::POD, source.pod.as_str());
-            pod.filter(|pod| pod.uid == source.uid)
+            let pod =
+                (context.stores).get(Side::Virtual, Resource::POD, host.source.as_ref()?.as_str());
+            pod.filter(|pod| stands_for(host, pod))
         });
         if let Some(pod) = pod.or_else(|| self.departed.of_host_pod(about.uid())) {
             let shown = self

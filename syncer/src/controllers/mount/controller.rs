@@ -1,6 +1,6 @@
 //! Keeps the host's copies. A key is the address of the virtual ConfigMap or Secret.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
 use patch_rules::Side;
 
@@ -13,7 +13,7 @@ use crate::{
     controllers::{
         links::variables,
         node::NodeView,
-        pod::{VirtualNode, host_pod, is_new_owner, is_virtually_scheduled, translate},
+        pod::{VirtualNode, host_pod, is_new_owner, is_virtually_scheduled, stands_for, translate},
     },
     lock::locked,
     object::{
@@ -142,13 +142,8 @@ impl MountController {
             }
         };
         used.pods.iter().filter_map(stored).any(|pod| {
-            let names = &context.planner.names;
-            // A predecessor's may still have the name.
-            let is_its_own = |host: &&Arc<Object>| {
-                (names.source(&host.without_spec())).is_some_and(|source| source.uid == pod.uid)
-            };
-            if let Some(host_pod) = host_pod(&pod.key, context).filter(is_its_own) {
-                return !mount.is_left_to_vcluster(names, pod, host_pod);
+            if let Some(host_pod) = host_pod(&pod.key, context).filter(|it| stands_for(it, pod)) {
+                return !mount.is_left_to_vcluster(&context.planner.names, pod, host_pod);
             }
             let node = pod.definition.node_name.as_ref();
             !(self.filtered_out.contains(&pod.key)
@@ -169,9 +164,7 @@ fn mounts_of(pod: &Object) -> BTreeSet<Mount> {
 }
 
 fn digest_of(copy: &Object) -> Option<String> {
-    copy.without_spec()
-        .annotation(marks::CONTENT)
-        .map(str::to_owned)
+    copy.definition.annotation(marks::CONTENT)
 }
 
 impl Controller for MountController {
@@ -195,11 +188,7 @@ impl Controller for MountController {
                 copy.keep_identity();
                 true
             },
-            source: |_, copy| {
-                copy.without_spec()
-                    .annotation(marks::SOURCE)
-                    .map(Key::named)
-            },
+            source: |_, copy| Some(Key::named(&copy.definition.annotation(marks::SOURCE)?)),
             ..Watch::of_metadata(Side::Host, resource)
         });
         [sources, copies].concat()

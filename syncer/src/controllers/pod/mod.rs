@@ -30,6 +30,7 @@ pub(crate) use self::{
     conditions::is_hosts_condition,
     controller::{
         EditController, Explainer, LifecycleController, Views, host_pod, is_new_owner, log,
+        stands_for,
     },
     scheduling::is_virtually_scheduled,
     stuck::message_for_tenant,
@@ -262,6 +263,11 @@ fn mirrored_mark(virtual_pod: &Pod, host_pod: &Pod) -> String {
 
 /// The UID of the host pod that this virtual pod was mirrored from.
 pub(crate) fn mirrored_from(virtual_pod: &Pod) -> Option<&str> {
-    let (virtual_uid, host_uid) = virtual_pod.annotation(marks::MIRRORED)?.split_once('/')?;
-    (virtual_uid == virtual_pod.uid()).then_some(host_uid)
+    host_uid_in(virtual_pod.annotation(marks::MIRRORED)?, virtual_pod.uid())
+}
+
+/// The same, from the pod's [mark](mirrored_mark) and its UID.
+pub(crate) fn host_uid_in<'a>(mark: &'a str, virtual_uid: &str) -> Option<&'a str> {
+    let (marked_uid, host_uid) = mark.split_once('/')?;
+    (marked_uid == virtual_uid).then_some(host_uid)
 }

@@ -1,7 +1,5 @@
 //! The status that a virtual pod should show.
 
-use std::cell::LazyCell;
-
 use jiff::Timestamp;
 use patch_rules::{Kind, Side};
 
@@ -183,7 +181,7 @@ impl<'a> StatusUpdate<'a> {
 
 /// A kubelet's reason for a wait names the pod, or a ConfigMap or Secret that a variable needs.
 fn reword_waiting(snapshot: &Snapshot, virtual_pod: &Pod, status: &mut PodStatus) {
-    let names = LazyCell::new(|| VirtualNames::of(&snapshot.planner.names, virtual_pod));
+    let names = VirtualNames::of(&snapshot.planner.names, virtual_pod);
     for (_, list) in CONTAINER_LISTS {
         for container in status.each(list) {
             let message = container.state().waiting().message();

@@ -1,6 +1,6 @@
 //! Turns the host's names for a pod, and for what it refers to, into the tenant's.
 
-use std::collections::BTreeMap;
+use std::{cell::OnceCell, collections::BTreeMap};
 
 use super::{mirrored_from, translate};
 use crate::object::{address::Key, api::*, marks::Names};
@@ -8,20 +8,33 @@ use crate::object::{address::Key, api::*, marks::Names};
 pub(crate) struct VirtualNames<'a> {
     names: &'a Names,
     pod: &'a Pod,
-    by_host_name: BTreeMap<String, Key>,
+    /// Few messages name a reference, and to find them all takes a copy of the spec.
+    by_host_name: OnceCell<BTreeMap<String, Key>>,
 }
 
 impl<'a> VirtualNames<'a> {
     pub fn of(names: &'a Names, virtual_pod: &'a Pod) -> Self {
-        let by_host_name = translate::references(virtual_pod)
-            .into_iter()
-            .map(|(resource, key)| (translate::host_name_of(names, resource, &key), key))
-            .collect();
         Self {
             names,
             pod: virtual_pod,
-            by_host_name,
+            by_host_name: OnceCell::new(),
         }
+    }
+
+    /// What the pod refers to that has this name on the host.
+    fn reference(&self, word: &str) -> Option<&Key> {
+        let names = self.names;
+        if !names.may_be_copy_name(word) && !names.may_be_host_name(word) {
+            return None;
+        }
+        let all = self.by_host_name.get_or_init(|| {
+            let named = |(resource, key)| (translate::host_name_of(names, resource, &key), key);
+            translate::references(self.pod)
+                .into_iter()
+                .map(named)
+                .collect()
+        });
+        all.get(word)
     }
 
     pub fn put_into(&self, message: &str) -> String {
@@ -49,10 +62,7 @@ impl<'a> VirtualNames<'a> {
         let mut translated = String::new();
         for piece in message.split_inclusive(ends_name) {
             let word = piece.trim_end_matches(ends_name).trim_end_matches('.');
-            match (
-                self.by_host_name.get(word),
-                translated.strip_suffix(&qualifier),
-            ) {
+            match (self.reference(word), translated.strip_suffix(&qualifier)) {
                 (Some(key), Some(before)) => {
                     translated.truncate(before.len());
                     translated.push_str(key.as_str());

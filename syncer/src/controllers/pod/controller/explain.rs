@@ -128,10 +128,7 @@ pub(super) async fn list(
     // A limit of 0 asks for all.
     let mut page = runtime.clients.of(side).list(collection, 0, "").await?;
     let mut all = Vec::new();
-    while let Some(object) = page
-        .next(|raw: Raw| Object::new(Key::named(raw.name()), &raw, None).value())
-        .await?
-    {
+    while let Some(object) = page.next(|raw: Raw| raw.value()).await? {
         all.push(object);
     }
     Ok(all)

@@ -7,7 +7,7 @@ use std::{
 
 use patch_rules::Side;
 
-use super::rejections::Rejections;
+use super::{rejections::Rejections, stands_for};
 use crate::{
     controllers::pod::{has_exit_codes, scheduling},
     object::{
@@ -135,10 +135,8 @@ impl History {
         self.created.remove(pod);
         // It may be the host pod of a successor that the watch has yet to show.
         if let Some(host) = self.deleted.remove(pod)
-            && let value = host.without_spec()
-            && has_exit_codes(Pod::of(&value))
-            && let Some(source) = context.planner.names.source(&value)
-            && change.old.is_none_or(|gone| gone.uid != source.uid)
+            && change.old.is_none_or(|gone| !stands_for(&host, gone))
+            && has_exit_codes(Pod::of(&host.without_spec()))
         {
             self.keep_unclaimed(pod, &host, context);
         }

@@ -25,6 +25,7 @@ use crate::{
     Planner,
     object::{
         address::{Address, Key, Resource},
+        marks,
         stored::Object,
     },
     runtime::{
@@ -40,6 +41,12 @@ pub(crate) fn host_pod<'a>(pod: &Key, context: &Context<'a>) -> Option<&'a Arc<O
         Resource::POD,
         &context.planner.names.host_name(pod),
     )
+}
+
+/// Whether a stored host pod stands for this virtual pod, and not for another that has had its name.
+pub(crate) fn stands_for(host: &Object, pod: &Object) -> bool {
+    host.source.as_ref() == Some(&pod.key)
+        && host.definition.annotation(marks::OBJECT_UID).as_deref() == Some(&pod.uid)
 }
 
 fn virtual_address(pod: &Key) -> Address {

@@ -1,0 +1,85 @@
+//! The objects of one store, by key and in order.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    ops::Bound,
+    sync::Arc,
+};
+
+use crate::object::{address::Key, stored::Object};
+
+/// Each change of an object looks it up a dozen times, and a tree alone would read as many keys for each.
+#[derive(Default)]
+pub(super) struct Objects {
+    by_key: HashMap<Key, Arc<Object>>,
+    order: BTreeSet<Key>,
+}
+
+impl Objects {
+    pub fn get(&self, key: &str) -> Option<&Arc<Object>> {
+        self.by_key.get(key)
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.by_key.contains_key(key)
+    }
+
+    pub fn len(&self) -> usize {
+        self.by_key.len()
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.order.iter()
+    }
+
+    pub fn with_prefix(&self, prefix: &str) -> impl Iterator<Item = &Arc<Object>> {
+        (self
+            .order
+            .range::<str, _>((Bound::Included(prefix), Bound::Unbounded)))
+        .take_while(move |key| key.as_str().starts_with(prefix))
+        .filter_map(|key| self.by_key.get(key))
+    }
+
+    pub fn before(&self, key: &Key) -> Option<&Arc<Object>> {
+        self.by_key
+            .get(self.order.range::<Key, _>(..key).next_back()?)
+    }
+
+    /// Returns the object that had its key.
+    pub fn insert(&mut self, object: Arc<Object>) -> Option<Arc<Object>> {
+        let key = object.key.clone();
+        let old = self.by_key.insert(key.clone(), object);
+        if old.is_none() {
+            self.order.insert(key);
+        }
+        old
+    }
+
+    pub fn remove(&mut self, key: &Key) -> Option<Arc<Object>> {
+        self.order.remove(key);
+        self.by_key.remove(key)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::object::raw::Raw;
+
+    #[test]
+    fn the_order_follows_each_change() {
+        let mut objects = Objects::default();
+        let replaced = ["b/2", "a/1", "b/1", "b/3", "c/1", "b/2"].map(|key| {
+            let object = Object::new(Key::named(key), &Raw::default(), None);
+            objects.insert(Arc::new(object)).is_some()
+        });
+        assert_eq!(replaced, [false, false, false, false, false, true]);
+        assert!(objects.remove(&Key::named("b/1")).is_some());
+
+        let in_b = objects.with_prefix("b/").map(|it| it.key.as_str());
+        assert_eq!(Vec::from_iter(in_b), ["b/2", "b/3"]);
+        let before = |key| Some(objects.before(&Key::named(key))?.key.as_str());
+        assert_eq!(["a/1", "b/2"].map(before), [None, Some("a/1")]);
+        assert_eq!([objects.len(), objects.keys().count()], [4, 4]);
+    }
+}
