@@ -9,6 +9,7 @@ mod progress;
 mod report;
 mod rig;
 mod site;
+mod surplus;
 mod usage;
 mod view;
 mod workload;

@@ -29,6 +29,16 @@ pub fn node_name(number: u32) -> String {
     format!("node-{}", number % NODES)
 }
 
+/// From 1.34 a kubelet reports the generation that it has seen, and a deletion is a new one.
+fn reports_generation() -> bool {
+    Version::host().minor() >= 34
+}
+
+/// How many statuses a kubelet writes in a pod's life.
+pub fn statuses_of_a_life() -> usize {
+    3 + usize::from(reports_generation())
+}
+
 pub struct Nodes {
     workload: Workload,
     namespace: String,
@@ -39,7 +49,6 @@ pub struct Nodes {
     in_flight: Semaphore,
     /// Each pod that is being started or stopped holds a receiver.
     busy: watch::Sender<()>,
-    /// From 1.34 a kubelet reports the generation that it has seen, and a deletion is a new one.
     reports_generation: bool,
 }
 
@@ -55,7 +64,7 @@ impl Nodes {
             started: AtomicU32::new(0),
             in_flight: Semaphore::new(IN_FLIGHT),
             busy: watch::Sender::default(),
-            reports_generation: Version::host().minor() >= 34,
+            reports_generation: reports_generation(),
         })
     }
 

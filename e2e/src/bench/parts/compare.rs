@@ -10,10 +10,11 @@ use crate::Sizes;
 use crate::client::for_each;
 use crate::figure::Target::{AtMost, TimesDirect, TimesVcluster, Under};
 use crate::figure::{Figure, Part, median};
-use crate::node::PROBE;
+use crate::node::{PROBE, statuses_of_a_life};
 use crate::progress::{bar, say};
 use crate::rig::{DIRECT, Rig, names};
 use crate::site::Site;
+use crate::surplus::Lives;
 use crate::workload::Workload;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -134,6 +135,20 @@ async fn run(
     let failed = requests.iter().filter(|(_, request)| request.code >= 400);
     let sample = Some(failed.count() as f64 / count);
     add("Of those, failed", "", Some(Under(0.02)), sample, &[]);
+    let lives = Lives {
+        pods: burst,
+        statuses: statuses_of_a_life(),
+        events: workload.events().len(),
+    };
+    let kinds = (requests.iter()).map(|(side, it)| (*side, &*it.verb, &*it.resource));
+    let sample = (who == Who::PodSyncer).then(|| lives.surplus(kinds) as f64);
+    add(
+        "Surplus requests in the burst",
+        "",
+        Some(AtMost(0.0)),
+        sample,
+        &[],
+    );
     (part.requests).insert(who.name().into(), by_kind(&requests, count));
     Ok(())
 }
