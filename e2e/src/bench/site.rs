@@ -229,11 +229,6 @@ impl Site {
     }
 }
 
-/// A write other than of a node's Lease, which is renewed whatever else happens.
-pub fn is_work(request: &Request) -> bool {
-    request.is_write() && request.namespace != "kube-node-lease"
-}
-
 /// Makes what vcluster would have, so that host pods are translated in full.
 pub async fn stand_in_for_vcluster(host: &Api, tenant: &Api, launch: &Launch) {
     let (name, namespace) = (&launch.name, &launch.host_namespace);

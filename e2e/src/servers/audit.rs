@@ -51,6 +51,11 @@ impl Request {
         !matches!(self.verb.as_str(), "get" | "list" | "watch")
     }
 
+    /// A write other than of a node's Lease, which is renewed even in a cluster at rest.
+    pub fn breaks_quiet(&self) -> bool {
+        self.is_write() && self.namespace != "kube-node-lease"
+    }
+
     fn parse(event: &Value) -> Option<Self> {
         // A watch is logged when it starts and again when it ends.
         if event["verb"] == "watch" && event["stage"] != "ResponseStarted" {

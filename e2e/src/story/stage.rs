@@ -221,7 +221,7 @@ impl Stage {
     /// The syncer's writes to both clusters, oldest first, but for the nodes' Leases.
     pub fn writes(&self) -> Vec<Request> {
         let mut requests = [self.host_requests(), self.virtual_requests()].concat();
-        requests.retain(|request| request.is_write() && request.namespace != "kube-node-lease");
+        requests.retain(Request::breaks_quiet);
         requests.sort_by_key(|request| request.at);
         requests
     }

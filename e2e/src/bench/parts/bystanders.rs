@@ -11,7 +11,7 @@ use crate::figure::Target::AtMost;
 use crate::node::PROBE;
 use crate::progress::say;
 use crate::rig::{NAMESPACE, names};
-use crate::site::{Site, is_work};
+use crate::site::Site;
 use crate::workload::Workload;
 
 pub async fn bystanders(sizes: &Sizes) -> Result<Part> {
@@ -80,7 +80,7 @@ async fn measure(
     let writes = site
         .requests()
         .iter()
-        .filter(|(_, request)| is_work(request))
+        .filter(|(_, request)| request.breaks_quiet())
         .count();
     part.add(&format!("{what}: writes"), "", AtMost(0.0), writes as f64);
     Ok(())

@@ -13,7 +13,7 @@ use crate::figure::{Curve, Part, ratio};
 use crate::node::node_name;
 use crate::progress::{bar, say};
 use crate::rig::{Rig, names};
-use crate::site::{Site, is_work};
+use crate::site::Site;
 use crate::usage::Usage;
 
 pub async fn growth(sizes: &Sizes) -> Result<Part> {
@@ -117,7 +117,12 @@ async fn restart(site: &Site, part: &mut Part) -> Result<()> {
             .filter(|(_, request)| is_so(request))
             .count() as f64
     };
-    part.add("A restart there: writes", "", AtMost(0.0), count(is_work));
+    part.add(
+        "A restart there: writes",
+        "",
+        AtMost(0.0),
+        count(Request::breaks_quiet),
+    );
     part.add(
         "Its lists that are not paged",
         "",
