@@ -60,7 +60,7 @@ views! {
     ResourceRequirements { requests: Map<Any>, limits: Map<Any> }
     VolumeMount {
         name: Text, mount_path: Text, sub_path: Text, read_only: Bool, recursive_read_only: Text,
-        mount_propagation: Text,
+        mount_propagation: Text, sub_path_expr: Text,
     }
     PodSecurityContext {
         run_as_user: Int, fs_group: Int, supplemental_groups_policy: Text,
@@ -87,7 +87,7 @@ views! {
         host_path: HostPathVolumeSource,
     }
     EmptyDirVolumeSource { medium: Text }
-    HostPathVolumeSource { path: Text }
+    HostPathVolumeSource { path: Text, r#type: Text }
     CsiVolumeSource { driver: Text }
     ClaimVolumeSource { claim_name: Text }
     ProjectedVolumeSource { sources: List<VolumeProjection> }
