@@ -54,11 +54,15 @@ pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
         });
         let is_shown = world.setting.node_mode == NodeMode::All
             && world.node(Side::Host, node.name()).is_some();
-        let is_closed = node["spec"]["unschedulable"] == true
-            || !node["spec"]["taints"].item("key", TENANTS).is_null();
+        let has_additions = node["spec"]["unschedulable"] == true
+            || !node["spec"]["taints"].item("key", TENANTS).is_null()
+            || !node.meta("labels")[TENANTS].is_null();
+        // A syncer that shows placeholders cannot tell when the host's node has gone.
+        let may_be_on_host = world.setting.node_mode == NodeMode::Placeholder
+            || world.node(Side::Host, node.name()).is_some();
         demand!(
             CrashOnly,
-            is_used || is_shown || is_closed,
+            is_used || is_shown || has_additions && may_be_on_host,
             "{} is left behind",
             node.name()
         );

@@ -6,7 +6,9 @@ use e2e::object::{is_terminating, name, phase, uid};
 use e2e::{History, Tenant};
 use serde_json::json;
 
-use super::{NODES, csi_node, labelled, mirrored, node, retaint, running_pod_on, taint_keys};
+use super::{
+    NODES, csi_node, labelled, mirrored, node, node_names, retaint, running_pod_on, taint_keys,
+};
 
 #[tokio::test]
 async fn it_goes_some_time_after_its_last_pod_and_never_while_a_virtual_pod_is_bound() {
@@ -38,6 +40,42 @@ async fn it_goes_some_time_after_its_last_pod_and_never_while_a_virtual_pod_is_b
         .await;
     api.until_gone(&node("node-a")).await;
     api.until_gone(&csi_node("node-a")).await;
+}
+
+#[tokio::test]
+async fn it_stays_for_the_tenants_label_which_steers_the_next_pod() {
+    for mode in ["--node-mode=used", "--node-mode=placeholder"] {
+        let tenant = Tenant::alone(&[mode, "--node-linger=0s"]).await;
+        let api = tenant.api();
+        let mut first = Vec::new();
+        for (pod, node) in [("labelled", "node-b"), ("plain", "node-a")] {
+            first.push(running_pod_on(&tenant, pod, node).await);
+        }
+        let ssd = json!({"disk": "ssd"});
+        api.patch(&node("node-b"), &labelled(ssd.clone())).await;
+
+        for pod in first {
+            pod.delete().await;
+            pod.goes().await;
+        }
+        api.until_gone(&node("node-a")).await;
+        tenant.syncer().restart().await;
+        tenant.comes_to_rest().await;
+
+        assert_eq!(node_names(api).await, ["node-b"], "{mode}");
+        let next = json!({"spec": {"nodeSelector": ssd}});
+        let next = tenant.pod_with("next", next).await;
+        assert_eq!(next.runs().await["spec"]["nodeName"], "node-b");
+        next.delete().await;
+        next.goes().await;
+        if mode.ends_with("used") {
+            tenant.stage().kubelet().remove_node("node-b").await;
+        } else {
+            api.patch(&node("node-b"), &labelled(json!({"disk": null})))
+                .await;
+        }
+        api.until_gone(&node("node-b")).await;
+    }
 }
 
 #[tokio::test]

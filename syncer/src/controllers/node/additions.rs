@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::ownership::{Part, Record, records, taint_key};
+use super::ownership::{Keyed, Part, Record, records, taint_key};
 use crate::{
     Options, Scheduler,
     object::{
@@ -16,6 +16,19 @@ use crate::{
 /// that the tenant may set and the host has set, and the resources that came from the host.
 const SPEC: &str = Node::SPEC.name();
 const RESOURCES: &str = NodeStatus::CAPACITY.name();
+
+/// The starts of the label and annotation keys that Kubernetes, kubectl, vcluster and the syncer put on
+/// nodes unasked. If they counted as the tenant's, every node would stay for ever.
+const AUTOMATIC_KEYS: [&str; 8] = [
+    "beta.kubernetes.io/arch",
+    "beta.kubernetes.io/os",
+    "csi.volume.kubernetes.io/",
+    "kubectl.kubernetes.io/",
+    "node.alpha.kubernetes.io/",
+    "volumes.kubernetes.io/",
+    marks::PREFIX,
+    marks::VCLUSTER_PREFIX,
+];
 
 /// By node. Only nodes that have any.
 pub(crate) type Steering = BTreeMap<Key, Arc<Additions>>;
@@ -43,14 +56,8 @@ pub(crate) fn cordon_taint() -> Taint {
 /// What the tenant has added to a mirrored node, and has not had written back.
 pub(super) fn of(virtual_node: &Node) -> Additions {
     let records = records(virtual_node);
-    let own = |part: Part| {
-        let mut keyed = part.read(virtual_node);
-        if let Some(Record { keys, agreed }) = records.get(part.name()) {
-            keyed.retain(|key, _| !keys.contains(key) && !agreed.contains_key(key));
-        }
-        keyed
-    };
-    let (mut labels, mut taints) = (own(Part::Labels), own(Part::Taints));
+    let [mut labels, mut taints] =
+        [Part::Labels, Part::Taints].map(|part| tenants_own(part, virtual_node, &records));
     labels.remove(marks::CONTROLLED_BY);
     // The virtual control plane derives these from the node's conditions and its cordon.
     taints.retain(|key, _| !key.starts_with("node.kubernetes.io/"));
@@ -64,6 +71,25 @@ pub(super) fn of(virtual_node: &Node) -> Additions {
             .collect(),
         taints: taints.chain(is_cordoned.then(cordon_taint)).collect(),
     }
+}
+
+/// Whether the node has a label, annotation, taint or cordon of the tenant's, which would be lost with it.
+pub(super) fn has_any(virtual_node: &Node) -> bool {
+    let records = records(virtual_node);
+    let mut keys = [Part::Labels, Part::Annotations]
+        .into_iter()
+        .flat_map(|part| tenants_own(part, virtual_node, &records).into_keys());
+    keys.any(|key| !AUTOMATIC_KEYS.iter().any(|start| key.starts_with(start)))
+        || !of(virtual_node).taints.is_empty()
+}
+
+/// The keys of that part which the host's node does not have.
+fn tenants_own(part: Part, virtual_node: &Node, records: &BTreeMap<String, Record>) -> Keyed {
+    let mut keyed = part.read(virtual_node);
+    if let Some(Record { keys, agreed }) = records.get(part.name()) {
+        keyed.retain(|key, _| !keys.contains(key) && !agreed.contains_key(key));
+    }
+    keyed
 }
 
 /// The first release's record, and vcluster's, show it only by its taint.

@@ -60,21 +60,17 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
         Some(virtual_node) => {
             let host_is_gone =
                 host_node.is_none() && planner.options.node_mode != NodeMode::Placeholder;
-            // The host would use it again as soon as the tenant's cordon or taint had gone with it.
-            let is_closed = !host_is_gone
+            // What the tenant has added is stored nowhere else, and its next pods must heed it. The
+            // node is not updated meanwhile, since a tenant could forge one to read any host node.
+            let is_kept = !host_is_gone
                 && planner.options.node_selector.is_none()
-                && !additions::of(virtual_node).taints.is_empty();
+                && additions::has_any(virtual_node);
             if !usage.has_bound_pods
-                && !is_closed
+                && !is_kept
                 && !virtual_node.is_terminating()
                 && (host_is_gone || usage.lingers_for.is_none())
             {
-                plan.actions.push(Action::delete(
-                    Purpose::Delete,
-                    address(snapshot),
-                    virtual_node.json(),
-                    None,
-                ));
+                plan.actions.push(delete(snapshot, virtual_node));
             }
         }
     }
@@ -83,6 +79,12 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
 
 fn address(snapshot: &Snapshot) -> Address {
     Address::in_virtual(Resource::NODE, Key::named(snapshot.name))
+}
+
+/// The server refuses it if the tenant has just added something, which would otherwise be lost.
+fn delete(snapshot: &Snapshot, virtual_node: &Node) -> Action {
+    let address = address(snapshot);
+    Action::delete(Purpose::Delete, address, virtual_node.json(), None).only_if_unchanged()
 }
 
 /// `predecessor` is the virtual node that this one replaces. What the tenant added to it is kept.
@@ -128,8 +130,7 @@ fn update(snapshot: &Snapshot, virtual_node: &Node, plan: &mut Plan) {
         && !virtual_node.is_terminating()
     {
         // It is made again at once: the pod garbage collector deletes a missing node's pods after 40 s.
-        plan.actions
-            .push(Action::delete(Purpose::Delete, address(snapshot), current, None).blocking());
+        plan.actions.push(delete(snapshot, virtual_node).blocking());
         return create(snapshot, virtual_node, plan);
     }
 

@@ -218,6 +218,59 @@ fn a_nodes_life() {
 }
 
 #[test]
+fn an_unused_node_stays_for_what_the_tenant_has_added_and_for_nothing_automatic() {
+    let annotation = |key: &str| json!({"metadata": {"annotations": {key: "1"}}});
+    let label = |key: &str| labels(json!({key: "1"}));
+    let taint = |key: &str| json!({"spec": {"taints": [{"key": key, "effect": "NoSchedule"}]}});
+    for (addition, stays) in [
+        (label("disk"), true),
+        (label("node-role.kubernetes.io/worker"), true),
+        (annotation("example.com/rack"), true),
+        (taint("mine"), true),
+        (json!({"spec": {"unschedulable": true}}), true),
+        (json!({}), false),
+        (label("beta.kubernetes.io/os"), false),
+        (label(marks::MANAGED_BY), false),
+        (annotation("node.alpha.kubernetes.io/ttl"), false),
+        (annotation(marks::ADOPTED_AT), false),
+        (annotation(marks::MANAGED_LABELS), false),
+        (taint("node.kubernetes.io/unreachable"), false),
+    ] {
+        let unused = |change: fn(&mut Story)| {
+            let story = Story::new().changed(change).settled();
+            story.on_virtual(addition.clone()).used(Usage::default())
+        };
+        let placeholder = unused(|story| {
+            (story.planner.options.node_mode, story.host) = (NodeMode::Placeholder, None);
+        });
+        let deselected = unused(|story| {
+            story.planner.options.node_selector = Some("pool=b".parse().unwrap());
+        });
+        let gone = unused(|_| {}).changed(|story| story.host = None);
+        for (case, story, stays) in [
+            ("mirrored", unused(|_| {}), stays),
+            ("a placeholder", placeholder, stays),
+            ("outside the selector", deselected, false),
+            ("gone on the host", gone, false),
+        ] {
+            let plan = story.decide(mirror::plan);
+            let expected = if stays { "" } else { "Delete virtual" };
+            assert_eq!(summary(&plan), expected, "{case}, with {addition}");
+        }
+    }
+}
+
+#[test]
+fn a_node_is_deleted_only_as_it_was_seen() {
+    let seen = || Story::mirrored().on_virtual(json!({"metadata": {"resourceVersion": "7"}}));
+    let replaced = seen().on_host(json!({"spec": {"providerID": "two"}}));
+    for story in [seen().used(Usage::default()), replaced] {
+        let delete = &story.decide(mirror::plan).actions[0];
+        assert_eq!(delete.body["preconditions"]["resourceVersion"], "7");
+    }
+}
+
+#[test]
 fn one_owner_the_tenants_additions_stay_and_the_hosts_keys_follow() {
     let taints = json!([
         {"key": "mine", "effect": "NoSchedule"},
