@@ -1,6 +1,7 @@
 //! Mirrored nodes have the addresses of vcluster's kubelet proxy.
 
 use e2e::object::{items, text};
+use e2e::proxy::{Fault, Proxy};
 use e2e::{Permissions, Scope, Stage, eventually};
 use serde_json::{Value, json};
 
@@ -37,6 +38,26 @@ async fn each_pod_on_a_node_is_listed_for_vcluster_until_it_has_gone() {
 
     first.delete().await;
     until_listed(&stage, &[&["second"]]).await;
+}
+
+#[tokio::test]
+async fn a_server_that_keeps_failing_the_slices_is_reported() {
+    let stage = Stage::exclusive().await;
+    stage.grant(&Permissions::least().with_pod_names()).await;
+    let proxy = Proxy::before(stage.virtual_cluster()).await.unwrap();
+    proxy.inject(|call| {
+        (call.is_write() && call.path.contains("/endpointslices")).then_some(Fault::Fail(500))
+    });
+    let mut launch = stage.launch().flags(&["--kubelet-proxy-by-hostname"]);
+    launch.tenant.server = proxy.url();
+    let syncer = launch.start().await;
+
+    running_pod_on(&stage.tenant().await, "unlisted", "node-a").await;
+
+    let line = syncer.logs("cannot create virtual EndpointSlice").await;
+    assert!(line.contains("WARN") && line.contains("500"), "{line}");
+    proxy.heal();
+    until_listed(&stage, &[&["unlisted"]]).await;
 }
 
 #[tokio::test]

@@ -89,7 +89,10 @@ impl Controller for PodNamesController {
     }
 
     fn reconcile(&mut self, request: &Request, context: &Context, _: &mut Effects) -> Step {
-        let rest = (self.planned_at).and_then(|at| PAUSE.checked_sub(at.elapsed()));
+        // A write that fails has a backoff of its own. An empty plan between its tries would make the
+        // runtime forget the failures, and so never report them.
+        let rest = (self.planned_at.filter(|_| !context.is_failing(request.key)))
+            .and_then(|at| PAUSE.checked_sub(at.elapsed()));
         let mut plan = Plan {
             again_after: rest.filter(|rest| !rest.is_zero()),
             ..Plan::default()
