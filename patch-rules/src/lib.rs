@@ -9,7 +9,7 @@ mod read;
 pub use apply::{
     diff::merge_patch,
     inputs::Inputs,
-    plan::Plan,
+    plan::{Desired, Plan, PlanError},
     test_case::{Mismatch, Translation},
     trace::{Refusal, Step, Trace},
 };

@@ -8,7 +8,7 @@ mod connect;
 use connect::{Error, connect};
 use k8s_openapi::api::core::v1::Node;
 use kube::{Api, ResourceExt, api::Patch};
-use patch_rules::{Kind, Rules, Side, Target};
+use patch_rules::{Desired, Inputs, Kind, Rules, Side, Target};
 use serde_json::json;
 
 const RULES: &str = r#"
@@ -31,7 +31,11 @@ async fn main() -> Result<(), Error> {
 
     for node in nodes.list(&Default::default()).await? {
         let current = serde_json::to_value(&node)?;
-        let plan = rules.filter_merge_patch(&Target::new(Kind::Node, Side::Host), &current, &wish);
+        let (target, desired) = (
+            Target::new(Kind::Node, Side::Host),
+            Desired::MergePatch(&wish),
+        );
+        let plan = rules.plan_with(&target, Inputs::default(), &current, desired)?;
         if let Some(patch) = plan.merge_patch() {
             println!("{}: {patch}", node.name_any());
             nodes

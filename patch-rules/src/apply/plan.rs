@@ -4,8 +4,13 @@ use json_patch::{Patch, PatchError, PatchOperation, TestOperation, jsonptr::Poin
 use serde_json::Value;
 
 use crate::{
-    apply::{diff::merge_patch, inputs::Inputs, trace::Trace, write::Origin},
-    model::{rules::Rules, target::Target},
+    apply::{
+        diff::merge_patch,
+        inputs::Inputs,
+        trace::{Refusal, Trace},
+        write::Origin,
+    },
+    model::{rules::Rules, target::Target, variable::Variable},
 };
 
 /// In a patch, these `metadata` fields are conditions of the write, though they change nothing.
@@ -58,22 +63,166 @@ impl Plan<'_> {
     }
 }
 
+/// What a write is to make of the current object.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Desired<'a> {
+    /// A whole object, as for [`Rules::apply`].
+    Object(Value),
+    /// A ready-made merge patch. Only values that it changes are rewritten. Its
+    /// `metadata.resourceVersion` and `metadata.uid` stay, since they guard the write.
+    MergePatch(&'a Value),
+    /// The same for a JSON patch. Its `test`s of the current object stay in [`Plan::json_patch`].
+    JsonPatch(&'a Patch),
+}
+
+/// Why there is no [`Plan`].
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum PlanError {
+    /// A rule for this target reads an object that the [`Inputs`] lack.
+    #[error("The rule {rule} reads `{input}`, and none was given. Add it to the Inputs.")]
+    #[non_exhaustive]
+    MissingInput {
+        /// The rule's name.
+        rule: String,
+        /// `source` or `namespaceObject`.
+        input: &'static str,
+    },
+    /// A rule denies the write, or has failed on it.
+    #[error("{0}")]
+    Refused(Refusal),
+    /// The JSON patch does not apply to the current object.
+    #[error(transparent)]
+    Patch(#[from] PatchError),
+}
+
 impl Rules {
-    /// [Applies](Self::apply) the rules to `desired`, and compares the result with `current`.
-    pub fn plan<'a>(&self, target: &Target, current: &'a Value, desired: Value) -> Plan<'a> {
-        self.plan_from(Origin::Source, target, current, desired, Vec::new())
+    /// The write that takes `current` to `desired`, as far as the rules allow.
+    ///
+    /// # Errors
+    /// A plan with no patch always means that there is nothing to write. Every other cause is an error.
+    pub fn plan_with<'a>(
+        &self,
+        target: &Target,
+        inputs: Inputs<'_>,
+        current: &'a Value,
+        desired: Desired<'_>,
+    ) -> Result<Plan<'a>, PlanError> {
+        self.check_inputs(target, inputs)?;
+        let unfiltered = match desired {
+            Desired::Object(object) => Unfiltered::of_object(object),
+            Desired::MergePatch(patch) => Unfiltered::of_merge_patch(current, patch),
+            Desired::JsonPatch(patch) => Unfiltered::of_json_patch(current, patch)?,
+        };
+        let plan = self.plan_from(target, inputs, current, unfiltered);
+        match plan.trace.refusal() {
+            Some(refusal) => Err(PlanError::Refused(refusal.clone())),
+            None => Ok(plan),
+        }
     }
 
-    /// Makes a ready-made merge patch obey the rules. Only values that it changes are rewritten.
-    /// Its `metadata.resourceVersion` and `metadata.uid` stay, since they guard the write.
+    /// [`plan_with`](Self::plan_with) for a whole object, which is also the source. It gives no
+    /// namespace, and only the trace tells a refused write from one that changes nothing.
+    pub fn plan<'a>(&self, target: &Target, current: &'a Value, desired: Value) -> Plan<'a> {
+        let inputs = Inputs::default().source(&desired);
+        self.plan_from(
+            target,
+            inputs,
+            current,
+            Unfiltered::of_object(desired.clone()),
+        )
+    }
+
+    /// [`plan_with`](Self::plan_with) for a merge patch, with no inputs.
+    #[deprecated = "a rule that reads the source or the namespace leaves this plan without a patch; use `plan_with`"]
     pub fn filter_merge_patch<'a>(
         &self,
         target: &Target,
         current: &'a Value,
         patch: &Value,
     ) -> Plan<'a> {
-        let mut desired = current.clone();
-        json_patch::merge(&mut desired, patch);
+        let unfiltered = Unfiltered::of_merge_patch(current, patch);
+        self.plan_from(target, Inputs::default(), current, unfiltered)
+    }
+
+    /// [`plan_with`](Self::plan_with) for a JSON patch, with no inputs. Fails if the patch does not
+    /// apply to `current`.
+    #[deprecated = "a rule that reads the source or the namespace leaves this plan without a patch; use `plan_with`"]
+    pub fn filter_json_patch<'a>(
+        &self,
+        target: &Target,
+        current: &'a Value,
+        patch: &Patch,
+    ) -> Result<Plan<'a>, PatchError> {
+        let unfiltered = Unfiltered::of_json_patch(current, patch)?;
+        Ok(self.plan_from(target, Inputs::default(), current, unfiltered))
+    }
+
+    /// It looks at the rules alone, so that a missing input shows at the first call, and also for a
+    /// status, where a rule that fails is only skipped.
+    fn check_inputs(&self, target: &Target, inputs: Inputs<'_>) -> Result<(), PlanError> {
+        for rule in &self.0.rules {
+            let is_missing = |variable: &Variable| match variable {
+                // On its way back, a rewrite has the current object for its source.
+                Variable::Source => inputs.source.is_none() && rule.covers(target),
+                Variable::Namespace => {
+                    inputs.namespace.is_none() && (rule.covers(target) || rule.unwinds_on(target))
+                }
+                Variable::Object | Variable::OldObject => false,
+            };
+            if let Some(variable) = rule.reads().map(|read| read.variable).find(is_missing) {
+                return Err(PlanError::MissingInput {
+                    rule: rule.name.text.to_string(),
+                    input: variable.name(),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn plan_from<'a>(
+        &self,
+        target: &Target,
+        inputs: Inputs<'_>,
+        current: &'a Value,
+        mut unfiltered: Unfiltered,
+    ) -> Plan<'a> {
+        let trace = self.run(
+            target,
+            inputs,
+            Some(current),
+            &mut unfiltered.object,
+            unfiltered.origin,
+        );
+        Plan {
+            current,
+            patch: merge_patch(current, &unfiltered.object).filter(|_| trace.refusal().is_none()),
+            preconditions: unfiltered.preconditions,
+            trace,
+        }
+    }
+}
+
+/// The desired object before the rules, whatever form it was given in.
+struct Unfiltered {
+    object: Value,
+    origin: Origin,
+    preconditions: Vec<TestOperation>,
+}
+
+impl Unfiltered {
+    fn of_object(object: Value) -> Self {
+        Self {
+            object,
+            origin: Origin::Source,
+            preconditions: Vec::new(),
+        }
+    }
+
+    fn of_merge_patch(current: &Value, patch: &Value) -> Self {
+        let mut object = current.clone();
+        json_patch::merge(&mut object, patch);
         let preconditions = PRECONDITIONS.into_iter().filter_map(|field| {
             let value = patch["metadata"]
                 .get(field)
@@ -83,25 +232,16 @@ impl Rules {
                 value: value.clone(),
             })
         });
-        self.plan_from(
-            Origin::Patch,
-            target,
-            current,
-            desired,
-            preconditions.collect(),
-        )
+        Self {
+            object,
+            origin: Origin::Patch,
+            preconditions: preconditions.collect(),
+        }
     }
 
-    /// As [`filter_merge_patch`](Self::filter_merge_patch), for a JSON patch. Its `test`s of
-    /// `current` stay in [`Plan::json_patch`]. Fails if the patch does not apply to `current`.
-    pub fn filter_json_patch<'a>(
-        &self,
-        target: &Target,
-        current: &'a Value,
-        patch: &Patch,
-    ) -> Result<Plan<'a>, PatchError> {
-        let mut desired = current.clone();
-        json_patch::patch(&mut desired, patch)?;
+    fn of_json_patch(current: &Value, patch: &Patch) -> Result<Self, PatchError> {
+        let mut object = current.clone();
+        json_patch::patch(&mut object, patch)?;
         let preconditions = patch.iter().filter_map(|operation| match operation {
             PatchOperation::Test(test)
                 if current.pointer(test.path.as_str()) == Some(&test.value) =>
@@ -118,36 +258,11 @@ impl Rules {
             }
             _ => None,
         });
-        Ok(self.plan_from(
-            Origin::Patch,
-            target,
-            current,
-            desired,
-            preconditions.collect(),
-        ))
-    }
-
-    fn plan_from<'a>(
-        &self,
-        origin: Origin,
-        target: &Target,
-        current: &'a Value,
-        mut desired: Value,
-        preconditions: Vec<TestOperation>,
-    ) -> Plan<'a> {
-        let trace = self.run(
-            target,
-            Inputs::default(),
-            Some(current),
-            &mut desired,
-            origin,
-        );
-        Plan {
-            current,
-            patch: merge_patch(current, &desired).filter(|_| trace.refusal().is_none()),
-            preconditions,
-            trace,
-        }
+        Ok(Self {
+            object,
+            origin: Origin::Patch,
+            preconditions: preconditions.collect(),
+        })
     }
 }
 
