@@ -1,11 +1,17 @@
 //! One syncer's metrics. No label ever holds a tenant's text.
 
-use std::time::Duration;
+use std::{
+    cell::RefCell,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use patch_rules::Side;
 use prometheus::{
     GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
-    Registry, core::Collector,
+    Registry,
+    core::{Collector, Desc, Describer},
+    proto::MetricFamily,
 };
 
 use crate::{
@@ -29,34 +35,93 @@ pub(crate) struct Metrics {
     leader: IntGauge,
     check_failing: IntGaugeVec,
     pods: IntGaugeVec,
+    /// All of the above. The registry shows them for as long as this lives.
+    all: Arc<Collectors>,
+}
+
+type Collectors = Vec<Box<dyn Collector>>;
+
+/// Stands in a registry for many metrics, so that they are registered all at once or not at all.
+#[derive(Clone, Debug)]
+struct Entry {
+    description: Desc,
+    metrics: Weak<Collectors>,
+}
+
+impl Entry {
+    /// To a registry, two entries with one `name` and tenant are the same.
+    fn new(name: &str, names: &Names, metrics: Weak<Collectors>) -> prometheus::Result<Self> {
+        let description = options(name, "It is never shown.", names).describe()?;
+        Ok(Self {
+            description,
+            metrics,
+        })
+    }
+}
+
+impl Collector for Entry {
+    fn desc(&self) -> Vec<&Desc> {
+        vec![&self.description]
+    }
+
+    fn collect(&self) -> Vec<MetricFamily> {
+        let metrics = self.metrics.upgrade().unwrap_or_default();
+        metrics.iter().flat_map(|it| it.collect()).collect()
+    }
+}
+
+/// Keeps any other syncer of the same tenant off a registry, until it is dropped.
+#[derive(Debug)]
+pub(crate) struct Reservation {
+    registry: Registry,
+    entry: Entry,
+}
+
+impl Reservation {
+    pub fn new(names: &Names, registry: &Registry) -> prometheus::Result<Self> {
+        let entry = Entry::new("reservation", names, Weak::new())?;
+        registry.register(Box::new(entry.clone()))?;
+        let registry = registry.clone();
+        Ok(Self { registry, entry })
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        // It fails only for what is not registered.
+        self.registry.unregister(Box::new(self.entry.clone())).ok();
+    }
+}
+
+fn options(name: &str, help: &str, names: &Names) -> Opts {
+    let tenant = format!("{}/{}", names.host_namespace, names.cluster);
+    Opts::new(name, help)
+        .namespace("pod_syncer")
+        .const_label("tenant", tenant)
 }
 
 impl Metrics {
+    /// They replace those of an earlier syncer of this tenant, so hold its [`Reservation`].
     pub fn new(names: &Names, registry: &Registry) -> prometheus::Result<Self> {
         fn add<M: Collector + Clone + 'static>(
-            registry: &Registry,
+            all: &RefCell<Collectors>,
             metric: prometheus::Result<M>,
         ) -> prometheus::Result<M> {
-            metric.and_then(|metric| registry.register(Box::new(metric.clone())).map(|()| metric))
+            metric.inspect(|metric| all.borrow_mut().push(Box::new(metric.clone())))
         }
-        let tenant = format!("{}/{}", names.host_namespace, names.cluster);
-        let opts = |name, help| {
-            Opts::new(name, help)
-                .namespace("pod_syncer")
-                .const_label("tenant", &tenant)
-        };
-        let counter = |name, help, labels: &[&str]| {
-            add(registry, IntCounterVec::new(opts(name, help), labels))
-        };
+        let all = &RefCell::default();
+        let opts = |name, help| options(name, help, names);
+        let counter =
+            |name, help, labels: &[&str]| add(all, IntCounterVec::new(opts(name, help), labels));
         let gauge =
-            |name, help, labels: &[&str]| add(registry, IntGaugeVec::new(opts(name, help), labels));
+            |name, help, labels: &[&str]| add(all, IntGaugeVec::new(opts(name, help), labels));
         let lag = HistogramOpts::from(opts(
             "sync_lag_seconds",
             "From seeing a change of a pod to having written it.",
         ));
         let metrics = Self {
             sync_lag: add(
-                registry,
+                all,
                 HistogramVec::new(
                     lag.buckets(vec![
                         0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0,
@@ -70,7 +135,7 @@ impl Metrics {
                 &["priority"],
             )?,
             queue_oldest: add(
-                registry,
+                all,
                 GaugeVec::new(
                     opts(
                         "queue_oldest_seconds",
@@ -100,7 +165,7 @@ impl Metrics {
                 &["rule"],
             )?,
             synthesised_failures: add(
-                registry,
+                all,
                 IntCounter::with_opts(opts(
                     "synthesised_failures_total",
                     "Virtual pods failed because their outcome is unknown.",
@@ -122,7 +187,7 @@ impl Metrics {
                 &["controller"],
             )?,
             leader: add(
-                registry,
+                all,
                 IntGauge::with_opts(opts("leader", "1 unless this replica is a standby.")),
             )?,
             check_failing: gauge(
@@ -131,7 +196,12 @@ impl Metrics {
                 &["check"],
             )?,
             pods: gauge("pods", "Pods in the cache.", &["side"])?,
+            all: Arc::new(all.take()),
         };
+        let entry = Entry::new("metrics", names, Arc::downgrade(&metrics.all))?;
+        // It fails only if there was no earlier syncer.
+        registry.unregister(Box::new(entry.clone())).ok();
+        registry.register(Box::new(entry))?;
         // A series that first appears at 1 shows no increase, and so fires no alert.
         for side in [Side::Host, Side::Virtual] {
             metrics.refusals.with_label_values(&[side.as_str(), "Pod"]);

@@ -10,8 +10,8 @@ use tokio::sync::broadcast;
 use crate::{
     Action, Error, Explanation, FailingCheck, Impact, Options, Planner,
     client::Clients,
-    controllers::{self, pod::Explainer},
-    metrics::Metrics,
+    controllers::{self, event::announce_holds, pod::Explainer},
+    metrics::{Metrics, Reservation},
     object::address::Key,
     options::is_dns_label,
     planner::{Filter, Hook},
@@ -20,7 +20,10 @@ use crate::{
 
 /// Mirrors one virtual cluster's pods and nodes. The [crate's front page](crate) has an example.
 #[derive(Debug)]
-pub struct Syncer(Handle);
+pub struct Syncer {
+    handle: Handle,
+    _metrics: Reservation,
+}
 
 impl Syncer {
     /// Begins a syncer for the virtual cluster `name`, whose pods run in `host_namespace`.
@@ -49,15 +52,21 @@ impl Syncer {
 
     /// A handle for use while it runs.
     pub fn handle(&self) -> Handle {
-        self.0.clone()
+        self.handle.clone()
     }
 
     /// Runs until `cancelled` completes, and then for a few seconds at most, to write the statuses
     /// that it has seen and give up its Lease. Dropping the future instead is as safe as a crash.
     ///
-    /// No fault of a cluster ends it: it holds its writes, says why in [`Handle::failing`], and retries.
+    /// No fault of a cluster ends it: it holds its writes, says why in [`Handle::failing_checks`] and
+    /// in events, and retries.
     pub async fn run(self, cancelled: impl Future<Output = ()>) {
-        self.0.runtime.run(cancelled).await;
+        let runtime = &self.handle.runtime;
+        tokio::select! {
+            biased;
+            () = runtime.run(cancelled) => {}
+            never = announce_holds(runtime) => match never {},
+        }
     }
 }
 
@@ -91,6 +100,9 @@ impl Builder {
     }
 
     /// Registers the metrics here. Several syncers can share a registry: each has its own `tenant` label.
+    ///
+    /// A syncer's metrics go once it and all its [`Handle`]s are dropped. As soon as the syncer itself
+    /// has stopped or is dropped, another of its name can be built, whose metrics replace them.
     pub fn registry(self, registry: &Registry) -> Self {
         Self {
             registry: registry.clone(),
@@ -140,13 +152,14 @@ impl Builder {
     ///
     /// # Errors
     /// [`Error::Invalid`] names a setting that cannot work. [`Error::Metrics`] means that the
-    /// registry has this syncer already.
+    /// registry is in use by a syncer of this name and host namespace, which has not stopped.
     pub fn build(self) -> Result<Syncer, Error> {
         let mut planner = Planner::new(&self.name, &self.host_namespace, self.options)?;
         (planner.filter, planner.hook) = (self.filter, self.hook);
         if let Some(rules) = self.rules {
             planner.rules = rules;
         }
+        let reservation = Reservation::new(&planner.names, &self.registry)?;
         let metrics = Metrics::new(&planner.names, &self.registry)?;
         let clients = Clients::new(
             self.host,
@@ -157,7 +170,10 @@ impl Builder {
         .with_pinging(self.host_watches);
         let (controllers, explainer) = controllers::all();
         let runtime = Arc::new(Runtime::new(clients, planner, controllers, metrics));
-        Ok(Syncer(Handle { runtime, explainer }))
+        Ok(Syncer {
+            handle: Handle { runtime, explainer },
+            _metrics: reservation,
+        })
     }
 }
 
@@ -205,6 +221,8 @@ impl Handle {
     }
 
     /// Holds all writes, and fails the check of this name, until [`Self::release`].
+    ///
+    /// If the hold lasts, an event on the host gives `check` and `why`. The tenant's events give neither.
     pub fn hold(&self, check: &str, why: impl Into<String>) {
         self.runtime.health.fail(check, HELD, why.into(), true);
     }

@@ -56,6 +56,11 @@ impl Request {
         self.is_write() && self.namespace != "kube-node-lease"
     }
 
+    /// The creation of an event that says why writes are held, which is all that a held syncer may write.
+    pub fn tells_of_a_hold(&self) -> bool {
+        self.verb == "create" && self.resource == "events" && self.name.contains(".held-")
+    }
+
     fn parse(event: &Value) -> Option<Self> {
         // A watch is logged when it starts and again when it ends.
         if event["verb"] == "watch" && event["stage"] != "ResponseStarted" {

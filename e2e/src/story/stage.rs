@@ -226,6 +226,13 @@ impl Stage {
         requests
     }
 
+    /// Those of [`writes`](Self::writes) that a syncer must not make while its writes are held.
+    pub fn writes_but_hold_events(&self) -> Vec<Request> {
+        let mut writes = self.writes();
+        writes.retain(|write| !write.tells_of_a_hold());
+        writes
+    }
+
     fn requests_to(&self, plane: &ControlPlane) -> Vec<Request> {
         let user = self.syncer_user();
         plane.audit().requests(|request| request.user == user)

@@ -42,7 +42,7 @@ const LEAST: &[(Scope, &str, &str)] = &[
     (HostNamespace, "services", "list watch"),
     (HostNamespace, "serviceaccounts", "list watch"),
     (HostNamespace, "persistentvolumeclaims", "list watch"),
-    (HostNamespace, "events", "list watch"),
+    (HostNamespace, "events", "list watch create"),
     (HostNamespace, "namespaces", "get"),
     (HostCluster, "nodes", "list watch"),
     (HostCluster, "csinodes.storage.k8s.io", "list watch"),

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use e2e::object::{holds, is_terminating, phase, uid};
+use e2e::object::{holds, is_terminating, phase, text, uid};
 use e2e::proxy::Fault;
-use e2e::{ControlPlane, Kubeconfig, PlaneOptions, Stage, Syncer, Tenant, Version};
+use e2e::{ControlPlane, Kubeconfig, PlaneOptions, Stage, Syncer, Tenant, Version, eventually};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -13,6 +13,7 @@ use crate::cast::{Cast, assert_unharmed};
 use crate::wire::Wire;
 
 const FLAG: &str = "--accept-pairing";
+const HELD: &str = "reason=WritesHeld";
 
 /// Like vcluster's own kubeconfig: no permission stops it, and it outlives the data in etcd.
 fn all_powerful(stage: &Stage, plane: &ControlPlane) -> Kubeconfig {
@@ -20,7 +21,7 @@ fn all_powerful(stage: &Stage, plane: &ControlPlane) -> Kubeconfig {
     plane.certified_user(&stage.syncer_user(), "system:masters", lifetime)
 }
 
-/// Asserts that the syncer has written nothing `since`, and says why. Returns the flag's value.
+/// Asserts that the syncer has written nothing `since` but the events that say why. Returns the flag's value.
 async fn holds_its_writes(stage: &Stage, syncer: &Syncer, since: Timestamp, why: &str) -> String {
     let line = syncer.unready(FLAG).await;
     assert!(
@@ -34,7 +35,17 @@ async fn holds_its_writes(stage: &Stage, syncer: &Syncer, since: Timestamp, why:
     assert_eq!(failing, 1.0);
 
     stays_calm(syncer, A_WHILE).await;
-    let mut writes = stage.writes();
+    let told = eventually("the operator has an event", async || {
+        let namespace = &syncer.launch().host_namespace;
+        let events = format!("/api/v1/namespaces/{namespace}/events?fieldSelector={HELD}");
+        stage.host().list(&events).await.pop()
+    });
+    assert!(text(&told.await["message"]).contains("check pairing"));
+    for plane in [stage.host(), stage.virtual_cluster()] {
+        let events = (plane.list(&format!("/api/v1/events?fieldSelector={HELD}"))).await;
+        assert!(!json!(events).to_string().contains(token), "{events:#?}");
+    }
+    let mut writes = stage.writes_but_hold_events();
     writes.retain(|write| write.at > since);
     assert!(writes.is_empty(), "{writes:#?}");
     token.into()
@@ -59,6 +70,12 @@ async fn the_virtual_cluster_loses_its_etcd() {
 
     let why = "its etcd was lost";
     let token = holds_its_writes(&stage, &syncer, lost, why).await;
+    // The controller that publishes the cluster's certificate still remembers the old data.
+    let no_token = json!({"spec": {"automountServiceAccountToken": false}});
+    let waiting = stage.tenant().await.pod_with("web", no_token).await;
+    let event = waiting.event("WritesHeld").await;
+    assert!(text(&event["message"]).contains("cannot confirm that this is the cluster"));
+    assert!(!event.to_string().contains(stage.host_namespace()));
     // A new process remembers nothing, and a token of another pair opens nothing.
     syncer.respawn(&[FLAG, "0123456789ab"]);
     assert_eq!(holds_its_writes(&stage, &syncer, lost, why).await, token);
@@ -67,10 +84,7 @@ async fn the_virtual_cluster_loses_its_etcd() {
 
     syncer.respawn(&[FLAG, &token]);
     pod.goes_from_host().await;
-    // The controller that publishes the cluster's certificate still remembers the old data.
-    let no_token = json!({"spec": {"automountServiceAccountToken": false}});
-    let anew = stage.tenant().await;
-    anew.pod_with("web", no_token).await.runs().await;
+    waiting.runs().await;
     syncer.restart().await;
 }
 

@@ -13,6 +13,7 @@ mod embedding;
 mod explain;
 mod grace;
 mod harness;
+mod held_writes;
 mod kubeconfigs;
 mod last_word;
 mod leader;

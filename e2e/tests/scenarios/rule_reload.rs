@@ -128,7 +128,8 @@ async fn a_bad_file_at_the_start_holds_everything_and_a_later_one_holds_nothing(
     syncer.logs("remvoe").await;
     syncer.shows(LOAD_FAILED, true).await;
     tenant.is_quiet().await;
-    assert!(stage.writes().is_empty(), "{:#?}", stage.writes());
+    let writes = stage.writes_but_hold_events();
+    assert!(writes.is_empty(), "{writes:#?}");
 
     mount.swap(&tier("bronze"));
     early.runs().await;

@@ -84,7 +84,7 @@ async fn a_host_namespace_that_is_missing() {
 
     has_been_refused_thrice(&stage, "namespaces").await;
     assert_says_once(&syncer, "host", "not-made-yet").await;
-    assert!(stage.writes().is_empty());
+    assert!(stage.writes_but_hold_events().is_empty());
     stage.host().create_namespace("not-made-yet").await;
     syncer.ready().await;
 }

@@ -1,6 +1,7 @@
-//! While vcluster's config shows its pod syncer on, nothing is written.
+//! While vcluster's config shows its pod syncer on, nothing is written but the events that say so.
 
 use e2e::Stage;
+use e2e::object::text;
 use serde_json::json;
 
 const ON: &str = "sync: {toHost: {pods: {enabled: true}}}";
@@ -35,8 +36,11 @@ async fn writes_wait_for_the_switch_and_end_with_the_way_back() {
             .await,
         1.0
     );
+    let event = early.event("WritesHeld").await;
+    assert!(text(&event["message"]).contains("vcluster's own pod syncer"));
     tenant.is_quiet().await;
-    assert!(stage.writes().is_empty(), "{:#?}", stage.writes());
+    let writes = stage.writes_but_hold_events();
+    assert!(writes.is_empty(), "{writes:#?}");
 
     set_config(&stage, OFF).await;
     early.is_ready().await;
@@ -44,11 +48,11 @@ async fn writes_wait_for_the_switch_and_end_with_the_way_back() {
 
     set_config(&stage, ON).await;
     syncer.unready("vcluster still syncs pods").await;
-    let before = stage.writes().len();
+    let before = stage.writes_but_hold_events().len();
     let late = tenant.pod("late").await;
     early.exit(0).await;
     tenant.is_quiet().await;
-    assert_eq!(stage.writes().len(), before);
+    assert_eq!(stage.writes_but_hold_events().len(), before);
 
     stage
         .host()

@@ -89,7 +89,7 @@ async fn pods_to_restart(scene: &Scene) -> Vec<String> {
     pods.iter().map(|pod| name(pod).to_owned()).collect()
 }
 
-/// `doctor`, a dry run, and a syncer that is started too early: none of them writes.
+/// `doctor`, a dry run, and a syncer that is started too early: none writes, but to say that it is held.
 async fn look_before(scene: &Scene) -> std::sync::Arc<Syncer> {
     scene.doctor_passes().await;
     let dry = scene.sidecar().await.flags(&["--dry-run"]).start().await;
@@ -100,7 +100,7 @@ async fn look_before(scene: &Scene) -> std::sync::Arc<Syncer> {
     syncer.unready("vcluster still syncs pods").await;
     scene.run_pod("meanwhile").await;
     let mut writes = scene.writes(true).concat();
-    writes.retain(|write| write.resource != "leases");
+    writes.retain(|write| write.resource != "leases" && !write.tells_of_a_hold());
     assert!(writes.is_empty(), "{writes:#?}");
     syncer
 }

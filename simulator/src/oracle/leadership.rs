@@ -31,9 +31,16 @@ pub(super) fn check_beginning(
     let is_record = matches!(request.verb, Verb::Post | Verb::Put)
         && request.is_about(Resource::ConfigMap)
         && RECORDS.contains(&request.body.name());
+    // A replica whose writes are held takes no Lease, and only a fault holds them for long.
+    let tells_of_a_hold = world.had_faults
+        && request.verb == Verb::Post
+        && request.is_about(Resource::Event)
+        && request.body["reason"] == "WritesHeld";
     demand!(
         AtMostOnce,
-        is_record || holder(world).is_some_and(|holder| sender.identity.as_deref() == Some(holder)),
+        is_record
+            || tells_of_a_hold
+            || holder(world).is_some_and(|holder| sender.identity.as_deref() == Some(holder)),
         "a replica that does not hold the Lease began a {:?} of {side} {}",
         request.verb,
         request.path

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use tokio::{sync::watch, time::Instant};
 use tracing::{error, info};
 
-use super::queue::Operation;
+use super::{leader::ELECT, queue::Operation};
 use crate::{client::RequestError, metrics::Metrics};
 
 /// A refused write is tried again sooner than this, so an older denial has no write behind it.
@@ -33,6 +33,15 @@ impl FailingCheck {
     /// Whether it fails only because its step of the start has not come yet.
     pub fn is_starting(&self) -> bool {
         self.starting
+    }
+
+    #[cfg(test)]
+    pub(crate) fn named(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            reason: String::new(),
+            starting: false,
+        }
     }
 }
 
@@ -176,6 +185,17 @@ impl Health {
             .any(|problem| problem.holds_writes)
     }
 
+    /// Whether this check holds the writes, be it only for a step of the start.
+    pub fn is_held_by(&self, check: &str) -> bool {
+        of_check(&self.problems.borrow(), check).any(|problem| problem.holds_writes)
+    }
+
+    /// Waits until there is one of [`Self::holds`].
+    pub async fn until_held(&self) {
+        self.until(|problems| (problems.iter()).any(|((_, part), problem)| is_hold(part, problem)))
+            .await;
+    }
+
     /// Whether some step of the start has yet to come.
     pub(super) fn is_starting(&self) -> bool {
         self.problems
@@ -209,8 +229,18 @@ impl Health {
 
     /// Each failing check, with a fault for its reason if it has one.
     pub fn failing(&self) -> Vec<FailingCheck> {
+        self.checks(|_, _| true)
+    }
+
+    /// The checks in which a fault keeps this process from writing.
+    pub fn holds(&self) -> Vec<FailingCheck> {
+        self.checks(is_hold)
+    }
+
+    fn checks(&self, counts: fn(&str, &Problem) -> bool) -> Vec<FailingCheck> {
         let problems = self.problems.borrow();
         let mut failing: Vec<_> = (problems.iter())
+            .filter(|((_, part), problem)| counts(part, problem))
             .map(|((check, _), problem)| FailingCheck {
                 name: check.clone(),
                 reason: problem.why.clone(),
@@ -221,6 +251,11 @@ impl Health {
         failing.dedup_by(|next, kept| next.name == kept.name);
         failing
     }
+}
+
+/// A replica that is denied the Lease writes no more than one that is held.
+fn is_hold(part: &str, problem: &Problem) -> bool {
+    !problem.starting && (problem.holds_writes || part.starts_with(ELECT))
 }
 
 fn of_check<'a>(problems: &'a Problems, check: &'a str) -> impl Iterator<Item = &'a Problem> {

@@ -30,6 +30,18 @@ use crate::{
 /// How often a standby looks, and so how long a hand-over takes.
 const POLL: Duration = Duration::from_millis(500);
 
+/// The name of the operation that takes or renews the Lease.
+pub(super) const ELECT: &str = "elect";
+
+/// Who writes, as a replica that cannot write sees it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Leader {
+    Another,
+    NoOther,
+    /// The Lease cannot be read.
+    Unknown,
+}
+
 /// Tells one spell of leadership from the next.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct TermId(u64);
@@ -65,6 +77,7 @@ pub(super) struct LeaderElection {
     /// No other process has it, not even a restarted one in the same pod.
     identity: String,
     leadership: Mutex<Leadership>,
+    observed: Mutex<Option<Observed>>,
     clients: Arc<Clients>,
     health: Arc<Health>,
     owner: Arc<Owner>,
@@ -84,6 +97,7 @@ impl LeaderElection {
             duration: options.lease_duration,
             identity: format!("pod-syncer-{:016x}", fastrand::u64(..)),
             leadership: Mutex::default(),
+            observed: Mutex::default(),
             clients,
             health,
             owner,
@@ -111,14 +125,14 @@ impl LeaderElection {
 
     /// Takes the Lease when it can, and renews it. `renewed` is told each time that it has.
     pub async fn run(&self, renewed: &Notify) -> Infallible {
-        let operation = Operation::on(&self.lease, "elect");
-        let (mut observed, mut failures) = (None, 0);
+        let operation = Operation::on(&self.lease, ELECT);
+        let mut failures = 0;
         let renewal = self.duration / 5;
         loop {
             // A replica that cannot work must leave the Lease to one that can.
             self.health.cleared("").await;
             let began = Instant::now();
-            let result = timeout(self.duration / 3, self.claim(&mut observed)).await;
+            let result = timeout(self.duration / 3, self.claim()).await;
             let pause = match result.unwrap_or_else(|_| Err(RequestError::unanswered("timed out")))
             {
                 Ok(leads) => {
@@ -163,17 +177,35 @@ impl LeaderElection {
         }
     }
 
-    /// Takes or renews the Lease. False if it is another's.
-    async fn claim(&self, observed: &mut Option<Observed>) -> Result<bool, RequestError> {
-        let (resource_version, current) = self.read().await?;
+    /// Reads the Lease, and leaves it as it is.
+    pub async fn leader(&self) -> Leader {
+        let Ok((resource_version, lease)) = self.read().await else {
+            return Leader::Unknown;
+        };
+        match self.anothers_until(resource_version, &lease) {
+            Some(expiry) if Instant::now() < expiry => Leader::Another,
+            _ => Leader::NoOther,
+        }
+    }
+
+    /// When the Lease, which has just been read, expires. `None` unless it names another replica.
+    fn anothers_until(&self, resource_version: u64, lease: &LeaseSpec) -> Option<Instant> {
+        let mut observed = locked(&self.observed);
         observed.take_if(|observed| observed.resource_version != resource_version);
         let observed = observed.get_or_insert_with(|| Observed {
             resource_version,
             at: Instant::now(),
         });
+        let holder = &lease.holder_identity;
+        (!holder.is_empty() && *holder != self.identity)
+            .then(|| observed.at + Duration::from_secs(lease.lease_duration_seconds.into()))
+    }
+
+    /// Takes or renews the Lease. False if it is another's.
+    async fn claim(&self) -> Result<bool, RequestError> {
+        let (resource_version, current) = self.read().await?;
         let ours = current.holder_identity == self.identity;
-        if !ours && !current.holder_identity.is_empty() {
-            let expiry = observed.at + Duration::from_secs(current.lease_duration_seconds.into());
+        if let Some(expiry) = self.anothers_until(resource_version, &current) {
             if Instant::now() < expiry {
                 return Ok(false);
             }

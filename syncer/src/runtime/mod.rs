@@ -44,6 +44,7 @@ pub(crate) use self::{
     controller::{
         Change, Context, Controller, Effects, Outcome, Report, Request, Step, Traits, WriteResult,
     },
+    leader::Leader,
     owner::{Owner, lacks_owner},
     queue::{Lane, Operation, Priority},
     watch::{Selector, Watch},
@@ -81,7 +82,7 @@ pub(crate) struct Runtime {
     work_slice: TimeSlice,
     writes: broadcast::Sender<Action>,
     metrics: Metrics,
-    dry_run: bool,
+    pub dry_run: bool,
 }
 
 /// All that a runtime with these controllers needs.
@@ -163,6 +164,13 @@ impl Runtime {
     /// Lets `read` see what a controller would.
     pub fn inspect<T>(&self, read: impl FnOnce(&Context) -> T) -> T {
         read(&self.dispatcher().context())
+    }
+
+    pub async fn leader(&self) -> Leader {
+        match &self.election {
+            Some(election) => election.leader().await,
+            None => Leader::NoOther,
+        }
     }
 
     /// Receives each write once it is made.

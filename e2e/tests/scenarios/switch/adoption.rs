@@ -99,7 +99,8 @@ async fn writes_wait_until_the_last_replica_from_before_the_switch_has_gone() {
     syncer
         .unready("vcluster's pod vc-0 is from before the switch")
         .await;
-    assert!(stage.writes().is_empty(), "{:#?}", stage.writes());
+    let writes = stage.writes_but_hold_events();
+    assert!(writes.is_empty(), "{writes:#?}");
     stage.host().delete(&path(&old)).await;
     pod.runs().await;
 }

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use e2e::object::{self, exit_code, name, text, uid};
-use e2e::{History, Pod, Tenant, eventually};
+use e2e::{Admission, History, Pod, Tenant, Verdict, Webhook, eventually};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
@@ -222,4 +222,20 @@ async fn status_flows_while_every_write_of_an_event_hangs() {
     })
     .await;
     tenant.comes_to_rest().await;
+}
+
+#[tokio::test]
+async fn a_server_that_refuses_the_syncers_events_shows_in_the_log() {
+    let tenant = Tenant::alone(&[]).await;
+    let refusal = json!({"code": 403, "message": "no events today"});
+    let admission = Admission::of("CREATE", "events", tenant.namespace());
+    let deny = move || Verdict::Deny(refusal.clone());
+    let webhook = Webhook::start(tenant.api(), admission, deny).await.unwrap();
+
+    let scheduler = json!({"spec": {"schedulerName": "not-allowed"}});
+    tenant.pod_with("refused", scheduler).await;
+
+    let line = tenant.syncer().logs("no events today").await;
+    assert!(line.contains("WARN"), "{line}");
+    webhook.remove().await;
 }

@@ -1,18 +1,24 @@
 //! Shows the host's events, and the syncer's own, in the virtual cluster.
 
 mod departed;
+mod hold;
 mod host;
 pub(crate) mod mirror;
 mod own;
 
+use std::time::Duration;
+
+use patch_rules::Side;
+use tokio::time::Instant;
 use tracing::Level;
 
-pub(crate) use self::{host::HostEventController, own::OwnEventController};
+pub(crate) use self::{hold::announce_holds, host::HostEventController, own::OwnEventController};
 use crate::{
     client::ErrorClass,
+    object::address::Resource,
     plan::Write,
     runtime::{
-        Outcome, WriteResult,
+        Context, Outcome, WriteResult,
         log::{Line, log_line},
     },
 };
@@ -27,6 +33,37 @@ fn is_final(result: &WriteResult) -> bool {
             ErrorClass::Conflict => result.action.verb == Write::Create,
             ErrorClass::Transient => false,
         },
+    }
+}
+
+/// The runtime logs a refusal only if the write is still wanted. So now and then a refused event is
+/// kept for one more try, or a server that refuses them all would never show in the log.
+#[derive(Default)]
+struct RefusalLog {
+    logged_at: Option<Instant>,
+}
+
+impl RefusalLog {
+    const INTERVAL: Duration = Duration::from_secs(600);
+
+    /// Whether this result is a refusal that should be logged, and so must not end the event's work.
+    fn wants(&mut self, result: &WriteResult, context: &Context) -> bool {
+        let is_refused = matches!(
+            result.outcome,
+            Outcome::Failed {
+                class: ErrorClass::Refused,
+                ..
+            }
+        );
+        let namespace = result.action.target.key.namespace();
+        let namespace = (context.stores).get(Side::Virtual, Resource::NAMESPACE, namespace);
+        let is_wanted = is_refused
+            && namespace.is_some_and(|namespace| !namespace.is_terminating)
+            && (self.logged_at).is_none_or(|at| at.elapsed() >= Self::INTERVAL);
+        if is_wanted {
+            self.logged_at = Some(Instant::now());
+        }
+        is_wanted
     }
 }
 

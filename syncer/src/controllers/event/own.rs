@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use tracing::info;
 
 use super::{
-    is_final, log_quietly,
+    RefusalLog, hold, is_final, log_quietly,
     mirror::{self, OwnEvent},
 };
 use crate::{
@@ -32,6 +32,7 @@ pub(crate) struct OwnEventController {
     due: BTreeMap<Address, OwnEvent>,
     /// The warnings of each object that exists, so that one which is repeated costs nothing.
     warned: BTreeMap<Address, Vec<Warned>>,
+    refusals: RefusalLog,
 }
 
 struct Warned {
@@ -111,11 +112,10 @@ impl Controller for OwnEventController {
     }
 
     fn permissions(&self, _: &Planner) -> Vec<Permission> {
-        vec![Permission::new(
-            Side::Virtual,
-            Resource::EVENT,
-            &["list", "watch", "create", "patch"],
-        )]
+        let verbs = ["list", "watch", "create", "patch"];
+        let mut all = Vec::from(hold::permissions());
+        all.push(Permission::new(Side::Virtual, Resource::EVENT, &verbs));
+        all
     }
 
     fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
@@ -191,8 +191,9 @@ impl Controller for OwnEventController {
         })
     }
 
-    fn on_result(&mut self, result: &WriteResult, _: &Context, _: &mut Effects) {
-        let Some(event) = self.due.get(result.key).filter(|_| is_final(result)) else {
+    fn on_result(&mut self, result: &WriteResult, context: &Context, _: &mut Effects) {
+        let is_over = is_final(result) && !self.refusals.wants(result, context);
+        let Some(event) = self.due.get(result.key).filter(|_| is_over) else {
             return;
         };
         let mut of_subject = self.warned.get_mut(&event.subject).into_iter().flatten();

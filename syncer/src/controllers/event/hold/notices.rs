@@ -1,0 +1,191 @@
+//! What is said of a hold, and about which objects.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use jiff::{SignedDuration, Timestamp};
+use patch_rules::Side;
+
+use crate::{
+    Action, FailingCheck, Planner, Purpose,
+    controllers::{
+        event::mirror::name_prefix,
+        pod::{host_pod, stands_for},
+    },
+    object::{
+        address::{Address, Key, Resource},
+        api::*,
+        json::digest,
+        marks::{self, cut},
+        stored::{self, Phase},
+    },
+    plan::fingerprint,
+    runtime::Context,
+};
+
+/// A syncer that works has seen to a pod within this time.
+const USUAL_WAIT: SignedDuration = SignedDuration::from_secs(5);
+/// The binary's check that vcluster's own pod syncer is off.
+const VCLUSTER: &str = "vcluster";
+const TOKEN_FLAG: &str = "--accept-pairing";
+
+pub(super) struct HoldEvent {
+    pub subject: Address,
+    pub uid: Option<Box<str>>,
+    pub message: String,
+}
+
+impl HoldEvent {
+    /// It is the same for two events that say the same about one object.
+    pub fn identity(&self) -> u64 {
+        fingerprint(&(&self.subject, &self.uid, &self.message))
+    }
+
+    /// It has no label with the cluster's name, since the server may be a stranger's.
+    pub fn create(&self, planner: &Planner, period: i64, now: Timestamp) -> Action {
+        let Address {
+            side,
+            resource,
+            key,
+        } = &self.subject;
+        let uid = self.uid.as_deref();
+        let suffix = digest(&format!("{uid:?} {period} {}", self.message), 16);
+        let name = format!("{}held-{suffix}", name_prefix(key.name()));
+        let (namespace, address) = match (side, key.namespace()) {
+            (Side::Host, _) => (
+                &*planner.names.host_namespace,
+                Address::on_host(Resource::EVENT, &name),
+            ),
+            (Side::Virtual, namespace) => {
+                let namespace = Some(namespace).filter(|name| !name.is_empty());
+                let namespace = namespace.unwrap_or("default");
+                let key = Key::new(namespace, &name);
+                (namespace, Address::in_virtual(Resource::EVENT, key))
+            }
+        };
+        let mut event = Event::from_json(Resource::EVENT.named(&name));
+        event.set_involved_object(build!(ObjectReference {
+            api_version: resource.api_version(),
+            kind: resource.kind(),
+            namespace: resource.is_namespaced().then_some(namespace),
+            name: key.name(),
+            uid: uid,
+        }));
+        event.set_type("Warning");
+        event.set_reason("WritesHeld");
+        event.set_message(cut(&self.message, 1024));
+        event.source_mut().set_component(marks::CONTROLLER);
+        event.set_count(1);
+        event.set_first_timestamp(now);
+        event.set_last_timestamp(now);
+        Action::create(Purpose::Create, address, event.into_json())
+    }
+}
+
+/// One event for each check. They are about the pairing record, and not about vcluster's Service, since
+/// vcluster shows the tenant the events of that.
+pub(super) fn for_operator(
+    holds: &[FailingCheck],
+    planner: &Planner,
+) -> impl Iterator<Item = HoldEvent> {
+    holds.iter().map(|hold| HoldEvent {
+        subject: Address::on_host(Resource::CONFIG_MAP, &planner.names.record_name()),
+        uid: None,
+        message: operators_message(hold.name(), hold.reason()),
+    })
+}
+
+pub(super) fn operators_message(check: &str, reason: &str) -> String {
+    // It may be the host's kubeconfig that is wrong, so neither the token nor the recorded names are sent.
+    let reason = match reason.contains(TOKEN_FLAG) {
+        true => {
+            "this namespace and the virtual cluster were not paired with each other, as after a lost \
+             store or with a wrong kubeconfig. `pod-syncer doctor` says how to go on"
+        }
+        false => reason,
+    };
+    let reason = reason.replace(char::is_control, " ");
+    format!("pod-syncer holds all writes, since its check {check} fails: {reason}")
+}
+
+/// Only fixed texts, since a check's own reason is the operator's business, and so is an embedder's name for it.
+pub(super) fn tenants_message(check: &str) -> String {
+    let cause = match check {
+        "host" => "it cannot reach the host cluster, or lacks a permission there",
+        "virtual" => "it cannot watch this cluster",
+        "pairing" => "it cannot confirm that this is the cluster which it was set up for",
+        "rules" => "its rules do not load",
+        "owner" => "this cluster's Service on the host has been deleted",
+        VCLUSTER => "vcluster's own pod syncer may still be on",
+        _ => "it has been paused",
+    };
+    format!(
+        "pod-syncer starts, updates and removes no pod for now, because {cause}. Ask this cluster's operator."
+    )
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Hold<'a> {
+    pub check: &'a str,
+    /// The Lease cannot be read, so another replica may be at work.
+    pub is_leader_unknown: bool,
+    /// Otherwise the stored pods may be from another cluster than the one that answers now.
+    pub are_pods_current: bool,
+}
+
+/// One event for the whole cluster, and one for each pod that waits.
+pub(super) fn for_tenant<'a>(
+    hold: Hold<'a>,
+    context: &'a Context<'a>,
+) -> impl Iterator<Item = HoldEvent> {
+    let others_may_sync = hold.is_leader_unknown || hold.check == VCLUSTER;
+    let pods = (context.stores.all(Side::Virtual, Resource::POD))
+        .filter(move |pod| hold.are_pods_current && is_waiting(pod, others_may_sync, context));
+    let mut pods = pods.peekable();
+    // If another may be doing the work, only a pod that waits shows that none does.
+    let cluster = (!others_may_sync || pods.peek().is_some()).then(|| {
+        let default = Address::in_virtual(Resource::NAMESPACE, Key::named("default"));
+        (default, None)
+    });
+    let pods = pods.map(|pod| {
+        let address = Address::in_virtual(Resource::POD, pod.key.clone());
+        (address, Some(pod.uid.clone()))
+    });
+    let message = tenants_message(hold.check);
+    (cluster.into_iter().chain(pods)).map(move |(subject, uid)| HoldEvent {
+        subject,
+        uid,
+        message: message.clone(),
+    })
+}
+
+fn is_waiting(pod: &stored::Object, others_may_sync: bool, context: &Context) -> bool {
+    let has_own_kubelet = || {
+        let node = pod.definition.node_name.as_ref();
+        let node =
+            node.and_then(|it| (context.stores).get(Side::Virtual, Resource::NODE, it.as_str()));
+        node.is_some_and(|node| node.source.is_none())
+    };
+    let is_seen_to = || host_pod(&pod.key, context).is_some_and(|host| stands_for(host, pod));
+    // The embedder's filter may panic, which must stop only this pod.
+    let is_selected = || {
+        (context.planner.filter.as_ref()).is_none_or(|filter| {
+            catch_unwind(AssertUnwindSafe(|| filter(&pod.value()))).unwrap_or(false)
+        })
+    };
+    (pod.phase == Phase::Pending || pod.is_terminating)
+        && !has_own_kubelet()
+        && !(others_may_sync && is_seen_to())
+        && is_overdue(Pod::of(&pod.without_spec()), others_may_sync, context.now())
+        && is_selected()
+}
+
+/// Whether a pod that is Pending or terminating has waited for a syncer for longer than is usual. If
+/// another may be at work, only a pod that shows no sign of that counts.
+pub(super) fn is_overdue(pod: &Pod, others_may_sync: bool, now: Timestamp) -> bool {
+    let metadata = pod.metadata();
+    let due = (metadata.deletion_timestamp()).or(metadata.creation_timestamp());
+    let scheduled = (pod.status().conditions()).find(PodCondition::TYPE, "PodScheduled");
+    let is_seen_to = pod.annotation(marks::MIRRORED).is_some()
+        || scheduled.is_some_and(|condition| condition.status() == "False");
+    due.is_some_and(|due| now.duration_since(due) >= USUAL_WAIT) && !(others_may_sync && is_seen_to)
+}
