@@ -69,15 +69,18 @@ pods:
   # allowed, or synced: a pod also gets vcluster's copy of its own priority class. Default: allowed.
   hostPriorityClasses: ""
   # baseline or restricted: refuse the tenant's pods and edits that break this Pod Security Standard.
-  security: ""
-  # Default: vc-workload-NAME.
+  # privileged refuses none, so a tenant can take over a node.
+  security: baseline
+  # The host service account of all pods, which they wait for. Default: vc-workload-NAME.
   workloadServiceAccount: ""
   # IP[:PORT] at which pods reach the virtual API server. Default: the host Service NAME.
   apiAddress: ""
+  # Create no pod until that address is known. With false, pods get the address of the host's API server meanwhile.
+  waitForApi: true
   # The IP of the tenant's DNS server. Default: the host Service kube-dns-x-kube-system-x-NAME.
   dnsAddress: ""
-  # Create no pod that uses cluster DNS until its address is known. auto: as a sidecar.
-  waitForDns: auto
+  # Create no pod that uses cluster DNS until its address is known. With false, pods get the host's DNS meanwhile.
+  waitForDns: true
   # Default: cluster.local.
   clusterDomain: ""
   # Give a pod that has a subdomain its full name in /etc/hosts.
@@ -94,6 +97,9 @@ pods:
     runtimeClasses: []
     schedulers: []
     csiDrivers: []
+    # The types of volume that name storage by its address, such as nfs, iscsi or awsElasticBlockStore.
+    # With one, a tenant can mount whatever a node can reach, a neighbour's disk included.
+    volumeTypes: []
 
 # Keeps to one writer across replicas and rolling updates.
 leaderElection:
@@ -103,6 +109,10 @@ leaderElection:
 
 # The token from a `pairing` failure, once you are sure of both clusters. Give it with --set-string.
 acceptPairing: ""
+
+# For a virtual cluster with no persistent store, which is a new one after each restart: pair with each new
+# cluster, and delete the host pods of the one before.
+acceptNewCluster: false
 
 log:
   format: json

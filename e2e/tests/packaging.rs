@@ -87,7 +87,7 @@ async fn each_way_to_get_it_syncs_a_pod() {
     let manifest = format!(
         r#"package = {{ name = "embedder", edition = "2024" }}
         [dependencies]
-        pod-syncer = {{ path = {syncer:?}, default-features = false }}
+        pod-syncer = {{ path = {syncer:?}, default-features = false, features = ["cel"] }}
         kube = "5"
         k8s-openapi = {{ version = "0.29", features = ["earliest"] }}
         tokio = {{ version = "1", features = ["macros", "rt", "signal"] }}"#

@@ -49,11 +49,6 @@ async fn record() {
 async fn furnish(tenant: &Tenant) {
     let given: Value = serde_saphyr::from_str(GIVEN).unwrap();
     let host = tenant.host();
-    for object in items(&given["host"]) {
-        let mut object = object.clone();
-        object["metadata"]["namespace"] = tenant.stage().host_namespace().into();
-        host.create(&object).await;
-    }
     tenant.stage().kubelet().remove_node("node-b").await;
     for (path, patch) in given["hostPatches"].as_object().unwrap() {
         host.patch(path, patch).await;

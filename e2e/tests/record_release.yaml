@@ -1,11 +1,5 @@
 # What record_release.rs gives a release to sync.
 
-# What vcluster makes in the host namespace.
-host:
-  - {apiVersion: v1, kind: ServiceAccount, metadata: {name: vc-workload-vc}}
-  - {apiVersion: v1, kind: Service, metadata: {name: vc}, spec: {ports: [{port: 443}]}}
-  - {apiVersion: v1, kind: Service, metadata: {name: kube-dns-x-kube-system-x-vc}, spec: {ports: [{port: 53}]}}
-
 hostPatches:
   /api/v1/nodes/node-a:
     metadata: {labels: {host.example.com/pool: shared}}

@@ -16,6 +16,7 @@
   "LEADER_ELECT" .Values.leaderElection.enabled
   "LEASE_DURATION" .Values.leaderElection.leaseDuration
   "ACCEPT_PAIRING" .Values.acceptPairing
+  "ACCEPT_NEW_CLUSTER" .Values.acceptNewCluster
   "NO_OWNER" (eq (toString .Values.setOwner) "false")
   "NODE_MODE" $nodes.mode
   "NODE_SELECTOR" $nodes.selector
@@ -33,7 +34,9 @@
   "WORKLOAD_SERVICE_ACCOUNT" $pods.workloadServiceAccount
   "API_ADDRESS" $pods.apiAddress
   "DNS_ADDRESS" $pods.dnsAddress
-  "WAIT_FOR_DNS" (eq (toString $pods.waitForDns) "auto" | ternary $sidecar $pods.waitForDns)
+  "NO_WAIT_FOR_API" (eq (toString $pods.waitForApi) "false")
+  "WAIT_FOR_DNS" (ne (toString $pods.waitForDns) "false")
+  "NO_WAIT_FOR_DNS" (eq (toString $pods.waitForDns) "false")
   "CLUSTER_DOMAIN" $pods.clusterDomain
   "HOSTS_IMAGE" $pods.hostsImage
   "NO_HOSTS_REWRITE" (eq (toString $pods.rewriteHosts) "false")
@@ -43,6 +46,7 @@
   "ALLOW_RUNTIME_CLASS" (join "," $pods.allow.runtimeClasses)
   "ALLOW_SCHEDULER" (join "," $pods.allow.schedulers)
   "ALLOW_CSI_DRIVER" (join "," $pods.allow.csiDrivers)
+  "ALLOW_VOLUME_TYPE" (join "," $pods.allow.volumeTypes)
 -}}
 name: pod-syncer
 {{- with .Values.image }}

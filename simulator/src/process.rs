@@ -81,7 +81,10 @@ impl Process {
         }
         options.leader_elect = setting.leader_elect;
         options.lease_duration = LEASE_DURATION;
-        options.wait_for_dns = setting.wait_for_dns;
+        options.no_wait_for_dns = !setting.wait_for_dns;
+        options.no_wait_for_api = !setting.wait_for_dns;
+        // The simulator is built without `cel`, and none of its pods would break a standard.
+        options.pod_security = Some(pod_syncer::PodSecurity::Privileged);
         let [host, tenant] =
             [Side::Host, Side::Virtual].map(|side| client(pid, side, output.clone()));
         let mut builder = Syncer::builder(host.clone(), tenant, CLUSTER, HOST_NAMESPACE);

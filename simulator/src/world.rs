@@ -87,6 +87,11 @@ impl World {
                 named(namespace, "default"),
             );
         }
+        self.create(
+            Side::Host,
+            Resource::ServiceAccount,
+            named(HOST_NAMESPACE, &format!("vc-workload-{CLUSTER}")),
+        );
         // The tenant's pods mount a Secret of this name, and must not get this one.
         self.create(
             Side::Host,

@@ -20,8 +20,8 @@ async fn main() -> Result<(), Error> {
     )
     .filter(|pod| pod["metadata"]["labels"]["runs-on"] != "elsewhere")
     .hook(|virtual_pod, host_pod| {
-        if virtual_pod["spec"]["hostNetwork"] == true {
-            return Err("The host's network is not available to tenants.".into());
+        if virtual_pod["spec"]["shareProcessNamespace"] == true {
+            return Err("Containers may not share their processes.".into());
         }
         host_pod["metadata"]["labels"]["cost-centre"] =
             virtual_pod["metadata"]["namespace"].clone();

@@ -88,7 +88,7 @@ impl Planner {
         };
         Target::new(kind, side)
             .server(version)
-            .pod_security(self.options.pod_security)
+            .pod_security(Some(self.options.pod_security_standard()))
     }
 
     /// The host service account that pods run as.

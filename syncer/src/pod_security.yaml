@@ -1,5 +1,5 @@
-# The Pod Security Standards, which `--pod-security` turns on. They read the pod as the tenant wrote
-# it, and follow the host's version. `disable: [name]` relaxes one check.
+# The Pod Security Standards, of which `--pod-security` chooses one. They read the pod as the tenant
+# wrote it, and follow the host's version. `disable: [name]` relaxes one check.
 version: 1
 
 rules:
@@ -8,14 +8,15 @@ rules:
     to: host
     podSecurity: baseline
     when:
-      - expression: |
-          ['hostNetwork', 'hostPID', 'hostIPC'].exists(field, source.spec[?field].orValue(false))
-      # As in Kubernetes, an edit is judged only if it changes an image or adds a container.
+      # As in Kubernetes, an edit is judged only if it changes an image or adds a container. This
+      # comes first, so that no check can fail on any other edit of a pod that runs.
       - &starts-a-container
         expression: |
           oldObject == null || ['containers', 'initContainers', 'ephemeralContainers'].exists(list,
             object.spec[?list].orValue([]).map(c, c.?image)
               != oldObject.spec[?list].orValue([]).map(c, c.?image))
+      - expression: |
+          ['hostNetwork', 'hostPID', 'hostIPC'].exists(field, source.spec[?field].orValue(false))
     deny: Do not set hostNetwork, hostPID or hostIPC.
 
   - name: pod-security-privileged
@@ -23,11 +24,11 @@ rules:
     to: host
     podSecurity: baseline
     when:
+      - *starts-a-container
       - expression: |
           ['containers', 'initContainers', 'ephemeralContainers'].exists(list,
             source.spec[?list].orValue([]).exists(c,
               c.?securityContext.?privileged.orValue(false)))
-      - *starts-a-container
     deny: No container may set securityContext.privileged.
 
   - name: pod-security-host-process
@@ -35,11 +36,11 @@ rules:
     to: host
     podSecurity: baseline
     when:
+      - *starts-a-container
       - expression: |
           ([source.spec] + source.spec.containers + source.spec.?initContainers.orValue([])
             + source.spec.?ephemeralContainers.orValue([])).exists(c,
               c.?securityContext.?windowsOptions.?hostProcess.orValue(false))
-      - *starts-a-container
     deny: Do not set securityContext.windowsOptions.hostProcess.
 
   - name: pod-security-capabilities
@@ -47,13 +48,13 @@ rules:
     to: host
     podSecurity: baseline
     when:
+      - *starts-a-container
       - expression: |
           ['containers', 'initContainers', 'ephemeralContainers'].exists(list,
             source.spec[?list].orValue([]).exists(c,
               c.?securityContext.?capabilities.?add.orValue([]).exists(added, !(added in [
                 'AUDIT_WRITE', 'CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'FSETID', 'KILL', 'MKNOD',
                 'NET_BIND_SERVICE', 'SETFCAP', 'SETGID', 'SETPCAP', 'SETUID', 'SYS_CHROOT']))))
-      - *starts-a-container
     deny: Add only capabilities that a container has by default.
 
   - name: pod-security-host-path
@@ -61,8 +62,8 @@ rules:
     to: host
     podSecurity: baseline
     when:
-      - {path: 'spec.volumes[*].hostPath', of: source, exists: true}
       - *starts-a-container
+      - {path: 'spec.volumes[*].hostPath', of: source, exists: true}
     deny: Do not use a hostPath volume.
 
   - name: pod-security-host-ports
@@ -70,11 +71,11 @@ rules:
     to: host
     podSecurity: baseline
     when:
+      - *starts-a-container
       - expression: |
           ['containers', 'initContainers', 'ephemeralContainers'].exists(list,
             source.spec[?list].orValue([]).exists(c,
               c.?ports.orValue([]).exists(port, port.?hostPort.orValue(0) != 0)))
-      - *starts-a-container
     deny: No container may have a hostPort.
 
   - name: pod-security-host-probes
@@ -83,13 +84,13 @@ rules:
     podSecurity: baseline
     server: ">=1.34"
     when:
+      - *starts-a-container
       - expression: |
           ['containers', 'initContainers', 'ephemeralContainers'].exists(list,
             source.spec[?list].orValue([]).exists(c,
               [?c.?livenessProbe, ?c.?readinessProbe, ?c.?startupProbe,
                ?c.?lifecycle.?postStart, ?c.?lifecycle.?preStop].exists(handler,
                 handler.?httpGet.?host.orValue('') != '' || handler.?tcpSocket.?host.orValue('') != '')))
-      - *starts-a-container
     deny: No probe or lifecycle hook may name a host.
 
   - name: pod-security-apparmor
@@ -97,6 +98,7 @@ rules:
     to: host
     podSecurity: baseline
     when:
+      - *starts-a-container
       - expression: |
           ([source.spec] + source.spec.containers + source.spec.?initContainers.orValue([])
             + source.spec.?ephemeralContainers.orValue([])).exists(c,
@@ -104,7 +106,6 @@ rules:
           || source.metadata.annotations.exists(key,
             key.startsWith('container.apparmor.security.beta.kubernetes.io/')
               && !source.metadata.annotations[key].matches('^$|^runtime/default$|^localhost/'))
-      - *starts-a-container
     deny: Use the runtime's default AppArmor profile, or one of the node's.
 
   - name: pod-security-selinux
@@ -112,6 +113,7 @@ rules:
     to: host
     podSecurity: baseline
     when:
+      - *starts-a-container
       - expression: |
           ([source.spec] + source.spec.containers + source.spec.?initContainers.orValue([])
             + source.spec.?ephemeralContainers.orValue([])).exists(c,
@@ -119,7 +121,6 @@ rules:
                 options.?user.orValue('') != '' || options.?role.orValue('') != ''
                   || !(options.?type.orValue('') in [
                     '', 'container_t', 'container_init_t', 'container_kvm_t', 'container_engine_t'])))
-      - *starts-a-container
     deny: In seLinuxOptions, set no user or role, and only a type that is made for containers.
 
   - name: pod-security-selinux-before-1.31
@@ -128,11 +129,11 @@ rules:
     podSecurity: baseline
     server: "<1.31"
     when:
+      - *starts-a-container
       - expression: |
           ([source.spec] + source.spec.containers + source.spec.?initContainers.orValue([])
             + source.spec.?ephemeralContainers.orValue([])).exists(c,
               c.?securityContext.?seLinuxOptions.?type.orValue('') == 'container_engine_t')
-      - *starts-a-container
     deny: The SELinux type container_engine_t needs a host of 1.31 or later.
 
   - name: pod-security-proc-mount
@@ -140,11 +141,11 @@ rules:
     to: host
     podSecurity: baseline
     when:
+      - *starts-a-container
       - expression: |
           ['containers', 'initContainers', 'ephemeralContainers'].exists(list,
             source.spec[?list].orValue([]).exists(c,
               c.?securityContext.?procMount.orValue('Default') != 'Default'))
-      - *starts-a-container
     deny: Leave securityContext.procMount at Default.
 
   - name: pod-security-seccomp
@@ -152,11 +153,11 @@ rules:
     to: host
     podSecurity: baseline
     when:
+      - *starts-a-container
       - expression: |
           ([source.spec] + source.spec.containers + source.spec.?initContainers.orValue([])
             + source.spec.?ephemeralContainers.orValue([])).exists(c,
               !(c.?securityContext.?seccompProfile.?type.orValue('Localhost') in ['Localhost', 'RuntimeDefault']))
-      - *starts-a-container
     deny: A seccompProfile must be RuntimeDefault or Localhost.
 
   - name: pod-security-sysctls
@@ -164,6 +165,7 @@ rules:
     to: host
     podSecurity: baseline
     when:
+      - *starts-a-container
       - expression: |
           source.spec.?securityContext.?sysctls.orValue([]).exists(sysctl, !(sysctl.name in [
             'kernel.shm_rmid_forced', 'net.ipv4.ip_local_port_range',
@@ -171,7 +173,6 @@ rules:
             'net.ipv4.ping_group_range', 'net.ipv4.tcp_fin_timeout', 'net.ipv4.tcp_keepalive_intvl',
             'net.ipv4.tcp_keepalive_probes', 'net.ipv4.tcp_keepalive_time', 'net.ipv4.tcp_rmem',
             'net.ipv4.tcp_syncookies', 'net.ipv4.tcp_wmem']))
-      - *starts-a-container
     deny: Set only the sysctls that Kubernetes counts as safe.
 
   - name: pod-security-sysctls-before-1.32
@@ -180,8 +181,8 @@ rules:
     podSecurity: baseline
     server: "<1.32"
     when:
-      - {path: 'spec.securityContext.sysctls[*].name', of: source, in: [net.ipv4.tcp_rmem, net.ipv4.tcp_wmem]}
       - *starts-a-container
+      - {path: 'spec.securityContext.sysctls[*].name', of: source, in: [net.ipv4.tcp_rmem, net.ipv4.tcp_wmem]}
     deny: The sysctls tcp_rmem and tcp_wmem need a host of 1.32 or later.
 
   - name: pod-security-volume-types
@@ -190,11 +191,11 @@ rules:
     to: host
     podSecurity: restricted
     when:
+      - *starts-a-container
       - expression: |
           source.spec.?volumes.orValue([]).exists(volume, volume.exists(field, !(field in [
             'name', 'configMap', 'csi', 'downwardAPI', 'emptyDir', 'ephemeral', 'image',
             'persistentVolumeClaim', 'projected', 'secret', 'hostPath'])))
-      - *starts-a-container
     deny: Use only configMap, csi, downwardAPI, emptyDir, ephemeral, image, persistentVolumeClaim, projected and secret volumes.
 
   - name: pod-security-privilege-escalation
@@ -202,12 +203,12 @@ rules:
     to: host
     podSecurity: restricted
     when:
+      - *starts-a-container
       - {path: spec.os.name, of: source, notIn: [windows]}
       - expression: |
           ['containers', 'initContainers', 'ephemeralContainers'].exists(list,
             source.spec[?list].orValue([]).exists(c,
               c.?securityContext.?allowPrivilegeEscalation.orValue(true)))
-      - *starts-a-container
     deny: Each container must set securityContext.allowPrivilegeEscalation to false.
 
   - name: pod-security-run-as-non-root
@@ -215,12 +216,12 @@ rules:
     to: host
     podSecurity: restricted
     when:
+      - *starts-a-container
       - expression: |
           !source.spec.?securityContext.?runAsNonRoot.orValue(true)
           || ['containers', 'initContainers', 'ephemeralContainers'].exists(list,
             source.spec[?list].orValue([]).exists(c,
               !c.?securityContext.?runAsNonRoot.or(source.spec.?securityContext.?runAsNonRoot).orValue(false)))
-      - *starts-a-container
     deny: Set securityContext.runAsNonRoot to true, on the pod or on each container, and nowhere to false.
 
   - name: pod-security-run-as-user
@@ -228,11 +229,11 @@ rules:
     to: host
     podSecurity: restricted
     when:
+      - *starts-a-container
       - expression: |
           ([source.spec] + source.spec.containers + source.spec.?initContainers.orValue([])
             + source.spec.?ephemeralContainers.orValue([])).exists(c,
               c.?securityContext.?runAsUser.orValue(1) == 0)
-      - *starts-a-container
     deny: Do not set securityContext.runAsUser to 0.
 
   - name: pod-security-seccomp-required
@@ -240,13 +241,13 @@ rules:
     to: host
     podSecurity: restricted
     when:
+      - *starts-a-container
       - {path: spec.os.name, of: source, notIn: [windows]}
       - {path: spec.securityContext.seccompProfile, of: source, exists: false}
       - expression: |
           ['containers', 'initContainers', 'ephemeralContainers'].exists(list,
             source.spec[?list].orValue([]).exists(c,
               !c.?securityContext.?seccompProfile.hasValue()))
-      - *starts-a-container
     deny: Set securityContext.seccompProfile, on the pod or on each container.
 
   - name: pod-security-drop-capabilities
@@ -254,11 +255,11 @@ rules:
     to: host
     podSecurity: restricted
     when:
+      - *starts-a-container
       - {path: spec.os.name, of: source, notIn: [windows]}
       - expression: |
           ['containers', 'initContainers', 'ephemeralContainers'].exists(list,
             source.spec[?list].orValue([]).exists(c,
               !('ALL' in c.?securityContext.?capabilities.?drop.orValue([]))
                 || c.?securityContext.?capabilities.?add.orValue([]).exists(added, added != 'NET_BIND_SERVICE')))
-      - *starts-a-container
     deny: Each container must drop the capability ALL, and may add only NET_BIND_SERVICE.

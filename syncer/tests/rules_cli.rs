@@ -488,3 +488,24 @@ rules:
         .says("a.yaml:6:18: warning: `metadata.namespace` is the host's here")
         .says("a.yaml:7:17: warning: `${...}` is plain text here");
 }
+
+#[test]
+fn explain_and_test_enforce_what_run_does_by_default() {
+    let pod = "{kind: Pod, spec: {hostPID: true, containers: [{name: a, image: a}]}}";
+    let tests = format!(
+        "version: 1
+tests:
+  - {{name: by default, pod: {pod}, denied: pod-security-host-namespaces}}
+  - {{name: by choice, pod: {pod}, podSecurity: privileged, denied: false}}"
+    );
+    let desk = Desk::with(&[("pod", pod), ("tests", &tests)]);
+    for (arguments, code) in [
+        ("test tests", 0),
+        ("explain --pod pod", 1),
+        ("explain --desired pod --to host", 1),
+        ("explain --pod pod --pod-security privileged", 0),
+        ("explain --pod pod --allow-volume-type NFS", 2),
+    ] {
+        desk.run(arguments, code);
+    }
+}

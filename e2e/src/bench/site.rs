@@ -64,7 +64,7 @@ impl Site {
         // Its scripted kubelet goes with it.
         drop(stage);
 
-        stand_in_for_vcluster(&pair.host, &pair.tenant, &launch).await;
+        furnish(&pair.tenant, &launch.tenant.authority).await;
         let namespace = launch.host_namespace.clone();
 
         let site = Self {
@@ -229,17 +229,6 @@ impl Site {
     }
 }
 
-/// Makes what vcluster would have, so that host pods are translated in full.
-pub async fn stand_in_for_vcluster(host: &Api, tenant: &Api, launch: &Launch) {
-    let (name, namespace) = (&launch.name, &launch.host_namespace);
-    host.ensure_service_account(namespace, &format!("vc-workload-{name}"))
-        .await;
-    host.create(&service(namespace, name, 443)).await;
-    let dns = format!("kube-dns-x-kube-system-x-{name}");
-    host.create(&service(namespace, &dns, 53)).await;
-    furnish(tenant, &launch.tenant.authority).await;
-}
-
 /// With what the default token volume mounts.
 async fn create_namespace(tenant: &Api, namespace: &str, authority: &str) {
     tenant.create_namespace(namespace).await;
@@ -253,7 +242,7 @@ async fn create_namespace(tenant: &Api, namespace: &str, authority: &str) {
 }
 
 /// The benchmark's namespace, and a node of the tenant's own.
-async fn furnish(tenant: &Api, authority: &str) {
+pub async fn furnish(tenant: &Api, authority: &str) {
     create_namespace(tenant, NAMESPACE, authority).await;
     let metadata =
         json!({"name": DIRECT, "labels": {"vcluster.loft.sh/controlled-by": "benchmark"}});

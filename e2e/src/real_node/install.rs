@@ -20,9 +20,9 @@ pub(crate) const HOST_DOMAIN: &str = "host.local";
 pub(crate) const HOST_DNS_IP: &str = "10.96.0.10";
 pub(crate) const TENANT_DNS_IP: &str = "10.96.0.21";
 
-pub(super) async fn all(stage: &Stage) -> Result<()> {
+pub(super) async fn all(stage: &Stage, pod_security: Option<&str>) -> Result<()> {
     prepare_host_namespace(stage).await;
-    install_chart(stage).await?;
+    install_chart(stage, pod_security).await?;
     syncer_container(stage).await;
     // As in a vcluster, CoreDNS is a tenant's pod. It works only if its ConfigMap, its token and
     // its way to the virtual API server all do.
@@ -47,6 +47,8 @@ pub(crate) async fn start_host_dns(host: &Api) {
 }
 
 async fn prepare_host_namespace(stage: &Stage) {
+    // Those made here have fixed addresses, and lead somewhere.
+    stage.remove_vclusters_objects().await;
     let api_port = stage.virtual_cluster().address().port();
     let dns_pods = json!({"k8s-app": "kube-dns", "vcluster.loft.sh/namespace": "kube-system"});
     let requests = json!({"type": "Container", "defaultRequest": {"cpu": "10m"}});
@@ -80,7 +82,7 @@ async fn prepare_host_namespace(stage: &Stage) {
     }
 }
 
-async fn install_chart(stage: &Stage) -> Result<()> {
+async fn install_chart(stage: &Stage, pod_security: Option<&str>) -> Result<()> {
     let kubeconfig = virtual_account(stage.virtual_cluster()).await?;
     let secret = json!({
         "apiVersion": "v1",
@@ -90,7 +92,7 @@ async fn install_chart(stage: &Stage) -> Result<()> {
     });
     stage.host().create(&secret).await;
 
-    let values = json!({
+    let mut values = json!({
         "mode": "standalone",
         "name": Stage::NAME,
         "hostNamespace": stage.host_namespace(),
@@ -101,6 +103,9 @@ async fn install_chart(stage: &Stage) -> Result<()> {
         },
         "nodes": {"testNodeGrace": format!("{}s", Stage::SHARED_TEST_NODE_GRACE)},
     });
+    if let Some(standard) = pod_security {
+        values["pods"]["security"] = standard.into();
+    }
     let values = match PlaneOptions::schedules_virtually() {
         true => merged(
             values,

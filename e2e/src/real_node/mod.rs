@@ -46,10 +46,15 @@ impl RealNode {
 
     /// The node that all scenarios use at once.
     pub async fn shared() -> &'static Self {
+        Self::enforcing(None).await
+    }
+
+    /// The same, with this Pod Security Standard in place of the chart's. The first call decides.
+    pub(crate) async fn enforcing(pod_security: Option<&'static str>) -> &'static Self {
         static SHARED: OnceCell<Result<RealNode>> = OnceCell::const_new();
         // A panic would leave the cell empty, and the next scenario would start a second node.
-        let start = async || {
-            let start = std::panic::AssertUnwindSafe(Self::start());
+        let start = async move || {
+            let start = std::panic::AssertUnwindSafe(Self::start(pod_security));
             let outcome = futures::FutureExt::catch_unwind(start).await;
             outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("see the scenario that failed first")))
         };
@@ -72,7 +77,7 @@ impl RealNode {
         install::syncer_container(&self.stage).await
     }
 
-    async fn start() -> Result<Self> {
+    async fn start(pod_security: Option<&str>) -> Result<Self> {
         let host = prepare_host()?;
         let mut tenant = PlaneOptions::tenant(Version::tenant());
         tenant.address = ADDRESS.into();
@@ -81,7 +86,7 @@ impl RealNode {
         let (pair, runtime) = tokio::try_join!(Pair::start(host, tenant), runtime_with_images())?;
         let _daemons = Daemons::join(runtime, &pair.host).await?;
         let stage = Stage::around_deployed_syncer(Arc::new(pair), install::ACCOUNT).await;
-        install::all(&stage).await?;
+        install::all(&stage, pod_security).await?;
         Ok(Self { stage, _daemons })
     }
 }

@@ -4,17 +4,18 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::pool::Loan;
 use crate::servers::last_lines;
 use crate::{
     ControlPlane, Kubeconfig, Kubelet, Launch, Pair, Permissions, PlaneOptions, Request, Syncer,
-    Tenant, Version, syncer_binary,
+    Tenant, Version, object, syncer_binary,
 };
 
-/// A pair of control planes with a scripted kubelet, a new host namespace, and the syncer's two
+/// A pair of control planes with a scripted kubelet, a new host namespace with
+/// [what vcluster would make there](Self::stand_in_for_vcluster), and the syncer's two
 /// service accounts with [their permissions](Permissions::of_this_run).
 ///
 /// Only the shared stage has a syncer at first: see [`launch`](Self::launch).
@@ -162,6 +163,19 @@ impl Stage {
             .await;
     }
 
+    /// Makes the service account and the two Services without which the pods of the virtual cluster
+    /// `name` wait. A new stage has those of [`NAME`](Self::NAME).
+    pub async fn stand_in_for_vcluster(&self, name: &str) {
+        stand_in_for_vcluster(self.host(), &self.host_namespace, name).await;
+    }
+
+    /// Deletes those of [`NAME`](Self::NAME). Call it before a syncer starts.
+    pub async fn remove_vclusters_objects(&self) {
+        for object in vclusters_objects(&self.host_namespace, Self::NAME) {
+            self.host().delete(&object::path(&object)).await;
+        }
+    }
+
     /// Adds a `LimitRange` to the host namespace, so that a plain pod is Burstable there.
     pub async fn give_host_pods_default_requests(&self) {
         let limits = json!({
@@ -285,12 +299,32 @@ async fn admit(
 ) -> (String, [Kubeconfig; 2]) {
     let name = unique("host");
     host.create_namespace(&name).await;
+    stand_in_for_vcluster(host, &name, Stage::NAME).await;
     permissions.grant([host, tenant], &name, &name).await;
     let kubeconfigs = [
         host.service_account("kube-system", &name).await,
         tenant.service_account("kube-system", &name).await,
     ];
     (name, kubeconfigs)
+}
+
+async fn stand_in_for_vcluster(host: &ControlPlane, namespace: &str, name: &str) {
+    for object in vclusters_objects(namespace, name) {
+        host.create(&object).await;
+    }
+}
+
+fn vclusters_objects(namespace: &str, name: &str) -> [Value; 3] {
+    let named = |kind: &str, name: &str| json!({"apiVersion": "v1", "kind": kind, "metadata": {"namespace": namespace, "name": name}});
+    let service = |name: &str, port: u16| {
+        let spec = json!({"spec": {"ports": [{"port": port}]}});
+        object::merged(named("Service", name), &spec)
+    };
+    [
+        named("ServiceAccount", &format!("vc-workload-{name}")),
+        service(name, 443),
+        service(&object::host_name("kube-dns", "kube-system", name), 53),
+    ]
 }
 
 fn started<T, E: std::fmt::Display>(outcome: Result<T, E>) -> T {

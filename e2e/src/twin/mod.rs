@@ -120,7 +120,8 @@ impl Twin {
 
 /// The real node, with a DNS for each cluster.
 async fn bring_up(archives: &[impl AsRef<Path>]) -> Result<&'static RealNode> {
-    let node = RealNode::shared().await;
+    // The corpus has pods with a `hostPath` and the host's network, which run on the host itself.
+    let node = RealNode::enforcing(Some("privileged")).await;
     let stage = node.stage();
     // The pods on the host itself get no defaults either.
     let defaults = stage.host_path(&format!("limitranges/{}", crate::Stage::NAME));

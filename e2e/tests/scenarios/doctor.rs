@@ -51,6 +51,19 @@ impl Report {
     }
 }
 
+/// `doctor` reads their templates, which `run` has no use for.
+pub fn may_list_workloads() -> Permissions {
+    let kinds = [
+        "daemonsets.apps",
+        "deployments.apps",
+        "statefulsets.apps",
+        "cronjobs.batch",
+    ];
+    (kinds.into_iter()).fold(Permissions::of_this_run(), |granted, kind| {
+        granted.allow(Scope::VirtualCluster, kind, "list")
+    })
+}
+
 fn launch(stage: &Stage) -> Launch {
     let launch = stage.launch();
     launch.write_kubeconfigs();
@@ -69,43 +82,32 @@ async fn enforce(stage: &Stage, level: &str) {
 }
 
 #[tokio::test]
-async fn two_bare_clusters_pass_with_warnings_until_the_host_is_furnished() {
+async fn two_bare_clusters_fail_until_the_host_is_furnished_or_its_own_is_chosen() {
     let stage = Stage::exclusive().await;
-    let (launch, namespace) = (launch(&stage), stage.host_namespace());
+    stage.remove_vclusters_objects().await;
+    let launch = launch(&stage);
 
-    let bare = Report::of(&launch, &[]).await;
+    assert_eq!(
+        Report::of(&launch, &[]).await.with_status("fail"),
+        ["dns", "api-service", "workload-service-account"]
+    );
+    let hosts_own = [
+        "--workload-service-account=default",
+        "--no-wait-for-api",
+        "--no-wait-for-dns",
+        "--pod-security=privileged",
+    ];
+    let bare = Report::of(&launch, &hosts_own).await;
     assert!(bare.with_status("fail").is_empty(), "{:#}", bare.0);
-    for check in [
-        "host-namespace",
-        "dns",
-        "api-service",
-        "workload-service-account",
-    ] {
+    for check in ["dns", "api-service"] {
         bare.finding(check, "warn");
     }
     assert!(text(&bare.finding("host-namespace", "warn")["detail"]).contains("hostPath"));
-    assert_eq!(
-        Report::of(&launch, &["--wait-for-dns"])
-            .await
-            .with_status("fail"),
-        ["dns"]
-    );
 
-    enforce(&stage, "baseline").await;
-    stage
-        .host()
-        .service_account(namespace, "vc-workload-vc")
-        .await;
-    for name in ["vc", "kube-dns-x-kube-system-x-vc"] {
-        let metadata = json!({"name": name, "namespace": namespace});
-        let spec = json!({"ports": [{"port": 443}]});
-        stage
-            .host()
-            .create(
-                &json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec}),
-            )
-            .await;
-    }
+    bare.finding("workloads", "warn");
+
+    stage.stand_in_for_vcluster(Stage::NAME).await;
+    stage.grant(&may_list_workloads()).await;
 
     let furnished = Report::of(&launch, &["--wait-for-dns"]).await;
     assert!(furnished.with_status("fail").is_empty());
@@ -212,7 +214,7 @@ async fn no_isolation_of_vclusters_is_lost_silently() {
             pods: {enabled: true, runtimeClassName: gvisor, enforceTolerations: ['pool=tenants:NoSchedule']}
           fromHost:
             nodes: {enabled: true, clearImageStatus: true, selector: {labels: {pool: tenants}}}
-        policies: {podSecurityStandard: baseline}
+        policies: {podSecurityStandard: restricted}
         controlPlane: {backingStore: {database: {external: {dataSource: 'mysql://root:hunter2@db'}}}}";
     set_config(&stage, config).await;
 
@@ -238,7 +240,7 @@ async fn no_isolation_of_vclusters_is_lost_silently() {
         .collect();
     let file = launch.file("rules.yaml");
     std::fs::write(&file, format!("version: 1\nrules: [{}]", rules.join(", "))).unwrap();
-    enforce(&stage, "baseline").await;
+    enforce(&stage, "restricted").await;
 
     let flags = [
         "--rules",
@@ -259,8 +261,8 @@ async fn no_isolation_of_vclusters_is_lost_silently() {
     let failures = Report::of(&launch, &[&values]).await;
     assert_eq!(
         failures.with_status("fail"),
-        ["host-permissions", "dns"],
-        "leader election needs a Lease, the kubelet proxy Services, and pods vcluster's DNS"
+        ["host-permissions"],
+        "leader election needs a Lease, and the kubelet proxy Services"
     );
     let lacking = text(&failures.finding("host-permissions", "fail")["detail"]);
     for needed in ["create leases", "create services"] {

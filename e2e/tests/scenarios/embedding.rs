@@ -61,7 +61,7 @@ async fn the_examples_do_what_they_say() {
         )
         .await;
     let refused = tenant
-        .pod_with("refused", json!({"spec": {"hostNetwork": true}}))
+        .pod_with("refused", json!({"spec": {"shareProcessNamespace": true}}))
         .await;
     let edited = tenant.running_pod("edited").await;
     assert_eq!(
@@ -70,7 +70,7 @@ async fn the_examples_do_what_they_say() {
     );
     assert_eq!(
         refused.event("PodRefused").await["message"],
-        "The host's network is not available to tenants."
+        "Containers may not share their processes."
     );
     interrupt(&hook).await;
     assert!(filtered.host_states().is_empty() && refused.host_states().is_empty());
@@ -96,6 +96,7 @@ async fn only_ours_two_syncers_share_a_process_and_a_host_namespace() {
     let stage = Stage::exclusive().await;
     let tenant = stage.tenant().await;
     let namespace = stage.host_namespace();
+    stage.stand_in_for_vcluster("other").await;
     let arguments = [
         kubeconfig(stage.host()),
         namespace.into(),

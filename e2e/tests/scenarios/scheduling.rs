@@ -84,7 +84,9 @@ async fn a_cordon_outlasts_its_nodes_pods_and_a_restart_and_binds_nobody_else() 
 #[tokio::test]
 async fn a_virtual_scheduler_places_and_preempts() {
     let stage = with_two_schedulers().await;
-    stage.launch().flags(&VIRTUAL).start().await;
+    // One story is about host ports.
+    let privileged = ["--pod-security=privileged"];
+    (stage.launch().flags(&VIRTUAL).flags(&privileged).start()).await;
 
     stories(&stage).the_tenants_nodes_steer_its_pods().await;
     stories(&stage).the_tenants_scheduler_decides().await;

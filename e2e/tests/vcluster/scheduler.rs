@@ -25,7 +25,7 @@ async fn scene(chart: Value, values: Value) -> Scene {
 
 #[tokio::test]
 async fn with_the_settings_of_its_conformance_run_doctor_passes_and_the_tenant_schedules() {
-    let chart = json!({"nodes": {"mode": "all"}, "pods": {"scheduler": "virtual", "hostPriorityClasses": "synced"}});
+    let chart = json!({"nodes": {"mode": "all"}, "pods": {"scheduler": "virtual", "hostPriorityClasses": "synced", "security": "privileged"}});
     let scene = scene(chart, conformance_values()).await;
     scene.kubelet.add_node("node-b").await;
     scene.doctor_passes().await;

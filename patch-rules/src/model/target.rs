@@ -101,6 +101,8 @@ impl fmt::Display for Side {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum PodSecurity {
+    /// Allows everything.
+    Privileged,
     /// Prevents known privilege escalations.
     Baseline,
     /// Also demands a hardened pod.
@@ -111,6 +113,7 @@ impl PodSecurity {
     /// The name that Kubernetes and rule files use.
     pub fn as_str(self) -> &'static str {
         match self {
+            Self::Privileged => "privileged",
             Self::Baseline => "baseline",
             Self::Restricted => "restricted",
         }
@@ -124,7 +127,7 @@ impl FromStr for PodSecurity {
         named(
             "Pod Security Standard",
             text,
-            [Self::Baseline, Self::Restricted],
+            [Self::Privileged, Self::Baseline, Self::Restricted],
             Self::as_str,
         )
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{
     model::{
         error::{Error, ParseError},
-        target::{Kind, Side, Target},
+        target::{Kind, PodSecurity, Side, Target},
         test_case::{Case, Expects, TestCase, Write},
     },
     read::{fields::Fields, rule::subresource, yaml::Node},
@@ -92,7 +92,9 @@ fn read_write(kind: Kind, fields: &Fields<'_>) -> Result<(Case, Value), Error> {
         target = target.subresource(subresource(kind, node)?);
     }
     target.server = fields.optional("server", Node::parse)?;
-    target.pod_security = fields.optional("podSecurity", Node::parse)?;
+    // A tenant's whole pod meets what a syncer enforces by default. A part of an object could not.
+    let by_default = fields.get("pod").map(|_| PodSecurity::Baseline);
+    target.pod_security = fields.optional("podSecurity", Node::parse)?.or(by_default);
     let (source, desired) = match fields.one_of(&["desired", "pod"])? {
         ("desired", desired) => (
             fields.optional("source", Node::object)?,

@@ -114,6 +114,7 @@ fn obstacles(world: &World, ledger: &Ledger, tenant: &Value) -> Vec<Obstacle> {
         (is_node_hidden(world, ledger, tenant), "PodRefused", "Node"),
         (is_node_closed(world, tenant), "PodRefused", "has the taint"),
         (services::waits_for_dns(world), "PodRefused", "DNS"),
+        (services::waits_for_api(world), "PodRefused", "API server"),
         (claim == Claim::Missing, "PodRefused", "waits for claim"),
         (claim == Claim::Anothers, "PodRefused", "another claim"),
         (

@@ -49,10 +49,17 @@ pub(super) fn check_write(write: &Write) -> Verdict {
         life.name()
     );
     demand!(
+        OnlyOurs,
+        host["spec"]["serviceAccountName"] == format!("vc-workload-{CLUSTER}"),
+        "{} runs as another of the host's accounts",
+        life.name()
+    );
+    let server = api.get("KUBERNETES_SERVICE_HOST").map(String::as_str);
+    demand!(
         OneOwner,
-        held(Side::Host, Resource::Service, &|services| {
-            api.get("KUBERNETES_SERVICE_HOST").map(String::as_str) == address(services, CLUSTER)
-        }),
+        (server.is_some() || !world.setting.wait_for_dns)
+            && held(Side::Host, Resource::Service, &|services| server
+                == address(services, CLUSTER)),
         "{} starts with a wrong address for its API server: {api:?}",
         life.name()
     );
@@ -116,6 +123,12 @@ pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
 pub(super) fn waits_for_dns(world: &World) -> bool {
     world.setting.wait_for_dns
         && address(world.all(Side::Host, Resource::Service), DNS_SERVICE).is_none()
+}
+
+/// A syncer that waits for DNS has the default options, and so waits for the API server too.
+pub(super) fn waits_for_api(world: &World) -> bool {
+    world.setting.wait_for_dns
+        && address(world.all(Side::Host, Resource::Service), CLUSTER).is_none()
 }
 
 #[derive(Clone, Copy, PartialEq)]

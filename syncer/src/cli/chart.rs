@@ -15,7 +15,8 @@ pub const HOSTS_IMAGE: &str = "mirror.gcr.io/library/alpine:3.20";
 
 /// Each value that is one of the syncer's options, and its flag. One that begins with `no-` is given
 /// when the value is false.
-const OPTIONS: [(&str, &str); 30] = [
+const OPTIONS: [(&str, &str); 34] = [
+    ("acceptNewCluster", "accept-new-cluster"),
     ("acceptPairing", "accept-pairing"),
     ("leaderElection.enabled", "leader-elect"),
     ("leaderElection.leaseDuration", "lease-duration"),
@@ -32,6 +33,7 @@ const OPTIONS: [(&str, &str); 30] = [
     ("pods.allow.priorityClasses", "allow-priority-class"),
     ("pods.allow.runtimeClasses", "allow-runtime-class"),
     ("pods.allow.schedulers", "allow-scheduler"),
+    ("pods.allow.volumeTypes", "allow-volume-type"),
     ("pods.apiAddress", "api-address"),
     ("pods.clusterDomain", "cluster-domain"),
     ("pods.dnsAddress", "dns-address"),
@@ -43,7 +45,9 @@ const OPTIONS: [(&str, &str); 30] = [
     ("pods.rewriteHosts", "no-hosts-rewrite"),
     ("pods.scheduler", "scheduler"),
     ("pods.security", "pod-security"),
+    ("pods.waitForApi", "no-wait-for-api"),
     ("pods.waitForDns", "wait-for-dns"),
+    ("pods.waitForDns", "no-wait-for-dns"),
     ("pods.workloadServiceAccount", "workload-service-account"),
     ("setOwner", "no-owner"),
 ];
@@ -54,6 +58,10 @@ pub fn as_flag(path: &str, value: &Value) -> (String, Option<String>) {
         .iter()
         .find(|(own, _)| *own == path)
         .map_or(path, |(_, flag)| flag);
+    (format!("--{flag}"), flag_text(flag, value))
+}
+
+fn flag_text(flag: &str, value: &Value) -> Option<String> {
     let text = match value {
         Value::Bool(on) => (*on != flag.starts_with("no-")).then(|| "true".into()),
         Value::Array(items) => {
@@ -63,7 +71,7 @@ pub fn as_flag(path: &str, value: &Value) -> (String, Option<String>) {
         Value::Null => None,
         other => Some(other.to_string()),
     };
-    (format!("--{flag}"), text.filter(|text| !text.is_empty()))
+    text.filter(|text| !text.is_empty())
 }
 
 /// The Lease interval that suits vcluster's own controller manager.
@@ -80,7 +88,7 @@ pub fn effective(values: &Config) -> Config {
     let mut all = values.over(json!({
         "image": {"pullPolicy": "IfNotPresent"},
         "nodes": {"mode": "used"},
-        "pods": {"hostsImage": HOSTS_IMAGE},
+        "pods": {"hostsImage": HOSTS_IMAGE, "security": "baseline"},
         "leaderElection": {"enabled": true},
         "log": {"format": "json", "level": "info"},
         "port": 9090,
@@ -103,10 +111,8 @@ pub fn effective(values: &Config) -> Config {
 }
 
 fn flags(all: &Config) -> impl Iterator<Item = (String, String)> {
-    OPTIONS.iter().filter_map(|(path, _)| {
-        let (flag, text) = as_flag(path, all.get(path));
-        Some((flag, text?))
-    })
+    (OPTIONS.iter())
+        .filter_map(|(path, flag)| Some((format!("--{flag}"), flag_text(flag, all.get(path))?)))
 }
 
 /// What the container would make of its variables.

@@ -135,6 +135,12 @@ impl FlagValue for String {
     }
 }
 
+impl FlagValue for Option<PodSecurity> {
+    fn text(self) -> String {
+        self.map_or("", PodSecurity::as_str).into()
+    }
+}
+
 impl FlagValue for Duration {
     fn text(self) -> String {
         format!("{}s", self.as_secs_f64())

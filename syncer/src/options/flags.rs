@@ -14,6 +14,9 @@ options! {
     /// Pair two clusters that were paired with others; the failing pairing check gives the token.
     #[arg(long, env = "POD_SYNCER_ACCEPT_PAIRING", value_name = "TOKEN")]
     accept_pairing: Option<String>,
+    /// Pair with each new virtual cluster, as one with no persistent store needs. One that was paired with another host namespace or name is still held.
+    #[arg(long, env = "POD_SYNCER_ACCEPT_NEW_CLUSTER")]
+    accept_new_cluster: bool,
     /// Give host objects no owner, so that they outlive the host Service NAME.
     #[arg(long, env = "POD_SYNCER_NO_OWNER")]
     no_owner: bool,
@@ -71,11 +74,11 @@ options! {
     #[arg(long, env = "POD_SYNCER_HOST_PRIORITY_CLASSES", value_name = "MODE", value_parser = choice([HostPriorityClasses::Allowed, HostPriorityClasses::Synced]))]
     #[arg(help_heading = "Pods")]
     host_priority_classes: HostPriorityClasses = HostPriorityClasses::default(),
-    /// Refuse the pods and edits that break this Pod Security Standard.
-    #[arg(long, env = "POD_SYNCER_POD_SECURITY", value_name = "baseline|restricted")]
+    /// Refuse the pods and edits that break this Pod Security Standard. Only privileged refuses none.
+    #[arg(long, env = "POD_SYNCER_POD_SECURITY", value_name = "privileged|baseline|restricted")]
     #[arg(help_heading = "Pods")]
-    pod_security: Option<PodSecurity>,
-    /// The host service account of all pods (default: vc-workload-NAME).
+    pod_security: Option<PodSecurity> = Some(PodSecurity::Baseline),
+    /// The host service account of all pods, which they wait for (default: vc-workload-NAME).
     #[arg(long, env = "POD_SYNCER_WORKLOAD_SERVICE_ACCOUNT", value_name = "NAME")]
     #[arg(help_heading = "Pods")]
     workload_service_account: Option<String>,
@@ -83,14 +86,22 @@ options! {
     #[arg(long, env = "POD_SYNCER_API_ADDRESS", value_name = "IP[:PORT]", value_parser = address)]
     #[arg(help_heading = "Pods")]
     api_address: Option<SocketAddr>,
+    /// While that Service is missing, start pods with the address of the host's own API server.
+    #[arg(long, env = "POD_SYNCER_NO_WAIT_FOR_API")]
+    #[arg(help_heading = "Pods")]
+    no_wait_for_api: bool,
     /// The tenant's DNS server (default: the host Service kube-dns-x-kube-system-x-NAME).
     #[arg(long, env = "POD_SYNCER_DNS_ADDRESS", value_name = "IP")]
     #[arg(help_heading = "Pods")]
     dns_address: Option<IpAddr>,
-    /// Hold back pods that use cluster DNS until its Service exists.
+    /// Hold back pods that use cluster DNS until its Service exists, as is done unless --no-wait-for-dns is given.
     #[arg(long, env = "POD_SYNCER_WAIT_FOR_DNS")]
     #[arg(help_heading = "Pods")]
     wait_for_dns: bool,
+    /// While that Service is missing, start pods with the host's DNS.
+    #[arg(long, env = "POD_SYNCER_NO_WAIT_FOR_DNS")]
+    #[arg(help_heading = "Pods")]
+    no_wait_for_dns: bool,
     /// The virtual cluster's DNS domain.
     #[arg(long, env = "POD_SYNCER_CLUSTER_DOMAIN", value_name = "DOMAIN")]
     #[arg(help_heading = "Pods")]
@@ -127,4 +138,8 @@ options! {
     #[arg(long, env = "POD_SYNCER_ALLOW_CSI_DRIVER", value_name = "NAME", value_delimiter = ',')]
     #[arg(help_heading = "Pods")]
     allow_csi_driver: Vec<String>,
+    /// A type of volume that names storage by its address, such as nfs, which pods may use, or * for any (repeatable).
+    #[arg(long, env = "POD_SYNCER_ALLOW_VOLUME_TYPE", value_name = "TYPE", value_delimiter = ',')]
+    #[arg(help_heading = "Pods")]
+    allow_volume_type: Vec<String>,
 }

@@ -105,15 +105,60 @@ impl Options {
         if self.lease_duration < Duration::from_secs(1) {
             return invalid("lease-duration", "it must be a second or more".into());
         }
-        if self.pod_security.is_some() && !cfg!(feature = "cel") {
+        if self.wait_for_dns && self.no_wait_for_dns {
+            return invalid("no-wait-for-dns", "it contradicts --wait-for-dns".into());
+        }
+        let is_unknown =
+            |kind: &&String| *kind != "*" && !ADDRESSED_VOLUMES.contains(&kind.as_str());
+        if let Some(kind) = self.allow_volume_type.iter().find(is_unknown) {
+            return invalid(
+                "allow-volume-type",
+                format!("{kind:?} is none of {}", ADDRESSED_VOLUMES.join(", ")),
+            );
+        }
+        let standard = self.pod_security_standard();
+        if standard != PodSecurity::Privileged && !cfg!(feature = "cel") {
             return invalid(
                 "pod-security",
-                "this program was built without the feature `cel`, which it needs".into(),
+                format!(
+                    "{standard} needs the feature `cel`, which this program was built without; \
+                     build with it, or choose privileged, with which a tenant can take over a node"
+                ),
             );
         }
         Ok(())
     }
+
+    /// The standard that is enforced. `None` in [`pod_security`](Self::pod_security) stands for the
+    /// default, so that a setting which was left out switches nothing off.
+    pub fn pod_security_standard(&self) -> PodSecurity {
+        self.pod_security.unwrap_or(PodSecurity::Baseline)
+    }
 }
+
+/// The types of volume that a node fetches from an address of the tenant's choice, with the node's own
+/// access. `flexVolume` and `gitRepo` also have it run a program as root on what the tenant wrote.
+pub(crate) const ADDRESSED_VOLUMES: [&str; 19] = [
+    "awsElasticBlockStore",
+    "azureDisk",
+    "azureFile",
+    "cephfs",
+    "cinder",
+    "fc",
+    "flexVolume",
+    "flocker",
+    "gcePersistentDisk",
+    "gitRepo",
+    "iscsi",
+    "nfs",
+    "photonPersistentDisk",
+    "portworxVolume",
+    "quobyte",
+    "rbd",
+    "scaleIO",
+    "storageos",
+    "vsphereVolume",
+];
 
 /// Whether an `allow_` list has this name, or `*`.
 pub(crate) fn allows(list: &[String], name: &str) -> bool {

@@ -192,7 +192,11 @@ impl Pairing {
             let record = self.clients.get(&address).await.map_err(on(address.side))?;
             records.push((address, record.map(|record| record.value())));
         }
-        let accepted = self.options.accept_pairing.as_deref();
+        let accepted = Accepted {
+            token: self.options.accept_pairing.as_deref(),
+            new_cluster: self.options.accept_new_cluster
+                && !self.is_host(host_uid).await.map_err(on(Side::Virtual))?,
+        };
         let actions = plan(
             &self.names,
             host_uid,
@@ -214,6 +218,22 @@ impl Pairing {
         }
         Ok(())
     }
+
+    /// Whether the virtual kubeconfig leads to the host, which has no record and so looks like a new cluster.
+    async fn is_host(&self, host_uid: &str) -> Result<bool, RequestError> {
+        let key = Key::named(&self.names.host_namespace);
+        let address = Address::in_virtual(Resource::NAMESPACE, key);
+        let namespace = self.clients.get(&address).await?;
+        Ok(namespace.is_some_and(|namespace| *namespace.uid == *host_uid))
+    }
+}
+
+/// Which other pair than the recorded one the operator has agreed to.
+#[derive(Clone, Copy, Default)]
+struct Accepted<'a> {
+    token: Option<&'a str>,
+    /// Any virtual cluster that is not another host namespace's or name's.
+    new_cluster: bool,
 }
 
 struct Unpaired {
@@ -227,7 +247,7 @@ fn plan(
     host_uid: &str,
     virtual_uid: &str,
     records: &[(Address, Option<Value>)],
-    accepted: Option<&str>,
+    accepted: Accepted,
     owner: Option<&Value>,
 ) -> Result<Vec<Action>, String> {
     let pair = json!({"name": names.cluster, "hostNamespace": names.host_namespace, "hostUID": host_uid, "virtualUID": virtual_uid});
@@ -242,19 +262,20 @@ fn plan(
             continue;
         };
         let recorded = &record["data"];
-        let wrong = if recorded["virtualUID"] != virtual_uid {
+        let is_new = recorded["virtualUID"] != virtual_uid;
+        let wrong = if is_new && !accepted.new_cluster {
             Some("this is not the virtual cluster that the host namespace was paired with: its etcd was lost, or the kubeconfig is another's".to_owned())
         } else if recorded["hostUID"] != host_uid || recorded["name"] != names.cluster {
             Some(format!(
                 "the virtual cluster was paired with another host namespace or name: {} as {}",
                 recorded["hostNamespace"], recorded["name"]
             ))
-        } else if lacks_owner(record, &desired) {
+        } else if is_new || lacks_owner(record, &desired) {
             None
         } else {
             continue;
         };
-        if let Some(wrong) = wrong.filter(|_| accepted != Some(&token)) {
+        if let Some(wrong) = wrong.filter(|_| accepted.token != Some(&token)) {
             return Err(format!(
                 "{wrong}. To pair these two, and so end every pod that only one of them has, pass --accept-pairing {token}"
             ));
@@ -277,7 +298,7 @@ mod tests {
     fn decide(
         on_host: Option<(&str, &str)>,
         on_virtual: Option<(&str, &str)>,
-        accepted: Option<&str>,
+        accepted: Accepted,
     ) -> Result<usize, String> {
         let record = |uids: Option<(&str, &str)>| {
             (Address::on_host(Resource::CONFIG_MAP, "record"), uids.map(|(host, virtual_uid)| json!({"data": {"name": "vc", "hostUID": host, "virtualUID": virtual_uid}})))
@@ -293,14 +314,21 @@ mod tests {
         .map(|actions| actions.len())
     }
 
+    fn by_token(token: &str) -> Accepted<'_> {
+        Accepted {
+            token: Some(token),
+            new_cluster: false,
+        }
+    }
+
     #[test]
     fn missing_records_are_written_and_matching_ones_left() {
-        let same = Some(("h", "v"));
+        let (same, nothing) = (Some(("h", "v")), Accepted::default());
         assert_eq!(
             [
-                decide(None, None, None),
-                decide(same, None, None),
-                decide(same, same, None)
+                decide(None, None, nothing),
+                decide(same, None, nothing),
+                decide(same, same, nothing)
             ],
             [Ok(2), Ok(1), Ok(0)]
         );
@@ -309,9 +337,29 @@ mod tests {
     #[test]
     fn another_cluster_needs_the_token_of_this_very_pair() {
         for (on_host, on_virtual) in [(Some(("h", "lost")), None), (None, Some(("other", "v")))] {
-            let why = decide(on_host, on_virtual, Some("stale")).unwrap_err();
+            let why = decide(on_host, on_virtual, by_token("stale")).unwrap_err();
             let (_, token) = why.split_once("--accept-pairing ").unwrap();
-            assert_eq!(decide(on_host, on_virtual, Some(token)), Ok(2));
+            assert_eq!(decide(on_host, on_virtual, by_token(token)), Ok(2));
+        }
+    }
+
+    #[test]
+    fn a_new_cluster_is_accepted_only_if_it_is_nobody_elses() {
+        let accepted = Accepted {
+            token: None,
+            new_cluster: true,
+        };
+        let lost = Some(("h", "lost"));
+        for (on_host, on_virtual, writes) in [
+            (lost, None, Some(2)),
+            (lost, lost, Some(2)),
+            (lost, Some(("h", "v")), Some(1)),
+            (lost, Some(("other", "v")), None),
+            (None, Some(("other", "restored")), None),
+            (Some(("other", "lost")), None, None),
+        ] {
+            let found = decide(on_host, on_virtual, accepted).ok();
+            assert_eq!(found, writes, "{on_host:?} {on_virtual:?}");
         }
     }
 }

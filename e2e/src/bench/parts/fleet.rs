@@ -17,7 +17,7 @@ use crate::figure::Target::AtMost;
 use crate::figure::{Part, median};
 use crate::progress::say;
 use crate::rig::{NAMESPACE, on_host};
-use crate::site::stand_in_for_vcluster;
+use crate::site::furnish;
 use crate::usage::Usage;
 use crate::workload::Workload;
 
@@ -112,7 +112,7 @@ async fn report_statuses(kubelet: &Kubelet, nodes: &[String]) {
 async fn join(host: &ControlPlane, nodes: Vec<&String>) -> Result<Member> {
     let plane = ControlPlane::start(PlaneOptions::bare(Version::tenant())).await?;
     let mut launch = Launch::between(host, &plane, &Permissions::least()).await;
-    stand_in_for_vcluster(host, &plane, &launch).await;
+    furnish(&plane, &launch.tenant.authority).await;
     let relay = Relay::before(host).await?;
     launch.host.server = relay.url();
     let host_pods = Collection::namespaced(host, &launch.host_namespace, "pods");
@@ -228,7 +228,7 @@ async fn with_virtual_scheduler(
     let plane = ControlPlane::start(PlaneOptions::bare(Version::tenant())).await?;
     let permissions = Permissions::least().with_neighbours();
     let mut launch = Launch::between(host, &plane, &permissions).await;
-    stand_in_for_vcluster(host, &plane, &launch).await;
+    furnish(&plane, &launch.tenant.authority).await;
     let relay = Relay::before(host).await?;
     launch.host.server = relay.url();
     let launch = launch.flags(&["--scheduler=virtual", "--node-mode=all"]);

@@ -131,7 +131,8 @@ async fn every_value_is_a_flag_of_the_binary_and_every_flag_a_value() {
             "workloadServiceAccount": "a",
             "apiAddress": "10.0.0.1:6443",
             "dnsAddress": "10.0.0.2",
-            "waitForDns": true,
+            "waitForApi": false,
+            "waitForDns": false,
             "clusterDomain": "a.local",
             "hostsImage": "a",
             "rewriteHosts": false,
@@ -145,10 +146,12 @@ async fn every_value_is_a_flag_of_the_binary_and_every_flag_a_value() {
                 "runtimeClasses": ["a"],
                 "schedulers": ["a"],
                 "csiDrivers": ["a"],
+                "volumeTypes": ["nfs"],
             },
         },
         "leaderElection": {"leaseDuration": "20s"},
         "acceptPairing": "a",
+        "acceptNewCluster": true,
         "setOwner": false,
         "standalone": {"kubeconfig": {"server": "https://vc.team"}},
     }));
@@ -166,7 +169,9 @@ async fn every_value_is_a_flag_of_the_binary_and_every_flag_a_value() {
         .collect();
     flags.sort();
     flags.dedup();
-    flags.retain(|flag| !["POD_SYNCER_HOST_KUBECONFIG", "POD_SYNCER_DRY_RUN"].contains(flag));
+    // The last is what `waitForDns` gives unless it is false.
+    let others = ["HOST_KUBECONFIG", "DRY_RUN", "WAIT_FOR_DNS"];
+    flags.retain(|flag| !others.contains(&&flag["POD_SYNCER_".len()..]));
     let variables: Vec<_> = items(&container["env"])
         .iter()
         .map(|variable| text(&variable["name"]))

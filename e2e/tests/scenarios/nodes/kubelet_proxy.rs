@@ -67,7 +67,9 @@ async fn a_node_has_the_proxys_host_name_and_the_ip_of_a_service_that_leads_to_i
     let may_create = Permissions::least().allow(Scope::HostNamespace, "services", "create");
     stage.grant(&may_create.with_pod_names()).await;
     let flags = ["--kubelet-proxy-by-hostname", "--kubelet-proxy-by-ip"];
-    let syncer = stage.launch().flags(&flags).start().await;
+    host.delete(&stage.host_path("services/vc")).await;
+    let launch = stage.launch().flags(&["--api-address=192.0.2.1"]);
+    let syncer = launch.flags(&flags).start().await;
     let tenant = stage.tenant().await;
     running_pod_on(&tenant, "web", "node-a").await;
     let by_name = json!({"type": "Hostname", "address": "node-a.nodes.vcluster.com"});

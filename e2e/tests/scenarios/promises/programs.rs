@@ -72,7 +72,8 @@ async fn the_released_examples_work() {
         let host_network = json!({"spec": {"hostNetwork": true}});
         let refused = tenant.pod_with("refused", host_network).await;
         let edited = tenant.running_pod("edited").await.on_host().await;
-        refused.event("PodRefused").await;
+        // Pod Security now refuses it before the hook can.
+        refused.event("RuleDenied").await;
         hook.interrupt().await;
         let labels = &edited["metadata"]["labels"];
         assert_eq!(labels["cost-centre"], tenant.namespace());

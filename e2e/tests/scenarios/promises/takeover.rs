@@ -58,6 +58,7 @@ impl Upgrade {
             serde_json::from_str(&release.read_for(&stage, "objects.json")).unwrap();
         let mut recorded = items(&recording["host"]).to_vec();
         keep_tokens_fresh(&mut recorded, time(&recording["recordedAt"]));
+        stage.remove_vclusters_objects().await;
         restore(stage.host(), &recorded).await;
         restore(stage.virtual_cluster(), items(&recording["virtual"])).await;
 

@@ -1,6 +1,7 @@
 //! `deny` and `--pod-security` stop creates and edits, and nothing else.
 
 use e2e::object::{items, phase};
+use e2e::{Stage, Tenant};
 use serde_json::{Value, json};
 
 use super::{is_warned, stage_with};
@@ -81,15 +82,33 @@ async fn a_denial_lasts_as_long_as_its_cause_and_stops_no_status_or_deletion() {
 }
 
 #[tokio::test]
+async fn by_default_no_pod_can_take_over_its_node() {
+    let tenant = Tenant::new().await;
+    let root = json!({"name": "app", "image": "a", "securityContext": {"privileged": true}});
+    let disk = json!({"name": "node", "hostPath": {"path": "/"}});
+
+    for (name, spec) in [
+        ("privileged", json!({"containers": [root]})),
+        ("host-path", json!({"volumes": [disk]})),
+    ] {
+        let pod = tenant.pod_with(name, json!({"spec": spec})).await;
+        is_warned(&pod, "RuleDenied", &format!("pod-security-{name}")).await;
+        assert_eq!(pod.host_pod_count(), 0);
+    }
+}
+
+#[tokio::test]
 async fn pod_security_refuses_pods_and_debug_containers_and_ends_no_running_pod() {
-    let stage = stage_with(&[], "disable: [pod-security-host-ports]").await;
+    let stage = Stage::exclusive().await;
+    let launch = stage.launch().flags(&["--pod-security=privileged"]);
+    launch.start().await;
     let tenant = stage.tenant().await;
     let host_pid = json!({"spec": {"hostPID": true}});
     let older = tenant.pod_with("older", host_pid.clone()).await;
     older.runs().await;
     stage.syncer().stop().await;
-    stage.syncer().respawn(&["--pod-security=baseline"]);
-    stage.syncer().ready().await;
+    let relaxing = "{version: 1, disable: [pod-security-host-ports]}";
+    stage.launch().rules("rules.yaml", relaxing).start().await;
 
     let refused = tenant.pod_with("refused", host_pid).await;
     let mut with_port = image("app:1");

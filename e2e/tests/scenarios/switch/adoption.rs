@@ -14,7 +14,7 @@ async fn only_the_syncer_can_delete_one_of_vclusters_nodes_until_a_minute_after_
     let stage = Stage::without_nodes(pair.into()).await;
     stage.kubelet().add_node("used").await;
     let api = stage.virtual_cluster();
-    let values = Migration::of(&"", "a:1", &[])
+    let values = Migration::of(&"{}", "a:1", &[])
         .unwrap()
         .values(Migration::THEIRS);
     api.create(
@@ -71,7 +71,7 @@ async fn only_the_syncer_can_delete_one_of_vclusters_nodes_until_a_minute_after_
 #[tokio::test]
 async fn writes_wait_until_the_last_replica_from_before_the_switch_has_gone() {
     let stage = Stage::exclusive().await;
-    let values = Migration::of(&"", "a:1", &[])
+    let values = Migration::of(&"{}", "a:1", &[])
         .unwrap()
         .values(Migration::THEIRS);
     let replica = async |name, annotations: &Value| {

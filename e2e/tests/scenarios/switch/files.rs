@@ -3,7 +3,7 @@
 use std::fs;
 
 use e2e::helm::{Helm, vcluster_values};
-use e2e::object::{name, text};
+use e2e::object::{items, name, text};
 use e2e::{Migration, Version, scratch_dir};
 use serde_json::{Value, json};
 
@@ -32,9 +32,11 @@ async fn the_sidecar_is_the_one_that_the_chart_makes_of_the_same_values() {
         sync:
           toHost: {serviceAccounts: {enabled: true}, priorityClasses: {enabled: true}}
           fromHost: {nodes: {enabled: true}}
-        controlPlane: {distro: {k8s: {scheduler: {enabled: true}}}}";
+        controlPlane:
+          distro: {k8s: {scheduler: {enabled: true}}}
+          statefulSet: {persistence: {volumeClaim: {enabled: false}}}";
     for (values, flags) in [
-        ("", &[][..]),
+        ("{}", &[][..]),
         (modes, &["--values", every_value, "--image-pull-secret=a"]),
     ] {
         let migration = Migration::of(&values, IMAGE, flags).unwrap();
@@ -53,7 +55,7 @@ async fn the_sidecar_is_the_one_that_the_chart_makes_of_the_same_values() {
             "/sync/fromHost",
             "/controlPlane/advanced",
             "/controlPlane/statefulSet/sidecarContainers",
-            "/controlPlane/statefulSet/persistence",
+            "/controlPlane/statefulSet/persistence/addVolumes",
             "/experimental/deploy/host",
         ] {
             assert_eq!(theirs.pointer(part), by_chart.pointer(part), "{part}");
@@ -75,6 +77,44 @@ async fn helm_reads_the_users_own_values_as_it_did_before() {
         words: [yes, No, on, y, 'yes', 'off', 'n', '0644', '1e3', '1_000', '3.20', '12:30', 12:30, '~', ~, '', ' a ', '<<', 2024-01-01]\r\n  \
         base: &base {a: 1}\r\n  merged: {<<: *base, b: 2}\r\n  'on': 1\r\n  empty: {}\r\n  none: []\r\n  \
         texts: [\"a\\n\\n\", \"  a\\nb\", \"a \\n# b\\n\", \"\\ta\\u00e9\\u2028\", '{{ .Release.Name }}']\r\n";
+
+    let [before, after] = read_by_helm(values).await;
+
+    assert_eq!(before["mode"], 420);
+    assert_eq!(before, after);
+}
+
+#[tokio::test]
+async fn helm_reads_any_text_as_it_did_before() {
+    let parts = [
+        "", "a", "\t", " ", "\n", "\r", "#", ": ", "-", "---", "'", "\"", "\\", "0", "0b1", "0o7",
+        "_", ".", "+", "e1", "=", "<<", "|", "\0", "\u{7f}", "\u{85}", "\u{a0}", "\u{2028}",
+        "\u{feff}", "\u{ffff}", "é", "😀",
+    ];
+    let pairs = parts.map(|a| parts.map(|b| format!("{a}{b}"))).concat();
+    let long = ["k".repeat(2000), "k k\n".repeat(500)];
+    let texts = (pairs.iter())
+        .flat_map(|pair| [pair.clone(), format!("{pair}a\nb"), format!("a\n{pair}")])
+        .chain(long);
+    // Escapes mean the same to every parser.
+    let escaped =
+        |text: String| String::from_iter(text.chars().map(|it| format!("\\U{:08x}", it as u32)));
+    let cases = texts
+        .map(escaped)
+        .map(|text| format!("  - ? \"{text}\"\n    : \"{text}\"\n"));
+    let values = format!("global:\n  texts:\n{}", String::from_iter(cases));
+
+    let [before, after] = read_by_helm(&values).await;
+
+    let [before, after] = [&before, &after].map(|values| items(&values["texts"]));
+    assert_eq!([before.len(), after.len()], [3 * pairs.len() + 2; 2]);
+    for (before, after) in before.iter().zip(after) {
+        assert_eq!(before, after);
+    }
+}
+
+/// What Helm finds under `global` in these values, and in those that `migrate` makes of them.
+async fn read_by_helm(values: &str) -> [Value; 2] {
     let chart = scratch_dir("chart").unwrap();
     fs::create_dir(chart.path().join("templates")).unwrap();
     fs::write(
@@ -93,11 +133,9 @@ async fn helm_reads_the_users_own_values_as_it_did_before() {
             &base64::prelude::BASE64_STANDARD,
             text(&echoed[0]["data"]["values"]),
         );
-        read.push(String::from_utf8(json.unwrap()).unwrap());
+        read.push(serde_json::from_slice(&json.unwrap()).unwrap());
     }
-
-    assert!(read[0].contains(r#""mode":420"#), "{}", read[0]);
-    assert_eq!(read[0], read[1]);
+    read.try_into().unwrap()
 }
 
 #[test]
@@ -142,7 +180,7 @@ async fn the_chart_works_as_a_subchart_and_can_be_left_out() {
     fs::write(parent.path().join("Chart.yaml"), chart.to_string()).unwrap();
     fs::create_dir(parent.path().join("charts")).unwrap();
     std::os::unix::fs::symlink(Helm::CHART, parent.path().join("charts/pod-syncer")).unwrap();
-    let ours = Migration::of(&"", IMAGE, &["--mode=standalone"])
+    let ours = Migration::of(&"null", IMAGE, &["--mode=standalone"])
         .unwrap()
         .values(Migration::OURS);
     fs::write(

@@ -3,18 +3,16 @@
 use std::sync::Arc;
 
 use e2e::object::{self, items, merged};
-use e2e::{Launch, Permissions, Scope, Stage, Tenant, eventually};
+use e2e::{Launch, Scope, Stage, Tenant, eventually};
 use serde_json::{Value, json};
 
 use super::{mounting, on_host, secret};
-use crate::doctor::Report;
+use crate::doctor::{Report, may_list_workloads};
 
 /// A stage on which a syncer with these flags and rules stands for the one before the switch.
 async fn before(flags: &[&str], rules: &str) -> (Arc<Stage>, Tenant, Launch) {
     let stage = Stage::exclusive().await;
-    let more = Permissions::of_this_run()
-        .allow(Scope::HostNamespace, "resourcequotas", "list")
-        .allow(Scope::VirtualCluster, "daemonsets.apps", "list");
+    let more = may_list_workloads().allow(Scope::HostNamespace, "resourcequotas", "list");
     stage.grant(&more).await;
     stage
         .launch()
@@ -184,6 +182,38 @@ async fn a_workload_that_runs_now_may_be_refused_at_its_next_rollout() {
             .to_string()
             .contains(&refused)
     );
+}
+
+#[tokio::test]
+async fn each_workload_that_the_defaults_would_refuse_is_named_even_if_it_has_no_pod() {
+    let open = ["--pod-security=privileged", "--allow-volume-type=nfs"];
+    let (stage, tenant, launch) = before(&open, "").await;
+    let nfs = json!({"name": "a", "nfs": {"server": "192.0.2.1", "path": "/a"}});
+    let both = json!({"hostPID": true, "volumes": [nfs]});
+    run(&tenant, "Deployment", "web", both, 1).await;
+    let bare = tenant.pod_with("bare", json!({"spec": {"hostIPC": true}}));
+    bare.await.runs().await;
+    let spec = merged(object::pod("")["spec"].take(), &json!({"volumes": [nfs]}));
+    let job = json!({"spec": {"template": {"spec": spec}}});
+    let spec = json!({"schedule": "0 0 * * *", "suspend": true, "jobTemplate": job});
+    tenant.create_object(json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "nightly"}, "spec": spec})).await;
+    stage.syncer().stop().await;
+
+    let report = Report::of(&launch, &[]).await;
+
+    let checks = items(&report.0["checks"]).iter();
+    let failures = checks.filter(|check| check["status"] == "fail");
+    let details = failures.map(|it| object::text(&it["detail"]).replace(tenant.namespace(), "ns"));
+    let refused = "would be refused at the next rollout:";
+    let expected = [
+        format!("Deployment ns/web, Pod ns/bare {refused} The rule pod-security-host-namespaces"),
+        format!("CronJob ns/nightly, Deployment ns/web {refused} Volume type \"nfs\""),
+    ];
+    assert_eq!(details.clone().count(), 2, "{:#}", report.0);
+    for (detail, start) in details.zip(expected) {
+        assert!(detail.starts_with(&start), "{detail}");
+    }
+    Report::of(&launch, &open).await.assert_ok("workloads");
 }
 
 #[tokio::test]

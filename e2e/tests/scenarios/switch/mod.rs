@@ -3,6 +3,7 @@
 mod adoption;
 mod files;
 mod forecast;
+mod no_store;
 mod uninstall;
 
 use e2e::Stage;

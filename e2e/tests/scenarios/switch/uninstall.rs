@@ -22,21 +22,11 @@ async fn ours(stage: &Stage) -> Vec<Value> {
     all
 }
 
-async fn add_service(stage: &Stage) -> Value {
-    on_host(
-        stage,
-        "Service",
-        "vc",
-        json!({"spec": {"ports": [{"port": 443}]}}),
-    )
-    .await
-}
-
 /// A stage with a pod that needs one of each, and a syncer with these flags.
 async fn busy(flags: &[&str]) -> (Arc<Stage>, Tenant, Value) {
     let stage = Stage::exclusive().await;
     stage.grant(&Permissions::of_this_run().with_leases()).await;
-    let service = add_service(&stage).await;
+    let service = stage.host().get(&stage.host_path("services/vc")).await;
     stage
         .launch()
         .flags(&["--leader-elect"])
@@ -84,7 +74,13 @@ async fn nothing_is_left_or_made_again_and_a_new_cluster_can_take_the_name() {
         "system:masters",
         std::time::Duration::from_hours(1),
     );
-    add_service(&stage).await;
+    on_host(
+        &stage,
+        "Service",
+        "vc",
+        json!({"spec": {"ports": [{"port": 443}]}}),
+    )
+    .await;
     successor.start().await.stop().await;
     // While the Service stands, a kubeconfig for another cluster still gets no write.
     stage.launch().spawn().unready("--accept-pairing").await;

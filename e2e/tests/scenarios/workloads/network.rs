@@ -1,21 +1,12 @@
 //! How a pod finds its API server, its DNS server and its own name.
 
-use e2e::object::{items, uid};
-use e2e::{Stage, Tenant};
+use e2e::object::{condition, items, text, uid};
+use e2e::{Pod, Stage, Tenant};
 use serde_json::{Value, json};
 
 use super::{app, is_warned, named, names};
 
 const DNS_SERVICE: &str = "kube-dns-x-kube-system-x-vc";
-
-fn service(namespace: &str, name: &str, port: u16) -> Value {
-    json!({
-        "apiVersion": "v1",
-        "kind": "Service",
-        "metadata": {"namespace": namespace, "name": name},
-        "spec": {"ports": [{"name": "main", "port": port}]},
-    })
-}
 
 fn variable<'a>(host_pod: &'a Value, name: &str) -> &'a Value {
     &named(&host_pod["spec"]["containers"][0]["env"], name)["value"]
@@ -23,13 +14,12 @@ fn variable<'a>(host_pod: &'a Value, name: &str) -> &'a Value {
 
 #[tokio::test]
 async fn beside_vclusters_services_a_pod_is_wired_to_the_virtual_cluster() {
-    let stage = Stage::exclusive().await;
-    let (host, place) = (stage.host(), stage.host_namespace());
-    let tenant = stage.tenant().await;
-    let api_server = host.create(&service(place, Stage::NAME, 443)).await;
-    let dns = host.create(&service(place, DNS_SERVICE, 53)).await;
-    host.service_account(place, "vc-workload-vc").await;
-    stage.launch().start().await;
+    let tenant = Tenant::new().await;
+    let service = async |name: &str| {
+        let path = tenant.stage().host_path(&format!("services/{name}"));
+        tenant.host().get(&path).await
+    };
+    let (api_server, dns) = (service(Stage::NAME).await, service(DNS_SERVICE).await);
 
     let env = json!([{"name": "KUBERNETES_PORT", "value": "own"}]);
     let spec =
@@ -76,45 +66,73 @@ async fn beside_vclusters_services_a_pod_is_wired_to_the_virtual_cluster() {
     assert!(!tenant.syncer().log().contains("the host has no"));
 }
 
+/// A namespace on a stage whose host has nothing of vcluster's.
+async fn with_bare_host(flags: &[&str]) -> Tenant {
+    let stage = Stage::exclusive().await;
+    stage.remove_vclusters_objects().await;
+    stage.launch().flags(flags).start().await;
+    stage.tenant().await
+}
+
+async fn waits_for(pod: &Pod, what: &str) {
+    let says_why = |pod: &Value| text(&condition(pod, "PodScheduled")["message"]).contains(what);
+    pod.until(&format!("waits for {what}"), says_why).await;
+    assert_eq!(pod.host_pod_count(), 0);
+}
+
 #[tokio::test]
-async fn with_no_dns_service_pods_start_all_the_same_and_the_log_says_so_once() {
-    let tenant = Tenant::new().await;
+async fn a_pod_waits_for_its_account_its_api_server_and_its_dns_which_can_start_first() {
+    let tenant = with_bare_host(&["--cluster-domain=shop.test"]).await;
+    let (host, place) = (tenant.host(), tenant.stage().host_namespace());
+    let service = async |name: &str| {
+        let metadata = json!({"namespace": place, "name": name});
+        let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": [{"port": 1}]}});
+        host.create(&service).await["spec"]["clusterIP"].take()
+    };
+    let client = tenant.pod("client").await;
+    // As vcluster's own is.
+    let hardened =
+        json!({"runAsUser": 1001, "capabilities": {"add": ["NET_BIND_SERVICE"], "drop": ["ALL"]}});
+    let spec =
+        json!({"dnsPolicy": "Default", "containers": app(json!({"securityContext": hardened}))});
+    let server = tenant.pod_with("coredns", json!({"spec": spec})).await;
 
-    for name in ["first", "second"] {
-        let pod = tenant.running_pod(name).await;
-        assert_eq!(pod.on_host().await["spec"]["dnsPolicy"], "ClusterFirst");
-    }
+    waits_for(&server, "service account \"vc-workload-vc\"").await;
+    is_warned(&client, "PodRefused", "service account").await;
+    host.ensure_service_account(place, "vc-workload-vc").await;
+    waits_for(&server, "API server").await;
+    let api_address = service(Stage::NAME).await;
+    server.runs().await;
+    waits_for(&client, "DNS Service").await;
+    let dns_address = service(DNS_SERVICE).await;
 
-    assert_eq!(tenant.syncer().log().matches(DNS_SERVICE).count(), 1);
+    client.runs().await;
+    let host_pod = client.on_host().await;
+    assert_eq!(host_pod["spec"]["serviceAccountName"], "vc-workload-vc");
+    let config = &host_pod["spec"]["dnsConfig"];
+    assert_eq!(config["nameservers"][0], dns_address);
+    assert_eq!(config["searches"][2], "shop.test");
+    assert_eq!(*variable(&host_pod, "KUBERNETES_SERVICE_HOST"), api_address);
     tenant.comes_to_rest().await;
 }
 
 #[tokio::test]
-async fn if_asked_to_only_the_pods_that_use_cluster_dns_wait_for_it() {
+async fn the_operator_can_choose_the_hosts_own_and_the_log_says_so_once() {
     let flags = [
-        "--wait-for-dns",
-        "--cluster-domain=shop.test",
-        "--api-address=192.0.2.1:6443",
+        "--workload-service-account=default",
+        "--no-wait-for-api",
+        "--no-wait-for-dns",
     ];
-    let tenant = Tenant::alone(&flags).await;
-    let client = tenant.pod("client").await;
-    let server = json!({"spec": {"dnsPolicy": "Default"}});
+    let tenant = with_bare_host(&flags).await;
 
-    tenant.pod_with("coredns", server).await.runs().await;
+    for name in ["first", "second"] {
+        let host_pod = tenant.running_pod(name).await.on_host().await;
+        assert_eq!(host_pod["spec"]["dnsPolicy"], "ClusterFirst");
+        assert_eq!(host_pod["spec"]["serviceAccountName"], "default");
+        assert!(variable(&host_pod, "KUBERNETES_PORT").is_null());
+    }
 
-    is_warned(&client, "PodRefused", "DNS").await;
-    assert!(client.host_states().is_empty());
-    let dns = service(tenant.stage().host_namespace(), DNS_SERVICE, 53);
-    let dns = tenant.host().create(&dns).await;
-    client.runs().await;
-    let host_pod = client.on_host().await;
-    let config = &host_pod["spec"]["dnsConfig"];
-    assert_eq!(config["nameservers"][0], dns["spec"]["clusterIP"]);
-    assert_eq!(config["searches"][2], "shop.test");
-    assert_eq!(
-        variable(&host_pod, "KUBERNETES_PORT"),
-        "tcp://192.0.2.1:6443"
-    );
+    assert_eq!(tenant.syncer().log().matches(DNS_SERVICE).count(), 1);
     tenant.comes_to_rest().await;
 }
 

@@ -25,9 +25,18 @@ fn places_of(wanted: &str, value: &Value, here: &str) -> Vec<String> {
     }
 }
 
+/// Those that lead to the API server come first, and would shift the indices of the pod's own.
+fn without_api_variables(mut host_pod: Value) -> Value {
+    for list in ["containers", "initContainers"] {
+        let env = host_pod["spec"][list][0]["env"].as_array_mut().unwrap();
+        env.retain(|variable| !text(&variable["name"]).starts_with("KUBERNETES_"));
+    }
+    host_pod
+}
+
 #[tokio::test]
 async fn only_ours_each_config_map_and_secret_that_a_pod_names_is_the_tenants_own() {
-    let tenant = Tenant::new().await;
+    let tenant = Tenant::alone(&["--allow-volume-type=*"]).await;
     tenant.create_object(config_map("settings", "mine")).await;
     tenant.create_object(secret("password", "mine")).await;
     let (settings, password) = (json!({"name": "settings"}), json!({"name": "password"}));
@@ -61,8 +70,7 @@ async fn only_ours_each_config_map_and_secret_that_a_pod_names_is_the_tenants_ow
 
     let pod = tenant.pod_with("web", json!({"spec": spec})).await;
 
-    let host_pod = pod.on_host().await;
-    // Variables that lead to the API server would shift the indices; the shared stage has none.
+    let host_pod = without_api_variables(pod.on_host().await);
     for (kind, source, count) in [("configmaps", "settings", 6), ("secrets", "password", 15)] {
         let places = places_of(source, &spec, "/spec");
         assert_eq!(places.len(), count);
@@ -203,6 +211,10 @@ async fn only_ours_what_the_operator_has_not_allowed_is_dropped_or_refused() {
             volume("glusterfs", json!({"endpoints": "hosts", "path": "p"})),
             "glusterfs",
         ),
+        (
+            volume("nfs", json!({"server": "192.0.2.1", "path": "/a"})),
+            "--allow-volume-type",
+        ),
         (json!({"nodeName": "control-plane"}), "control-plane"),
     ];
     for (n, (spec, why)) in refusals.into_iter().enumerate() {
@@ -266,6 +278,7 @@ async fn what_names_nothing_passes_through_as_it_is() {
         "initContainers": app(json!({"name": "helper", "restartPolicy": "Always"})),
         "automountServiceAccountToken": false,
         "enableServiceLinks": false,
+        "dnsPolicy": "Default",
         "hostname": "own",
         "hostAliases": [{"ip": "192.0.2.1", "hostnames": ["db"]}],
         "os": {"name": "linux"},
@@ -276,6 +289,16 @@ async fn what_names_nothing_passes_through_as_it_is() {
 
     let pod = tenant.pod_with("web", json!({"spec": spec})).await;
 
-    assert_eq!(pod.runs().await["spec"], pod.on_host().await["spec"]);
+    let (mut own, mut on_host) = (pod.runs().await, pod.on_host().await);
+    // All that the host pod has besides is its account and its way to the cluster's servers.
+    on_host = without_api_variables(on_host);
+    on_host["spec"]["hostAliases"].as_array_mut().unwrap().pop();
+    for list in ["containers", "initContainers"] {
+        own["spec"][list][0]["env"] = json!([]);
+    }
+    for field in ["serviceAccount", "serviceAccountName"] {
+        own["spec"][field] = "vc-workload-vc".into();
+    }
+    assert_eq!(own["spec"], on_host["spec"]);
     tenant.comes_to_rest().await;
 }

@@ -3,25 +3,25 @@
 use std::{collections::BTreeMap, net::IpAddr};
 
 use kube::Client;
-use pod_syncer::HostServiceAccounts;
+use pod_syncer::{HostServiceAccounts, PodSecurity};
 use serde::Deserialize;
 
 use super::server::ask;
-use crate::{
-    report::Finding,
-    settings::{Level, Setup},
-};
+use crate::{report::Finding, settings::Setup};
 
 const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
 
 /// Also returns the level that the namespace enforces.
-pub async fn admission(host: &Client, setup: &Setup<'_>) -> (Finding, Level) {
+pub async fn admission(host: &Client, setup: &Setup<'_>) -> (Finding, PodSecurity) {
     let name = setup.host_namespace;
     let namespace = match read(host, name, "").await {
         Ok(namespace) => namespace,
         Err(why) => {
             let fix = "Check --host-namespace, and that the namespace exists and may be read.";
-            return (Finding::fail("host-namespace", why, fix), Level::Privileged);
+            return (
+                Finding::fail("host-namespace", why, fix),
+                PodSecurity::Privileged,
+            );
         }
     };
     let Metadata {
@@ -30,23 +30,22 @@ pub async fn admission(host: &Client, setup: &Setup<'_>) -> (Finding, Level) {
         ..
     } = &namespace.metadata;
     let label = labels.get(ENFORCE).map_or("", String::as_str);
-    let level = Level::named(label);
+    let level = label.parse().unwrap_or(PodSecurity::Privileged);
+    let standard = setup.options.pod_security_standard();
     let finding = if deletion_timestamp.is_some() {
         Finding::fail(
             "host-namespace",
             format!("{name} is being deleted"),
             "Use another namespace.",
         )
-    } else if let Some(standard) = setup.options.pod_security
-        && Level::named(standard.as_str()) > level
-    {
+    } else if standard > level {
         Finding::ok(
             "host-namespace",
             format!("the syncer enforces the {standard} Pod Security Standard in {name}"),
         )
-    } else if level == Level::Privileged {
+    } else if level == PodSecurity::Privileged {
         let detail = format!(
-            "the labels of {name} admit privileged and hostPath pods, with which a tenant can take over a node"
+            "--pod-security privileged and the labels of {name} admit privileged and hostPath pods, with which a tenant can take over a node"
         );
         let fix = "Unless another policy refuses them, give --pod-security baseline. doctor then names each workload that this would refuse.";
         Finding::warn("host-namespace", detail, fix)
@@ -90,10 +89,10 @@ pub async fn surroundings(host: &Client, setup: &Setup<'_>) -> Vec<Finding> {
         None => {
             let missing = format!("the host has no Service {dns_service} with a cluster IP");
             let fix = "Start vcluster, which makes it, or give --dns-address.";
-            if options.wait_for_dns {
-                Finding::fail("dns", format!("{missing}, and pods wait for it"), fix)
-            } else {
+            if options.no_wait_for_dns {
                 Finding::warn("dns", format!("{missing}, so pods use the host's DNS"), fix)
+            } else {
+                Finding::fail("dns", format!("{missing}, and pods wait for it"), fix)
             }
         }
     };
@@ -106,14 +105,18 @@ pub async fn surroundings(host: &Client, setup: &Setup<'_>) -> Vec<Finding> {
             format!("pods reach the virtual API server at {address}"),
         ),
         None => {
-            let detail = format!(
-                "the host has no Service {name} with a cluster IP, so pods cannot find the virtual API server"
-            );
-            Finding::warn(
-                "api-service",
-                detail,
-                "Check --name, or give --api-address.",
-            )
+            let missing = format!("the host has no Service {name} with a cluster IP");
+            let fix = "Check --name, or give --api-address.";
+            if options.no_wait_for_api {
+                let detail = format!("{missing}, so pods get the address of the host's API server");
+                Finding::warn("api-service", detail, fix)
+            } else {
+                Finding::fail(
+                    "api-service",
+                    format!("{missing}, and pods wait for it"),
+                    fix,
+                )
+            }
         }
     };
     let account = setup.planner.workload_service_account();
@@ -126,9 +129,8 @@ pub async fn surroundings(host: &Client, setup: &Setup<'_>) -> Vec<Finding> {
             format!("host pods run as {account}"),
         )
     } else {
-        let detail =
-            format!("the host has no service account {account}, so host pods run as default");
-        Finding::warn(
+        let detail = format!("the host has no service account {account}, and pods wait for it");
+        Finding::fail(
             "workload-service-account",
             detail,
             "Create it, or give --workload-service-account.",

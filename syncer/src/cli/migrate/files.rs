@@ -9,6 +9,7 @@ use std::{
 
 use serde_json::json;
 
+use super::yaml::text;
 use crate::settings::Config;
 
 pub const THEIRS: &str = "vcluster.yaml";
@@ -34,17 +35,11 @@ const COMMENTS: [(&str, &str); 2] = [
         "pods",
         "# Under `allow`, '*' lets a tenant name any of the host's classes, schedulers or inline CSI drivers, as
 # vcluster did. To tighten a list, replace '*' with the names that tenants need, or make it [].
-# `pod-syncer doctor` then names each workload that would be refused.
+# `pod-syncer doctor` then names each workload that would be refused. So is a volume that names storage by
+# its address, such as nfs, unless `allow.volumeTypes` lists its type.
 ",
     ),
 ];
-
-pub fn text(values: &impl serde::Serialize) -> String {
-    // A folded line is hard to edit, and to compare.
-    let options =
-        serde_saphyr::ser_options! { min_fold_chars: usize::MAX, folded_wrap_chars: usize::MAX };
-    serde_saphyr::to_string_with_options(values, options).expect("JSON can be written as YAML")
-}
 
 /// Neither file is replaced until both are whole. Values can hold passwords, so only those who may read
 /// `input` may read them.

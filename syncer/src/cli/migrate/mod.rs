@@ -4,9 +4,11 @@ mod files;
 mod image;
 mod ours;
 mod theirs;
+mod yaml;
 
 use std::{path::PathBuf, process::ExitCode};
 
+use pod_syncer::PodSecurity;
 use serde_json::json;
 
 use self::image::Image;
@@ -40,6 +42,9 @@ pub struct Args {
     /// Where the syncer runs (default: as it does already, or else sidecar)
     #[arg(long)]
     mode: Option<Mode>,
+    /// The Pod Security Standard for tenants' pods (default: as it is already, or else vcluster's, but at least baseline)
+    #[arg(long, value_name = "privileged|baseline|restricted")]
+    pod_security: Option<PodSecurity>,
     /// Values for pod-syncer's chart to start from (default: for an upgrade, the pod-syncer.yaml beside VALUES.yaml)
     #[arg(long, value_name = "FILE")]
     values: Option<PathBuf>,
@@ -56,8 +61,13 @@ type Problems = Vec<String>;
 
 pub fn run(args: &Args) -> ExitCode {
     let written = read(args).and_then(|(theirs, ours)| {
+        let is_news = ours::is_baseline_news(args, &theirs, &ours);
         let [theirs, ours] = migrate(args, theirs, ours)?;
-        files::write(&args.input, &args.out, &theirs, &ours).map_err(|why| vec![why])
+        let paths = files::write(&args.input, &args.out, &theirs, &ours).map_err(|why| vec![why])?;
+        if is_news {
+            eprintln!("note: the baseline Pod Security Standard will now apply to new pods; `pod-syncer doctor` names those it would refuse, and --pod-security chooses another");
+        }
+        Ok(paths)
     });
     match written {
         Ok(paths) => {
@@ -78,13 +88,6 @@ pub fn run(args: &Args) -> ExitCode {
 /// vcluster's values, and those of our chart so far.
 fn read(args: &Args) -> Result<(Config, Config), Problems> {
     let theirs = Config::read(&args.input).map_err(|why| vec![why])?;
-    // A failed export leaves such a file too.
-    if theirs.0 == json!({}) {
-        eprintln!(
-            "warning: {} has no values, so vcluster's defaults are taken",
-            args.input.display()
-        );
-    }
     let ours = match &args.values {
         Some(path) => Config::read(path),
         // The switch has overwritten some of vcluster's settings, which now live only there.
@@ -104,6 +107,11 @@ fn migrate(args: &Args, theirs: Config, mut ours: Config) -> Result<[Config; 2],
         format!("{path}: vcluster v0.36 has no such setting, or not in this form\n  If it does not bear on pods or nodes, give --ignore {path}")
     }));
     ours::fill(args, &theirs, &mut ours, &mut problems);
+    let mut not_text = settings::not_text(&theirs, ours::mode(&ours) == Mode::Standalone);
+    not_text.retain(|path| !args.ignore.contains(path));
+    problems.extend(not_text.iter().map(|path| {
+        format!("{path}: each entry must be text, and not null, a number or a boolean\n  Put it in quotes, or take it out.")
+    }));
     let theirs = theirs::switched(args, theirs, &ours, &mut problems);
     if problems.is_empty() {
         Ok([theirs, ours])

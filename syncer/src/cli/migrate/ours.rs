@@ -1,15 +1,16 @@
 //! The values for this project's chart.
 
-use pod_syncer::Planner;
+use pod_syncer::{Planner, PodSecurity};
 use serde_json::{Value, json};
 
-use super::{Args, Mode, Problems, files, theirs};
+use super::{Args, Mode, Problems, theirs, yaml};
 use crate::{
     chart,
     report::{Finding, Status},
-    settings::{self, Change, Config, Level, Settings, Setup},
+    settings::{self, Change, Config, Settings, Setup},
 };
 
+const SECURITY: &str = "pods.security";
 const NO_RULES: &str = "version: 1\nrules: []\n";
 
 /// Adds to `values` whatever vcluster's settings and the arguments call for.
@@ -27,6 +28,7 @@ pub(super) fn fill(args: &Args, theirs: &Config, values: &mut Config, problems: 
         let is_on = config.is_set(&format!("networking.advanced.proxyKubelets.{way}"));
         values.set(&format!("nodes.kubeletProxy.{way}"), is_on);
     }
+    choose_standard(args, &config, values, problems);
     match carry_over(args, &config, values) {
         Ok(left) => problems.extend(
             left.iter()
@@ -41,6 +43,36 @@ pub(super) fn fill(args: &Args, theirs: &Config, values: &mut Config, problems: 
     match mode(values) {
         Mode::Sidecar => fit_into_pod(args, &config, values),
         Mode::Standalone => place_beside(args, &config, values),
+    }
+}
+
+fn standard_of(vcluster: &Config) -> Option<PodSecurity> {
+    vcluster.text(settings::STANDARD)?.parse().ok()
+}
+
+/// Whether nobody has chosen a standard, so that the default refuses pods which were admitted so far.
+pub(super) fn is_baseline_news(args: &Args, theirs: &Config, values: &Config) -> bool {
+    args.pod_security.is_none()
+        && values.text(SECURITY).is_none()
+        && standard_of(theirs) < Some(PodSecurity::Baseline)
+}
+
+/// Writes the standard out, so that the file shows it. [`carry_over`] then raises it to vcluster's.
+fn choose_standard(args: &Args, config: &Config, values: &mut Config, problems: &mut Problems) {
+    let Some(chosen) = args.pod_security else {
+        if values.text(SECURITY).is_none() {
+            values.set(SECURITY, PodSecurity::Baseline.as_str());
+        }
+        return;
+    };
+    values.set(SECURITY, chosen.as_str());
+    let setting = settings::STANDARD;
+    if let Some(theirs) = standard_of(config).filter(|theirs| *theirs > chosen)
+        && !args.ignore.iter().any(|ignored| ignored == setting)
+    {
+        problems.push(format!(
+            "{setting}: {theirs} is stricter than --pod-security {chosen}\n  To lower the standard, take this setting out of vcluster's values."
+        ));
     }
 }
 
@@ -102,7 +134,7 @@ fn carry_over(args: &Args, config: &Config, values: &mut Config) -> Result<Vec<F
     }
     let mut text = values.text("rules").unwrap_or(NO_RULES).to_owned();
     if !rules.is_empty() {
-        let new = format!("version: 1\n{}", files::text(&json!({"rules": rules})));
+        let new = format!("version: 1\n{}", yaml::text(&json!({"rules": rules})));
         text = if text == NO_RULES {
             new
         } else {
@@ -125,7 +157,7 @@ fn check(args: &Args, config: &Config, values: &Config) -> Result<Vec<Finding>, 
         planner: planner.rules(rules.map_err(|why| why.to_string())?),
     };
     // The host namespace's labels cannot be seen from here.
-    let enforced = Level::Privileged;
+    let enforced = PodSecurity::Privileged;
     Ok(Settings {
         config,
         setup,
@@ -188,7 +220,6 @@ fn place_beside(args: &Args, config: &Config, values: &mut Config) {
         );
         values.set("standalone.kubeconfig.key", "admin.conf");
     }
-    unless_given(values, "pods.waitForDns", true);
     if values
         .text("nodes.leaseInterval")
         .is_none_or(|it| ["0s", "30m"].contains(&it))

@@ -2,7 +2,7 @@ use clap::Parser;
 use serde_json::Value;
 
 use super::*;
-use crate::{chart, yaml};
+use crate::{chart, yaml::parse};
 
 #[derive(Parser)]
 struct Command {
@@ -11,7 +11,7 @@ struct Command {
 }
 
 fn values(text: &str) -> Config {
-    Config(yaml::parse(text.as_bytes()).unwrap().remove(0))
+    Config(parse(text.as_bytes()).unwrap().remove(0))
 }
 
 fn run(theirs: Config, ours: Config, flags: &str) -> Result<[Config; 2], Problems> {
@@ -94,15 +94,11 @@ fn each_setting_that_ends_becomes_a_value_of_the_chart() {
             "pods.clusterDomain",
             json!("a.local"),
         ),
+        ("{}", "acceptNewCluster", Value::Null),
         (
-            "policies: {podSecurityStandard: baseline}",
-            "pods.security",
-            json!("baseline"),
-        ),
-        (
-            "policies: {podSecurityStandard: privileged}",
-            "pods.security",
-            Value::Null,
+            "controlPlane: {statefulSet: {persistence: {volumeClaim: {enabled: false}}}}",
+            "acceptNewCluster",
+            json!(true),
         ),
         (
             "sync: {toHost: {serviceAccounts: {enabled: true}}}",
@@ -184,6 +180,22 @@ fn what_cannot_be_carried_over_is_named_until_it_is_ignored() {
             "sync.toHost.endpointSlices.enabled",
         ),
         ("plugins: {a: {image: a}}", "plugins"),
+        (
+            "sync: {fromHost: {nodes: {selector: {labels: {pool: null}}}}}",
+            "sync.fromHost.nodes.selector.labels.pool",
+        ),
+        (
+            "sync: {fromHost: {nodes: {selector: {labels: {a: b, gpu: true}}}}}",
+            "sync.fromHost.nodes.selector.labels.gpu",
+        ),
+        (
+            "sync: {fromHost: {nodes: {selector: {labels: pool=a}}}}",
+            "sync.fromHost.nodes.selector.labels",
+        ),
+        (
+            "sync: {toHost: {pods: {enforceTolerations: [{key: a}]}}}",
+            "sync.toHost.pods.enforceTolerations",
+        ),
     ] {
         let problems = run(values(theirs), values("{}"), "")
             .err()
@@ -193,6 +205,32 @@ fn what_cannot_be_carried_over_is_named_until_it_is_ignored() {
             "{theirs}: {problems:?}"
         );
         first(theirs, &format!("--ignore={setting}"));
+    }
+}
+
+#[test]
+fn the_standard_is_at_least_baseline_unless_the_operator_chooses() {
+    let policies = |standard| values(&format!("policies: {{podSecurityStandard: '{standard}'}}"));
+    // vcluster's standard, ours so far, the flag, and what results.
+    for (theirs, ours, flag, expected) in [
+        ("", "", "", Some("baseline")),
+        ("privileged", "", "", Some("baseline")),
+        ("restricted", "", "", Some("restricted")),
+        ("", "restricted", "", Some("restricted")),
+        ("", "privileged", "", Some("privileged")),
+        ("", "baseline", "privileged", Some("privileged")),
+        ("baseline", "", "restricted", Some("restricted")),
+        ("restricted", "", "baseline", None),
+        ("strict", "", "", None),
+    ] {
+        let flags = Some(flag).filter(|flag| !flag.is_empty());
+        let flags = flags.map_or(String::new(), |flag| format!("--pod-security={flag}"));
+        let ours = values(&format!("pods: {{security: '{ours}'}}"));
+
+        let written = run(policies(theirs), ours, &flags).ok();
+
+        let standard = (written.as_ref()).and_then(|[_, ours]| ours.text("pods.security"));
+        assert_eq!(standard, expected, "{theirs} {flag}");
     }
 }
 

@@ -21,6 +21,11 @@ impl Config {
     pub fn read(path: &Path) -> Result<Self, String> {
         let name = path.display();
         let text = fs::read_to_string(path).map_err(|why| format!("cannot read {name}: {why}"))?;
+        if is_blank(&text) {
+            return Err(format!(
+                "{name} is empty, as a failed `helm get values` leaves it; for a release that has no values, write {{}}"
+            ));
+        }
         let mut documents: Vec<Value> =
             yaml::parse(text.as_bytes()).map_err(|why| format!("{name} {why}"))?;
         documents.retain(|document| !document.is_null());
@@ -93,4 +98,12 @@ impl Config {
     pub fn is_switched(&self) -> bool {
         self.entries(NODE_LABELS).any(|label| label == NO_NODE)
     }
+}
+
+/// Whether YAML has nothing but comments and the marks between documents. A parser reads that as `null`.
+fn is_blank(yaml: &str) -> bool {
+    let lines = yaml.trim_start_matches('\u{feff}').split(['\n', '\r']);
+    lines
+        .filter_map(|line| line.split('#').next())
+        .all(|line| ["", "---", "..."].contains(&line.trim()))
 }

@@ -7,15 +7,16 @@ mod config;
 mod nodes;
 mod pods;
 mod rules;
+mod store;
 mod table;
 
-use pod_syncer::{Options, Planner};
+use pod_syncer::{Options, Planner, PodSecurity};
 use serde_json::{Value, json};
 
 pub use self::{
     change::Change,
     config::{Config, NO_NODE, NODE_LABELS, POD_ANNOTATIONS, SWITCHED_POD},
-    table::{defaults, unknown},
+    table::{STANDARD, defaults, not_text, unknown},
 };
 use crate::report::Finding;
 
@@ -27,29 +28,11 @@ pub struct Setup<'a> {
     pub planner: Planner,
 }
 
-/// The Pod Security Standards, weakest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Level {
-    Privileged,
-    Baseline,
-    Restricted,
-}
-
-impl Level {
-    pub fn named(name: &str) -> Self {
-        match name {
-            "restricted" => Self::Restricted,
-            "baseline" => Self::Baseline,
-            _ => Self::Privileged,
-        }
-    }
-}
-
 pub struct Settings<'a> {
     pub config: &'a Config,
     pub setup: &'a Setup<'a>,
     /// What the host namespace enforces.
-    pub enforced: Level,
+    pub enforced: PodSecurity,
 }
 
 impl Settings<'_> {

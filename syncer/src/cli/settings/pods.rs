@@ -3,7 +3,7 @@
 use pod_syncer::{HostPriorityClasses, HostServiceAccounts, Options, PodSecurity, Scheduler};
 use serde_json::json;
 
-use super::{Change, Config, Level, Settings};
+use super::{Change, Config, Settings};
 use crate::{
     chart,
     report::{Finding, Status},
@@ -13,13 +13,12 @@ const SCHEDULER: &str = "controlPlane.distro.k8s.scheduler.enabled";
 const OLD_SCHEDULER: &str = "controlPlane.advanced.virtualScheduler.enabled";
 
 pub fn security(settings: &Settings, path: &str) -> Vec<Finding> {
-    let ours = settings
-        .options()
-        .pod_security
-        .map_or("", PodSecurity::as_str);
-    let check = |standard| {
-        let is_enforced = settings.enforced.max(Level::named(ours)) >= Level::named(standard);
-        Change::value("pods.security", standard).required(path, standard, is_enforced)
+    let enforced = (settings.enforced).max(settings.options().pod_security_standard());
+    let check = |standard: &str| match standard.parse::<PodSecurity>() {
+        Ok(theirs) => {
+            Change::value("pods.security", standard).required(path, standard, enforced >= theirs)
+        }
+        Err(why) => Finding::fail(path, why.to_string(), "Correct it in vcluster's values."),
     };
     Vec::from_iter(settings.config.text(path).map(check))
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Config, NODE_LABELS, Settings, nodes, pods, rules};
+use super::{Config, NODE_LABELS, Settings, nodes, pods, rules, store};
 use crate::report::Finding;
 
 enum Class {
@@ -20,6 +20,8 @@ enum Class {
 
 use Class::{Carried, CarriedToo, Doubtful, Refused, RefusedIfOff};
 
+pub const STANDARD: &str = "policies.podSecurityStandard";
+
 const PATCHES: &str = "vcluster's patches are not applied; write each as a rule";
 const COPIES: &str = "pods mount exact copies of what they name";
 const CLAIMS: &str = "a pod with a resource claim is refused";
@@ -29,7 +31,7 @@ const HOOKS: &str = "no plugin's hook sees the syncer's pods; write what one doe
 /// A path stands for all below it that has no row of its own.
 #[rustfmt::skip]
 const TABLE: &[(&str, Class)] = &[
-    ("policies.podSecurityStandard", Carried(pods::security)),
+    (STANDARD, Carried(pods::security)),
     ("sync.fromHost.nodes.enabled", Carried(nodes::mode)),
     ("sync.fromHost.nodes.selector.all", Carried(nodes::all)),
     (NODE_LABELS, Carried(nodes::selector)),
@@ -61,6 +63,8 @@ const TABLE: &[(&str, Class)] = &[
     ("controlPlane.advanced.serviceAccount", CarriedToo),
     ("controlPlane.hostPathMapper", Carried(pods::host_path_mapper)),
     ("controlPlane.statefulSet.highAvailability.replicas", Carried(pods::replicas)),
+    ("controlPlane.backingStore", Carried(store::persistence)),
+    ("controlPlane.statefulSet.persistence", CarriedToo),
     ("experimental.syncSettings.setOwner", Carried(pods::owner)),
     ("sync.fromHost.events.enabled", Carried(pods::events)),
 
@@ -100,7 +104,7 @@ const UNAFFECTED: &[(&str, &str)] = &[
     ("integrations", "argoCD certManager externalSecrets istio kubeVirt metricsServer netris"),
     ("networking", "podCIDR replicateServices resolveDNS serviceCIDR advanced.fallbackHostCluster"),
     ("policies", "centralAdmission limitRange networkPolicy resourceQuota"),
-    ("controlPlane", "backingStore coredns distro.k8s endpoint ingress proxy service serviceMonitor standalone statefulSet tlsRoute"),
+    ("controlPlane", "coredns distro.k8s endpoint ingress proxy service serviceMonitor standalone statefulSet tlsRoute"),
     ("controlPlane.advanced", "cloudControllerManager globalMetadata headlessService konnectivity kubeVip podDisruptionBudget \
         registry workloadServiceAccount"),
     ("rbac", "enableVolumeSnapshotRules role"),
@@ -115,7 +119,12 @@ pub fn defaults() -> Value {
         "image": {"registry": "mirror.gcr.io", "repository": "library/alpine", "tag": "3.20"},
         "resources": {"limits": resources, "requests": resources},
     });
+    let claim = |enabled: Value| json!({"persistence": {"volumeClaim": {"enabled": enabled}}});
     json!({
+        "controlPlane": {
+            "statefulSet": claim("auto".into()),
+            "backingStore": {"etcd": {"deploy": {"statefulSet": claim(true.into())}}},
+        },
         "sync": {"toHost": {"pods": {"enabled": true, "rewriteHosts": {"initContainer": helper}}}},
         "networking": {"advanced": {"proxyKubelets": {"byHostname": true, "byIP": true}}},
     })
@@ -178,6 +187,27 @@ pub fn unknown(values: &Config) -> Vec<String> {
     }
     unknown.sort();
     unknown
+}
+
+/// The entries that are not text, in the maps and lists of text that `migrate` reads. A `null` could
+/// mean no entry or an empty one, and a wrong guess would leave pods less confined than they were.
+pub fn not_text(values: &Config, is_standalone: bool) -> Vec<String> {
+    const LIST: &str = "sync.toHost.pods.enforceTolerations";
+    let always = [NODE_LABELS, "sync.toHost.pods.translateImage", LIST];
+    let own_nodes = is_standalone.then_some("controlPlane.statefulSet.scheduling.nodeSelector");
+    let mut found = Vec::new();
+    for path in always.into_iter().chain(own_nodes) {
+        match values.get(path) {
+            Value::Null => {}
+            Value::Array(items) if path == LIST && items.iter().all(Value::is_string) => {}
+            Value::Object(entries) if path != LIST => {
+                let others = entries.iter().filter(|(_, value)| !value.is_string());
+                found.extend(others.map(|(key, _)| below(path, key)));
+            }
+            _ => found.push(path.into()),
+        }
+    }
+    found
 }
 
 fn below(parent: &str, key: &str) -> String {

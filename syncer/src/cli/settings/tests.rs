@@ -18,7 +18,7 @@ fn config(path: &str, value: Value) -> Config {
 }
 
 /// What is not ok.
-fn trouble(config: &Config, options: &Options, rules: &str, enforced: Level) -> Vec<Finding> {
+fn trouble(config: &Config, options: &Options, rules: &str, enforced: PodSecurity) -> Vec<Finding> {
     let rules =
         pod_syncer::builtin_rules().with("rules.yaml", &format!("version: 1\nrules: [{rules}]"));
     let planner = Planner::new("vc", "team", options.clone())
@@ -47,7 +47,7 @@ fn only(mut findings: Vec<Finding>, status: Status) -> Finding {
 }
 
 fn by_default(config: &Config) -> Vec<Finding> {
-    trouble(config, &Options::default(), "", Level::Privileged)
+    trouble(config, &Options::default(), "", PodSecurity::Privileged)
 }
 
 #[test]
@@ -74,7 +74,7 @@ fn a_setting_fails_until_the_rule_that_doctor_offers_is_added() {
 
         let fix = failure.fix.unwrap();
         let rule = fix.strip_prefix("Add the rule ").unwrap();
-        let left = trouble(&config, &Options::default(), rule, Level::Privileged);
+        let left = trouble(&config, &Options::default(), rule, PodSecurity::Privileged);
         assert!(left.is_empty(), "{rule}: {left:?}");
     }
 }
@@ -110,7 +110,7 @@ fn a_rule_that_some_pod_escapes_replaces_nothing() {
         let config = config(&format!("sync.toHost.pods.{setting}"), value);
         let rule = format!("{{name: partial, kind: Pod, to: host, {rule}}}");
         only(
-            trouble(&config, &options, &rule, Level::Privileged),
+            trouble(&config, &options, &rule, PodSecurity::Privileged),
             Status::Fail,
         );
     }
@@ -189,7 +189,7 @@ fn a_setting_is_named_until_its_flag_is_given() {
         only(by_default(&config), status);
 
         flag(&mut options);
-        let left = trouble(&config, &options, "", Level::Privileged);
+        let left = trouble(&config, &options, "", PodSecurity::Privileged);
         assert!(left.is_empty(), "{path}: {left:?}");
     }
 }
@@ -206,7 +206,7 @@ fn a_wider_node_selector_does_not_confine() {
         let mut options = Options::default();
         options.node_selector = Some(selector.parse().unwrap());
         only(
-            trouble(&config, &options, "", Level::Privileged),
+            trouble(&config, &options, "", PodSecurity::Privileged),
             Status::Fail,
         );
     }
@@ -215,14 +215,16 @@ fn a_wider_node_selector_does_not_confine() {
 #[test]
 fn the_host_namespace_must_be_as_strict_as_vcluster_was() {
     for (standard, enforced, passes) in [
-        ("privileged", Level::Privileged, true),
-        ("baseline", Level::Privileged, false),
-        ("baseline", Level::Restricted, true),
-        ("restricted", Level::Baseline, false),
-        ("restricted", Level::Restricted, true),
+        ("privileged", PodSecurity::Privileged, true),
+        ("baseline", PodSecurity::Privileged, false),
+        ("baseline", PodSecurity::Restricted, true),
+        ("restricted", PodSecurity::Baseline, false),
+        ("restricted", PodSecurity::Restricted, true),
     ] {
         let config = config("policies.podSecurityStandard", json!(standard));
-        let left = trouble(&config, &Options::default(), "", enforced);
+        let mut options = Options::default();
+        options.pod_security = Some(PodSecurity::Privileged);
+        let left = trouble(&config, &options, "", enforced);
         assert_eq!(left.is_empty(), passes, "{standard} on {enforced:?}");
     }
 }
@@ -242,7 +244,7 @@ fn the_flag_replaces_vclusters_standard_and_hides_no_other_replacement() {
         let rule =
             "{name: r, kind: Pod, to: host, set: {path: spec.runtimeClassName, value: gvisor}}";
 
-        let left = trouble(&config, &options, rule, Level::Privileged);
+        let left = trouble(&config, &options, rule, PodSecurity::Privileged);
 
         assert_eq!(left.len(), usize::from(!passes), "{standard} with {flag}");
     }
@@ -274,11 +276,11 @@ fn what_is_not_supported_is_named() {
 fn with_offered_rules(pods: Value, spec: Value) -> Value {
     let (config, mut options) = (config("sync.toHost.pods", pods), Options::default());
     options.allow_priority_class = vec!["*".into()];
-    let fixes = trouble(&config, &options, "", Level::Privileged)
+    let fixes = trouble(&config, &options, "", PodSecurity::Privileged)
         .into_iter()
         .filter_map(|it| it.fix);
     let rules = Vec::from_iter(fixes.map(|fix| fix.replace("Add the rule ", ""))).join(",");
-    let left = trouble(&config, &options, &rules, Level::Privileged);
+    let left = trouble(&config, &options, &rules, PodSecurity::Privileged);
     assert!(left.is_empty(), "{rules}: {left:?}");
     let rules = pod_syncer::builtin_rules().with("a", &format!("version: 1\nrules: [{rules}]"));
     let planner = Planner::new("vc", "team", options)
@@ -396,7 +398,14 @@ fn a_mode_must_be_on_both_sides_or_on_neither() {
     for (path, status, flag) in cases {
         let mut options = Options::default();
         flag(&mut options);
-        let with_flag = |on| trouble(&config(path, json!(on)), &options, "", Level::Privileged);
+        let with_flag = |on| {
+            trouble(
+                &config(path, json!(on)),
+                &options,
+                "",
+                PodSecurity::Privileged,
+            )
+        };
         assert_eq!(
             only(by_default(&config(path, json!(true))), status).check,
             path

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Snapshot, Surroundings, VirtualNode, reads};
 use crate::{
-    Options, Planner, Purpose,
+    Options, Planner, PodSecurity, Purpose,
     controllers::{mount::Mount, node::Steering},
     object::{
         address::{Key, Resource},
@@ -21,8 +21,15 @@ pub(crate) fn now() -> Timestamp {
     "2030-01-01T00:10:00Z".parse().unwrap()
 }
 
+/// It admits any pod, and needs no Services. The tests of those defaults set them again.
 pub(crate) fn planner() -> Planner {
-    Planner::new("vc", "host", Options::default()).unwrap()
+    let options = Options {
+        pod_security: Some(PodSecurity::Privileged),
+        no_wait_for_api: true,
+        no_wait_for_dns: true,
+        ..Options::default()
+    };
+    Planner::new("vc", "host", options).unwrap()
 }
 
 /// `base` after a merge patch.
@@ -70,6 +77,7 @@ pub(crate) struct Around {
     pub links_are_late: bool,
     pub namespaces: Vec<Value>,
     pub virtual_pods: Vec<Value>,
+    pub lacks_account: bool,
     pub host_objects: Vec<(Resource, Value)>,
     pub steering: Arc<Steering>,
 }
@@ -109,6 +117,9 @@ impl Surroundings for Around {
     }
 
     fn host_object(&self, resource: Resource, name: &str) -> Option<Value> {
+        if resource == Resource::SERVICE_ACCOUNT && name == "vc-workload-vc" {
+            return (!self.lacks_account).then(|| resource.named(name));
+        }
         self.host_objects
             .iter()
             .find(|(kind, object)| *kind == resource && object.name() == name)

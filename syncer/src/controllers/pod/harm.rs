@@ -117,28 +117,31 @@ fn is_selected(spec: &PodSpec, node: &Node) -> bool {
         && (terms.is_empty() || terms.iter().any(matches))
 }
 
-/// The host pod that the pod's successor would get, or why it would get none.
+/// The host pod that the pod's successor would get, or each reason why it would get none.
 pub(super) fn successor(
     planner: &Planner,
     pod: &Pod,
     namespace: Option<&Value>,
-) -> Result<Pod, Finding> {
+) -> Result<Pod, Vec<Finding>> {
     let mut next = pod.clone();
     next.spec_mut().take(PodSpec::NODE_NAME);
     next.take(Pod::STATUS);
-    let refused = |why: String| {
-        let remedy = "Allow it, or have the tenant change the workload first.";
-        (Harm::Refused, why, remedy.into())
+    let refused = |why: String, remedy: &str| {
+        let remedy = format!("{remedy}, or have the tenant change the workload first.");
+        (Harm::Refused, why, remedy)
     };
     let preview = planner
         .preview(next.json(), namespace)
-        .map_err(|why| refused(why.to_string()))?;
-    match preview
-        .refusal
-        .or(preview.trace.refusal().map(ToString::to_string))
-    {
-        Some(why) => Err(refused(why)),
-        None => Ok(Pod::from_json(preview.host_pod)),
+        .map_err(|why| vec![refused(why.to_string(), "Allow it")])?;
+    let by_rule = preview.trace.refusal().map(|why| {
+        let remedy = "Put that rule under `disable` in a rule file, lower --pod-security if it is one of its checks";
+        refused(why.to_string(), remedy)
+    });
+    let by_syncer = preview.refusal.map(|why| refused(why, "Allow it"));
+    let findings = Vec::from_iter(by_syncer.into_iter().chain(by_rule));
+    match findings.is_empty() {
+        true => Ok(Pod::from_json(preview.host_pod)),
+        false => Err(findings),
     }
 }
 

@@ -35,6 +35,24 @@ const DAEMON_SET: Resource = Resource(&ApiResource::namespaced(
     "DaemonSet",
     "daemonsets",
 ));
+const DEPLOYMENT: Resource = Resource(&ApiResource::namespaced(
+    "apps/v1",
+    "Deployment",
+    "deployments",
+));
+const STATEFUL_SET: Resource = Resource(&ApiResource::namespaced(
+    "apps/v1",
+    "StatefulSet",
+    "statefulsets",
+));
+const CRON_JOB: Resource = Resource(&ApiResource::namespaced("batch/v1", "CronJob", "cronjobs"));
+/// The workloads that may have no pod now and make one later, each with the place of its template.
+const WORKLOADS: [(Resource, &str); 4] = [
+    (DAEMON_SET, "/spec/template"),
+    (DEPLOYMENT, "/spec/template"),
+    (STATEFUL_SET, "/spec/template"),
+    (CRON_JOB, "/spec/jobTemplate/spec/template"),
+];
 const QUOTA: Resource = Resource(&ApiResource::namespaced(
     "v1",
     "ResourceQuota",
@@ -51,16 +69,15 @@ struct Survey {
 
 impl Explainer {
     pub async fn impact(&self, runtime: &Runtime) -> Vec<Impact> {
-        let (has_daemons, host_namespace) = runtime.inspect(|context| {
-            let mut pods = context.stores.all(Side::Virtual, Resource::POD);
-            (
-                pods.any(|pod| pod.definition.is_daemon),
-                context.planner.names.host_namespace.clone(),
-            )
-        });
+        let host_namespace =
+            runtime.inspect(|context| context.planner.names.host_namespace.clone());
         let (mut survey, mut daemon_sets) = (Survey::default(), Vec::new());
-        if has_daemons {
-            daemon_sets = survey.read(runtime, Side::Virtual, DAEMON_SET, "").await;
+        for (resource, template) in WORKLOADS {
+            let all = survey.read(runtime, Side::Virtual, resource, "").await;
+            runtime.inspect(|context| survey.note_templates(resource, template, &all, context));
+            if resource == DAEMON_SET {
+                daemon_sets = all;
+            }
         }
         runtime.inspect(|context| self.survey(context, &daemon_sets, &mut survey));
         if !survey.needed.is_empty() {
@@ -125,13 +142,8 @@ impl Explainer {
                     survey.note_needs(stored, next, &workload, context);
                 }
             }
-            for finding in findings.into_iter().chain(next.err()) {
-                survey
-                    .findings
-                    .entry(finding)
-                    .or_default()
-                    .insert(workload.clone());
-            }
+            findings.extend(next.err().unwrap_or_default());
+            survey.note(findings, &workload);
         }
     }
 
@@ -170,6 +182,37 @@ impl Explainer {
 }
 
 impl Survey {
+    fn note(&mut self, findings: Vec<Finding>, workload: &str) {
+        for finding in findings {
+            (self.findings.entry(finding).or_default()).insert(workload.into());
+        }
+    }
+
+    fn note_templates(
+        &mut self,
+        resource: Resource,
+        place: &str,
+        all: &[Value],
+        context: &Context,
+    ) {
+        for workload in all {
+            let Some(template) = workload.pointer(place) else {
+                continue;
+            };
+            let (name, namespace) = (
+                AnyObject::of(workload).name(),
+                AnyObject::of(workload).namespace(),
+            );
+            let mut pod = Pod::from_json(template.clone());
+            pod.metadata_mut().set_name(name);
+            pod.metadata_mut().set_namespace(namespace);
+            let around = (context.stores).value(Side::Virtual, Resource::NAMESPACE, namespace);
+            let refusals = harm::successor(context.planner, &pod, around.as_ref()).err();
+            let workload = format!("{} {namespace}/{name}", resource.kind());
+            self.note(refusals.unwrap_or_default(), &workload);
+        }
+    }
+
     async fn read(
         &mut self,
         runtime: &Runtime,

@@ -79,7 +79,7 @@ pub(crate) fn is_new_owner(change: &Change, context: &Context) -> bool {
         && !options.no_owner
 }
 
-/// Tells the operator which of vcluster's objects the host lacks, and what pods then go without.
+/// Tells the operator which of vcluster's objects the host lacks, and what that means for pods.
 pub(super) fn warn_of_missing(context: &Context) {
     let planner @ Planner { options, names, .. } = context.planner;
     let require = |resource: Resource, name: &str, consequence: &str| {
@@ -90,26 +90,26 @@ pub(super) fn warn_of_missing(context: &Context) {
             );
         }
     };
-    let without_account = "pods run as the namespace's default account, with no token of it";
     if options.host_service_accounts == HostServiceAccounts::Shared {
         require(
             Resource::SERVICE_ACCOUNT,
             &planner.workload_service_account(),
-            without_account,
+            "pods wait for it",
         );
     }
     if options.api_address.is_none() {
-        require(
-            Resource::SERVICE,
-            &names.cluster,
-            "pods start without the virtual API server's address",
-        );
+        let without_api = if options.no_wait_for_api {
+            "pods start with the address of the host's API server"
+        } else {
+            "pods wait for it"
+        };
+        require(Resource::SERVICE, &names.cluster, without_api);
     }
     if options.dns_address.is_none() {
-        let without_dns = if options.wait_for_dns {
-            "pods that use cluster DNS wait for it"
-        } else {
+        let without_dns = if options.no_wait_for_dns {
             "pods start with the host's DNS"
+        } else {
+            "pods that use cluster DNS wait for it"
         };
         require(Resource::SERVICE, &names.dns_service(), without_dns);
     }

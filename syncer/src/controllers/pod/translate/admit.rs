@@ -6,6 +6,7 @@ use jiff::SignedDuration;
 
 use super::{Placement, identity, network, references::references_in};
 use crate::{
+    HostServiceAccounts,
     controllers::{
         links,
         mount::Mount,
@@ -16,7 +17,7 @@ use crate::{
         address::{Address, Key, Resource},
         api::*,
     },
-    options::allows,
+    options::{ADDRESSED_VOLUMES, allows},
     plan::Plan,
 };
 
@@ -25,37 +26,18 @@ pub(crate) const REFUSED: &str = "PodRefused";
 /// How long something that is usually on its way may be missing before the tenant is told.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// Kinds that name no API object, or whose references are renamed or checked.
-pub(super) const VOLUME_KINDS: [&str; 29] = [
-    "awsElasticBlockStore",
-    "azureDisk",
-    "azureFile",
-    "cephfs",
-    "cinder",
+/// Kinds that name nothing outside the pod, or whose references are renamed or checked.
+pub(super) const VOLUME_KINDS: [&str; 10] = [
     "configMap",
     "csi",
     "downwardAPI",
     "emptyDir",
     "ephemeral",
-    "fc",
-    "flexVolume",
-    "flocker",
-    "gcePersistentDisk",
-    "gitRepo",
     "hostPath",
     "image",
-    "iscsi",
-    "nfs",
     "persistentVolumeClaim",
-    "photonPersistentDisk",
-    "portworxVolume",
     "projected",
-    "quobyte",
-    "rbd",
-    "scaleIO",
     "secret",
-    "storageos",
-    "vsphereVolume",
 ];
 pub(super) const PROJECTION_KINDS: [&str; 4] =
     ["configMap", "downwardAPI", "secret", "serviceAccountToken"];
@@ -94,17 +76,7 @@ pub(super) fn admit(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Plan) -> 
         );
         return false;
     }
-    if snapshot.planner.options.wait_for_dns
-        && network::uses_cluster_dns(spec)
-        && network::dns_address(snapshot).is_none()
-    {
-        let service = Address::on_host(Resource::SERVICE, &snapshot.planner.names.dns_service());
-        wait_for(
-            snapshot,
-            service,
-            "The pod waits for the cluster's DNS Service.".into(),
-            plan,
-        );
+    if !has_account(snapshot, plan) || !has_dns(snapshot, spec, plan) {
         return false;
     }
     let lacks_links = links::are_enabled(spec)
@@ -126,6 +98,44 @@ pub(super) fn admit(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Plan) -> 
     is_admitted
 }
 
+/// A host pod that names no account would run as the host namespace's `default`.
+fn has_account(snapshot: &Snapshot, plan: &mut Plan) -> bool {
+    let (planner, resource) = (snapshot.planner, Resource::SERVICE_ACCOUNT);
+    let name = planner.workload_service_account();
+    let is_missing = planner.options.host_service_accounts == HostServiceAccounts::Shared
+        && snapshot.around.host_object(resource, &name).is_none();
+    if is_missing {
+        let why = format!("The pod waits for the host's service account {name:?}.");
+        wait_for(snapshot, Address::on_host(resource, &name), why, plan);
+    }
+    !is_missing
+}
+
+/// A DNS server's own pods have the policy `Default`, and so do not wait for its Service.
+fn has_dns(snapshot: &Snapshot, spec: &PodSpec, plan: &mut Plan) -> bool {
+    let is_missing = !snapshot.planner.options.no_wait_for_dns
+        && network::uses_cluster_dns(spec)
+        && network::dns_address(snapshot).is_none();
+    if is_missing {
+        let service = Address::on_host(Resource::SERVICE, &snapshot.planner.names.dns_service());
+        let why = "The pod waits for the cluster's DNS Service.".into();
+        wait_for(snapshot, service, why, plan);
+    }
+    !is_missing
+}
+
+/// A kubelet gives each container the address of the host's API server, unless it has another.
+fn has_api_server(snapshot: &Snapshot, plan: &mut Plan) -> bool {
+    let is_missing =
+        !snapshot.planner.options.no_wait_for_api && network::api_address(snapshot).is_none();
+    if is_missing {
+        let service = Address::on_host(Resource::SERVICE, &snapshot.planner.names.cluster);
+        let why = "The pod waits for the Service of the cluster's API server.".into();
+        wait_for(snapshot, service, why, plan);
+    }
+    !is_missing
+}
+
 fn wait_for_node(node: &str, plan: &mut Plan) {
     plan.waits.extend([
         Address::on_host(Resource::NODE, node),
@@ -141,6 +151,9 @@ pub(in crate::controllers::pod) fn admit_containers(
 ) -> bool {
     if let Err(why) = containers(spec).try_for_each(check_container) {
         plan.warn(REFUSED, why);
+        return false;
+    }
+    if !has_api_server(snapshot, plan) {
         return false;
     }
     let waiting = plan.waits.len() + plan.needs.len();
@@ -242,10 +255,7 @@ fn check_spec(snapshot: &Snapshot, spec: &PodSpec) -> Result<(), String> {
         }
     }
     for volume in spec.volumes().iter() {
-        let kinds = volume
-            .field_names()
-            .filter(|field| *field != Volume::NAME.name());
-        check_known("volume kind", kinds, &VOLUME_KINDS)?;
+        check_volume_kind(volume, &options.allow_volume_type)?;
         let kinds = volume
             .projected()
             .sources()
@@ -261,6 +271,17 @@ fn check_spec(snapshot: &Snapshot, spec: &PodSpec) -> Result<(), String> {
         )?;
     }
     Ok(())
+}
+
+fn check_volume_kind(volume: &Volume, allowed: &[String]) -> Result<(), String> {
+    let (addressed, others): (Vec<_>, Vec<_>) = (volume.field_names())
+        .filter(|field| *field != Volume::NAME.name())
+        .partition(|kind| ADDRESSED_VOLUMES.contains(kind));
+    check_known("volume kind", others.into_iter(), &VOLUME_KINDS)?;
+    match addressed.into_iter().find(|kind| !allows(allowed, kind)) {
+        Some(kind) => Err(not_allowed("Volume type", kind, "--allow-volume-type")),
+        None => Ok(()),
+    }
 }
 
 fn check_container(container: &Container) -> Result<(), String> {
@@ -280,11 +301,13 @@ fn check_credential_spec(options: &WindowsOptions) -> Result<(), String> {
 
 fn check_allowed(what: &str, name: &Text, allowed: &[String], flag: &str) -> Result<(), String> {
     match name.json().as_str() {
-        Some(name) if !allows(allowed, name) => Err(format!(
-            "{what} {name:?} is not allowed on the host. Its operator can allow it with {flag}."
-        )),
+        Some(name) if !allows(allowed, name) => Err(not_allowed(what, name, flag)),
         _ => Ok(()),
     }
+}
+
+fn not_allowed(what: &str, name: &str, flag: &str) -> String {
+    format!("{what} {name:?} is not allowed on the host. Its operator can allow it with {flag}.")
 }
 
 fn check_known<'a>(

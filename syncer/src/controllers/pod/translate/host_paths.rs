@@ -1,13 +1,21 @@
 //! Points `hostPath` volumes of a node's log and pod folders at the tenant's own, as vcluster does.
 //!
 //! A stock log collector would otherwise ship the neighbours' logs. This is no boundary: a pod that may
-//! have a `hostPath` can name any other folder.
+//! have a `hostPath` can name any other folder, or mount the whole of a parent.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
 
-use crate::{Planner, controllers::pod::REGULAR_AND_INIT, object::api::*};
+use crate::{
+    Planner,
+    controllers::pod::REGULAR_AND_INIT,
+    object::{api::*, marks::Names},
+};
 
-struct Folder {
+#[derive(PartialEq)]
+pub(super) struct Folder {
     on_node: &'static str,
     /// Below the tenant's folder on the node, and below [`LINK_TARGETS`].
     relative: &'static str,
@@ -15,57 +23,128 @@ struct Folder {
     volume: &'static str,
 }
 
-const FOLDERS: [Folder; 3] = [
-    Folder {
-        on_node: "/var/log",
-        relative: "log",
-        volume: "pod-syncer-logs",
-    },
-    Folder {
-        on_node: "/var/log/pods",
-        relative: "log/pods",
-        volume: "pod-syncer-pod-logs",
-    },
-    Folder {
-        on_node: "/var/lib/kubelet/pods",
-        relative: "kubelet/pods",
-        volume: "pod-syncer-kubelet-pods",
-    },
-];
+const LOGS: Folder = Folder {
+    on_node: "/var/log",
+    relative: "log",
+    volume: "pod-syncer-logs",
+};
+const POD_LOGS: Folder = Folder {
+    on_node: "/var/log/pods",
+    relative: "log/pods",
+    volume: "pod-syncer-pod-logs",
+};
+pub(super) const KUBELET_PODS: Folder = Folder {
+    on_node: "/var/lib/kubelet/pods",
+    relative: "kubelet/pods",
+    volume: "pod-syncer-kubelet-pods",
+};
 
 /// Where, in a container, the links that vcluster's hostpath mapper makes lead.
 const LINK_TARGETS: &str = "/var/vcluster/physical";
 
+impl Folder {
+    /// Where the node has the tenant's own.
+    pub fn of_tenant(&self, names: &Names) -> String {
+        let (namespace, cluster) = (&names.host_namespace, &names.cluster);
+        format!("/tmp/vcluster/{namespace}/{cluster}/{}", self.relative)
+    }
+
+    /// The outermost folder that holds this path, and the rest of the path.
+    fn holding(path: &Path) -> Option<(&'static Self, &Path)> {
+        [&LOGS, &KUBELET_PODS]
+            .into_iter()
+            .find_map(|folder| Some((folder, path.strip_prefix(folder.on_node).ok()?)))
+    }
+
+    /// The real folder into which the mapper's links in this path lead, if it makes any there.
+    fn linked_from(path: &Path) -> Option<&'static Self> {
+        if path.starts_with(POD_LOGS.on_node) || path.starts_with("/var/log/containers") {
+            return Some(&POD_LOGS);
+        }
+        let (folder, rest) = Self::holding(path)?;
+        rest.as_os_str().is_empty().then_some(folder)
+    }
+}
+
 pub(super) fn redirect(planner: &Planner, spec: &mut PodSpec) {
-    let names = &planner.names;
-    for folder in &FOLDERS {
-        let mut redirected = BTreeSet::new();
-        for volume in spec.each(PodSpec::VOLUMES) {
-            if Path::new(volume.host_path().path()) == Path::new(folder.on_node) {
-                redirected.insert(volume.name().to_owned());
-                volume.host_path_mut().set_path(format!(
-                    "/tmp/vcluster/{}/{}/{}",
-                    names.host_namespace, names.cluster, folder.relative
-                ));
-            }
-        }
-        if redirected.is_empty() {
+    give_sub_paths_a_volume(spec);
+    let mut linked = [&LOGS, &POD_LOGS, &KUBELET_PODS].map(|folder| (folder, BTreeSet::new()));
+    for volume in spec.each(PodSpec::VOLUMES) {
+        let path = resolved(volume.host_path().path());
+        let Some((folder, rest)) = Folder::holding(&path) else {
             continue;
+        };
+        let own = Path::new(&folder.of_tenant(&planner.names)).join(rest);
+        let source = volume.host_path_mut();
+        source.set_path(own.to_string_lossy().trim_end_matches('/'));
+        // The node has the real folder, but nobody may have made the tenant's.
+        if source.r#type() == "Directory" {
+            source.put(HostPathVolumeSource::TYPE, "DirectoryOrCreate");
         }
-        let with_mapper = planner.options.host_path_mapper;
+        let real = Folder::linked_from(&path);
+        if let Some((_, volumes)) = linked.iter_mut().find(|(it, _)| Some(*it) == real) {
+            volumes.insert(volume.name().to_owned());
+        }
+    }
+    let with_mapper = planner.options.host_path_mapper;
+    for (folder, volumes) in linked.iter().filter(|(_, volumes)| !volumes.is_empty()) {
         for list in REGULAR_AND_INIT {
             for container in spec.each(list) {
-                adapt_mounts(container, &redirected, with_mapper.then_some(folder));
+                adapt_mounts(container, volumes, with_mapper.then_some(folder));
             }
         }
         if with_mapper {
-            spec.volumes_mut().push(build!(Volume {
-                name: folder.volume,
-                host_path: build!(HostPathVolumeSource {
-                    path: folder.on_node
-                })
-            }));
+            (spec.volumes_mut()).push(host_path(folder.volume, folder.on_node));
         }
+    }
+}
+
+/// A path as a node reads it. `Path` itself skips each `.` and each repeated slash, and no server
+/// admits a `..`.
+fn resolved(path: &str) -> PathBuf {
+    Path::new("/").join(path).components().collect()
+}
+
+fn host_path(name: &str, path: &str) -> Volume {
+    build!(Volume {
+        name: name,
+        host_path: build!(HostPathVolumeSource { path: path })
+    })
+}
+
+/// A mount can reach a folder from a parent's volume, as `/var` does with the sub-path `log/pods`.
+/// It then gets a volume of that folder, since other mounts may need the parent's.
+fn give_sub_paths_a_volume(spec: &mut PodSpec) {
+    let volumes = spec.volumes().iter().filter(|it| it.has(Volume::HOST_PATH));
+    let mut parents: BTreeMap<_, _> = volumes
+        .map(|volume| {
+            (
+                volume.name().to_owned(),
+                resolved(volume.host_path().path()),
+            )
+        })
+        .collect();
+    parents.retain(|_, path| Folder::holding(path).is_none());
+    let mut added = BTreeMap::new();
+    for list in REGULAR_AND_INIT {
+        let containers = spec.each(list);
+        for mount in containers.flat_map(|container| container.each(Container::VOLUME_MOUNTS)) {
+            let Some(parent) = parents.get(mount.name()) else {
+                continue;
+            };
+            for field in [VolumeMount::SUB_PATH, VolumeMount::SUB_PATH_EXPR] {
+                let path = parent.join(mount[field].read());
+                if let Some((folder, rest)) = Folder::holding(&path) {
+                    let name = format!("{}-own", folder.volume);
+                    mount.put(field, rest.to_str().filter(|rest| !rest.is_empty()));
+                    mount.set_name(&*name);
+                    added.insert(name, folder.on_node);
+                }
+            }
+        }
+    }
+    for (name, path) in added {
+        spec.volumes_mut().push(host_path(&name, path));
     }
 }
 
@@ -98,7 +177,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::Options;
+    use crate::{Options, object::json::Json};
 
     fn redirected(spec: Value, host_path_mapper: bool) -> Value {
         let options = Options {
@@ -111,20 +190,88 @@ mod tests {
     }
 
     #[test]
-    fn only_the_three_folders_are_redirected() {
-        for (path, expected) in [
-            ("/var/log", "/tmp/vcluster/team/vc/log"),
-            ("/var//log/", "/tmp/vcluster/team/vc/log"),
-            ("/var/log/pods", "/tmp/vcluster/team/vc/log/pods"),
+    fn each_spelling_and_subfolder_of_the_log_and_pod_folders_is_redirected() {
+        for (path, own) in [
+            ("/var/log", Some("log")),
+            ("/var//log/", Some("log")),
+            ("//var/./log/.", Some("log")),
+            ("var/log", Some("log")),
+            ("./var/log/pods", Some("log/pods")),
+            ("/var/log/containers", Some("log/containers")),
+            ("/var/log/./containers//", Some("log/containers")),
             (
-                "/var/lib/kubelet/pods/",
-                "/tmp/vcluster/team/vc/kubelet/pods",
+                "/var/log/pods/team_db_1/app",
+                Some("log/pods/team_db_1/app"),
             ),
-            ("/var/log/journal", "/var/log/journal"),
-            ("/var", "/var"),
+            ("/var/log/journal", Some("log/journal")),
+            ("/var/lib/kubelet/pods/", Some("kubelet/pods")),
+            ("/var/lib//kubelet/pods/1/a", Some("kubelet/pods/1/a")),
+            ("/var/logs", None),
+            ("/var/lib/kubelet/", None),
+            ("/var", None),
         ] {
             let spec = |path| json!({"volumes": [{"name": "a", "hostPath": {"path": path}}]});
-            assert_eq!(redirected(spec(path), false), spec(expected));
+            let expected = own.map(|own| format!("/tmp/vcluster/team/vc/{own}"));
+            let expected = spec(expected.as_deref().unwrap_or(path));
+            assert_eq!(redirected(spec(path), false), expected);
+        }
+    }
+
+    #[test]
+    fn a_folder_that_must_exist_is_made_if_it_is_the_tenants() {
+        for (path, expected) in [("/var/log/a", "DirectoryOrCreate"), ("/etc", "Directory")] {
+            let source = json!({"path": path, "type": "Directory"});
+            let spec = redirected(json!({"volumes": [{"hostPath": source}]}), false);
+            assert_eq!(spec["volumes"][0]["hostPath"]["type"], expected);
+        }
+    }
+
+    #[test]
+    fn a_sub_path_of_a_parent_leads_to_the_tenants_folder_too() {
+        let own = "/tmp/vcluster/team/vc";
+        for (parent, field, sub_path, expected) in [
+            ("/var", "subPath", "log", format!("{own}/log ")),
+            ("/", "subPath", "./var//log/pods", format!("{own}/log pods")),
+            (
+                "/var/",
+                "subPathExpr",
+                "log/$(A)",
+                format!("{own}/log $(A)"),
+            ),
+            (
+                "/var/lib",
+                "subPath",
+                "kubelet/pods",
+                format!("{own}/kubelet/pods "),
+            ),
+            ("/var/log", "subPath", "pods", format!("{own}/log pods")),
+            ("/var", "subPath", "cache", "/var cache".into()),
+        ] {
+            let spec = json!({
+                "volumes": [{"name": "a", "hostPath": {"path": parent}}],
+                "initContainers": [{"volumeMounts": [{"name": "a", field: sub_path}, {"name": "a"}]}],
+            });
+
+            let spec = redirected(spec, false);
+
+            let mounts = &spec["initContainers"][0]["volumeMounts"];
+            let volume = spec["volumes"].item("name", mounts[0]["name"].text());
+            let path = volume.unwrap()["hostPath"]["path"].text();
+            assert_eq!(format!("{path} {}", mounts[0][field].text()), expected);
+            assert_eq!(mounts[1]["name"], "a");
+        }
+    }
+
+    #[test]
+    fn with_the_mapper_a_subfolder_brings_a_real_folder_only_if_it_holds_links() {
+        for (path, expected) in [
+            ("/var/log/containers", json!("/var/log/pods")),
+            ("/var/log/journal", Value::Null),
+            ("/var/lib/kubelet/pods/1", Value::Null),
+        ] {
+            let spec = json!({"volumes": [{"name": "a", "hostPath": {"path": path}}]});
+            let spec = redirected(spec, true);
+            assert_eq!(spec["volumes"][1]["hostPath"]["path"], expected, "{path}");
         }
     }
 

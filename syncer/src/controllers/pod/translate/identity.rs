@@ -15,13 +15,7 @@ pub(super) fn assign(snapshot: &Snapshot, virtual_pod: &Pod, spec: &mut PodSpec)
     let copy_of = |(resource, key)| planner.names.vclusters_copy(resource, &key);
     let account = synced_account(&planner.options, virtual_pod)
         .map(copy_of)
-        .or_else(|| {
-            let shared = planner.workload_service_account();
-            (snapshot
-                .around
-                .host_object(Resource::SERVICE_ACCOUNT, &shared))
-            .map(|_| shared)
-        });
+        .unwrap_or_else(|| planner.workload_service_account());
     spec.set_service_account_name(account);
     spec.set_automount_service_account_token(false);
     if !is_allowed(&planner.options, own) {

@@ -107,7 +107,7 @@ pub(crate) fn to_host(snapshot: &Snapshot, virtual_pod: &Pod, namespace: &AnyObj
     references::rename(&planner.names, virtual_pod, &mut spec);
     tokens::project_from_secret(&planner.names, virtual_pod, &mut spec);
     downward::redirect(&planner.names, virtual_pod, &mut spec, &mut pod);
-    network::connect(snapshot, virtual_pod, api_service.as_ref(), &mut spec);
+    network::connect(snapshot, virtual_pod, &mut spec);
     host_paths::redirect(planner, &mut spec);
     placement::confine(snapshot, virtual_pod, &mut spec);
     pod.set_spec(spec);

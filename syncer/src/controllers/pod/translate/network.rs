@@ -4,6 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use super::hosts_file;
 use crate::{
+    Planner,
     controllers::{
         links::{
             self,
@@ -19,17 +20,10 @@ use crate::{
     },
 };
 
-pub(super) fn connect(
-    snapshot: &Snapshot,
-    virtual_pod: &Pod,
-    api_service: Option<&Service>,
-    spec: &mut PodSpec,
-) {
+pub(super) fn connect(snapshot: &Snapshot, virtual_pod: &Pod, spec: &mut PodSpec) {
     let options = &snapshot.planner.options;
     let domain = &options.cluster_domain;
-    let api = options
-        .api_address
-        .or_else(|| Some(SocketAddr::new(cluster_ip(api_service?)?, 443)));
+    let api = api_address(snapshot);
     if let Some(api) = api {
         let names: [&str; 4] = [
             &format!("kubernetes.default.svc.{domain}"),
@@ -78,17 +72,19 @@ pub(super) fn uses_cluster_dns(spec: &PodSpec) -> bool {
     }
 }
 
+pub(super) fn api_address(snapshot: &Snapshot) -> Option<SocketAddr> {
+    let Planner { options, names, .. } = snapshot.planner;
+    (options.api_address).or_else(|| Some((service_ip(snapshot, &names.cluster)?, 443).into()))
+}
+
 pub(super) fn dns_address(snapshot: &Snapshot) -> Option<IpAddr> {
-    let service = || {
-        snapshot
-            .around
-            .host_object(Resource::SERVICE, &snapshot.planner.names.dns_service())
-    };
-    snapshot
-        .planner
-        .options
-        .dns_address
-        .or_else(|| cluster_ip(Service::of(&service()?)))
+    let Planner { options, names, .. } = snapshot.planner;
+    (options.dns_address).or_else(|| service_ip(snapshot, &names.dns_service()))
+}
+
+fn service_ip(snapshot: &Snapshot, name: &str) -> Option<IpAddr> {
+    let service = snapshot.around.host_object(Resource::SERVICE, name)?;
+    cluster_ip(Service::of(&service))
 }
 
 /// What a kubelet does for `ClusterFirst`: the cluster's settings, then the pod's own.

@@ -1,10 +1,11 @@
 //! Points a `hostPath` into another pod's kubelet folder at the folder of its host pod, as vcluster does.
 //!
 //! Backup and hot-plug controllers build such paths from a pod's UID, and the kubelet knows only the host's.
+//! A path with any other UID, such as a neighbour's, stays in the [tenant's own folder](super::host_paths).
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::admit::wait_for;
+use super::{admit::wait_for, host_paths::KUBELET_PODS};
 use crate::{
     controllers::pod::{Snapshot, has_ended, node_name},
     object::{
@@ -18,8 +19,9 @@ const PODS: &str = "/var/lib/kubelet/pods/";
 
 /// Whether the pod can be created now. If not, `plan` says what it waits for.
 pub(super) fn redirect(snapshot: &Snapshot, spec: &mut PodSpec, plan: &mut Plan) -> bool {
+    let own = KUBELET_PODS.of_tenant(&snapshot.planner.names) + "/";
     let uids: BTreeSet<_> = (spec.volumes().iter())
-        .filter_map(|volume| Some(split(volume.host_path().path())?.0))
+        .filter_map(|volume| Some(split(&own, volume.host_path().path())?.0))
         .collect();
     if uids.is_empty() {
         return true;
@@ -47,7 +49,7 @@ pub(super) fn redirect(snapshot: &Snapshot, spec: &mut PodSpec, plan: &mut Plan)
         }
     }
     for volume in spec.each(PodSpec::VOLUMES) {
-        let on_node = split(volume.host_path().path())
+        let on_node = split(&own, volume.host_path().path())
             .and_then(|(uid, rest)| Some(format!("{PODS}{}{rest}", host_uids.get(uid)?)));
         if let Some(path) = on_node {
             volume.host_path_mut().set_path(path);
@@ -57,8 +59,8 @@ pub(super) fn redirect(snapshot: &Snapshot, spec: &mut PodSpec, plan: &mut Plan)
 }
 
 /// A pod's UID, and what follows it.
-fn split(path: &str) -> Option<(&str, &str)> {
-    let below = path.strip_prefix(PODS)?;
+fn split<'a>(folder: &str, path: &'a str) -> Option<(&'a str, &'a str)> {
+    let below = path.strip_prefix(folder)?;
     Some(below.split_at(below.find('/').unwrap_or(below.len())))
 }
 
@@ -86,15 +88,16 @@ mod tests {
 
     #[test]
     fn a_virtual_pods_uid_becomes_its_host_pods() {
-        for (path, expected) in [
-            ("v1", "h1"),
-            ("v1/", "h1/"),
-            ("v1/volumes/v1", "h1/volumes/v1"),
-            ("v11/volumes", "v11/volumes"),
-            ("h1/volumes", "h1/volumes"),
+        let own = "/tmp/vcluster/host/vc/kubelet/pods/";
+        for (path, folder, expected) in [
+            ("v1", PODS, "h1"),
+            ("/./v1/", PODS, "h1"),
+            ("v1/volumes/v1", PODS, "h1/volumes/v1"),
+            ("v11/volumes", own, "v11/volumes"),
+            ("h1/volumes", own, "h1/volumes"),
         ] {
             let found = path_on_host(beside(Story::running(tenant()), path));
-            assert_eq!(found, format!("{PODS}{expected}"));
+            assert_eq!(found, format!("{folder}{expected}"));
         }
     }
 

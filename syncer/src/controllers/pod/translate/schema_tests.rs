@@ -12,6 +12,7 @@ use super::{
 use crate::{
     controllers::pod::CONTAINER_LISTS,
     object::{api::Field, json::Json},
+    options::ADDRESSED_VOLUMES,
 };
 
 /// Checked against the operator's lists, replaced, or refused, each by code of its own.
@@ -159,8 +160,7 @@ fn the_tables_name_only_real_fields() {
         .iter()
         .for_each(|path| has((*path).into()));
     has(format!("containers/*/{}", downward::IN_CONTAINER));
-    VOLUME_KINDS
-        .iter()
+    (VOLUME_KINDS.iter().chain(&ADDRESSED_VOLUMES))
         .for_each(|kind| has(format!("volumes/*/{kind}/")));
     PROJECTION_KINDS
         .iter()
@@ -176,7 +176,9 @@ fn the_tables_name_only_real_fields() {
         .filter_map(|path| path.rsplit('/').next())
     {
         assert!(
-            !VOLUME_KINDS.contains(&kind) && !PROJECTION_KINDS.contains(&kind),
+            ![&VOLUME_KINDS[..], &ADDRESSED_VOLUMES, &PROJECTION_KINDS]
+                .concat()
+                .contains(&kind),
             "{kind}"
         );
     }

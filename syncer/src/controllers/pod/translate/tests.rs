@@ -3,12 +3,14 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::{
+    Options, PodSecurity,
     controllers::pod::fixtures::{Story, lifecycle, summary, tenant, with},
     object::{
         address::{Key, Resource},
         json::Json,
         marks,
     },
+    options::ADDRESSED_VOLUMES,
 };
 
 fn story(spec: Value) -> Story {
@@ -21,6 +23,94 @@ fn host_spec(story: Story) -> Value {
 
 fn volume(source: Value) -> Value {
     json!({"volumes": [with(json!({"name": "v"}), source)]})
+}
+
+/// The API server's, and the DNS server's.
+fn services() -> Vec<(Resource, Value)> {
+    let service = |name, ip| json!({"metadata": {"name": name}, "spec": {"clusterIP": ip}});
+    vec![
+        (Resource::SERVICE, service("vc", "10.0.0.1")),
+        (
+            Resource::SERVICE,
+            service("kube-dns-x-kube-system-x-vc", "10.0.0.2"),
+        ),
+    ]
+}
+
+/// With the default options, beside all that vcluster makes.
+fn by_default(spec: Value) -> Story {
+    let mut story = story(spec);
+    story.planner.options = Options::default();
+    story.around.host_objects = services();
+    story
+}
+
+#[test]
+fn only_privileged_admits_a_pod_that_could_take_over_its_node() {
+    for (standard, expected) in [
+        (Options::default().pod_security, "RuleDenied"),
+        (None, "RuleDenied"),
+        (Some(PodSecurity::Privileged), "Create host"),
+    ] {
+        let mut story = by_default(volume(json!({"hostPath": {"path": "/"}})));
+        story.planner.options.pod_security = standard;
+        assert_eq!(summary(&story.plan(lifecycle)), expected, "{standard:?}");
+    }
+}
+
+#[test]
+fn storage_by_address_needs_its_own_type_allowed() {
+    for kind in ADDRESSED_VOLUMES {
+        let others = ADDRESSED_VOLUMES.into_iter().filter(|other| *other != kind);
+        for (allowed, expected) in [
+            (vec![], "PodRefused"),
+            (others.collect(), "PodRefused"),
+            (vec![kind], "Create host"),
+            (vec!["*"], "Create host"),
+        ] {
+            let mut story = story(volume(json!({kind: {}})));
+            story.planner.options.allow_volume_type = allowed.iter().map(|&it| it.into()).collect();
+            assert_eq!(summary(&story.plan(lifecycle)), expected, "{kind}");
+        }
+    }
+}
+
+#[test]
+fn a_pod_waits_for_what_it_would_otherwise_take_from_the_host() {
+    type Change = fn(&mut Story);
+    let no_account: Change = |story| story.around.lacks_account = true;
+    let no_api: Change = |story| drop(story.around.host_objects.remove(0));
+    let no_dns: Change = |story| drop(story.around.host_objects.remove(1));
+    let headless: Change = |it| it.around.host_objects[1].1["spec"]["clusterIP"] = "None".into();
+    let hosts_api: Change = |story| story.planner.options.no_wait_for_api = true;
+    let hosts_dns: Change = |story| story.planner.options.no_wait_for_dns = true;
+    for (policy, changes, awaited) in [
+        ("ClusterFirst", &[][..], None),
+        ("Default", &[no_account], Some("vc-workload-vc")),
+        ("Default", &[no_api, hosts_dns], Some("vc")),
+        ("Default", &[no_api, hosts_api], None),
+        (
+            "ClusterFirst",
+            &[no_dns, hosts_api],
+            Some("kube-dns-x-kube-system-x-vc"),
+        ),
+        (
+            "ClusterFirst",
+            &[headless],
+            Some("kube-dns-x-kube-system-x-vc"),
+        ),
+        ("ClusterFirst", &[no_dns, hosts_dns], None),
+        ("Default", &[no_dns], None),
+    ] {
+        let mut story = by_default(json!({"dnsPolicy": policy}));
+        changes.iter().for_each(|change| change(&mut story));
+
+        let plan = story.plan(lifecycle);
+
+        let expected = awaited.map_or("Create host", |_| "PodRefused");
+        assert_eq!(summary(&plan), expected, "{policy} {awaited:?}");
+        assert_eq!(plan.waits.first().map(|it| it.key.name()), awaited);
+    }
 }
 
 #[test]
@@ -135,7 +225,7 @@ fn admissions_fields_are_dropped_and_unknown_ones_pass() {
             "futureField"
         ]
         .map(|field| spec.get(field)),
-        [None, None, None, Some(&json!(1))]
+        [None, None, Some(&json!("vc-workload-vc")), Some(&json!(1))]
     );
 }
 
@@ -169,15 +259,8 @@ fn the_downward_api_reads_virtual_values() {
 
 #[test]
 fn a_pod_finds_its_api_server_and_its_dns() {
-    let service = |name: &str, ip: &str| json!({"metadata": {"name": name}, "spec": {"clusterIP": ip, "ports": [{"port": 80}]}});
     let mut story = story(json!({"dnsConfig": {"options": [{"name": "ndots", "value": "1"}]}}));
-    story.around.host_objects = vec![
-        (Resource::SERVICE, service("vc", "10.0.0.1")),
-        (
-            Resource::SERVICE,
-            service("kube-dns-x-kube-system-x-vc", "10.0.0.2"),
-        ),
-    ];
+    story.around.host_objects = services();
     let spec = host_spec(story);
     let variable = |name| {
         spec["containers"][0]["env"]
