@@ -30,6 +30,17 @@ const AUTOMATIC_KEYS: [&str; 8] = [
     marks::VCLUSTER_PREFIX,
 ];
 
+/// The virtual control plane derives these from the node's conditions and its cordon.
+const AUTOMATIC_TAINTS: [&str; 7] = [
+    "node.kubernetes.io/disk-pressure",
+    "node.kubernetes.io/memory-pressure",
+    "node.kubernetes.io/network-unavailable",
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/pid-pressure",
+    "node.kubernetes.io/unreachable",
+    "node.kubernetes.io/unschedulable",
+];
+
 /// By node. Only nodes that have any.
 pub(crate) type Steering = BTreeMap<Key, Arc<Additions>>;
 
@@ -59,8 +70,7 @@ pub(super) fn of(virtual_node: &Node) -> Additions {
     let [mut labels, mut taints] =
         [Part::Labels, Part::Taints].map(|part| tenants_own(part, virtual_node, &records));
     labels.remove(marks::CONTROLLED_BY);
-    // The virtual control plane derives these from the node's conditions and its cordon.
-    taints.retain(|key, _| !key.starts_with("node.kubernetes.io/"));
+    taints.retain(|_, taint| !AUTOMATIC_TAINTS.contains(&Taint::of(taint).key()));
     let is_cordoned =
         virtual_node.spec().unschedulable() == Some(true) && !was_cordoned_by_host(&records);
     let taints = taints.into_values().map(Taint::from_json);
