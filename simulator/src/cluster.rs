@@ -14,7 +14,7 @@ use tokio::{
 use tower::BoxError;
 
 use crate::{
-    server::{EPOCH, Reply, Request, Route, Server, Watch, expired},
+    server::{EPOCH, Reply, Request, Route, Server, Watch},
     wire::{self, Body, Events},
     world::Side,
 };
@@ -144,12 +144,12 @@ impl Cluster {
         };
         let (events, response) = Events::open(self.now());
         match self.state().server.watch(&request.path) {
-            Some(position) => drop(tokio::spawn(self.clone().follow(
+            Ok(position) => drop(tokio::spawn(self.clone().follow(
                 position,
                 events,
                 Instant::now() + timeout,
             ))),
-            None => drop(events.send("ERROR", &expired().body)),
+            Err(too_old) => drop(events.send("ERROR", &too_old.body)),
         }
         response
     }

@@ -1,17 +1,20 @@
 //! What is on its way between the syncer and the servers, and the faults that wait for it.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{borrow::Cow, collections::BTreeSet, time::Duration};
 
 use http::Response;
 use tokio::time::Instant;
 
 use crate::{
     process::{Call, Pid},
-    server::{Reply, Resource, Verb, Watch, expired},
+    server::{Reply, Request, Resource, Route, Verb, Watch},
     story::{Fault, Mishap},
     wire::{Body, Events},
     world::{Side, World},
 };
+
+/// The longest timeout of a watch that is only after the past.
+const BRIEF: Duration = Duration::from_secs(1);
 
 /// Counts deliveries, which orders what the syncer was told and what it asked.
 pub(crate) type Tick = u64;
@@ -29,8 +32,23 @@ pub(crate) struct OpenWatch {
     pub side: Side,
     pub position: Watch,
     pub events: Events,
+    /// It fills one of the process's stores, which [`is_for_a_store`] tells.
+    pub is_for_a_store: bool,
     timeout: Duration,
     ends: Instant,
+}
+
+/// Whether the syncer keeps what this read shows. Of the host's pods it keeps its own, as its watch or a
+/// read by name shows them. Its other reads of pods are about its neighbours, about pods that have lost
+/// their label, or about one pod's history.
+pub(crate) fn is_for_a_store(side: Side, request: &Request) -> bool {
+    let Some(route) = Route::parse(&request.path) else {
+        return false;
+    };
+    let selects_ours = |selector: Cow<str>| !selector.starts_with('!');
+    (side, route.resource) != (Side::Host, Resource::Pod)
+        || !route.name.is_empty()
+        || route.parameter("labelSelector").is_some_and(selects_ours)
 }
 
 /// One thing that can arrive next, by its index.
@@ -133,15 +151,24 @@ impl Network {
         let server = world.server(call.side);
         let (events, response) = Events::open(server.now);
         match server.watch(&call.request.path) {
-            Some(position) => self.watches.push(OpenWatch {
-                pid: call.pid,
-                side: call.side,
-                position,
-                events,
-                timeout,
-                ends: Instant::now() + timeout,
-            }),
-            None => drop(events.send("ERROR", &expired().body)),
+            Ok(mut position) => {
+                // A server sends a watch its past at once, which a brief one must get before it ends.
+                while timeout <= BRIEF
+                    && let Some((kind, object)) = position.next(server)
+                {
+                    events.send(kind, &object);
+                }
+                self.watches.push(OpenWatch {
+                    pid: call.pid,
+                    side: call.side,
+                    position,
+                    events,
+                    is_for_a_store: is_for_a_store(call.side, &call.request),
+                    timeout,
+                    ends: Instant::now() + timeout,
+                });
+            }
+            Err(too_old) => drop(events.send("ERROR", &too_old.body)),
         }
         response
     }
@@ -169,14 +196,19 @@ impl Network {
             Fault::Stall(side, resource) => drop(self.stalled.insert((side, resource))),
             Fault::Compact(side) => {
                 let server = world.server_mut(side);
-                server.store.compacted = server.store.revision();
+                server.forget(true);
                 self.watches.retain_mut(|watch| {
                     let lost = watch.side == side && watch.position.is_behind(server);
                     if lost {
-                        watch.events.send("ERROR", &expired().body);
+                        let too_old = server.too_old(watch.position.revision());
+                        watch.events.send("ERROR", &too_old.body);
                     }
                     !lost
                 });
+            }
+            Fault::Restart(side) => {
+                world.server_mut(side).forget(false);
+                self.watches.retain(|watch| watch.side != side);
             }
             Fault::EndWatches(side) => self.watches.retain(|watch| watch.side != side),
             Fault::Outage(side) => {

@@ -15,7 +15,7 @@ use crate::{
     story::{Mishap, Role, Setting, Step, Trouble},
     transcript::Transcript,
     wire,
-    world::{Side, World},
+    world::World,
 };
 
 /// Far more than any story needs, so that more is a loop.
@@ -131,7 +131,6 @@ impl Simulation {
         if self.replicas.kill(pid) {
             self.world.had_faults = true;
             self.network.disconnect(pid, keep_writes);
-            self.oracle.crashed();
             self.stay_busy(Duration::ZERO);
         }
     }
@@ -181,9 +180,8 @@ impl Simulation {
                 if let Some((kind, object)) = watch.position.next(self.world.server(watch.side))
                     && watch.events.send(kind, &object)
                 {
-                    let source = (watch.side, watch.position.resource());
-                    // That watch is for the neighbours, and the syncer reads none of its own pods in it.
-                    if source != (Side::Host, Resource::Pod) || !watch.position.is_cluster_wide() {
+                    if watch.is_for_a_store {
+                        let source = (watch.side, watch.position.resource());
                         self.oracle.watched(watch.pid, source, &object, self.tick);
                     }
                     self.transcript.event(watch.pid, watch.side, kind, &object);

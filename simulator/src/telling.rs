@@ -149,9 +149,7 @@ async fn end(simulation: &mut Simulation, crashed: &mut bool) -> Verdict<Fates> 
         come_to_rest(simulation).await?;
         simulation.oracle.check_messages(&simulation.world)?;
     }
-    let setting = simulation.world.setting;
-    let standby_may_know_more = setting.leader_elect && simulation.oracle.has_forgotten_pod();
-    if setting.last_crash.is_some() && !standby_may_know_more {
+    if simulation.world.setting.last_crash.is_some() {
         restart_at_rest(simulation).await?;
     }
     Ok(simulation.oracle.fates(&open))

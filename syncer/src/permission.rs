@@ -1,6 +1,6 @@
 //! What a syncer must be allowed to do.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use patch_rules::Side;
 
@@ -57,7 +57,12 @@ impl Permission {
         const ORDER: [&str; 7] = [
             "get", "list", "watch", "create", "update", "patch", "delete",
         ];
+        // Two watches of one resource have a `Resource` each, and need the same permission.
+        let mut resources = BTreeMap::new();
         for permission in &mut all {
+            let it = permission.resource;
+            let path = (it.api_version(), it.plural(), it.is_namespaced());
+            permission.resource = *resources.entry(path).or_insert(it);
             if permission.side == Side::Host && permission.resource.is_namespaced() {
                 permission.namespace = Some(host_namespace.into());
             }

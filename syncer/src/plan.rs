@@ -343,8 +343,11 @@ pub(crate) struct Plan {
     /// In order. The executor stops at a write that an earlier one has made stale.
     pub actions: Vec<Action>,
     pub warnings: Vec<Notice>,
-    /// The stores cannot settle this: read both pods from their servers, and plan again.
+    /// The stores cannot settle this: read both pods from their servers, or after that the pod's node,
+    /// and plan again.
     pub confirm: bool,
+    /// A host pod may have gone unseen: search the host's history for it, and plan again.
+    pub searches_history: bool,
     /// Plan again when one of these changes.
     pub waits: Vec<Address>,
     /// Keys of other controllers. Plan again when all of them are done, or one is in trouble.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{HOSTS, SIDECAR};
+use super::{HOSTS, MANAGED_BY, SIDECAR};
 use crate::{
     object::Object,
     server::{Reply, Request, Resource, Route, Verb, patched},
@@ -39,10 +39,13 @@ pub(crate) fn review(world: &World, request: &mut Request) -> Result<(), Reply> 
                 Policy::RefuseImageEdits,
                 new["spec"]["containers"] != old["spec"]["containers"],
             )?;
-            refuse(
-                Policy::RefuseLabelEdits,
-                new.meta("labels") != old.meta("labels"),
-            )
+            // A policy that refused this label would refuse its removal too.
+            let [old, new] = [&**old, &new].map(|pod| {
+                let mut labels = pod.meta("labels").clone();
+                labels.unset(MANAGED_BY);
+                labels
+            });
+            refuse(Policy::RefuseLabelEdits, new != old)
         }
         (Resource::Pod, None) if request.verb == Verb::Post => {
             refuse(Policy::RefusePods, true)?;

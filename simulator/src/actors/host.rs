@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{HOSTS, bind, evict, kubelet, patch_pod, set_condition, ungate};
+use super::{HOSTS, MANAGED_BY, bind, evict, kubelet, patch_pod, set_condition, ungate};
 use crate::{
     object::{Object, stamp},
     server::Resource,
     story::{HostAct, Name},
-    world::{HOST_NAMESPACE, Side::Host, World, host_name},
+    world::{CLUSTER, HOST_NAMESPACE, Side::Host, World, host_name},
 };
 
 pub(super) fn act(world: &mut World, name: Name, act: HostAct) {
@@ -70,6 +70,12 @@ pub(super) fn act(world: &mut World, name: Name, act: HostAct) {
             &pod,
             json!({"metadata": {"finalizers": on.then_some([own])}}),
         ),
+        HostAct::StripLabel if pod.meta("labels")[MANAGED_BY] == CLUSTER => patch_pod(
+            world,
+            Host,
+            &pod,
+            json!({"metadata": {"labels": {MANAGED_BY: null}}}),
+        ),
         HostAct::Ungate => ungate(world, Host, &pod, HOSTS),
         HostAct::Event => record_event(world, &pod),
         _ => {}
@@ -87,7 +93,7 @@ fn squat(world: &mut World, name: Name) {
     let metadata = json!({
         "namespace": HOST_NAMESPACE,
         "name": host_name(name.namespace, name.name),
-        "labels": {"vcluster.loft.sh/managed-by": "another"},
+        "labels": {MANAGED_BY: "another"},
         "annotations": annotations,
     });
     world.create(

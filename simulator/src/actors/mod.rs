@@ -30,6 +30,7 @@ pub(crate) const TENANTS: &str = "tenant.example/own";
 pub(crate) const SIDECAR: &str = "mesh";
 /// The name of the ConfigMap and the Secret that pods mount.
 pub(crate) const MOUNTED: &str = "settings";
+pub(crate) const MANAGED_BY: &str = "vcluster.loft.sh/managed-by";
 pub(crate) const REPLACING: &str = "pod-syncer/replacing";
 pub(crate) const MIRRORED: &str = "pod-syncer/mirrored";
 

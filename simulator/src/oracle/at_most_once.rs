@@ -15,7 +15,12 @@ pub(super) fn check_write(write: &Write) -> Verdict {
             "{} has two host pods",
             life.name()
         );
-        // The limit: a host pod that vanishes before it is mirrored is created again.
+        demand!(
+            AtMostOnce,
+            (life.hosts.iter()).all(|it| it.pod.node().is_none() || it.is_forgotten(write.world)),
+            "{} got a new host pod, though the host's history shows that one had a node",
+            life.name()
+        );
         demand!(
             AtMostOnce,
             !life.mirrored,

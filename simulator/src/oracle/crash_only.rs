@@ -115,8 +115,8 @@ pub(crate) struct Fates(BTreeMap<String, String>);
 impl Fates {
     pub(super) fn of(ledger: &Ledger, open: &[String]) -> Self {
         let fates = open.iter().filter_map(|uid| {
-            let life =
-                Some(&ledger.lives[uid]).filter(|life| !life.forgotten && !life.raced_its_end)?;
+            let life = &ledger.lives[uid];
+            life.host().filter(|host| !host.ended_after_force_delete)?;
             let (pod, hosts) = (&life.pod, life.hosts.len());
             let code = exit_code(pod);
             let there = if life.gone { "gone" } else { "there" };

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::exit_code;
+use super::{exit_code, revision};
 use crate::{
     network::Tick,
     object::{Object, seconds},
-    server::{Reply, Request, Resource},
+    server::{Reply, Request, Resource, Route},
     story::OWN_NODE,
     world::{Side, World},
 };
@@ -25,6 +25,8 @@ pub(super) struct Knowledge {
     pub identity: Option<String>,
     /// When it was first sent the node that the tenant made.
     own_node: Option<Tick>,
+    /// The newest revision at which it has asked for that node by name, and was told that there is none.
+    own_node_missing_at: Option<usize>,
     /// By host UID.
     host_pods: BTreeMap<String, Told>,
     /// By UID and resource version: when it learnt that it had written this.
@@ -52,6 +54,7 @@ impl Knowledge {
         Self {
             identity: None,
             own_node: None,
+            own_node_missing_at: None,
             host_pods: BTreeMap::new(),
             acknowledged: BTreeMap::new(),
             revisions: INPUTS.map(|(side, _)| world.server(side).store.revision()),
@@ -65,18 +68,30 @@ impl Knowledge {
         } else if source == (Side::Virtual, Resource::Node) {
             self.saw_virtual_node(object, tick);
         } else if let Some(index) = INPUTS.iter().position(|input| *input == source) {
-            self.revisions[index] = object.meta("resourceVersion").text().parse().unwrap_or(0);
+            self.revisions[index] = revision(object);
         }
     }
 
-    pub fn saw_virtual_node(&mut self, node: &Value, tick: Tick) {
+    pub fn listed_virtual_nodes(&mut self, request: &Request, list: &Value, tick: Tick) {
+        let nodes = list["items"].items();
+        nodes.iter().for_each(|it| self.saw_virtual_node(it, tick));
+        let selector = Route::parse(&request.path).and_then(|it| it.parameter("fieldSelector"));
+        if nodes.is_empty() && selector.is_some_and(|it| it == format!("metadata.name={OWN_NODE}"))
+        {
+            self.own_node_missing_at = self.own_node_missing_at.max(Some(revision(list)));
+        }
+    }
+
+    fn saw_virtual_node(&mut self, node: &Value, tick: Tick) {
         if node.name() == OWN_NODE {
             self.own_node.get_or_insert(tick);
         }
     }
 
-    pub fn knew_own_node(&self, tick: Tick) -> bool {
-        self.own_node.is_some_and(|since| since <= tick)
+    /// Whether the server has told it that the tenant's node was missing at this revision or later, and
+    /// nothing had told it otherwise by `tick`.
+    pub fn found_own_node_missing(&self, since: usize, tick: Tick) -> bool {
+        self.own_node_missing_at >= Some(since) && self.own_node.is_none_or(|known| known > tick)
     }
 
     pub fn saw_pod(&mut self, side: Side, pod: &Value, tick: Tick) {

@@ -115,7 +115,7 @@ fn check_real_outcome(write: &Write, life: &Life, host: &HostLife, after: &Value
     Ok(())
 }
 
-/// The limit: a final status that nobody saw becomes Failed with `DisruptionTarget`.
+/// The limit: a final status that nobody saw, and that the host has forgotten, becomes Failed with `DisruptionTarget`.
 fn check_made_up_outcome(write: &Write, life: &Life, after: &Value) -> Verdict {
     let name = || life.name();
     demand!(
@@ -152,6 +152,14 @@ fn check_made_up_outcome(write: &Write, life: &Life, after: &Value) -> Verdict {
                 "{} was failed while its host pod was there, {}",
                 name(),
                 host.pod.phase()
+            );
+            demand!(
+                LastWord,
+                exit_code(&host.pod).is_none()
+                    || host.is_forgotten(write.world)
+                    || host.ended_after_force_delete,
+                "{} got a made-up status, though the host's history has its exit code",
+                name()
             );
             let told = write.sender.of_host_pod(&host.pod, write.sent);
             demand!(

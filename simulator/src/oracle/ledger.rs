@@ -26,11 +26,8 @@ pub(super) struct Life {
     pub mirrored: bool,
     /// It was created on a node that the tenant made.
     pub on_own_node: bool,
-    /// A crash came after its host pod had ended and before its last word. Both limits apply.
-    pub forgotten: bool,
-    /// Chance decided whether the syncer saw its end: its host pod's status changed after a force
-    /// delete, or a relist skipped its exit code.
-    pub raced_its_end: bool,
+    /// The revision at which its deletion was asked for.
+    pub deleted_at: Option<usize>,
 }
 
 pub(super) struct HostLife {
@@ -40,12 +37,20 @@ pub(super) struct HostLife {
     pub ended_by_itself: Option<i64>,
     /// The second in which its deletion was first asked for.
     pub deletion_asked: Option<i64>,
+    /// It was force-deleted before it had ended, a finalizer kept it, and its kubelet then reported its
+    /// end. No syncer can wait for that, since the kubelet of such a pod may be dead.
+    pub ended_after_force_delete: bool,
 }
 
 impl HostLife {
     /// Whether no kubelet is waited for any more, though a finalizer may keep the object.
     pub fn is_over(&self) -> bool {
         self.gone || self.pod.grace() == Some(0)
+    }
+
+    /// Whether the host has compacted away even its last state.
+    pub fn is_forgotten(&self, world: &World) -> bool {
+        self.gone && world.host.store.compacted >= super::revision(&self.pod)
     }
 }
 
@@ -168,8 +173,7 @@ impl Ledger {
                         hosts: Vec::new(),
                         mirrored: false,
                         on_own_node: after.node() == Some(OWN_NODE),
-                        forgotten: false,
-                        raced_its_end: false,
+                        deleted_at: None,
                     });
                 life.mirrored = life.mirrored || (by_syncer && mirrors(&life.pod, after));
                 let is_marked = |pod: &Value| !pod.meta("annotations")[MIRRORED].is_null();
@@ -181,11 +185,8 @@ impl Ledger {
                 {
                     life.mirrored = false;
                 }
-                let real_code = life.host().and_then(|host| super::exit_code(&host.pod));
-                life.raced_its_end |= by_syncer
-                    && after.is_terminal()
-                    && !life.pod.is_terminal()
-                    && real_code.is_some_and(|code| super::exit_code(after) != Some(code));
+                life.deleted_at =
+                    (life.deleted_at).or(after.grace().map(|_| super::revision(after)));
                 (life.pod, life.gone) = (after.clone(), *removed);
             }
             (Resource::Pod, Side::Host) if self.is_ours(after) => self.enter_host_pod(change),
@@ -211,13 +212,15 @@ impl Ledger {
                 gone: false,
                 ended_by_itself: None,
                 deletion_asked: None,
+                ended_after_force_delete: false,
             });
         }
-        life.raced_its_end |= (before.as_ref())
-            .is_some_and(|before| before.grace() == Some(0) && before["status"] != after["status"]);
         let Some(host) = life.hosts.last_mut() else {
             return;
         };
+        let outcome = |pod: &Value| (pod.is_terminal(), super::exit_code(pod));
+        host.ended_after_force_delete |=
+            host.pod.grace() == Some(0) && outcome(&host.pod) != outcome(after);
         if let Some(grace) = after.grace() {
             host.deletion_asked
                 .get_or_insert(seconds(after.meta("deletionTimestamp")) - grace);
@@ -227,13 +230,5 @@ impl Ledger {
             ));
         }
         (host.pod, host.gone) = (after.clone(), *removed);
-    }
-
-    pub fn crashed(&mut self) {
-        for life in self.lives.values_mut() {
-            let has_last_word = life.pod.is_terminal() && super::exit_code(&life.pod).is_some();
-            life.forgotten |=
-                !life.gone && !has_last_word && life.host().is_some_and(|host| host.gone);
-        }
     }
 }

@@ -23,7 +23,7 @@ use serde_json::Value;
 pub(crate) use self::crash_only::{Fates, is_only_a_reason};
 use self::{knowledge::Knowledge, ledger::Ledger};
 use crate::{
-    network::Tick,
+    network::{Tick, is_for_a_store},
     object::Object,
     process::Pid,
     server::{Change, Reply, Request, Resource, Verb},
@@ -214,7 +214,7 @@ impl Oracle {
             return;
         }
         match request.verb {
-            Verb::Get if side == Side::Host && request.path.starts_with("/api/v1/pods") => {}
+            Verb::Get if !is_for_a_store(side, request) => {}
             Verb::Get if request.is_about(Resource::Pod) => {
                 let pods = reply
                     .body
@@ -223,19 +223,13 @@ impl Oracle {
                 pods.iter().for_each(|pod| process.saw_pod(side, pod, tick));
             }
             Verb::Get if side == Side::Virtual && request.is_about(Resource::Node) => {
-                for node in reply.body["items"].items() {
-                    process.saw_virtual_node(node, tick);
-                }
+                process.listed_virtual_nodes(request, &reply.body, tick);
             }
             // A deletion does not wait for the edits that are under way, and may overtake them.
             Verb::Get | Verb::Delete => {}
             // In reply to a write, the syncer asks for metadata alone.
             _ => process.acknowledged(request, reply, tick),
         }
-    }
-
-    pub fn crashed(&mut self) {
-        self.ledger.crashed();
     }
 
     /// What must hold within a second, as long as nothing has gone wrong.
@@ -269,13 +263,6 @@ impl Oracle {
         crash_only::open_fates(&self.ledger)
     }
 
-    /// Whether some pod's outcome may be known to a standby, and not to the leader.
-    pub fn has_forgotten_pod(&self) -> bool {
-        self.ledger
-            .present()
-            .any(|life| life.forgotten && !life.pod.is_terminal())
-    }
-
     pub fn fates(&self, open: &[String]) -> Fates {
         Fates::of(&self.ledger, open)
     }
@@ -284,6 +271,11 @@ impl Oracle {
 /// The status of the tenant's one ordinary container.
 fn app_status(pod: &Value) -> &Value {
     pod["status"]["containerStatuses"].item("name", "app")
+}
+
+/// The revision of an object or a list.
+fn revision(object: &Value) -> usize {
+    object.meta("resourceVersion").text().parse().unwrap_or(0)
 }
 
 fn exit_code(pod: &Value) -> Option<i64> {

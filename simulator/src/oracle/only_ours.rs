@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Verdict, Write, are_on_different_nodes, demand, ledger::source_uid};
 use crate::{
-    actors::{MOUNTED, TEST_NODE},
+    actors::{MANAGED_BY, MOUNTED, TEST_NODE},
     object::{Object, seconds},
     process::NODE_GRACE,
     server::Resource,
@@ -17,10 +17,12 @@ pub(super) fn check_write(write: &Write) -> Verdict {
         _ if write.change.before.is_none() || write.ledger.is_ours(object) => true,
         (Side::Virtual, Resource::Pod) => {
             let life = &write.ledger.lives[object.uid()];
-            // The limit: a deleted pod that has not started is ended if its node is not known yet.
-            let is_on_unseen_node = life.pod.is_terminating()
-                && (!write.sender.knew_own_node(write.sent) || life.mirrored);
-            !life.on_own_node || is_on_unseen_node
+            // A deleted pod whose node does not exist has no kubelet to end it. The node can still be made
+            // between the syncer's read and its write, or after the write that failed the pod.
+            let had_no_node = life.deleted_at.is_some_and(|deleted| {
+                life.mirrored || write.sender.found_own_node_missing(deleted, write.sent)
+            });
+            !life.on_own_node || had_no_node
         }
         (Side::Virtual, Resource::Node) if object.name() == TEST_NODE && write.change.removed => {
             write.world.tenant.now - seconds(object.meta("creationTimestamp"))
@@ -48,13 +50,16 @@ pub(super) fn check_write(write: &Write) -> Verdict {
 fn check_marks(write: &Write, host: &Value) -> Verdict {
     let life = write.ledger.lives.get(source_uid(host));
     let (labels, annotations) = (host.meta("labels"), host.meta("annotations"));
+    // A deletion leaves the labels as it finds them.
+    let is_only_deleted = (write.change.before.as_ref())
+        .is_some_and(|it| it.meta("labels") == labels && host.is_terminating());
     let are_true = life.is_some_and(|life| {
         let (namespace, name) = (life.pod.namespace(), life.pod.name());
         host.name() == host_name(namespace, name)
             && annotations["vcluster.loft.sh/object-name"] == name
             && annotations["vcluster.loft.sh/object-namespace"] == namespace
             && labels["vcluster.loft.sh/namespace"] == namespace
-            && labels["vcluster.loft.sh/managed-by"] == CLUSTER
+            && (labels[MANAGED_BY] == CLUSTER || is_only_deleted && labels[MANAGED_BY].is_null())
             && labels["release"].is_null()
     });
     demand!(

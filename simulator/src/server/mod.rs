@@ -18,7 +18,6 @@ pub use self::{
 pub(crate) use self::{
     request::{Resource, Route},
     store::{Change, Store},
-    watch::expired,
 };
 use crate::{
     Side,

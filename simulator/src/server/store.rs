@@ -24,8 +24,10 @@ pub(crate) struct Store {
     objects: BTreeMap<Resource, Vec<Arc<Value>>>,
     /// Revision `n` is at index `n - 1`.
     log: Vec<Change>,
-    /// Watches and lists cannot go on from a revision before this.
+    /// Nothing can be listed at a revision before this.
     pub compacted: usize,
+    /// No watch can begin at a revision before this, since the watch cache has nothing older.
+    pub cached_from: usize,
 }
 
 impl Store {

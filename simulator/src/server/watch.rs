@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Reply, Resource, Route, Server};
 use crate::object::Object;
 
-/// Which objects a list or watch is about. Selectors are equalities only.
+/// Which objects a list or watch is about. Selectors are equalities, or say that a label is absent.
 struct Filter {
     resource: Resource,
     /// Each is the path to a field, a value, and whether the field must have it or must not.
@@ -30,7 +30,8 @@ impl Filter {
                 .iter()
                 .flat_map(|terms| terms.split(','))
             {
-                let (key, value) = (term.split_once('='))
+                let absent = term.strip_prefix('!').map(|key| (key, ""));
+                let (key, value) = (absent.or(term.split_once('=')))
                     .unwrap_or_else(|| panic!("the model has no selector like {term}"));
                 let (key, is_equal) = key
                     .strip_suffix('!')
@@ -66,9 +67,8 @@ impl Watch {
         self.filter.resource
     }
 
-    /// Whether it is of every namespace, or of a kind that is in none.
-    pub(crate) fn is_cluster_wide(&self) -> bool {
-        (self.filter.wanted.iter()).all(|(path, ..)| *path != ["metadata", "namespace"])
+    pub(crate) fn revision(&self) -> usize {
+        self.revision
     }
 
     /// Whether [`Self::next`] has something. Skips what is not for this watch.
@@ -125,25 +125,40 @@ impl Watch {
     }
 }
 
-pub(crate) fn expired() -> Reply {
-    Reply::failure(410, "Expired", "too old resource version")
-}
-
 impl Server {
-    /// Starts the watch that `path` asks for. `None` if its resource version is compacted.
+    /// What ends a watch that is at this revision, from which the watch cache cannot go on.
+    pub(crate) fn too_old(&self, revision: usize) -> Reply {
+        let oldest = self.store.cached_from;
+        let message = format!("too old resource version: {revision} ({oldest})");
+        Reply::failure(410, "Expired", &message)
+    }
+
+    /// Empties the watch cache, as a restart does. With `compact`, etcd forgets its history too.
+    pub fn forget(&mut self, compact: bool) {
+        self.store.cached_from = self.store.revision();
+        if compact {
+            self.store.compacted = self.store.revision();
+        }
+    }
+
+    /// Starts the watch that `path` asks for.
+    ///
+    /// # Errors
+    /// The object of the ERROR event, if the resource version is older than the watch cache.
     ///
     /// # Panics
     /// If `path` names no collection or no resource version.
-    pub fn watch(&self, path: &str) -> Option<Watch> {
+    pub fn watch(&self, path: &str) -> Result<Watch, Reply> {
         let route = Route::parse(path).expect("a watch names a collection");
         let revision = route
             .parameter("resourceVersion")
             .and_then(|version| version.parse().ok());
         let revision = revision.expect("the model's watches start from a resource version");
-        (revision >= self.store.compacted).then(|| Watch {
-            filter: Filter::of(&route),
-            revision,
-        })
+        if revision < self.store.cached_from {
+            return Err(self.too_old(revision));
+        }
+        let filter = Filter::of(&route);
+        Ok(Watch { filter, revision })
     }
 
     pub(super) fn list(&self, route: &Route) -> Result<Reply, Reply> {
@@ -151,9 +166,12 @@ impl Server {
             let (revision, skipped) = token.split_once('-')?;
             revision.parse().ok().zip(skipped.parse().ok())
         });
-        let (revision, skipped) = token.unwrap_or((self.store.revision(), 0));
+        let exact = (route.parameter("resourceVersionMatch"))
+            .and_then(|_| route.parameter("resourceVersion")?.parse().ok());
+        let (revision, skipped) = token.unwrap_or((exact.unwrap_or(self.store.revision()), 0));
         if revision < self.store.compacted {
-            return Err(expired());
+            let message = "The resourceVersion for the provided list is too old.";
+            return Err(Reply::failure(410, "Expired", message));
         }
         let limit = route
             .parameter("limit")

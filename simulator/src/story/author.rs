@@ -233,7 +233,7 @@ impl Author {
     fn host_act(&mut self) -> HostAct {
         use HostAct::{
             AddCondition, Annotate, Delete, Event, Evict, EvictUnderPressure, Finalizer,
-            FindNoNode, Run, Squat,
+            FindNoNode, Run, Squat, StripLabel,
         };
         let endings = [
             Evict,
@@ -252,9 +252,10 @@ impl Author {
             Finalizer(true),
             Event,
             Squat,
+            StripLabel,
         ];
-        let choices = self.pick(&[endings, others]);
-        self.pick(&choices)
+        let choices = self.pick(&[&endings[..], &others]);
+        self.pick(choices)
     }
 
     fn around(&mut self) -> AroundAct {
@@ -370,6 +371,33 @@ impl Author {
         Step::Admission(policy, self.rng.u8(..3) > 0)
     }
 
+    /// A whole scene in which a host pod gets as far as it likes while the syncer cannot look, since chance
+    /// would seldom fit a pod's end between two deliveries.
+    fn blind_spell(&mut self) -> Step {
+        use HostAct::{Delete, End, Evict, Exit, Remove, Run, Schedule};
+        let (name, code) = (self.pick(self.names), self.pick(&[0, 0, 1]));
+        let (node, crash) = (self.pick(&HOST_NODES), self.rng.bool());
+        let (running, ended) = (Run { ready: true }, End(code));
+        let end = self.pick(&[
+            [ended, Delete(None), Remove],
+            [Evict, ended, Remove],
+            [Delete(None), ended, Remove],
+            [running, Exit(code), Delete(Some(0))],
+        ]);
+        let life = [Schedule(node), running].into_iter().chain(end);
+        self.planned.extend(life.map(|act| Step::Host(name, act)));
+        let forgetting = self.pick(&[Fault::Restart, Fault::Restart, Fault::Compact]);
+        if !crash || self.rng.bool() {
+            self.planned.push(Step::Fault(forgetting(Side::Host)));
+        }
+        self.planned.push(Step::Fault(Fault::Recover(Side::Host)));
+        self.planned.reverse();
+        match crash {
+            true => Step::Replica(Role::Leader, Trouble::Crash),
+            false => Step::Fault(Fault::Outage(Side::Host)),
+        }
+    }
+
     fn fault(&mut self) -> Step {
         use Mishap::{FailsLate, NoReply, Refused, ReplyLost};
         let side = self.pick(&[Side::Host, Side::Virtual]);
@@ -387,6 +415,9 @@ impl Author {
             write: mishap == Refused(409) || self.rng.u8(..4) > 0,
             mishap,
         };
+        if self.rng.u8(..12) == 0 {
+            return self.blind_spell();
+        }
         if self.races {
             let (stall, recover) = (Fault::Stall(side, Resource::Pod), Fault::Recover(side));
             return Step::Fault(self.pick(&[
@@ -396,6 +427,7 @@ impl Author {
                 recover,
                 recover,
                 Fault::Compact(side),
+                Fault::Restart(side),
                 next,
             ]));
         }
@@ -431,6 +463,7 @@ impl Author {
             stall,
             stall,
             Fault::Compact(side),
+            Fault::Restart(side),
             Fault::EndWatches(side),
             Fault::Outage(side),
             recover,

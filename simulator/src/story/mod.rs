@@ -178,6 +178,8 @@ pub(crate) enum HostAct {
     Finalizer(bool),
     Ungate,
     Event,
+    /// It loses the label by which the syncer watches it.
+    StripLabel,
     /// Someone else makes a pod of this host name.
     Squat,
 }
@@ -266,6 +268,8 @@ pub(crate) enum Fault {
     Stall(Side, Resource),
     /// The server forgets its history. Events not yet delivered are skipped, and watches must list.
     Compact(Side),
+    /// The API server starts again. Its watch cache is empty, and etcd still has its history.
+    Restart(Side),
     /// Each watch ends, and can go on where it was.
     EndWatches(Side),
     /// No connection succeeds until the side recovers.

@@ -138,6 +138,7 @@ impl Display for HostAct {
             ),
             Self::Ungate => write!(f, "a controller removes its scheduling gate"),
             Self::Event => write!(f, "an event is recorded"),
+            Self::StripLabel => write!(f, "its label managed-by is removed"),
             Self::Squat => write!(f, "someone else takes its name"),
         }
     }
@@ -226,6 +227,7 @@ impl Display for Fault {
                 write!(f, "the watch of {side} {} stalls", resource.plural())
             }
             Self::Compact(side) => write!(f, "the {side} server compacts its history"),
+            Self::Restart(side) => write!(f, "the {side} server restarts"),
             Self::EndWatches(side) => write!(f, "the {side} server ends its watches"),
             Self::Outage(side) => write!(f, "the {side} server cannot be reached"),
             Self::Recover(side) => write!(f, "the {side} server and its watches recover"),

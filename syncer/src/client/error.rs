@@ -101,6 +101,13 @@ impl RequestError {
         }
     }
 
+    /// Whether a write that ended so may have been stored. Webhooks are called before anything is.
+    pub fn may_hide_a_write(&self) -> bool {
+        let is_webhooks = self.is_from_admission()
+            || (self.message).starts_with("Internal error occurred: failed calling webhook");
+        matches!(self.code, 0 | 500..) && !is_webhooks
+    }
+
     /// The part of an RBAC refusal that names the missing permission.
     pub fn missing_permission(&self) -> Option<&str> {
         let denial = &self.message[self.message.find("User \"")?..];

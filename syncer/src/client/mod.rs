@@ -128,7 +128,7 @@ pub(crate) struct Collection<'a> {
 }
 
 pub(crate) struct Client {
-    side: Side,
+    pub side: Side,
     kube: kube::Client,
     /// The client for lists and watches, if there is one that pings.
     pinging: Option<kube::Client>,
@@ -192,6 +192,18 @@ impl Client {
         Ok(Page::new(reply.into_body()))
     }
 
+    /// The first page of the objects as they were at this revision. It is a 410 once etcd has compacted that.
+    pub async fn list_at(
+        &self,
+        collection: &Collection<'_>,
+        limit: usize,
+        revision: u64,
+    ) -> Result<Page, RequestError> {
+        let query = format!("limit={limit}&resourceVersion={revision}&resourceVersionMatch=Exact");
+        let reply = self.open("list", collection, &query, METADATA_LIST).await?;
+        Ok(Page::new(reply.into_body()))
+    }
+
     /// Follows whether watches are pinged. `None` if they never are.
     pub fn pinged(&self) -> Option<watch::Receiver<Option<bool>>> {
         self.pinging.as_ref().map(|_| self.is_pinged.subscribe())
@@ -205,11 +217,7 @@ impl Client {
         is_essential: bool,
     ) -> Result<Events, RequestError> {
         let lifetime = watch_lifetime(*self.is_pinged.borrow() == Some(true), is_essential);
-        let query = format!(
-            "watch=true&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={from}",
-            lifetime.as_secs()
-        );
-        let reply = self.open("watch", collection, &query, METADATA).await?;
+        let reply = self.open_watch(collection, from, lifetime).await?;
         let is_pinged = self.pinging.is_some() && reply.version() == Version::HTTP_2;
         self.is_pinged
             .send_if_modified(|was| was.replace(is_pinged) != Some(is_pinged));
@@ -219,6 +227,30 @@ impl Client {
             watch_lifetime(false, is_essential)
         };
         Ok(Events::new(reply.into_body(), trusted_for))
+    }
+
+    /// The same, for a watch that the server ends after this long.
+    pub async fn watch_for(
+        &self,
+        collection: &Collection<'_>,
+        from: u64,
+        lifetime: Duration,
+    ) -> Result<Events, RequestError> {
+        let reply = self.open_watch(collection, from, lifetime).await?;
+        Ok(Events::new(reply.into_body(), lifetime))
+    }
+
+    async fn open_watch(
+        &self,
+        collection: &Collection<'_>,
+        from: u64,
+        lifetime: Duration,
+    ) -> Result<Response<Body>, RequestError> {
+        let query = format!(
+            "watch=true&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={from}",
+            lifetime.as_secs()
+        );
+        self.open("watch", collection, &query, METADATA).await
     }
 
     async fn open(

@@ -20,6 +20,7 @@ views! {
     OwnerReference { api_version: Text, kind: Text, name: Text, uid: Text, controller: Bool }
     ObjectReference {
         api_version: Text, kind: Text, name: Text, namespace: Text, uid: Text, field_path: Text,
+        resource_version: Text,
     }
     LabelSelector { match_labels: Map<Text>, match_expressions: List<Requirement> }
     /// Of a label selector, or of a node selector term.
@@ -39,7 +40,7 @@ views! {
         dns_policy: Text, dns_config: PodDnsConfig, enable_service_links: Bool,
         active_deadline_seconds: Int, readiness_gates: List<PodReadinessGate>,
         security_context: PodSecurityContext, host_users: Bool, resources: ResourceRequirements,
-        os: PodOs,
+        os: PodOs, restart_policy: Text,
     }
     PodOs { name: Text }
     DaemonSet { metadata: ObjectMeta, spec: DaemonSetSpec }
@@ -119,6 +120,7 @@ views! {
 
     PodStatus {
         phase: Text, reason: Text, message: Text, start_time: Time, observed_generation: Int,
+        qos_class: Text,
         conditions: List<PodCondition>, container_statuses: List<ContainerStatus>,
         init_container_statuses: List<ContainerStatus>,
         ephemeral_container_statuses: List<ContainerStatus>,

@@ -10,7 +10,7 @@ use patch_rules::Side;
 use tokio::time::Instant;
 
 use super::{
-    Owner,
+    Answer, Owner, Question,
     log::{Line, log_line},
     queue::Lane,
     retry::{Retries, RetryState},
@@ -77,6 +77,9 @@ pub(crate) trait Controller: Send {
 
     /// One write of the key's plan has been tried.
     fn on_result(&mut self, _result: &WriteResult, _context: &Context, _effects: &mut Effects) {}
+
+    /// The server's history has been [searched](Effects::search_history) for this key.
+    fn on_answer(&mut self, _key: &Address, _answer: Answer, _: &Context, _effects: &mut Effects) {}
 
     /// The virtual objects that are warned of this key's problems.
     fn subjects(&self, key: &Address) -> Vec<Address> {
@@ -225,6 +228,8 @@ pub(crate) enum Step {
         /// If it is missing, make sure that the server is still the one that we are paired with.
         confirm_absence: bool,
     },
+    /// The same by a list of its name, which needs no permission but that of its kind's watch.
+    List(Address),
     Apply(Plan),
     /// The last plan still stands.
     Idle,
@@ -248,6 +253,8 @@ pub(crate) enum Outcome {
         class: ErrorClass,
         /// The syncer lacks a permission, which an operator will grant.
         denied: bool,
+        /// The server may have made the write all the same.
+        may_be_stored: bool,
     },
 }
 
@@ -272,6 +279,7 @@ pub(super) enum Effect {
     Expect(Address, u64),
     ExpectChange(Address, u64),
     Report(Report),
+    SearchHistory(Address, Question),
 }
 
 impl Effects {
@@ -309,6 +317,11 @@ impl Effects {
     /// A read has shown that the object is no longer at this resource version.
     pub fn expect_change(&mut self, address: Address, seen: u64) {
         self.0.push(Effect::ExpectChange(address, seen));
+    }
+
+    /// Has the question answered for this key, through [`Controller::on_answer`].
+    pub fn search_history(&mut self, key: Address, question: Question) {
+        self.0.push(Effect::SearchHistory(key, question));
     }
 
     pub fn report(&mut self, report: Report) {

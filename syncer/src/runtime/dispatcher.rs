@@ -12,7 +12,7 @@ use tokio::{sync::Notify, time::Instant};
 use tracing::error;
 
 use super::{
-    Owner,
+    Owner, Question,
     controller::{
         Change, Context, Controller, Effect, Effects, Report, Request, Step, Term, Traits,
     },
@@ -41,6 +41,9 @@ pub(super) struct Dispatcher {
     pub refusals: Refusals,
     /// While a list is half applied, a store is in a state that its server never had.
     pub lists_being_applied: usize,
+    /// What is to be looked for in the servers' history, and for whom.
+    pub questions: Vec<(Item, Question)>,
+    pub question_asked: Arc<Notify>,
     controllers: Vec<Box<dyn Controller>>,
     /// Each with the controller that asked for it.
     effects: VecDeque<(usize, Effect)>,
@@ -66,6 +69,8 @@ impl Dispatcher {
             schedule: Schedule::default(),
             refusals: Refusals::new(metrics.clone()),
             lists_being_applied: 0,
+            questions: Vec::new(),
+            question_asked: Arc::default(),
             controllers,
             effects: VecDeque::new(),
             term: Term {
@@ -214,7 +219,9 @@ impl Dispatcher {
             }
             Some(Step::Idle) => self.schedule.wakeups.stop_waiting(item),
             // The object may change before the plan that would wait for that has been made.
-            Some(Step::Read { address, .. }) => self.schedule.wakeups.also_wait(item, address),
+            Some(Step::Read { address, .. } | Step::List(address)) => {
+                self.schedule.wakeups.also_wait(item, address)
+            }
             None => {}
         }
         self.apply_effects();
@@ -349,6 +356,10 @@ impl Dispatcher {
                 }
                 Effect::ExpectChange(address, seen) => {
                     (self.stores.of_address(&address)).expect_change(&address.key, seen);
+                }
+                Effect::SearchHistory(key, question) => {
+                    self.questions.push((Item { key, controller }, question));
+                    self.question_asked.notify_one();
                 }
                 Effect::Report(report) => {
                     for index in 0..self.controllers.len() {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::{task::yield_now, time::Instant};
 
 use super::{
-    Runtime,
+    Runtime, Selector,
     controller::Step,
     leader::TermId,
     outcome::{FailedWrite, Next, Recorder},
@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     Action,
-    client::{Pool, Reply, RequestError, serialized},
+    client::{Collection, Pool, Reply, RequestError, serialized},
     object::{address::Address, parse::Literal, stored::Object},
     plan::{Plan, Review, Write},
 };
@@ -54,20 +54,23 @@ impl Run<'_> {
                 yield_now().await;
             }
             let step = self.runtime.dispatcher().reconcile(&self.item, &reads);
-            match step {
+            // The reads are boxed, since they are large and rare.
+            let (read, address) = match step {
                 Some(Step::Apply(plan)) => break plan,
                 Some(Step::Idle) => return,
                 Some(Step::Read {
                     address,
                     confirm_absence,
-                }) => {
-                    // Boxed, since it is large and rare.
-                    match Box::pin(self.read(&address, confirm_absence)).await {
-                        Ok(object) => reads.push(object.map(Arc::new)),
-                        Err(error) => return self.recorder().read_failed(&address, &error),
-                    }
-                }
+                }) => (
+                    Box::pin(self.read(&address, confirm_absence)).await,
+                    address,
+                ),
+                Some(Step::List(address)) => (Box::pin(self.list(&address)).await, address),
                 None => return self.recorder().panicked(),
+            };
+            match read {
+                Ok(object) => reads.push(object.map(Arc::new)),
+                Err(error) => return self.recorder().read_failed(&address, &error),
             }
         };
         drop(reads);
@@ -87,6 +90,20 @@ impl Run<'_> {
                 .identify(address.side, Pool::Writes)
                 .await?;
         }
+        Ok(object)
+    }
+
+    async fn list(&self, address: &Address) -> Result<Option<Object>, RequestError> {
+        let collection = Collection {
+            resource: address.resource,
+            namespace: address.key.namespace(),
+            selector: Some(Selector::by_name(&address.key).as_parameter()),
+            metadata_only: false,
+        };
+        let client = self.runtime.clients.of(address.side);
+        let mut page = client.list(&collection, 1, "").await?;
+        let object = (page.next(|raw| Object::new(address.key.clone(), &raw, None))).await?;
+        page.finish().await?;
         Ok(object)
     }
 

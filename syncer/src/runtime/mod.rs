@@ -8,6 +8,7 @@ mod controller;
 mod dispatcher;
 mod executor;
 mod health;
+mod history;
 mod leader;
 pub(crate) mod log;
 mod objects;
@@ -44,6 +45,7 @@ pub(crate) use self::{
     controller::{
         Change, Context, Controller, Effects, Outcome, Report, Request, Step, Traits, WriteResult,
     },
+    history::{Answer, Question},
     leader::Leader,
     owner::{Owner, lacks_owner},
     queue::{Lane, Operation, Priority},
@@ -188,7 +190,11 @@ impl Runtime {
             .iter()
             .map(|watch| by_name::reflect(self, watch).boxed());
         let mut background: FuturesUnordered<BoxFuture<Infallible>> = reflectors.collect();
-        background.extend([self.pairing.run().boxed(), self.update_gauges().boxed()]);
+        background.extend([
+            self.pairing.run().boxed(),
+            history::run(self).boxed(),
+            self.update_gauges().boxed(),
+        ]);
         background.extend(
             self.election
                 .iter()

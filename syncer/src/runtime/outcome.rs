@@ -144,7 +144,12 @@ impl<'a> Recorder<'a> {
             )
         });
         let failure = Failure::note(failures, problem);
-        self.tell_controller(action, write.rules, Outcome::Failed { class, denied });
+        let outcome = Outcome::Failed {
+            class,
+            denied,
+            may_be_stored: write.input.is_none() && error.may_hide_a_write(),
+        };
+        self.tell_controller(action, write.rules, outcome);
         // The controller may have given up.
         if !self.dispatcher.exists(self.item) {
             return Next::Stop;

@@ -134,8 +134,7 @@ impl<'a> Reflector<'a> {
     fn collection(&self) -> Collection<'static> {
         let mut collection = self.watch.collection();
         if let Some(name) = &self.name {
-            let by_name = Selector::Field("metadata.name", name.as_str().into());
-            collection.selector = Some(by_name.as_parameter());
+            collection.selector = Some(Selector::by_name(name).as_parameter());
         }
         collection
     }

@@ -36,6 +36,8 @@ pub(crate) struct Watch {
 #[derive(Clone)]
 pub(crate) enum Selector {
     Label(&'static str, String),
+    /// The objects that lack this label.
+    NoLabel(&'static str),
     /// A field of `metadata` or of another object at the top level, such as `metadata.name`.
     Field(&'static str, String),
     /// Any field selector. It is not for a watch of metadata, which may have to judge for itself.
@@ -88,9 +90,14 @@ impl Watch {
 }
 
 impl Selector {
+    pub fn by_name(key: &Key) -> Self {
+        Self::Field("metadata.name", key.name().into())
+    }
+
     pub fn as_parameter(&self) -> (&'static str, String) {
         match self {
             Self::Label(key, value) => ("labelSelector", format!("{key}={value}")),
+            Self::NoLabel(key) => ("labelSelector", format!("!{key}")),
             Self::Field(path, value) => {
                 let value = value
                     .replace('\\', r"\\")
@@ -106,6 +113,7 @@ impl Selector {
     pub(super) fn matches(&self, raw: &Raw) -> bool {
         match self {
             Self::Label(key, value) => raw.user_metadata.inside("labels").text(key) == value,
+            Self::NoLabel(key) => !raw.user_metadata.inside("labels").has(key),
             Self::Field(path, value) => match path.split_once('.').unwrap_or_default() {
                 ("metadata", field) => raw.metadata.text(field) == value,
                 (part, field) => raw.rest.inside(part).text(field) == value,

@@ -28,7 +28,7 @@ use crate::{
 fn is_final(result: &WriteResult) -> bool {
     match result.outcome {
         Outcome::Written { .. } | Outcome::DryRun => true,
-        Outcome::Failed { class, denied } => match class {
+        Outcome::Failed { class, denied, .. } => match class {
             ErrorClass::Refused => !denied,
             ErrorClass::Conflict => result.action.verb == Write::Create,
             ErrorClass::Transient => false,

@@ -1,5 +1,7 @@
 //! A pod's life: creation, binding, status and deletion.
 
+mod last_word;
+mod lost_marks;
 mod placement;
 
 use std::time::Duration;
@@ -7,12 +9,12 @@ use std::time::Duration;
 use jiff::SignedDuration;
 
 use super::{
-    Snapshot, VirtualNode, dropped, grace, has_ended, is_virtually_scheduled, mirrored_from,
-    mirrored_mark, node_name,
+    Snapshot, VirtualNode, dropped, grace, has_ended, is_restored, is_virtually_scheduled,
+    mirrored_from, mirrored_mark, node_name,
     scheduling::{self, is_replaced},
     status::{self, StatusUpdate},
     stuck::HOST_NAME_TAKEN,
-    terminating_since, translate,
+    translate,
 };
 use crate::{
     Action, Purpose,
@@ -24,10 +26,23 @@ use crate::{
     plan::{Plan, Write},
 };
 
-/// Our watch does not show a host pod that is not ours, so only polling tells when it is gone.
-const FOREIGN_POD_POLL: Duration = Duration::from_secs(5);
+/// Our watch does not show a host pod that lacks our label, so only polling tells what becomes of it.
+const UNWATCHED_POD_POLL: Duration = Duration::from_secs(5);
 
 pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
+    let [host_pod, deleted_host] = [snapshot.host_pod, snapshot.deleted_host.map(Pod::of)]
+        .map(|pod| lost_marks::marked_again(snapshot, pod?));
+    if let Some((current, marked)) = snapshot.host_pod.zip(host_pod.as_ref()) {
+        lost_marks::put_back(snapshot, current, marked, plan);
+    }
+    let snapshot = &Snapshot {
+        host_pod: host_pod.as_ref().or(snapshot.host_pod),
+        deleted_host: deleted_host
+            .as_ref()
+            .map(Pod::json)
+            .or(snapshot.deleted_host),
+        ..*snapshot
+    };
     let mut lifecycle = Lifecycle { snapshot, plan };
     let Some(virtual_pod) = snapshot.virtual_pod else {
         return lifecycle.remove_orphan();
@@ -38,13 +53,14 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
     let ended_unmirrored = is_unmirrored && has_ended(virtual_pod) && !virtual_pod.is_terminating();
     match (
         snapshot.host_pod.filter(ours),
-        (snapshot.deleted_host.map(Pod::of).filter(ours))
-            .filter(|host| !is_replaced(virtual_pod, host)),
+        snapshot.deleted_host_of(virtual_pod),
     ) {
         (Some(host_pod), _) if is_replaced(virtual_pod, host_pod) => {
             lifecycle.remove_replaced(host_pod)
         }
         (Some(host_pod), _) if ended_unmirrored && host_pod.is_terminating() => {}
+        // A restore deletes the host pods. Each restored pod gets a new one when the old one has gone.
+        (Some(host_pod), _) if is_restored(virtual_pod) && host_pod.is_terminating() => {}
         // A grace of 0 has ended the pod, though a finalizer may keep the object.
         (Some(host_pod), _) if grace(host_pod) == Some(0) => {
             lifecycle.finish_and_delete(virtual_pod, Some(host_pod))
@@ -55,6 +71,9 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
             let late_create = lifecycle.late_create_for(virtual_pod);
             match deleted {
                 _ if lifecycle.plan.confirm || ended_unmirrored => {}
+                _ if lifecycle.may_have_missed_an_end(virtual_pod, deleted) => {
+                    lifecycle.plan.searches_history = lifecycle.is_confirmed()
+                }
                 // The last leader may not have seen this host pod, and may have sent another.
                 Some(_) if is_unmirrored && late_create.is_some() => {
                     lifecycle.plan.again_after = late_create
@@ -112,6 +131,12 @@ impl<'a> Lifecycle<'a> {
                     self.delete_host_pod(host_pod, None);
                 }
             }
+            // A scheduler in the virtual cluster has placed the restored pod anew.
+            (false, false, Some(_)) if is_restored(virtual_pod) => {
+                if !virtual_pod.is_terminating() && self.is_confirmed() {
+                    self.delete_host_pod(host_pod, None);
+                }
+            }
             // One that has finished keeps its real outcome, or its Job would run the work again.
             (false, false, Some((here, there))) => {
                 let why =
@@ -163,39 +188,45 @@ impl<'a> Lifecycle<'a> {
     fn without_host_pod(&mut self, virtual_pod: &Pod) {
         let marked = mirrored_from(virtual_pod).is_some();
         let has_run = has_run(virtual_pod);
-        let node =
-            node_name(virtual_pod).map(|name| (name, self.snapshot.around.virtual_node(name)));
-        if !marked {
-            let another_kubelets = match node {
-                Some((_, VirtualNode::Tenants)) => true,
-                Some((_, VirtualNode::Coming | VirtualNode::Missing)) => has_run,
-                _ => false,
-            };
-            if another_kubelets
-                || self
-                    .snapshot
-                    .planner
-                    .filter
-                    .as_ref()
-                    .is_some_and(|wanted| !wanted(virtual_pod.json()))
-            {
-                return self
-                    .plan
-                    .waits
-                    .extend(node.map(|(name, _)| node_address(name)));
-            }
+        let node = node_name(virtual_pod);
+        let is_unknown = |node| self.snapshot.around.virtual_node(node) != VirtualNode::Mirrored;
+        // A pod that has run on a node that we do not know may be another kubelet's.
+        if self.is_not_ours(virtual_pod) || !marked && has_run && node.is_some_and(is_unknown) {
+            return self.plan.waits.extend(node.map(node_address));
         }
         if marked || has_run || virtual_pod.is_terminating() {
             let late_create = self.late_create_for(virtual_pod);
             if !marked && !has_run && late_create.is_some() {
                 // The pod could yet start, after we have said that it never did.
                 self.plan.again_after = late_create;
-            } else if self.is_confirmed() {
+            } else if self.may_end(virtual_pod) {
                 self.finish_and_delete(virtual_pod, None);
             }
         } else if !has_ended(virtual_pod) {
             self.create_on_host(virtual_pod);
         }
+    }
+
+    /// Whether a pod that was never mirrored is another kubelet's, or is kept back by an embedder's filter.
+    fn is_not_ours(&self, virtual_pod: &Pod) -> bool {
+        let Snapshot {
+            around, planner, ..
+        } = self.snapshot;
+        let is_tenants = |node| around.virtual_node(node) == VirtualNode::Tenants;
+        mirrored_from(virtual_pod).is_none()
+            && (self.snapshot.is_on_tenants_node == Some(true)
+                || node_name(virtual_pod).is_some_and(is_tenants)
+                || (planner.filter.as_ref()).is_some_and(|wanted| !wanted(virtual_pod.json())))
+    }
+
+    /// Whether live reads have shown that a pod with no host pod is ours to end. If not, the plan asks for
+    /// them. The watch may have yet to show a node that the tenant has made, whose kubelet has the pod.
+    fn may_end(&mut self, virtual_pod: &Pod) -> bool {
+        let may_be_anothers = mirrored_from(virtual_pod).is_none()
+            && node_name(virtual_pod).is_some()
+            && self.snapshot.is_on_tenants_node.is_none();
+        self.plan.confirm |= may_be_anothers;
+        self.is_confirmed() && !may_be_anothers
     }
 
     fn create_on_host(&mut self, virtual_pod: &Pod) {
@@ -266,60 +297,9 @@ impl<'a> Lifecycle<'a> {
                     "A host pod that is not this cluster's has the name {name}. This pod waits until that one is gone."
                 );
                 self.plan.warn(HOST_NAME_TAKEN, message);
-                self.plan.again_after = Some(FOREIGN_POD_POLL);
+                self.plan.again_after = Some(UNWATCHED_POD_POLL);
             }
         }
-    }
-
-    /// Writes the final status, then deletes the virtual pod. `host_pod` is the last known state.
-    fn finish_and_delete(&mut self, virtual_pod: &Pod, host_pod: Option<&Pod>) {
-        const LOST: &str = "The pod's host pod is gone, and its outcome is unknown.";
-        if let Some(host_pod) = host_pod
-            && !self.bind(virtual_pod, host_pod)
-        {
-            return;
-        }
-        let unchanged = || StatusUpdate::unchanged(self.snapshot, virtual_pod);
-        let update = match host_pod {
-            Some(host_pod) if has_ended(host_pod) => self.status_of_deleted(virtual_pod, host_pod),
-            _ if has_ended(virtual_pod) => unchanged(),
-            Some(host_pod) => self
-                .status_of_deleted(virtual_pod, host_pod)
-                .disrupted(LOST)
-                .failed(LOST),
-            None if mirrored_from(virtual_pod).is_none()
-                && !virtual_pod.status().has(PodStatus::START_TIME)
-                && virtual_pod.is_terminating() =>
-            {
-                unchanged().failed("The pod was deleted before it started.")
-            }
-            None => unchanged().disrupted(LOST).failed(LOST),
-        };
-        update.send(host_pod, self.plan);
-        if grace(virtual_pod) != Some(0) {
-            self.delete_virtual_pod(virtual_pod, Some(0));
-        }
-    }
-
-    /// The status of a host pod that is being deleted, or has been.
-    fn status_of_deleted<'t>(&self, virtual_pod: &'t Pod, host_pod: &Pod) -> StatusUpdate<'t>
-    where
-        'a: 't,
-    {
-        let update = StatusUpdate::mirrored(self.snapshot, virtual_pod, host_pod);
-        // A Job that ignores disruptions must still count a pod that had failed by itself.
-        let finished = has_ended(host_pod)
-            && (self.snapshot.finished_undisturbed
-                || finished_before_deletion(host_pod, self.snapshot.deletion_asked));
-        // Once the tenant has asked for the deletion, it is no disruption.
-        if finished
-            || has_ended(virtual_pod)
-            || virtual_pod.is_terminating()
-            || host_pod.status().phase() == "Succeeded"
-        {
-            return update;
-        }
-        update.disrupted("The host deleted the pod.")
     }
 
     /// Binds the pod if it needs that. False while its node is not mirrored yet: the status then
@@ -409,17 +389,7 @@ fn node_address(name: &str) -> Address {
     Address::in_virtual(Resource::NODE, Key::named(name))
 }
 
-/// For a pod that was first seen both finished and terminating.
-fn finished_before_deletion(host_pod: &Pod, first_asked: Option<i64>) -> bool {
-    let status = host_pod.status();
-    let finished = (status.init_container_statuses().iter())
-        .chain(status.container_statuses().iter())
-        .filter_map(|container| container.state().terminated().finished_at())
-        .max();
-    finished
-        .zip(first_asked.or_else(|| terminating_since(host_pod)))
-        .is_some_and(|(finished, asked)| finished.as_second() < asked)
-}
-
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod unseen_tests;

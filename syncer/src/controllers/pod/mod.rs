@@ -123,8 +123,14 @@ pub(crate) struct Snapshot<'a> {
     pub virtual_pod: Option<&'a Pod>,
     /// Whatever has the pod's host name, ours or not.
     pub host_pod: Option<&'a Pod>,
-    /// The host pod as its DELETED event showed it.
+    /// The newest known state of a host pod that is gone.
     pub deleted_host: Option<&'a Value>,
+    /// That state is the one of its DELETED event, so there is no later one.
+    pub saw_deletion: bool,
+    /// The host may have stored a create of this pod that our watch has not shown.
+    pub may_have_been_sent: bool,
+    /// The host's history has been searched for the pod, or cannot be.
+    pub is_history_searched: bool,
     /// The host pod was seen to finish before anyone asked for its deletion.
     pub finished_undisturbed: bool,
     /// When the host pod's deletion was asked for, in Unix seconds, if an earlier state showed that.
@@ -132,6 +138,8 @@ pub(crate) struct Snapshot<'a> {
     pub deletion_asked: Option<i64>,
     /// Both pods come from their servers, and not from the caches.
     pub confirmed: bool,
+    /// Whether the node that the pod names is one that the tenant made, if its server has been asked.
+    pub is_on_tenants_node: Option<bool>,
     /// Before this, another process may have written what the caches do not show yet.
     pub writing_since: Timestamp,
     /// For how much longer a create that such a process sent may still be stored.
@@ -159,9 +167,13 @@ impl<'a> Snapshot<'a> {
             virtual_pod: virtual_pod.map(Pod::of),
             host_pod: host_pod.map(Pod::of),
             deleted_host: None,
+            saw_deletion: true,
+            may_have_been_sent: false,
+            is_history_searched: true,
             finished_undisturbed: false,
             deletion_asked: None,
             confirmed: false,
+            is_on_tenants_node: Some(false),
             writing_since: Timestamp::MIN,
             late_writes_for: None,
             paused_for: None,
@@ -185,6 +197,15 @@ impl<'a> Snapshot<'a> {
             .source(host_pod.json())
             .is_some_and(|source| *source.uid == *virtual_pod.uid())
             && mirrored_from(virtual_pod).is_none_or(|uid| uid == host_pod.uid())
+    }
+
+    /// The host pod that this virtual pod has had, if that is gone and was not just making way for another.
+    fn deleted_host_of(&self, virtual_pod: &Pod) -> Option<&'a Pod> {
+        self.deleted_host.map(Pod::of).filter(|host_pod| {
+            self.belong_together(virtual_pod, host_pod)
+                && !scheduling::is_replaced(virtual_pod, host_pod)
+                && !is_restored(virtual_pod)
+        })
     }
 
     /// Both pods, if they belong together and neither has ended.
@@ -261,9 +282,18 @@ fn mirrored_mark(virtual_pod: &Pod, host_pod: &Pod) -> String {
     format!("{}/{}", virtual_pod.uid(), host_pod.uid())
 }
 
-/// The UID of the host pod that this virtual pod was mirrored from.
+/// Whether `vcluster restore` has put the pod back, and it has had no status since. That command writes
+/// to the store itself, and leaves each pod its UID and marks, but no node and no status. A pod that is
+/// created through the API always has a phase, and can never lose its QoS class.
+fn is_restored(virtual_pod: &Pod) -> bool {
+    let status = virtual_pod.status();
+    !status.has(PodStatus::PHASE) && !status.has(PodStatus::QOS_CLASS)
+}
+
+/// The UID of the host pod that this virtual pod was mirrored from. A restored pod starts afresh.
 pub(crate) fn mirrored_from(virtual_pod: &Pod) -> Option<&str> {
-    host_uid_in(virtual_pod.annotation(marks::MIRRORED)?, virtual_pod.uid())
+    let mark = virtual_pod.annotation(marks::MIRRORED)?;
+    host_uid_in(mark, virtual_pod.uid()).filter(|_| !is_restored(virtual_pod))
 }
 
 /// The same, from the pod's [mark](mirrored_mark) and its UID.

@@ -8,11 +8,12 @@ use super::{mirrored_from, node_name, status::has_unobserved_edits};
 use crate::{Planner, object::api::*};
 
 /// All that is read of a virtual pod's spec, unless [`whole_virtual_spec`] is true.
-pub(crate) const VIRTUAL_SPEC: [&str; 5] = [
+pub(crate) const VIRTUAL_SPEC: [&str; 6] = [
     PodSpec::CONTAINERS.name(),
     PodSpec::EPHEMERAL_CONTAINERS.name(),
     PodSpec::INIT_CONTAINERS.name(),
     PodSpec::NODE_NAME.name(),
+    PodSpec::RESTART_POLICY.name(),
     PodSpec::SCHEDULING_GATES.name(),
 ];
 

@@ -88,17 +88,27 @@ impl<'a> StatusUpdate<'a> {
 
     /// Ends the pod as a kubelet ends one whose containers it cannot find.
     pub fn failed(mut self, why: &str) -> Self {
+        if !self.status.has(PodStatus::MESSAGE) {
+            self.status.set_message(why);
+        }
+        self.purpose = Purpose::Fail;
+        self.ended("Failed", why)
+    }
+
+    /// Gives the pod this terminal phase, and an unknown exit to each container that has none.
+    pub fn ended(mut self, phase: &str, why: &str) -> Self {
         let (spec, now) = (self.virtual_pod.spec(), self.snapshot.now);
         let status = &mut self.status;
-        status.set_phase("Failed");
-        if !status.has(PodStatus::MESSAGE) {
-            status.set_message(why);
-        }
+        status.set_phase(phase);
+        let reason = match phase {
+            "Succeeded" => "PodCompleted",
+            _ => "PodFailed",
+        };
         for kind in [READY, CONTAINERS_READY] {
             let condition = build!(PodCondition {
                 r#type: kind,
                 status: "False",
-                reason: "PodFailed"
+                reason: reason
             });
             conditions::set(status, condition, now);
         }
@@ -113,7 +123,6 @@ impl<'a> StatusUpdate<'a> {
             let ended: Vec<ContainerStatus> = ended.collect();
             status.put(status_list, ended);
         }
-        self.purpose = Purpose::Fail;
         self
     }
 

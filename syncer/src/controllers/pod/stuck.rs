@@ -109,12 +109,10 @@ pub(super) fn plan(snapshot: &Snapshot, why: &Notice, plan: &mut Plan) {
 
 /// A gated pod has the server's own reason, which is true.
 fn is_waiting(snapshot: &Snapshot, pod: &Pod) -> bool {
-    let is_own = |host: Option<&Pod>| {
-        host.is_some_and(|host| snapshot.belong_together(pod, host) && !is_replaced(pod, host))
-    };
+    let is_own = |host| snapshot.belong_together(pod, host) && !is_replaced(pod, host);
     mirrored_from(pod).is_none()
-        && !is_own(snapshot.host_pod)
-        && !is_own(snapshot.deleted_host.map(Pod::of))
+        && !snapshot.host_pod.is_some_and(is_own)
+        && snapshot.deleted_host_of(pod).is_none()
         && !has_ended(pod)
         && !pod.is_terminating()
         && pod.spec().scheduling_gates().is_empty()

@@ -44,7 +44,8 @@ fn neither_imports_a_controller_nor_names_a_synced_kind() {
         );
 
         let own_records = match Path::new(&path).file_name().unwrap().to_str().unwrap() {
-            "leader.rs" => &["LEASE"][..],
+            _ if path.ends_with("history/mod.rs") => &["EVENT"][..],
+            "leader.rs" => &["LEASE"],
             "pairing.rs" => &["CONFIG_MAP", "NAMESPACE"],
             _ => &[],
         };

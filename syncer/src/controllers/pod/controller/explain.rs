@@ -81,6 +81,7 @@ impl Explainer {
                 context,
                 key,
                 refused: &[],
+                may_search: false,
             };
             let plans = [
                 planning.lifecycle(
@@ -88,6 +89,7 @@ impl Explainer {
                         virtual_pod,
                         host,
                         are_live: true,
+                        is_on_tenants_node: Some(false),
                     },
                     |_, _| (),
                 ),

@@ -1,4 +1,4 @@
-//! The last states of host pods that are gone. They hold exit codes that no server has any more.
+//! The last states of host pods that are gone. They hold exit codes that the host forgets within minutes.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -7,15 +7,17 @@ use std::{
 
 use patch_rules::Side;
 
-use super::{rejections::Rejections, stands_for};
+use super::{
+    host_pod, rejections::Rejections, searches::Searches, stands_for, unlabelled::virtual_pod_of,
+};
 use crate::{
-    controllers::pod::{has_exit_codes, scheduling},
+    controllers::pod::{grace, has_exit_codes, scheduling},
     object::{
         address::{Key, Resource},
         api::{Pod, View},
         stored::{Object, Phase},
     },
-    runtime::{Change, Context},
+    runtime::{Answer, Change, Context},
 };
 
 const MOST_UNCLAIMED: usize = 64;
@@ -27,8 +29,8 @@ fn may_exist(pod: &Key, context: &Context) -> bool {
 /// By virtual pod, while that exists.
 #[derive(Default)]
 pub(super) struct History {
-    /// As the watch last showed it.
-    deleted: BTreeMap<Key, Arc<Object>>,
+    /// As the watch last showed it, or as a search of the host's history found it.
+    deleted: BTreeMap<Key, Deleted>,
     /// As a live read showed it, since a relist may skip a pod's whole end.
     read: BTreeMap<Key, Arc<Object>>,
     /// The resource version of a host pod that we created, until the watch has got that far. What it
@@ -36,29 +38,54 @@ pub(super) struct History {
     created: BTreeMap<Key, u64>,
     /// The keys of `deleted` that had no stored virtual pod when they came, oldest first.
     unclaimed: VecDeque<Key>,
+    /// The virtual pods have been listed once.
+    has_listed: bool,
+    pub searches: Searches,
     pub rejections: Rejections,
 }
 
+struct Deleted {
+    host: Arc<Object>,
+    /// This state is the one in which the host removed it.
+    is_removal: bool,
+}
+
+/// The host pod's state at its removal, if this change is that. A watch also sends DELETED for a pod that
+/// has only lost the label which it selects. A server gives a pod a grace of 0 before it removes it.
+pub(super) fn removal<'a>(change: &Change<'a>) -> Option<&'a Arc<Object>> {
+    let is_removed = |host: &&Arc<Object>| grace(Pod::of(&host.without_spec())) == Some(0);
+    change.last.filter(is_removed)
+}
+
 impl History {
-    pub fn host_pod_changed(&mut self, change: &Change, context: &Context) {
+    /// `is_removal` tells whether the change is a [`removal`].
+    pub fn host_pod_changed(&mut self, change: &Change, is_removal: bool, context: &Context) {
         self.note_rejection(change, context);
         let gone = change.old.filter(|_| change.old_is_gone());
-        for host in gone.into_iter().chain(change.last) {
+        let states = [(gone, false), (change.last, is_removal)].into_iter();
+        for (host, is_removal) in states.filter_map(|(host, is)| Some((host?, is))) {
             let Some(pod) = (host.source.as_ref()).filter(|pod| !self.predates_creation(pod, host))
             else {
                 continue;
             };
+            let deleted = Deleted {
+                host: host.clone(),
+                is_removal,
+            };
             if may_exist(pod, context) {
-                self.deleted.insert(pod.clone(), host.clone());
+                self.keep(pod, deleted);
             } else if has_exit_codes(Pod::of(&host.without_spec())) {
-                self.keep_unclaimed(pod, host, context);
+                self.keep_unclaimed(pod, deleted, context);
             }
         }
         if let Some(host) = change.new
             && let Some(pod) = &host.source
-            && !self.predates_creation(pod, host)
         {
-            self.created.remove(pod);
+            self.searches.reached = self.searches.reached.max(host.resource_version);
+            self.searches.host_pod_exists(pod);
+            if !self.predates_creation(pod, host) && self.created.remove(pod).is_some() {
+                self.searches.host_pod_shown(pod);
+            }
         }
         // It was missing only from the list of another cluster, which answered for a while.
         if let Some(host) = change.new
@@ -71,9 +98,22 @@ impl History {
         }
     }
 
+    /// A search may have found a later state of the same host pod than a watch that is behind shows.
+    fn keep(&mut self, pod: &Key, deleted: Deleted) {
+        let Object {
+            uid,
+            resource_version,
+            ..
+        } = &*deleted.host;
+        let is_later = |it: &Arc<Object>| it.uid == *uid && it.resource_version > *resource_version;
+        if !self.deleted(pod).is_some_and(is_later) {
+            self.deleted.insert(pod.clone(), deleted);
+        }
+    }
+
     /// The virtual watch may be behind, and have yet to show the pod at all.
-    fn keep_unclaimed(&mut self, pod: &Key, host: &Arc<Object>, context: &Context) {
-        if self.deleted.insert(pod.clone(), host.clone()).is_none() {
+    fn keep_unclaimed(&mut self, pod: &Key, deleted: Deleted, context: &Context) {
+        if self.deleted.insert(pod.clone(), deleted).is_none() {
             self.unclaimed.push_back(pod.clone());
         }
         if self.unclaimed.len() > MOST_UNCLAIMED
@@ -102,30 +142,41 @@ impl History {
         (self.created.get(pod)).is_some_and(|created| host.resource_version < *created)
     }
 
-    pub fn host_pod_created(&mut self, pod: &Key, resource_version: u64) {
-        self.created.insert(pod.clone(), resource_version);
+    /// The host has stored our create at this resource version.
+    pub fn host_pod_created(&mut self, pod: &Key, resource_version: u64, context: &Context) {
         let is_replaced = |host: &Arc<Object>| host.resource_version < resource_version;
-        for earlier in [&mut self.deleted, &mut self.read] {
-            if earlier.get(pod).is_some_and(is_replaced) {
-                earlier.remove(pod);
-            }
+        let mut shown = host_pod(pod, context).into_iter().chain(self.deleted(pod));
+        if shown.all(is_replaced) {
+            self.created.insert(pod.clone(), resource_version);
+            (self.searches).may_have_been_sent(pod, resource_version.saturating_sub(1));
+        }
+        if self.deleted(pod).is_some_and(is_replaced) {
+            self.deleted.remove(pod);
+        }
+        if self.read.get(pod).is_some_and(is_replaced) {
+            self.read.remove(pod);
+        }
+    }
+
+    pub fn searched(&mut self, pod: &Key, answer: Answer) {
+        if self.searches.answered(pod, &answer)
+            && let Some(host) = answer.last
+        {
+            let is_removal = false;
+            self.keep(pod, Deleted { host, is_removal });
         }
     }
 
     pub fn host_pod_read(&mut self, host: &Arc<Object>, context: &Context) {
-        let value = host.without_spec();
-        if has_exit_codes(Pod::of(&value))
-            && let Some(source) = context.planner.names.source(&value)
-            && context
-                .stores
-                .get(Side::Virtual, Resource::POD, source.pod.as_str())
-                .is_some()
-            && self
-                .read
-                .get(&source.pod)
-                .is_none_or(|known| known.resource_version < host.resource_version)
+        let Some(pod) = virtual_pod_of(context.planner, host) else {
+            return;
+        };
+        self.searches.host_pod_exists(&pod);
+        if has_exit_codes(Pod::of(&host.without_spec()))
+            && may_exist(&pod, context)
+            && (self.read.get(&pod)).is_none_or(|it| it.resource_version < host.resource_version)
         {
-            self.read.insert(source.pod, host.clone());
+            self.read.insert(pod, host.clone());
         }
     }
 
@@ -134,21 +185,35 @@ impl History {
         self.read.remove(pod);
         self.created.remove(pod);
         // It may be the host pod of a successor that the watch has yet to show.
-        if let Some(host) = self.deleted.remove(pod)
-            && change.old.is_none_or(|gone| !stands_for(&host, gone))
-            && has_exit_codes(Pod::of(&host.without_spec()))
+        if let Some(deleted) = self.deleted.remove(pod)
+            && change
+                .old
+                .is_none_or(|gone| !stands_for(&deleted.host, gone))
+            && has_exit_codes(Pod::of(&deleted.host.without_spec()))
         {
-            self.keep_unclaimed(pod, &host, context);
+            self.keep_unclaimed(pod, deleted, context);
         }
     }
 
     /// Until the virtual pods are first listed, any of them may exist.
     pub fn virtual_pods_listed(&mut self, context: &Context) {
         self.deleted.retain(|pod, _| may_exist(pod, context));
+        // The process before this one may have sent any pod that was there at the start.
+        if !std::mem::replace(&mut self.has_listed, true) {
+            let pods = context.stores.all(Side::Virtual, Resource::POD);
+            for pod in pods.filter(|pod| pod.phase == Phase::Pending) {
+                self.searches.may_have_been_sent(&pod.key, 0);
+            }
+        }
     }
 
     pub fn deleted(&self, pod: &Key) -> Option<&Arc<Object>> {
-        self.deleted.get(pod)
+        Some(&self.deleted.get(pod)?.host)
+    }
+
+    /// Whether the watch has shown the removal of this very host pod.
+    pub fn saw_removal(&self, pod: &Key, host: &Object) -> bool {
+        (self.deleted.get(pod)).is_some_and(|it| it.is_removal && it.host.uid == host.uid)
     }
 
     /// The newest known state of the pod's host pod, if that is gone. `is_absent` tells whether a live

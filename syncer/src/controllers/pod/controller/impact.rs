@@ -163,11 +163,13 @@ impl Explainer {
             context,
             key: &pod.key,
             refused: &[],
+            may_search: false,
         };
         let pods = Pods {
             virtual_pod: Some(pod),
             host: Some(host),
             are_live: true,
+            is_on_tenants_node: Some(false),
         };
         let plans = [
             planning.lifecycle(pods, |_, _| ()),

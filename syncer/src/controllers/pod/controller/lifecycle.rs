@@ -11,14 +11,15 @@ use tracing::Level;
 
 use super::{
     Explainer, Views,
-    history::History,
+    history::{History, removal},
     host_address, host_pod, log,
     snapshot::{Planning, Pods},
+    unlabelled::{self, UNLABELLED},
     virtual_address, watches,
 };
 use crate::{
     Permission, Planner, Purpose,
-    controllers::pod::stuck,
+    controllers::{node::is_mirrored, pod::stuck},
     lock::locked,
     object::{
         address::{Address, Key, Resource},
@@ -27,16 +28,18 @@ use crate::{
     },
     plan::Plan,
     runtime::{
-        Change, Context, Controller, Effects, Lane, Operation, Outcome, Priority, Request, Step,
-        Traits, Watch, WriteResult, log::Line,
+        Answer, Change, Context, Controller, Effects, Lane, Operation, Outcome, Priority, Request,
+        Step, Traits, Watch, WriteResult, log::Line,
     },
 };
 
 pub(crate) struct LifecycleController {
     views: Views,
     pub(super) history: Arc<Mutex<History>>,
-    /// The pods whose host name someone else's pod has, which no store will ever show.
-    name_taken: BTreeSet<Key>,
+    /// The pods whose host name may be that of a pod which lacks our label, and which no store shows.
+    unwatched: BTreeSet<Key>,
+    /// For a plan that creates the host pod, a resource version of the host's from before the plan.
+    creating_after: BTreeMap<Key, u64>,
     /// The stored resource version of a host pod that a read found gone, and whose DELETED event
     /// has been waited for.
     awaited_deletions: BTreeMap<Key, u64>,
@@ -51,7 +54,8 @@ impl LifecycleController {
         Self {
             views,
             history: Arc::default(),
-            name_taken: BTreeSet::new(),
+            unwatched: BTreeSet::new(),
+            creating_after: BTreeMap::new(),
             awaited_deletions: BTreeMap::new(),
             status_from: BTreeMap::new(),
             settled: BTreeMap::new(),
@@ -66,7 +70,8 @@ impl LifecycleController {
     }
 
     fn forget(&mut self, pod: &Key) {
-        self.name_taken.remove(pod);
+        locked(&self.history).searches.forget(pod);
+        self.creating_after.remove(pod);
         self.awaited_deletions.remove(pod);
         self.status_from.remove(pod);
         self.settled.remove(pod);
@@ -79,6 +84,7 @@ impl LifecycleController {
             context,
             key: &request.key.key,
             refused: request.refused_fields,
+            may_search: true,
         };
         planning.lifecycle(pods, |snapshot, plan| {
             let troubled = plan
@@ -120,6 +126,7 @@ impl LifecycleController {
                 virtual_pod,
                 host,
                 are_live: false,
+                is_on_tenants_node: None,
             },
             context,
         );
@@ -146,7 +153,7 @@ impl LifecycleController {
             effects.enqueue(request.key.clone());
             return Step::Idle;
         }
-        self.name_taken.remove(key);
+        self.unwatched.remove(key);
         let source = pods
             .host
             .and_then(|host| names.source(&host.without_spec()));
@@ -171,6 +178,23 @@ impl LifecycleController {
             return Step::Apply(Plan::default());
         }
         let mut plan = self.plan(request, pods, context);
+        if plan.confirm
+            && let Some(node) = pods
+                .virtual_pod
+                .and_then(|pod| pod.definition.node_name.clone())
+        {
+            return Step::List(Address::in_virtual(Resource::NODE, node));
+        }
+        if let Some(pod) = pods.virtual_pod.filter(|_| plan.searches_history) {
+            let mut history = locked(&self.history);
+            let newest = stored_host.or(history.deleted(key)).cloned();
+            let question = history.searches.ask(pod, newest.as_ref(), context);
+            effects.search_history(request.key.clone(), question);
+            // An empty plan would have the runtime forget how often the create has failed.
+            if plan.actions.is_empty() {
+                return Step::Idle;
+            }
+        }
         // A relist may skip the whole life of a pod that only this read has shown.
         let unseen = both.into_iter().filter(|(address, pod)| {
             let stored = context.stores.find(address);
@@ -179,7 +203,7 @@ impl LifecycleController {
         plan.waits
             .extend(unseen.map(|(address, _)| address.clone()));
         if is_foreign && plan.again_after.is_some() {
-            self.name_taken.insert(key.clone());
+            self.unwatched.insert(key.clone());
         }
         Step::Apply(plan)
     }
@@ -195,13 +219,13 @@ impl Controller for LifecycleController {
     }
 
     fn watches(&self, planner: &Planner) -> Vec<Watch> {
-        watches::all(planner)
+        [watches::all(planner), vec![unlabelled::watch()]].concat()
     }
 
     fn permissions(&self, _: &Planner) -> Vec<Permission> {
         let on = |side, verbs| Permission::new(side, Resource::POD, verbs);
         vec![
-            on(Side::Host, &["get", "create", "delete"]),
+            on(Side::Host, &["get", "create", "patch", "delete"]),
             on(Side::Virtual, &["get", "delete"]),
             on(Side::Virtual, &["patch"]).on_subresource("status"),
             on(Side::Virtual, &["create"]).on_subresource("binding"),
@@ -224,8 +248,19 @@ impl Controller for LifecycleController {
                 effects.enqueue(change.address.clone());
             }
             (Side::Host, Resource::POD) => {
-                locked(&self.history).host_pod_changed(change, context);
+                let is_removal = removal(change).is_some();
+                locked(&self.history).host_pod_changed(change, is_removal, context);
+                // A host pod that has left the watch in any other way may still be running.
+                let left = change.old.filter(|_| change.old_is_gone() && !is_removal);
+                self.unwatched
+                    .extend(left.and_then(|host| host.source.clone()));
                 for pod in change.sources() {
+                    effects.enqueue(virtual_address(pod));
+                }
+            }
+            (Side::Host, UNLABELLED) => {
+                for pod in change.sources() {
+                    self.unwatched.insert(pod.clone());
                     effects.enqueue(virtual_address(pod));
                 }
             }
@@ -255,7 +290,10 @@ impl Controller for LifecycleController {
         let host = host_pod(&key.key, context);
         let (priority, side, operation) = match (context.stores.find(key), host) {
             (None, host) => {
-                host.filter(|host| host.source.as_ref() == Some(&key.key))?;
+                let is_orphan = host.is_some_and(|host| host.source.as_ref() == Some(&key.key));
+                if !is_orphan && !self.unwatched.contains(&key.key) {
+                    return None;
+                }
                 (Priority::Status, Side::Host, "delete")
             }
             (Some(pod), Some(host)) if pod.is_terminating && !host.is_terminating => {
@@ -292,9 +330,12 @@ impl Controller for LifecycleController {
             confirm_absence: true,
         };
         self.status_from.remove(key);
+        self.creating_after.remove(key);
         let step = match request.reads {
+            // The answer queues the key again.
+            [] if locked(&self.history).searches.is_running(key) => Step::Idle,
             [] => {
-                let trusts_stores = !request.stores_in_doubt && !self.name_taken.contains(key);
+                let trusts_stores = !request.stores_in_doubt && !self.unwatched.contains(key);
                 let step = trusts_stores.then(|| self.reconcile_stored(request, context));
                 // The host first: a host pod that is read after its virtual pod could be its successor's.
                 step.flatten()
@@ -306,30 +347,56 @@ impl Controller for LifecycleController {
                 }
                 read(request.key.clone())
             }
-            [host, virtual_pod, ..] => {
-                let (virtual_pod, host) = (virtual_pod.as_ref(), host.as_ref());
-                self.reconcile_live(
-                    request,
-                    Pods {
-                        virtual_pod,
-                        host,
-                        are_live: true,
-                    },
-                    context,
-                    effects,
-                )
+            [host, virtual_pod, node @ ..] => {
+                let is_tenants = |node: &Arc<Object>| !is_mirrored(&node.without_spec());
+                let pods = Pods {
+                    virtual_pod: virtual_pod.as_ref(),
+                    host: host.as_ref(),
+                    are_live: true,
+                    is_on_tenants_node: node.first().map(|it| it.as_ref().is_some_and(is_tenants)),
+                };
+                self.reconcile_live(request, pods, context, effects)
             }
         };
-        // No DELETED event would come to drop it.
-        if context.stores.find(request.key).is_none() {
-            self.name_taken.remove(key);
+        if let Step::Apply(plan) = &step
+            && plan.actions.iter().any(|it| it.purpose == Purpose::Create)
+        {
+            let reached = locked(&self.history).searches.reached;
+            self.creating_after.insert(key.clone(), reached);
         }
         step
+    }
+
+    fn on_answer(
+        &mut self,
+        key: &Address,
+        answer: Answer,
+        context: &Context,
+        effects: &mut Effects,
+    ) {
+        let mut history = locked(&self.history);
+        history.searched(&key.key, answer);
+        // No change of the virtual pod would come to drop the search.
+        if context.stores.find(key).is_none() {
+            history.searches.forget(&key.key);
+        }
+        effects.enqueue(key.clone());
     }
 
     fn on_result(&mut self, result: &WriteResult, context: &Context, effects: &mut Effects) {
         let (key, action) = (&result.key.key, result.action);
         let status_from = self.status_from.remove(key);
+        let is_stored = context.stores.find(result.key).is_some();
+        if let Some(after) = self.creating_after.remove(key).filter(|_| is_stored)
+            && let Outcome::Failed {
+                may_be_stored: true,
+                ..
+            } = result.outcome
+        {
+            locked(&self.history)
+                .searches
+                .may_have_been_sent(key, after);
+        }
         match (result.outcome, action.purpose) {
             (
                 Outcome::Written {
@@ -345,11 +412,7 @@ impl Controller for LifecycleController {
                     resource_version: Some(written),
                 },
                 Purpose::Create,
-            ) if context.stores.is_behind(&action.target)
-                && context.stores.find(result.key).is_some() =>
-            {
-                locked(&self.history).host_pod_created(key, written);
-            }
+            ) if is_stored => locked(&self.history).host_pod_created(key, written, context),
             (Outcome::Written { .. }, Purpose::Fail) => {
                 let line = Line {
                     level: Level::WARN,

@@ -9,8 +9,10 @@ mod history;
 mod impact;
 mod lifecycle;
 mod rejections;
+mod searches;
 mod snapshot;
 mod surroundings;
+mod unlabelled;
 mod watches;
 
 use std::sync::Arc;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{Views, history::History, host_pod, surroundings::Stored};
@@ -9,7 +10,8 @@ use crate::{
     controllers::pod::{Snapshot, lifecycle, node_name, reads, scheduling},
     object::{
         address::Key,
-        api::{Pod, View},
+        api::{Object as _, Pod, View},
+        marks,
         stored::Object,
     },
     plan::Plan,
@@ -24,6 +26,8 @@ pub(super) struct Pods<'a> {
     pub host: Option<&'a Arc<Object>>,
     /// Both come from their servers, and not from the stores.
     pub are_live: bool,
+    /// Whether the virtual pod's node is one that the tenant made, if its server has been asked.
+    pub is_on_tenants_node: Option<bool>,
 }
 
 pub(super) struct Planning<'a> {
@@ -32,6 +36,8 @@ pub(super) struct Planning<'a> {
     pub context: &'a Context<'a>,
     pub key: &'a Key,
     pub refused: &'a [RefusedField],
+    /// False for a plan that is only shown, since nothing would search the host's history for it.
+    pub may_search: bool,
 }
 
 impl Planning<'_> {
@@ -43,6 +49,7 @@ impl Planning<'_> {
             context,
             key,
             refused,
+            may_search,
         } = *self;
         let virtual_pod = pods.virtual_pod.map(|pod| {
             let mut value = pod.without_spec();
@@ -60,10 +67,15 @@ impl Planning<'_> {
         let is_absent = |uid: &str| pods.are_live && pods.host.is_none_or(|host| *host.uid != *uid);
         // Another pod may have the host name by now.
         let stored_host = host_pod(key, context).filter(|host| host.source.as_ref() == Some(key));
-        let deleted_host = history
-            .last_state(key, stored_host, is_absent)
-            .map(parse_host);
-        let last_watched = stored_host.or(history.deleted(key));
+        let last_state = history.last_state(key, stored_host, is_absent);
+        let deleted_host = last_state.map(parse_host);
+        // A live read has one state alone, and knows nothing of those before it.
+        let virtual_uid = pods.virtual_pod.map(|pod| &*pod.uid);
+        let is_own = |host: &Value| Pod::of(host).annotation(marks::OBJECT_UID) == virtual_uid;
+        let own_host = pods.host.filter(|_| host.as_ref().is_some_and(is_own));
+        let uid = own_host.or(last_state).map(|host| &host.uid);
+        let followed = [stored_host, history.deleted(key)].into_iter().flatten();
+        let followed = followed.filter(|host| Some(&host.uid) == uid);
         let late_writes_for = context
             .term
             .late_writes_until
@@ -75,9 +87,14 @@ impl Planning<'_> {
         let around = Stored { views, context };
         let snapshot = Snapshot {
             deleted_host: deleted_host.as_ref(),
-            finished_undisturbed: last_watched.is_some_and(|host| host.finished_undisturbed),
-            deletion_asked: last_watched.and_then(|host| host.deletion_asked),
+            saw_deletion: last_state.is_some_and(|host| history.saw_removal(key, host)),
+            may_have_been_sent: history.searches.is_unseen(key),
+            is_history_searched: (pods.virtual_pod)
+                .is_none_or(|pod| !may_search || history.searches.is_done(pod, context)),
+            finished_undisturbed: followed.clone().any(|host| host.finished_undisturbed),
+            deletion_asked: followed.filter_map(|host| host.deletion_asked).min(),
             confirmed: pods.are_live,
+            is_on_tenants_node: pods.is_on_tenants_node,
             writing_since: context.term.began_at,
             late_writes_for: late_writes_for.filter(|left| !left.is_zero()),
             paused_for,

@@ -44,7 +44,7 @@ impl Lifecycle<'_> {
     pub(super) fn make_way(&mut self, virtual_pod: &Pod, why: &str) {
         let patience = scheduling::patience(self.snapshot, virtual_pod);
         match patience.map(|left| left.max(self.late_create_for(virtual_pod).unwrap_or_default())) {
-            Some(Duration::ZERO) if self.is_confirmed() => {
+            Some(Duration::ZERO) if self.may_end(virtual_pod) => {
                 let update = StatusUpdate::unchanged(self.snapshot, virtual_pod);
                 update.disrupted(why).failed(why).send(None, self.plan);
             }

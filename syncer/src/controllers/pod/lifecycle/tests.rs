@@ -35,6 +35,11 @@ fn on_node(node: VirtualNode, story: Story) -> Story {
     changed(story, |story| story.around.node = Some(node))
 }
 
+/// The metadata of a pod that someone else has made.
+fn strangers() -> Value {
+    json!({"metadata": {"uid": "theirs", "labels": null, "annotations": null}})
+}
+
 fn condition<'a>(story: &'a Story, kind: &str) -> &'a Value {
     story.tenant()["status"]["conditions"]
         .item("type", kind)
@@ -189,15 +194,12 @@ fn a_pods_life() {
         ),
         (
             "its name taken by a stranger",
-            Story::sent(tenant()).on_host(json!({"metadata": {"labels": null}})),
+            Story::sent(tenant()).on_host(strangers()),
             "HostNameTaken",
         ),
         (
             "a stranger's pod alone",
-            changed(
-                live().on_host(json!({"metadata": {"labels": null}})),
-                |story| story.tenant = None,
-            ),
+            changed(live().on_host(strangers()), |story| story.tenant = None),
             "",
         ),
         (

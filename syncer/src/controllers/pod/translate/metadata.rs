@@ -138,7 +138,7 @@ pub(super) fn host_metadata(
 }
 
 /// Writes the name and the marks that say which virtual pod this is.
-pub(super) fn identify(names: &Names, virtual_pod: &Pod, pod: &mut Pod) {
+pub(in crate::controllers::pod) fn identify(names: &Names, virtual_pod: &Pod, pod: &mut Pod) {
     let host_name = names.host_name(&virtual_pod.key());
     let metadata = pod.metadata_mut();
     metadata.set_name(host_name.as_str());

@@ -18,7 +18,7 @@ use serde_json::Value;
 
 pub(super) use self::{
     admit::admit_containers,
-    metadata::is_fixed_mark,
+    metadata::{identify, is_fixed_mark},
     steering::{Placement, meets},
 };
 pub(crate) use self::{

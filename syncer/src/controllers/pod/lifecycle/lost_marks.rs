@@ -1,0 +1,59 @@
+//! A host pod of ours from which something on the host has taken the marks that say so.
+
+use super::UNWATCHED_POD_POLL;
+use crate::{
+    Action, Purpose,
+    controllers::pod::{Snapshot, mirrored_from, translate},
+    object::{api::*, marks},
+    plan::Plan,
+};
+
+/// The pod with our marks, if it is a host pod of ours that lacks them. The plan goes by this, so the pod's
+/// life goes on even if the host refuses to take the marks back.
+pub(super) fn marked_again(snapshot: &Snapshot, host_pod: &Pod) -> Option<Pod> {
+    let names = &snapshot.planner.names;
+    if names.source(host_pod.json()).is_some() {
+        return None;
+    }
+    let mut marked = host_pod.clone();
+    let is_mirrored_from_it = |virtual_pod: &&Pod| {
+        mirrored_from(virtual_pod) == Some(host_pod.uid())
+            && (host_pod.annotation(marks::OBJECT_UID)).is_none_or(|uid| uid == virtual_pod.uid())
+    };
+    // With another cluster's label, only our own record on the pod shows that it is not that cluster's.
+    let has_no_other_owner = host_pod
+        .metadata()
+        .labels()
+        .get(marks::MANAGED_BY)
+        .is_none()
+        || host_pod.annotation(marks::SENT).is_some();
+    if let Some(virtual_pod) = snapshot.virtual_pod.filter(is_mirrored_from_it) {
+        translate::identify(names, virtual_pod, &mut marked);
+    } else if has_no_other_owner {
+        (marked.metadata_mut().labels_mut()).insert(marks::MANAGED_BY, names.cluster.as_str());
+    }
+    names.source(marked.json()).map(|_| marked)
+}
+
+/// Plans the write that gives the host pod the marks of `marked`.
+pub(super) fn put_back(snapshot: &Snapshot, host_pod: &Pod, marked: &Pod, plan: &mut Plan) {
+    // Two virtual pods can have one host name, and only one of them should make the write.
+    if snapshot.planner.names.stands_for(marked.json()).as_ref() != Some(snapshot.key) {
+        return;
+    }
+    let [current, desired] = [host_pod, marked].map(|it| {
+        build!(Pod {
+            metadata: it.metadata()
+        })
+    });
+    let address = snapshot.host_address();
+    let patch = Action::patch(
+        Purpose::Record,
+        address,
+        None,
+        current.json(),
+        desired.json(),
+    );
+    plan.actions.extend(patch);
+    plan.again_within(Some(UNWATCHED_POD_POLL));
+}
