@@ -36,6 +36,8 @@ pub struct Call {
     pub method: Method,
     /// Its path, without the query.
     pub path: String,
+    /// Its query, as it was sent.
+    pub query: String,
     /// When it arrived.
     pub at: Instant,
 }
@@ -166,6 +168,7 @@ impl Shared {
         let call = Call {
             method: request.method().clone(),
             path: request.uri().path().into(),
+            query: request.uri().query().unwrap_or_default().into(),
             at: Instant::now(),
         };
         // A reply to a request that is half read would close the connection.

@@ -5,6 +5,7 @@ mod certificates;
 mod claim;
 mod control_plane;
 mod download;
+mod etcd;
 mod flags;
 mod kubeconfig;
 mod port;

@@ -20,4 +20,5 @@ mod slow_webhooks;
 mod starvation;
 mod stuck_pods;
 mod throttling;
+mod unseen_ends;
 mod wrong_cluster;

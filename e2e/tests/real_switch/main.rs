@@ -2,6 +2,7 @@
 //!
 //! Run `cargo real-switch [FILTER]`. docs/contributing/vcluster.md says what it needs.
 
+mod recovery;
 mod site;
 mod workloads;
 

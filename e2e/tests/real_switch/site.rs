@@ -213,20 +213,17 @@ impl Site {
         log.map(|log| text(&log).into()).unwrap_or_default()
     }
 
+    /// Runs kubectl as the operator, in the namespace `team`, and returns what it printed.
+    pub async fn operator(&self, command: &str) -> String {
+        let arguments = Vec::from_iter(["-nteam"].into_iter().chain(command.split(' ')));
+        let output = kubectl(self.host.admin_kubeconfig(), &arguments, b"").await;
+        String::from_utf8_lossy(&output.unwrap()).into()
+    }
+
     pub async fn doctor_passes(&self) {
         let (pod, _) = self.syncers().await.remove(0);
-        let command = format!(
-            "-nteam exec {} -c pod-syncer -- pod-syncer doctor",
-            name(&pod)
-        );
-        let report = kubectl(
-            self.host.admin_kubeconfig(),
-            &Vec::from_iter(command.split(' ')),
-            b"",
-        )
-        .await
-        .unwrap();
-        println!("{}", String::from_utf8_lossy(&report));
+        let command = format!("exec {} -c pod-syncer -- pod-syncer doctor", name(&pod));
+        println!("{}", self.operator(&command).await);
     }
 
     /// From outside, before the switch.

@@ -4,6 +4,7 @@ use e2e::object::{exit_code, holds, phase};
 use e2e::{Job, Pod, Tenant, script};
 use futures::future::join_all;
 use rustix::process::Signal;
+use serde_json::json;
 
 /// Returns the exit code that the tenant saw.
 async fn job_gets_over(job: &Job, disrupted: &Pod) -> Option<i64> {
@@ -83,17 +84,45 @@ async fn job_survives_a_drain_while_the_syncer_is_stopped() {
     first.goes_from_host().await;
     tenant.syncer().restart().await;
 
-    assert!(
-        job_gets_over(&job, &first).await.is_some(),
-        "its container still seems to run"
-    );
-    assert_eq!(
-        tenant
-            .syncer()
-            .metric("pod_syncer_synthesised_failures_total", &[])
-            .await,
-        1.0
-    );
+    assert_eq!(job_gets_over(&job, &first).await, Some(143));
+    tenant.comes_to_rest().await;
+}
+
+#[tokio::test]
+async fn a_job_that_finished_and_was_drained_while_the_syncer_was_stopped_does_not_run_again() {
+    let tenant = Tenant::alone(&[]).await;
+    let job = tenant.job_ignoring_disruptions("report").await;
+    let pod = job.running_pod().await;
+    tenant.syncer().stop().await;
+
+    pod.exit(0).await;
+    pod.evict_on_host().await;
+    pod.goes_from_host().await;
+    tenant.syncer().restart().await;
+
+    let last = pod.goes().await;
+    assert_eq!((phase(&last), exit_code(&last)), ("Succeeded", Some(0)));
+    job.succeeds().await;
+    assert!(tenant.pods().await.is_empty());
+    tenant.comes_to_rest().await;
+}
+
+#[tokio::test]
+async fn a_pod_that_is_removed_between_its_exit_code_and_its_phase_has_succeeded() {
+    let tenant = Tenant::new().await;
+    let pod = tenant.running_pod("quick").await;
+    let mut containers = pod.on_host().await["status"]["containerStatuses"].take();
+    containers[0]["state"] = json!({"terminated": {"exitCode": 0, "reason": "Completed"}});
+    let status = json!({"status": {"containerStatuses": containers}});
+    (tenant
+        .host()
+        .patch(&format!("{}/status", pod.host_path()), &status))
+    .await;
+
+    pod.force_delete_on_host().await;
+
+    let last = pod.goes().await;
+    assert_eq!((phase(&last), exit_code(&last)), ("Succeeded", Some(0)));
     tenant.comes_to_rest().await;
 }
 

@@ -6,6 +6,5 @@ mod deployed;
 mod metric_names;
 mod programs;
 mod release;
-mod restore;
 mod rule_files;
 mod takeover;

@@ -8,7 +8,6 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::release::{Release, container};
-use super::restore::restore;
 
 /// A copy, or the record of the pairing.
 fn gets_an_owner(object: &Value) -> bool {
@@ -59,8 +58,11 @@ impl Upgrade {
         let mut recorded = items(&recording["host"]).to_vec();
         keep_tokens_fresh(&mut recorded, time(&recording["recordedAt"]));
         stage.remove_vclusters_objects().await;
-        restore(stage.host(), &recorded).await;
-        restore(stage.virtual_cluster(), items(&recording["virtual"])).await;
+        stage.host().restore(&recorded).await;
+        stage
+            .virtual_cluster()
+            .restore(items(&recording["virtual"]))
+            .await;
 
         release.grant(&stage, "values").await;
         let container = container(&release.rendered("values"));
