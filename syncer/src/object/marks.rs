@@ -197,12 +197,24 @@ impl Names {
 
     /// The virtual object that this host object stands for, if its marks and its name agree.
     pub fn stands_for(&self, host: &Value) -> Option<Key> {
+        self.named_by(host)
+            .filter(|_| host.label(MANAGED_BY) == Some(&self.cluster))
+    }
+
+    /// The same for a host pod that may have lost [`MANAGED_BY`]. If that names another cluster, only our
+    /// own record on the pod shows that it is not that cluster's.
+    pub fn was_made_for(&self, host: &Value) -> Option<Key> {
+        let is_anothers = (host.label(MANAGED_BY)).is_some_and(|cluster| cluster != self.cluster);
+        self.named_by(host)
+            .filter(|_| !is_anothers || host.annotation(SENT).is_some())
+    }
+
+    fn named_by(&self, host: &Value) -> Option<Key> {
         let key = Key::new(
             host.annotation(OBJECT_NAMESPACE)?,
             host.annotation(OBJECT_NAME)?,
         );
-        (host.label(MANAGED_BY)? == self.cluster && self.host_name(&key) == host.name())
-            .then_some(key)
+        (self.host_name(&key) == host.name()).then_some(key)
     }
 
     /// `None` for a host pod that is not ours.

@@ -7,9 +7,7 @@ use std::{
 
 use patch_rules::Side;
 
-use super::{
-    host_pod, rejections::Rejections, searches::Searches, stands_for, unlabelled::virtual_pod_of,
-};
+use super::{host_pod, rejections::Rejections, searches::Searches, stands_for};
 use crate::{
     controllers::pod::{grace, has_exit_codes, scheduling},
     object::{
@@ -168,11 +166,12 @@ impl History {
     }
 
     pub fn host_pod_read(&mut self, host: &Arc<Object>, context: &Context) {
-        let Some(pod) = virtual_pod_of(context.planner, host) else {
+        let value = host.without_spec();
+        let Some(pod) = context.planner.names.was_made_for(&value) else {
             return;
         };
         self.searches.host_pod_exists(&pod);
-        if has_exit_codes(Pod::of(&host.without_spec()))
+        if has_exit_codes(Pod::of(&value))
             && may_exist(&pod, context)
             && (self.read.get(&pod)).is_none_or(|it| it.resource_version < host.resource_version)
         {

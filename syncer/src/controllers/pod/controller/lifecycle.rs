@@ -320,7 +320,10 @@ impl Controller for LifecycleController {
     }
 
     fn targets(&self, key: &Address, context: &Context) -> Vec<Address> {
-        vec![key.clone(), host_address(&key.key, context.planner)]
+        // The watch may never show what has become of a host pod that it has lost.
+        let is_watched = !self.unwatched.contains(&key.key);
+        let host = is_watched.then(|| host_address(&key.key, context.planner));
+        [key.clone()].into_iter().chain(host).collect()
     }
 
     fn reconcile(&mut self, request: &Request, context: &Context, effects: &mut Effects) -> Step {

@@ -93,12 +93,13 @@ impl Searches {
         // Only this process's own creates say since when a host pod can have been there.
         let is_ours_alone = host_uid.is_none() && !context.planner.options.leader_elect;
         let since = self.unseen.get(&pod.key).filter(|_| is_ours_alone).copied();
-        let virtual_uid = pod.uid.clone();
+        let (names, virtual_uid) = (context.planner.names.clone(), pod.uid.clone());
         let is_match = move |host: &Object| match &host_uid {
             Some(uid) => host.uid == *uid,
             // One that never had a node has not run, and may be made again.
             None => {
                 host.definition.node_name.is_some()
+                    && names.was_made_for(&host.without_spec()).is_some()
                     && host.definition.annotation(marks::OBJECT_UID).as_deref()
                         == Some(&virtual_uid)
             }

@@ -20,16 +20,9 @@ pub(super) fn marked_again(snapshot: &Snapshot, host_pod: &Pod) -> Option<Pod> {
         mirrored_from(virtual_pod) == Some(host_pod.uid())
             && (host_pod.annotation(marks::OBJECT_UID)).is_none_or(|uid| uid == virtual_pod.uid())
     };
-    // With another cluster's label, only our own record on the pod shows that it is not that cluster's.
-    let has_no_other_owner = host_pod
-        .metadata()
-        .labels()
-        .get(marks::MANAGED_BY)
-        .is_none()
-        || host_pod.annotation(marks::SENT).is_some();
     if let Some(virtual_pod) = snapshot.virtual_pod.filter(is_mirrored_from_it) {
         translate::identify(names, virtual_pod, &mut marked);
-    } else if has_no_other_owner {
+    } else if names.was_made_for(host_pod.json()).is_some() {
         (marked.metadata_mut().labels_mut()).insert(marks::MANAGED_BY, names.cluster.as_str());
     }
     names.source(marked.json()).map(|_| marked)
@@ -37,6 +30,7 @@ pub(super) fn marked_again(snapshot: &Snapshot, host_pod: &Pod) -> Option<Pod> {
 
 /// Plans the write that gives the host pod the marks of `marked`.
 pub(super) fn put_back(snapshot: &Snapshot, host_pod: &Pod, marked: &Pod, plan: &mut Plan) {
+    plan.again_within(Some(UNWATCHED_POD_POLL));
     // Two virtual pods can have one host name, and only one of them should make the write.
     if snapshot.planner.names.stands_for(marked.json()).as_ref() != Some(snapshot.key) {
         return;
@@ -55,5 +49,4 @@ pub(super) fn put_back(snapshot: &Snapshot, host_pod: &Pod, marked: &Pod, plan: 
         desired.json(),
     );
     plan.actions.extend(patch);
-    plan.again_within(Some(UNWATCHED_POD_POLL));
 }
