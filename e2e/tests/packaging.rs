@@ -92,6 +92,10 @@ async fn each_way_to_get_it_syncs_a_pod() {
         k8s-openapi = {{ version = "0.29", features = ["earliest"] }}
         tokio = {{ version = "1", features = ["macros", "rt", "signal"] }}"#
     );
+    // The library must compile without `cel` too, though only `privileged` then starts.
+    let without_cel = manifest.replace(r#", features = ["cel"]"#, "");
+    fs::write(project.join("Cargo.toml"), without_cel).unwrap();
+    cargo(&project, "build --config", &[&patch]);
     fs::write(project.join("Cargo.toml"), manifest).unwrap();
     cargo(&project, "build --config", &[&patch]);
 

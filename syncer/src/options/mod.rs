@@ -116,17 +116,22 @@ impl Options {
                 format!("{kind:?} is none of {}", ADDRESSED_VOLUMES.join(", ")),
             );
         }
+        self.check_pod_security(cfg!(feature = "cel"))
+    }
+
+    /// The standards are written as expressions, so a program without them can enforce none.
+    fn check_pod_security(&self, has_cel: bool) -> Result<(), Error> {
         let standard = self.pod_security_standard();
-        if standard != PodSecurity::Privileged && !cfg!(feature = "cel") {
-            return invalid(
-                "pod-security",
-                format!(
-                    "{standard} needs the feature `cel`, which this program was built without; \
-                     build with it, or choose privileged, with which a tenant can take over a node"
-                ),
-            );
+        if has_cel || standard == PodSecurity::Privileged {
+            return Ok(());
         }
-        Ok(())
+        Err(Error::Invalid {
+            setting: "pod-security",
+            problem: format!(
+                "{standard} needs the feature `cel`, which this program was built without; \
+                 build with it, or choose privileged, with which a tenant can take over a node"
+            ),
+        })
     }
 
     /// The standard that is enforced. `None` in [`pod_security`](Self::pod_security) stands for the
@@ -171,4 +176,26 @@ pub(crate) fn is_dns_label(text: &str) -> bool {
         && text
             .bytes()
             .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn without_cel_only_an_explicit_privileged_starts() {
+        for (pod_security, starts) in [
+            (Options::default().pod_security, false),
+            (None, false),
+            (Some(PodSecurity::Restricted), false),
+            (Some(PodSecurity::Privileged), true),
+        ] {
+            let options = Options {
+                pod_security,
+                ..Options::default()
+            };
+            assert_eq!(options.check_pod_security(false).is_ok(), starts);
+            assert!(options.check_pod_security(true).is_ok());
+        }
+    }
 }

@@ -35,8 +35,8 @@ const COMMENTS: [(&str, &str); 2] = [
         "pods",
         "# Under `allow`, '*' lets a tenant name any of the host's classes, schedulers or inline CSI drivers, as
 # vcluster did. To tighten a list, replace '*' with the names that tenants need, or make it [].
-# `pod-syncer doctor` then names each workload that would be refused. So is a volume that names storage by
-# its address, such as nfs, unless `allow.volumeTypes` lists its type.
+# `pod-syncer doctor` then names each workload that would be refused. A volume that names storage by its
+# address, such as nfs, needs its type under `allow.volumeTypes`.
 ",
     ),
 ];
