@@ -13,6 +13,7 @@ use crate::{
     object::{
         address::{Address, Key, Resource},
         api::*,
+        marks,
     },
     plan::Plan,
     refused,
@@ -65,8 +66,9 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
             let is_kept = !host_is_gone
                 && planner.options.node_selector.is_none()
                 && additions::has_any(virtual_node);
-            if !usage.has_bound_pods
-                && !is_kept
+            if is_kept {
+                adopt(snapshot, virtual_node, plan);
+            } else if !usage.has_bound_pods
                 && !virtual_node.is_terminating()
                 && (host_is_gone || usage.lingers_for.is_none())
             {
@@ -79,6 +81,16 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
 
 fn address(snapshot: &Snapshot) -> Address {
     Address::in_virtual(Resource::NODE, Key::named(snapshot.name))
+}
+
+/// Marks a node that is kept as it is, since vcluster tries to delete its own until they are adopted.
+fn adopt(snapshot: &Snapshot, virtual_node: &Node, plan: &mut Plan) {
+    let mut desired = virtual_node.clone();
+    (desired.metadata_mut().labels_mut()).insert(marks::CONTROLLED_BY, marks::CONTROLLER);
+    adoption::mark(virtual_node, &mut desired, snapshot.now, plan);
+    let (current, desired) = (virtual_node.json(), desired.json());
+    let patch = Action::patch(Purpose::Update, address(snapshot), None, current, desired);
+    plan.actions.extend(patch);
 }
 
 /// The server refuses it if the tenant has just added something, which would otherwise be lost.

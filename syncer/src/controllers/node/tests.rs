@@ -227,6 +227,7 @@ fn an_unused_node_stays_for_what_the_tenant_has_added_and_for_nothing_automatic(
         (label("node-role.kubernetes.io/worker"), true),
         (annotation("example.com/rack"), true),
         (taint("mine"), true),
+        (taint("node.kubernetes.io/out-of-service"), true),
         (json!({"spec": {"unschedulable": true}}), true),
         (json!({}), false),
         (label("beta.kubernetes.io/os"), false),
@@ -343,6 +344,12 @@ fn vclusters_nodes_are_adopted() {
             },
         }),
     ] {
+        let unused = Story::new().used(Usage::default());
+        let kept = unused.on_virtual(made.clone()).settled();
+        assert_eq!(
+            kept.labels(["pool", "mine", marks::CONTROLLED_BY]),
+            [None, Some("1"), Some(marks::CONTROLLER)]
+        );
         let story = Story::new().on_virtual(made).settled();
         assert_eq!(
             story.labels(["kubernetes.io/hostname", "mine", marks::CONTROLLED_BY]),
