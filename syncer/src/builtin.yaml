@@ -265,6 +265,42 @@ rules:
     to: host
     keep: ['metadata.annotations["container.apparmor.security.beta.kubernetes.io/*"]']
 
+  # Keys by which a pod asks the host's add-ons for what may be a neighbour's. Only the tenant's own
+  # value is denied, and only when it is new. A privileged pod could take all this anyway.
+
+  - name: operator-chooses-networks
+    kind: Pod
+    to: host
+    podSecurity: baseline
+    when:
+      - expression: |
+          [
+            'k8s.v1.cni.cncf.io/networks', 'v1.multus-cni.io/default-network',
+            'cni.projectcalico.org/ipAddrs', 'cni.projectcalico.org/ipAddrsNoIpam',
+            'cni.projectcalico.org/floatingIPs', 'cni.projectcalico.org/allowedSourcePrefixes',
+            'cni.projectcalico.org/ipv4pools', 'cni.projectcalico.org/ipv6pools',
+            'k8s.ovn.org/routing-namespaces'
+          ].exists(key, key in source.metadata.annotations
+            && source.metadata.annotations[?key] == object.metadata.annotations[?key]
+            && (oldObject == null
+              || oldObject.metadata.annotations[?key] != object.metadata.annotations[?key]))
+    deny: Do not ask Multus, Calico or OVN-Kubernetes for a network, an address or a route by annotation.
+
+  - name: operator-chooses-cloud-roles
+    kind: Pod
+    to: host
+    podSecurity: baseline
+    when:
+      - expression: |
+          ['iam.amazonaws.com/role'].exists(key, key in source.metadata.annotations
+            && source.metadata.annotations[?key] == object.metadata.annotations[?key]
+            && (oldObject == null
+              || oldObject.metadata.annotations[?key] != object.metadata.annotations[?key]))
+          || ['aadpodidbinding'].exists(key, key in source.metadata.labels
+            && source.metadata.labels[?key] == object.metadata.labels[?key]
+            && (oldObject == null || oldObject.metadata.labels[?key] != object.metadata.labels[?key]))
+    deny: Do not name a cloud role by the annotation iam.amazonaws.com/role or the label aadpodidbinding.
+
   # Nodes.
 
   - name: node-range-and-provider-are-set-once

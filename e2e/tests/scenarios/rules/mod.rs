@@ -1,5 +1,6 @@
 //! Rules that compute and refuse.
 
+mod add_ons;
 mod computed;
 mod denied;
 mod standards;

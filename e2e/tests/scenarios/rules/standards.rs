@@ -223,8 +223,8 @@ async fn each_change_alone_and_random_mixes_get_the_servers_verdict() {
     assert!(admitted > 50, "only {admitted} pods met both standards");
     let documents = patch_rules::read_objects("built-in", pod_syncer::BUILTIN_RULES).unwrap();
     let untried: Vec<_> = (documents.iter().flat_map(|file| items(&file["rules"])))
-        .filter(|rule| !rule["podSecurity"].is_null())
         .map(|rule| text(&rule["name"]))
+        .filter(|name| name.starts_with("pod-security-"))
         .filter(|name| !denying.contains(*name))
         .filter(|name| {
             !(BREAKABLE_SINCE.iter()).any(|(rule, since)| rule == name && newest < *since)
