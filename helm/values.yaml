@@ -121,6 +121,7 @@ log:
 # Serves /healthz, /readyz and /metrics.
 port: 9090
 
+# The syncer keeps within the memory limit, or within 256Mi if there is none. Raise it for more than 10,000 pods.
 resources:
   requests:
     cpu: 10m

@@ -17,6 +17,7 @@
   "LEASE_DURATION" .Values.leaderElection.leaseDuration
   "ACCEPT_PAIRING" .Values.acceptPairing
   "ACCEPT_NEW_CLUSTER" .Values.acceptNewCluster
+  "MEMORY_LIMIT" (dig "limits" "memory" "" (.Values.resources | default dict))
   "NO_OWNER" (eq (toString .Values.setOwner) "false")
   "NODE_MODE" $nodes.mode
   "NODE_SELECTOR" $nodes.selector

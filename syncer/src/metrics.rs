@@ -8,15 +8,15 @@ use std::{
 
 use patch_rules::Side;
 use prometheus::{
-    GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
-    Registry,
+    Gauge, GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec,
+    Opts, Registry,
     core::{Collector, Desc, Describer},
     proto::MetricFamily,
 };
 
 use crate::{
     Action, Purpose,
-    object::{address::Resource, marks::Names},
+    object::{address::Resource, budget::Budget, marks::Names},
 };
 
 #[derive(Clone)]
@@ -33,6 +33,7 @@ pub(crate) struct Metrics {
     watch_restarts: IntCounterVec,
     panics: IntCounterVec,
     leader: IntGauge,
+    budget_used: Gauge,
     check_failing: IntGaugeVec,
     pods: IntGaugeVec,
     /// All of the above. The registry shows them for as long as this lives.
@@ -190,6 +191,13 @@ impl Metrics {
                 all,
                 IntGauge::with_opts(opts("leader", "1 unless this replica is a standby.")),
             )?,
+            budget_used: add(
+                all,
+                Gauge::with_opts(opts(
+                    "memory_budget_used_ratio",
+                    "The share of its budget that the caches hold. Past 1, new pods wait.",
+                )),
+            )?,
             check_failing: gauge(
                 "check_failing",
                 "1 while this readiness check fails.",
@@ -277,6 +285,10 @@ impl Metrics {
 
     pub fn count_panic(&self, controller: &str) {
         self.panics.with_label_values(&[controller]).inc();
+    }
+
+    pub fn set_budget_used(&self, budget: &Budget) {
+        (self.budget_used).set(budget.held() as f64 / budget.size().max(1) as f64);
     }
 
     pub fn set_leader(&self, leads: bool) {

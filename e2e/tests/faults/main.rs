@@ -13,6 +13,7 @@ mod crashes;
 mod extreme_objects;
 mod frozen_leader;
 mod lying_webhooks;
+mod memory;
 mod network;
 mod newer_server;
 mod outages;

@@ -15,7 +15,7 @@ pub const HOSTS_IMAGE: &str = "mirror.gcr.io/library/alpine:3.20";
 
 /// Each value that is one of the syncer's options, and its flag. One that begins with `no-` is given
 /// when the value is false.
-const OPTIONS: [(&str, &str); 34] = [
+const OPTIONS: [(&str, &str); 35] = [
     ("acceptNewCluster", "accept-new-cluster"),
     ("acceptPairing", "accept-pairing"),
     ("leaderElection.enabled", "leader-elect"),
@@ -49,6 +49,7 @@ const OPTIONS: [(&str, &str); 34] = [
     ("pods.waitForDns", "wait-for-dns"),
     ("pods.waitForDns", "no-wait-for-dns"),
     ("pods.workloadServiceAccount", "workload-service-account"),
+    ("resources.limits.memory", "memory-limit"),
     ("setOwner", "no-owner"),
 ];
 

@@ -147,6 +147,12 @@ impl FlagValue for Duration {
     }
 }
 
+impl FlagValue for u64 {
+    fn text(self) -> String {
+        format!("{}Mi", self >> 20)
+    }
+}
+
 /// One of the library's modes, which a flag names in lower case.
 trait Choice: std::fmt::Debug + Copy + Send + Sync + 'static {}
 
@@ -181,6 +187,21 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
     span.try_into().map_err(|_| "it must not be negative")
 }
 
+/// A quantity, as a container's memory limit is written.
+fn bytes(text: &str) -> Result<u64, &'static str> {
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let unit = &text[number.len()..];
+    let (base, powers): (f64, _) = match unit.ends_with('i') {
+        true => (1024.0, ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]),
+        false => (1000.0, ["", "k", "M", "G", "T", "P", "E"]),
+    };
+    let scale = (0..).zip(powers).find(|(_, name)| *name == unit);
+    let bytes = (number.parse::<f64>().ok().zip(scale)).map(|(n, (power, _))| n * base.powi(power));
+    let bytes = bytes.filter(|bytes| *bytes >= f64::from(1 << 20));
+    (bytes.map(|bytes| bytes as u64))
+        .ok_or("expected a quantity of 1Mi or more, such as 256Mi or 1Gi")
+}
+
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let with_default_port = text.parse().map(|ip| SocketAddr::new(ip, 443));
     with_default_port
@@ -193,6 +214,22 @@ mod tests {
     use clap::{Args, FromArgMatches};
 
     use super::*;
+
+    #[test]
+    fn a_memory_limit_is_read_as_kubernetes_reads_it() {
+        for (text, expected) in [
+            ("256Mi", Some(256 << 20)),
+            ("1.5Gi", Some(3 << 29)),
+            ("500M", Some(500_000_000)),
+            ("2.68435456e+08", Some(256 << 20)),
+            ("256", None),
+            ("256MB", None),
+            ("-1Gi", None),
+            ("Mi", None),
+        ] {
+            assert_eq!(bytes(text).ok(), expected, "{text}");
+        }
+    }
 
     /// The defaults go through their text and back, so this fails if one is lost on the way.
     #[test]

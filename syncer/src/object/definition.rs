@@ -20,8 +20,8 @@ use crate::{
 pub(crate) struct Definition {
     user_metadata: Packed,
     spec: Option<Packed>,
-    /// Of the text that it was read from.
-    text_digest: u64,
+    /// Of the text that it was read from. `None` if it is abridged, and so stands for no text.
+    text_digest: Option<u64>,
     /// Changes when any part does, other than by our own Binding.
     pub digest: u64,
     /// A pod's `spec.nodeName`.
@@ -35,7 +35,7 @@ impl Definition {
     /// `known` is that of an earlier state of the object.
     pub fn read(raw: &Raw, known: Option<&Arc<Self>>) -> Arc<Self> {
         let spec = raw.spec.as_deref();
-        let text_digest = fingerprint(&(&raw.user_metadata, spec));
+        let text_digest = Some(fingerprint(&(&raw.user_metadata, spec)));
         if let Some(known) = known.filter(|known| known.text_digest == text_digest) {
             return known.clone();
         }
@@ -58,6 +58,28 @@ impl Definition {
             has_readiness_gates: fields.has("readinessGates"),
             is_daemon,
         })
+    }
+
+    /// With the text of `abridged`, and the facts of the whole.
+    pub(super) fn abridged(&self, abridged: &Raw) -> Arc<Self> {
+        Arc::new(Self {
+            user_metadata: Packed::new(&abridged.user_metadata.to_json()),
+            spec: abridged.spec.as_deref().map(Packed::new),
+            text_digest: None,
+            node_name: self.node_name.clone(),
+            ..*self
+        })
+    }
+
+    /// The JSON of its labels, annotations and owners, and that of its spec.
+    pub(super) fn texts(&self) -> (String, Option<String>) {
+        let spec = self.spec.as_ref().map(Packed::text);
+        (self.user_metadata.text(), spec)
+    }
+
+    /// The bytes that it holds.
+    pub(super) fn size(&self) -> usize {
+        self.user_metadata.0.len() + self.spec.as_ref().map_or(0, |spec| spec.0.len())
     }
 
     /// Gives the object its labels, annotations and owners.

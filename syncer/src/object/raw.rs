@@ -14,7 +14,7 @@ use super::{
 };
 
 /// A JSON object whose values are not parsed yet.
-#[derive(Default, Hash)]
+#[derive(Clone, Default, Hash)]
 pub(crate) struct Fields<'a>(pub BTreeMap<&'a str, &'a str>);
 
 impl<'a> Fields<'a> {
@@ -37,6 +37,12 @@ impl<'a> Fields<'a> {
 
     pub fn to_json(&self) -> String {
         object_of(self.0.iter().map(|(name, json)| (*name, *json)))
+    }
+
+    /// About the length of [`Self::to_json`].
+    pub fn text_len(&self) -> usize {
+        let lengths = self.0.iter().map(|(name, json)| name.len() + json.len());
+        lengths.sum::<usize>() + 4 * self.0.len()
     }
 
     /// `None` if the field is missing, or is no `T`.
@@ -79,7 +85,7 @@ fn object_of<'a>(fields: impl Iterator<Item = (&'a str, &'a str)> + Clone) -> St
     object
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Raw<'a> {
     /// Without the labels, annotations and owners, and without `managedFields`, which nothing reads.
     pub metadata: Fields<'a>,

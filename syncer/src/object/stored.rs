@@ -5,7 +5,26 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{address::Key, definition::Definition, json::Json, parse, raw::Raw};
+use super::{
+    abridged::{self, Extras},
+    address::Key,
+    budget::{Budget, Charge},
+    cut::{self, Cut},
+    definition::Definition,
+    json::Json,
+    parse,
+    raw::{Fields, Raw},
+    scan::Scanner,
+};
+
+/// What an object costs besides its text: its fields, and its entries in the stores, the queue and
+/// the controllers' indexes.
+const OVERHEAD: usize = 1024;
+/// An object that holds no more text than this would be little smaller abridged.
+const SMALL: usize = 1024;
+/// The longest status that is kept of an abridged object which is gone: while the budget is spent,
+/// and otherwise.
+const LAST_STATUS: [usize; 2] = [8 << 10, 256 << 10];
 
 #[derive(Debug)]
 pub(crate) struct Object {
@@ -23,6 +42,13 @@ pub(crate) struct Object {
     pub finished_undisturbed: bool,
     /// When its deletion was first seen to have been asked for, in Unix seconds.
     pub deletion_asked: Option<i64>,
+    /// Only [a little](abridged) of it is here.
+    pub is_abridged: bool,
+    /// It is abridged, and nothing of its status is here but its phase.
+    pub lacks_status: bool,
+    /// The length of its whole JSON, also if it is abridged.
+    text_len: u32,
+    charge: Option<Charge>,
 }
 
 /// `status.phase`, in the detail that the order of work depends on.
@@ -35,7 +61,13 @@ pub(crate) enum Phase {
 
 impl Object {
     /// `old` is an earlier state of the same object, with which this one shares what is unchanged.
+    ///
+    /// An object that is too large to parse is [cut down](cut).
     pub fn new(key: Key, raw: &Raw, old: Option<&Self>) -> Self {
+        cut::within_limits(raw, |raw| Self::read(key, raw, old))
+    }
+
+    fn read(key: Key, raw: &Raw, old: Option<&Self>) -> Self {
         let deadline = raw.metadata.get::<&str>("deletionTimestamp");
         let deletion_asked = deadline.and_then(|deadline| {
             let grace = raw.metadata.get("deletionGracePeriodSeconds")?;
@@ -46,12 +78,15 @@ impl Object {
             Some("Succeeded" | "Failed") => Phase::Terminal,
             _ => Phase::Other,
         };
+        let json = raw.without_definition();
+        let spec_len = raw.spec.as_ref().map_or(0, |spec| spec.len());
+        let text_len = json.len() + raw.user_metadata.text_len() + spec_len;
         Self {
             // The maps that hold the old key then share its text with this object.
             key: old.map_or(key, |old| old.key.clone()),
             uid: raw.uid().into(),
             resource_version: raw.resource_version(),
-            json: raw.without_definition().into(),
+            json: json.into(),
             definition: Definition::read(raw, old.map(|old| &old.definition)),
             source: None,
             phase,
@@ -59,7 +94,84 @@ impl Object {
             finished_undisturbed: (phase == Phase::Terminal && deadline.is_none())
                 || old.is_some_and(|old| old.finished_undisturbed),
             deletion_asked: old.and_then(|old| old.deletion_asked).or(deletion_asked),
+            is_abridged: false,
+            lacks_status: false,
+            text_len: text_len.try_into().unwrap_or(u32::MAX),
+            charge: None,
         }
+    }
+
+    pub fn abridged(&self, extras: Extras) -> Self {
+        let (user_metadata, spec) = self.definition.texts();
+        let whole = Raw {
+            user_metadata: Fields::of(Some(&user_metadata)),
+            spec: spec.map(Into::into),
+            ..Raw::parse(self.json.as_bytes()).unwrap_or_default()
+        };
+        abridged::of(whole, extras, |raw, has_status| Self {
+            key: self.key.clone(),
+            uid: self.uid.clone(),
+            json: raw.without_definition().into(),
+            definition: self.definition.abridged(raw),
+            source: self.source.clone(),
+            is_abridged: true,
+            lacks_status: self.lacks_status || !has_status,
+            charge: None,
+            ..*self
+        })
+    }
+
+    /// Whether its spec or its metadata is past a limit, and was [cut down](cut).
+    pub fn is_cut(&self) -> bool {
+        let cuts = Scanner::pick::<Vec<Cut>>(self.json.as_bytes(), &[cut::RECORD]);
+        cuts.iter().flatten().any(|cut| !cut.is_of_status())
+    }
+
+    pub fn is_worth_abridging(&self) -> bool {
+        !self.is_abridged && self.json.len() + self.definition.size() > SMALL
+    }
+
+    pub fn may_stay_whole(&self, budget: &Budget) -> bool {
+        !self.is_worth_abridging() || budget.admits_whole(self.size())
+    }
+
+    /// What to keep of an object that cannot be read again. It has these annotations in any case.
+    pub fn last_state(&self, budget: &Budget, annotations: &[String]) -> Arc<Self> {
+        let kept = match self.may_stay_whole(budget) {
+            true => Self {
+                key: self.key.clone(),
+                uid: self.uid.clone(),
+                json: self.json.clone(),
+                definition: self.definition.clone(),
+                source: self.source.clone(),
+                charge: None,
+                ..*self
+            },
+            false => self.abridged(Extras {
+                status: LAST_STATUS[usize::from(!budget.is_spent())],
+                annotations,
+            }),
+        };
+        kept.charged_to(budget)
+    }
+
+    /// Whether it is the same object as `stored`, in the same state or a later one.
+    pub fn stands_in_for(&self, stored: &Self) -> bool {
+        self.uid == stored.uid && self.resource_version >= stored.resource_version
+    }
+
+    /// About the bytes that it costs to keep.
+    pub fn size(&self) -> usize {
+        OVERHEAD + self.key.as_str().len() + self.json.len() + self.definition.size()
+    }
+
+    pub fn text_len(&self) -> usize {
+        self.text_len as usize
+    }
+
+    pub fn charged_to(mut self, budget: &Budget) -> Arc<Self> {
+        self.charge = Some(budget.charge(self.size()));
+        Arc::new(self)
     }
 
     pub fn value(&self) -> Value {
@@ -124,6 +236,44 @@ mod tests {
             ["note", "none"].map(annotation),
             [Some("\"é\"\n".into()), None]
         );
+    }
+
+    #[test]
+    fn an_abridged_pod_is_small_and_still_says_which_it_is() {
+        let long = Value::from_iter((0..5000).map(|key| (key.to_string(), key.to_string())));
+        let mut annotations = long.clone();
+        annotations[marks::MIRRORED] = "v1/h1".into();
+        let metadata = json!({"labels": long, "annotations": annotations, "finalizers": [long]});
+        let spec = json!({"nodeName": "n1", "enableServiceLinks": false, "nodeSelector": long});
+        let exit = json!([{"state": {"terminated": {"exitCode": 3}}}]);
+        let status = json!({"phase": "Failed", "conditions": [long], "containerStatuses": exit});
+        let pod = json!({"metadata": metadata, "spec": spec, "status": status, "future": long});
+        let whole = stored(&with(tenant(), pod), None);
+
+        let abridged = whole.abridged(Extras::default());
+
+        assert!(abridged.size() < OVERHEAD + SMALL && abridged.lacks_status);
+        assert_eq!(abridged.text_len(), whole.text_len());
+        assert_eq!(abridged.definition.digest, whole.definition.digest);
+        let value = abridged.value();
+        assert_eq!(value.annotation(marks::MIRRORED), Some("v1/h1"));
+        assert_eq!(Key::of(&value), Key::of(&tenant()));
+        assert_eq!(
+            [&value["spec"], &value["status"]],
+            [
+                &json!({"nodeName": "n1", "enableServiceLinks": false}),
+                &json!({"phase": "Failed"})
+            ]
+        );
+        let again = stored(&whole.value(), Some(&abridged));
+        assert_eq!(again.value(), whole.value());
+
+        let last = whole.abridged(Extras {
+            status: 1000,
+            ..Extras::default()
+        });
+        assert!(!last.lacks_status);
+        assert_eq!(last.value()["status"]["containerStatuses"], exit);
     }
 
     #[test]

@@ -20,6 +20,9 @@ options! {
     /// Give host objects no owner, so that they outlive the host Service NAME.
     #[arg(long, env = "POD_SYNCER_NO_OWNER")]
     no_owner: bool,
+    /// The memory that the process may take, such as 256Mi. New pods wait while it is used up.
+    #[arg(long, env = "POD_SYNCER_MEMORY_LIMIT", value_name = "BYTES", value_parser = bytes)]
+    memory_limit: u64 = 256 << 20,
     // Of the commands only `run` has this flag, since the others never write.
     /// Log each write instead of making it.
     #[arg(skip)]

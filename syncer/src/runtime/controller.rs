@@ -181,6 +181,11 @@ impl Context<'_> {
         self.clock.now()
     }
 
+    /// What to keep of an object that may have to outlast its server's copy.
+    pub fn last_state(&self, object: &Object) -> Arc<Object> {
+        object.last_state(&self.stores.budget, &self.planner.options.host_annotation)
+    }
+
     /// Whether the last try at some write for this key has failed.
     pub fn is_failing(&self, key: &Address) -> bool {
         self.retries.of_key(key).any(RetryState::is_failing)
@@ -230,9 +235,21 @@ pub(crate) enum Step {
     },
     /// The same by a list of its name, which needs no permission but that of its kind's watch.
     List(Address),
+    /// Read these abridged objects whole, and reconcile again with them in the stores.
+    Borrow(Vec<Address>),
     Apply(Plan),
     /// The last plan still stands.
     Idle,
+}
+
+impl Step {
+    /// For a plan that reads more of these objects than is kept of an abridged one. `None` if the
+    /// stores have all of them whole, or not at all.
+    pub fn borrow(context: &Context, objects: impl IntoIterator<Item = Address>) -> Option<Self> {
+        let is_abridged = |it: &Address| context.stores.find(it).is_some_and(|it| it.is_abridged);
+        let abridged = Vec::from_iter(objects.into_iter().filter(is_abridged));
+        (!abridged.is_empty()).then_some(Self::Borrow(abridged))
+    }
 }
 
 pub(crate) struct WriteResult<'a> {

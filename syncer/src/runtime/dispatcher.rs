@@ -1,9 +1,10 @@
 //! Makes every call to a controller, and carries out what the controller asks for.
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeMap, VecDeque},
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
+    time::Duration,
 };
 
 use jiff::Timestamp;
@@ -20,18 +21,20 @@ use super::{
     queue::{Item, Lane},
     refusals::Refusals,
     schedule::Schedule,
-    store::{Freshness, Stores},
+    store::{Freshness, LONGEST_WAIT, Stores},
 };
 use crate::{
     Planner,
     client::ServerClock,
     metrics::Metrics,
     notice::Notice,
-    object::{address::Address, stored::Object},
+    object::{address::Address, budget::Budget, stored::Object},
 };
 
 /// More than this many warnings from one plan tell the tenant nothing further.
 const MOST_WARNINGS: usize = 8;
+/// An object that has caused a panic is likely to cause it again.
+const REPEAT_AFTER_PANIC: Duration = Duration::from_secs(30);
 
 /// All that the syncer knows. It is behind the runtime's one lock, which is held across no await.
 pub(super) struct Dispatcher {
@@ -47,6 +50,8 @@ pub(super) struct Dispatcher {
     controllers: Vec<Box<dyn Controller>>,
     /// Each with the controller that asked for it.
     effects: VecDeque<(usize, Effect)>,
+    /// The objects whose change a controller may have missed by a panic, and when to tell of them again.
+    unheard: BTreeMap<Address, Instant>,
     term: Term,
     clock: ServerClock,
     owner: Arc<Owner>,
@@ -64,8 +69,8 @@ impl Dispatcher {
         metrics: Metrics,
     ) -> Self {
         Self {
+            stores: Stores::new(Budget::within(planner.options.memory_limit)),
             planner,
-            stores: Stores::default(),
             schedule: Schedule::default(),
             refusals: Refusals::new(metrics.clone()),
             lists_being_applied: 0,
@@ -73,6 +78,7 @@ impl Dispatcher {
             question_asked: Arc::default(),
             controllers,
             effects: VecDeque::new(),
+            unheard: BTreeMap::new(),
             term: Term {
                 began: Instant::now(),
                 began_at: Timestamp::MIN,
@@ -145,6 +151,29 @@ impl Dispatcher {
         });
     }
 
+    /// Passes on again the objects that have caused a panic, as a change that changes nothing.
+    pub fn repeat_unheard(&mut self) {
+        let now = Instant::now();
+        for (address, _) in Vec::from_iter(self.unheard.extract_if(.., |_, at| *at <= now)) {
+            if let Some(object) = self.stores.kept(&address).cloned() {
+                self.store(&address, Some(object), None);
+            }
+        }
+    }
+
+    /// The server no longer has this stored object, and the item waits for the watch to show that.
+    pub fn await_end_of(&mut self, item: &Item, address: &Address) {
+        let Some(seen) = self.stores.kept(address).map(|it| it.resource_version) else {
+            return self.enqueue(item.clone());
+        };
+        // To expect it again would keep the watch from ever being overdue.
+        if !self.stores.is_behind(address) {
+            (self.stores.of_address(address)).expect_change(&address.key, seen);
+        }
+        (self.schedule.wakeups).wait(item, vec![address.clone()], Vec::new());
+        (self.schedule.wakeups).at(item, Instant::now() + LONGEST_WAIT);
+    }
+
     pub fn wake(&mut self, address: &Address) {
         self.effects.push_back((0, Effect::Wake(address.clone())));
         self.apply_effects();
@@ -160,6 +189,9 @@ impl Dispatcher {
     pub fn fire_timers(&mut self) -> Option<Instant> {
         let now = Instant::now();
         while let Some(item) = self.schedule.wakeups.pop_timer(now) {
+            self.enqueue(item);
+        }
+        while let Some(item) = self.schedule.in_flight.admit_next() {
             self.enqueue(item);
         }
         let next_pause = self.schedule.queue.resume_lanes(now);
@@ -222,7 +254,7 @@ impl Dispatcher {
             Some(Step::Read { address, .. } | Step::List(address)) => {
                 self.schedule.wakeups.also_wait(item, address)
             }
-            None => {}
+            Some(Step::Borrow(_)) | None => {}
         }
         self.apply_effects();
         step
@@ -311,6 +343,8 @@ impl Dispatcher {
         if let Some(address) = about {
             error!(part, object = address.to_string(), "a bug was contained");
             self.report_warning(address.clone(), &Notice::of_panic());
+            let again = Instant::now() + REPEAT_AFTER_PANIC;
+            self.unheard.entry(address.clone()).or_insert(again);
         }
     }
 
@@ -334,7 +368,7 @@ impl Dispatcher {
         while let Some((controller, effect)) = self.effects.pop_front() {
             match effect {
                 Effect::Enqueue(key) => self.push(Item { key, controller }),
-                Effect::Reset(key) => self.schedule.forget(&Item { key, controller }),
+                Effect::Reset(key) => self.forget(&Item { key, controller }),
                 Effect::Wake(address) => {
                     for item in self.schedule.wakeups.changed(&address) {
                         self.push(item);
@@ -378,7 +412,15 @@ impl Dispatcher {
                 self.schedule.push(item, lane);
                 self.work_arrived.notify_one();
             }
-            None => self.schedule.forget(&item),
+            None => self.forget(&item),
+        }
+    }
+
+    fn forget(&mut self, item: &Item) {
+        self.schedule.forget(item);
+        // It may have had the turn that another waits for.
+        if self.schedule.in_flight.is_awaited() {
+            self.work_arrived.notify_one();
         }
     }
 }

@@ -9,7 +9,9 @@ use tokio::{task::yield_now, time::Instant};
 use super::{
     Runtime, Selector,
     controller::Step,
+    in_flight::size_of_body,
     leader::TermId,
+    loans::Loans,
     outcome::{FailedWrite, Next, Recorder},
     queue::{Item, Operation},
     retry::Verdict,
@@ -48,12 +50,17 @@ impl Run<'_> {
     }
 
     async fn reconcile(&self) {
-        let mut reads = Vec::new();
+        let (mut reads, mut loans) = (Vec::new(), Loans::new(self.runtime));
+        let mut bytes_read = 0;
         let plan = loop {
             while self.runtime.work_slice.is_spent() || self.runtime.is_applying_list() {
                 yield_now().await;
             }
-            let step = self.runtime.dispatcher().reconcile(&self.item, &reads);
+            let step = {
+                let mut dispatcher = self.runtime.dispatcher();
+                loans.lend(&mut dispatcher.stores);
+                dispatcher.reconcile(&self.item, &reads)
+            };
             // The reads are boxed, since they are large and rare.
             let (read, address) = match step {
                 Some(Step::Apply(plan)) => break plan,
@@ -66,15 +73,61 @@ impl Run<'_> {
                     address,
                 ),
                 Some(Step::List(address)) => (Box::pin(self.list(&address)).await, address),
+                Some(Step::Borrow(addresses)) => {
+                    match Box::pin(self.borrow(&addresses, &mut loans, bytes_read)).await {
+                        true => continue,
+                        false => return,
+                    }
+                }
                 None => return self.recorder().panicked(),
             };
             match read {
-                Ok(object) => reads.push(object.map(Arc::new)),
+                Ok(object) => {
+                    bytes_read += object.as_ref().map_or(0, Object::text_len);
+                    reads.push(object.map(Arc::new));
+                }
                 Err(error) => return self.recorder().read_failed(&address, &error),
+            }
+            if !self.claim(loans.bytes() + bytes_read) {
+                return;
             }
         };
         drop(reads);
-        self.apply(plan).await;
+        let bodies = plan.actions.iter().map(|action| size_of_body(&action.body));
+        if plan.actions.is_empty() || self.claim(loans.bytes() + bodies.sum::<usize>()) {
+            self.apply(plan).await;
+        }
+    }
+
+    /// Whether this run may hold so many bytes. If not, it must end, and is begun again in its turn.
+    fn claim(&self, bytes: usize) -> bool {
+        self.runtime.dispatcher().schedule.claim(&self.item, bytes)
+    }
+
+    /// False if this run must end. The item then waits for whatever was in the way.
+    async fn borrow(
+        &self,
+        addresses: &[Address],
+        loans: &mut Loans<'_>,
+        bytes_read: usize,
+    ) -> bool {
+        let bytes: usize = {
+            let stores = &self.runtime.dispatcher().stores;
+            let objects = addresses.iter().filter_map(|address| stores.kept(address));
+            objects.map(|object| object.text_len()).sum()
+        };
+        if !self.claim(loans.bytes() + bytes_read + bytes) {
+            return false;
+        }
+        for address in addresses {
+            match loans.borrow(address).await {
+                Ok(true) => continue,
+                Ok(false) => self.runtime.dispatcher().await_end_of(&self.item, address),
+                Err(error) => self.recorder().read_failed(address, &error),
+            }
+            return false;
+        }
+        true
     }
 
     async fn read(
@@ -82,7 +135,9 @@ impl Run<'_> {
         address: &Address,
         confirm_absence: bool,
     ) -> Result<Option<Object>, RequestError> {
+        let turn = self.runtime.turn_to_read(address.side).await;
         let object = self.runtime.clients.get(address).await?;
+        drop(turn);
         self.runtime.health.granted(Operation::on(address, "get"));
         if object.is_none() && confirm_absence {
             self.runtime
@@ -101,6 +156,7 @@ impl Run<'_> {
             metadata_only: false,
         };
         let client = self.runtime.clients.of(address.side);
+        let _turn = self.runtime.turn_to_read(address.side).await;
         let mut page = client.list(&collection, 1, "").await?;
         let object = (page.next(|raw| Object::new(address.key.clone(), &raw, None))).await?;
         page.finish().await?;

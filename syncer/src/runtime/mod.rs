@@ -9,7 +9,10 @@ mod dispatcher;
 mod executor;
 mod health;
 mod history;
+mod in_flight;
+mod ingest;
 mod leader;
+mod loans;
 pub(crate) mod log;
 mod objects;
 mod outcome;
@@ -35,7 +38,7 @@ use std::{
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use patch_rules::{Rules, Side, Version};
 use tokio::{
-    sync::{Notify, broadcast},
+    sync::{Notify, Semaphore, SemaphorePermit, broadcast},
     time::{Instant, sleep, sleep_until, timeout},
 };
 use tracing::{info, warn};
@@ -64,11 +67,14 @@ use crate::{
     client::{Clients, RequestError},
     lock::locked,
     metrics::Metrics,
+    object::budget::room_address,
 };
 
 /// How long a clean stop may spend on statuses that only this process has seen, and then on the Lease.
 const DRAIN: Duration = Duration::from_secs(5);
 const RESIGNATION: Duration = Duration::from_secs(2);
+/// For each server. The size of a reply is not known before it has come.
+const MOST_READS: usize = 12;
 
 pub(crate) struct Runtime {
     pub clients: Arc<Clients>,
@@ -80,6 +86,7 @@ pub(crate) struct Runtime {
     /// The version that each server last gave.
     versions: Mutex<[Option<Version>; 2]>,
     work_arrived: Arc<Notify>,
+    reads: [Semaphore; 2],
     watch_slice: TimeSlice,
     work_slice: TimeSlice,
     writes: broadcast::Sender<Action>,
@@ -150,6 +157,7 @@ impl Runtime {
             health,
             watches,
             versions: Mutex::default(),
+            reads: [(); 2].map(|()| Semaphore::new(MOST_READS)),
             work_arrived,
             watch_slice: TimeSlice::new(),
             work_slice: TimeSlice::new(),
@@ -193,7 +201,7 @@ impl Runtime {
         background.extend([
             self.pairing.run().boxed(),
             history::run(self).boxed(),
-            self.update_gauges().boxed(),
+            self.keep_house().boxed(),
         ]);
         background.extend(
             self.election
@@ -280,10 +288,18 @@ impl Runtime {
         }
     }
 
-    async fn update_gauges(&self) -> Infallible {
+    /// Each second: keeps the stores within their budget, and the gauges true.
+    async fn keep_house(&self) -> Infallible {
         loop {
             {
                 let mut dispatcher = self.dispatcher();
+                let abridgeable = self.watches.iter().filter(|watch| watch.may_abridge);
+                (dispatcher.stores).make_room(abridgeable.map(|it| (it.side, it.resource)));
+                if !dispatcher.stores.budget.is_spent() {
+                    dispatcher.wake(&room_address());
+                }
+                dispatcher.repeat_unheard();
+                self.metrics.set_budget_used(&dispatcher.stores.budget);
                 for priority in Priority::ALL {
                     let (depth, oldest) = dispatcher.schedule.queue.backlog(priority);
                     let waited = oldest.map(|since| since.elapsed()).unwrap_or_default();
@@ -333,6 +349,11 @@ impl Runtime {
 
     fn dispatcher(&self) -> MutexGuard<'_, Dispatcher> {
         locked(&self.dispatcher)
+    }
+
+    async fn turn_to_read(&self, side: Side) -> Option<SemaphorePermit<'_>> {
+        let reads = &self.reads[usize::from(side == Side::Virtual)];
+        reads.acquire().await.ok()
     }
 
     fn is_applying_list(&self) -> bool {

@@ -32,6 +32,11 @@ impl Objects {
         self.order.iter()
     }
 
+    /// In no order.
+    pub fn values(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.by_key.values()
+    }
+
     pub fn with_prefix(&self, prefix: &str) -> impl Iterator<Item = &Arc<Object>> {
         (self
             .order

@@ -244,6 +244,11 @@ impl Queue {
         Some((item, since))
     }
 
+    /// `None` unless the item is running.
+    pub fn priority_of(&self, item: &Item) -> Option<Priority> {
+        Some(self.running.get(item)?.lane.pool.priority)
+    }
+
     /// Moves a running item to the lane of the write that it turns out to need.
     ///
     /// False if that lane has no room, and the item then waits in it once it has finished.

@@ -5,21 +5,18 @@
 //! objects. Nor can it check, between a list and its use, which cluster the list came from.
 
 use std::{
-    collections::BTreeMap,
-    convert::Infallible,
-    mem,
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
+    collections::BTreeMap, convert::Infallible, mem, panic::AssertUnwindSafe, sync::Arc,
     time::Duration,
 };
 
 use futures::FutureExt;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::{
     Change, Runtime,
     by_name::Wanted,
     dispatcher::Dispatcher,
+    ingest::{Panicked, ingest},
     pairing::Identity,
     watch::{Selector, Watch},
 };
@@ -32,6 +29,8 @@ use crate::{
 };
 
 const PAGE_SIZE: usize = 200;
+/// An object that caused a panic is likely to cause it again, so the list that mends it is not hurried.
+const RELIST_AFTER_PANIC: Duration = Duration::from_secs(30);
 
 pub(super) struct Reflector<'a> {
     runtime: &'a Runtime,
@@ -49,6 +48,24 @@ pub(super) struct Reflector<'a> {
     has_expired: bool,
     /// A server whose watch cache is down serves only lists that have no selector.
     lists_everything: bool,
+    /// When to list again, since a panic has kept an object's newest state from the store.
+    relist_at: Option<Instant>,
+}
+
+/// Counts as a list that is half applied until it is dropped, be that by a panic.
+struct Applying<'a>(&'a Runtime);
+
+impl<'a> Applying<'a> {
+    fn begin(runtime: &'a Runtime) -> Self {
+        runtime.dispatcher().lists_being_applied += 1;
+        Self(runtime)
+    }
+}
+
+impl Drop for Applying<'_> {
+    fn drop(&mut self) {
+        self.0.dispatcher().lists_being_applied -= 1;
+    }
 }
 
 impl<'a> Reflector<'a> {
@@ -64,6 +81,7 @@ impl<'a> Reflector<'a> {
             failures: 0,
             has_expired: false,
             lists_everything: false,
+            relist_at: None,
         }
     }
 
@@ -83,6 +101,8 @@ impl<'a> Reflector<'a> {
             let earliest_next = Instant::now() + Duration::from_secs(1);
             let result = AssertUnwindSafe(self.list_and_watch()).catch_unwind().await;
             let result = result.unwrap_or_else(|_| {
+                // The position may be past an event that was never stored.
+                self.position = None;
                 self.runtime.dispatcher().panicked("runtime", None);
                 Err(RequestError::unanswered("a bug was contained"))
             });
@@ -159,7 +179,7 @@ impl<'a> Reflector<'a> {
 
     async fn list(&mut self, cluster: &Identity) -> Result<u64, RequestError> {
         let (runtime, watch) = (self.runtime, self.watch);
-        self.position = None;
+        (self.position, self.relist_at) = (None, None);
         let selector = watch.selector.as_ref().filter(|_| self.lists_everything);
         let (mut objects, mut r#continue) = (BTreeMap::new(), String::new());
         if !watch.is_stored {
@@ -170,12 +190,20 @@ impl<'a> Reflector<'a> {
         let resource_version = loop {
             let mut page = self.page(PAGE_SIZE, &r#continue, false).await?;
             let admit = |raw: Raw| {
-                let is_ours = selector.is_none_or(|selector| selector.matches(&raw));
-                is_ours
-                    .then(|| ingest(&mut runtime.dispatcher(), watch, raw))
-                    .flatten()
+                if selector.is_some_and(|selector| !selector.matches(&raw)) {
+                    return Ok(None);
+                }
+                let key = raw.key(watch.side, watch.resource);
+                let mut dispatcher = runtime.dispatcher();
+                // The object exists, so its last state stays in the store.
+                ingest(&mut dispatcher, watch, raw, false)
+                    .map_err(|Panicked| dispatcher.stores.kept(&watch.address(key)).cloned())
             };
             while let Some(object) = page.next(admit).await? {
+                let object = object.unwrap_or_else(|last_state| {
+                    self.relist_at = Some(Instant::now() + RELIST_AFTER_PANIC);
+                    last_state
+                });
                 match object {
                     Some(object) if watch.is_stored => {
                         drop(objects.insert(object.key.clone(), object))
@@ -211,9 +239,9 @@ impl<'a> Reflector<'a> {
     async fn replace(&self, objects: BTreeMap<Key, Arc<Object>>, resource_version: u64) {
         let (runtime, watch) = (self.runtime, self.watch);
         let (side, resource) = (watch.side, watch.resource);
+        let applying = Applying::begin(runtime);
         let differences: Vec<_> = {
             let mut dispatcher = runtime.dispatcher();
-            dispatcher.lists_being_applied += 1;
             let store = dispatcher.stores.of(side, resource);
             // What waits for a wanted object must also hear that there is none.
             let unlisted = store
@@ -222,10 +250,11 @@ impl<'a> Reflector<'a> {
                 .into_iter()
                 .flat_map(Wanted::into_unlisted);
             let stored = &store.objects;
-            let is_stored = |key: &Key, new| {
+            let is_stored = |key: &Key, new: &Object| {
                 stored
                     .get(key.as_str())
-                    .is_some_and(|old| Arc::ptr_eq(old, new))
+                    // The stored one may have been abridged while the list was read.
+                    .is_some_and(|old| old.stands_in_for(new) && new.stands_in_for(old))
             };
             let changed = objects.iter().filter(|(key, new)| !is_stored(key, new));
             let gone =
@@ -238,8 +267,8 @@ impl<'a> Reflector<'a> {
             runtime.dispatcher().store(&watch.address(key), new, None);
             runtime.watch_slice.yield_if_spent().await;
         }
+        drop((objects, applying));
         let mut dispatcher = runtime.dispatcher();
-        dispatcher.lists_being_applied -= 1;
         for key in dispatcher
             .stores
             .of(side, resource)
@@ -259,8 +288,20 @@ impl<'a> Reflector<'a> {
         self.lists_everything = false;
         runtime.dispatcher().stores.of(*side, *resource).interrupted = false;
         runtime.health.pass(side.as_str(), &self.part);
-        while let Some(event) = events.next().await? {
-            self.receive(event);
+        loop {
+            let event = match self.relist_at {
+                None => Some(events.next().await?),
+                Some(at) if at <= Instant::now() => None,
+                Some(at) => timeout_at(at, events.next()).await.ok().transpose()?,
+            };
+            match event {
+                Some(Some(event)) => self.receive(event),
+                Some(None) => break,
+                None => {
+                    self.position = None;
+                    break;
+                }
+            }
             runtime.watch_slice.yield_if_spent().await;
         }
         self.failures = 0;
@@ -275,19 +316,27 @@ impl<'a> Reflector<'a> {
         }
         let mut dispatcher = self.runtime.dispatcher();
         let key = object.key(watch.side, watch.resource);
-        let object = ingest(&mut dispatcher, watch, object);
+        let is_gone = r#type == "DELETED";
+        let object = match ingest(&mut dispatcher, watch, object, is_gone) {
+            Ok(object) => object,
+            Err(Panicked) if is_gone && watch.is_stored => None,
+            Err(Panicked) => {
+                (self.relist_at).get_or_insert(Instant::now() + RELIST_AFTER_PANIC);
+                return;
+            }
+        };
         if !watch.is_stored {
             if let Some(object) = &object {
-                pass_on(&mut dispatcher, watch, object, r#type == "DELETED");
+                pass_on(&mut dispatcher, watch, object, is_gone);
             }
             return;
         }
         drop(dispatcher);
         // The stored key is shared, so that no index keeps a text of its own.
         let key = object.as_ref().map_or(key, |object| object.key.clone());
-        match r#type {
-            "DELETED" => self.store(key, resource_version, None, object),
-            _ => self.store(key, resource_version, object, None),
+        match is_gone {
+            true => self.store(key, resource_version, None, object),
+            false => self.store(key, resource_version, object, None),
         }
     }
 
@@ -365,32 +414,4 @@ fn pass_on(dispatcher: &mut Dispatcher, watch: &Watch, object: &Arc<Object>, is_
         new: Some(object).filter(|_| !is_gone),
         last: Some(object).filter(|_| is_gone),
     });
-}
-
-/// The object as its store would keep it. `None` for one that it would not keep.
-fn ingest(dispatcher: &mut Dispatcher, watch: &Watch, mut raw: Raw) -> Option<Arc<Object>> {
-    let (planner, key) = (&dispatcher.planner, raw.key(watch.side, watch.resource));
-    let old = dispatcher
-        .stores
-        .get(watch.side, watch.resource, key.as_str());
-    let old = old.filter(|old| *old.uid == *raw.uid());
-    if let Some(unchanged) = old.filter(|old| old.resource_version == raw.resource_version()) {
-        return Some(unchanged.clone());
-    }
-    let read = catch_unwind(AssertUnwindSafe(|| {
-        (watch.trim)(planner, &mut raw).then(|| {
-            let mut object = Object::new(key.clone(), &raw, old.map(Arc::as_ref));
-            object.source = match old {
-                Some(old) if old.definition.digest == object.definition.digest => {
-                    old.source.clone()
-                }
-                _ => (watch.source)(planner, &object),
-            };
-            Arc::new(object)
-        })
-    }));
-    read.unwrap_or_else(|_| {
-        dispatcher.panicked("runtime", Some(&watch.address(key)));
-        None
-    })
 }

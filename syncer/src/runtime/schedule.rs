@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{
+    in_flight::InFlight,
     queue::{Item, Lane, Priority, Queue},
     retry::{Retries, RetryState},
     wakeups::Wakeups,
@@ -21,6 +22,7 @@ pub(super) struct Schedule {
     pub queue: Queue,
     pub wakeups: Wakeups,
     pub retries: Retries,
+    pub in_flight: InFlight,
 }
 
 impl Schedule {
@@ -67,12 +69,20 @@ impl Schedule {
         (self.wakeups).interrupt(&item.key, Instant::now() + TELL_WAITERS_AFTER);
     }
 
+    /// Whether this running item may hold so many bytes. If not, it is queued again in its turn.
+    pub fn claim(&mut self, item: &Item, bytes: usize) -> bool {
+        let priority = self.queue.priority_of(item);
+        priority.is_none_or(|priority| self.in_flight.claim(item, priority, bytes))
+    }
+
     pub fn finish(&mut self, item: &Item) {
+        self.in_flight.release(item);
         self.retries.remove_if_empty(item);
         self.queue.finish(item);
     }
 
     pub fn forget(&mut self, item: &Item) {
+        self.in_flight.forget(item);
         self.queue.remove(item);
         self.wakeups.forget(item);
         self.retries.remove(item);
@@ -81,6 +91,6 @@ impl Schedule {
     /// How many entries it holds in all.
     #[cfg(test)]
     pub fn len(&self) -> usize {
-        self.queue.len() + self.wakeups.len() + self.retries.len()
+        self.queue.len() + self.wakeups.len() + self.retries.len() + self.in_flight.len()
     }
 }

@@ -1,6 +1,10 @@
 //! The objects that the watches have shown, and the writes of ours that they have yet to show.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BinaryHeap},
+    sync::Arc,
+    time::Duration,
+};
 
 use patch_rules::Side;
 use serde_json::Value;
@@ -8,26 +12,67 @@ use tokio::time::Instant;
 
 use super::{by_name::Wanted, objects::Objects};
 use crate::object::{
+    abridged::Extras,
     address::{Address, Key, Resource},
+    budget::Budget,
     stored::Object,
 };
 
 /// After this, a watch that has not shown a write is doubted.
-const LONGEST_WAIT: Duration = Duration::from_secs(10);
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(10);
 /// A silent watch has been replaced long before this, so the object is one that it will never show.
 const NEVER_SHOWN: Duration = Duration::from_secs(300);
 
 /// One store for each watch. Controllers can only read them.
-#[derive(Default)]
-pub(crate) struct Stores(BTreeMap<(Side, Resource), Store>);
+///
+/// An object in them may be [abridged](crate::object::abridged), unless a run has borrowed it.
+pub(crate) struct Stores {
+    by_kind: BTreeMap<(Side, Resource), Store>,
+    pub budget: Budget,
+}
 
 impl Stores {
+    pub(super) fn new(budget: Budget) -> Self {
+        Self {
+            by_kind: BTreeMap::new(),
+            budget,
+        }
+    }
+
     pub fn get(&self, side: Side, resource: Resource, key: &str) -> Option<&Arc<Object>> {
-        self.0.get(&(side, resource))?.objects.get(key)
+        let store = self.by_kind.get(&(side, resource))?;
+        Some(store.or_loan(store.objects.get(key)?))
     }
 
     pub fn find(&self, address: &Address) -> Option<&Arc<Object>> {
         self.get(address.side, address.resource, address.key.as_str())
+    }
+
+    /// The object as the watch has shown it, whatever is lent.
+    pub(super) fn kept(&self, address: &Address) -> Option<&Arc<Object>> {
+        let store = self.by_kind.get(&(address.side, address.resource))?;
+        store.objects.get(address.key.as_str())
+    }
+
+    /// Abridges the largest objects of these kinds, until the budget has no excess.
+    pub(super) fn make_room(&mut self, kinds: impl Iterator<Item = (Side, Resource)>) {
+        if self.budget.excess() == 0 {
+            return;
+        }
+        let mut largest = BinaryHeap::new();
+        for kind in kinds {
+            let objects = self.by_kind.get(&kind).map(|store| store.objects.values());
+            let whole = (objects.into_iter().flatten()).filter(|it| it.is_worth_abridging());
+            largest.extend(whole.map(|object| (object.size(), kind, object.key.clone())));
+        }
+        while self.budget.excess() > 0
+            && let Some((_, kind, key)) = largest.pop()
+        {
+            let objects = &mut self.by_kind.entry(kind).or_default().objects;
+            if let Some(whole) = objects.get(key.as_str()) {
+                objects.insert(whole.abridged(Extras::default()).charged_to(&self.budget));
+            }
+        }
     }
 
     /// The whole object, parsed.
@@ -42,13 +87,13 @@ impl Stores {
         resource: Resource,
         prefix: &str,
     ) -> impl Iterator<Item = &Arc<Object>> {
-        let store = self.0.get(&(side, resource)).into_iter();
-        store.flat_map(move |store| store.objects.with_prefix(prefix))
+        let store = self.by_kind.get(&(side, resource)).into_iter();
+        store.flat_map(move |store| (store.objects.with_prefix(prefix)).map(|it| store.or_loan(it)))
     }
 
     /// The object of that kind whose key comes just before this one's.
     pub fn before(&self, address: &Address) -> Option<&Arc<Object>> {
-        let store = self.0.get(&(address.side, address.resource))?;
+        let store = self.by_kind.get(&(address.side, address.resource))?;
         store.objects.before(&address.key)
     }
 
@@ -58,25 +103,25 @@ impl Stores {
 
     /// Whether the object is there, or its kind has not been listed yet.
     pub fn may_have(&self, side: Side, resource: Resource, key: &str) -> bool {
-        let store = self.0.get(&(side, resource));
+        let store = self.by_kind.get(&(side, resource));
         store.is_none_or(|store| !store.listed || store.objects.has(key))
     }
 
     /// Whether the object is wanted by name, and its first list has neither come nor failed.
     pub fn is_being_listed(&self, address: &Address) -> bool {
-        let store = self.0.get(&(address.side, address.resource));
+        let store = self.by_kind.get(&(address.side, address.resource));
         let wanted = store.and_then(|store| store.wanted.as_ref());
         wanted.is_some_and(|wanted| wanted.is_being_listed(&address.key))
     }
 
     /// Whether the server is known to have a state of the object that the watch has yet to show.
     pub fn is_behind(&self, address: &Address) -> bool {
-        let store = self.0.get(&(address.side, address.resource));
+        let store = self.by_kind.get(&(address.side, address.resource));
         store.is_some_and(|store| store.expected.contains_key(&address.key))
     }
 
     pub(super) fn of(&mut self, side: Side, resource: Resource) -> &mut Store {
-        self.0.entry((side, resource)).or_default()
+        self.by_kind.entry((side, resource)).or_default()
     }
 
     pub(super) fn of_address(&mut self, address: &Address) -> &mut Store {
@@ -85,17 +130,19 @@ impl Stores {
 
     /// `None` for a kind that is written, and never watched.
     pub(super) fn watching(&mut self, address: &Address) -> Option<&mut Store> {
-        self.0.get_mut(&(address.side, address.resource))
+        self.by_kind.get_mut(&(address.side, address.resource))
     }
 
     pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = (&(Side, Resource), &mut Store)> {
-        self.0.iter_mut()
+        self.by_kind.iter_mut()
     }
 }
 
 #[derive(Default)]
 pub(super) struct Store {
     pub objects: Objects,
+    /// The whole forms of abridged objects, while a run needs them.
+    loans: BTreeMap<Key, Arc<Object>>,
     /// `None` if the store is of the whole kind.
     pub wanted: Option<Wanted>,
     listed: bool,
@@ -123,6 +170,22 @@ pub(super) enum Freshness {
 }
 
 impl Store {
+    fn or_loan<'a>(&'a self, stored: &'a Arc<Object>) -> &'a Arc<Object> {
+        let loan = self.loans.get(&stored.key);
+        loan.filter(|loan| stored.is_abridged && loan.stands_in_for(stored))
+            .unwrap_or(stored)
+    }
+
+    pub fn lend(&mut self, object: &Arc<Object>) {
+        self.loans.insert(object.key.clone(), object.clone());
+    }
+
+    pub fn take_back(&mut self, object: &Arc<Object>) {
+        if (self.loans.get(&object.key)).is_some_and(|loan| Arc::ptr_eq(loan, object)) {
+            self.loans.remove(&object.key);
+        }
+    }
+
     pub fn want(&mut self, key: &Key, is_wanted: bool) {
         match &mut self.wanted {
             Some(wanted) if is_wanted => wanted.add(key),

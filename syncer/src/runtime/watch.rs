@@ -27,6 +27,8 @@ pub(crate) struct Watch {
     pub essential: bool,
     /// Otherwise each object is only passed on, as a [`Change`](super::Change) that has no `old`.
     pub is_stored: bool,
+    /// Its objects may be stored [abridged](crate::object::abridged), since a tenant decides their size.
+    pub may_abridge: bool,
     /// Drops what no plan reads. If it returns false, only the object's key is passed on.
     pub trim: fn(&Planner, &mut Raw) -> bool,
     /// Gives [`Object::source`]. It is asked again only when the object's definition changes.
@@ -54,6 +56,7 @@ impl Watch {
             by_name: false,
             essential: false,
             is_stored: true,
+            may_abridge: side == Side::Virtual,
             trim: |_, _| true,
             source: |_, _| None,
         }

@@ -105,6 +105,8 @@ async fn examine(flags: &Flags, mut setup: Setup<'_>, rules: RuleFiles) -> Vec<F
         .all(|finding| finding.status != Status::Fail);
     let mut options = setup.options.clone();
     options.dry_run = true;
+    // It looks at all of each pod, so none may be abridged.
+    options.memory_limit = u64::MAX;
     let mut dry_run = flags.builder(&connections, true).options(options);
     let mut has_rules = false;
     match rules.and_then(|files| Ok((files::compile(&files)?, files))) {

@@ -25,6 +25,8 @@ use crate::{
 
 /// How long a host event waits for the pod watch to show its pod, unless that is known to be on its way.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// What is stored of an event that we have shown is shorter than this, however its message is escaped.
+const LONGEST_SHOWN: usize = 8 << 10;
 
 #[derive(Default)]
 pub(crate) struct HostEventController {
@@ -102,7 +104,8 @@ impl Controller for HostEventController {
                 event.rest.keep(if is_own { &kept } else { &kept[..2] });
                 event.keep_identity();
                 event.user_metadata.keep(&[]);
-                true
+                // Any other is a tenant's, which has our label.
+                event.rest.text_len() <= LONGEST_SHOWN
             },
             source: |_, event| {
                 let value = event.without_spec();
@@ -220,10 +223,12 @@ impl Controller for HostEventController {
             pod.filter(|pod| stands_for(host, pod))
         });
         if let Some(pod) = pod.or_else(|| self.departed.of_host_pod(about.uid())) {
-            let shown = self
-                .targets(key, context)
-                .pop()
-                .and_then(|mirror| context.stores.find(&mirror));
+            let mirror = self.targets(key, context).pop();
+            let read = [Address::in_virtual(Resource::POD, pod.key.clone())];
+            if let Some(step) = Step::borrow(context, read.into_iter().chain(mirror.clone())) {
+                return step;
+            }
+            let shown = mirror.and_then(|mirror| context.stores.find(&mirror));
             let shown = shown.map(|shown| shown.value());
             plan.actions.extend(mirror::mirror(
                 planner,

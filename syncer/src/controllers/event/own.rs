@@ -178,6 +178,9 @@ impl Controller for OwnEventController {
     }
 
     fn reconcile(&mut self, request: &Request, context: &Context, _: &mut Effects) -> Step {
+        if let Some(step) = Step::borrow(context, [request.key.clone()]) {
+            return step;
+        }
         let shown = context.stores.find(request.key).map(|shown| shown.value());
         let event = self.due.get(request.key);
         let action = event

@@ -16,6 +16,15 @@ use crate::{
 
 /// A ConfigMap's limit. Names count too, as they do in etcd and in a process's environment.
 const MOST_BYTES: usize = 1 << 20;
+/// Ports that have more JSON than this have too many variables, and so need not be read.
+pub(super) const MOST_PORT_BYTES: usize = 5 * MOST_BYTES;
+
+pub(super) fn over_the_limit() -> String {
+    format!(
+        "The variables for this namespace's Services are over the limit of {} MiB. Set enableServiceLinks: false on the pod.",
+        MOST_BYTES >> 20
+    )
+}
 
 pub(super) fn address(names: &Names, namespace: &str) -> Address {
     Address::on_host(Resource::CONFIG_MAP, &names.links_name(namespace))
@@ -37,10 +46,7 @@ pub(super) fn desired(
             all.insert(name, value);
         }
         if bytes > MOST_BYTES {
-            return Err(format!(
-                "The variables for this namespace's Services are over the limit of {} MiB. Set enableServiceLinks: false on the pod.",
-                MOST_BYTES >> 20
-            ));
+            return Err(over_the_limit());
         }
     }
     if all.is_empty() {

@@ -1,6 +1,6 @@
 //! Keeps each namespace's ConfigMap for as long as the namespace has a pod with links.
 
-use std::time::Duration;
+use std::{net::IpAddr, time::Duration};
 
 use patch_rules::Side;
 use tokio::time::Instant;
@@ -14,6 +14,7 @@ use crate::{
         address::{Address, Resource},
         api::*,
         marks,
+        raw::Fields,
         stored::Object as Stored,
     },
     plan::Plan,
@@ -25,6 +26,8 @@ use crate::{
 
 /// While no pod waits for it, a ConfigMap is written at most this often.
 const WRITE_INTERVAL: Duration = Duration::from_secs(1);
+/// The JSON of a stored Service that is longer than this is mostly ports.
+const SMALL_SERVICE: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct LinksController {
@@ -81,10 +84,11 @@ impl Controller for LinksController {
     fn watches(&self, _: &Planner) -> Vec<Watch> {
         vec![Watch {
             trim: |_, service| {
-                service.keep_of_service(
-                    &[ServiceSpec::CLUSTER_IP.name(), ServiceSpec::PORTS.name()],
-                    &[],
-                );
+                let spec = [ServiceSpec::CLUSTER_IP.name(), ServiceSpec::PORTS.name()];
+                // A Service that has no address has no variables.
+                let address = Fields::of(service.spec.as_deref()).text(spec[0]);
+                let has_address = address.parse::<IpAddr>().is_ok();
+                service.keep_of_service(if has_address { &spec } else { &spec[..1] }, &[]);
                 true
             },
             ..Watch::new(Side::Virtual, Resource::SERVICE)
@@ -173,10 +177,20 @@ impl Controller for LinksController {
             return Step::Apply(plan);
         }
         let prefix = format!("{name}/");
-        let services = (context
-            .stores
-            .with_prefix(Side::Virtual, Resource::SERVICE, &prefix))
-        .map(|service| Service::from_json(service.value()));
+        let services = || (context.stores).with_prefix(Side::Virtual, Resource::SERVICE, &prefix);
+        let large = || services().filter(|service| service.text_len() > SMALL_SERVICE);
+        if large().map(|service| service.text_len()).sum::<usize>() > config_map::MOST_PORT_BYTES
+            || large().any(|service| service.is_cut())
+        {
+            plan.warn(REFUSED, config_map::over_the_limit());
+            return Step::Apply(plan);
+        }
+        let abridged = (services().filter(|service| service.is_abridged))
+            .map(|service| Address::in_virtual(Resource::SERVICE, service.key.clone()));
+        if let Some(step) = Step::borrow(context, abridged) {
+            return step;
+        }
+        let services = services().map(|service| Service::from_json(service.value()));
         match config_map::desired(names, name, services) {
             Ok(mut desired) => {
                 if let Some(desired) = &mut desired {

@@ -1,27 +1,23 @@
-//! Keeps the host's copies. A key is the address of the virtual ConfigMap or Secret.
-
-use std::collections::BTreeSet;
+//! Keeps the host's copies. A key is the address of the virtual ConfigMap or Secret, or of a virtual
+//! pod whose references are yet to be [indexed](super::pods).
 
 use patch_rules::Side;
 
 use super::{
-    Mount, copies,
+    KINDS, Mount, copies,
     index::{Content, MountView, Use},
+    pods::Pods,
 };
 use crate::{
-    Permission, Planner, Scheduler,
-    controllers::{
-        links::variables,
-        node::NodeView,
-        pod::{VirtualNode, host_pod, is_new_owner, is_virtually_scheduled, stands_for, translate},
-    },
+    Permission, Planner,
+    controllers::{links::variables, node::NodeView, pod::is_new_owner},
     lock::locked,
     object::{
         address::{Address, Key, Resource},
-        api::{ObjectMeta, Pod, PodSpec, View},
+        api::ObjectMeta,
         json::Json,
         marks,
-        stored::{Object, Phase},
+        stored::Object,
     },
     plan::{Plan, Write},
     runtime::{
@@ -30,68 +26,26 @@ use crate::{
     },
 };
 
-const KINDS: [Resource; 2] = [Resource::CONFIG_MAP, Resource::SECRET];
-
 /// How many of the pods that use a source are told when it cannot be copied. A pod that waits for
 /// the copy says so itself.
 const MOST_PODS_WARNED: usize = 20;
 
 pub(crate) struct MountController {
     view: MountView,
-    nodes: NodeView,
-    /// The pods that an embedder's filter keeps from the host.
-    filtered_out: BTreeSet<Key>,
+    pods: Pods,
 }
 
 impl MountController {
     pub fn new(nodes: NodeView) -> Self {
+        let view = MountView::default();
         Self {
-            view: MountView::default(),
-            nodes,
-            filtered_out: BTreeSet::new(),
+            pods: Pods::new(view.clone(), nodes),
+            view,
         }
     }
 
     pub fn view(&self) -> MountView {
         self.view.clone()
-    }
-
-    fn pod_changed(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
-        let (key, mut index) = (&change.address.key, locked(&self.view.0));
-        // A pod that has ended reads nothing, and its copies would count against the host's quota.
-        let [old, new] =
-            [change.old, change.new].map(|pod| pod.filter(|pod| pod.phase != Phase::Terminal));
-        if change.is_another_object() || change.is_edit() || old.is_some() != new.is_some() {
-            let mounts = new.map(|pod| mounts_of(pod)).unwrap_or_default();
-            for mount in index.set(key, mounts) {
-                effects.enqueue(mount.source());
-            }
-        }
-        let Some(pod) = change.new else {
-            self.filtered_out.remove(key);
-            return;
-        };
-        // A pod that someone else binds may never go to the host, and its copies must then leave.
-        let was_bound = change
-            .old
-            .is_some_and(|old| old.definition.node_name != pod.definition.node_name);
-        if was_bound && host_pod(key, context).is_none() {
-            for mount in index.of_pod(key) {
-                effects.enqueue(mount.source());
-            }
-        }
-        if let Some(filter) = context
-            .planner
-            .filter
-            .as_ref()
-            .filter(|_| !index.of_pod(key).is_empty())
-        {
-            // In this order, a filter that panics sends no Secret to the host.
-            self.filtered_out.insert(key.clone());
-            if filter(&pod.value()) {
-                self.filtered_out.remove(key);
-            }
-        }
     }
 
     fn source_changed(&self, source: &Address, effects: &mut Effects) {
@@ -122,45 +76,6 @@ impl MountController {
         }
         effects.enqueue(source);
     }
-
-    /// A pod that never goes to the host must not take its Secrets there.
-    fn is_wanted(&self, mount: &Mount, used: &Use, context: &Context) -> bool {
-        let runs_elsewhere = |node: &Key| {
-            self.nodes.virtual_node(node.as_str(), context) == VirtualNode::Tenants
-                || !self.nodes.may_be_named(node.as_str(), context)
-        };
-        let stored = |key: &Key| {
-            context
-                .stores
-                .get(Side::Virtual, Resource::POD, key.as_str())
-        };
-        let awaits_scheduler = |pod: &Object| {
-            let options = &context.planner.options;
-            options.scheduler == Scheduler::Virtual && pod.definition.node_name.is_none() && {
-                let pod = pod.with_spec_fields(&[PodSpec::SCHEDULER_NAME.name()]);
-                is_virtually_scheduled(options, Pod::of(&pod).spec())
-            }
-        };
-        used.pods.iter().filter_map(stored).any(|pod| {
-            if let Some(host_pod) = host_pod(&pod.key, context).filter(|it| stands_for(it, pod)) {
-                return !mount.is_left_to_vcluster(&context.planner.names, pod, host_pod);
-            }
-            let node = pod.definition.node_name.as_ref();
-            !(self.filtered_out.contains(&pod.key)
-                || awaits_scheduler(pod)
-                || node.is_some_and(runs_elsewhere))
-        })
-    }
-}
-
-fn mounts_of(pod: &Object) -> BTreeSet<Mount> {
-    let references = translate::references_in(&pod.key, pod.spec());
-    let copied = references
-        .into_iter()
-        .filter(|(resource, _)| KINDS.contains(resource));
-    copied
-        .map(|(resource, key)| Mount { resource, key })
-        .collect()
 }
 
 fn digest_of(copy: &Object) -> Option<String> {
@@ -204,7 +119,9 @@ impl Controller for MountController {
 
     fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
         match change.kind() {
-            (Side::Virtual, Resource::POD) => self.pod_changed(change, context, effects),
+            (Side::Virtual, Resource::POD) => self.pods.pod_changed(change, context, effects),
+            (Side::Host, Resource::POD) => self.pods.host_pod_changed(change, context, effects),
+            (_, Resource::NODE) => (self.pods).node_changed(&change.address.key, context, effects),
             (Side::Virtual, Resource::CONFIG_MAP | Resource::SECRET) => {
                 self.source_changed(change.address, effects)
             }
@@ -238,6 +155,11 @@ impl Controller for MountController {
     }
 
     fn lane(&self, key: &Address, context: &Context) -> Option<Lane> {
+        if key.resource == Resource::POD {
+            self.view.unindexed(&key.key)?;
+            let (operation, namespace) = (Operation::on(key, "list"), key.key.namespace());
+            return Some(Lane::new(Priority::Prerequisite, operation, namespace));
+        }
         let mount = Mount::of(key);
         let copy = mount.copy(&context.planner.names);
         let is_used = locked(&self.view.0).used.contains_key(&mount);
@@ -255,10 +177,14 @@ impl Controller for MountController {
     }
 
     fn targets(&self, key: &Address, context: &Context) -> Vec<Address> {
-        vec![Mount::of(key).copy(&context.planner.names)]
+        let copy = || Mount::of(key).copy(&context.planner.names);
+        Vec::from_iter((key.resource != Resource::POD).then(copy))
     }
 
     fn reconcile(&mut self, request: &Request, context: &Context, effects: &mut Effects) -> Step {
+        if request.key.resource == Resource::POD {
+            return self.pods.reconcile(request.key, context, effects);
+        }
         let (names, mount, mut plan) = (
             &context.planner.names,
             Mount::of(request.key),
@@ -275,11 +201,17 @@ impl Controller for MountController {
             .as_ref()
             .and_then(|copy| copy.annotation(marks::CONTENT));
         let mut index = locked(&self.view.0);
-        let used = match index.used.get_mut(&mount) {
-            Some(used) if self.is_wanted(&mount, used, context) => used,
+        let unread = index.unread_in(mount.key.namespace()).cloned();
+        let mut used = index.used.get_mut(&mount);
+        let is_wanted = (used.as_mut()).is_some_and(|it| self.pods.want(&mount, it, context));
+        let used = match used {
+            Some(used) if is_wanted => used,
             unwanted => {
                 unwanted.into_iter().for_each(Use::invalidate);
-                copies::plan(names, &mount, None, copy.as_ref(), &mut plan);
+                match unread.filter(|_| copy.is_some()) {
+                    Some(pod) => plan.waits.push(Address::in_virtual(Resource::POD, pod)),
+                    None => copies::plan(names, &mount, None, copy.as_ref(), &mut plan),
+                }
                 return Step::Apply(plan);
             }
         };

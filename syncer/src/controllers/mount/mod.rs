@@ -3,11 +3,15 @@
 mod controller;
 pub(crate) mod copies;
 mod index;
+mod pods;
 pub(crate) mod tampering;
 
 use serde_json::Value;
 
-pub(crate) use self::{controller::MountController, index::MountView};
+pub(crate) use self::{
+    controller::MountController,
+    index::{MountView, Unindexed},
+};
 use super::pod::translate::references_in;
 use crate::object::{
     address::{Address, Key, Resource},
@@ -17,6 +21,8 @@ use crate::object::{
     },
     stored::Object as Stored,
 };
+
+const KINDS: [Resource; 2] = [Resource::CONFIG_MAP, Resource::SECRET];
 
 /// A virtual ConfigMap or Secret that a pod refers to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -50,7 +56,8 @@ impl Mount {
             let debuggers = Pod::of_mut(&mut pod).take(Pod::SPEC).into_json();
             references_in(&self.key, debuggers).contains(&(self.resource, self.key.clone()))
         };
-        !names_copy(names.copy_name(&self.key))
+        !pod.is_abridged
+            && !names_copy(names.copy_name(&self.key))
             && names_copy(names.host_name(&self.key))
             && !is_debugged()
     }

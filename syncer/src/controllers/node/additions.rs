@@ -51,6 +51,14 @@ pub(crate) struct Additions {
     pub taints: Vec<Taint>,
 }
 
+impl Additions {
+    /// About the bytes that it holds.
+    pub fn size(&self) -> usize {
+        let labels = (self.labels.iter()).map(|(key, value)| 128 + key.len() + value.read().len());
+        1024 * (1 + self.taints.len()) + labels.sum::<usize>()
+    }
+}
+
 /// It is woken when the [`Steering`] changes. No node has this name.
 pub(crate) fn steering_address() -> Address {
     Address::in_virtual(Resource::NODE, Key::named("*"))

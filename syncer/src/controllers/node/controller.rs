@@ -1,6 +1,6 @@
 //! Keeps the virtual cluster's Nodes and CSINodes. A key is the virtual object's address.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use patch_rules::Side;
 use tracing::{info, warn};
@@ -35,6 +35,8 @@ pub(crate) struct NodeController {
     neighbours: Neighbours,
     /// Why a rule keeps an object from being mirrored, as last logged.
     refusals: BTreeMap<Address, String>,
+    /// The mirrored nodes whose additions the steering may lack: they are abridged, or there is no room.
+    unsteered: BTreeSet<Key>,
 }
 
 impl NodeController {
@@ -69,17 +71,32 @@ impl NodeController {
         }
     }
 
-    fn mirror_changed(&mut self, change: &Change, effects: &mut Effects) {
+    fn mirror_changed(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
         let node = &change.address.key;
         if change.new.is_none() {
             self.neighbours.forget(node.as_str());
         }
         if change.is_another_object() || change.is_edit() {
-            let mirror = change.new.filter(|node| node.source.is_some());
-            let additions = mirror.map(|node| additions::of(Node::of(&node.value())));
-            if locked(&self.view.0).steer(node, additions.unwrap_or_default()) {
-                effects.wake(steering_address());
-            }
+            self.steer(node, context, effects);
+        }
+    }
+
+    /// Notes what the tenant has added to the stored node.
+    fn steer(&mut self, node: &Key, context: &Context, effects: &mut Effects) {
+        let mirror = (context.stores).get(Side::Virtual, Resource::NODE, node.as_str());
+        let additions = match mirror.filter(|node| node.source.is_some()) {
+            Some(mirror) if mirror.is_abridged => None,
+            Some(mirror) => Some(additions::of(Node::of(&mirror.value()))),
+            None => Some(Default::default()),
+        };
+        let budget = &context.stores.budget;
+        let is_news = additions.and_then(|it| locked(&self.view.0).steer(node, it, budget));
+        match is_news {
+            Some(_) => self.unsteered.remove(node),
+            None => self.unsteered.insert(node.clone()),
+        };
+        if is_news == Some(true) {
+            effects.wake(steering_address());
         }
     }
 
@@ -210,7 +227,7 @@ impl Controller for NodeController {
             self.forget_refusals(key);
         }
         if change.kind() == (Side::Virtual, Resource::NODE) {
-            self.mirror_changed(change, effects);
+            self.mirror_changed(change, context, effects);
         }
         match *resource {
             NEIGHBOURS => {
@@ -297,6 +314,14 @@ impl Controller for NodeController {
 
     fn reconcile(&mut self, request: &Request, context: &Context, effects: &mut Effects) -> Step {
         let (key, name) = (request.key, request.key.key.as_str());
+        let node = Address::in_virtual(Resource::NODE, key.key.clone());
+        let read = BTreeSet::from([key.clone(), node.clone()]);
+        if let Some(step) = Step::borrow(context, read) {
+            return step;
+        }
+        if self.unsteered.contains(name) {
+            self.steer(&key.key, context, effects);
+        }
         let both = |resource| {
             [Side::Host, Side::Virtual].map(|side| context.stores.value(side, resource, name))
         };
@@ -325,6 +350,11 @@ impl Controller for NodeController {
         if key.resource == Resource::NODE {
             mirror::plan(&snapshot, &mut plan);
             plan.again_within(news_due);
+            let mirror = context.stores.find(&node).filter(|it| it.source.is_some());
+            if mirror.is_some_and(|it| it.is_cut() || self.unsteered.contains(name)) {
+                let why = "The syncer has no memory for so many labels and taints on nodes, so pods are placed without some of this node's.";
+                plan.warn("EditRefused", why.into());
+            }
             if virtual_node.is_none() && plan.actions.is_empty() {
                 effects.wake(key.clone());
             }

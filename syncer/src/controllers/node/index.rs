@@ -13,7 +13,10 @@ use super::{Additions, Snapshot, Steering, Usage, is_shown, may_be_named, mirror
 use crate::{
     controllers::pod::VirtualNode,
     lock::locked,
-    object::address::{Address, Key, Resource},
+    object::{
+        address::{Address, Key, Resource},
+        budget::{Budget, Charge},
+    },
     runtime::Context,
 };
 
@@ -24,6 +27,9 @@ pub(super) struct Index {
     /// When a node's last host pod went, while it may still linger.
     emptied: BTreeMap<Key, Instant>,
     steering: Arc<Steering>,
+    /// What `steering` holds.
+    steering_bytes: usize,
+    charge: Option<Charge>,
 }
 
 impl Index {
@@ -59,16 +65,24 @@ impl Index {
         over.map(|(node, _)| node).collect()
     }
 
-    /// Notes what the tenant has added to a node. True if that is news.
-    pub fn steer(&mut self, node: &Key, additions: Additions) -> bool {
+    /// Notes what the tenant has added to a node. True if that is news, and `None` if there is no
+    /// room for it, in which case what was noted before stands.
+    pub fn steer(&mut self, node: &Key, additions: Additions, budget: &Budget) -> Option<bool> {
         let additions = Some(additions).filter(|it| *it != Additions::default());
-        let is_news = self.steering.get(node).map(Arc::as_ref) != additions.as_ref();
+        let known = self.steering.get(node).map(Arc::as_ref);
+        let is_news = known != additions.as_ref();
+        let [before, after] = [known, additions.as_ref()].map(|it| it.map_or(0, Additions::size));
+        let bytes = self.steering_bytes - before + after;
+        if after > before && bytes > budget.size() / 8 {
+            return None;
+        }
+        (self.steering_bytes, self.charge) = (bytes, Some(budget.charge(bytes)));
         match additions.filter(|_| is_news) {
             Some(new) => Arc::make_mut(&mut self.steering).insert(node.clone(), Arc::new(new)),
             None if is_news => Arc::make_mut(&mut self.steering).remove(node),
             None => None,
         };
-        is_news
+        Some(is_news)
     }
 
     fn has_pods(&self, side: Side, node: &str) -> bool {
@@ -144,6 +158,28 @@ impl NodeView {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::controllers::node::cordon_taint;
+
+    #[test]
+    fn the_tenants_additions_have_only_a_share_of_the_memory() {
+        let (mut index, budget) = (Index::default(), Budget::within(256 << 20));
+        for (node, taints, expected) in [
+            ("n1", 9000, Some(true)),
+            ("n2", 9000, None),
+            ("n2", 1, Some(true)),
+            ("n2", 1, Some(false)),
+            ("n1", 0, Some(true)),
+            ("n2", 9000, Some(true)),
+            ("n2", 0, Some(true)),
+        ] {
+            let additions = Additions {
+                taints: vec![cordon_taint(); taints],
+                ..Additions::default()
+            };
+            assert_eq!(index.steer(&Key::named(node), additions, &budget), expected);
+        }
+        assert_eq!(budget.held(), 0);
+    }
 
     #[tokio::test(start_paused = true)]
     async fn a_node_is_forgotten_once_it_has_lingered_without_pods() {

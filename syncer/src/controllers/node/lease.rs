@@ -117,6 +117,10 @@ impl Controller for LeaseController {
         let renewed = self.renewed.get(name);
         let rest = renewed.and_then(|at| every.checked_sub(at.elapsed()));
         plan.again_after = rest.filter(|rest| !rest.is_zero());
+        let read = Address::in_virtual(Resource::NODE, node.key.clone());
+        if let Some(step) = Step::borrow(context, plan.again_after.is_none().then_some(read)) {
+            return step;
+        }
         let node = Node::from_json(node.without_spec());
         if plan.again_after.is_some() || !is_heard_from(&node) {
             return Step::Apply(plan);

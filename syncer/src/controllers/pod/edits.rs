@@ -3,18 +3,21 @@
 //! Each kind of edit is a write of its own, so that a refused one stops only itself.
 
 mod containers;
+mod fitting;
 mod metadata;
 mod placement;
 mod readiness;
 mod spec;
 
-use super::{Snapshot, rule_inputs, sent::Sent, translate};
+use super::{Snapshot, limits, rule_inputs, sent::Sent, translate};
 use crate::{
     Action, Purpose,
-    object::api::*,
+    object::{api::*, cut::Cut},
     plan::Plan,
     ruling::{Enforced, Ruling},
 };
+
+pub(super) const REFUSED: &str = "EditRefused";
 
 pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
     let Some((virtual_pod, host_pod)) = snapshot
@@ -30,7 +33,9 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
     let Some(mut edits) = Edits::new(snapshot, virtual_pod, host_pod, plan) else {
         return;
     };
-    edits.metadata();
+    if !edits.is_cut(&[ObjectMeta::LABELS.name()]) {
+        edits.metadata();
+    }
     if snapshot.running_pair().is_some() {
         edits.readiness();
         edits.spec();
@@ -51,6 +56,9 @@ pub(super) fn is_spec_behind(snapshot: &Snapshot, virtual_pod: &Pod, host_pod: &
         || !plan.needs.is_empty()
 }
 
+/// A kind of edit: the fields of the spec that it reads, and what plans it.
+type Kind<'f, 'a> = (&'f [&'static str], fn(&mut Edits<'a>));
+
 struct Edits<'a> {
     snapshot: &'a Snapshot<'a>,
     virtual_pod: &'a Pod,
@@ -63,6 +71,8 @@ struct Edits<'a> {
     /// What the record would be with every edit sent.
     current: Sent,
     sent: Sent,
+    /// The fields of the virtual pod that are past a limit, and of which only a part is known.
+    cuts: Vec<Cut>,
     plan: &'a mut Plan,
 }
 
@@ -91,7 +101,14 @@ impl<'a> Edits<'a> {
         if sent.pod_resources.is_empty() && virtual_pod.metadata().generation() <= Some(1) {
             sent.pod_resources.clone_from(&current.pod_resources);
         }
+        let cuts = Vec::from_iter(limits::cuts(virtual_pod));
+        for cut @ Cut { part, field, .. } in &cuts {
+            let why = limits::why_cut(cut);
+            let message = format!("Edits of {part}.{field} do not reach the host. {why}");
+            plan.warn(REFUSED, message);
+        }
         Some(Self {
+            cuts,
             snapshot,
             virtual_pod,
             host_pod,
@@ -105,12 +122,32 @@ impl<'a> Edits<'a> {
     }
 
     fn spec(&mut self) {
-        self.scheduling();
-        self.tolerations();
-        self.deadline();
-        self.images();
-        self.ephemeral_containers();
-        self.resources();
+        let placement = [
+            PodSpec::SCHEDULING_GATES.name(),
+            PodSpec::NODE_SELECTOR.name(),
+            PodSpec::AFFINITY.name(),
+        ];
+        let containers = [PodSpec::CONTAINERS.name(), PodSpec::INIT_CONTAINERS.name()];
+        let kinds: [Kind<'_, 'a>; _] = [
+            (&placement, Self::scheduling),
+            (&[PodSpec::TOLERATIONS.name()], Self::tolerations),
+            (&[], Self::deadline),
+            (&containers, Self::images),
+            (
+                &[PodSpec::EPHEMERAL_CONTAINERS.name()],
+                Self::ephemeral_containers,
+            ),
+            (&containers, Self::resources),
+        ];
+        for (fields, send) in kinds {
+            if !self.is_cut(fields) {
+                send(self);
+            }
+        }
+    }
+
+    fn is_cut(&self, fields: &[&str]) -> bool {
+        self.cuts.iter().any(|cut| fields.contains(&&*cut.field))
     }
 
     fn enforce(&mut self, subresource: Option<&'static str>, desired: &mut Pod) -> Enforced {

@@ -107,8 +107,8 @@ impl Surroundings for Around {
         !self.links_are_late
     }
 
-    fn namespaces(&self) -> Vec<Value> {
-        self.namespaces.clone()
+    fn namespaces(&self) -> Box<dyn Iterator<Item = Value> + '_> {
+        Box::new(self.namespaces.iter().cloned())
     }
 
     fn virtual_pods(&self, uids: &BTreeSet<&str>) -> Vec<Value> {

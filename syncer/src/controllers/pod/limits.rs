@@ -4,14 +4,22 @@
 
 use serde_json::Value;
 
+use super::{Snapshot, translate::REFUSED};
 use crate::{
     controllers::token::secret as tokens,
-    object::{api::*, marks},
+    object::{
+        api::*,
+        budget::room_address,
+        cut::{self, Cut},
+        marks,
+    },
+    plan::Plan,
     selector::requirements,
 };
 
 /// A plan has several copies of a pod, and each object in them is a map of its own.
-const MAX_SPEC_OBJECTS: usize = 25_000;
+const MAX_SPEC_OBJECTS: usize = cut::SPEC_LIMIT.objects;
+const SPEC_OBJECTS: &str = "JSON objects in its spec, such as containers, variables and volumes";
 /// Each is a request at every renewal, and all share one Secret, which has room for 1 MiB.
 const MAX_TOKENS: usize = 256;
 /// In terms that also list namespaces: each is tried on every namespace.
@@ -25,16 +33,66 @@ const ROOM_FOR_THE_HOST: usize = 8 << 10;
 
 /// Before a pod is translated.
 pub(super) fn check(virtual_pod: &Pod) -> Result<(), String> {
+    if let Some(cut) = cuts(virtual_pod).next() {
+        return Err(why_cut(&cut));
+    }
     check_virtual_annotations(virtual_pod)?;
     check_spec(virtual_pod.spec())
 }
 
+/// The fields of the pod's spec and metadata that were too large to parse.
+pub(super) fn cuts(pod: &Pod) -> impl Iterator<Item = Cut> + use<> {
+    (cut::of(pod.json()).into_iter()).filter(|cut| !cut.is_of_status())
+}
+
+pub(super) fn why_cut(cut: &Cut) -> String {
+    let Cut {
+        part, count, limit, ..
+    } = cut;
+    let objects = match part == Pod::SPEC.name() {
+        true => SPEC_OBJECTS.into(),
+        false => format!("JSON objects in its {part}"),
+    };
+    let values = format!("JSON values in its {part}");
+    at_most(limit.objects, count.objects, &objects)
+        .and(at_most(limit.values, count.values, &values))
+        .err()
+        .unwrap_or_default()
+}
+
+/// Whether the syncer has the memory for more of a pod on the host.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Room {
+    Enough,
+    /// It is yet to count the pod's references.
+    Unknown,
+    NoneForItsReferences,
+    None,
+}
+
+/// If there is no room, `plan` says why and what to wait for.
+pub(super) fn has_room(snapshot: &Snapshot, plan: &mut Plan) -> bool {
+    let (address, lacked_for) = match snapshot.around.room(snapshot.key) {
+        Room::Enough => return true,
+        Room::Unknown => (snapshot.virtual_address(), None),
+        Room::NoneForItsReferences => (
+            snapshot.virtual_address(),
+            Some("so many ConfigMaps and Secrets"),
+        ),
+        Room::None => (room_address(), Some("more of this cluster's objects")),
+    };
+    plan.waits.push(address);
+    if let Some(what) = lacked_for {
+        let why = format!(
+            "The pod waits, since the syncer has no memory left for {what}. Delete pods that are not needed, or ask the host's operator to raise its --memory-limit."
+        );
+        plan.warn(REFUSED, why);
+    }
+    false
+}
+
 fn check_spec(spec: &PodSpec) -> Result<(), String> {
-    at_most(
-        MAX_SPEC_OBJECTS,
-        count_objects(spec.json()),
-        "JSON objects in its spec, such as containers, variables and volumes",
-    )?;
+    at_most(MAX_SPEC_OBJECTS, count_objects(spec.json()), SPEC_OBJECTS)?;
     at_most(
         MAX_TOKENS,
         tokens::projections(spec).count(),
@@ -90,6 +148,11 @@ fn check_virtual_annotations(virtual_pod: &Pod) -> Result<(), String> {
 pub(super) fn check_host_annotations(host_pod: &Pod) -> Result<(), String> {
     let what = "bytes of annotations on the host, with the syncer's own";
     at_most(MAX_ANNOTATION_BYTES, annotation_bytes(host_pod), what)
+}
+
+/// By how many bytes the host pod's annotations would be over the limit, with `spare` more.
+pub(super) fn excess_annotation_bytes(host_pod: &Pod, spare: usize) -> usize {
+    (annotation_bytes(host_pod) + spare).saturating_sub(MAX_ANNOTATION_BYTES)
 }
 
 pub(super) fn leaves_room_for_the_host(host_pod: &Pod) -> bool {

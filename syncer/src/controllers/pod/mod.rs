@@ -74,6 +74,10 @@ pub(crate) trait Surroundings {
         Arc::default()
     }
 
+    fn room(&self, _pod: &Key) -> limits::Room {
+        limits::Room::Enough
+    }
+
     /// Whether the copy on the host is up to date, or is missing because its source is.
     fn is_mount_ready(&self, _mount: &Mount) -> bool {
         true
@@ -94,12 +98,12 @@ pub(crate) trait Surroundings {
         Some(Resource::NAMESPACE.named(name))
     }
 
-    /// Every virtual namespace.
-    fn namespaces(&self) -> Vec<Value> {
-        Vec::new()
+    /// Every virtual namespace, parsed one at a time.
+    fn namespaces(&self) -> Box<dyn Iterator<Item = Value> + '_> {
+        Box::new(std::iter::empty())
     }
 
-    /// The virtual pods that have one of these UIDs, with no more of a spec than their node.
+    /// The virtual pods that have one of these UIDs, [abridged](crate::object::abridged).
     fn virtual_pods(&self, _uids: &BTreeSet<&str>) -> Vec<Value> {
         Vec::new()
     }

@@ -11,6 +11,7 @@ use patch_rules::{Kind, PodSecurity, Side};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(super) use self::packed::BYTES_PER_KEY;
 use super::{ContainerList, REGULAR_AND_INIT, translate::is_fixed_mark};
 use crate::{
     Planner,
@@ -193,7 +194,7 @@ fn computing_rules(
     planner.rules.computes(&target, &path).then(selected)
 }
 
-fn digest_of(value: &Value) -> String {
+pub(super) fn digest_of(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         value => digest(&value.to_string(), 12),

@@ -23,6 +23,8 @@ use crate::{
 /// Between two plans, so that the pods of a burst share a slice. It is shorter than the time that a
 /// kubelet takes for two samples of a pod, which a rate needs.
 const PAUSE: Duration = Duration::from_secs(10);
+/// Our slices have less JSON than this. A tenant's that have our label are deleted unread past it.
+const MOST_READ: usize = 16 << 20;
 
 #[derive(Default)]
 pub(crate) struct PodNamesController {
@@ -103,11 +105,20 @@ impl Controller for PodNamesController {
         let stores = context.stores;
         let pods = (stores.all(Side::Virtual, Resource::POD)).filter(|pod| is_on_a_node(pod));
         let prefix = format!("{NAMESPACE}/");
-        let stored = stores.with_prefix(Side::Virtual, ENDPOINT_SLICE, &prefix);
+        let stored = || stores.with_prefix(Side::Virtual, ENDPOINT_SLICE, &prefix);
+        let mut bytes = 0;
+        let read = stored().take_while(|slice| {
+            bytes += slice.text_len();
+            bytes <= MOST_READ
+        });
+        let read = read.map(|slice| Address::in_virtual(ENDPOINT_SLICE, slice.key.clone()));
+        if let Some(step) = Step::borrow(context, read) {
+            return step;
+        }
         slices::plan(
             &context.planner.names.cluster,
             stores.find(request.key).map(|service| &*service.uid),
-            stored.map(|slice| slice.value()),
+            stored().map(|slice| slice.value()),
             &BTreeSet::from_iter(pods.map(|pod| &pod.key)),
             &mut plan,
         );

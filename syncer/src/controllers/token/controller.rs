@@ -146,6 +146,10 @@ impl Controller for TokenController {
             .as_ref()
             .and_then(|stored| secret::fresh_for(stored, &pods.1.uid, now));
         if plan.again_after.is_none() {
+            let on_host = Address::on_host(Resource::POD, pods.1.key.as_str());
+            if let Some(step) = Step::borrow(context, [key.clone(), on_host]) {
+                return step;
+            }
             let [virtual_pod, host] =
                 [pods.0, pods.1].map(|pod| pod.with_spec_fields(&secret::SPEC_FIELDS));
             let snapshot = Snapshot::new(

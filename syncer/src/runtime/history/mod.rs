@@ -68,7 +68,8 @@ impl Sought {
     }
 
     /// Takes note of an object that has the name. Returns whether it is the one that is sought.
-    fn see(&mut self, raw: &Raw) -> bool {
+    /// `keep` gives what there is room for of it.
+    fn see(&mut self, raw: &Raw, keep: impl FnOnce(Object) -> Arc<Object>) -> bool {
         let Question {
             address,
             is_match,
@@ -82,7 +83,7 @@ impl Sought {
         let object = Object::new(address.key.clone(), raw, earlier);
         let is_it = earlier.is_some() || is_match(&object);
         if is_it {
-            *known = Some(Arc::new(object));
+            *known = Some(keep(object));
         }
         is_it
     }
@@ -246,7 +247,8 @@ impl Search<'_> {
             listed.objects += 1;
             let named = by_name.get(&raw.key(side, collection.resource));
             let found = named.into_iter().flatten();
-            (listed.present).extend(found.filter(|index| self.sought[**index].see(&raw)));
+            (listed.present)
+                .extend(found.filter(|index| self.sought[**index].see(&raw, keeper(self.runtime))));
         };
         let version = each_listed(self.runtime, self.client, &collection, revision, see).await?;
         Ok((version, listed))
@@ -274,6 +276,10 @@ impl Search<'_> {
         each_listed(self.runtime, self.client, &events, None, see).await?;
         Ok(versions)
     }
+}
+
+fn keeper(runtime: &Runtime) -> impl FnOnce(Object) -> Arc<Object> {
+    |object| runtime.inspect(|context| context.last_state(&object))
 }
 
 /// Hands each object of every page to `see`, and returns the list's resource version.

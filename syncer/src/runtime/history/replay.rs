@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Search;
+use super::{Search, keeper};
 use crate::client::RequestError;
 
 /// Nothing marks the end of a replay. A watch that sends nothing for this long has none left to send.
@@ -50,7 +50,7 @@ impl Search<'_> {
             let named = by_name.get(&event.object.key(self.client.side, self.resource));
             for index in named.into_iter().flatten() {
                 let sought = &mut self.sought[*index];
-                if sought.see(&event.object) {
+                if sought.see(&event.object, keeper(self.runtime)) {
                     sought.is_removed = event.r#type == "DELETED";
                 }
             }

@@ -2,6 +2,8 @@
 
 mod by_name;
 mod imports;
+mod memory;
+mod panics;
 mod rig;
 mod widgets;
 

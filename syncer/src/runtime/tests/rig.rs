@@ -141,7 +141,7 @@ impl Clusters {
         (self.start_with(Options::default(), Box::new(controller), pinging)).await
     }
 
-    async fn start_with(
+    pub async fn start_with(
         &self,
         options: Options,
         controller: Box<dyn Controller>,

@@ -88,6 +88,9 @@ impl Controller for Widgets {
     }
 
     fn reconcile(&mut self, request: &Request, context: &Context, _: &mut Effects) -> Step {
+        if let Some(step) = Step::borrow(context, [request.key.clone()]) {
+            return step;
+        }
         let address = copy_of(request.key);
         let [widget, copy] =
             [request.key, &address].map(|it| context.stores.find(it).map(|it| it.value()));

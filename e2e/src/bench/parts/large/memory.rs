@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{add_peak, create_all, env_from, pod_with};
+use super::{add_peak, create_all, env_from, noise, pod_with};
 use crate::figure::Part;
 use crate::figure::Target::AtMost;
 use crate::rig::{Rig, names};
@@ -29,9 +29,6 @@ pub async fn ports(site: &Site, rig: &Rig, part: &mut Part) -> Result<()> {
 }
 
 pub async fn objects(site: &Site, rig: &Rig, part: &mut Part) -> Result<()> {
-    // The syncer compresses what it keeps, which this defeats.
-    let noise =
-        |bytes| String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(bytes));
     let config_maps = names("large", 40);
     let data = || json!({"data": {"KEY": noise(1_000_000)}});
     create_all(rig, "configmaps", &config_maps, data).await?;

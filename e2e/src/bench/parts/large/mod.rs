@@ -1,6 +1,7 @@
 //! Inputs far beyond the usual, under the chart's memory limit.
 
 mod cpu;
+mod hoarding;
 mod memory;
 mod neighbours;
 
@@ -62,6 +63,11 @@ pub async fn large(sizes: &Sizes) -> Result<Part> {
         run.on_new_servers("Services", memory::services).await?;
         run.on_new_servers("ports", memory::ports).await?;
         run.on_new_servers("objects", memory::objects).await?;
+        (run.on_new_servers("tolerations", hoarding::tolerations)).await?;
+        (run.on_new_servers("Secrets", hoarding::references)).await?;
+        (run.on_new_servers("gated pods", hoarding::gated_pods)).await?;
+        (run.on_new_servers("quota", hoarding::pods_over_quota)).await?;
+        (run.on_new_servers("other kinds", hoarding::other_kinds)).await?;
         run.on_new_servers("neighbours", neighbours::all).await?;
 
         let (slowest, failures) = (*run.slowest_probe.borrow(), run.failures);
@@ -154,6 +160,11 @@ fn pod_with(name: &str, field: &str, value: Value) -> Value {
     let mut pod = Workload::Bare.pod(name);
     pod["spec"]["containers"][0][field] = value;
     pod
+}
+
+/// The syncer compresses what it keeps, which this defeats.
+fn noise(bytes: usize) -> String {
+    String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(bytes))
 }
 
 fn env_from(config_maps: &[String], optional: bool) -> Value {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use patch_rules::{Kind, Side};
 
 use super::{
-    LifecycleController, Views, history::History, host_address, host_pod, log,
+    LifecycleController, Views, history::History, host_address, host_pod, log, namespace_address,
     surroundings::Stored, virtual_address,
 };
 use crate::{
@@ -78,7 +78,7 @@ fn may_change_a_rules_input(change: &Change, planner: &Planner) -> bool {
 
 impl Controller for EditController {
     fn traits(&self) -> Traits {
-        Traits::new("pod-edit", |_| "EditRefused")
+        Traits::new("pod-edit", |_| edits::REFUSED)
     }
 
     fn permissions(&self, _: &Planner) -> Vec<Permission> {
@@ -160,6 +160,13 @@ impl Controller for EditController {
             [] => host_pod(key, context),
         };
         let pods = [context.stores.find(request.key), host];
+        let on_host = (request.reads.is_empty()).then(|| host_address(key, context.planner));
+        let read = [request.key.clone(), namespace_address(key)]
+            .into_iter()
+            .chain(on_host);
+        if let Some(step) = Step::borrow(context, read.filter(|_| host.is_some())) {
+            return step;
+        }
         Step::Apply(plan(&self.views, key, pods, context))
     }
 

@@ -175,7 +175,7 @@ impl History {
             && may_exist(&pod, context)
             && (self.read.get(&pod)).is_none_or(|it| it.resource_version < host.resource_version)
         {
-            self.read.insert(pod, host.clone());
+            self.read.insert(pod, context.last_state(host));
         }
     }
 
@@ -235,6 +235,6 @@ impl History {
         });
         // The one that was deleted may be that of an earlier pod of this name.
         let states = [read, ended, deleted].into_iter().flatten();
-        states.max_by_key(|host| host.resource_version)
+        states.max_by_key(|host| (host.resource_version, !host.lacks_status))
     }
 }

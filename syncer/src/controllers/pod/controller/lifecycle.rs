@@ -12,7 +12,7 @@ use tracing::Level;
 use super::{
     Explainer, Views,
     history::{History, removal},
-    host_address, host_pod, log,
+    host_address, host_pod, log, namespace_address,
     snapshot::{Planning, Pods},
     unlabelled::{self, UNLABELLED},
     virtual_address, watches,
@@ -120,6 +120,14 @@ impl LifecycleController {
         {
             return Some(Step::Idle);
         }
+        let on_host = host_address(key, context.planner);
+        let step = Step::borrow(
+            context,
+            [request.key.clone(), on_host, namespace_address(key)],
+        );
+        if step.is_some() {
+            return step;
+        }
         let plan = self.plan(
             request,
             Pods {
@@ -152,6 +160,9 @@ impl LifecycleController {
         if pods.host.zip(stored_host).is_some_and(is_overtaken) {
             effects.enqueue(request.key.clone());
             return Step::Idle;
+        }
+        if let Some(step) = Step::borrow(context, [namespace_address(key)]) {
+            return step;
         }
         self.unwatched.remove(key);
         let source = pods

@@ -55,6 +55,10 @@ fn virtual_address(pod: &Key) -> Address {
     Address::in_virtual(Resource::POD, pod.clone())
 }
 
+fn namespace_address(pod: &Key) -> Address {
+    Address::in_virtual(Resource::NAMESPACE, Key::named(pod.namespace()))
+}
+
 fn host_address(pod: &Key, planner: &Planner) -> Address {
     Address::on_host(Resource::POD, &planner.names.host_name(pod))
 }

@@ -105,11 +105,14 @@ impl Searches {
             }
         };
         let known = newest.filter(|host| is_match(host)).cloned();
+        // Of a state that was kept without its status, the search must find even that one again.
+        let known_to =
+            (known.as_ref()).map(|it| it.resource_version.saturating_sub(it.lacks_status.into()));
         Question {
             address: host_address(&pod.key, context.planner),
-            since: (known.as_ref().map(|it| it.resource_version).or(since)).unwrap_or(0),
+            since: known_to.or(since).unwrap_or(0),
             is_match: Box::new(is_match),
-            known,
+            known: known.filter(|it| !it.lacks_status),
             ticket: self.tickets,
         }
     }

@@ -68,7 +68,15 @@ impl Planning<'_> {
         // Another pod may have the host name by now.
         let stored_host = host_pod(key, context).filter(|host| host.source.as_ref() == Some(key));
         let last_state = history.last_state(key, stored_host, is_absent);
-        let deleted_host = last_state.map(parse_host);
+        let deleted_host = last_state.map(|host| {
+            let mut value = parse_host(host);
+            // All that is known of its status is what has been mirrored.
+            if host.lacks_status {
+                let shown = virtual_pod.as_ref().map_or(Pod::absent(), Pod::of);
+                Pod::of_mut(&mut value).set_status(shown.status());
+            }
+            value
+        });
         // A live read has one state alone, and knows nothing of those before it.
         let virtual_uid = pods.virtual_pod.map(|pod| &*pod.uid);
         let is_own = |host: &Value| Pod::of(host).annotation(marks::OBJECT_UID) == virtual_uid;

@@ -8,11 +8,14 @@ use serde_json::Value;
 use crate::{
     controllers::{
         links::LinksView,
-        mount::{Mount, MountView},
+        mount::{Mount, MountView, Unindexed},
         node::{NodeView, Steering},
-        pod::{Surroundings, VirtualNode},
+        pod::{Surroundings, VirtualNode, limits::Room},
     },
-    object::address::{Key, Resource},
+    object::{
+        abridged::Extras,
+        address::{Key, Resource},
+    },
     runtime::Context,
 };
 
@@ -42,6 +45,15 @@ impl Surroundings for Stored<'_> {
         self.views.nodes.steering()
     }
 
+    fn room(&self, pod: &Key) -> Room {
+        match self.views.mounts.unindexed(pod) {
+            _ if self.context.stores.budget.is_spent() => Room::None,
+            Some(Unindexed::Unread) => Room::Unknown,
+            Some(Unindexed::Postponed(_)) => Room::NoneForItsReferences,
+            None => Room::Enough,
+        }
+    }
+
     fn is_mount_ready(&self, mount: &Mount) -> bool {
         self.context.planner.options.dry_run || self.views.mounts.is_in_sync(mount)
     }
@@ -58,20 +70,21 @@ impl Surroundings for Stored<'_> {
     }
 
     fn namespace(&self, name: &str) -> Option<Value> {
-        self.context
-            .stores
-            .value(Side::Virtual, Resource::NAMESPACE, name)
+        let stored = (self.context.stores).get(Side::Virtual, Resource::NAMESPACE, name);
+        stored.filter(|it| !it.is_abridged).map(|it| it.value())
     }
 
-    fn namespaces(&self) -> Vec<Value> {
+    fn namespaces(&self) -> Box<dyn Iterator<Item = Value> + '_> {
         let all = self.context.stores.all(Side::Virtual, Resource::NAMESPACE);
-        all.map(|namespace| namespace.value()).collect()
+        Box::new(all.map(|namespace| namespace.without_spec()))
     }
 
     fn virtual_pods(&self, uids: &BTreeSet<&str>) -> Vec<Value> {
         let all = self.context.stores.all(Side::Virtual, Resource::POD);
         let found = all.filter(|pod| uids.contains(&*pod.uid));
-        found.map(|pod| pod.without_spec()).collect()
+        found
+            .map(|pod| pod.abridged(Extras::default()).value())
+            .collect()
     }
 
     fn host_object(&self, resource: Resource, name: &str) -> Option<Value> {

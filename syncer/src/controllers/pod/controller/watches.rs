@@ -28,6 +28,7 @@ pub(super) fn all(planner: &Planner) -> Vec<Watch> {
             marks::MANAGED_BY,
             planner.names.cluster_wide_mark(),
         )),
+        may_abridge: true,
         ..Watch::of_metadata(Side::Host, Resource::PRIORITY_CLASS)
     });
     let always = [
@@ -37,6 +38,7 @@ pub(super) fn all(planner: &Planner) -> Vec<Watch> {
                 planner.names.cluster.clone(),
             )),
             essential: true,
+            may_abridge: true,
             source: |planner, pod| planner.names.stands_for(&pod.without_spec()),
             ..Watch::new(Side::Host, Resource::POD)
         },
@@ -59,9 +61,11 @@ pub(super) fn all(planner: &Planner) -> Vec<Watch> {
         },
         Watch {
             selector: Some(accounts),
+            may_abridge: true,
             ..Watch::of_metadata(Side::Host, Resource::SERVICE_ACCOUNT)
         },
         Watch {
+            may_abridge: true,
             trim: |planner, claim| planner.names.may_be_host_name(claim.name()),
             ..Watch::of_metadata(Side::Host, Resource::CLAIM)
         },

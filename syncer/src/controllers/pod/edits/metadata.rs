@@ -1,6 +1,6 @@
 //! Labels and annotations. The host's own keys, and its rewrites of the tenant's, stand.
 
-use super::Edits;
+use super::{Edits, REFUSED, fitting};
 use crate::{
     Purpose,
     controllers::pod::{sent::Digests, translate::compact},
@@ -23,10 +23,16 @@ impl Edits<'_> {
         }
         if sent != self.sent {
             compact::make_room(self.virtual_pod, &mut desired, &mut sent);
+            let before = (self.host_pod, &self.sent);
+            if let Some(why) = fitting::hold_back(before, &mut desired, &mut sent) {
+                self.plan.warn(REFUSED, why);
+            }
         }
         let enforced = self.enforce(None, &mut desired);
+        let metadata = desired.take(Pod::METADATA);
+        drop(desired);
         let mut edited = self.host_pod.clone();
-        edited.set_metadata(desired.take(Pod::METADATA));
+        edited.set_metadata(metadata);
         self.patch(Purpose::Metadata, None, edited, &sent, enforced);
     }
 }

@@ -149,6 +149,59 @@ fn a_pod_that_is_compact_from_birth_or_by_an_edit_keeps_each_keys_owner() {
 }
 
 #[test]
+fn what_the_host_pod_has_no_room_for_stops_only_itself() {
+    let long = |key: &str, kib: usize| annotated([(key.into(), "a".repeat(kib << 10).into())]);
+    let labels = |labels| json!({"metadata": {"labels": labels}});
+    let many = Value::from_iter((0..20_000).map(|key| (format!("x{key}"), "")));
+    let reader = || Story::running(with(tenant(), reading("metadata.annotations")));
+    for (story, edit, lacks) in [
+        (reader(), long("long", 132), "files lack long."),
+        (
+            reader().on_host(long("hosts", 200)),
+            long("long", 100),
+            "not been sent long. Its downward API files lack long.",
+        ),
+        (reader(), labels(many), " and more."),
+    ] {
+        let story = story.on_virtual(labels(json!({"role": "primary"})));
+        let story = story.settled(edits::plan).on_virtual(edit);
+        let story = story.settled(edits::plan);
+        let story = story.on_virtual(labels(json!({"role": "replica"})));
+        let story = story.settled(edits::plan);
+
+        assert_eq!(story.host().label("role"), Some("replica"), "{lacks}");
+        assert_eq!(check_host_annotations(Pod::of(story.host())), Ok(()));
+        let plan = story.plan(edits::plan);
+        assert_eq!(summary(&plan), "EditRefused");
+        let message = &plan.warnings[0].message;
+        assert!(message.ends_with(lacks), "{message}");
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_short_follows_its_other_lines_and_is_whole_again_when_it_fits() {
+    let edited = |story: Story, key: &str, value: Value| {
+        (story.on_virtual(annotated([(key.into(), value)]))).settled(edits::plan)
+    };
+    let story = Story::running(with(tenant(), reading("metadata.annotations")));
+    let story = edited(story, "long", "a".repeat(132 << 10).into());
+    let story = edited(story, "short", "1".into());
+    assert_eq!(
+        story.host().annotation("long").map(str::len),
+        Some(132 << 10)
+    );
+    assert_eq!(
+        story.host().annotation(marks::ANNOTATIONS),
+        Some("short=\"1\"")
+    );
+
+    let story = edited(story, "long", "a".into());
+    let file = story.host().annotation(marks::ANNOTATIONS);
+    assert_eq!(file, Some("long=\"a\"\nshort=\"1\""));
+    assert_eq!(summary(&story.plan(edits::plan)), "");
+}
+
+#[test]
 fn a_hosts_annotation_is_left_out_where_it_would_cost_the_status() {
     let keys = ["long".to_owned()];
     for (shown, on_host, fits) in [

@@ -13,6 +13,9 @@ use super::Digests;
 const KEY_BYTES: usize = 8;
 const VALUE_BYTES: usize = 6;
 
+/// What one more key adds to the text, at least.
+pub(in crate::controllers::pod) const BYTES_PER_KEY: usize = (KEY_BYTES + VALUE_BYTES) * 4 / 3;
+
 fn key_digest(key: &str) -> Vec<u8> {
     Sha256::digest(key)[..KEY_BYTES].to_vec()
 }

@@ -153,7 +153,7 @@ pub(in crate::controllers::pod) fn admit_containers(
         plan.warn(REFUSED, why);
         return false;
     }
-    if !has_api_server(snapshot, plan) {
+    if !has_api_server(snapshot, plan) || !limits::has_room(snapshot, plan) {
         return false;
     }
     let waiting = plan.waits.len() + plan.needs.len();

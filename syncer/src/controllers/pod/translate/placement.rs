@@ -1,8 +1,6 @@
 //! Where a pod may run: its selectors see only the tenant's pods and the tenant's nodes.
 
-use std::{cell::OnceCell, collections::BTreeSet};
-
-use serde_json::Value;
+use std::collections::BTreeSet;
 
 use crate::{
     NodeSelector,
@@ -15,7 +13,6 @@ pub(super) fn confine(snapshot: &Snapshot, virtual_pod: &Pod, spec: &mut PodSpec
     let terms = Terms {
         snapshot,
         virtual_pod,
-        namespaces: OnceCell::new(),
     };
     for kind in [Affinity::POD_AFFINITY, Affinity::POD_ANTI_AFFINITY] {
         let Some(affinity) = (spec.existing(PodSpec::AFFINITY)).and_then(|it| it.existing(kind))
@@ -45,7 +42,6 @@ pub(super) fn confine(snapshot: &Snapshot, virtual_pod: &Pod, spec: &mut PodSpec
 struct Terms<'a> {
     snapshot: &'a Snapshot<'a>,
     virtual_pod: &'a Pod,
-    namespaces: OnceCell<Vec<Value>>,
 }
 
 impl Terms<'_> {
@@ -112,13 +108,14 @@ impl Terms<'_> {
             // A list and a selector mean their union, which one selector cannot express. So the
             // namespaces that match at this moment are added to the list.
             (_, false) => {
-                let all = || self.snapshot.around.namespaces();
                 let matcher = Matcher::new(&by_label);
-                let selected = (self.namespaces.get_or_init(all).iter().map(AnyObject::of))
-                    .filter(|namespace| matcher.matches(namespace.metadata().labels()));
+                let selected = (self.snapshot.around.namespaces().map(AnyObject::from_json))
+                    .filter(|namespace| matcher.matches(namespace.metadata().labels()))
+                    .map(|namespace| namespace.name().to_owned());
+                let selected = Vec::from_iter(selected);
                 vec![one_of(
                     marks::NAMESPACE,
-                    listed.chain(selected.map(Object::name)),
+                    listed.chain(selected.iter().map(String::as_str)),
                 )]
             }
         }

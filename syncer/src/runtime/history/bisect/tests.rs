@@ -61,7 +61,7 @@ fn search(lives: &[Life], others: usize, has_events: bool) -> (usize, usize) {
         for (index, life) in lives.iter().enumerate() {
             let is_listed = list.revision > COMPACTED && list.only.is_none_or(|it| it == index);
             if let Some(state) = life.state_at(list.revision).filter(|_| is_listed) {
-                assert!(sought[index].see(&Raw::parse(state.as_bytes()).unwrap()));
+                assert!(sought[index].see(&Raw::parse(state.as_bytes()).unwrap(), Into::into));
                 listed.present.insert(index);
                 listed.objects += 1;
             }

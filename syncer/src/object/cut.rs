@@ -1,0 +1,278 @@
+//! Cuts down an object that would take too much memory to parse.
+//!
+//! A parsed JSON object takes some 700 bytes however short its text, so one pod that a server stores
+//! can take hundreds of megabytes. Its parts are therefore counted as text. Of a part that is past its
+//! limit, the longest fields keep only their beginning, and the object says which those are.
+
+use std::{cmp::Reverse, ops::Add};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{
+    abridged,
+    raw::{Fields, Raw},
+};
+
+/// The most that a spec may have.
+pub(crate) const SPEC_LIMIT: Count = Count::new(25_000, 100_000);
+/// The same for a status, for the labels and owners, and for the rest of the metadata.
+const OTHER_LIMIT: Count = Count::new(10_000, 50_000);
+/// What is left of a field that is cut.
+const KEPT: Count = Count::new(500, 2_000);
+/// The fields of a pod's spec that an edit can grow. They are cut first, so that a pod which was
+/// created within the limit keeps its containers and volumes.
+const GROWING: [&str; 4] = [
+    "affinity",
+    "ephemeralContainers",
+    "nodeSelector",
+    "tolerations",
+];
+/// The field at the top of an object that lists its [`Cut`]s. No server stores such a field.
+pub(super) const RECORD: &str = "pod-syncer/cut";
+
+/// How many objects some JSON has, and how many values that have none inside them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Count {
+    pub objects: usize,
+    pub values: usize,
+}
+
+impl Count {
+    const fn new(objects: usize, values: usize) -> Self {
+        Self { objects, values }
+    }
+
+    fn of(json: &str) -> Self {
+        let count = |byte| punctuation(json).filter(|it| it.1 == byte).count();
+        Self::new(count(b'{'), count(b',') + 1)
+    }
+
+    fn is_past(self, limit: Self) -> bool {
+        self.objects > limit.objects || self.values > limit.values
+    }
+}
+
+impl Add for Count {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self::new(self.objects + other.objects, self.values + other.values)
+    }
+}
+
+/// One field of which only the beginning is left.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Cut {
+    /// `spec`, `status` or `metadata`.
+    pub part: String,
+    pub field: String,
+    /// Of the whole part.
+    pub count: Count,
+    pub limit: Count,
+}
+
+impl Cut {
+    pub fn is_of_status(&self) -> bool {
+        self.part == "status"
+    }
+}
+
+/// What a parsed object lacks.
+pub(crate) fn of(object: &Value) -> Vec<Cut> {
+    Vec::deserialize(&object[RECORD]).unwrap_or_default()
+}
+
+/// Calls `read` with the object, cut down if it has to be.
+pub(super) fn within_limits<T>(raw: &Raw, read: impl FnOnce(&Raw) -> T) -> T {
+    let status = raw.status.as_ref().map_or(0, Fields::text_len);
+    let metadata = raw.metadata.text_len() + raw.user_metadata.text_len();
+    // No object or value takes less than two bytes.
+    if raw.spec.as_ref().map_or(0, |spec| spec.len()) <= 2 * SPEC_LIMIT.objects
+        && status.max(metadata) <= 2 * OTHER_LIMIT.objects
+    {
+        return read(raw);
+    }
+    let (mut raw, mut cuts) = (raw.clone(), Vec::new());
+    let spec_text = raw.spec.clone();
+    let mut spec = Fields::of(spec_text.as_deref());
+    // A server limits the annotations itself, and our marks are among them.
+    let mut labels_and_owners = raw.user_metadata.clone();
+    labels_and_owners.0.remove("annotations");
+    let no_status = Fields::default();
+    let status = raw.status.as_ref().unwrap_or(&no_status);
+    let of_spec = shortened("spec", &spec, SPEC_LIMIT, &mut cuts);
+    let of_status = shortened("status", status, OTHER_LIMIT, &mut cuts);
+    let of_metadata = shortened("metadata", &raw.metadata, OTHER_LIMIT, &mut cuts);
+    let of_user_metadata = shortened("metadata", &labels_and_owners, OTHER_LIMIT, &mut cuts);
+    if cuts.is_empty() {
+        return read(&raw);
+    }
+    if !of_spec.is_empty() {
+        replace(&mut spec, &of_spec);
+        raw.spec = Some(spec.to_json().into());
+    }
+    if let Some(status) = &mut raw.status {
+        replace(status, &of_status);
+    }
+    replace(&mut raw.metadata, &of_metadata);
+    replace(&mut raw.user_metadata, &of_user_metadata);
+    let record = serde_json::to_string(&cuts).unwrap_or_default();
+    raw.rest.0.insert(RECORD, &record);
+    read(&raw)
+}
+
+fn replace<'a>(fields: &mut Fields<'a>, with: &'a [(String, String)]) {
+    (fields.0).extend(with.iter().map(|(name, json)| (&**name, &**json)));
+}
+
+/// The fields to cut, each with what is left of it, so that the others are within the limit.
+fn shortened(
+    part: &str,
+    fields: &Fields,
+    limit: Count,
+    cuts: &mut Vec<Cut>,
+) -> Vec<(String, String)> {
+    let counted = (fields.0.iter()).map(|(name, json)| (*name, *json, Count::of(json)));
+    let mut whole = Vec::from_iter(counted);
+    let total = |whole: &[(_, _, Count)]| whole.iter().fold(Count::new(1, 0), |sum, it| sum + it.2);
+    let (count, mut shortened) = (total(&whole), Vec::new());
+    whole.sort_by_key(|(name, _, count)| {
+        let is_first = GROWING.contains(name) && count.is_past(KEPT);
+        Reverse((is_first, count.values + 4 * count.objects))
+    });
+    while total(&whole).is_past(limit) {
+        let (field, json, _) = whole.remove(0);
+        let rest = match field {
+            "labels" => abridged::marks_of(Fields::of(Some(json)), &[]).to_json(),
+            _ => beginning(json),
+        };
+        shortened.push((field.into(), rest));
+        cuts.push(Cut {
+            part: part.into(),
+            field: field.into(),
+            count,
+            limit,
+        });
+    }
+    shortened
+}
+
+/// The JSON up to the first comma after [`KEPT`], with all that is open there closed.
+fn beginning(json: &str) -> String {
+    let (mut count, mut closers) = (Count::default(), Vec::new());
+    for (at, byte) in punctuation(json) {
+        match byte {
+            b'{' => {
+                count.objects += 1;
+                closers.push('}');
+            }
+            b'[' => closers.push(']'),
+            b',' if count.is_past(KEPT) => {
+                return json[..at]
+                    .chars()
+                    .chain(closers.into_iter().rev())
+                    .collect();
+            }
+            b',' => count.values += 1,
+            _ => drop(closers.pop()),
+        }
+    }
+    json.into()
+}
+
+/// The brackets and commas that are in no string, each with its place.
+fn punctuation(json: &str) -> impl Iterator<Item = (usize, u8)> {
+    let (mut in_string, mut is_escaped) = (false, false);
+    json.bytes().enumerate().filter(move |(_, byte)| {
+        match byte {
+            _ if is_escaped => is_escaped = false,
+            b'\\' => is_escaped = true,
+            b'"' => in_string = !in_string,
+            b'{' | b'}' | b'[' | b']' | b',' => return !in_string,
+            _ => {}
+        }
+        false
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::object::{address::Key, marks, stored::Object};
+
+    fn stored(object: &Value) -> Value {
+        let text = object.to_string();
+        let raw = Raw::parse(text.as_bytes()).unwrap();
+        Object::new(Key::named("a"), &raw, None).value()
+    }
+
+    #[test]
+    fn only_a_part_that_is_past_its_limit_is_cut() {
+        let objects = |count| vec![json!({"a": "{,\"["}); count];
+        let strings = |count| vec![""; count];
+        let labels = Value::from_iter((0..60_000).map(|key| (key.to_string(), "")));
+        for (object, expected) in [
+            (json!({"spec": {"volumes": objects(24_999)}}), ""),
+            (
+                json!({"spec": {"volumes": objects(25_000)}}),
+                "spec.volumes",
+            ),
+            (
+                json!({"spec": {"volumes": objects(24_000), "tolerations": objects(2_000)}}),
+                "spec.tolerations",
+            ),
+            (
+                json!({"spec": {"containers": [{"args": strings(200_000)}], "tolerations": [{}]}}),
+                "spec.containers",
+            ),
+            (
+                json!({"spec": {"a": objects(30_000), "b": objects(40_000)}}),
+                "spec.b spec.a",
+            ),
+            (
+                json!({"status": {"conditions": objects(10_000), "phase": "Running"}}),
+                "status.conditions",
+            ),
+            (
+                json!({"metadata": {"finalizers": strings(60_000)}}),
+                "metadata.finalizers",
+            ),
+            (json!({"metadata": {"labels": labels}}), "metadata.labels"),
+            (json!({"metadata": {"annotations": labels}}), ""),
+            (json!({"data": labels}), ""),
+        ] {
+            let mut stored = stored(&object);
+            let (cuts, mut rest) = (of(&stored), object);
+            let paths = cuts.iter().map(|it| format!("{}.{}", it.part, it.field));
+            assert_eq!(Vec::from_iter(paths).join(" "), expected);
+            for Cut { part, field, .. } in &cuts {
+                let left = Count::of(&stored[part][field].take().to_string());
+                assert!(!left.is_past(KEPT + KEPT), "{expected}: {left:?}");
+                rest[part][field].take();
+            }
+            for (part, fields) in rest.as_object().unwrap() {
+                assert!(stored[part] == *fields, "{expected}: {part} has changed");
+            }
+        }
+    }
+
+    #[test]
+    fn a_list_keeps_its_first_items_and_labels_keep_our_marks() {
+        let tolerations = Vec::from_iter((0..30_000).map(|key| json!({"key": key})));
+        let mut labels = Value::from_iter((0..60_000).map(|key| (key.to_string(), "")));
+        labels[marks::CONTROLLED_BY] = marks::CONTROLLER.into();
+        let object = json!({"metadata": {"labels": labels}, "spec": {"tolerations": tolerations}});
+
+        let stored = stored(&object);
+
+        assert_eq!(stored["spec"]["tolerations"], json!(tolerations[..501]));
+        assert_eq!(
+            stored["metadata"]["labels"],
+            json!({marks::CONTROLLED_BY: marks::CONTROLLER})
+        );
+        assert_eq!(of(&stored)[0].count.objects, 30_001);
+    }
+}

@@ -1,0 +1,65 @@
+//! Makes an object that a server has sent into what its store keeps.
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
+
+use super::{dispatcher::Dispatcher, watch::Watch};
+use crate::{
+    Planner,
+    object::{abridged::Extras, raw::Raw, stored::Object},
+};
+
+/// The panic has been counted.
+pub(super) struct Panicked;
+
+/// The object as its store would keep it. `None` for one that it would not keep.
+pub(super) fn ingest(
+    dispatcher: &mut Dispatcher,
+    watch: &Watch,
+    raw: Raw,
+    is_gone: bool,
+) -> Result<Option<Arc<Object>>, Panicked> {
+    let Dispatcher {
+        planner, stores, ..
+    } = dispatcher;
+    let address = watch.address(raw.key(watch.side, watch.resource));
+    let old = stores.kept(&address).filter(|old| *old.uid == *raw.uid());
+    if let Some(unchanged) = old.filter(|old| old.resource_version == raw.resource_version()) {
+        return Ok(Some(unchanged.clone()));
+    }
+    let read = catch_unwind(AssertUnwindSafe(|| {
+        let object = whole(planner, watch, raw, old.map(Arc::as_ref))?;
+        let budget = &stores.budget;
+        Some(match watch.may_abridge {
+            true if is_gone => object.last_state(budget, &planner.options.host_annotation),
+            true if !object.may_stay_whole(budget) => {
+                object.abridged(Extras::default()).charged_to(budget)
+            }
+            _ => object.charged_to(budget),
+        })
+    }));
+    read.map_err(|_| {
+        dispatcher.panicked("runtime", Some(&address));
+        Panicked
+    })
+}
+
+/// All that the watch keeps of the object. `old` is an earlier state of it.
+pub(super) fn whole(
+    planner: &Planner,
+    watch: &Watch,
+    mut raw: Raw,
+    old: Option<&Object>,
+) -> Option<Object> {
+    let key = raw.key(watch.side, watch.resource);
+    (watch.trim)(planner, &mut raw).then(|| {
+        let mut object = Object::new(key, &raw, old);
+        object.source = match old {
+            Some(old) if old.definition.digest == object.definition.digest => old.source.clone(),
+            _ => (watch.source)(planner, &object),
+        };
+        object
+    })
+}

@@ -1,0 +1,86 @@
+//! Reads abridged objects again, and lends them whole to the stores for the length of one run.
+
+use std::sync::Arc;
+
+use super::{Runtime, ingest, store::Stores, watch::Selector};
+use crate::{
+    client::RequestError,
+    object::{address::Address, raw::Raw, stored::Object},
+};
+
+/// What one run has borrowed. Never drop it while the runtime's lock is held.
+pub(super) struct Loans<'a> {
+    runtime: &'a Runtime,
+    objects: Vec<(Address, Arc<Object>)>,
+}
+
+impl<'a> Loans<'a> {
+    pub fn new(runtime: &'a Runtime) -> Self {
+        Self {
+            runtime,
+            objects: Vec::new(),
+        }
+    }
+
+    /// The length of their text.
+    pub fn bytes(&self) -> usize {
+        self.objects.iter().map(|(_, it)| it.text_len()).sum()
+    }
+
+    /// Before each step, since another run may have lent one of them too, and ended.
+    pub fn lend(&self, stores: &mut Stores) {
+        for (address, object) in &self.objects {
+            stores.of_address(address).lend(object);
+        }
+    }
+
+    /// False if the server no longer has the object that the store has. Otherwise the run goes on,
+    /// and may ask for the object again.
+    ///
+    /// It is a list of one name, which needs no permission but the watch's own.
+    pub async fn borrow(&mut self, address: &Address) -> Result<bool, RequestError> {
+        let runtime = self.runtime;
+        let kind = (address.side, address.resource);
+        let Some(watch) = (runtime.watches.iter()).find(|it| (it.side, it.resource) == kind) else {
+            return Ok(false);
+        };
+        let mut collection = watch.collection();
+        collection.namespace = address.key.namespace();
+        collection.selector = Some(Selector::by_name(&address.key).as_parameter());
+        let read = |raw: Raw| {
+            let dispatcher = runtime.dispatcher();
+            let stored = dispatcher.stores.kept(address)?;
+            let object = ingest::whole(&dispatcher.planner, watch, raw, Some(stored))?;
+            object.stands_in_for(stored).then(|| Arc::new(object))
+        };
+        let stored_version = || {
+            let dispatcher = runtime.dispatcher();
+            Some(dispatcher.stores.kept(address)?.resource_version)
+        };
+        let before = stored_version();
+        let _turn = runtime.turn_to_read(address.side).await;
+        let client = runtime.clients.of(address.side);
+        let mut page = client.list(&collection, 1, "").await?;
+        let object = page.next(read).await?.flatten();
+        page.finish().await?;
+        let Some(object) = object else {
+            // The watch may have overtaken the read, which then shows nothing.
+            return Ok(stored_version() != before);
+        };
+        let mut dispatcher = runtime.dispatcher();
+        for (_, outdated) in self.objects.extract_if(.., |(it, _)| it == address) {
+            dispatcher.stores.of_address(address).take_back(&outdated);
+        }
+        self.objects.push((address.clone(), object));
+        Ok(true)
+    }
+}
+
+impl Drop for Loans<'_> {
+    fn drop(&mut self) {
+        for (address, object) in &self.objects {
+            let stores = &mut self.runtime.dispatcher().stores;
+            stores.of_address(address).take_back(object);
+        }
+    }
+}
