@@ -24,6 +24,14 @@ const HOST_OWNED: [&str; 8] = [
     "AllContainersRestarting",
 ];
 
+/// The reasons of a `DisruptionTarget` that is written just before a pod is deleted, even if the pod has
+/// finished. The kubelet and the pod garbage collector write theirs as they fail a pod.
+const BEFORE_DELETION: [&str; 3] = [
+    "EvictionByEvictionAPI",
+    "PreemptionByScheduler",
+    "DeletionByTaintManager",
+];
+
 pub(super) struct Merged {
     pub conditions: Vec<PodCondition>,
     /// The value of [`marks::HOST_CONDITIONS`].
@@ -32,6 +40,11 @@ pub(super) struct Merged {
 
 pub(crate) fn is_hosts_condition(kind: &str) -> bool {
     HOST_OWNED.contains(&kind)
+}
+
+/// Whether the condition says only that the pod is being deleted.
+pub(super) fn announces_deletion(condition: &PodCondition) -> bool {
+    condition.r#type() == DISRUPTION_TARGET && BEFORE_DELETION.contains(&condition.reason())
 }
 
 fn is_custom(kind: &str) -> bool {

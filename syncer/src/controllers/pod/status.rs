@@ -46,6 +46,10 @@ impl<'a> StatusUpdate<'a> {
             virtual_pod.status(),
         );
         reword_waiting(snapshot, virtual_pod, &mut status);
+        // A drain evicts finished pods too. Their Job must not take that for a reason to run them again.
+        if has_ended(host_pod) && (snapshot.finished_undisturbed || !host_pod.is_terminating()) {
+            (status.conditions_mut()).retain(|it| !conditions::announces_deletion(it));
+        }
         let generations = Generations::of(snapshot, virtual_pod, host_pod);
         status.set_observed_generation(
             generations.translate(status.observed_generation(), shown.observed_generation()),

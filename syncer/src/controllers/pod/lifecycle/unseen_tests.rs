@@ -131,6 +131,27 @@ fn exit_codes_settle_the_phase_of_a_pod_that_is_removed_before_its_kubelet_repor
 }
 
 #[test]
+fn the_eviction_of_a_pod_that_has_finished_is_no_disruption() {
+    for (reason, finished_first, disrupted) in [
+        ("EvictionByEvictionAPI", true, false),
+        ("EvictionByEvictionAPI", false, true),
+        ("TerminationByKubelet", true, true),
+        ("DeletionByPodGC", true, true),
+    ] {
+        let condition = json!({"type": "DisruptionTarget", "status": "True", "reason": reason});
+        let ended = (live().on_host(exited(3)).on_host(terminating(0)))
+            .on_host(json!({"status": {"conditions": [condition]}}));
+        let story = Story {
+            finished_undisturbed: finished_first,
+            ..ended.host_deleted()
+        };
+        let story = story.settled(lifecycle);
+        let shown = story.tenant()["status"]["conditions"].item("type", "DisruptionTarget");
+        assert_eq!(shown.is_some(), disrupted, "{reason} {finished_first}");
+    }
+}
+
+#[test]
 fn a_restored_pod_runs_again() {
     let restored =
         |story: Story| story.on_virtual(json!({"spec": {"nodeName": null}, "status": null}));
