@@ -149,3 +149,8 @@ mod tests {
         );
     }
 }
+
+/// An annotation's value that is long enough to make its pod's host pod compact.
+pub fn filler() -> String {
+    "x".repeat(254_000)
+}

@@ -1,6 +1,6 @@
 //! Records what a released binary stores in both clusters. `releases/README.md` says how to run it.
 
-use e2e::object::{holds, items, name, phase};
+use e2e::object::{filler, holds, is_terminating, items, name, phase};
 use e2e::{ControlPlane, Pod, Stage, Tenant, eventually, script};
 use serde_json::{Value, json};
 
@@ -26,7 +26,10 @@ async fn record() {
         tenant.api().until(&path, "exists", |_| true).await;
         tenant.api().patch(&path, &label).await;
     }
-    tenant.comes_to_rest().await;
+    let replaced = tenant.path("pods/replaced");
+    let replaced = tenant.pod_of(&tenant.api().get(&replaced).await);
+    replaced.host_until("is deleted", is_terminating).await;
+    tenant.is_quiet().await;
     // The Lease stays held, as it is while a rolling update starts the next release.
     syncer.kill();
 
@@ -47,7 +50,7 @@ async fn record() {
 }
 
 async fn furnish(tenant: &Tenant) {
-    let given: Value = serde_saphyr::from_str(GIVEN).unwrap();
+    let given: Value = serde_saphyr::from_str(&GIVEN.replace("FILLER", &filler())).unwrap();
     let host = tenant.host();
     tenant.stage().kubelet().remove_node("node-b").await;
     for (path, patch) in given["hostPatches"].as_object().unwrap() {
@@ -72,6 +75,13 @@ async fn live(tenant: &Tenant, pod: &Pod) {
     }
     if pod.name() == "gated" {
         pod.on_host().await;
+        return;
+    }
+    if pod.name() == "replaced" {
+        // The label that it selects comes later. The finalizer then stops its replacement half-way.
+        pod.on_host().await;
+        let keep = json!({"metadata": {"finalizers": ["example.com/keep"]}});
+        tenant.host().patch(&pod.host_path(), &keep).await;
         return;
     }
     pod.event("Scheduled").await;
@@ -124,7 +134,7 @@ fn lines(objects: Vec<Value>) -> String {
             let tokens = object["data"].as_object_mut().unwrap().values_mut();
             tokens.for_each(|token| *token = "cmVkYWN0ZWQ=".into());
         }
-        object.to_string()
+        object.to_string().replace(&filler(), "FILLER")
     };
     let lines: Vec<_> = objects.into_iter().map(line).collect();
     lines.join(",\n")

@@ -64,3 +64,8 @@ virtual:
 
   - {apiVersion: v1, kind: Pod, metadata: {name: gated}, spec: {<<: *plain, schedulingGates: [{name: example.com/queue}]}}
   - {apiVersion: v1, kind: Pod, metadata: {name: refused}, spec: {<<: *plain, schedulerName: unknown}}
+  - {apiVersion: v1, kind: Pod, metadata: {name: compact, labels: {tier: back}, annotations: {example.com/long: FILLER}}, spec: *plain}
+  - apiVersion: v1
+    kind: Pod
+    metadata: {name: replaced}
+    spec: {<<: *plain, nodeSelector: {tenant.example.com/rack: "7"}, schedulingGates: [{name: example.com/queue}]}

@@ -97,11 +97,9 @@ pub(crate) fn possible(world: &World, name: Name, node: &'static str, exit_code:
             .virtual_pod(name)
             .filter(|pod| has_claim(pod))
             .map(|_| Step::Claim(name, ClaimAct::Copy));
-        let dns = world
-            .setting
-            .wait_for_dns
-            .then_some(Step::Service(ServiceAct::AddDns));
-        return claim.into_iter().chain(dns).collect();
+        let services = [ServiceAct::AddApi, ServiceAct::AddDns].map(Step::Service);
+        let services = services.into_iter().filter(|_| world.setting.wait_for_dns);
+        return claim.into_iter().chain(services).collect();
     };
     let acts = match (pod.node(), pod.phase()) {
         _ if !pod["spec"]["schedulingGates"].is_null() => {

@@ -54,14 +54,14 @@ async fn assert_renders_as_before(release: &Release, file: &str) {
 
 #[tokio::test]
 async fn the_released_defaults_render_as_before() {
-    for release in Release::all() {
+    for release in Release::with("chart/every-value.yaml") {
         assert_renders_as_before(&release, "values").await;
     }
 }
 
 #[tokio::test]
 async fn every_released_value_renders_as_before() {
-    for release in Release::all() {
+    for release in Release::with("chart/every-value.yaml") {
         assert_renders_as_before(&release, "every-value").await;
     }
 }

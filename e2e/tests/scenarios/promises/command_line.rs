@@ -44,7 +44,7 @@ fn flags(help: &str) -> BTreeMap<&str, BTreeSet<String>> {
 
 #[test]
 fn every_subcommand_has_its_flags_with_their_variables_and_defaults() {
-    for release in Release::all() {
+    for release in Release::with("help") {
         release.printed(["--version"]);
         for file in release.files_in("help") {
             let subcommand = file.file_stem().unwrap().to_str().unwrap();
@@ -109,7 +109,7 @@ async fn assert_starts(release: &Release, as_flags: bool) {
 
 #[tokio::test]
 async fn run_takes_every_released_setting_as_a_variable_and_as_a_flag() {
-    for release in Release::all() {
+    for release in Release::with("help") {
         assert_starts(&release, false).await;
         assert_starts(&release, true).await;
     }

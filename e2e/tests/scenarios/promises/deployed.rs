@@ -34,7 +34,7 @@ fn assert_the_settings_shaped(host_pod: &Value) {
 
 #[tokio::test]
 async fn the_released_settings_take_effect_and_the_released_rbac_lasts_a_pods_life() {
-    for release in Release::all() {
+    for release in Release::with("chart/every-value.yaml") {
         let stage = Stage::exclusive().await;
         let (host, tenant) = (stage.host(), stage.tenant().await);
         release.grant(&stage, "every-value").await;

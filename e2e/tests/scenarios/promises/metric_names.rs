@@ -8,7 +8,7 @@ async fn every_released_metric_has_its_type_and_its_labels() {
     let scrape = scrape_after_every_kind_of_trouble().await;
     let exported = exported(&scrape);
 
-    for release in Release::all() {
+    for release in Release::with("metrics.txt") {
         for line in release.read("metrics.txt").lines() {
             let [name, kind, labels @ ..] = &line.split(' ').collect::<Vec<_>>()[..] else {
                 panic!("expected a name, a type and labels: {line}");

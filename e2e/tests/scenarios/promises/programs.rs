@@ -40,14 +40,14 @@ impl Program {
 
 #[tokio::test]
 async fn every_public_item_keeps_its_signature() {
-    for release in Release::all() {
+    for release in Release::with("programs") {
         Program::start(&release, "public_items", &[]).output().await;
     }
 }
 
 #[tokio::test]
 async fn the_released_examples_work() {
-    for release in Release::all() {
+    for release in Release::with("programs") {
         let stage = Stage::exclusive().await;
         let (tenant, namespace) = (stage.tenant().await, stage.host_namespace());
         let [host, virtual_cluster] = [stage.host(), stage.virtual_cluster()]

@@ -17,10 +17,11 @@ pub struct Release {
 }
 
 impl Release {
-    pub fn all() -> Vec<Self> {
+    /// Each release that has this fixture.
+    pub fn with(fixture: &str) -> Vec<Self> {
         let mut folders = entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join("releases"));
-        folders.retain(|path| path.is_dir());
-        assert!(!folders.is_empty(), "releases/ has no release");
+        folders.retain(|path| path.join(fixture).exists());
+        assert!(!folders.is_empty(), "no release has {fixture}");
         let release = |folder: PathBuf| Self {
             version: folder.file_name().unwrap().to_string_lossy().into(),
             folder,
@@ -37,10 +38,10 @@ impl Release {
         fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
     }
 
-    /// A fixture's text, moved to the stage's host namespace.
+    /// A fixture's text, moved to the stage's host namespace, and with its one long value spelt out.
     pub fn read_for(&self, stage: &Stage, file: &str) -> String {
-        self.read(file)
-            .replace(HOST_NAMESPACE, stage.host_namespace())
+        let text = self.read(file).replace("FILLER", &e2e::object::filler());
+        text.replace(HOST_NAMESPACE, stage.host_namespace())
     }
 
     /// Today's binary, in this release's folder and with no environment.

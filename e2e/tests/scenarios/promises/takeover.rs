@@ -2,7 +2,9 @@
 //!
 //! `record_release.yaml` has the objects that the release was given.
 
-use e2e::object::{condition, holds, items, name, path, phase, text, uid};
+use e2e::object::{
+    condition, exit_code, holds, is_terminating, items, name, path, phase, text, uid,
+};
 use e2e::{PlaneOptions, Pod, Request, Stage, Tenant};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -17,7 +19,7 @@ fn gets_an_owner(object: &Value) -> bool {
 
 #[tokio::test]
 async fn what_a_release_stored_is_taken_over_with_no_write_and_stays_in_sync() {
-    for release in Release::all() {
+    for release in Release::with("objects.json") {
         let upgrade = Upgrade::start(&release).await;
 
         upgrade.takes_the_lease().await;
@@ -28,6 +30,11 @@ async fn what_a_release_stored_is_taken_over_with_no_write_and_stays_in_sync() {
         upgrade.mounts_follow().await;
         upgrade.nodes_follow().await;
         upgrade.new_pods_run().await;
+        // The first release had neither compact pods nor replaced ones.
+        if release.version != "0.1.0" {
+            upgrade.a_compact_pods_edits_flow().await;
+            upgrade.a_replacement_goes_on().await;
+        }
         upgrade.tenant.comes_to_rest().await;
         upgrade.restarted_no_pod();
         upgrade.deletions_flow().await;
@@ -248,9 +255,31 @@ impl Upgrade {
         gated.runs().await;
     }
 
+    /// Only the packed record tells that the label was the tenant's, and so may be removed.
+    async fn a_compact_pods_edits_flow(&self) {
+        let pod = self.pod("compact").await;
+        let sent = pod.on_host().await["metadata"]["annotations"]["pod-syncer/sent"].take();
+        assert!(text(&sent).contains("packed"), "{sent}");
+        pod.edit(json!({"metadata": {"labels": {"tier": null}}}))
+            .await;
+        let is_edited = |it: &Value| it["metadata"]["labels"]["tier"].is_null();
+        pod.host_until("has the edit", is_edited).await;
+    }
+
+    /// Only its mark tells that the end of its host pod is not the end of this pod.
+    async fn a_replacement_goes_on(&self) {
+        let pod = self.pod("replaced").await;
+        let mark = &pod.get().await["metadata"]["annotations"]["pod-syncer/replacing"];
+        assert_eq!(mark, uid(&pod.on_host().await));
+        let release = json!({"metadata": {"finalizers": null}});
+        self.tenant.host().patch(&pod.host_path(), &release).await;
+        pod.edit(json!({"spec": {"schedulingGates": null}})).await;
+        pod.runs().await;
+    }
+
     fn restarted_no_pod(&self) {
         let history = self.tenant.host_history().changes();
-        for old in self.recorded("Pod") {
+        for old in self.recorded("Pod").filter(|pod| !is_terminating(pod)) {
             let was_gated = !old["spec"]["schedulingGates"].is_null();
             for change in history.iter().filter(|it| name(&it.object) == name(old)) {
                 let new = &change.object;
@@ -274,10 +303,14 @@ impl Upgrade {
         let copy = self.made_for("ConfigMap", "settings");
         self.tenant.host().until_gone(&copy).await;
 
-        // Only its mark keeps a pod that ran from getting a second host pod.
+        // Only its mark keeps a pod that ran from getting a second host pod, and leads to its outcome.
         let db = self.pod(DB).await;
-        db.force_delete_on_host().await;
-        assert_eq!(phase(&db.goes().await), "Failed");
+        self.tenant.syncer().stop().await;
+        db.evict_on_host().await;
+        db.goes_from_host().await;
+        self.tenant.syncer().restart().await;
+        let last = db.goes().await;
+        assert_eq!((phase(&last), exit_code(&last)), ("Failed", Some(143)));
         assert_eq!(db.host_pod_count(), 1);
     }
 }

@@ -1,0 +1,98 @@
+# What a standalone syncer needs in the virtual cluster. Apply it there, and put
+# a token of the service account in the kubeconfig. A sidecar uses vcluster's own.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: pod-syncer
+  namespace: kube-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: pod-syncer
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [""]
+    resources: [pods/status, nodes/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods/binding, serviceaccounts/token]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [configmaps, secrets, namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: pod-syncer
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: pod-syncer
+subjects:
+  - {kind: ServiceAccount, name: pod-syncer, namespace: kube-system}
+---
+# For the ConfigMap that records which host namespace this cluster is paired with.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: pod-syncer
+  namespace: kube-system
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [pod-syncer]
+    verbs: [update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: pod-syncer
+  namespace: kube-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: pod-syncer
+subjects:
+  - {kind: ServiceAccount, name: pod-syncer, namespace: kube-system}
+---
+# For the Leases of mirrored nodes.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: pod-syncer
+  namespace: kube-node-lease
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: pod-syncer
+  namespace: kube-node-lease
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: pod-syncer
+subjects:
+  - {kind: ServiceAccount, name: pod-syncer, namespace: kube-system}
