@@ -175,13 +175,11 @@ fn describe(finding: &Finding) -> String {
     format!("{check}: {detail}\n  {fix}\n  To go on all the same, give --ignore {check}")
 }
 
-/// With its own scheduler, vcluster sends no pod to one of the host's.
+/// With its own scheduler, vcluster sends no pod to one of the host's. Inline CSI drivers are left out, since
+/// some mount whatever storage a pod names by its address.
 fn allow_what_vcluster_did(values: &mut Config) {
     let schedulers = (values.get("pods.scheduler") != "virtual").then_some("schedulers");
-    for list in ["runtimeClasses", "csiDrivers"]
-        .into_iter()
-        .chain(schedulers)
-    {
+    for list in ["runtimeClasses"].into_iter().chain(schedulers) {
         unless_given(values, &format!("pods.allow.{list}"), json!(["*"]));
     }
 }

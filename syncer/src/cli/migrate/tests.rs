@@ -60,7 +60,7 @@ fn each_setting_that_ends_becomes_a_value_of_the_chart() {
         (
             "{}",
             "pods.allow",
-            json!({"csiDrivers": ["*"], "runtimeClasses": ["*"], "schedulers": ["*"]}),
+            json!({"runtimeClasses": ["*"], "schedulers": ["*"]}),
         ),
         (REAL, "nodes.mode", Value::Null),
         (REAL, "nodes.images", json!(true)),
