@@ -126,6 +126,19 @@ async fn a_pod_that_is_removed_between_its_exit_code_and_its_phase_has_succeeded
     tenant.comes_to_rest().await;
 }
 
+#[tokio::test]
+async fn a_pod_whose_annotations_leave_no_room_for_our_mark_is_failed_and_removed() {
+    let tenant = Tenant::new().await;
+    let full = json!({"a": "x".repeat((256 << 10) - 10)});
+    let pod = json!({"metadata": {"annotations": full}, "spec": {"nodeName": "missing"}});
+    let pod = tenant.pod_with("full", pod).await;
+
+    pod.delete().await;
+
+    assert_eq!(phase(&pod.goes().await), "Failed");
+    tenant.comes_to_rest().await;
+}
+
 /// Losing `DisruptionTarget` is a race, which one eviction seldom shows.
 #[tokio::test]
 async fn thirty_jobs_survive_eviction_at_once() {

@@ -14,6 +14,7 @@ use super::{
     loans::Loans,
     outcome::{FailedWrite, Next, Recorder},
     queue::{Item, Operation},
+    reclaim,
     retry::Verdict,
 };
 use crate::{
@@ -223,7 +224,15 @@ impl Run<'_> {
         // The lane that it has left may have room for another.
         self.runtime.work_arrived.notify_one();
         let began = Instant::now();
-        match self.send(&mut action).await {
+        let mut result = self.send(&mut action).await;
+        if matches!(&result, Some(Err((None, error))) if reclaim::may_apply(&action, error))
+            && let Ok(Some(current)) = Box::pin(self.read(&action.target, false)).await
+            && let Some(replacement) = reclaim::replacement(&action, &current.value())
+        {
+            action = replacement;
+            result = Box::pin(self.send(&mut action)).await;
+        }
+        match result {
             Some(Ok(reply)) => {
                 (self.runtime.metrics).count_write(&action, self.since.elapsed(), rules);
                 let next = self

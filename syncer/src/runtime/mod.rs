@@ -19,6 +19,7 @@ mod outcome;
 mod owner;
 mod pairing;
 mod queue;
+mod reclaim;
 mod reflector;
 mod refusals;
 mod retry;

@@ -134,6 +134,38 @@ async fn an_edit_on_the_host_is_undone_even_if_no_syncer_saw_it() {
 }
 
 #[tokio::test]
+async fn copies_and_tokens_that_lose_our_label_get_it_back() {
+    let tenant = Tenant::new().await;
+    make_sources(&tenant, "first", json!({})).await;
+    let (pod, copies) = mounting(&tenant, "web", false).await;
+    pod.runs().await;
+    let source = format!("{}/web", tenant.namespace());
+    let is_tokens = |it: &Value| it["metadata"]["annotations"]["pod-syncer/source"] == source;
+    let secrets = tenant.stage().host_path("secrets");
+    let find = async || {
+        tenant
+            .host()
+            .list(&secrets)
+            .await
+            .into_iter()
+            .find(is_tokens)
+    };
+    let tokens = object::path(&e2e::eventually("the pod has its tokens", find).await);
+
+    let unlabel = json!({"metadata": {"labels": {"pod-syncer/owner": null}}});
+    for path in copies.iter().chain([&tokens]) {
+        let before = tenant.host().patch(path, &unlabel).await;
+        let is_ours = |it: &Value| it["metadata"]["labels"]["pod-syncer/owner"].is_string();
+        let after = tenant.host().until(path, "has our label", is_ours).await;
+        assert_eq!(uid(&after), uid(&before));
+    }
+
+    make_sources(&tenant, "second", json!({})).await;
+    hold(&tenant, &copies, "second").await;
+    tenant.comes_to_rest().await;
+}
+
+#[tokio::test]
 async fn a_finished_pod_holds_nothing_against_the_hosts_quota() {
     let tenant = Tenant::new().await;
     make_sources(&tenant, "value", json!({})).await;

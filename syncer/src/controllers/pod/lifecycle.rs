@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::SignedDuration;
 
 use super::{
-    Snapshot, VirtualNode, dropped, grace, has_ended, is_restored, is_virtually_scheduled,
+    Snapshot, VirtualNode, dropped, grace, has_ended, is_restored, is_virtually_scheduled, limits,
     mirrored_from, mirrored_mark, node_name,
     scheduling::{self, is_replaced},
     status::{self, StatusUpdate},
@@ -190,8 +190,11 @@ impl<'a> Lifecycle<'a> {
         let has_run = has_run(virtual_pod);
         let node = node_name(virtual_pod);
         let is_unknown = |node| self.snapshot.around.virtual_node(node) != VirtualNode::Mirrored;
-        // A pod that has run on a node that we do not know may be another kubelet's.
-        if self.is_not_ours(virtual_pod) || !marked && has_run && node.is_some_and(is_unknown) {
+        // A pod that has run on a node that we do not know may be another kubelet's, until all that is
+        // left to do is to remove it.
+        let is_over = has_ended(virtual_pod) && virtual_pod.is_terminating();
+        let may_be_anothers = !marked && has_run && !is_over && node.is_some_and(is_unknown);
+        if self.is_not_ours(virtual_pod) || may_be_anothers {
             return self.plan.waits.extend(node.map(node_address));
         }
         if marked || has_run || virtual_pod.is_terminating() {
@@ -312,14 +315,15 @@ impl<'a> Lifecycle<'a> {
         };
         match self.snapshot.around.virtual_node(node) {
             VirtualNode::Mirrored | VirtualNode::Tenants => {
-                let mark = (marks::MIRRORED, mirrored_mark(virtual_pod, host_pod));
+                let mut mark = vec![(marks::MIRRORED, Some(mirrored_mark(virtual_pod, host_pod)))];
+                limits::keep_fitting(virtual_pod, &mut mark);
                 let binding = build!(Binding {
                     api_version: "v1",
                     kind: "Binding",
                     metadata: build!(ObjectMeta {
                         name: virtual_pod.name(),
                         uid: virtual_pod.uid(),
-                        annotations: Map::from_iter([mark])
+                        annotations: Map::from_iter(mark)
                     }),
                     target: build!(ObjectReference {
                         api_version: "v1",

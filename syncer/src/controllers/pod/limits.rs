@@ -134,7 +134,7 @@ pub(super) fn check_steering(spec: &PodSpec, nodes: usize) -> Result<(), String>
     at_most(MAX_STEERED_SIZE, each.saturating_mul(nodes), what)
 }
 
-/// A virtual pod with no room for [`marks::MIRRORED`] could be neither bound nor given a status.
+/// Only [`marks::MIRRORED`] ties a virtual pod to its one host pod, so a new pod must have room for it.
 fn check_virtual_annotations(virtual_pod: &Pod) -> Result<(), String> {
     const TWO_UIDS: usize = 36 + 1 + 36;
     let bytes = annotation_bytes(virtual_pod) + marks::MIRRORED.len() + TWO_UIDS;
@@ -143,6 +143,21 @@ fn check_virtual_annotations(virtual_pod: &Pod) -> Result<(), String> {
         bytes,
         "bytes of annotations, with the syncer's own",
     )
+}
+
+/// Leaves out those of these changes to a virtual pod's annotations that it has no room for. The server
+/// would refuse the status that they go with, and every status after a Binding that overfilled the pod.
+pub(super) fn keep_fitting(virtual_pod: &Pod, changes: &mut Vec<(&str, Option<String>)>) {
+    let mut bytes = None;
+    changes.retain(|(key, value)| {
+        let size = |value: Option<&str>| value.map_or(0, |value| key.len() + value.len());
+        let bytes = bytes.get_or_insert_with(|| annotation_bytes(virtual_pod));
+        let grown =
+            (*bytes + size(value.as_deref())).saturating_sub(size(virtual_pod.annotation(key)));
+        let fits = grown <= MAX_ANNOTATION_BYTES.max(*bytes);
+        *bytes = if fits { grown } else { *bytes };
+        fits
+    });
 }
 
 pub(super) fn check_host_annotations(host_pod: &Pod) -> Result<(), String> {

@@ -68,6 +68,7 @@ impl<'a> StatusUpdate<'a> {
             (marks::REPLACING, None),
         ]);
         annotations.retain(|(key, value)| virtual_pod.annotation(key) != value.as_deref());
+        limits::keep_fitting(virtual_pod, &mut annotations);
         Self {
             snapshot,
             virtual_pod,
@@ -136,7 +137,7 @@ impl<'a> StatusUpdate<'a> {
             snapshot,
             virtual_pod,
             status,
-            annotations,
+            mut annotations,
             purpose,
             is_from_host,
         } = self;
@@ -171,7 +172,8 @@ impl<'a> StatusUpdate<'a> {
         // The mark is written even with no host pod, so that after a restart we still delete the pod.
         if mirrored_from(virtual_pod).is_none() {
             let mark = mirrored_mark(virtual_pod, host_pod.unwrap_or(Pod::absent()));
-            patch.annotate(marks::MIRRORED, mark);
+            annotations.push((marks::MIRRORED, Some(mark)));
+            limits::keep_fitting(virtual_pod, &mut annotations);
         }
         for (key, value) in &annotations {
             // Here a null must stay: it is how a merge patch removes a key.

@@ -51,6 +51,8 @@ pub(super) struct Bisection {
     oldest: Option<u64>,
     /// The lists that are left for locating objects. `None` until the oldest revision is known.
     locating: Option<VecDeque<Probe>>,
+    /// For each object, the revision that was last listed for it alone.
+    last_listed: Vec<u64>,
     objects_read: usize,
 }
 
@@ -66,12 +68,16 @@ impl Bisection {
             has_met_compaction: false,
             oldest: None,
             locating: None,
+            last_listed: vec![0; sought.len()],
             objects_read: 0,
         }
     }
 
     /// Whether no further list could tell more of this object.
     pub fn is_settled(&self, index: usize, sought: &Sought) -> bool {
+        if let Some(revision) = sought.doubt() {
+            return revision == self.last_listed[index];
+        }
         sought.is_final()
             || match self.bounds[index] {
                 Some((present, gone)) => present.max(self.compacted) + 1 >= gone,
@@ -99,6 +105,10 @@ impl Bisection {
             None => {}
         }
         let index = *located.first()?;
+        if let Some(revision) = sought[index].doubt() {
+            let only = Some(index);
+            return Some(Probe::List(List { revision, only }));
+        }
         let (present, gone) = self.bounds[index]?;
         let is_shared = may_share && located.len() > 1;
         Some(Probe::List(List {
@@ -164,6 +174,9 @@ impl Bisection {
             let is_answered =
                 |it: &List| it.revision == revision && list.only.is_none() || *it == list;
             probes.retain(|probe| !matches!(probe, Probe::List(it) if is_answered(it)));
+        }
+        if let Some(index) = list.only {
+            self.last_listed[index] = revision;
         }
         let Some(listed) = listed else {
             (self.compacted, self.has_met_compaction) = (self.compacted.max(revision), true);

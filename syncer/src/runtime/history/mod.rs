@@ -9,21 +9,26 @@
 
 mod bisect;
 mod replay;
+mod sought;
 
 use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
 use tokio::time::sleep;
 use tracing::warn;
 
-use self::bisect::{Bisection, Probe};
+pub(crate) use self::sought::{Answer, Question};
+use self::{
+    bisect::{Bisection, Probe},
+    sought::Sought,
+};
 use super::{Runtime, Selector, queue::Item};
 use crate::{
     client::{Backoff, Client, Collection, ErrorClass, RequestError},
     object::{
-        address::{Address, Key, Resource},
+        address::{Key, Resource},
         api::{Event, View},
         raw::Raw,
-        stored::{Object, Phase},
+        stored::Object,
     },
 };
 
@@ -33,67 +38,6 @@ const PAGE_SIZE: usize = 500;
 /// A search whose server works, and yet fails this many of its requests in a row, makes do with what it
 /// has found. That takes about two minutes.
 const MOST_FAILURES: u32 = 12;
-
-/// Asks for the last state of an object that a live read has shown to be gone.
-pub(crate) struct Question {
-    pub address: Address,
-    /// Tells the object from others that have had its name.
-    pub is_match: Box<dyn Fn(&Object) -> bool + Send + Sync>,
-    /// The newest state of it that is known already.
-    pub known: Option<Arc<Object>>,
-    /// Nothing up to this resource version needs to be searched.
-    pub since: u64,
-    /// Comes back with the answer.
-    pub ticket: u64,
-}
-
-pub(crate) struct Answer {
-    pub ticket: u64,
-    /// The object's final state, or else the newest that is known. `None` if there is no trace of it.
-    pub last: Option<Arc<Object>>,
-    /// The server's resource version when the search began.
-    pub searched_to: u64,
-}
-
-/// One question, and how far its answer has got.
-struct Sought {
-    question: Question,
-    /// A watch has shown the object's removal.
-    is_removed: bool,
-}
-
-impl Sought {
-    fn name(&self) -> &Key {
-        &self.question.address.key
-    }
-
-    /// Takes note of an object that has the name. Returns whether it is the one that is sought.
-    /// `keep` gives what there is room for of it.
-    fn see(&mut self, raw: &Raw, keep: impl FnOnce(Object) -> Arc<Object>) -> bool {
-        let Question {
-            address,
-            is_match,
-            known,
-            ..
-        } = &mut self.question;
-        let earlier = known.as_deref().filter(|known| *known.uid == *raw.uid());
-        if earlier.is_some_and(|it| it.resource_version >= raw.resource_version()) {
-            return true;
-        }
-        let object = Object::new(address.key.clone(), raw, earlier);
-        let is_it = earlier.is_some() || is_match(&object);
-        if is_it {
-            *known = Some(keep(object));
-        }
-        is_it
-    }
-
-    /// A terminal phase never changes, so no later state could say more.
-    fn is_final(&self) -> bool {
-        let known = self.question.known.as_ref();
-        self.is_removed || known.is_some_and(|known| known.phase == Phase::Terminal)
-    }
-}
 
 /// Answers the controllers' questions, for as long as the runtime runs.
 pub(super) async fn run(runtime: &Runtime) -> Infallible {
@@ -108,10 +52,7 @@ pub(super) async fn run(runtime: &Runtime) -> Infallible {
             let kind = (question.address.side, question.address.resource);
             let (askers, sought) = by_kind.entry(kind).or_default();
             askers.push(Some(item));
-            sought.push(Sought {
-                question,
-                is_removed: false,
-            });
+            sought.push(Sought::new(question));
         }
         for ((side, resource), (askers, sought)) in by_kind {
             let mut search = Search {

@@ -237,6 +237,22 @@ fn crash_only_a_pod_that_was_failed_before_it_started_is_still_removed() {
 }
 
 #[test]
+fn a_pod_with_no_room_for_our_mark_gets_its_status_and_is_removed_without_it() {
+    let full = || json!({"metadata": {"annotations": {"a": "x".repeat((256 << 10) - 10)}}});
+    let refused = Story::new(with(tenant(), json!({"spec": {"nodeName": "n1"}})));
+    let deleted = on_node(VirtualNode::Missing, refused).on_virtual(terminating(30));
+    for (story, phase, next) in [
+        (deleted, "Failed", "Delete virtual 0"),
+        (scheduled().on_host(running()), "Running", ""),
+    ] {
+        let story = story.on_virtual(full()).settled(plan);
+        assert_eq!(story.tenant()["status"]["phase"], phase);
+        assert_eq!(story.tenant().annotation(marks::MIRRORED), None);
+        assert_eq!(summary(&story.plan(plan)), next);
+    }
+}
+
+#[test]
 fn last_word_a_deletion_waits_for_the_status() {
     let actions = live().on_host(exited(42)).host_deleted().plan(plan).actions;
     assert!(actions[0].blocks);

@@ -31,20 +31,20 @@ impl Life {
     }
 }
 
+fn unknown() -> Sought {
+    Sought::new(Question {
+        address: Address::on_host(Resource::POD, "any"),
+        is_match: Box::new(|_| true),
+        known: None,
+        since: 0,
+        ticket: 0,
+    })
+}
+
 /// Searches a history that has these lives and this many other objects, after a restart of the server.
 /// Returns how many of them were found finished, and how many requests that took.
 fn search(lives: &[Life], others: usize, has_events: bool) -> (usize, usize) {
-    let unknown = |_| Sought {
-        question: Question {
-            address: Address::on_host(Resource::POD, "any"),
-            is_match: Box::new(|_| true),
-            known: None,
-            since: 0,
-            ticket: 0,
-        },
-        is_removed: false,
-    };
-    let mut sought = Vec::from_iter(lives.iter().map(unknown));
+    let mut sought = Vec::from_iter(lives.iter().map(|_| unknown()));
     let (mut bisection, mut requests) = (Bisection::new(&sought, NOW, NOW), 0);
     while let Some(probe) = bisection.next_probe(&sought) {
         requests += 1;
@@ -110,6 +110,42 @@ fn a_hundred_objects_share_their_requests() {
         let (finished, requests) = search(lives, others, true);
         assert_eq!(finished, found, "{case}");
         assert!(requests <= most_requests, "{case}: {requests} requests");
+    }
+}
+
+#[test]
+fn the_states_before_an_end_that_is_also_terminating_tell_which_came_first() {
+    let (running, stopping) = (("Running", false), ("Running", true));
+    let (failed, failed_and_deleted) = (("Failed", false), ("Failed", true));
+    for (second, by_itself) in [(failed, true), (stopping, false)] {
+        let states = [running, second, failed_and_deleted, failed_and_deleted];
+        let state_at = |revision: u64| {
+            let (phase, is_terminating) = states[usize::try_from(revision).unwrap() - 1];
+            let mut metadata = json!({"uid": "u", "resourceVersion": revision.to_string()});
+            if is_terminating {
+                metadata["deletionTimestamp"] = "2030-01-01T00:00:00Z".into();
+            }
+            json!({"metadata": metadata, "status": {"phase": phase}}).to_string()
+        };
+        let see = |sought: &mut Sought, revision| {
+            sought.see(
+                &Raw::parse(state_at(revision).as_bytes()).unwrap(),
+                Into::into,
+            )
+        };
+        let mut sought = [unknown()];
+        see(&mut sought[0], 4);
+        let mut bisection = Bisection::new(&sought, 9, 9);
+        while let Some(Probe::List(list)) = bisection.next_probe(&sought) {
+            see(&mut sought[0], list.revision);
+            bisection.learn(list, Some(&Listed::default()));
+        }
+        let last = sought[0].question.known.as_ref().unwrap();
+        let expected = if by_itself { 2 } else { 3 };
+        assert_eq!(
+            (last.finished_undisturbed, last.resource_version),
+            (by_itself, expected)
+        );
     }
 }
 
