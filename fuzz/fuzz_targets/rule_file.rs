@@ -3,7 +3,7 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use patch_rules::{Kind, Rules, Side, Target, Version, json_patch};
+use patch_rules::{Desired, Inputs, Kind, Rules, Side, Target, Version, json_patch};
 use serde_json::{Value, json};
 
 fn object(containers: [&str; 2], team: &str) -> Value {
@@ -38,7 +38,11 @@ fuzz_target!(|text: &str| {
             assert_eq!(created["metadata"]["name"], "web");
 
             for target in [target, target.subresource("status")] {
-                let plan = rules.plan(&target, &current, desired.clone());
+                let inputs = Inputs::default().source(&desired).namespace(&current);
+                let whole = Desired::Object(desired.clone());
+                let Ok(plan) = rules.plan_with(&target, inputs, &current, whole) else {
+                    continue;
+                };
                 let mut patched = current.clone();
                 json_patch::patch(&mut patched, &plan.json_patch().unwrap_or_default())
                     .expect("a plan's patch applies to the object that it was made for");

@@ -124,6 +124,7 @@ impl Rules {
 
     /// [`plan_with`](Self::plan_with) for a whole object, which is also the source. It gives no
     /// namespace, and only the trace tells a refused write from one that changes nothing.
+    #[deprecated = "a rule that reads the namespace leaves this plan without a patch; use `plan_with`"]
     pub fn plan<'a>(&self, target: &Target, current: &'a Value, desired: Value) -> Plan<'a> {
         let inputs = Inputs::default().source(&desired);
         self.plan_from(

@@ -62,6 +62,7 @@ fn deny_judges_what_all_other_rules_made() {
 }
 
 #[test]
+#[expect(deprecated, reason = "it must go on working")]
 fn a_denied_plan_has_no_patch_and_shaping_alone_denies_nothing() {
     let (rules, current) = (rules(&[NO_A]), json!({}));
 

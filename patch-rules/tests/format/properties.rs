@@ -1,7 +1,7 @@
 //! What holds for any rules and objects. A failure names its seed.
 
 use fastrand::Rng;
-use patch_rules::{Kind, Path, Rules, Side, Target, json_patch};
+use patch_rules::{Desired, Inputs, Kind, Path, Plan, Rules, Side, Target, json_patch};
 use serde_json::{Value, json};
 
 use crate::{HOST_POD, file, rules};
@@ -126,13 +126,15 @@ fn case(seed: u64, first: &[&str]) -> Case {
 }
 
 impl Case {
+    fn plan<'a>(&self, current: &'a Value) -> Plan<'a> {
+        let desired = Desired::Object(self.desired.clone());
+        let plan = (self.rules).plan_with(&HOST_POD, Inputs::default(), current, desired);
+        plan.unwrap_or_else(|error| panic!("{error}: {}", self.story))
+    }
+
     fn patched(&self) -> Value {
         let mut patched = self.current.clone();
-        if let Some(patch) = self
-            .rules
-            .plan(&HOST_POD, &self.current, self.desired.clone())
-            .merge_patch()
-        {
+        if let Some(patch) = self.plan(&self.current).merge_patch() {
             json_patch::merge(&mut patched, &patch);
         }
         patched
@@ -145,7 +147,7 @@ fn after_a_patch_there_is_nothing_left_to_patch() {
         let case = case(seed, &[]);
         let patched = case.patched();
 
-        let again = case.rules.plan(&HOST_POD, &patched, case.desired);
+        let again = case.plan(&patched);
 
         assert_eq!(
             again.merge_patch(),
@@ -209,9 +211,7 @@ fn both_forms_of_a_patch_give_the_same_object() {
         case.rules
             .apply(&HOST_POD, Some(&case.current), &mut wanted);
 
-        let plan = case
-            .rules
-            .plan(&HOST_POD, &case.current, case.desired.clone());
+        let plan = case.plan(&case.current);
         json_patch::patch(&mut patched, &plan.json_patch().unwrap_or_default()).unwrap();
 
         assert_eq!(patched, case.patched(), "{}", case.story);

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use patch_rules::{Inputs, Rules, Side, Step, Target, Trace, Translation, Version};
+use patch_rules::{Desired, Inputs, Rules, Side, Step, Target, Trace, Translation, Version};
 use serde_json::{Value, json};
 
 use super::{Failure, files, manifest, preview};
@@ -105,7 +105,9 @@ fn patch(
         None => desired,
         Some(current) => {
             let current = writable(current, of_status);
-            let plan = Rules::default().plan(&target, &current, writable(&desired, of_status));
+            let desired = Desired::Object(writable(&desired, of_status));
+            let plan = Rules::default().plan_with(&target, Inputs::default(), &current, desired);
+            let plan = plan.map_err(|error| Failure::Verdict(error.to_string()))?;
             if arguments.json_patch {
                 json!(plan.json_patch().unwrap_or_default())
             } else {
