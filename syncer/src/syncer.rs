@@ -169,7 +169,9 @@ impl Builder {
         )
         .with_pinging(self.host_watches);
         let (controllers, explainer) = controllers::all();
-        let runtime = Arc::new(Runtime::new(clients, planner, controllers, metrics));
+        let mut runtime = Runtime::new(clients, planner, controllers, metrics);
+        runtime.are_strangers = controllers::strangers::are_strangers;
+        let runtime = Arc::new(runtime);
         Ok(Syncer {
             handle: Handle { runtime, explainer },
             _metrics: reservation,

@@ -134,3 +134,34 @@ async fn the_host_namespace_is_the_wrong_one() {
     let last = pod.goes().await;
     assert!(phase(&last) == "Failed" && holds(&last, "DisruptionTarget"));
 }
+
+/// As at a switch from vcluster: pods run on both sides, and neither has a record.
+#[tokio::test]
+async fn the_very_first_start_has_the_wrong_cluster_or_namespace() {
+    let tenant = Tenant::alone(&[]).await;
+    let stage = tenant.stage();
+    let pod = tenant.running_pod("web").await;
+    tenant.syncer().stop().await;
+    let on_host = stage.host_path("configmaps/pod-syncer-vc");
+    let in_virtual = "/api/v1/namespaces/kube-system/configmaps/pod-syncer";
+    assert!(stage.host().delete(&on_host).await && tenant.api().delete(in_virtual).await);
+    let before = stage.writes_but_hold_events().len();
+
+    let mut wrong_cluster = stage.launch();
+    wrong_cluster.tenant = all_powerful(stage, stage.host());
+    let mut wrong_namespace = stage.launch();
+    wrong_namespace.host = all_powerful(stage, stage.host());
+    wrong_namespace.host_namespace += "-other";
+    (stage.host())
+        .create_namespace(&wrong_namespace.host_namespace)
+        .await;
+    for launch in [wrong_cluster, wrong_namespace] {
+        let syncer = launch.spawn();
+        assert!(syncer.unready(FLAG).await.contains("no pod in common"));
+        syncer.stop().await;
+    }
+
+    assert_eq!(stage.writes_but_hold_events().len(), before);
+    stage.launch().start().await;
+    assert_unharmed(&pod).await;
+}

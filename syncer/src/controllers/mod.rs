@@ -8,6 +8,7 @@ pub(crate) mod mount;
 pub(crate) mod node;
 pub(crate) mod pod;
 pub(crate) mod pod_names;
+pub(crate) mod strangers;
 pub(crate) mod token;
 
 use crate::{Permission, Planner, runtime, runtime::Controller};

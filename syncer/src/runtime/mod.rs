@@ -82,6 +82,8 @@ pub(crate) struct Runtime {
     pub health: Arc<Health>,
     watches: Vec<Watch>,
     pairing: Pairing,
+    /// Whether the stores show that two clusters with no pairing record do not belong together.
+    pub are_strangers: fn(&Context) -> bool,
     election: Option<LeaderElection>,
     dispatcher: Mutex<Dispatcher>,
     /// The version that each server last gave.
@@ -144,6 +146,7 @@ impl Runtime {
                 health.clone(),
                 owner.clone(),
             ),
+            are_strangers: |_| false,
             election: LeaderElection::new(&planner, clients.clone(), health.clone(), owner.clone()),
             dry_run: planner.options.dry_run,
             dispatcher: Mutex::new(Dispatcher::new(
@@ -200,7 +203,9 @@ impl Runtime {
             .map(|watch| by_name::reflect(self, watch).boxed());
         let mut background: FuturesUnordered<BoxFuture<Infallible>> = reflectors.collect();
         background.extend([
-            self.pairing.run().boxed(),
+            self.pairing
+                .run(|| self.inspect(self.are_strangers))
+                .boxed(),
             history::run(self).boxed(),
             self.keep_house().boxed(),
         ]);

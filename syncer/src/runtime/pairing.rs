@@ -142,7 +142,8 @@ impl Pairing {
     }
 
     /// Checks the pairing whenever either side, or the owner, is another than before.
-    pub async fn run(&self) -> Infallible {
+    /// `are_strangers` judges by their objects two clusters that have no record yet.
+    pub async fn run(&self, are_strangers: impl Fn() -> bool) -> Infallible {
         let mut identities = [Side::Host, Side::Virtual].map(|side| self.identity(side));
         let (mut owner, mut failures) = (self.owner.subscribe(), 0);
         loop {
@@ -151,7 +152,7 @@ impl Pairing {
                 .each_mut()
                 .map(|identity| identity.borrow_and_update().clone().unwrap_or_default());
             let reference = owner.borrow_and_update().clone();
-            let result = self.pair(&seen, reference.as_ref()).await;
+            let result = self.pair(&seen, reference.as_ref(), &are_strangers).await;
             let has_changed = |identity: &Receiver<_>| identity.has_changed().unwrap_or(false);
             match result {
                 _ if identities.iter().any(has_changed) => {}
@@ -174,6 +175,7 @@ impl Pairing {
         &self,
         [host_uid, virtual_uid]: &[Box<str>; 2],
         owner: Option<&Value>,
+        are_strangers: impl Fn() -> bool,
     ) -> Result<(), Unpaired> {
         let on = |side| {
             move |error: RequestError| Unpaired {
@@ -197,6 +199,17 @@ impl Pairing {
             new_cluster: self.options.accept_new_cluster
                 && !self.is_host(host_uid).await.map_err(on(Side::Virtual))?,
         };
+        let refused = |why| Unpaired {
+            why,
+            retry_after: None,
+        };
+        let is_first = records.iter().all(|(_, record)| record.is_none());
+        if is_first && !accepted.new_cluster && are_strangers() {
+            let wrong = "these two were never paired, and have no pod in common although one has \
+                running pods: a kubeconfig or the host namespace may be wrong";
+            let token = token(&self.names, host_uid, virtual_uid);
+            accepted.check(wrong, &token).map_err(refused)?;
+        }
         let actions = plan(
             &self.names,
             host_uid,
@@ -205,10 +218,7 @@ impl Pairing {
             accepted,
             owner,
         )
-        .map_err(|why| Unpaired {
-            why,
-            retry_after: None,
-        })?;
+        .map_err(refused)?;
         for action in actions.iter().filter(|_| !self.options.dry_run) {
             let write = self
                 .clients
@@ -236,6 +246,22 @@ struct Accepted<'a> {
     new_cluster: bool,
 }
 
+impl Accepted<'_> {
+    /// Whether the operator has agreed to the pair of this token, despite what is `wrong` with it.
+    fn check(self, wrong: &str, token: &str) -> Result<(), String> {
+        if self.token == Some(token) {
+            return Ok(());
+        }
+        Err(format!(
+            "{wrong}. To pair these two, and so end every pod that only one of them has, pass --accept-pairing {token}"
+        ))
+    }
+}
+
+fn token(names: &Names, host_uid: &str, virtual_uid: &str) -> String {
+    digest(&format!("{}/{host_uid}/{virtual_uid}", names.cluster), 12)
+}
+
 struct Unpaired {
     why: String,
     retry_after: Option<std::time::Duration>,
@@ -251,7 +277,6 @@ fn plan(
     owner: Option<&Value>,
 ) -> Result<Vec<Action>, String> {
     let pair = json!({"name": names.cluster, "hostNamespace": names.host_namespace, "hostUID": host_uid, "virtualUID": virtual_uid});
-    let token = digest(&format!("{}/{host_uid}/{virtual_uid}", names.cluster), 12);
     let mut actions = Vec::new();
     for (address, record) in records {
         let mut desired = Resource::CONFIG_MAP.named(address.key.name());
@@ -275,10 +300,8 @@ fn plan(
         } else {
             continue;
         };
-        if let Some(wrong) = wrong.filter(|_| accepted.token != Some(&token)) {
-            return Err(format!(
-                "{wrong}. To pair these two, and so end every pod that only one of them has, pass --accept-pairing {token}"
-            ));
+        if let Some(wrong) = wrong {
+            accepted.check(&wrong, &token(names, host_uid, virtual_uid))?;
         }
         actions.push(Action::guarded(
             Purpose::Record,
