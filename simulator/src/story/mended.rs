@@ -385,3 +385,38 @@ fn a_pod_waits_for_a_copy_whose_deletion_the_watch_has_yet_to_show() {
     };
     assert!(last_create(Resource::ConfigMap) < last_create(Resource::Pod));
 }
+
+#[test]
+fn a_host_pod_that_a_stalled_watch_still_shows_is_looked_for_in_the_history() {
+    let pod = NAMES[0];
+    let steps = [
+        Step::Create(pod, vec![Feature::Job]),
+        run(0),
+        Step::Host(pod, HostAct::Schedule("node-b")),
+        Step::Fault(Fault::Stall(Side::Host, Resource::Pod)),
+        Step::Host(pod, HostAct::StripLabel),
+        Step::Host(pod, HostAct::End(0)),
+        Step::Tenant(pod, TenantAct::Delete(None)),
+        run(0),
+    ];
+    holds(Setting::PLAIN, &steps);
+}
+
+#[test]
+fn a_pod_that_is_bound_while_its_host_name_is_taken_gets_its_copies() {
+    let [.., rival, pod] = NAMES;
+    let setting = Setting {
+        node_mode: pod_syncer::NodeMode::All,
+        virtual_scheduler: true,
+        ..Setting::PLAIN
+    };
+    let steps = [
+        Step::Create(pod, vec![Feature::Mount(Resource::Secret)]),
+        Step::Create(rival, Vec::new()),
+        Step::Tenant(rival, TenantAct::Bind),
+        run(0),
+        Step::Tenant(pod, TenantAct::Bind),
+        Step::Host(rival, HostAct::Delete(Some(0))),
+    ];
+    holds(setting, &steps);
+}

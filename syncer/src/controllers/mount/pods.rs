@@ -94,7 +94,7 @@ impl Pods {
             .old
             .is_some_and(|old| old.definition.node_name != pod.definition.node_name);
         // A pod that someone else binds may go to the host now, or never, and its copies must follow.
-        if was_bound && host_pod(key, context).is_none() {
+        if was_bound && !host_pod(key, context).is_some_and(|host| stands_for(host, pod)) {
             index.reconsider(key);
             enqueue(index.of_pod(key).to_vec(), effects);
         }

@@ -131,7 +131,7 @@ pub(crate) struct Snapshot<'a> {
     pub deleted_host: Option<&'a Value>,
     /// That state is the one of its DELETED event, so there is no later one.
     pub saw_deletion: bool,
-    /// The host may have stored a create of this pod that our watch has not shown.
+    /// The pod may have had a host pod whose end our watch has not shown.
     pub may_have_been_sent: bool,
     /// The host's history has been searched for the pod, or cannot be.
     pub is_history_searched: bool,

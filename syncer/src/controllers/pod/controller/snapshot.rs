@@ -96,7 +96,7 @@ impl Planning<'_> {
         let snapshot = Snapshot {
             deleted_host: deleted_host.as_ref(),
             saw_deletion: last_state.is_some_and(|host| history.saw_removal(key, host)),
-            may_have_been_sent: history.searches.is_unseen(key),
+            may_have_been_sent: history.searches.is_unseen(key) || stored_host.is_some(),
             is_history_searched: (pods.virtual_pod)
                 .is_none_or(|pod| !may_search || history.searches.is_done(pod, context)),
             finished_undisturbed: followed.clone().any(|host| host.finished_undisturbed),
