@@ -2,7 +2,13 @@
 
 use patch_rules::Side;
 
-use crate::client::{ErrorClass, RequestError};
+use crate::{
+    client::{ErrorClass, RequestError},
+    object::marks::cut,
+};
+
+/// A message can quote a tenant's text of any length, and is kept for as long as it holds.
+const LONGEST_MESSAGE: usize = 2048;
 
 /// Something that the tenant should see as an event.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,7 +26,7 @@ impl Notice {
     pub fn new(reason: &'static str, message: String) -> Self {
         Self {
             reason,
-            message,
+            message: cut(&message, LONGEST_MESSAGE).into(),
             topic: None,
         }
     }

@@ -16,7 +16,10 @@ use super::{
 
 /// The most that a spec may have.
 pub(crate) const SPEC_LIMIT: Count = Count::new(25_000, 100_000);
-/// The same for a status, for the labels and owners, and for the rest of the metadata.
+/// A spec is cut only this far past that, so that the host pod of one within the limit is whole. The
+/// syncer may add half of it, and the rest is for the host's admission.
+pub(crate) const SPEC_SLACK: Count = Count::new(1_000, 4_000);
+/// The same as [`SPEC_LIMIT`] for a status, for the labels and owners, and for the rest of the metadata.
 const OTHER_LIMIT: Count = Count::new(10_000, 50_000);
 /// What is left of a field that is cut.
 const KEPT: Count = Count::new(500, 2_000);
@@ -46,6 +49,19 @@ impl Count {
     fn of(json: &str) -> Self {
         let count = |byte| punctuation(json).filter(|it| it.1 == byte).count();
         Self::new(count(b'{'), count(b',') + 1)
+    }
+
+    pub fn of_parsed(root: &Value) -> Self {
+        let (mut count, mut unvisited) = (Self::default(), vec![root]);
+        while let Some(value) = unvisited.pop() {
+            count.objects += usize::from(value.is_object());
+            match value {
+                Value::Array(items) if !items.is_empty() => unvisited.extend(items),
+                Value::Object(fields) if !fields.is_empty() => unvisited.extend(fields.values()),
+                _ => count.values += 1,
+            }
+        }
+        count
     }
 
     fn is_past(self, limit: Self) -> bool {
@@ -101,7 +117,8 @@ pub(super) fn within_limits<T>(raw: &Raw, read: impl FnOnce(&Raw) -> T) -> T {
     labels_and_owners.0.remove("annotations");
     let no_status = Fields::default();
     let status = raw.status.as_ref().unwrap_or(&no_status);
-    let of_spec = shortened("spec", &spec, SPEC_LIMIT, &mut cuts);
+    let of_spec = shortened("spec", &spec, SPEC_LIMIT + SPEC_SLACK, &mut cuts);
+    cuts.iter_mut().for_each(|cut| cut.limit = SPEC_LIMIT);
     let of_status = shortened("status", status, OTHER_LIMIT, &mut cuts);
     let of_metadata = shortened("metadata", &raw.metadata, OTHER_LIMIT, &mut cuts);
     let of_user_metadata = shortened("metadata", &labels_and_owners, OTHER_LIMIT, &mut cuts);
@@ -215,13 +232,13 @@ mod tests {
         let strings = |count| vec![""; count];
         let labels = Value::from_iter((0..60_000).map(|key| (key.to_string(), "")));
         for (object, expected) in [
-            (json!({"spec": {"volumes": objects(24_999)}}), ""),
+            (json!({"spec": {"volumes": objects(25_999)}}), ""),
             (
-                json!({"spec": {"volumes": objects(25_000)}}),
+                json!({"spec": {"volumes": objects(26_000)}}),
                 "spec.volumes",
             ),
             (
-                json!({"spec": {"volumes": objects(24_000), "tolerations": objects(2_000)}}),
+                json!({"spec": {"volumes": objects(24_900), "tolerations": objects(2_000)}}),
                 "spec.tolerations",
             ),
             (

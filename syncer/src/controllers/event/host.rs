@@ -89,6 +89,8 @@ impl Controller for HostEventController {
                     Event::of(&event.without_spec()).involved_object().name(),
                 ))
             },
+            // A kubelet's message can quote a tenant's text of any length.
+            may_abridge: true,
             ..Watch::new(Side::Host, Resource::EVENT)
         };
         let shown = Watch {
@@ -224,7 +226,10 @@ impl Controller for HostEventController {
         });
         if let Some(pod) = pod.or_else(|| self.departed.of_host_pod(about.uid())) {
             let mirror = self.targets(key, context).pop();
-            let read = [Address::in_virtual(Resource::POD, pod.key.clone())];
+            let read = [
+                key.clone(),
+                Address::in_virtual(Resource::POD, pod.key.clone()),
+            ];
             if let Some(step) = Step::borrow(context, read.into_iter().chain(mirror.clone())) {
                 return step;
             }

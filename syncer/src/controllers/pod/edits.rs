@@ -71,7 +71,7 @@ struct Edits<'a> {
     /// What the record would be with every edit sent.
     current: Sent,
     sent: Sent,
-    /// The fields of the virtual pod that are past a limit, and of which only a part is known.
+    /// The fields of either pod that are past a limit, and of which only a part is known.
     cuts: Vec<Cut>,
     plan: &'a mut Plan,
 }
@@ -84,7 +84,19 @@ impl<'a> Edits<'a> {
         plan: &'a mut Plan,
     ) -> Option<Self> {
         let (mut ruling, namespace) = rule_inputs::to_host(snapshot, virtual_pod, host_pod, plan)?;
-        let mut wanted = translate::to_host(snapshot, virtual_pod, &namespace);
+        let undebugged = limits::check_containers(virtual_pod.spec())
+            .err()
+            .map(|why| {
+                plan.warn(
+                    REFUSED,
+                    format!("No debug container reaches the host. {why}"),
+                );
+                let mut pod = virtual_pod.clone();
+                pod.spec_mut().take(PodSpec::EPHEMERAL_CONTAINERS);
+                pod
+            });
+        let translated = undebugged.as_ref().unwrap_or(virtual_pod);
+        let mut wanted = translate::to_host(snapshot, translated, &namespace);
         let ephemeral = wanted.spec_mut().take(PodSpec::EPHEMERAL_CONTAINERS);
         ruling.shape(wanted.json_mut(), plan);
         let stored = Sent::read(host_pod);
@@ -101,7 +113,7 @@ impl<'a> Edits<'a> {
         if sent.pod_resources.is_empty() && virtual_pod.metadata().generation() <= Some(1) {
             sent.pod_resources.clone_from(&current.pod_resources);
         }
-        let cuts = Vec::from_iter(limits::cuts(virtual_pod));
+        let cuts = Vec::from_iter(limits::cuts(virtual_pod).chain(limits::cuts(host_pod)));
         for cut @ Cut { part, field, .. } in &cuts {
             let why = limits::why_cut(cut);
             let message = format!("Edits of {part}.{field} do not reach the host. {why}");

@@ -2,15 +2,13 @@
 //!
 //! An error is the message of the tenant's event, and names the limit.
 
-use serde_json::Value;
-
-use super::{Snapshot, translate::REFUSED};
+use super::{Snapshot, containers, translate::REFUSED};
 use crate::{
     controllers::token::secret as tokens,
     object::{
         api::*,
         budget::room_address,
-        cut::{self, Cut},
+        cut::{self, Count, Cut},
         marks,
     },
     plan::Plan,
@@ -20,6 +18,8 @@ use crate::{
 /// A plan has several copies of a pod, and each object in them is a map of its own.
 const MAX_SPEC_OBJECTS: usize = cut::SPEC_LIMIT.objects;
 const SPEC_OBJECTS: &str = "JSON objects in its spec, such as containers, variables and volumes";
+/// The translation gives each a dozen objects more, and a kubelet as many in the status.
+const MAX_CONTAINERS: usize = 1000;
 /// Each is a request at every renewal, and all share one Secret, which has room for 1 MiB.
 const MAX_TOKENS: usize = 256;
 /// In terms that also list namespaces: each is tried on every namespace.
@@ -92,7 +92,10 @@ pub(super) fn has_room(snapshot: &Snapshot, plan: &mut Plan) -> bool {
 }
 
 fn check_spec(spec: &PodSpec) -> Result<(), String> {
-    at_most(MAX_SPEC_OBJECTS, count_objects(spec.json()), SPEC_OBJECTS)?;
+    let Count { objects, values } = Count::of_parsed(spec.json());
+    at_most(MAX_SPEC_OBJECTS, objects, SPEC_OBJECTS)?;
+    at_most(cut::SPEC_LIMIT.values, values, "JSON values in its spec")?;
+    check_containers(spec)?;
     at_most(
         MAX_TOKENS,
         tokens::projections(spec).count(),
@@ -113,6 +116,30 @@ fn check_spec(spec: &PodSpec) -> Result<(), String> {
         MAX_NAMESPACE_REQUIREMENTS,
         count.sum(),
         "namespaceSelector requirements in affinity terms that also list namespaces",
+    )
+}
+
+pub(super) fn check_containers(spec: &PodSpec) -> Result<(), String> {
+    at_most(MAX_CONTAINERS, containers(spec).count(), "containers")
+}
+
+/// A host pod must come back from its watch whole.
+pub(super) fn check_host_spec(spec: &PodSpec) -> Result<(), String> {
+    let (count, limit, slack) = (
+        Count::of_parsed(spec.json()),
+        cut::SPEC_LIMIT,
+        cut::SPEC_SLACK,
+    );
+    let what = |what| format!("JSON {what} in its spec on the host, with the syncer's own");
+    at_most(
+        limit.objects + slack.objects / 2,
+        count.objects,
+        &what("objects"),
+    )?;
+    at_most(
+        limit.values + slack.values / 2,
+        count.values,
+        &what("values"),
     )
 }
 
@@ -202,21 +229,6 @@ fn annotation_bytes(pod: &Pod) -> usize {
     annotations
         .map(|(key, value)| key.len() + value.read().len())
         .sum()
-}
-
-fn count_objects(root: &Value) -> usize {
-    let (mut count, mut unvisited) = (0, vec![root]);
-    while let Some(value) = unvisited.pop() {
-        match value {
-            Value::Array(items) => unvisited.extend(items),
-            Value::Object(fields) => {
-                count += 1;
-                unvisited.extend(fields.values());
-            }
-            _ => {}
-        }
-    }
-    count
 }
 
 fn at_most(limit: usize, count: usize, what: &str) -> Result<(), String> {

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use super::{add_peak, noise, pod_with};
 use crate::client::{Collection, for_each};
 use crate::figure::Part;
-use crate::rig::{NAMESPACE, Rig, names};
+use crate::figure::Target::AtMost;
+use crate::rig::{DIRECT, NAMESPACE, Rig, names};
 use crate::site::Site;
 use crate::workload::Workload;
 
@@ -36,7 +37,7 @@ pub async fn references(site: &Site, rig: &Rig, part: &mut Part) -> Result<()> {
             let source = |n| json!({"secretRef": {"name": format!("{prefix}{n}")}});
             pod_with(name, "envFrom", (0..count).map(source).collect())
         };
-        create_pods(rig, pods, pod).await?;
+        create_pods(&rig.tenant.pods, pods, pod).await?;
         let what = format!("{pods} pods of {count} `secretRef`s");
         add_peaks(part, site, rig, &what, &running).await?;
     }
@@ -50,7 +51,9 @@ pub async fn gated_pods(site: &Site, rig: &Rig, part: &mut Part) -> Result<()> {
         pod["spec"]["schedulingGates"] = json!([{"name": "example.com/wait"}]);
         pod
     };
-    create_pods(rig, 90, pod).await?;
+    // The rig's scheduler would try to bind those of its own namespace.
+    let pods = site.rig_in("gated").await?.tenant.pods.clone();
+    create_pods(&pods, 90, pod).await?;
     add_peaks(part, site, rig, "90 gated pods of 1.4 MB", &running).await
 }
 
@@ -69,7 +72,7 @@ pub async fn pods_over_quota(site: &Site, rig: &Rig, part: &mut Part) -> Result<
     eventually_within(e2e::PATIENCE, "the quota refuses pods", is_refused).await;
 
     let pod = |name: &str| pod_with(name, "args", json!([noise(1_400_000)]));
-    create_pods(rig, 160, pod).await?;
+    create_pods(&rig.tenant.pods, 160, pod).await?;
     let what = "160 pods of 1.4 MB that a quota refuses";
     add_peaks(part, site, rig, what, &running).await
 }
@@ -96,15 +99,34 @@ pub async fn other_kinds(site: &Site, rig: &Rig, part: &mut Part) -> Result<()> 
     add_peaks(part, site, rig, what, &running).await
 }
 
+/// A pod that never goes to the host must cost no more for those that came before it.
+pub async fn waiting_pods(site: &Site, rig: &Rig, part: &mut Part) -> Result<()> {
+    let create = async |name: &str| {
+        let mut pod = pod_with(name, "envFrom", json!([{"secretRef": {"name": "shared"}}]));
+        pod["spec"]["nodeName"] = DIRECT.into();
+        rig.tenant.pods.create(&pod).await
+    };
+    let mut costs = Vec::new();
+    for count in [500, 4000, 500] {
+        let before = site.usage().scheduled_ms()?;
+        for_each("creating", &names("waiting", count), create).await?;
+        site.usage().settle().await?;
+        costs.push(site.usage().scheduled_ms()? - before);
+    }
+    let name = "CPU for a pod on the tenant's own node, after 4500 against the first";
+    part.add(name, "×", AtMost(2.0), costs[2] / costs[0]);
+    Ok(())
+}
+
 async fn run_one(rig: &Rig) -> Result<String> {
     let mut running = names("running", 1);
     rig.burst(&running).await?;
     Ok(running.remove(0))
 }
 
-async fn create_pods(rig: &Rig, count: usize, pod: impl Fn(&str) -> Value) -> Result<()> {
+async fn create_pods(pods: &Collection, count: usize, pod: impl Fn(&str) -> Value) -> Result<()> {
     for name in names("hoarded", count) {
-        rig.tenant.pods.create(&pod(&name)).await?;
+        pods.create(&pod(&name)).await?;
     }
     Ok(())
 }

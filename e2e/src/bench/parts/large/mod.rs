@@ -68,6 +68,7 @@ pub async fn large(sizes: &Sizes) -> Result<Part> {
         (run.on_new_servers("gated pods", hoarding::gated_pods)).await?;
         (run.on_new_servers("quota", hoarding::pods_over_quota)).await?;
         (run.on_new_servers("other kinds", hoarding::other_kinds)).await?;
+        (run.on_new_servers("waiting pods", hoarding::waiting_pods)).await?;
         run.on_new_servers("neighbours", neighbours::all).await?;
 
         let (slowest, failures) = (*run.slowest_probe.borrow(), run.failures);

@@ -1,4 +1,4 @@
-use serde_json::{Map, json};
+use serde_json::{Map, Value, json};
 
 use super::*;
 use crate::{
@@ -39,7 +39,17 @@ fn a_pod_past_a_limit_is_refused_with_the_limit() {
         let terms = json!([{"namespaces": ["a"], "namespaceSelector": selector}]);
         json!({"spec": {"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}}})
     };
+    let containers = |count, variables| {
+        let env = vec![json!({"name": "A"}); variables];
+        let container = |index| json!({"name": format!("c{index}"), "env": env});
+        json!({"spec": {"containers": Value::from_iter((0..count).map(container))}})
+    };
+    let arguments =
+        |count| json!({"spec": {"containers": [{"name": "app", "args": vec![""; count]}]}});
     for (within, past, limit) in [
+        (containers(1000, 1), containers(1001, 1), MAX_CONTAINERS),
+        (containers(10, 2400), containers(1000, 23), 25_500),
+        (arguments(99_000), arguments(100_000), 100_000),
         (
             variables(MAX_SPEC_OBJECTS - 2),
             variables(MAX_SPEC_OBJECTS - 1),
@@ -70,6 +80,28 @@ fn a_pod_past_a_limit_is_refused_with_the_limit() {
             "{message}"
         );
     }
+}
+
+#[test]
+fn a_pod_that_waits_holds_little_whatever_it_names() {
+    let claim =
+        |index| json!({"name": "v", "persistentVolumeClaim": {"claimName": format!("c{index}")}});
+    let claims = json!({"spec": {"volumes": Value::from_iter((0..1000).map(claim))}});
+    let plan = Story::new(with(tenant(), claims)).plan(lifecycle);
+    assert!(plan.actions.is_empty() && (1..20).contains(&plan.waits.len()));
+
+    let scheduler = json!({"spec": {"schedulerName": "a".repeat(1 << 20)}});
+    let plan = Story::new(with(tenant(), scheduler)).plan(lifecycle);
+    assert!(plan.warnings[0].message.len() < 4096);
+}
+
+#[test]
+fn too_many_debug_containers_stop_no_other_edit() {
+    let container = |index| json!({"name": format!("d{index}"), "image": "shell"});
+    let spec = json!({"ephemeralContainers": Value::from_iter((0..MAX_CONTAINERS).map(container))});
+    let edit = json!({"metadata": {"labels": {"a": "b"}}, "spec": spec});
+    let plan = Story::running(tenant()).on_virtual(edit).plan(edits::plan);
+    assert_eq!(summary(&plan), "Metadata host, EditRefused");
 }
 
 #[test]

@@ -23,6 +23,9 @@ use crate::{
 
 pub(crate) const REFUSED: &str = "PodRefused";
 
+/// A pod waits for all of its claims, so it need be woken by only a few of thousands that are missing.
+const MOST_WAITS: usize = 16;
+
 /// How long something that is usually on its way may be missing before the tenant is told.
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -157,9 +160,12 @@ pub(in crate::controllers::pod) fn admit_containers(
         return false;
     }
     let waiting = plan.waits.len() + plan.needs.len();
+    let most_waits = plan.waits.len() + MOST_WAITS;
     for (resource, key) in references_in(snapshot.key, spec.json().clone()) {
         if resource == Resource::CLAIM {
-            has_vclusters_copy(snapshot, resource, &key, plan);
+            if plan.waits.len() < most_waits {
+                has_vclusters_copy(snapshot, resource, &key, plan);
+            }
             continue;
         }
         // Even an optional one is waited for: a container reads its environment only at its start.

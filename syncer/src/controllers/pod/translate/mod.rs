@@ -25,7 +25,7 @@ pub(crate) use self::{
     admit::{REFUSED, check},
     references::{host_name_of, references, references_in},
 };
-use super::{Snapshot, is_virtually_scheduled, node_name, rule_inputs, sent::Sent};
+use super::{Snapshot, is_virtually_scheduled, limits, node_name, rule_inputs, sent::Sent};
 use crate::{
     controllers::token::secret as tokens,
     object::{address::Resource, api::*, json::Json, marks},
@@ -49,6 +49,10 @@ pub(super) fn for_creation(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Pl
     let (mut ruling, namespace) = rule_inputs::to_host(snapshot, virtual_pod, Pod::absent(), plan)?;
     let mut pod = to_host(snapshot, virtual_pod, &namespace);
     pod.spec_mut().take(PodSpec::EPHEMERAL_CONTAINERS);
+    if let Err(why) = limits::check_host_spec(pod.spec()) {
+        plan.warn(admit::REFUSED, why);
+        return None;
+    }
     if !pod_folders::redirect(snapshot, pod.spec_mut(), plan) {
         return None;
     }
