@@ -166,10 +166,11 @@ fn is_waiting(pod: &stored::Object, others_may_sync: bool, context: &Context) ->
         node.is_some_and(|node| node.source.is_none())
     };
     let is_seen_to = || host_pod(&pod.key, context).is_some_and(|host| stands_for(host, pod));
-    // The embedder's filter may panic, which must stop only this pod.
+    // The embedder's filter needs the whole pod. It may also panic, which must stop only this pod.
     let is_selected = || {
         (context.planner.filter.as_ref()).is_none_or(|filter| {
-            catch_unwind(AssertUnwindSafe(|| filter(&pod.value()))).unwrap_or(false)
+            !pod.is_abridged
+                && catch_unwind(AssertUnwindSafe(|| filter(&pod.value()))).unwrap_or(false)
         })
     };
     (pod.phase == Phase::Pending || pod.is_terminating)
