@@ -44,6 +44,8 @@ pub(super) struct Told {
     pub outcome: Option<Tick>,
     /// Likewise for the exit code, which may come earlier.
     pub exit: Option<Tick>,
+    /// Likewise for `DisruptionTarget`.
+    pub disruption: Option<Tick>,
     /// When it was first sent a state that is terminating, and in which second that says it began.
     pub deletion: Option<(Tick, i64)>,
 }
@@ -108,6 +110,7 @@ impl Knowledge {
         let told = self.host_pods.entry(pod.uid().into()).or_default();
         told.deletion = told.deletion.or(asked.map(|asked| (tick, asked)));
         told.exit = told.exit.or(exit_code(pod).map(|_| tick));
+        told.disruption = told.disruption.or(pod.is_disrupted().then_some(tick));
         told.outcome = told.outcome.or(pod.is_terminal().then_some(tick));
     }
 
@@ -116,6 +119,7 @@ impl Knowledge {
         let told = self.host_pods.get(pod.uid()).copied().unwrap_or_default();
         Told {
             outcome: told.outcome.filter(|since| *since <= tick),
+            disruption: told.disruption.filter(|since| *since <= tick),
             exit: told.exit.filter(|since| *since <= tick),
             deletion: told.deletion.filter(|(since, _)| *since <= tick),
         }

@@ -94,9 +94,12 @@ fn check_real_outcome(write: &Write, life: &Life, host: &HostLife, after: &Value
         && after.phase() == "Failed"
         && host.ended_by_itself.is_none()
         && !life.pod.is_terminating();
+    // The exit code alone may have settled the phase, and the host forgotten all that came after it.
+    let is_unknowable =
+        told.outcome.is_none() && told.disruption.is_none() && host.is_forgotten(write.world);
     demand!(
         LastWord,
-        after.is_disrupted() || !(host.pod.is_disrupted() || killed_by_host),
+        after.is_disrupted() || !(host.pod.is_disrupted() && !is_unknowable || killed_by_host),
         "{} was ended by the host, but has no DisruptionTarget",
         life.name()
     );
