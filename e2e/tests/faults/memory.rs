@@ -135,7 +135,7 @@ async fn large_pods_run_and_end_though_they_are_not_kept() {
 #[tokio::test]
 async fn new_pods_wait_while_the_memory_is_used_up_and_running_ones_go_on() {
     let stage = Stage::exclusive().await;
-    let limit = [("POD_SYNCER_MEMORY_LIMIT", "2Mi")];
+    let limit = [("POD_SYNCER_MEMORY_LIMIT", "1.5Mi")];
     stage.launch().variables(&limit).start().await;
     let tenant = stage.tenant().await;
     let (exiting, deleted) = tokio::join!(tenant.running_pod("a"), tenant.running_pod("b"));

@@ -43,6 +43,10 @@ impl Budget {
         self.0.size
     }
 
+    fn percent(&self, percent: usize) -> usize {
+        self.size() / 100 * percent
+    }
+
     pub fn held(&self) -> usize {
         self.0.held.load(Relaxed)
     }
@@ -58,19 +62,19 @@ impl Budget {
     /// Whether an object of this size is kept whole when it arrives. A large one never is, so that
     /// few objects cannot take the room of many.
     pub fn admits_whole(&self, bytes: usize) -> bool {
-        bytes <= self.size() / 1600 && self.held() <= self.size() / 8 * 7
+        bytes <= self.size() / 1600 && self.held() <= self.percent(92)
     }
 
     /// How many bytes of stored objects to give up, so that the next ones can arrive whole.
     pub fn excess(&self) -> usize {
-        self.held().saturating_sub(self.size() / 4 * 3)
+        self.held().saturating_sub(self.percent(85))
     }
 
     /// Whether nothing new may be taken on. It stays so until there is room for a good deal, so that
     /// all who wait are not woken for each object that goes.
     pub fn is_spent(&self) -> bool {
         let most = match self.0.is_spent.load(Relaxed) {
-            true => self.size() / 16 * 15,
+            true => self.percent(95),
             false => self.size(),
         };
         let is_spent = self.held() > most;
@@ -101,12 +105,12 @@ mod tests {
         let budget = Budget::within(256 << 20);
         assert_eq!(budget.size() >> 20, 102);
         for (percent, has_excess, admits_whole, is_spent) in [
-            (70, false, true, false),
-            (80, true, true, false),
-            (95, true, false, false),
+            (84, false, true, false),
+            (90, true, true, false),
+            (97, true, false, false),
             (101, true, false, true),
-            (95, true, false, true),
-            (90, true, false, false),
+            (97, true, false, true),
+            (94, true, false, false),
         ] {
             let _charge = budget.charge(budget.size() / 100 * percent);
             assert_eq!(

@@ -19,7 +19,7 @@ use super::{
 
 /// What an object costs besides its text: its fields, and its entries in the stores, the queue and
 /// the controllers' indexes.
-const OVERHEAD: usize = 1024;
+const OVERHEAD: usize = 640;
 /// An object that holds no more text than this would be little smaller abridged.
 const SMALL: usize = 1024;
 /// The longest status that is kept of an abridged object which is gone: while the budget is spent,
