@@ -1,5 +1,7 @@
 //! What a tenant can store that would pass the chart's memory limit, if the syncer kept or parsed it all.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use e2e::eventually_within;
 use serde_json::{Value, json};
@@ -106,15 +108,20 @@ pub async fn waiting_pods(site: &Site, rig: &Rig, part: &mut Part) -> Result<()>
         pod["spec"]["nodeName"] = DIRECT.into();
         rig.tenant.pods.create(&pod).await
     };
-    let mut costs = Vec::new();
-    for count in [500, 4000, 500] {
-        let before = site.usage().scheduled_ms()?;
-        for_each("creating", &names("waiting", count), create).await?;
+    // One at a time, since the pods of a burst share the work for their Secret.
+    let cost = async || -> Result<f64> {
         site.usage().settle().await?;
-        costs.push(site.usage().scheduled_ms()? - before);
-    }
+        let before = site.usage().scheduled_ms()?;
+        for name in names("single", 100) {
+            create(&name).await?;
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        Ok(site.usage().scheduled_ms()? - before)
+    };
+    let at_first = cost().await?;
+    for_each("creating", &names("waiting", 4500), create).await?;
     let name = "CPU for a pod on the tenant's own node, after 4500 against the first";
-    part.add(name, "×", AtMost(2.0), costs[2] / costs[0]);
+    part.add(name, "×", AtMost(2.0), cost().await? / at_first);
     Ok(())
 }
 
