@@ -224,18 +224,27 @@ async fn status_flows_while_every_write_of_an_event_hangs() {
     tenant.comes_to_rest().await;
 }
 
-#[tokio::test]
-async fn a_server_that_refuses_the_syncers_events_shows_in_the_log() {
+async fn a_refusal_of_its_events_shows_in_the_log(pod: Value) {
     let tenant = Tenant::alone(&[]).await;
     let refusal = json!({"code": 403, "message": "no events today"});
     let admission = Admission::of("CREATE", "events", tenant.namespace());
     let deny = move || Verdict::Deny(refusal.clone());
     let webhook = Webhook::start(tenant.api(), admission, deny).await.unwrap();
 
-    let scheduler = json!({"spec": {"schedulerName": "not-allowed"}});
-    tenant.pod_with("refused", scheduler).await;
+    tenant.pod_with("web", pod).await;
 
     let line = tenant.syncer().logs("no events today").await;
     assert!(line.contains("WARN"), "{line}");
     webhook.remove().await;
+}
+
+#[tokio::test]
+async fn a_server_that_refuses_the_syncers_events_shows_in_the_log() {
+    let refused = json!({"spec": {"schedulerName": "not-allowed"}});
+    a_refusal_of_its_events_shows_in_the_log(refused).await;
+}
+
+#[tokio::test]
+async fn a_server_that_refuses_the_hosts_events_shows_in_the_log() {
+    a_refusal_of_its_events_shows_in_the_log(json!({})).await;
 }

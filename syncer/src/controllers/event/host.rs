@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use patch_rules::Side;
 use tokio::time::Instant;
 
-use super::{departed::Departed, is_final, log_quietly, mirror};
+use super::{RefusalLog, departed::Departed, is_final, log_quietly, mirror};
 use crate::{
     Permission, Planner,
     controllers::pod::stands_for,
@@ -33,6 +33,7 @@ pub(crate) struct HostEventController {
     /// By host event, from its first reconcile.
     progress: BTreeMap<Key, Progress>,
     departed: Departed,
+    refusals: RefusalLog,
 }
 
 struct Progress {
@@ -273,7 +274,7 @@ impl Controller for HostEventController {
             .stores
             .find(result.key)
             .map(|event| event.resource_version);
-        if is_final(result) && planned_from == stored {
+        if is_final(result) && !self.refusals.wants(result, context) && planned_from == stored {
             self.finish(result.key, effects);
         }
     }
