@@ -132,6 +132,11 @@ pub fn path(object: &Value) -> String {
     format!("{}/{}", collection_path(object), name(object))
 }
 
+/// An annotation's value that is long enough to make its pod's host pod compact.
+pub fn filler() -> String {
+    "x".repeat(254_000)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -148,9 +153,4 @@ mod tests {
             "coredns-5d78c9869d-abcde-x-kube-system-x-my-producti-2477e7e3d6"
         );
     }
-}
-
-/// An annotation's value that is long enough to make its pod's host pod compact.
-pub fn filler() -> String {
-    "x".repeat(254_000)
 }

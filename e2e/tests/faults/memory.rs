@@ -166,6 +166,40 @@ async fn new_pods_wait_while_the_memory_is_used_up_and_running_ones_go_on() {
 }
 
 #[tokio::test]
+async fn pods_past_the_number_that_fits_wait_outside_the_syncer_and_running_ones_go_on() {
+    let stage = Stage::exclusive().await;
+    // This leaves room for 102 pods that wait.
+    let limit = [("POD_SYNCER_MEMORY_LIMIT", "4Mi")];
+    stage.launch().variables(&limit).start().await;
+    let tenant = stage.tenant().await;
+    let last_in_a_list = tenant.running_pod("z").await;
+    let refused =
+        json!({"metadata": {"labels": {"refused": "yes"}}, "spec": {"schedulerName": "none"}});
+    let create = async |n| drop(tenant.pod_with(&format!("a-{n}"), refused.clone()).await);
+    stream::iter(0..102).for_each_concurrent(8, create).await;
+
+    let waiting = tenant.pod("waiting").await;
+
+    let event = waiting.event("SyncFailed").await;
+    assert!(
+        text(&event["message"]).contains("--memory-limit"),
+        "{event}"
+    );
+    stream::iter(102..200).for_each_concurrent(8, create).await;
+    tenant.syncer().restart().await;
+    last_in_a_list.exit(3).await;
+    assert_eq!(exit_code(&last_in_a_list.finishes().await), Some(3));
+    let syncer = tenant.syncer();
+    let kept = syncer.metric("pod_syncer_pods", &[("side", "virtual")]);
+    assert!(kept.await <= 103.0);
+    assert_eq!(waiting.host_pod_count(), 0);
+
+    let all_refused = tenant.path("pods?labelSelector=refused");
+    tenant.api().delete(&all_refused).await;
+    waiting.runs().await;
+}
+
+#[tokio::test]
 async fn an_annotation_that_does_not_fit_keeps_no_label_from_the_host() {
     let tenant = Tenant::new().await;
     let items = json!([{"path": "all", "fieldRef": {"fieldPath": "metadata.annotations"}}]);

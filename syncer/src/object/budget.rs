@@ -70,6 +70,16 @@ impl Budget {
         self.held().saturating_sub(self.percent(85))
     }
 
+    /// Whether even the bare existence of one more object is too much to keep.
+    pub fn is_overrun(&self) -> bool {
+        self.held() > self.size() / 8 * 9
+    }
+
+    /// How many pods may wait for a host pod. Each takes up to 8 KiB, of which only its object is charged.
+    pub fn most_waiting(&self) -> usize {
+        self.size() / (10 << 10)
+    }
+
     /// Whether nothing new may be taken on. It stays so until there is room for a good deal, so that
     /// all who wait are not woken for each object that goes.
     pub fn is_spent(&self) -> bool {

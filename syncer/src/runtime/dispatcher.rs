@@ -290,6 +290,18 @@ impl Dispatcher {
         self.apply_effects();
     }
 
+    /// Tells the tenant why the stores do not have this object.
+    pub fn warn_of_unstored(&mut self, subject: Address, object: &Object, notice: Notice) {
+        let report = Report {
+            subject,
+            uid: object.uid.clone(),
+            notice,
+            is_warning: true,
+        };
+        self.effects.push_back((0, Effect::Report(report)));
+        self.apply_effects();
+    }
+
     /// Whether the item has anything left to act on.
     pub fn exists(&mut self, item: &Item) -> bool {
         self.lane(item).is_some()

@@ -16,6 +16,7 @@ mod loans;
 pub(crate) mod log;
 mod objects;
 mod outcome;
+mod overflow;
 mod owner;
 mod pairing;
 mod queue;
@@ -51,6 +52,7 @@ pub(crate) use self::{
     },
     history::{Answer, Question},
     leader::Leader,
+    overflow::Need,
     owner::{Owner, lacks_owner},
     queue::{Lane, Operation, Priority},
     watch::{Selector, Watch},

@@ -17,6 +17,7 @@ use super::{
     by_name::Wanted,
     dispatcher::Dispatcher,
     ingest::{Panicked, ingest},
+    overflow::{self, Overflow},
     pairing::Identity,
     watch::{Selector, Watch},
 };
@@ -48,8 +49,9 @@ pub(super) struct Reflector<'a> {
     has_expired: bool,
     /// A server whose watch cache is down serves only lists that have no selector.
     lists_everything: bool,
-    /// When to list again, since a panic has kept an object's newest state from the store.
+    /// When to list again, since a panic or a lack of memory has kept something from the store.
     relist_at: Option<Instant>,
+    overflow: Overflow,
 }
 
 /// Counts as a list that is half applied until it is dropped, be that by a panic.
@@ -82,6 +84,7 @@ impl<'a> Reflector<'a> {
             has_expired: false,
             lists_everything: false,
             relist_at: None,
+            overflow: Overflow::default(),
         }
     }
 
@@ -179,7 +182,7 @@ impl<'a> Reflector<'a> {
 
     async fn list(&mut self, cluster: &Identity) -> Result<u64, RequestError> {
         let (runtime, watch) = (self.runtime, self.watch);
-        (self.position, self.relist_at) = (None, None);
+        (self.position, self.relist_at, self.overflow) = Default::default();
         let selector = watch.selector.as_ref().filter(|_| self.lists_everything);
         let (mut objects, mut r#continue) = (BTreeMap::new(), String::new());
         if !watch.is_stored {
@@ -204,12 +207,17 @@ impl<'a> Reflector<'a> {
                     self.relist_at = Some(Instant::now() + RELIST_AFTER_PANIC);
                     last_state
                 });
+                while self.overflow.must_pause(&runtime.dispatcher(), watch) {
+                    sleep(Duration::from_millis(100)).await;
+                }
                 match object {
-                    Some(object) if watch.is_stored => {
-                        drop(objects.insert(object.key.clone(), object))
+                    Some(object) if !watch.is_stored => {
+                        pass_on(&mut runtime.dispatcher(), watch, &object, false)
                     }
-                    Some(object) => pass_on(&mut runtime.dispatcher(), watch, &object, false),
-                    None => {}
+                    Some(object) if self.admits(&mut runtime.dispatcher(), &object) => {
+                        objects.insert(object.key.clone(), object);
+                    }
+                    _ => {}
                 }
                 runtime.watch_slice.yield_if_spent().await;
             }
@@ -233,6 +241,14 @@ impl<'a> Reflector<'a> {
             None => self.replace(objects, resource_version).await,
         }
         Ok(resource_version)
+    }
+
+    fn admits(&mut self, dispatcher: &mut Dispatcher, object: &Object) -> bool {
+        let is_admitted = self.overflow.admits(dispatcher, self.watch, object);
+        if !is_admitted {
+            (self.relist_at).get_or_insert(Instant::now() + overflow::RELIST_AFTER);
+        }
+        is_admitted
     }
 
     /// Makes the store what the list shows, one difference at a time.
@@ -269,6 +285,7 @@ impl<'a> Reflector<'a> {
         }
         drop((objects, applying));
         let mut dispatcher = runtime.dispatcher();
+        dispatcher.stores.of(side, resource).lacks_some = self.overflow.has_left_out();
         for key in dispatcher
             .stores
             .of(side, resource)
@@ -331,6 +348,9 @@ impl<'a> Reflector<'a> {
             }
             return;
         }
+        // All that was listed is in the store by now.
+        self.overflow.listed = 0;
+        let object = object.filter(|object| is_gone || self.admits(&mut dispatcher, object));
         drop(dispatcher);
         // The stored key is shared, so that no index keeps a text of its own.
         let key = object.as_ref().map_or(key, |object| object.key.clone());

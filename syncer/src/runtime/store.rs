@@ -107,6 +107,19 @@ impl Stores {
         store.is_none_or(|store| !store.listed || store.objects.has(key))
     }
 
+    pub fn is_listed(&self, side: Side, resource: Resource) -> bool {
+        (self.by_kind.get(&(side, resource))).is_some_and(|store| store.listed)
+    }
+
+    pub fn count(&self, side: Side, resource: Resource) -> usize {
+        (self.by_kind.get(&(side, resource))).map_or(0, |store| store.objects.len())
+    }
+
+    /// Whether objects of this kind have been [left out](super::overflow) for lack of memory.
+    pub fn lacks_some(&self, side: Side, resource: Resource) -> bool {
+        (self.by_kind.get(&(side, resource))).is_some_and(|store| store.lacks_some)
+    }
+
     /// Whether the object is wanted by name, and its first list has neither come nor failed.
     pub fn is_being_listed(&self, address: &Address) -> bool {
         let store = self.by_kind.get(&(address.side, address.resource));
@@ -146,6 +159,7 @@ pub(super) struct Store {
     /// `None` if the store is of the whole kind.
     pub wanted: Option<Wanted>,
     listed: bool,
+    pub lacks_some: bool,
     /// The newest resource version that the watch has reached.
     resource_version: u64,
     /// The watch is known to be broken, which explains why it shows nothing.

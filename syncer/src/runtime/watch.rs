@@ -2,6 +2,7 @@
 
 use patch_rules::Side;
 
+use super::{Context, Need};
 use crate::{
     Permission, Planner,
     client::Collection,
@@ -29,6 +30,8 @@ pub(crate) struct Watch {
     pub is_stored: bool,
     /// Its objects may be stored [abridged](crate::object::abridged), since a tenant decides their size.
     pub may_abridge: bool,
+    /// Decides which of a tenant's new objects are [left out](super::overflow) when memory runs short.
+    pub need: fn(&Context, &Object) -> Need,
     /// Drops what no plan reads. If it returns false, only the object's key is passed on.
     pub trim: fn(&Planner, &mut Raw) -> bool,
     /// Gives [`Object::source`]. It is asked again only when the object's definition changes.
@@ -57,6 +60,7 @@ impl Watch {
             essential: false,
             is_stored: true,
             may_abridge: side == Side::Virtual,
+            need: |_, _| Need::WhileThereIsRoom,
             trim: |_, _| true,
             source: |_, _| None,
         }

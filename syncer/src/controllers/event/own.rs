@@ -152,7 +152,9 @@ impl Controller for OwnEventController {
                 pod::message_for_tenant(context.planner, &event.notice, &stored.value());
         }
         let address = event.address();
+        // Nothing would drop the record of a subject that no store has.
         if report.is_warning
+            && context.stores.find(&report.subject).is_some()
             && self.remember(report, &address)
             && context.stores.find(&address).is_none()
         {

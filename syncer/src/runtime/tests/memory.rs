@@ -63,6 +63,33 @@ async fn stored_objects_are_abridged_to_make_room() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn more_objects_than_fit_even_abridged_are_left_out_until_there_is_room() {
+    let clusters = Clusters::new();
+    let options = Options {
+        memory_limit: 1 << 20,
+        ..Options::default()
+    };
+    let process = (clusters.start_with(options, Box::<Widgets>::default(), None)).await;
+    process.runtime.health.fail("test", "", "held".into(), true);
+    let budget = (process.runtime).inspect(|context| context.stores.budget.clone());
+    for number in 0..600 {
+        clusters.create("a", &format!("w{number}"), "small");
+    }
+    // The first minute is the watch's, and the second begins with a list.
+    for _ in 0..2 {
+        sleep(MINUTE).await;
+        let percent = budget.held() * 100 / budget.size();
+        assert!((100..125).contains(&percent), "{percent}%");
+    }
+
+    for number in 0..599 {
+        clusters.delete("a", &format!("w{number}"));
+    }
+    process.runtime.health.pass("test", "");
+    until(|| clusters.on_host("a.w599") == "small").await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn large_writes_that_hang_are_few_and_delay_no_small_one() {
     let clusters = Clusters::new();
     let process = clusters.start(false).await;

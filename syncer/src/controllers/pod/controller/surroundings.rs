@@ -46,8 +46,11 @@ impl Surroundings for Stored<'_> {
     }
 
     fn room(&self, pod: &Key) -> Room {
+        let stores = self.context.stores;
+        // A pod that started now would lack the links of the Services that are left out.
+        let lacks_services = stores.lacks_some(Side::Virtual, Resource::SERVICE);
         match self.views.mounts.unindexed(pod) {
-            _ if self.context.stores.budget.is_spent() => Room::None,
+            _ if stores.budget.is_spent() || lacks_services => Room::None,
             Some(Unindexed::Unread) => Room::Unknown,
             Some(Unindexed::Postponed(_)) => Room::NoneForItsReferences,
             None => Room::Enough,

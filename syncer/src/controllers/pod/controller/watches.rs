@@ -3,14 +3,17 @@
 use patch_rules::Side;
 use tracing::warn;
 
+use super::{host_pod, stands_for};
 use crate::{
     HostPriorityClasses, HostServiceAccounts, Planner,
+    controllers::pod::host_uid_in,
     object::{
         address::Resource,
         api::{ObjectMeta, ServiceSpec},
         marks,
+        stored::Object,
     },
-    runtime::{Change, Context, Selector, Watch},
+    runtime::{Change, Context, Need, Selector, Watch},
 };
 
 pub(super) fn all(planner: &Planner) -> Vec<Watch> {
@@ -44,6 +47,7 @@ pub(super) fn all(planner: &Planner) -> Vec<Watch> {
         },
         Watch {
             essential: true,
+            need: need_of,
             ..Watch::new(Side::Virtual, Resource::POD)
         },
         Watch::of_metadata(Side::Virtual, Resource::NAMESPACE),
@@ -71,6 +75,23 @@ pub(super) fn all(planner: &Planner) -> Vec<Watch> {
         },
     ];
     always.into_iter().chain(classes).collect()
+}
+
+fn need_of(context: &Context, pod: &Object) -> Need {
+    let is_mirrored = || {
+        let mark = pod.definition.annotation(marks::MIRRORED);
+        mark.is_some_and(|mark| host_uid_in(&mark, &pod.uid).is_some())
+    };
+    let [in_virtual, on_host] =
+        [Side::Virtual, Side::Host].map(|side| context.stores.count(side, Resource::POD));
+    if host_pod(&pod.key, context).is_some_and(|host| stands_for(host, pod)) {
+        Need::Always
+    } else if is_mirrored() {
+        // Its host pod has gone, and the host will not remember the outcome for long.
+        Need::WhileThereIsRoom
+    } else {
+        Need::OneOfTheWaiting(in_virtual.saturating_sub(on_host))
+    }
 }
 
 /// Whether the Service of the virtual API server has come or gone. It owns the host pods, and so all
