@@ -233,8 +233,13 @@ impl Action {
         }
     }
 
+    /// Whether the server refuses it once its target has changed.
     pub(crate) fn is_guarded(&self) -> bool {
-        !matches!(self.verb, Write::Create | Write::Delete)
+        match self.verb {
+            Write::Create => false,
+            Write::Delete => !self.body["preconditions"]["resourceVersion"].is_null(),
+            _ => true,
+        }
     }
 
     /// As it may be shown to an embedder.

@@ -74,11 +74,14 @@ async fn a_warm_standby_writes_nothing_until_a_clean_stop_hands_over() {
     let first = tenant.running_pod("first").await;
     tenant.comes_to_rest().await;
     assert!(replicas.standby_requests(Request::is_write).is_empty());
-    let lists = || {
-        replicas
-            .standby_requests(|request| request.verb == "list" && request.resource == "pods")
-            .len()
+    // A new leader may search the host's history for a pod that came during the hand-over.
+    let is_search = |it: &Request| {
+        ["fieldSelector=metadata", "resourceVersionMatch=Exact"]
+            .iter()
+            .any(|part| it.uri.contains(part))
     };
+    let is_list = |it: &Request| it.verb == "list" && it.resource == "pods" && !is_search(it);
+    let lists = || replicas.standby_requests(is_list).len();
     let lists_as_standby = lists();
 
     assert_eq!(replicas.leader.stop().await.code(), Some(0));

@@ -420,3 +420,33 @@ fn a_pod_that_is_bound_while_its_host_name_is_taken_gets_its_copies() {
     ];
     holds(setting, &steps);
 }
+
+#[test]
+fn an_end_that_the_watch_shows_during_a_live_read_is_the_last_word() {
+    let pod = NAMES[0];
+    let reply_lost = Fault::Next {
+        side: Side::Host,
+        write: false,
+        mishap: Mishap::ReplyLost,
+    };
+    let deliver = |count, order| Step::Deliver { count, order };
+    let steps = [
+        Step::Create(pod, Vec::new()),
+        Step::Fault(Fault::CrashAfterWrites(1)),
+        deliver(1, 0),
+        Step::Run {
+            seconds: 0,
+            order: 28,
+        },
+        Step::Host(pod, HostAct::Finalizer(true)),
+        Step::Host(pod, HostAct::Schedule("node-a")),
+        run(0),
+        Step::Fault(reply_lost),
+        Step::Host(pod, HostAct::Delete(Some(0))),
+        Step::Tenant(pod, TenantAct::Delete(None)),
+        deliver(4, 206),
+        Step::Host(pod, HostAct::EvictUnderPressure),
+        deliver(2, 209),
+    ];
+    holds(Setting::PLAIN, &steps);
+}

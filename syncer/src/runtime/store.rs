@@ -266,8 +266,11 @@ impl Store {
     pub fn saw_list(&mut self, resource_version: u64) -> Vec<Key> {
         (self.listed, self.resource_version) = (true, resource_version);
         let now = Instant::now();
-        let is_over = |_: &Key, expected: &mut Expectation| {
-            expected.resource_version <= resource_version || expected.until < now
+        let is_over = |key: &Key, expected: &mut Expectation| {
+            // For a write whose version is not known, only the object shows whether the list has it.
+            let listed = self.objects.get(key.as_str());
+            let reached = listed.map_or(resource_version, |it| it.resource_version);
+            expected.resource_version <= reached || expected.until < now
         };
         let over = self.expected.extract_if(.., is_over);
         over.map(|(key, _)| key).collect()

@@ -1,7 +1,11 @@
 //! Shows the host's events on the virtual pods. A key is the host event's address, and the event is
 //! stored only until it has been shown.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use patch_rules::Side;
 use tokio::time::Instant;
@@ -9,7 +13,7 @@ use tokio::time::Instant;
 use super::{RefusalLog, departed::Departed, is_final, log_quietly, mirror};
 use crate::{
     Permission, Planner,
-    controllers::pod::stands_for,
+    controllers::pod::{UNLABELLED, stands_for},
     object::{
         address::{Address, Key, Resource},
         api::{Event, EventSource, ObjectReference, View},
@@ -34,6 +38,8 @@ pub(crate) struct HostEventController {
     progress: BTreeMap<Key, Progress>,
     departed: Departed,
     refusals: RefusalLog,
+    /// The host pods of ours that the pod watch will show again once they have their label back.
+    unlabelled: BTreeSet<Key>,
 }
 
 struct Progress {
@@ -138,6 +144,10 @@ impl Controller for HostEventController {
                 }
                 effects.enqueue(change.address.clone());
             }
+            (Side::Host, UNLABELLED) if change.new.is_some_and(|pod| pod.source.is_some()) => {
+                self.unlabelled.insert(key.clone());
+            }
+            (Side::Host, UNLABELLED) => drop(self.unlabelled.remove(key)),
             (Side::Virtual, Resource::EVENT) => evict_orphans(
                 change.new.into_iter(),
                 |pod| self.is_gone(pod, context),
@@ -164,6 +174,12 @@ impl Controller for HostEventController {
                 }
             }
             _ => {}
+        }
+    }
+
+    fn on_list_begun(&mut self, (_, resource): (Side, Resource)) {
+        if resource == UNLABELLED {
+            self.unlabelled.clear();
         }
     }
 
@@ -254,7 +270,7 @@ impl Controller for HostEventController {
             }
         } else {
             let host = Address::on_host(Resource::POD, about.name());
-            if context.stores.is_behind(&host) {
+            if context.stores.is_behind(&host) || self.unlabelled.contains(&host.key) {
                 progress.since = Instant::now();
             }
             plan.again_after = PATIENCE

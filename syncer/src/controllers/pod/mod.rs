@@ -29,8 +29,8 @@ use serde_json::Value;
 pub(crate) use self::{
     conditions::is_hosts_condition,
     controller::{
-        EditController, Explainer, LifecycleController, Views, host_pod, is_new_owner, log,
-        stands_for,
+        EditController, Explainer, LifecycleController, UNLABELLED, Views, host_pod, is_new_owner,
+        log, stands_for,
     },
     scheduling::is_virtually_scheduled,
     stuck::message_for_tenant,

@@ -13,6 +13,7 @@ use crate::{
     object::{
         address::{Key, Resource},
         api::{Pod, View},
+        marks::Names,
         stored::{Object, Phase},
     },
     runtime::{Answer, Change, Context},
@@ -138,6 +139,13 @@ impl History {
 
     fn predates_creation(&self, pod: &Key, host: &Object) -> bool {
         (self.created.get(pod)).is_some_and(|created| host.resource_version < *created)
+    }
+
+    /// Whether we have since created another host pod of this one's name, which the watch has yet to show.
+    pub fn has_created_after(&self, host: &Object, names: &Names) -> bool {
+        (self.created.iter()).any(|(pod, created)| {
+            *created > host.resource_version && names.host_name(pod) == host.key.as_str()
+        })
     }
 
     /// The host has stored our create at this resource version.

@@ -2,7 +2,7 @@
 //! where the stores cannot settle it.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     sync::{Arc, Mutex},
 };
 
@@ -37,7 +37,8 @@ pub(crate) struct LifecycleController {
     views: Views,
     pub(super) history: Arc<Mutex<History>>,
     /// The pods whose host name may be that of a pod which lacks our label, and which no store shows.
-    unwatched: BTreeSet<Key>,
+    /// Each has whether a live read has begun since we learnt that.
+    unwatched: BTreeMap<Key, bool>,
     /// For a plan that creates the host pod, a resource version of the host's from before the plan.
     creating_after: BTreeMap<Key, u64>,
     /// The stored resource version of a host pod that a read found gone, and whose DELETED event
@@ -54,7 +55,7 @@ impl LifecycleController {
         Self {
             views,
             history: Arc::default(),
-            unwatched: BTreeSet::new(),
+            unwatched: BTreeMap::new(),
             creating_after: BTreeMap::new(),
             awaited_deletions: BTreeMap::new(),
             status_from: BTreeMap::new(),
@@ -157,14 +158,30 @@ impl LifecycleController {
         let is_overtaken = |(read, stored): (&Arc<Object>, &Arc<Object>)| {
             stored.uid != read.uid && stored.resource_version > read.resource_version
         };
-        if pods.host.zip(stored_host).is_some_and(is_overtaken) {
+        let is_replaced = |read: &Arc<Object>| {
+            locked(&self.history).has_created_after(read, names)
+                && names.source(&read.without_spec()).is_none()
+        };
+        if pods.host.zip(stored_host).is_some_and(is_overtaken)
+            || pods.host.is_some_and(is_replaced)
+        {
             effects.enqueue(request.key.clone());
             return Step::Idle;
         }
+        // The watch may also have shown a later state of the same pod, which can be its end.
+        let is_later = |stored: &&Arc<Object>| {
+            !stored.is_abridged && pods.host.is_some_and(|read| stored.stands_in_for(read))
+        };
+        let pods = Pods {
+            host: stored_host.filter(is_later).or(pods.host),
+            ..pods
+        };
         if let Some(step) = Step::borrow(context, [namespace_address(key)]) {
             return step;
         }
-        self.unwatched.remove(key);
+        if self.unwatched.get(key) == Some(&true) {
+            self.unwatched.remove(key);
+        }
         let source = pods
             .host
             .and_then(|host| names.source(&host.without_spec()));
@@ -214,7 +231,7 @@ impl LifecycleController {
         plan.waits
             .extend(unseen.map(|(address, _)| address.clone()));
         if is_foreign && plan.again_after.is_some() {
-            self.unwatched.insert(key.clone());
+            self.unwatched.insert(key.clone(), false);
         }
         Step::Apply(plan)
     }
@@ -264,14 +281,14 @@ impl Controller for LifecycleController {
                 // A host pod that has left the watch in any other way may still be running.
                 let left = change.old.filter(|_| change.old_is_gone() && !is_removal);
                 self.unwatched
-                    .extend(left.and_then(|host| host.source.clone()));
+                    .extend(left.and_then(|host| Some((host.source.clone()?, false))));
                 for pod in change.sources() {
                     effects.enqueue(virtual_address(pod));
                 }
             }
             (Side::Host, UNLABELLED) => {
                 for pod in change.sources() {
-                    self.unwatched.insert(pod.clone());
+                    self.unwatched.insert(pod.clone(), false);
                     effects.enqueue(virtual_address(pod));
                 }
             }
@@ -302,7 +319,7 @@ impl Controller for LifecycleController {
         let (priority, side, operation) = match (context.stores.find(key), host) {
             (None, host) => {
                 let is_orphan = host.is_some_and(|host| host.source.as_ref() == Some(&key.key));
-                if !is_orphan && !self.unwatched.contains(&key.key) {
+                if !is_orphan && !self.unwatched.contains_key(&key.key) {
                     return None;
                 }
                 (Priority::Status, Side::Host, "delete")
@@ -332,7 +349,7 @@ impl Controller for LifecycleController {
 
     fn targets(&self, key: &Address, context: &Context) -> Vec<Address> {
         // The watch may never show what has become of a host pod that it has lost.
-        let is_watched = !self.unwatched.contains(&key.key);
+        let is_watched = !self.unwatched.contains_key(&key.key);
         let host = is_watched.then(|| host_address(&key.key, context.planner));
         [key.clone()].into_iter().chain(host).collect()
     }
@@ -349,7 +366,9 @@ impl Controller for LifecycleController {
             // The answer queues the key again.
             [] if locked(&self.history).searches.is_running(key) => Step::Idle,
             [] => {
-                let trusts_stores = !request.stores_in_doubt && !self.unwatched.contains(key);
+                let unwatched = self.unwatched.get_mut(key);
+                let trusts_stores = !request.stores_in_doubt && unwatched.is_none();
+                unwatched.into_iter().for_each(|is_read| *is_read = true);
                 let step = trusts_stores.then(|| self.reconcile_stored(request, context));
                 // The host first: a host pod that is read after its virtual pod could be its successor's.
                 step.flatten()

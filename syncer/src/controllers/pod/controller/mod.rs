@@ -21,7 +21,7 @@ use patch_rules::Side;
 
 pub(crate) use self::{
     edits::EditController, explain::Explainer, lifecycle::LifecycleController, surroundings::Views,
-    watches::is_new_owner,
+    unlabelled::UNLABELLED, watches::is_new_owner,
 };
 use crate::{
     Planner,

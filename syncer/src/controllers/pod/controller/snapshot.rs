@@ -92,11 +92,14 @@ impl Planning<'_> {
             (virtual_pod.as_ref().map(Pod::of).filter(|_| host.is_none())).and_then(|pod| {
                 (history.rejections).pause(node_name(pod)?, scheduling::controller_of(pod)?)
             });
+        let saw_deletion = last_state.is_some_and(|host| history.saw_removal(key, host));
         let around = Stored { views, context };
         let snapshot = Snapshot {
             deleted_host: deleted_host.as_ref(),
-            saw_deletion: last_state.is_some_and(|host| history.saw_removal(key, host)),
-            may_have_been_sent: history.searches.is_unseen(key) || stored_host.is_some(),
+            saw_deletion,
+            may_have_been_sent: history.searches.is_unseen(key)
+                || stored_host.is_some()
+                || last_state.is_some() && !saw_deletion,
             is_history_searched: (pods.virtual_pod)
                 .is_none_or(|pod| !may_search || history.searches.is_done(pod, context)),
             finished_undisturbed: followed.clone().any(|host| host.finished_undisturbed),

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The pods of the host namespace that have no such label. Those of other virtual clusters all have one.
-pub(super) const UNLABELLED: Resource =
+pub(crate) const UNLABELLED: Resource =
     Resource(&ApiResource::namespaced("v1", "Pod", "pods").labelled("unlabelled pods"));
 
 pub(super) fn watch() -> Watch {

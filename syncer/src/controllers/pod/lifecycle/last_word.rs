@@ -15,7 +15,7 @@ impl<'a> Lifecycle<'a> {
     /// newest known state of the one that it had.
     pub(super) fn may_have_missed_an_end(&self, virtual_pod: &Pod, deleted: Option<&Pod>) -> bool {
         let snapshot = self.snapshot;
-        if snapshot.is_history_searched || has_ended(virtual_pod) || is_restored(virtual_pod) {
+        if snapshot.is_history_searched || has_last_word(virtual_pod) || is_restored(virtual_pod) {
             return false;
         }
         let has_started = mirrored_from(virtual_pod).is_some() || has_run(virtual_pod);
@@ -106,6 +106,14 @@ impl<'a> Lifecycle<'a> {
         let asked = (self.snapshot.deletion_asked).or_else(|| terminating_since(host_pod));
         (finished.zip(asked)).is_some_and(|(finished, asked)| finished.as_second() < asked)
     }
+}
+
+/// A controller in the virtual cluster can fail a pod, which then still lacks its containers' exits.
+fn has_last_word(virtual_pod: &Pod) -> bool {
+    let containers = virtual_pod.status().container_statuses();
+    has_ended(virtual_pod)
+        && !containers.is_empty()
+        && (containers.iter()).all(|it| it.state().has(ContainerState::TERMINATED))
 }
 
 /// The phase that the kubelet was about to report, if the containers' exits have settled it. A kubelet

@@ -67,6 +67,18 @@ fn the_history_is_searched_wherever_it_may_know_more() {
             false,
             "Status virtual, Delete virtual 0",
         ),
+        (
+            "failed by the tenant's side",
+            lost(live()).on_virtual(json!({"status": {"phase": "Failed"}})),
+            false,
+            "search",
+        ),
+        (
+            "finished",
+            lost(live()).on_virtual(exited(0)),
+            false,
+            "Delete virtual 0",
+        ),
         ("new", new(), false, "Create host"),
         ("perhaps sent", new(), true, "search"),
         (
