@@ -450,3 +450,53 @@ fn an_end_that_the_watch_shows_during_a_live_read_is_the_last_word() {
     ];
     holds(Setting::PLAIN, &steps);
 }
+
+#[test]
+fn a_removal_that_the_watch_shows_during_a_live_read_has_the_last_word() {
+    let pod = NAMES[0];
+    let reply_lost = Fault::Next {
+        side: Side::Host,
+        write: false,
+        mishap: Mishap::ReplyLost,
+    };
+    let deliver = |count| Step::Deliver { count, order: 0 };
+    let steps = [
+        Step::Create(pod, vec![Feature::Job]),
+        run(0),
+        Step::Fault(Fault::Restart(Side::Virtual)),
+        Step::Host(pod, HostAct::Schedule("node-b")),
+        deliver(6),
+        Step::Host(pod, HostAct::Finalizer(true)),
+        deliver(5),
+        Step::Tenant(pod, TenantAct::Evict),
+        deliver(3),
+        Step::Fault(reply_lost),
+        deliver(6),
+        Step::Host(pod, HostAct::End(143)),
+        Step::Host(pod, HostAct::Finalizer(false)),
+        Step::Run {
+            seconds: 0,
+            order: 220,
+        },
+    ];
+    holds(Setting::PLAIN, &steps);
+}
+
+#[test]
+fn a_pod_that_is_failed_before_it_is_mirrored_gets_its_exit_code_after_a_crash() {
+    let pod = NAMES[0];
+    let steps = [
+        Step::Create(pod, vec![Feature::Job]),
+        run(0),
+        Step::Host(pod, HostAct::Schedule("node-b")),
+        Step::Tenant(pod, TenantAct::Fail),
+        Step::Tenant(pod, TenantAct::Delete(None)),
+        Step::Deliver { count: 2, order: 0 },
+        Step::Host(pod, HostAct::End(143)),
+    ];
+    let setting = Setting {
+        last_crash: Some(3),
+        ..Setting::PLAIN
+    };
+    holds(setting, &steps);
+}

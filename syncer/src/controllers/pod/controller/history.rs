@@ -208,7 +208,7 @@ impl History {
         // The process before this one may have sent any pod that was there at the start.
         if !std::mem::replace(&mut self.has_listed, true) {
             let pods = context.stores.all(Side::Virtual, Resource::POD);
-            for pod in pods.filter(|pod| pod.phase == Phase::Pending) {
+            for pod in pods.filter(|pod| pod.phase != Phase::Other) {
                 self.searches.may_have_been_sent(&pod.key, 0);
             }
         }

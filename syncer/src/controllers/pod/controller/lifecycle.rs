@@ -168,12 +168,13 @@ impl LifecycleController {
             effects.enqueue(request.key.clone());
             return Step::Idle;
         }
-        // The watch may also have shown a later state of the same pod, which can be its end.
+        // The watch may also have shown a later state of the same pod, or its removal.
         let is_later = |stored: &&Arc<Object>| {
             !stored.is_abridged && pods.host.is_some_and(|read| stored.stands_in_for(read))
         };
+        let is_there = |read: &&Arc<Object>| !locked(&self.history).saw_removal(key, read);
         let pods = Pods {
-            host: stored_host.filter(is_later).or(pods.host),
+            host: stored_host.filter(is_later).or(pods.host.filter(is_there)),
             ..pods
         };
         if let Some(step) = Step::borrow(context, [namespace_address(key)]) {
