@@ -500,3 +500,43 @@ fn a_pod_that_is_failed_before_it_is_mirrored_gets_its_exit_code_after_a_crash()
     };
     holds(setting, &steps);
 }
+
+#[test]
+fn a_standby_that_saw_a_host_pod_go_with_no_node_does_as_a_new_syncer_would() {
+    let pod = NAMES[0];
+    let steps = [
+        Step::Create(pod, Vec::new()),
+        run(0),
+        Step::Admission(Policy::RefusePods, true),
+        Step::Replica(Role::Leader, Trouble::Partition(Side::Host)),
+        run(17),
+        Step::Host(pod, HostAct::Delete(None)),
+        Step::Replica(Role::Leader, Trouble::Crash),
+    ];
+    let setting = Setting {
+        last_crash: Some(3),
+        ..TWO_REPLICAS
+    };
+    holds(setting, &steps);
+}
+
+#[test]
+fn an_event_stays_with_its_pod_when_the_host_name_passes_to_another() {
+    let [pod, rival] = [NAMES[3], NAMES[2]];
+    let steps = [
+        Step::Create(pod, Vec::new()),
+        run(0),
+        Step::Host(pod, HostAct::Schedule("node-b")),
+        Step::Host(pod, HostAct::Event),
+        Step::Host(pod, HostAct::Evict),
+        run(0),
+        Step::Host(pod, HostAct::StripLabel),
+        Step::Create(rival, Vec::new()),
+        Step::Host(pod, HostAct::Event),
+        Step::Deliver {
+            count: 1,
+            order: 77,
+        },
+    ];
+    holds(Setting::PLAIN, &steps);
+}

@@ -203,17 +203,13 @@ impl Controller for HostEventController {
 
     fn targets(&self, key: &Address, context: &Context) -> Vec<Address> {
         let mirror = context.stores.find(key).and_then(|event| {
+            let about = Event::from_json(event.without_spec());
+            let uid = about.involved_object().uid();
+            // The host name may have passed to another virtual pod.
             let pod = host_pod_of(key, context)
+                .filter(|host| *host.uid == *uid)
                 .and_then(|host| host.source.as_ref())
-                .or_else(|| {
-                    let about = Event::from_json(event.without_spec());
-                    Some(
-                        &self
-                            .departed
-                            .of_host_pod(about.involved_object().uid())?
-                            .key,
-                    )
-                });
+                .or_else(|| Some(&self.departed.of_host_pod(uid)?.key));
             Some(mirror::mirror_address(
                 key.key.name(),
                 event.source.as_ref()?.as_str(),

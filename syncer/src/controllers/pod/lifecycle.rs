@@ -6,8 +6,6 @@ mod placement;
 
 use std::time::Duration;
 
-use jiff::SignedDuration;
-
 use super::{
     Snapshot, VirtualNode, dropped, grace, has_ended, is_restored, is_virtually_scheduled, limits,
     mirrored_from, mirrored_mark, node_name,
@@ -88,7 +86,7 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
     let is_behind = |host_pod| status::shows_later_state(virtual_pod, host_pod);
     if snapshot.planner.options.leader_elect
         && (is_unmirrored || snapshot.host_pod.is_some_and(is_behind))
-        && lifecycle.predates_us(virtual_pod)
+        && snapshot.predates_us(virtual_pod)
         && !lifecycle.plan.actions.is_empty()
     {
         lifecycle.is_confirmed();
@@ -259,7 +257,7 @@ impl<'a> Lifecycle<'a> {
             let why =
                 "The pod's node has just rejected another like it, so it waits for up to a minute.";
             self.plan.warn(translate::REFUSED, why.into());
-        } else if !self.predates_us(virtual_pod) || self.is_confirmed() {
+        } else if !self.snapshot.predates_us(virtual_pod) || self.is_confirmed() {
             self.plan.actions.push(Action {
                 review: Some(dropped::review(&pod)),
                 ..Action::create(Purpose::Create, snapshot.host_address(), pod.into_json())
@@ -267,19 +265,10 @@ impl<'a> Lifecycle<'a> {
         }
     }
 
-    /// Whether an earlier process may have sent the pod to the host.
-    fn predates_us(&self, virtual_pod: &Pod) -> bool {
-        // Creation times are cut to the second.
-        let created = virtual_pod.metadata().creation_timestamp();
-        created.is_some_and(|created| {
-            created.duration_since(self.snapshot.writing_since) < SignedDuration::from_secs(1)
-        })
-    }
-
     /// For how long an earlier leader's create of the pod may still be stored.
     fn late_create_for(&self, virtual_pod: &Pod) -> Option<Duration> {
         let wait = self.snapshot.late_writes_for;
-        wait.filter(|_| self.predates_us(virtual_pod))
+        wait.filter(|_| self.snapshot.predates_us(virtual_pod))
     }
 
     fn wait_for_name(&mut self, other: &Pod) {

@@ -23,7 +23,7 @@ pub(crate) mod fixtures;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 pub(crate) use self::{
@@ -205,10 +205,28 @@ impl<'a> Snapshot<'a> {
 
     /// The host pod that this virtual pod has had, if that is gone and was not just making way for another.
     fn deleted_host_of(&self, virtual_pod: &Pod) -> Option<&'a Pod> {
+        // One that had no node and was never mirrored leaves no trace that counts, so a leader before us
+        // may have gone on to create another. We do as that one would.
+        let is_traceless = |host_pod| {
+            self.planner.options.leader_elect
+                && self.predates_us(virtual_pod)
+                && mirrored_from(virtual_pod).is_none()
+                && node_name(host_pod).is_none()
+        };
         self.deleted_host.map(Pod::of).filter(|host_pod| {
             self.belong_together(virtual_pod, host_pod)
+                && !is_traceless(host_pod)
                 && !scheduling::is_replaced(virtual_pod, host_pod)
                 && !is_restored(virtual_pod)
+        })
+    }
+
+    /// Whether an earlier process may have sent the pod to the host.
+    fn predates_us(&self, virtual_pod: &Pod) -> bool {
+        // Creation times are cut to the second.
+        let created = virtual_pod.metadata().creation_timestamp();
+        created.is_some_and(|created| {
+            created.duration_since(self.writing_since) < SignedDuration::from_secs(1)
         })
     }
 

@@ -27,7 +27,7 @@ impl<'a> Lifecycle<'a> {
             Some(host_pod) => !snapshot.saw_deletion && !has_ended(host_pod),
             None => {
                 let had_another_leader =
-                    snapshot.planner.options.leader_elect && self.predates_us(virtual_pod);
+                    snapshot.planner.options.leader_elect && snapshot.predates_us(virtual_pod);
                 (has_started || snapshot.may_have_been_sent || had_another_leader)
                     && !self.is_not_ours(virtual_pod)
             }
