@@ -540,3 +540,45 @@ fn an_event_stays_with_its_pod_when_the_host_name_passes_to_another() {
     ];
     holds(Setting::PLAIN, &steps);
 }
+
+#[test]
+fn a_pod_whose_host_pod_is_replaced_keeps_its_host_name() {
+    let [pod, rival] = [NAMES[2], NAMES[3]];
+    let no_reply = Fault::Next {
+        side: Side::Host,
+        write: true,
+        mishap: Mishap::NoReply,
+    };
+    let steps = [
+        Step::Around(AroundAct::LabelVirtualNode("node-a")),
+        run(0),
+        Step::Create(pod, Vec::new()),
+        Step::Around(AroundAct::RemoveHostNode("node-a")),
+        Step::Deliver {
+            count: 1,
+            order: 31,
+        },
+        Step::Create(rival, Vec::new()),
+        Step::Fault(no_reply),
+        run(0),
+    ];
+    let setting = Setting {
+        node_mode: pod_syncer::NodeMode::All,
+        last_crash: Some(2),
+        ..Setting::PLAIN
+    };
+    holds(setting, &steps);
+}
+
+#[test]
+fn a_second_host_pod_gets_the_debug_containers_too() {
+    let pod = NAMES[0];
+    let steps = [
+        Step::Create(pod, Vec::new()),
+        Step::Tenant(pod, TenantAct::Debug),
+        Step::Replica(Role::Leader, Trouble::Stop),
+        run(2),
+        Step::Host(pod, HostAct::Delete(Some(60))),
+    ];
+    holds(TWO_REPLICAS, &steps);
+}

@@ -231,6 +231,17 @@ pub(crate) fn cut(text: &str, length: usize) -> &str {
     &text[..text.floor_char_boundary(length)]
 }
 
+/// The other keys that have this one's host name. The formula's separator can be part of a name.
+pub(crate) fn namesakes(key: &Key) -> Vec<Key> {
+    let joined = [key.name(), key.namespace()].join("-x-");
+    let cuts = (0..joined.len()).filter(|at| *at != key.name().len());
+    cuts.filter_map(|at| {
+        let (name, rest) = joined.split_at_checked(at)?;
+        Some(Key::new(rest.strip_prefix("-x-")?, name))
+    })
+    .collect()
+}
+
 fn shorten(name: String) -> String {
     if name.len() <= 63 {
         return name;
@@ -260,6 +271,18 @@ fn unique(hint: &str, identity: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn namesakes_are_the_other_ways_to_cut_a_host_name() {
+        for (namespace, name, expected) in [
+            ("shop", "web", vec![]),
+            ("c", "a-x-b", vec![Key::new("b-x-c", "a")]),
+            ("b-x-c", "a", vec![Key::new("c", "a-x-b")]),
+            ("b", "a-x", vec![Key::new("x-b", "a")]),
+        ] {
+            assert_eq!(namesakes(&Key::new(namespace, name)), expected);
+        }
+    }
 
     #[test]
     fn host_names_are_vclusters() {

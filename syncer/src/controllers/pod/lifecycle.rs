@@ -26,6 +26,8 @@ use crate::{
 
 /// Our watch does not show a host pod that lacks our label, so only polling tells what becomes of it.
 const UNWATCHED_POD_POLL: Duration = Duration::from_secs(5);
+/// The pod for which a host name is reserved may turn out not to get a host pod, which no watch shows.
+const RESERVED_NAME_POLL: Duration = Duration::from_secs(1);
 
 pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
     let [host_pod, deleted_host] = [snapshot.host_pod, snapshot.deleted_host.map(Pod::of)]
@@ -238,6 +240,13 @@ impl<'a> Lifecycle<'a> {
         }
         if let Some(other) = snapshot.host_pod {
             return self.wait_for_name(other);
+        }
+        // A pod whose host pod we replace must not lose its name by that.
+        if virtual_pod.annotation(marks::REPLACING).is_none()
+            && snapshot.around.is_name_reserved(snapshot.key)
+        {
+            self.plan.again_after = Some(RESERVED_NAME_POLL);
+            return self.plan.waits.push(snapshot.host_address());
         }
         let Some(pod) = translate::for_creation(snapshot, virtual_pod, self.plan) else {
             let is_outside = |node| !snapshot.around.may_use_node(node);

@@ -74,6 +74,11 @@ pub(crate) trait Surroundings {
         Arc::default()
     }
 
+    /// Whether another pod of the same host name has let go of its host pod, and is about to get the next.
+    fn is_name_reserved(&self, _pod: &Key) -> bool {
+        false
+    }
+
     fn room(&self, _pod: &Key) -> limits::Room {
         limits::Room::Enough
     }

@@ -105,9 +105,15 @@ impl Controller for EditController {
                     effects.enqueue(change.address.clone());
                 }
             }
-            (Side::Host, Resource::POD) if has_readiness_gates => {
-                for pod in change.sources() {
-                    effects.enqueue(virtual_address(pod));
+            (Side::Host, Resource::POD) if has_readiness_gates || change.old_is_gone() => {
+                // A pod may get another host pod, which starts without its debug containers.
+                let is_live = |pod: &Address| {
+                    (context.stores.find(pod)).is_some_and(|pod| !pod.is_terminating)
+                };
+                for pod in change.sources().map(virtual_address) {
+                    if has_readiness_gates || is_live(&pod) {
+                        effects.enqueue(pod);
+                    }
                 }
             }
             (Side::Virtual, Resource::NAMESPACE) if change.is_edit() => {

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use patch_rules::Side;
 use serde_json::Value;
 
+use super::virtual_address;
 use crate::{
     controllers::{
         links::LinksView,
@@ -15,6 +16,8 @@ use crate::{
     object::{
         abridged::Extras,
         address::{Key, Resource},
+        marks,
+        stored::Phase,
     },
     runtime::Context,
 };
@@ -43,6 +46,18 @@ impl Surroundings for Stored<'_> {
 
     fn steering(&self) -> Arc<Steering> {
         self.views.nodes.steering()
+    }
+
+    fn is_name_reserved(&self, pod: &Key) -> bool {
+        marks::namesakes(pod).into_iter().any(|other| {
+            let address = virtual_address(&other);
+            let is_between_host_pods = self.context.stores.find(&address).is_some_and(|other| {
+                other.phase == Phase::Pending
+                    && !other.is_terminating
+                    && other.definition.annotation(marks::REPLACING).is_some()
+            });
+            is_between_host_pods && self.context.problem(&address).is_none()
+        })
     }
 
     fn room(&self, pod: &Key) -> Room {
