@@ -36,6 +36,15 @@ pub(super) async fn fill_quota(stage: &Stage, probe: Value) -> String {
     object::path(&quota)
 }
 
+/// A pod mounts its namespace's root CA. If that came after the pod, it would earn the pod a fresh try.
+async fn tenant_with_root_ca() -> Tenant {
+    let tenant = Tenant::alone(&[]).await;
+    let root_ca = tenant.path("configmaps/kube-root-ca.crt");
+    let exists = |it: &Value| it["data"].is_object();
+    tenant.api().until(&root_ca, "exists", exists).await;
+    tenant
+}
+
 async fn is_refused_less_and_less_often(tenant: &Tenant, pod: &Pod, why: &str) {
     is_warned(pod, "HostRefused", why).await;
     // A change that does not concern the host's reason must not bring the next try forward.
@@ -68,7 +77,7 @@ async fn is_refused_less_and_less_often(tenant: &Tenant, pod: &Pod, why: &str) {
 
 #[tokio::test]
 async fn a_pod_over_quota_starts_once_there_is_room() {
-    let tenant = Tenant::alone(&[]).await;
+    let tenant = tenant_with_root_ca().await;
     let quota = fill_quota(tenant.stage(), object::pod("probe")).await;
 
     let pod = tenant.pod("web").await;
@@ -82,7 +91,7 @@ async fn a_pod_over_quota_starts_once_there_is_room() {
 
 #[tokio::test]
 async fn a_pod_that_pod_security_refuses_starts_once_the_level_is_lowered() {
-    let tenant = Tenant::alone(&[]).await;
+    let tenant = tenant_with_root_ca().await;
     let namespace = format!("/api/v1/namespaces/{}", tenant.stage().host_namespace());
     let enforce = async |level: &str| {
         let labels = json!({"pod-security.kubernetes.io/enforce": level});
