@@ -85,7 +85,7 @@ macro_rules! options {
     };
 }
 
-include!("../options/flags.rs");
+include!("../../options/flags.rs");
 
 impl Flags {
     pub fn options(&self) -> Options {

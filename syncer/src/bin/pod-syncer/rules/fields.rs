@@ -62,7 +62,10 @@ mod tests {
             let mut file = tempfile::NamedTempFile::new().unwrap();
             std::io::Write::write_all(&mut file, current.as_bytes()).unwrap();
             let (_, path) = file.keep().unwrap();
-            panic!("copy {} over src/cli/rules/fields.json", path.display());
+            panic!(
+                "copy {} over src/bin/pod-syncer/rules/fields.json",
+                path.display()
+            );
         }
     }
 }
