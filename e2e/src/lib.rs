@@ -27,27 +27,22 @@
 //! | `POD_SYNCER_BIN` | the syncer to test; default this workspace's, built on first use. The real node needs a static one. |
 
 mod api;
-mod background;
-pub mod helm;
+mod faults;
+mod install;
 mod kubelet;
-mod listener;
 pub mod matrix;
-mod migrate;
-pub mod object;
-pub mod proxy;
 pub mod real_node;
-pub mod relay;
 mod servers;
 mod story;
 mod syncer;
+mod tasks;
 pub mod twin;
 pub mod vcluster;
-mod wait;
-mod webhook;
 
-pub use api::{Api, Change, Refusal, Watch};
+pub use api::{Api, Change, Refusal, Watch, object};
+pub use faults::{Admission, Verdict, Webhook, proxy, relay};
+pub use install::{Migration, helm};
 pub use kubelet::{Kubelet, script};
-pub use migrate::Migration;
 pub use servers::{
     AuditLog, ControlPlane, Controllers, Kubeconfig, Pair, PlaneOptions, Process, Request, Version,
     program, scratch_dir, tool,
@@ -57,5 +52,4 @@ pub use syncer::{
     Launch, MemoryLimit, Metrics, Permissions, Scope, Syncer, example_binary, shipped_binary,
     syncer_binary,
 };
-pub use wait::{PATIENCE, eventually, eventually_within};
-pub use webhook::{Admission, Verdict, Webhook};
+pub use tasks::wait::{PATIENCE, eventually, eventually_within};

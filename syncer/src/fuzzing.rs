@@ -1,4 +1,4 @@
-//! What the targets in `fuzz/` run. Each takes any input, and panics if a parser is wrong about it.
+//! What the targets in `e2e/fuzz` run. Each takes any input, and panics if a parser is wrong about it.
 
 use patch_rules::Side;
 use serde::de::IgnoredAny;
@@ -199,7 +199,7 @@ mod tests {
             ("refusal", refusal),
             ("selector", |text| selector(str::from_utf8(text).unwrap())),
         ];
-        let seeds = Path::new(env!("CARGO_MANIFEST_DIR")).join("../fuzz/seeds");
+        let seeds = Path::new(env!("CARGO_MANIFEST_DIR")).join("../e2e/fuzz/seeds");
         for (name, target) in targets {
             for seed in fs::read_dir(seeds.join(name)).unwrap() {
                 target(&fs::read(seed.unwrap().path()).unwrap());

@@ -6,7 +6,7 @@ use std::{fs, os::unix::fs::symlink, process::Command};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/rules");
+const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../patch-rules/examples");
 
 const HIDE: &str = "version: 1
 rules:

@@ -1,6 +1,7 @@
 //! A client that speaks JSON to one API server.
 
 mod json;
+pub mod object;
 mod watch;
 
 use std::fmt;
@@ -11,8 +12,9 @@ use serde_json::{Value, json};
 pub use watch::{Change, Watch};
 
 use crate::object::{collection_path, items, name, path, text};
-use crate::wait::poll;
-use crate::{PATIENCE, background, eventually};
+use crate::tasks::background;
+use crate::tasks::wait::poll;
+use crate::{PATIENCE, eventually};
 
 /// A request that did not succeed.
 #[derive(Clone, Debug)]

@@ -8,8 +8,8 @@ use serde_json::Value;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::{Api, json, typed_items};
-use crate::background::Task;
 use crate::object::{text, uid};
+use crate::tasks::background::Task;
 
 /// One state of one object.
 #[derive(Clone, Debug)]

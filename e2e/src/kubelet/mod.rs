@@ -16,8 +16,8 @@ use tokio::sync::{Semaphore, watch};
 
 use self::status::{Draft, Setting, timestamp};
 use self::step::Step;
-use crate::background::Task;
 use crate::object::{is_terminal, items, merged, path, phase, text, uid};
+use crate::tasks::background::Task;
 use crate::{Api, ControlPlane, Refusal, Version, Watch, eventually};
 
 /// A real kubelet writes a pod's last status 0.2 to 0.9 s before it removes the pod.

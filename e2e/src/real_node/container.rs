@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::system;
 use crate::object::{items, name, path, text};
-use crate::{Api, ControlPlane, PATIENCE, Pod, Tenant, Version, program, wait::poll};
+use crate::{Api, ControlPlane, PATIENCE, Pod, Tenant, Version, program, tasks::wait::poll};
 
 /// One container of a host pod on the real node.
 pub struct Container {

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::isolation::STATE;
 use super::{ADDRESS, RealNode, images, install, system};
 use crate::object::holds;
-use crate::wait::poll;
+use crate::tasks::wait::poll;
 use crate::{ControlPlane, PATIENCE, Process, program};
 
 const SOCKET: &str = "/run/containerd/containerd.sock";

@@ -21,7 +21,7 @@ use super::{
     scratch_dir, tool,
 };
 use crate::object::text;
-use crate::wait::poll;
+use crate::tasks::wait::poll;
 use crate::{Api, PATIENCE};
 
 /// A host cluster and a virtual one.

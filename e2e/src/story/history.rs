@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
-use crate::background::Task;
+use crate::tasks::background::Task;
 use crate::{Api, Change, eventually};
 
 /// A recording of a watch.

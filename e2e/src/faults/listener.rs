@@ -6,7 +6,7 @@ use anyhow::Result;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
-use crate::background::{self, Task};
+use crate::tasks::background::{self, Task};
 
 /// Dropping it closes its connections.
 pub(crate) struct Listener {

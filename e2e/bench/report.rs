@@ -185,7 +185,7 @@ mod tests {
 
     #[test]
     fn publishing_replaces_the_manuals_tables_and_nothing_else() {
-        let page = include_str!("../../../docs/performance.md");
+        let page = include_str!("../../docs/performance.md");
         let first = spliced(page, "first tables").unwrap();
 
         assert!(first.contains("first tables") && first.contains("## Figures"));

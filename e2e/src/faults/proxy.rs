@@ -26,8 +26,8 @@ use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
+use super::listener::Listener;
 use crate::ControlPlane;
-use crate::listener::Listener;
 
 /// A request that reached the proxy.
 #[derive(Clone, Debug)]

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use crate::syncer::built;
-use crate::wait::poll;
+use crate::tasks::wait::poll;
 use crate::{Controllers, PlaneOptions, Process, Version, scratch_dir, syncer_binary};
 
 /// The scenarios whose outcome can depend on a server's version, as filters on their names. Nearly
@@ -150,7 +150,7 @@ impl Matrix {
             for filter in &filters {
                 ensure!(
                     names.contains(filter),
-                    "no scenario matches {filter:?}: correct the list in e2e/src/matrix.rs"
+                    "no scenario matches {filter:?}: correct the list in e2e/src/matrix/mod.rs"
                 );
             }
             let start = Instant::now();

@@ -10,8 +10,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, copy};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 
+use super::listener::Listener;
 use crate::ControlPlane;
-use crate::listener::Listener;
 
 /// Dropping it closes its connections.
 pub struct Relay {

@@ -18,7 +18,7 @@ use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
-use crate::listener::Listener;
+use super::listener::Listener;
 use crate::object::{collection_path, path};
 use crate::proxy::tls_of;
 use crate::{Api, ControlPlane, Tenant, eventually};
