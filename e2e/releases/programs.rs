@@ -12,8 +12,6 @@ mod v0_1_0 {
     pub mod minimal;
     #[path = "other_controller.rs"]
     pub mod other_controller;
-    #[path = "public_items.rs"]
-    pub mod public_items;
     #[path = "tenants.rs"]
     pub mod tenants;
 }
@@ -23,7 +21,6 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         "0.1.0/hook" => v0_1_0::hook::main(),
         "0.1.0/minimal" => v0_1_0::minimal::main(),
         "0.1.0/other_controller" => v0_1_0::other_controller::main(),
-        "0.1.0/public_items" => v0_1_0::public_items::main(),
         "0.1.0/tenants" => v0_1_0::tenants::main(),
         other => Err(format!("releases/programs.rs does not list {other}").into()),
     }

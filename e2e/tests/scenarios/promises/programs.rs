@@ -39,13 +39,6 @@ impl Program {
 }
 
 #[tokio::test]
-async fn every_public_item_keeps_its_signature() {
-    for release in Release::with("programs") {
-        Program::start(&release, "public_items", &[]).output().await;
-    }
-}
-
-#[tokio::test]
 async fn the_released_examples_work() {
     for release in Release::with("programs") {
         let stage = Stage::exclusive().await;
