@@ -18,6 +18,7 @@ pub use model::{
     error::{Error, ParseError},
     expiry::Expiry,
     path::Path,
+    quantity::parse_quantity,
     rules::Rules,
     target::{Kind, PodSecurity, Side, Target},
     test_case::TestCase,

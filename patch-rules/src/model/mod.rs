@@ -10,6 +10,7 @@ pub(crate) mod path;
 pub(crate) mod pattern;
 #[cfg(feature = "cel")]
 pub(crate) mod program;
+pub(crate) mod quantity;
 pub(crate) mod rule;
 pub(crate) mod rules;
 pub(crate) mod target;

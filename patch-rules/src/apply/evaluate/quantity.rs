@@ -16,7 +16,7 @@ use crate::{
         functions::{cast, opaque, text},
         meter::Outcome,
     },
-    model::error::quote,
+    model::{error::quote, quantity::parse_quantity},
 };
 
 /// In billionths, which is as exact as Kubernetes is.
@@ -31,47 +31,19 @@ opaque!(
     }
 );
 
-impl Quantity {
-    fn parse(text: &str) -> Option<Self> {
-        let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        if !fraction.bytes().all(|digit| digit.is_ascii_digit()) {
-            return None;
-        }
-        let among = |suffixes: &[&str]| suffixes.iter().position(|known| *known == suffix);
-        let (twos, tens) = if let Some(step) = among(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
-            (10 * (step + 1), 0)
-        } else if let Some(step) = among(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {
-            (0, 3 * step as i64 - 9)
-        } else {
-            (
-                0,
-                suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into(),
-            )
-        };
-        let digits = format!("{whole}{fraction}").parse::<i128>().ok()?;
-        let size = digits.checked_abs()?.checked_mul(1 << twos)?;
-        let tens = tens + 9 - fraction.len() as i64;
-        let scale = 10i128.checked_pow(tens.unsigned_abs().try_into().ok()?)?;
-        let size = match tens {
-            0.. => size.checked_mul(scale)?,
-            _ => size.checked_add(scale - 1)? / scale,
-        };
-        Some(Self(size * digits.signum()))
-    }
-}
-
 pub(super) fn declare(env: &mut Env) -> Result<(), DeclarationError> {
     let this = || Quantity::cel_type().to_owned();
     env.add_overload("quantity", "quantity", vec![STRING_TYPE], |args| {
         let text = text(&*args[0])?;
         let invalid =
             || ExecutionError::function_error("quantity", format!("{} is not one", quote(text)));
-        Ok(CowVal::owned(Quantity::parse(text).ok_or_else(invalid)?))
+        Ok(CowVal::owned(Quantity(
+            parse_quantity(text).ok_or_else(invalid)?,
+        )))
     })?;
     env.add_overload("isQuantity", "isQuantity", vec![STRING_TYPE], |args| {
         Ok(CowVal::owned(CelBool::from(
-            Quantity::parse(text(&*args[0])?).is_some(),
+            parse_quantity(text(&*args[0])?).is_some(),
         )))
     })?;
     let methods: [(_, _, Function); 4] = [

@@ -71,19 +71,11 @@ impl Amounts {
     }
 }
 
-/// It is exact to fifteen digits. No sum of such amounts can overflow.
+/// Reads a quantity in thousandths, rounded up as a scheduler does. It is capped, so that no sum
+/// of amounts can overflow.
 fn parse(text: &str) -> Option<i128> {
-    let number = text.trim_end_matches(char::is_alphabetic);
-    let place = |suffixes: &[&str]| suffixes.iter().position(|it| *it == &text[number.len()..]);
-    let unit = match place(&DECIMAL) {
-        Some(step) => 1000f64.powi(step as i32),
-        None => 1000.0 * 1024f64.powi(place(&BINARY)? as i32),
-    };
-    Some(
-        (number.parse::<f64>().ok()? * unit)
-            .round()
-            .clamp(0.0, 1e24) as i128,
-    )
+    let billionths = patch_rules::parse_quantity(text)?.clamp(0, 10i128.pow(30));
+    Some((billionths + 999_999) / 1_000_000)
 }
 
 /// As a server would store it. Any other spelling would be written again and again.
@@ -118,6 +110,7 @@ mod tests {
             ("2G", "1e6", "1999M"),
             ("1Ki", "24", "1k"),
             ("1Gi", "1Gi", "0"),
+            ("1Ei", "1", "1152921504606846975"),
             ("1", "nonsense", "1"),
         ] {
             let mut allocatable = Map::from_json(json!({"a": all}));
