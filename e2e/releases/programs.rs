@@ -1,27 +1,25 @@
-//! Programs that were written against a release, linked as one. `RELEASED_PROGRAM` chooses.
+//! The programs that a release's manual links to, built as one. `RELEASED_PROGRAM` chooses which runs.
 
-#![allow(deprecated, reason = "a deprecated item still works")]
 #![allow(clippy::all, reason = "the programs are frozen")]
 
-#[path = "0.1.0/programs"]
-mod v0_1_0 {
+#[path = "d17b6d1/programs"]
+mod d17b6d1 {
     // With a path of its own, a file finds its modules beside it, as it did when it was a crate.
     #[path = "hook.rs"]
     pub mod hook;
     #[path = "minimal.rs"]
     pub mod minimal;
-    #[path = "other_controller.rs"]
-    pub mod other_controller;
+    #[expect(dead_code, reason = "it only has to compile")]
+    mod names;
     #[path = "tenants.rs"]
     pub mod tenants;
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     match std::env::var("RELEASED_PROGRAM")?.as_str() {
-        "0.1.0/hook" => v0_1_0::hook::main(),
-        "0.1.0/minimal" => v0_1_0::minimal::main(),
-        "0.1.0/other_controller" => v0_1_0::other_controller::main(),
-        "0.1.0/tenants" => v0_1_0::tenants::main(),
+        "d17b6d1/hook" => d17b6d1::hook::main(),
+        "d17b6d1/minimal" => d17b6d1::minimal::main(),
+        "d17b6d1/tenants" => d17b6d1::tenants::main(),
         other => Err(format!("releases/programs.rs does not list {other}").into()),
     }
 }

@@ -34,7 +34,7 @@ fuzz_target!(|text: &str| {
         for side in [Side::Host, Side::Virtual] {
             let target = Target::new(kind, side).server(Version::new(1, 33, 0));
             let mut created = desired.clone();
-            rules.apply(&target, None, &mut created);
+            rules.apply_with(&target, Inputs::default(), None, &mut created);
             assert_eq!(created["metadata"]["name"], "web");
 
             for target in [target, target.subresource("status")] {

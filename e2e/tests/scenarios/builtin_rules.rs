@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use e2e::object::{collection_path, name, path, text};
 use e2e::{Api, ControlPlane, PlaneOptions, Refusal, Version};
-use patch_rules::{Kind, Rules, Target, merge_patch};
+use patch_rules::{Inputs, Kind, Rules, Target, merge_patch};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -142,8 +142,12 @@ impl<'a> Proof<'a> {
         let subresource = group.subresource.as_deref();
         let patch = merge_patch(current, desired).ok_or("it changes nothing")?;
         let mut ruled = desired.clone();
-        self.rules
-            .apply(&self.target(group, subresource), Some(current), &mut ruled);
+        self.rules.apply_with(
+            &self.target(group, subresource),
+            Inputs::default(),
+            Some(current),
+            &mut ruled,
+        );
 
         let stored = match self.try_patch(current, subresource, &patch).await {
             Ok(_) if on_purpose => current.clone(),
@@ -165,8 +169,12 @@ impl<'a> Proof<'a> {
         let mut fresh = desired.clone();
         fresh["metadata"]["name"] = "fresh".into();
         let mut ruled = fresh.clone();
-        self.rules
-            .apply(&self.target(group, None), None, &mut ruled);
+        self.rules.apply_with(
+            &self.target(group, None),
+            Inputs::default(),
+            None,
+            &mut ruled,
+        );
 
         let path = format!("{}?dryRun=All", collection_path(desired));
         let stored = self

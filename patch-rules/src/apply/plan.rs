@@ -16,8 +16,7 @@ use crate::{
 /// In a patch, these `metadata` fields are conditions of the write, though they change nothing.
 const PRECONDITIONS: [&str; 2] = ["resourceVersion", "uid"];
 
-/// A write that obeys the rules. Both forms of its patch give the same object. A write
-/// that a rule [refuses](Trace::refusal) has no patch.
+/// A write that obeys the rules. Both forms of its patch give the same object.
 #[derive(Clone, Debug)]
 pub struct Plan<'a> {
     current: &'a Value,
@@ -67,7 +66,7 @@ impl Plan<'_> {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Desired<'a> {
-    /// A whole object, as for [`Rules::apply`].
+    /// A whole object, as for [`Rules::apply_with`].
     Object(Value),
     /// A ready-made merge patch. Only values that it changes are rewritten. Its
     /// `metadata.resourceVersion` and `metadata.uid` stay, since they guard the write.
@@ -110,54 +109,25 @@ impl Rules {
         desired: Desired<'_>,
     ) -> Result<Plan<'a>, PlanError> {
         self.check_inputs(target, inputs)?;
-        let unfiltered = match desired {
+        let Unfiltered {
+            mut object,
+            origin,
+            preconditions,
+        } = match desired {
             Desired::Object(object) => Unfiltered::of_object(object),
             Desired::MergePatch(patch) => Unfiltered::of_merge_patch(current, patch),
             Desired::JsonPatch(patch) => Unfiltered::of_json_patch(current, patch)?,
         };
-        let plan = self.plan_from(target, inputs, current, unfiltered);
-        match plan.trace.refusal() {
-            Some(refusal) => Err(PlanError::Refused(refusal.clone())),
-            None => Ok(plan),
+        let trace = self.run(target, inputs, Some(current), &mut object, origin);
+        if let Some(refusal) = trace.refusal() {
+            return Err(PlanError::Refused(refusal.clone()));
         }
-    }
-
-    /// [`plan_with`](Self::plan_with) for a whole object, which is also the source. It gives no
-    /// namespace, and only the trace tells a refused write from one that changes nothing.
-    #[deprecated = "a rule that reads the namespace leaves this plan without a patch; use `plan_with`"]
-    pub fn plan<'a>(&self, target: &Target, current: &'a Value, desired: Value) -> Plan<'a> {
-        let inputs = Inputs::default().source(&desired);
-        self.plan_from(
-            target,
-            inputs,
+        Ok(Plan {
             current,
-            Unfiltered::of_object(desired.clone()),
-        )
-    }
-
-    /// [`plan_with`](Self::plan_with) for a merge patch, with no inputs.
-    #[deprecated = "a rule that reads the source or the namespace leaves this plan without a patch; use `plan_with`"]
-    pub fn filter_merge_patch<'a>(
-        &self,
-        target: &Target,
-        current: &'a Value,
-        patch: &Value,
-    ) -> Plan<'a> {
-        let unfiltered = Unfiltered::of_merge_patch(current, patch);
-        self.plan_from(target, Inputs::default(), current, unfiltered)
-    }
-
-    /// [`plan_with`](Self::plan_with) for a JSON patch, with no inputs. Fails if the patch does not
-    /// apply to `current`.
-    #[deprecated = "a rule that reads the source or the namespace leaves this plan without a patch; use `plan_with`"]
-    pub fn filter_json_patch<'a>(
-        &self,
-        target: &Target,
-        current: &'a Value,
-        patch: &Patch,
-    ) -> Result<Plan<'a>, PatchError> {
-        let unfiltered = Unfiltered::of_json_patch(current, patch)?;
-        Ok(self.plan_from(target, Inputs::default(), current, unfiltered))
+            patch: merge_patch(current, &object),
+            preconditions,
+            trace,
+        })
     }
 
     /// It looks at the rules alone, so that a missing input shows at the first call, and also for a
@@ -180,28 +150,6 @@ impl Rules {
             }
         }
         Ok(())
-    }
-
-    fn plan_from<'a>(
-        &self,
-        target: &Target,
-        inputs: Inputs<'_>,
-        current: &'a Value,
-        mut unfiltered: Unfiltered,
-    ) -> Plan<'a> {
-        let trace = self.run(
-            target,
-            inputs,
-            Some(current),
-            &mut unfiltered.object,
-            unfiltered.origin,
-        );
-        Plan {
-            current,
-            patch: merge_patch(current, &unfiltered.object).filter(|_| trace.refusal().is_none()),
-            preconditions: unfiltered.preconditions,
-            trace,
-        }
     }
 }
 

@@ -43,8 +43,14 @@ impl Rules {
     /// `once` act, so that no rule can undo them. Last, `deny` rules [judge](Self::judge) the
     /// result. Nothing is allocated unless something changes, a regex or an expression runs, or
     /// the two objects have a list's items in different places.
-    pub fn apply(&self, target: &Target, current: Option<&Value>, desired: &mut Value) -> Trace {
-        self.apply_with(target, Inputs::default(), current, desired)
+    pub fn apply_with(
+        &self,
+        target: &Target,
+        inputs: Inputs<'_>,
+        current: Option<&Value>,
+        desired: &mut Value,
+    ) -> Trace {
+        self.run(target, inputs, current, desired, Origin::Source)
     }
 
     /// What every new object gets, whatever is in it: an empty one, after the rules that have no
@@ -61,31 +67,8 @@ impl Rules {
             ..Set::default()
         }));
         let mut object = Value::Object(serde_json::Map::new());
-        rules.apply(target, None, &mut object);
+        rules.apply_with(target, Inputs::default(), None, &mut object);
         object
-    }
-
-    /// As [`apply`](Self::apply), for rules that read the source object or the namespace.
-    pub fn apply_with(
-        &self,
-        target: &Target,
-        inputs: Inputs<'_>,
-        current: Option<&Value>,
-        desired: &mut Value,
-    ) -> Trace {
-        self.run(target, inputs, current, desired, Origin::Source)
-    }
-
-    /// As [`apply`](Self::apply), for a `desired` that was made from `current`. It leaves out
-    /// `rewrite`, `back` and values computed from `object`, which would act on their own results.
-    pub fn enforce(&self, target: &Target, current: &Value, desired: &mut Value) -> Trace {
-        self.run(
-            target,
-            Inputs::default(),
-            Some(current),
-            desired,
-            Origin::Rewritten,
-        )
     }
 
     /// [`apply_with`](Self::apply_with) without `deny`, for an object of which only parts will be
@@ -102,7 +85,8 @@ impl Rules {
         write.trace
     }
 
-    /// [`enforce`](Self::enforce) without `deny`, in the same way.
+    /// Like [`shape`](Self::shape), for a `desired` that was made from `current`. It leaves out
+    /// `rewrite`, `back` and values computed from `object`, which would act on their own results.
     pub fn reshape(
         &self,
         target: &Target,

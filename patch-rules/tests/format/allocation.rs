@@ -5,7 +5,7 @@ use std::{
     cell::Cell,
 };
 
-use crate::{HOST_POD, object, rules};
+use crate::{HOST_POD, apply, object, rules};
 
 thread_local! {
     static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
@@ -55,9 +55,9 @@ fn rules_that_change_nothing_allocate_nothing() {
     let mut differing = object("{a: 2}");
 
     let before = ALLOCATIONS.get();
-    rules.apply(&HOST_POD, Some(&current), &mut desired);
+    apply(&rules, &HOST_POD, Some(&current), &mut desired);
     assert_eq!(ALLOCATIONS.get(), before);
 
-    rules.apply(&HOST_POD, Some(&current), &mut differing);
+    apply(&rules, &HOST_POD, Some(&current), &mut differing);
     assert!(ALLOCATIONS.get() > before);
 }

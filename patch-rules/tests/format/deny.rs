@@ -1,15 +1,17 @@
 //! `deny`, `of: source`, `podSecurity`, and what becomes of a rule that fails.
 
-use patch_rules::{Inputs, Kind, PodSecurity, Rules, Side, Target, Translation};
+use patch_rules::{
+    Desired, Inputs, Kind, PlanError, PodSecurity, Rules, Side, Target, Translation,
+};
 use serde_json::{Value, json};
 
-use crate::{HOST_POD, bad_input::refused, file, object, rules};
+use crate::{HOST_POD, apply, bad_input::refused, file, object, rules};
 
 const NO_A: &str = "when: {path: a, exists: true}, deny: 'Leave   a out.'";
 
 fn refusal(rules: &Rules, target: Target, current: &str, desired: &str) -> Option<String> {
     let current = (!current.is_empty()).then(|| object(current));
-    let trace = rules.apply(&target, current.as_ref(), &mut object(desired));
+    let trace = apply(rules, &target, current.as_ref(), &mut object(desired));
     trace.refusal().map(ToString::to_string)
 }
 
@@ -62,15 +64,18 @@ fn deny_judges_what_all_other_rules_made() {
 }
 
 #[test]
-#[expect(deprecated, reason = "it must go on working")]
-fn a_denied_plan_has_no_patch_and_shaping_alone_denies_nothing() {
-    let (rules, current) = (rules(&[NO_A]), json!({}));
+fn a_denied_write_has_no_plan_and_shaping_alone_denies_nothing() {
+    let (rules, inputs, current) = (rules(&[NO_A]), Inputs::default(), json!({}));
 
-    let plan = rules.plan(&HOST_POD, &current, json!({"a": 1}));
-    let shaped = rules.shape(&HOST_POD, Inputs::default(), None, &mut json!({"a": 1}));
+    let plan = rules.plan_with(
+        &HOST_POD,
+        inputs,
+        &current,
+        Desired::Object(json!({"a": 1})),
+    );
+    let shaped = rules.shape(&HOST_POD, inputs, None, &mut json!({"a": 1}));
 
-    assert!(plan.trace().refusal().unwrap().is_denial());
-    assert_eq!((plan.merge_patch(), plan.json_patch()), (None, None));
+    assert!(matches!(plan, Err(PlanError::Refused(why)) if why.is_denial()));
     assert_eq!(shaped.refusal(), None);
 }
 
@@ -149,8 +154,13 @@ fn growth_and_searches_beyond_the_budget_refuse_a_write_and_are_skipped_for_a_st
             json!({"a": "a".repeat(100), "long": "a".repeat(200_000), "l": vec![json!({}); 1000]});
         let (current, mut status) = (json!({"kept": 1}), pod.clone());
 
-        let created = rules.apply(&HOST_POD, None, &mut pod.clone());
-        let reported = rules.apply(&HOST_POD.subresource("status"), Some(&current), &mut status);
+        let created = apply(&rules, &HOST_POD, None, &mut pod.clone());
+        let reported = apply(
+            &rules,
+            &HOST_POD.subresource("status"),
+            Some(&current),
+            &mut status,
+        );
 
         let refusal = created.refusal().expect(bodies[0]);
         assert!(refusal.message().contains("1,000,000 steps") && !refusal.is_denial());

@@ -3,7 +3,7 @@
 use patch_rules::{Inputs, Kind, Rules, Side, Target};
 use serde_json::{Value, json};
 
-use crate::{HOST_POD, applied, bad_input::refused, file, object, rules};
+use crate::{HOST_POD, applied, apply, bad_input::refused, file, object, rules};
 
 pub fn computing(expression: &str) -> String {
     file(&[&format!(
@@ -170,8 +170,9 @@ fn a_rule_that_fails_refuses_a_write_and_is_skipped_whole_for_a_status() {
         let rules = rules(&[body, "set: {path: c, value: 1}"]);
         let mut status = json!({});
 
-        let created = rules.apply(&HOST_POD, None, &mut json!({}));
-        let reported = rules.apply(
+        let created = apply(&rules, &HOST_POD, None, &mut json!({}));
+        let reported = apply(
+            &rules,
             &HOST_POD.subresource("status"),
             Some(&json!({})),
             &mut status,
@@ -214,7 +215,7 @@ fn a_computed_value_fits_its_place() {
         applied(&item, &HOST_POD, "", "{'n': a}")["l"],
         json!([{"name": "a"}])
     );
-    let trace = item.apply(&HOST_POD, None, &mut json!({"n": "b"}));
+    let trace = apply(&item, &HOST_POD, None, &mut json!({"n": "b"}));
     assert!(
         trace
             .refusal()
@@ -228,10 +229,10 @@ fn a_computed_value_fits_its_place() {
 fn a_value_is_never_computed_from_its_own_result() {
     let rules = rules(&["set: {path: a, expression: object.a + '!'}"]);
     let mut current = json!({"a": "a"});
-    let first = rules.apply(&HOST_POD, None, &mut current);
+    let first = apply(&rules, &HOST_POD, None, &mut current);
     let (mut at_rest, mut tampered) = (current.clone(), json!({"a": "b"}));
 
-    rules.enforce(&HOST_POD, &current, &mut at_rest);
+    rules.reshape(&HOST_POD, Inputs::default(), &current, &mut at_rest);
     rules.reshape(
         &HOST_POD,
         Inputs::default().after(&first),
@@ -282,7 +283,7 @@ fn an_expiry_whose_expression_fails_deletes_nothing() {
 fn a_lazy_files_faulty_expression_fails_when_it_is_used() {
     let rules = Rules::parse_lazily("f", &computing("1 +")).unwrap();
 
-    let trace = rules.apply(&HOST_POD, None, &mut json!({}));
+    let trace = apply(&rules, &HOST_POD, None, &mut json!({}));
 
     assert!(trace.refusal().unwrap().message().contains("not valid CEL"));
     assert!(rules.with("later", &computing("1 +")).is_err());

@@ -3,7 +3,7 @@
 use patch_rules::{MAX_FILE_BYTES, MAX_FILES, Rules};
 use serde_json::{Value, json};
 
-use crate::{HOST_POD, allocation::peak_of, file, rules};
+use crate::{HOST_POD, allocation::peak_of, apply, file, rules};
 
 /// A quarter of the chart's memory limit.
 const MOST_MIB: isize = 64;
@@ -25,7 +25,7 @@ fn list(item: &str, count: usize) -> String {
 fn used(text: &str) -> Result<(), String> {
     let (outcome, mib) = peak_of(|| {
         let rules = Rules::parse("f.yaml", text).map_err(|error| error.to_string())?;
-        rules.apply(&HOST_POD, None, &mut json!({"a": "a"}));
+        apply(&rules, &HOST_POD, None, &mut json!({"a": "a"}));
         Ok(())
     });
     assert!(mib < MOST_MIB, "{mib} MiB for {}", &text[..100]);
@@ -126,7 +126,7 @@ fn the_longest_lists_are_paired() {
     for (rule, desired, expected) in cases {
         let mut desired = json!({"l": desired});
 
-        rules(&[rule]).apply(&HOST_POD, Some(&all), &mut desired);
+        apply(&rules(&[rule]), &HOST_POD, Some(&all), &mut desired);
 
         assert!(desired["l"] == expected, "{rule}");
     }

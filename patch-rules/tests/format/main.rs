@@ -15,7 +15,7 @@ mod properties;
 mod scope;
 mod verbs;
 
-use patch_rules::{Kind, Rules, Side, Target};
+use patch_rules::{Inputs, Kind, Rules, Side, Target, Trace};
 use serde_json::Value;
 
 const HOST_POD: Target = Target::new(Kind::Pod, Side::Host);
@@ -35,10 +35,15 @@ fn object(yaml: &str) -> Value {
     serde_saphyr::from_str(yaml).unwrap()
 }
 
+/// Applies the rules with no source and no namespace.
+fn apply(rules: &Rules, target: &Target, current: Option<&Value>, desired: &mut Value) -> Trace {
+    rules.apply_with(target, Inputs::default(), current, desired)
+}
+
 /// `desired` after the rules. `current` is empty for a create.
 fn applied(rules: &Rules, target: &Target, current: &str, desired: &str) -> Value {
     let current = (!current.is_empty()).then(|| object(current));
     let mut desired = object(desired);
-    rules.apply(target, current.as_ref(), &mut desired);
+    apply(rules, target, current.as_ref(), &mut desired);
     desired
 }

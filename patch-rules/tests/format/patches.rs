@@ -121,14 +121,6 @@ fn a_rule_reads_the_source_for_each_form_and_a_missing_one_is_an_error() {
     }
 }
 
-#[test]
-#[expect(deprecated, reason = "it must go on working")]
-fn a_whole_desired_object_is_its_own_source() {
-    let current = json!({});
-    let plan = rules(&[READS_SOURCE]).plan(&HOST_POD, &current, json!({"a": 1}));
-    assert_eq!(plan.merge_patch(), Some(json!({"a": 1, "b": 1})));
-}
-
 #[cfg(feature = "cel")]
 #[test]
 fn a_denial_and_a_missing_namespace_are_errors() {

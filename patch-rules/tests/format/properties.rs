@@ -4,7 +4,7 @@ use fastrand::Rng;
 use patch_rules::{Desired, Inputs, Kind, Path, Plan, Rules, Side, Target, json_patch};
 use serde_json::{Value, json};
 
-use crate::{HOST_POD, file, rules};
+use crate::{HOST_POD, apply, file, rules};
 
 const SEEDS: u64 = 1500;
 
@@ -208,8 +208,7 @@ fn both_forms_of_a_patch_give_the_same_object() {
         let case = case(seed, &[]);
         let mut patched = case.current.clone();
         let mut wanted = case.desired.clone();
-        case.rules
-            .apply(&HOST_POD, Some(&case.current), &mut wanted);
+        apply(&case.rules, &HOST_POD, Some(&case.current), &mut wanted);
 
         let plan = case.plan(&case.current);
         json_patch::patch(&mut patched, &plan.json_patch().unwrap_or_default()).unwrap();
@@ -249,10 +248,15 @@ fn a_prefix_rewrite_and_its_reverse_round_trip() {
         )]);
         let mut pod = json!({"i": format!("{from}{rest}")});
 
-        rules.apply(&HOST_POD, None, &mut pod);
+        apply(&rules, &HOST_POD, None, &mut pod);
         assert_eq!(pod["i"], format!("{to}{rest}"), "seed {seed}");
 
-        rules.apply(&Target::new(Kind::Pod, Side::Virtual), None, &mut pod);
+        apply(
+            &rules,
+            &Target::new(Kind::Pod, Side::Virtual),
+            None,
+            &mut pod,
+        );
         assert_eq!(pod["i"], format!("{from}{rest}"), "seed {seed}");
     }
 }

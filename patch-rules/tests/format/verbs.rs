@@ -1,9 +1,9 @@
 //! Each verb with each form of path.
 
-use patch_rules::{Kind, Path, Rules, Side, Target};
+use patch_rules::{Inputs, Kind, Path, Rules, Side, Target};
 use serde_json::json;
 
-use crate::{HOST_POD, applied, object, rules};
+use crate::{HOST_POD, applied, apply, object, rules};
 
 /// Each row is a current object (empty for a create), a desired one, and what the rule makes of it.
 #[track_caller]
@@ -256,7 +256,7 @@ fn a_later_rule_cannot_undo_keep() {
 }
 
 #[test]
-fn enforce_does_not_rewrite_a_second_time() {
+fn reshape_does_not_rewrite_a_second_time() {
     let rules = rules(&[
         "rewrite: {path: a, prefix: {from: '', to: m/}}",
         "set: {path: b, value: 1}",
@@ -264,7 +264,7 @@ fn enforce_does_not_rewrite_a_second_time() {
     let current = json!({"a": "m/x"});
     let mut desired = current.clone();
 
-    let trace = rules.enforce(&HOST_POD, &current, &mut desired);
+    let trace = rules.reshape(&HOST_POD, Inputs::default(), &current, &mut desired);
 
     assert_eq!(desired, json!({"a": "m/x", "b": 1}));
     assert!(trace.rules().eq(["r1"]));
@@ -319,7 +319,7 @@ fn a_servers_cause_names_a_field_to_hold_back() {
 fn the_trace_has_only_what_changed_something() {
     let rules = rules(&["reason: why, remove: [a, b, c]", "remove: [d]"]);
 
-    let trace = rules.apply(&HOST_POD, None, &mut json!({"a": 1, "c": 1}));
+    let trace = apply(&rules, &HOST_POD, None, &mut json!({"a": 1, "c": 1}));
 
     assert!(trace.rules().eq(["r0"]));
     assert!(
@@ -331,8 +331,7 @@ fn the_trace_has_only_what_changed_something() {
     );
     assert_eq!(trace.steps()[0].reason(), Some("why"));
     assert_eq!(
-        Rules::default()
-            .apply(&HOST_POD, None, &mut json!({"a": 1}))
+        apply(&Rules::default(), &HOST_POD, None, &mut json!({"a": 1}))
             .rules()
             .count(),
         0

@@ -71,11 +71,5 @@ async fn the_released_examples_work() {
         let labels = &edited["metadata"]["labels"];
         assert_eq!(labels["cost-centre"], tenant.namespace());
         assert_eq!(filtered.host_pod_count() + refused.host_pod_count(), 0);
-
-        let labeller = Program::start(&release, "other_controller", &[&host]);
-        labeller.output().await;
-        let labels = &stage.host().get("/api/v1/nodes/node-a").await["metadata"]["labels"];
-        assert_eq!(labels["rack"], "r1");
-        assert_eq!(labels["kubernetes.io/hostname"], "node-a");
     }
 }

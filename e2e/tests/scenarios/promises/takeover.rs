@@ -5,7 +5,7 @@
 use e2e::object::{
     condition, exit_code, holds, is_terminating, items, name, path, phase, text, uid,
 };
-use e2e::{PlaneOptions, Pod, Request, Stage, Tenant};
+use e2e::{Permissions, PlaneOptions, Pod, Request, Stage, Tenant};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -48,7 +48,7 @@ struct Upgrade {
 }
 
 impl Upgrade {
-    /// Starts today's binary on the recording, with the released chart's variables and RBAC.
+    /// Starts today's binary on the recording, with the released chart's variables.
     async fn start(release: &Release) -> Self {
         let recording: Value = serde_json::from_str(&release.read("objects.json")).unwrap();
         // Servers of another version store other fields, and controllers would publish a new
@@ -71,7 +71,7 @@ impl Upgrade {
             .restore(items(&recording["virtual"]))
             .await;
 
-        release.grant(&stage, "values").await;
+        stage.grant(&Permissions::least().with_leases()).await;
         let container = container(&release.rendered("values"));
         stage.launch().env_of(&container).start().await;
         Self { tenant, recorded }
@@ -120,8 +120,9 @@ impl Upgrade {
         }
     }
 
-    /// A question about permissions, a new default that the released RBAC refuses, a namespace's
-    /// ConfigMap of service links, the reason on a pod that has no host pod, or an owner.
+    /// Whether the write only adds what the release did not have: a node's Lease, a namespace's
+    /// ConfigMap of service links, the reason on a pod that has no host pod, or an owner. A question
+    /// about permissions is harmless too.
     async fn is_harmless(&self, write: &Request) -> bool {
         let is_its =
             |it: &Value| path(it).ends_with(&format!("/{}/{}", write.resource, write.name));
@@ -139,7 +140,7 @@ impl Upgrade {
         if write.verb != "create" || write.resource.starts_with("pods") {
             return false;
         }
-        if write.code == 403 || write.resource.starts_with("selfsubject") {
+        if write.namespace == "kube-node-lease" || write.resource.starts_with("selfsubject") {
             return true;
         }
         let stage = self.tenant.stage();
