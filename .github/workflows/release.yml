@@ -30,6 +30,20 @@ jobs:
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - run: cargo publish --locked --dry-run --package patch-rules --package pod-syncer
 
+  slow-checks:
+    needs: check
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      # Docker's build conflicts with the distribution's, which .ci/release installs.
+      - run: sudo apt-get remove -y '?exact-name(containerd.io)'
+      # The twin test runs a real kubelet, which needs root.
+      - run: sudo -E env "PATH=$PATH" .ci/release
+
   build:
     needs: check
     strategy:
@@ -61,7 +75,7 @@ jobs:
             image-*.tar
 
   publish:
-    needs: build
+    needs: [build, slow-checks]
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     environment: release
