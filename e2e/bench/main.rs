@@ -20,7 +20,7 @@ use std::process::Command;
 use std::time::Instant;
 use std::{env, thread};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, ValueEnum};
 use e2e::Version;
@@ -43,6 +43,9 @@ struct Flags {
     /// The folder for performance.{json,md,svg} [default: target/bench]
     #[arg(long)]
     out: Option<PathBuf>,
+    /// The pod-syncer binary that `baseline` compares with
+    #[arg(long, value_name = "BINARY", required_if_eq("steps", "baseline"))]
+    baseline: Option<PathBuf>,
     #[command(flatten)]
     sizes: Sizes,
 }
@@ -65,6 +68,8 @@ enum Step {
     Large,
     /// Many syncers on one large host: at rest, and when its API server restarts
     Fleet,
+    /// CPU and memory for chart-like pods, beside those of --baseline. It is printed, and not saved
+    Baseline,
     /// Measure nothing, and copy the results so far into docs/
     Publish,
 }
@@ -112,7 +117,19 @@ fn at_least(least: u64) -> RangedU64ValueParser<usize> {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let Flags { steps, out, sizes } = Flags::parse();
+    let Flags {
+        steps,
+        out,
+        baseline,
+        sizes,
+    } = Flags::parse();
+    if let Some(binary) = &baseline {
+        ensure!(
+            binary.is_file(),
+            "--baseline {} is not a file",
+            binary.display()
+        );
+    }
     let out = out.unwrap_or_else(|| Path::new(WORKSPACE).join("target/bench"));
     // A file that cannot be read is better found before the work than after it.
     Results::read(&out)?;
@@ -134,6 +151,13 @@ async fn main() -> Result<()> {
             Step::Rounds => parts::rounds(&sizes).await?,
             Step::Large => parts::large(&sizes).await?,
             Step::Fleet => parts::fleet(&sizes).await?,
+            Step::Baseline => {
+                let binary = baseline.as_deref().context("give --baseline")?;
+                let mut part = parts::baseline(&binary.canonicalize()?, &sizes).await?;
+                part.setting = setting()?;
+                println!("{}", report::table(&part));
+                continue;
+            }
             Step::Publish => {
                 Results::read(&out)?.publish(&Path::new(WORKSPACE).join("docs"))?;
                 continue;

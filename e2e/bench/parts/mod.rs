@@ -1,5 +1,6 @@
 //! The benchmark's parts. Each has servers of its own.
 
+mod baseline;
 mod bystanders;
 mod compare;
 mod fleet;
@@ -8,6 +9,7 @@ mod large;
 mod priority;
 mod rounds;
 
+pub use baseline::baseline;
 pub use bystanders::bystanders;
 pub use compare::compare;
 pub use fleet::fleet;

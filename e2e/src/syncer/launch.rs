@@ -23,6 +23,8 @@ pub struct Launch {
     pub tenant: Kubeconfig,
     /// The cgroup that it runs in.
     pub memory_limit: Option<Arc<MemoryLimit>>,
+    /// Another binary than the one under test.
+    pub binary: Option<PathBuf>,
     pub(super) flags: Vec<String>,
     env: Vec<(String, String)>,
     dir: TempDir,
@@ -44,6 +46,7 @@ impl Launch {
             host,
             tenant,
             memory_limit: None,
+            binary: None,
             flags: Vec::new(),
             env: Vec::new(),
             dir,
@@ -100,7 +103,10 @@ impl Launch {
 
     /// `pod-syncer SUBCOMMAND` with the connection flags alone, for `doctor` or `explain`.
     pub fn command(&self, subcommand: &str) -> Command {
-        let mut command = Command::new(syncer_binary().unwrap_or_else(|error| panic!("{error:#}")));
+        let mut command = match &self.binary {
+            Some(binary) => Command::new(binary),
+            None => Command::new(syncer_binary().unwrap_or_else(|error| panic!("{error:#}"))),
+        };
         command
             .env_clear()
             .envs(self.env.iter().cloned())
