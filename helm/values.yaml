@@ -1,34 +1,35 @@
 # Beside a vcluster, `pod-syncer migrate` writes these values from vcluster's.
 
-# As a subchart, false leaves it out.
+# Set this to false to leave the chart out when it is a subchart.
 enabled: true
 
-# sidecar: the chart makes the RBAC and the rules for a container in
-# vcluster's own pod. Install it in vcluster's namespace.
-# standalone: the chart runs a Deployment against any virtual API server.
+# With `sidecar`, the chart makes only the RBAC and the rules, and `pod-syncer migrate` adds the container
+# to vcluster's values. Install the chart in vcluster's namespace.
+# With `standalone`, the chart runs a Deployment against any virtual API server.
 mode: sidecar
 
-# The virtual cluster's name, which for vcluster is its Helm release. Required.
+# You must give the virtual cluster's name. For vcluster, that is the name of its Helm release.
 name: ""
 
-# Where host pods run. Default: the release's namespace. Standalone only.
+# Host pods run in this namespace, or by default in the release's. Only a standalone syncer can use another.
 hostNamespace: ""
 
-# The name of the chart's objects. Default: from the release's.
+# This names the chart's objects. By default they are named after the release.
 fullnameOverride: ""
 
-# The host Service NAME owns all that the syncer makes on the host, which then goes with it.
+# If this is true, the host Service NAME owns all that the syncer makes on the host, so deleting the
+# Service deletes those objects too.
 setOwner: true
 
 image:
   repository: pod-syncer
-  # Default: the chart's appVersion.
+  # The default is the chart's appVersion.
   tag: ""
-  # Pins the image: sha256:...
+  # A digest, written as sha256:HEX, pins the image.
   digest: ""
   pullPolicy: IfNotPresent
 
-# A rule file, added to the built-in rules: --set-file rules=rules.yaml.
+# This rule file is added to the built-in rules. You can give it with --set-file rules=rules.yaml.
 # A change takes effect with no restart.
 rules: |
   version: 1
@@ -36,89 +37,91 @@ rules: |
 
 # Below, an empty string leaves the flag at the binary's default.
 nodes:
-  # used: mirror the nodes that run the tenant's pods. all: mirror every node.
-  # placeholder: show made-up nodes, and need no cluster-wide permission.
+  # `used` mirrors the nodes that run the tenant's pods, and `all` mirrors every node.
+  # `placeholder` shows made-up nodes, and needs no cluster-wide permission.
   mode: used
-  # Mirrors all matching nodes, and confines pods to them.
+  # With a label selector, the syncer mirrors all matching nodes and confines pods to them.
   selector: ""
-  # Show the images that each node holds.
+  # If this is true, mirrored nodes show the images that they hold, which include other tenants'.
   images: false
-  # How long a node outlives its last pod. Default: 60s.
+  # A mirrored node stays this long after its last pod has gone. The default is 60s.
   linger: ""
-  # How often each node's Lease is renewed: half the virtual cluster's node-monitor-grace-period.
-  # 0s keeps none. Default: 20s. For a sidecar it is 0s, or 30m with the virtual scheduler, as vcluster needs.
+  # Each node's Lease is renewed this often. Use half the virtual cluster's node-monitor-grace-period, or 0s
+  # for no Leases. The default is 20s. `migrate` uses 0s, or 30m with the virtual scheduler, as vcluster needs.
   leaseInterval: ""
-  # Prefixes of the keys that the tenant may write to host nodes.
+  # The tenant's node labels and taints are written to host nodes if their key has one of these prefixes.
   # Any entry grants `patch` on all host nodes.
   writeBack: []
-  # vcluster's kubelet proxy, through which a tenant's metrics-server and Prometheus reach nodes.
-  # These also set vcluster's networking.advanced.proxyKubelets. byIP grants `create` on host Services.
-  # auto: for a sidecar, as the installed vcluster has them; false standalone, and in `helm template`.
+  # These give nodes the addresses of vcluster's kubelet proxy, through which a tenant's metrics-server and
+  # Prometheus reach them. `migrate` copies both from vcluster's networking.advanced.proxyKubelets, and without
+  # it `auto` means false. byIP grants `create` on host Services.
   kubeletProxy:
     byHostname: auto
     byIP: auto
-  # How long a conformance test's Node or CSINode may stay. Default: 60s.
+  # A Node or CSINode that a conformance test made is deleted after this time. The default is 60s.
   testNodeGrace: ""
 
 pods:
-  # host or virtual: whose scheduler places pods. virtual needs nodes.mode all, or nodes.selector, and
-  # grants reading every pod of the host. Default: host.
+  # This says whose scheduler places pods: `host`, the default, or `virtual`. `virtual` needs nodes.selector
+  # or `nodes.mode: all`, and grants reading every pod of the host.
   scheduler: ""
-  # shared, or synced: each pod runs as vcluster's copy of its own service account. Default: shared.
+  # With `shared`, the default, all host pods run as one service account. With `synced`, each runs as
+  # vcluster's copy of its own.
   hostServiceAccounts: ""
-  # allowed, or synced: a pod also gets vcluster's copy of its own priority class. Default: allowed.
+  # With `allowed`, the default, a pod keeps only a priority class that is listed under `allow`. With `synced`,
+  # it gets vcluster's copy of any other.
   hostPriorityClasses: ""
-  # baseline or restricted: refuse the tenant's pods and edits that break this Pod Security Standard.
-  # privileged refuses none, so a tenant can take over a node.
+  # `baseline` and `restricted` refuse the tenant's pods and edits that break that Pod Security Standard.
+  # `privileged` refuses none, so a tenant can take over a node.
   security: baseline
-  # The host service account of all pods, which they wait for. Default: vc-workload-NAME.
+  # Host pods run as this service account, and wait until it exists. The default is vc-workload-NAME.
   workloadServiceAccount: ""
-  # IP[:PORT] at which pods reach the virtual API server. Default: the host Service NAME.
+  # Pods reach the virtual API server at this IP[:PORT]. The default is that of the host Service NAME.
   apiAddress: ""
   # Create no pod until that address is known. With false, pods get the address of the host's API server meanwhile.
   waitForApi: true
-  # The IP of the tenant's DNS server. Default: the host Service kube-dns-x-kube-system-x-NAME.
+  # Pods reach the tenant's DNS server at this IP. The default is that of the host Service kube-dns-x-kube-system-x-NAME.
   dnsAddress: ""
   # Create no pod that uses cluster DNS until its address is known. With false, pods get the host's DNS meanwhile.
   waitForDns: true
-  # Default: cluster.local.
+  # This is the virtual cluster's DNS domain. The default is cluster.local.
   clusterDomain: ""
-  # Give a pod that has a subdomain its full name in /etc/hosts.
+  # If this is true, an init container writes the full name of a pod that has a subdomain to its /etc/hosts.
   rewriteHosts: true
-  # Has sh and sed; rewrites /etc/hosts in pods that have a subdomain. vcluster uses the same.
-  hostsImage: mirror.gcr.io/library/alpine:3.20
-  # Annotations of host pods that the tenant sees, such as k8s.v1.cni.cncf.io/network-status.
+  # That init container runs this image, which needs sh and sed. The default is the image that vcluster uses.
+  hostsImage: ""
+  # The tenant sees these annotations of host pods, such as k8s.v1.cni.cncf.io/network-status.
   hostAnnotations: []
   # Set this if vcluster's controlPlane.hostPathMapper is enabled, and not central.
   hostPathMapper: false
-  # The host's classes, schedulers and inline CSI drivers that a tenant may name. '*' is any.
+  # A tenant may name these classes, schedulers and inline CSI drivers of the host. '*' allows any.
   allow:
     priorityClasses: []
     runtimeClasses: []
     schedulers: []
     csiDrivers: []
-    # The types of volume that name storage by its address, such as nfs, iscsi or awsElasticBlockStore.
+    # A volume that names storage by its address, such as nfs or iscsi, is refused unless its type is listed.
     # With one, a tenant can mount whatever a node can reach, a neighbour's disk included.
     volumeTypes: []
 
-# Keeps to one writer across replicas and rolling updates.
+# Leader election lets only one replica write at a time, also during a rolling update.
 leaderElection:
   enabled: true
-  # In minutes and seconds, such as 1m30s. Default: 15s.
+  # Write this in minutes and seconds, such as 1m30s. The default is 15s.
   leaseDuration: ""
 
-# The token from a `pairing` failure, once you are sure of both clusters. Give it with --set-string.
+# If the `pairing` check fails and you are sure of both clusters, give its token here with --set-string.
 acceptPairing: ""
 
-# For a virtual cluster with no persistent store, which is a new one after each restart: pair with each new
-# cluster, and delete the host pods of the one before.
+# Set this for a virtual cluster with no persistent store, which is a new cluster after each restart. The
+# syncer then pairs with each new cluster, and deletes the host pods of the one before.
 acceptNewCluster: false
 
 log:
   format: json
   level: info
 
-# Serves /healthz, /readyz and /metrics.
+# This port serves /healthz, /readyz and /metrics.
 port: 9090
 
 # The syncer keeps within the memory limit, or within 256Mi if there is none. Raise it for more than 10,000 pods.
@@ -140,28 +143,28 @@ securityContext:
   seccompProfile:
     type: RuntimeDefault
 
-# More variables for the container, as in a pod's `env`.
+# These variables are added to the container's `env`.
 extraEnv: []
 
-# The syncer's permissions on the host.
+# Set `create` to false if you grant the syncer's permissions on the host yourself.
 rbac:
   create: true
 
 sidecar:
-  # The service account of vcluster's pod. Default: vc-NAME.
+  # The chart grants its permissions to this service account of vcluster's pod. The default is vc-NAME.
   serviceAccount: ""
-  # An unready sidecar takes the tenant's API server out of its Service.
+  # This is off by default, because an unready sidecar takes the tenant's API server out of its Service.
   readinessProbe: false
-  # For vcluster's service account. Tenants' pods do not inherit them.
+  # `migrate` adds these to vcluster's service account, in such a way that tenants' pods do not inherit them.
   imagePullSecrets: []
 
 standalone:
-  # A Secret in the release's namespace. It may appear late, and be rotated.
+  # The virtual cluster's kubeconfig is in this Secret in the release's namespace. It may appear late, and be rotated.
   # virtual-rbac.yaml has the permissions that its user needs.
   kubeconfig:
     secret: ""
     key: config
-    # The virtual API server's URL, in place of the kubeconfig's.
+    # This URL replaces the server in the kubeconfig.
     server: ""
   replicas: 1
   imagePullSecrets: []
@@ -176,7 +179,7 @@ standalone:
     enabled: false
 
 monitoring:
-  # The first two need the Prometheus Operator's resource definitions.
+  # `serviceMonitor` and `alerts` need the Prometheus Operator's CustomResourceDefinitions.
   serviceMonitor:
     enabled: false
     interval: 30s
@@ -184,7 +187,7 @@ monitoring:
   alerts:
     enabled: false
     labels: {}
-  # A ConfigMap for Grafana's sidecar. One dashboard shows every tenant, so enable it once.
+  # This makes a ConfigMap for Grafana's sidecar. One dashboard shows every tenant, so enable it once.
   dashboard:
     enabled: false
     labels:

@@ -1,5 +1,5 @@
-# What a standalone syncer needs in the virtual cluster. Apply it there, and put
-# a token of the service account in the kubeconfig. A sidecar uses vcluster's own.
+# A standalone syncer needs these permissions in the virtual cluster. Apply this file there, and put a
+# token of the service account in the kubeconfig. A sidecar uses vcluster's own kubeconfig instead.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -47,7 +47,7 @@ roleRef:
 subjects:
   - {kind: ServiceAccount, name: pod-syncer, namespace: kube-system}
 ---
-# For the ConfigMap that records which host namespace this cluster is paired with.
+# This role is for the ConfigMap that records which host namespace this cluster is paired with.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -74,7 +74,7 @@ roleRef:
 subjects:
   - {kind: ServiceAccount, name: pod-syncer, namespace: kube-system}
 ---
-# For the Leases of mirrored nodes.
+# This role is for the Leases of mirrored nodes.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use e2e::helm::{Helm, vcluster_values};
+use e2e::helm::Helm;
 use e2e::object::{merged, text};
 use e2e::vcluster::{Options, Vcluster};
 use e2e::{
-    Api, AuditLog, ControlPlane, Launch, Pair, PlaneOptions, Request, Stage, Syncer, Version,
+    Api, AuditLog, ControlPlane, Launch, Migration, Pair, PlaneOptions, Request, Stage, Syncer,
+    Version,
 };
 use serde_json::{Value, json};
 
@@ -90,12 +91,11 @@ impl Site {
         pair.host.create_namespace(&host_namespace).await;
         let mut switch = json!({});
         if with_sidecar {
+            let migration = Migration::with_chart_values(&host_namespace, &json!({}), &json!({}))?;
             let helm = Helm::on(&pair.host).await?;
-            helm.install(&host_namespace, &json!({"name": Stage::NAME}))
+            helm.install(&host_namespace, &migration.values(Migration::OURS))
                 .await?;
-            let values =
-                format!("/api/v1/namespaces/{host_namespace}/configmaps/pod-syncer.vcluster");
-            switch = vcluster_values(&pair.host.get(&values).await)?;
+            switch = migration.values(Migration::THEIRS);
         }
         // It waits for the default service account. No other controller runs, as for pod-syncer.
         let controllers = ["--leader-elect=false", "--controllers=serviceaccount"];

@@ -47,7 +47,7 @@ groups:
           summary: Over a tenth of the requests to the {{ $labels.side }} API server of TENANT fail.
           description: The server is down, overloaded or rejects the credentials. The log has its answers.
       - alert: PodSyncerFieldRefused
-        # A field's series begins at 1, which is no increase.
+        # A field's series begins at 1, which `increase` does not count, so the `or` also finds new series.
         expr: |
           sum by (tenant, kind, field) (
             increase(pod_syncer_refused_fields_total{tenant="TENANT"}[30m]) > 0

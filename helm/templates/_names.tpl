@@ -1,8 +1,3 @@
-{{/* With --reuse-values, a value that an older chart lacked is missing, and not at its default. */}}
-{{- define "pod-syncer.enabled" -}}
-{{- if ne (toString .Values.enabled) "false" }}true{{ end -}}
-{{- end -}}
-
 {{- define "pod-syncer.fullname" -}}
 {{- .Values.fullnameOverride | default (contains "pod-syncer" .Release.Name | ternary .Release.Name (print .Release.Name "-pod-syncer")) | trunc 63 | trimSuffix "-" -}}
 {{- end -}}
@@ -27,7 +22,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 helm.sh/chart: {{ print .Chart.Name "-" .Chart.Version | replace "+" "_" }}
 {{- end -}}
 
-{{/* A tenant's pods may share the namespace, and `release` is a label that they cannot have there. */}}
+{{/* The selector uses `release`, because a tenant's pods may share the namespace and cannot have that label there. */}}
 {{- define "pod-syncer.podSelector" -}}
 {{- if eq .Values.mode "sidecar" -}}
 app: vcluster

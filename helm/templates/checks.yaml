@@ -1,5 +1,5 @@
-{{- if include "pod-syncer.enabled" . }}
-{{- /* What the schema could only report as a failed `anyOf`. */ -}}
+{{- if .Values.enabled }}
+{{- /* These checks are not in the schema, which could only report them as a failed `anyOf`. */ -}}
 {{- if not .Values.name }}
 {{- fail "set `name` to the virtual cluster's name: for vcluster, its Helm release" }}
 {{- end }}
@@ -19,7 +19,7 @@
   {{- end }}
 {{- end }}
 {{- with .Values.nodes }}
-  {{- if and (eq (toString $.Values.pods.scheduler) "virtual") (ne .mode "all") (or (eq .mode "placeholder") (not .selector)) }}
+  {{- if and (eq $.Values.pods.scheduler "virtual") (ne .mode "all") (or (eq .mode "placeholder") (not .selector)) }}
   {{- fail "a virtual scheduler must see real nodes that run no pod yet: set `nodes.mode` to all, or `nodes.selector`" }}
   {{- end }}
   {{- if and (eq .mode "placeholder") .writeBack }}

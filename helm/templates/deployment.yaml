@@ -1,4 +1,4 @@
-{{- if include "pod-syncer.enabled" . }}
+{{- if .Values.enabled }}
 {{- if eq .Values.mode "standalone" }}
 {{- $standalone := .Values.standalone }}
 {{- $selector := include "pod-syncer.podSelector" . | fromYaml }}
@@ -36,8 +36,29 @@ spec:
       {{- end }}
       {{- end }}
       containers:
-        - {{ include "pod-syncer.container" . | indent 10 | trim }}
-      volumes: {{- include "pod-syncer.volumes" . | nindent 8 }}
+        {{- $container := .Files.Get "files/container.yaml" | fromYaml }}
+        - {{ omit $container "env" | toYaml | indent 10 | trim }}
+          {{- with .Values.image }}
+          image: "{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}{{ with .digest }}@{{ . }}{{ end }}"
+          imagePullPolicy: {{ .pullPolicy }}
+          {{- end }}
+          env: {{- concat $container.env (include "pod-syncer.env" . | fromYamlArray) (.Values.extraEnv | default list) | toYaml | nindent 12 }}
+          ports:
+            - {name: pod-syncer, containerPort: {{ .Values.port }}}
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext: {{- toYaml .Values.securityContext | nindent 12 }}
+      # Both volumes are optional, so the pod starts without them. The syncer holds its writes until it has both files.
+      volumes:
+        - name: pod-syncer-virtual
+          secret:
+            secretName: {{ $standalone.kubeconfig.secret | quote }}
+            optional: true
+            items:
+              - {key: {{ $standalone.kubeconfig.key | quote }}, path: kubeconfig}
+        - name: pod-syncer-rules
+          configMap:
+            name: {{ include "pod-syncer.fullname" . }}.rules
+            optional: true
 {{- if $standalone.podDisruptionBudget.enabled }}
 ---
 apiVersion: policy/v1

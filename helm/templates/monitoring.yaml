@@ -1,4 +1,4 @@
-{{- if include "pod-syncer.enabled" . }}
+{{- if .Values.enabled }}
 {{- $name := include "pod-syncer.fullname" . }}
 {{- $labels := include "pod-syncer.labels" . | fromYaml }}
 {{- with .Values.monitoring.serviceMonitor }}
@@ -12,7 +12,7 @@ metadata:
   labels: {{- merge (dict "release" $.Release.Name) $labels | toYaml | nindent 4 }}
 spec:
   clusterIP: None
-  # An unready syncer's metrics say why it is unready.
+  # An unready syncer must be scraped too, because its metrics say which check fails.
   publishNotReadyAddresses: true
   selector: {{- include "pod-syncer.podSelector" $ | nindent 4 }}
   ports:

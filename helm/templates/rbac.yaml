@@ -1,4 +1,4 @@
-{{- if include "pod-syncer.enabled" . }}
+{{- if .Values.enabled }}
 {{- if .Values.rbac.create }}
 {{- $hostNamespace := include "pod-syncer.hostNamespace" . }}
 {{- $name := printf "pod-syncer:%s:%s" $hostNamespace .Values.name }}
@@ -29,13 +29,13 @@ rules:
     resources: [namespaces]
     resourceNames: [{{ $hostNamespace | quote }}]
     verbs: [get]
-  {{- if (include "pod-syncer.kubeletProxy" . | fromJson).byIP }}
+  {{- if eq (toString .Values.nodes.kubeletProxy.byIP) "true" }}
   - apiGroups: [""]
     resources: [services]
     verbs: [create]
   {{- end }}
   {{- if .Values.leaderElection.enabled }}
-  # RBAC cannot limit a create by name.
+  # This rule names no Lease, because RBAC cannot limit `create` by name.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
@@ -57,7 +57,7 @@ roleRef:
   name: {{ $name }}
 subjects: {{- toYaml $subjects | nindent 2 }}
 {{- $readsNodes := ne .Values.nodes.mode "placeholder" }}
-{{- $readsClasses := eq (toString .Values.pods.hostPriorityClasses) "synced" }}
+{{- $readsClasses := eq .Values.pods.hostPriorityClasses "synced" }}
 {{- if or $readsNodes $readsClasses }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -74,7 +74,7 @@ rules:
     resources: [csinodes]
     verbs: [list, watch]
   {{- end }}
-  {{- if eq (toString .Values.pods.scheduler) "virtual" }}
+  {{- if eq .Values.pods.scheduler "virtual" }}
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]

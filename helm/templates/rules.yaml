@@ -1,8 +1,8 @@
-{{- if include "pod-syncer.enabled" . }}
+{{- if .Values.enabled }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  # The dot keeps it apart from the syncer's own ConfigMap, pod-syncer-NAME.
+  # The dot keeps this name from ever being that of the syncer's own ConfigMap, pod-syncer-NAME.
   name: {{ include "pod-syncer.fullname" . }}.rules
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "pod-syncer.labels" . | nindent 4 }}

@@ -1,4 +1,4 @@
-# promtool test rules helm/tests/alerts.yaml
+# Run these tests with `promtool test rules helm/tests/alerts.yaml`.
 rule_files: [../files/alerts.yaml]
 tests:
   - name: a healthy leader with a standby raises nothing, whatever another tenant does

@@ -7,7 +7,6 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use crate::object::text;
 use crate::{ControlPlane, Kubeconfig, Version, scratch_dir, tool};
 
 /// Helm with a home of its own, and no cluster but the one that it was given.
@@ -85,9 +84,4 @@ pub async fn virtual_account(tenant: &ControlPlane) -> Result<Kubeconfig> {
         tenant.apply(&object).await;
     }
     Ok(tenant.service_account("kube-system", "pod-syncer").await)
-}
-
-/// The values for vcluster's chart, from the ConfigMap `pod-syncer.vcluster`.
-pub fn vcluster_values(config_map: &Value) -> Result<Value> {
-    Ok(serde_saphyr::from_str(text(&config_map["data"]["values"]))?)
 }

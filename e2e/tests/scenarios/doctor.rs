@@ -165,6 +165,14 @@ async fn each_missing_permission_is_named_for_the_flags_that_need_it() {
         lacks(&[], "virtual-permissions").await,
         "cannot create pods/binding cluster-wide"
     );
+
+    stage
+        .grant(&Permissions::least().without(Scope::VirtualNodeLeases))
+        .await;
+    assert_eq!(
+        lacks(&[], "virtual-permissions").await,
+        "cannot get, create, patch leases.coordination.k8s.io in kube-node-lease"
+    );
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ async fn scene(chart: Value) -> Scene {
         values: values.clone(),
         ..Options::default()
     };
-    Scene::new(chart, with_sidecar).await
+    Scene::new(chart, json!({}), with_sidecar).await
 }
 
 #[tokio::test]

@@ -2,11 +2,12 @@
 
 use std::process::Output;
 
-use e2e::helm::{Helm, vcluster_values};
+use e2e::helm::Helm;
 use e2e::object::{self, host_name, items, merged, phase, text};
 use e2e::vcluster::{Options, Vcluster, enter_private_network};
 use e2e::{
-    Api, ControlPlane, Kubelet, Launch, PlaneOptions, Request, Version, eventually, program,
+    Api, ControlPlane, Kubelet, Launch, Migration, PlaneOptions, Request, Version, eventually,
+    program,
 };
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -15,7 +16,7 @@ pub struct Scene {
     pub vcluster: Vcluster,
     /// The virtual cluster, through vcluster's proxy.
     pub tenant: Api,
-    /// What the chart says to add to vcluster's values.
+    /// `migrate` wrote these values for vcluster's chart.
     pub sidecar_values: Value,
     pub kubelet: Kubelet,
     pub host: ControlPlane,
@@ -23,8 +24,12 @@ pub struct Scene {
 }
 
 impl Scene {
-    /// `options` is given the chart's values for vcluster, to use or not.
-    pub async fn new(chart: Value, options: impl FnOnce(&Value) -> Options) -> Self {
+    /// Runs `migrate` on both charts' values. `options` gets vcluster's new values, to use or not.
+    pub async fn new(
+        chart: Value,
+        vcluster: Value,
+        options: impl FnOnce(&Value) -> Options,
+    ) -> Self {
         // A host that waited for vcluster's ports would only slow the others down.
         static TURN: Semaphore = Semaphore::const_new(1);
         let _turn = TURN.acquire().await.unwrap();
@@ -39,10 +44,11 @@ impl Scene {
         kubelet.add_node("node-a").await;
 
         let helm = Helm::on(&host).await.unwrap();
-        let chart = merged(chart, &json!({"name": "vc"}));
-        helm.install("team", &chart).await.unwrap();
-        let config_map = host.get(&on_host("configmaps/pod-syncer.vcluster")).await;
-        let sidecar_values = vcluster_values(&config_map).unwrap();
+        let migration = Migration::with_chart_values("team", &vcluster, &chart).unwrap();
+        helm.install("team", &migration.values(Migration::OURS))
+            .await
+            .unwrap();
+        let sidecar_values = migration.values(Migration::THEIRS);
 
         let options = options(&sidecar_values);
         let vcluster = Vcluster::install(&host, "team", &options).await.unwrap();

@@ -17,10 +17,10 @@ fn conformance_values() -> Value {
 
 async fn scene(chart: Value, values: Value) -> Scene {
     let options = |sidecar: &Value| Options {
-        values: merged(values, sidecar),
+        values: sidecar.clone(),
         ..Options::default()
     };
-    Scene::new(chart, options).await
+    Scene::new(chart, values, options).await
 }
 
 #[tokio::test]

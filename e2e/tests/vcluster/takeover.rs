@@ -29,7 +29,7 @@ async fn from_made_up_nodes_to_placeholders_and_back() {
 async fn there_and_back(set: &[&str], node_mode: &str) {
     let set = set.iter().map(|value| value.to_string()).collect();
     let chart = json!({"nodes": {"mode": node_mode}});
-    let scene = Scene::new(chart, |_| Options {
+    let scene = Scene::new(chart, json!({}), |_| Options {
         set,
         ..Options::default()
     })

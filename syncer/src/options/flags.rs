@@ -112,7 +112,7 @@ options! {
     /// An image with sh and sed, which writes /etc/hosts for pods that have a subdomain.
     #[arg(long, env = "POD_SYNCER_HOSTS_IMAGE", value_name = "IMAGE")]
     #[arg(help_heading = "Pods")]
-    hosts_image: String = String::from("docker.io/library/busybox:1.37"),
+    hosts_image: String = String::from("mirror.gcr.io/library/alpine:3.20"),
     /// Leave /etc/hosts as the host's kubelet writes it, also in pods that have a subdomain.
     #[arg(long, env = "POD_SYNCER_NO_HOSTS_REWRITE")]
     #[arg(help_heading = "Pods")]

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use e2e::helm::{Helm, vcluster_values, virtual_account};
+use e2e::helm::{Helm, virtual_account};
 use e2e::object::{items, text};
-use e2e::{Kubeconfig, Stage};
+use e2e::{Kubeconfig, Migration, Stage};
 use serde_json::{Value, json};
 
 use super::standalone;
@@ -61,15 +61,13 @@ async fn may(stage: &Stage, account: &str, verb: &str, resource: &str, namespace
 async fn sidecar_works(nodes: Value) -> Arc<Stage> {
     let stage = Stage::exclusive().await;
     let namespace = stage.host_namespace();
-    let values = json!({"name": "vc", "nodes": nodes, "pods": {"dnsAddress": "10.96.0.10"}});
+    let values = json!({"nodes": nodes, "pods": {"dnsAddress": "10.96.0.10"}});
+    let migration = Migration::with_chart_values(namespace, &json!({}), &values).unwrap();
     let helm = Helm::on(stage.host()).await.unwrap();
-    helm.install(namespace, &values).await.unwrap();
-    let config_map = stage
-        .host()
-        .get(&stage.host_path("configmaps/pod-syncer.vcluster"))
-        .await;
-    let values = vcluster_values(&config_map).unwrap();
-    let container = &values["controlPlane"]["statefulSet"]["sidecarContainers"][0];
+    helm.install(namespace, &migration.values(Migration::OURS))
+        .await
+        .unwrap();
+    let container = &migration.sidecar();
     assert!(
         container["readinessProbe"].is_null(),
         "it would take the tenant's API server down"
@@ -167,35 +165,4 @@ async fn a_standalone_release_is_admitted_as_restricted_and_may_live_in_another_
         stage.host_namespace()
     );
     host.until_gone(&role).await;
-}
-
-#[tokio::test]
-async fn a_sidecar_keeps_the_kubelet_proxy_as_vcluster_has_it() {
-    let stage = Stage::shared().await;
-    let (host, helm) = (stage.host(), Helm::on(stage.host()).await.unwrap());
-    host.create_namespace("proxied").await;
-    let config = "networking: {advanced: {proxyKubelets: {byHostname: true, byIP: false}}}";
-    let metadata = json!({"name": "vc-config-vc", "namespace": "proxied"});
-    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"config.yaml": config}});
-    host.create(&secret).await;
-
-    for (asked, expected) in [
-        (json!({}), json!({"byHostname": true, "byIP": false})),
-        (
-            json!({"byHostname": false, "byIP": true}),
-            json!({"byHostname": false, "byIP": true}),
-        ),
-    ] {
-        let values = json!({"name": "vc", "nodes": {"kubeletProxy": asked}});
-        helm.install("proxied", &values).await.unwrap();
-
-        let written = host
-            .get("/api/v1/namespaces/proxied/configmaps/pod-syncer.vcluster")
-            .await;
-        let values = vcluster_values(&written).unwrap();
-        assert_eq!(values["networking"]["advanced"]["proxyKubelets"], expected);
-        let flags = values["controlPlane"].to_string();
-        assert_eq!(flags.contains("PROXY_BY_HOSTNAME"), expected["byHostname"]);
-        assert_eq!(flags.contains("PROXY_BY_IP"), expected["byIP"]);
-    }
 }

@@ -38,6 +38,8 @@ async fn bad_values_are_refused_by_name() {
     let sidecar = |more| merged(json!({"name": "vc"}), &more);
     for (values, complaint) in [
         (json!({}), "set `name`"),
+        // Without this value the chart would render nothing, and an upgrade would delete its objects.
+        (json!({"name": "vc", "enabled": null}), "enabled"),
         (json!({"name": "My_Cluster"}), "name"),
         (sidecar(json!({"node": {"mode": "all"}})), "node"),
         (sidecar(json!({"nodes": {"mode": "some"}})), "mode"),
@@ -169,29 +171,13 @@ async fn every_value_is_a_flag_of_the_binary_and_every_flag_a_value() {
         .collect();
     flags.sort();
     flags.dedup();
-    // The last is what `waitForDns` gives unless it is false.
+    // The chart has no use for these flags. The last one changes nothing for `run`.
     let others = ["HOST_KUBECONFIG", "DRY_RUN", "WAIT_FOR_DNS"];
     flags.retain(|flag| !others.contains(&&flag["POD_SYNCER_".len()..]));
-    let variables: Vec<_> = items(&container["env"])
+    let mut variables: Vec<_> = items(&container["env"])
         .iter()
         .map(|variable| text(&variable["name"]))
         .collect();
+    variables.sort();
     assert_eq!(variables, flags);
-}
-
-#[tokio::test]
-async fn a_sidecar_keeps_node_leases_only_where_vcluster_has_a_node_controller() {
-    for (scheduler, interval) in [("host", "0s"), ("virtual", "30m")] {
-        let values =
-            json!({"name": "vc", "nodes": {"mode": "all"}, "pods": {"scheduler": scheduler}});
-        let objects = render(&values).await.unwrap();
-        let values = objects.iter().find_map(|object| {
-            e2e::helm::vcluster_values(object)
-                .ok()
-                .filter(Value::is_object)
-        });
-        let sidecar = &values.unwrap()["controlPlane"]["statefulSet"]["sidecarContainers"][0];
-        let wanted = json!({"name": "POD_SYNCER_NODE_LEASE_INTERVAL", "value": interval});
-        assert!(items(&sidecar["env"]).contains(&wanted), "{sidecar}");
-    }
 }

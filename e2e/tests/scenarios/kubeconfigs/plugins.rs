@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use e2e::object::text;
+use e2e::object::{merged, text};
 use e2e::{Launch, Stage, eventually};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -82,6 +82,22 @@ async fn it_is_run_again_when_its_certificate_is_about_to_expire() {
     issue(syncer.launch(), &certificate(&stage, &second, HOUR));
 
     writes_to_the_host_as(&pod, &stage, &second).await;
+}
+
+#[tokio::test]
+async fn it_is_not_run_for_a_user_who_has_a_client_certificate() {
+    let stage = Stage::shared().await;
+    let mut launch = with_plugin(stage.launch(), "touch $FILE; exit 1");
+    let certified = stage
+        .host()
+        .certified_user("certified", "system:masters", HOUR);
+    launch.host.user = merged(certified.user, &launch.host.user);
+    launch.write_kubeconfigs();
+
+    let report = crate::doctor::Report::of(&launch, &[]).await;
+
+    assert!(!launch.file("plugin").exists(), "the plugin ran");
+    report.assert_ok("host-permissions");
 }
 
 #[tokio::test]

@@ -1,8 +1,8 @@
 //! Today's chart takes a release's values, and makes of them what that release's chart made.
 
-use e2e::Version;
 use e2e::helm::Helm;
 use e2e::object::{items, merged, name};
+use e2e::{Migration, Version};
 use serde_json::{Value, json};
 
 use super::release::{HOST_NAMESPACE, Release, container, documents};
@@ -29,7 +29,8 @@ async fn assert_renders_as_before(release: &Release, file: &str) {
     let now = documents(&helm.run(&command, &values).await.unwrap());
 
     let then = release.rendered(file);
-    for old in &then {
+    // `migrate` now writes the sidecar that this ConfigMap held.
+    for old in then.iter().filter(|old| name(old) != "pod-syncer.vcluster") {
         let what = format!("{file}: the {} {}", old["kind"], name(old));
         let new = now
             .iter()
@@ -45,8 +46,16 @@ async fn assert_renders_as_before(release: &Release, file: &str) {
             assert!(!is_lost, "{what} no longer has {value:?}");
         }
     }
-    let (old, new) = (container(&then), container(&now));
-    for variable in items(&old["env"]) {
+    let new = match values["mode"] == "sidecar" {
+        true => Migration::with_chart_values(HOST_NAMESPACE, &json!({}), &values)
+            .unwrap()
+            .sidecar(),
+        false => container(&now),
+    };
+    let old = container(&then);
+    // Pods now wait for DNS by default, so that variable is no longer needed.
+    let is_needed = |variable: &&Value| variable["name"] != "POD_SYNCER_WAIT_FOR_DNS";
+    for variable in items(&old["env"]).iter().filter(is_needed) {
         let is_set = items(&new["env"]).contains(variable);
         assert!(is_set, "{file} no longer sets {variable}");
     }

@@ -48,7 +48,11 @@ fn every_subcommand_has_its_flags_with_their_variables_and_defaults() {
         release.printed(["--version"]);
         for file in release.files_in("help") {
             let subcommand = file.file_stem().unwrap().to_str().unwrap();
-            let then = release.read(&file);
+            // The changelog gives the upgrade step for this one default.
+            let then = release.read(&file).replace(
+                "docker.io/library/busybox:1.37",
+                "mirror.gcr.io/library/alpine:3.20",
+            );
             let now = release.printed(subcommand.split('-').chain(["-h"]));
 
             let (then, now) = (flags(&then), flags(&now));

@@ -1,7 +1,7 @@
-//! Today's binary, deployed by a released chart: with that chart's variables, probes and RBAC.
+//! Today's binary, with the variables and the probes that a released chart gave its container.
 
 use e2e::object::{exit_code, items, text};
-use e2e::{Launch, Stage};
+use e2e::{Launch, Permissions, Scope, Stage};
 use serde_json::{Value, json};
 
 use super::release::{Release, container};
@@ -33,11 +33,14 @@ fn assert_the_settings_shaped(host_pod: &Value) {
 }
 
 #[tokio::test]
-async fn the_released_settings_take_effect_and_the_released_rbac_lasts_a_pods_life() {
+async fn the_released_settings_take_effect_through_a_pods_life() {
     for release in Release::with("chart/every-value.yaml") {
         let stage = Stage::exclusive().await;
         let (host, tenant) = (stage.host(), stage.tenant().await);
-        release.grant(&stage, "every-value").await;
+        let permissions = Permissions::least().with_leases();
+        stage
+            .grant(&permissions.allow(Scope::HostCluster, "nodes", "patch"))
+            .await;
         host.service_account(stage.host_namespace(), "workloads")
             .await;
         let container = container(&release.rendered("every-value"));

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use e2e::Stage;
 use e2e::object::text;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 /// The host namespace that the fixtures name.
 pub const HOST_NAMESPACE: &str = "host-001";
@@ -63,22 +63,6 @@ impl Release {
     pub fn rendered(&self, values: &str) -> Vec<Value> {
         documents(&self.read(format!("chart/{values}.rendered.yaml")))
     }
-
-    /// Leaves the stage's syncer with the roles of that rendering and of `virtual-rbac.yaml` alone.
-    pub async fn grant(&self, stage: &Stage, values: &str) {
-        // Each replaces the rules of one of the stage's four roles, which bear its host namespace's name.
-        for (plane, file) in [
-            (stage.host(), format!("chart/{values}.rendered.yaml")),
-            (stage.virtual_cluster(), "chart/virtual-rbac.yaml".into()),
-        ] {
-            for mut role in documents(&self.read_for(stage, &file)) {
-                if text(&role["kind"]).ends_with("Role") {
-                    role["metadata"]["name"] = json!(stage.host_namespace());
-                    plane.apply(&role).await;
-                }
-            }
-        }
-    }
 }
 
 /// The syncer's container among a chart's objects, in either mode.
@@ -89,7 +73,7 @@ pub fn container(rendered: &[Value]) -> Value {
     let for_vcluster = rendered
         .iter()
         .find(|each| each["data"]["values"].is_string());
-    let values = e2e::helm::vcluster_values(for_vcluster.unwrap()).unwrap();
+    let values = documents(text(&for_vcluster.unwrap()["data"]["values"])).remove(0);
     values["controlPlane"]["statefulSet"]["sidecarContainers"][0].clone()
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use e2e::helm::{Helm, vcluster_values};
+use e2e::helm::Helm;
 use e2e::object::{items, name, text};
 use e2e::{Migration, Version, scratch_dir};
 use serde_json::{Value, json};
@@ -23,7 +23,7 @@ async fn template(chart: &str, flags: &[&str]) -> Vec<Value> {
 }
 
 #[tokio::test]
-async fn the_sidecar_is_the_one_that_the_chart_makes_of_the_same_values() {
+async fn the_sidecar_is_the_container_that_the_chart_makes_of_the_same_values() {
     let every_value = concat!(
         env!("CARGO_MANIFEST_DIR"),
         "/tests/scenarios/switch/every-value.yaml"
@@ -41,25 +41,28 @@ async fn the_sidecar_is_the_one_that_the_chart_makes_of_the_same_values() {
     ] {
         let migration = Migration::of(&values, IMAGE, flags).unwrap();
 
-        let objects = template(Helm::CHART, &[&migration.flag(Migration::OURS)]).await;
+        let standalone = "--set=mode=standalone,\
+            standalone.kubeconfig.secret=vc-certs,standalone.kubeconfig.key=admin.conf";
+        let objects = template(Helm::CHART, &[&migration.flag(Migration::OURS), standalone]).await;
 
-        let by_chart = objects
-            .iter()
-            .find(|it| name(it) == "pod-syncer.vcluster")
-            .unwrap();
-        let (by_chart, theirs) = (
-            vcluster_values(by_chart).unwrap(),
-            migration.values(Migration::THEIRS),
-        );
-        for part in [
-            "/sync/fromHost",
-            "/controlPlane/advanced",
-            "/controlPlane/statefulSet/sidecarContainers",
-            "/controlPlane/statefulSet/persistence/addVolumes",
-            "/experimental/deploy/host",
-        ] {
-            assert_eq!(theirs.pointer(part), by_chart.pointer(part), "{part}");
+        let deployment = objects.iter().find(|it| it["kind"] == "Deployment");
+        let by_chart = &deployment.unwrap()["spec"]["template"]["spec"];
+        let (mut container, mut sidecar) = (by_chart["containers"][0].clone(), migration.sidecar());
+        if flags.is_empty() {
+            // By default a sidecar differs in these two things.
+            container.as_object_mut().unwrap().remove("readinessProbe");
+            let no_leases = json!({"name": "POD_SYNCER_NODE_LEASE_INTERVAL", "value": "0s"});
+            container["env"].as_array_mut().unwrap().push(no_leases);
         }
+        for each in [&mut container, &mut sidecar] {
+            each["env"]
+                .as_array_mut()
+                .unwrap()
+                .sort_by_key(Value::to_string);
+        }
+        assert_eq!(sidecar, container);
+        let pod = &migration.values(Migration::THEIRS)["controlPlane"]["statefulSet"];
+        assert_eq!(pod["persistence"]["addVolumes"], by_chart["volumes"]);
         let rules = objects
             .iter()
             .find(|it| name(it) == "pod-syncer.rules")

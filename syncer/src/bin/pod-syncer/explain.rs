@@ -1,4 +1,4 @@
-//! `pod-syncer explain`.
+//! `pod-syncer explain` shows one pod on both sides, and what the syncer will do with it next.
 
 use std::{future::pending, io::Write, process::ExitCode, time::Duration};
 
@@ -22,7 +22,7 @@ pub struct Args {
     flags: Flags,
 }
 
-/// An alert may give a host pod with its namespace. A virtual pod of that namespace and name wins.
+/// Looks for a virtual pod first. `NAMESPACE/POD` may also name a host pod, since alerts print it that way.
 async fn find(args: &Args, handle: &Handle) -> Result<Explanation, BoxError> {
     let pod = args.pod.as_str();
     let mut host_name = Some(pod);
@@ -42,7 +42,7 @@ async fn find(args: &Args, handle: &Handle) -> Result<Explanation, BoxError> {
     }
 }
 
-/// Plans with the caches of a dry run, so that the answer is the one that `run` would reach.
+/// Starts a dry run and asks it, so that the answer is the one that `run` would reach.
 pub async fn run(args: Args) -> ExitCode {
     let connections = args.flags.log_in().await;
     let syncer = match args.flags.builder(&connections, true).build() {
@@ -65,8 +65,8 @@ async fn explain(args: &Args, handle: &Handle) -> Result<(), BoxError> {
         .is_err()
     {
         let mut failing = handle.failing_checks().into_iter();
-        if let Some(fault) = failing.find(|check| !check.is_starting()) {
-            return Err(format!("{}: {}", fault.name(), fault.reason()).into());
+        if let Some(check) = failing.find(|check| !check.is_starting()) {
+            return Err(format!("{}: {}", check.name(), check.reason()).into());
         }
     }
     let explanation = find(args, handle).await?;

@@ -14,14 +14,13 @@ use pod_syncer::{
 
 use crate::connection::Connection;
 
-/// How a command prints its findings.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Format {
     Text,
     Json,
 }
 
-// The library's `NodeMode` derives nothing of clap's, which would make clap a part of its API.
+// This repeats the library's `NodeMode`, because deriving `ValueEnum` there would make clap a part of its API.
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Mode {
     /// The nodes that run this tenant's pods.
@@ -92,7 +91,7 @@ impl Flags {
         self.options.options()
     }
 
-    /// The host's connection and the virtual cluster's.
+    /// Opens the connections to the host and to the virtual cluster, in that order.
     pub fn connect(&self) -> [Connection; 2] {
         [
             Connection::open(self.host_kubeconfig.clone(), None),
@@ -103,10 +102,13 @@ impl Flags {
         ]
     }
 
-    /// Likewise, once any exec plugin has ended, since it may ask the user to log in.
+    /// Opens both connections and waits for their exec plugins, which may ask the user to log in.
     pub async fn log_in(&self) -> [Connection; 2] {
         let connections = self.connect();
-        tokio::join!(connections[0].tried(), connections[1].tried());
+        tokio::join!(
+            connections[0].first_attempt(),
+            connections[1].first_attempt()
+        );
         connections
     }
 
@@ -124,7 +126,7 @@ impl Flags {
     }
 }
 
-/// A default as a user would type it, for `--help`.
+/// Writes a default value as a user would type it, for `--help`.
 trait FlagValue {
     fn text(self) -> String;
 }
@@ -153,7 +155,7 @@ impl FlagValue for u64 {
     }
 }
 
-/// One of the library's modes, which a flag names in lower case.
+/// A flag names a variant of one of these enums in lower case.
 trait Choice: std::fmt::Debug + Copy + Send + Sync + 'static {}
 
 impl Choice for NodeMode {}
@@ -187,7 +189,7 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
     span.try_into().map_err(|_| "it must not be negative")
 }
 
-/// A quantity, as a container's memory limit is written.
+/// Parses a Kubernetes quantity, such as a container's memory limit.
 fn bytes(text: &str) -> Result<u64, &'static str> {
     let number = text.trim_end_matches(char::is_alphabetic);
     let unit = &text[number.len()..];
@@ -231,7 +233,7 @@ mod tests {
         }
     }
 
-    /// The defaults go through their text and back, so this fails if one is lost on the way.
+    /// Each default is printed for clap and parsed again, so this fails if that changes one.
     #[test]
     fn with_no_flag_the_options_are_the_librarys_defaults() {
         let command = Flags::augment_args(clap::Command::new("run"));

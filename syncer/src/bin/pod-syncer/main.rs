@@ -1,31 +1,36 @@
-//! The `pod-syncer` binary: wires the library to flags, files, signals, a log and an HTTP port.
+//! The `pod-syncer` binary connects the library to flags, files, signals, a log and an HTTP port.
 
-mod backoff;
-mod chart;
 mod connection;
 mod doctor;
 mod explain;
 mod flags;
-mod listener;
+mod helm;
 mod migrate;
 mod panics;
-mod reload;
 mod report;
-mod routes;
 mod rules;
 mod run;
-mod settings;
 mod vcluster;
 mod yaml;
 
-use std::{io, process::ExitCode};
+use std::{io, process::ExitCode, time::Duration};
 
+use backon::ExponentialBuilder;
 use clap::Parser;
 use tokio::runtime;
 
-// With glibc's, a pod costs a ninth more CPU.
+// With glibc's allocator, each pod costs a ninth more CPU.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Every retry in the binary waits from 1 s up to 15 s. Jitter then adds up to as much again, so that the
+/// syncers of one host do not all retry at the same moment.
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_jitter()
+    .with_max_delay(Duration::from_secs(15))
+    .without_max_times();
+/// An attempt that lasted this long has worked, so the backoff starts over after it.
+const BACKOFF_RESET: Duration = Duration::from_secs(30);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -54,7 +59,7 @@ enum Command {
 
 fn main() -> io::Result<ExitCode> {
     let command = Command::parse();
-    // The work is a stream of small steps under one lock: two threads cost a fifth more CPU.
+    // All work happens in small steps under one lock, so a second thread only costs a fifth more CPU.
     let runtime = runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
@@ -67,12 +72,12 @@ fn main() -> io::Result<ExitCode> {
             Command::Rules(command) => rules::run(command),
         }
     });
-    // Dropping it would wait for a name lookup or an auth-provider's command that hangs.
+    // Dropping the runtime would wait for a name lookup or an auth-provider's command that hangs.
     runtime.shutdown_background();
     Ok(code)
 }
 
-/// Ends a command whose flags cannot work, with the exit code that clap uses for that.
+/// Reports invalid flags, and returns the exit code that clap uses for them.
 fn bad_flags(error: impl std::fmt::Display) -> ExitCode {
     eprintln!("error: {error}");
     ExitCode::from(2)

@@ -6,24 +6,25 @@ use std::{
     panic::{self, AssertUnwindSafe},
 };
 
+use backon::Retryable;
 use futures::FutureExt;
 use tracing::error;
 
-use crate::backoff::Backoff;
+use crate::BACKOFF;
 
 #[derive(Debug, thiserror::Error)]
 #[error("it caused a panic, whose place is in the log")]
 pub struct Panicked;
 
 /// Replaces Rust's own hook, whose lines would break a JSON log.
-pub fn log_them() {
+pub fn install_log_hook() {
     panic::set_hook(Box::new(|panic| {
         let at = panic.location().map(ToString::to_string);
         error!(at, why = summary(panic.payload()), "panicked");
     }));
 }
 
-/// A formatted message can quote a token or a Secret's data, so it ends where a value may begin.
+/// A formatted panic message can quote a token or a Secret's data, so this cuts it where a value may begin.
 fn summary(payload: &dyn Any) -> &str {
     match payload.downcast_ref::<String>() {
         Some(formatted) => formatted
@@ -34,17 +35,16 @@ fn summary(payload: &dyn Any) -> &str {
     }
 }
 
-/// For a library that reads a user's file.
-pub fn caught<T>(work: impl FnOnce() -> T) -> Result<T, Panicked> {
+/// Turns a panic into an error. Some parsers panic on a malformed file, which must not end the process.
+pub fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Panicked> {
     panic::catch_unwind(AssertUnwindSafe(work)).map_err(|_| Panicked)
 }
 
 /// Runs an endless loop, and starts it again after each panic.
-pub async fn restarting<F: Future<Output = Infallible>>(start: impl Fn() -> F) -> Infallible {
-    let mut backoff = Backoff::new();
+pub async fn restart_on_panic<F: Future<Output = Infallible>>(start: impl Fn() -> F) -> Infallible {
+    let attempt = || AssertUnwindSafe(start()).catch_unwind();
     loop {
-        let Err(_) = AssertUnwindSafe(start()).catch_unwind().await;
-        backoff.pause().await;
+        let Err(_) = attempt.retry(BACKOFF).sleep(tokio::time::sleep).await;
     }
 }
 
@@ -78,7 +78,8 @@ mod tests {
             pending().await
         };
 
-        let Err(_) = tokio::time::timeout(Duration::from_secs(600), restarting(fails_twice)).await;
+        let Err(_) =
+            tokio::time::timeout(Duration::from_secs(600), restart_on_panic(fails_twice)).await;
 
         assert_eq!(starts.get(), 3);
     }

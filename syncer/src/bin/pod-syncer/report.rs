@@ -1,10 +1,10 @@
-//! What the checks found, for people and for programs.
+//! The findings of `doctor` and `migrate`, and the report that prints them as text or JSON.
 
 use std::fmt;
 
 use serde::Serialize;
 
-use crate::settings::Change;
+use crate::vcluster::settings::Change;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -21,7 +21,7 @@ pub struct Finding {
     pub detail: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fix: Option<String>,
-    /// The fix, if `migrate` can make it.
+    /// This is set if `migrate` can apply the fix by itself.
     #[serde(skip)]
     pub change: Option<Change>,
 }
@@ -55,7 +55,7 @@ impl Finding {
 
 #[derive(Serialize)]
 pub struct Report {
-    /// Whether no check failed.
+    /// This is true if no check failed.
     pub ok: bool,
     checks: Vec<Finding>,
 }

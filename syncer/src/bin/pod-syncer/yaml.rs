@@ -1,11 +1,11 @@
-//! YAML that holds credentials. The parser's own messages quote the text, so they are dropped.
+//! Parses YAML that may hold credentials. The parser's own errors quote the text, so they are replaced.
 
 use serde::de::DeserializeOwned;
 
 use crate::panics;
 
-/// A small map takes a hundred times its text in memory. A real kubeconfig has tens of nodes for
-/// each context, and vcluster's config a few thousand.
+/// This limit bounds memory, since a parsed map can take a hundred times the size of its text. A real
+/// kubeconfig has tens of nodes for each context, and vcluster's config has a few thousand.
 const MAX_NODES: usize = 50_000;
 const MAX_SCALAR_MIB: usize = 4;
 
@@ -20,17 +20,17 @@ pub enum Error {
     TooLarge,
 }
 
-/// Each document of the text.
+/// Returns one value for each YAML document in the text.
 pub fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<Vec<T>, Error> {
     let options = serde_saphyr::options! {
-        // As Helm reads `defaultMode: 0644`.
+        // Helm reads `defaultMode: 0644` as an octal number.
         legacy_octal_numbers: true,
         budget: serde_saphyr::budget! {
             max_nodes: MAX_NODES,
             max_total_scalar_bytes: MAX_SCALAR_MIB << 20,
         },
     };
-    panics::caught(|| serde_saphyr::from_slice_multiple_with_options(text, options))
+    panics::catch(|| serde_saphyr::from_slice_multiple_with_options(text, options))
         .map_err(|_| Error::Malformed(1))?
         .map_err(|error| classify(&error))
 }

@@ -1,4 +1,4 @@
-//! The files that a connection was made from, as they were then.
+//! Remembers the files that a connection was made from, and notices when one of them changes.
 
 use std::{
     fs::{self, File},
@@ -7,56 +7,56 @@ use std::{
     time::Duration,
 };
 
-/// Room for a kubeconfig of several hundred clusters.
+/// This is enough for a kubeconfig with several hundred clusters.
 const MAX_FILE_MIB: u64 = 4;
 
 #[derive(Default)]
-pub struct Files(Vec<Followed>);
+pub struct WatchedFiles(Vec<WatchedFile>);
 
-struct Followed {
+struct WatchedFile {
     path: PathBuf,
     content: Result<Vec<u8>, String>,
-    may_vanish: bool,
+    ignores_removal: bool,
 }
 
-impl Files {
-    /// Follows the file from now on, even if it cannot be read yet.
+impl WatchedFiles {
+    /// Reads the file, and watches it from now on even if the read fails.
     pub fn read(&mut self, path: &Path) -> Result<Vec<u8>, String> {
-        self.follow(path, false)
+        self.watch(path, false)
     }
 
-    /// Likewise, but the file's going or being emptied is no change. Some set-ups remove a token
-    /// file once it has been read, and kubectl then keeps the token.
+    /// Reads and watches a token file. Removing or emptying it does not count as a change, because some
+    /// set-ups remove it once it has been read, and kubectl then keeps the token.
     pub fn read_token(&mut self, path: &Path) -> Result<Vec<u8>, String> {
-        self.follow(path, true)
+        self.watch(path, true)
     }
 
-    fn follow(&mut self, path: &Path, may_vanish: bool) -> Result<Vec<u8>, String> {
+    fn watch(&mut self, path: &Path, ignores_removal: bool) -> Result<Vec<u8>, String> {
         let content = read(path);
-        self.0.push(Followed {
+        self.0.push(WatchedFile {
             path: path.into(),
             content: content.clone(),
-            may_vanish,
+            ignores_removal,
         });
         content
     }
 
-    /// Compares contents, which sees through a mounted Secret's symlink swap as file events do not.
+    /// Polls the contents, because file events miss the symlink swap by which a mounted Secret is updated.
     pub async fn changed(&self) {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
-            if self.0.iter().any(Followed::has_changed) {
+            if self.0.iter().any(WatchedFile::has_changed) {
                 return;
             }
         }
     }
 }
 
-impl Followed {
+impl WatchedFile {
     fn has_changed(&self) -> bool {
         let now = read(&self.path);
         let is_there = now.as_ref().is_ok_and(|now| !now.trim_ascii().is_empty());
-        now != self.content && (is_there || !self.may_vanish)
+        now != self.content && (is_there || !self.ignores_removal)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Reads a kubeconfig with kube, and mends what kube reads differently from kubectl.
+//! Reads a kubeconfig with kube, and corrects what kube reads differently from kubectl.
 
 use std::path::Path;
 
@@ -9,20 +9,20 @@ use kube::{
 use secrecy::ExposeSecret;
 use tower::BoxError;
 
-use super::{files::Files, proxy::Proxy};
+use super::{files::WatchedFiles, proxy::Proxy};
 use crate::{panics, yaml};
 
-/// How to reach one API server, and as whom.
+/// This says how to reach one API server, and as which user.
 #[derive(Clone)]
-pub struct Access {
+pub struct ClientConfig {
     pub config: Config,
     pub proxy: Option<Proxy>,
-    /// What gives the credential, unless `config` has one.
+    /// The exec plugin is kept out of `config`, where kube would run it.
     pub plugin: Option<ExecConfig>,
 }
 
-impl Access {
-    /// The pod's own service account, whose token and authority kube reads again by itself.
+impl ClientConfig {
+    /// Uses the pod's own service account. kube reloads its token and CA certificate by itself.
     pub fn in_cluster() -> Result<Self, BoxError> {
         Ok(Self {
             config: Config::incluster()?,
@@ -31,8 +31,12 @@ impl Access {
         })
     }
 
-    /// The kubeconfig's current context. `files` gets each file that was looked at.
-    pub fn read(path: &Path, server: Option<&str>, files: &mut Files) -> Result<Self, BoxError> {
+    /// Uses the kubeconfig's current context, and adds each file that it reads to `files`.
+    pub fn read(
+        path: &Path,
+        server: Option<&str>,
+        files: &mut WatchedFiles,
+    ) -> Result<Self, BoxError> {
         let mut kubeconfig = parse(path, files)?;
         let (cluster, user) = current(&mut kubeconfig);
         let proxy_url = cluster.as_ref().and_then(|its| its.proxy_url.clone());
@@ -48,23 +52,33 @@ impl Access {
         if !matches!(server.scheme_str(), Some("https" | "http")) {
             return Err("its server is not an https or http URL".into());
         }
-        let has_credential =
-            user.token.is_some() || user.password.is_some() || user.auth_provider.is_some();
         Ok(Self {
             proxy: Proxy::choose(server, proxy_url, |name| std::env::var(name).ok())?,
-            plugin: user.exec.take().filter(|_| !has_credential),
+            plugin: user.exec.take().filter(|_| !has_credential(user)),
             config,
         })
     }
 }
 
-fn parse(path: &Path, files: &mut Files) -> Result<Kubeconfig, BoxError> {
-    // kube reads the file again, with no limits that we could set.
+/// kubectl runs a user's exec plugin only if the user has no other credential.
+fn has_credential(user: &AuthInfo) -> bool {
+    let certificates = [&user.client_certificate, &user.client_certificate_data];
+    let has_certificate = certificates.into_iter().flatten().any(|it| !it.is_empty());
+    let has_key = user.client_key.is_some() || user.client_key_data.is_some();
+    has_certificate && has_key
+        || user.token.is_some()
+        || user.password.is_some()
+        || user.auth_provider.is_some()
+}
+
+fn parse(path: &Path, files: &mut WatchedFiles) -> Result<Kubeconfig, BoxError> {
+    // kube's parser has no size limits that we could set, so the file is checked with ours first.
     if let Err(error @ yaml::Error::TooLarge) = yaml::parse::<Kubeconfig>(&files.read(path)?) {
         return Err(format!("it {error}").into());
     }
-    // kube's error quotes the line, which may hold a key. It panics on UTF-16 that is cut short.
-    match panics::caught(|| Kubeconfig::read_from(path)) {
+    // kube's error is dropped because it quotes the line, which may hold a key. kube also panics on
+    // truncated UTF-16.
+    match panics::catch(|| Kubeconfig::read_from(path)) {
         Ok(Ok(kubeconfig)) => Ok(kubeconfig),
         _ => Err("it is not YAML in the form of a kubeconfig".into()),
     }
@@ -88,13 +102,13 @@ fn current(kubeconfig: &mut Kubeconfig) -> (Option<&mut Cluster>, Option<&mut Au
     )
 }
 
-fn prepare_cluster(cluster: &mut Cluster, files: &mut Files) -> Result<(), BoxError> {
-    // kubectl takes a bare `HOST:PORT`, on which kube panics at the first request.
+fn prepare_cluster(cluster: &mut Cluster, files: &mut WatchedFiles) -> Result<(), BoxError> {
+    // kubectl accepts a bare `HOST:PORT`, while kube would panic at the first request.
     if let Some(server) = cluster.server.as_mut().filter(|url| !url.contains("://")) {
         server.insert_str(0, "https://");
     }
     if cluster.certificate_authority_data.is_none() {
-        follow(
+        watch(
             "certificate-authority",
             &cluster.certificate_authority,
             files,
@@ -103,15 +117,16 @@ fn prepare_cluster(cluster: &mut Cluster, files: &mut Files) -> Result<(), BoxEr
     Ok(())
 }
 
-fn prepare_user(user: &mut AuthInfo, files: &mut Files) -> Result<(), BoxError> {
+fn prepare_user(user: &mut AuthInfo, files: &mut WatchedFiles) -> Result<(), BoxError> {
     if user.client_certificate_data.is_none() {
-        follow("client-certificate", &user.client_certificate, files)?;
+        watch("client-certificate", &user.client_certificate, files)?;
     }
     if user.client_key_data.is_none() {
-        follow("client-key", &user.client_key, files)?;
+        watch("client-key", &user.client_key, files)?;
     }
     user.token.take_if(|token| token.expose_secret().is_empty());
-    // kube would keep the file's final newline, and see a new token up to a minute late.
+    // The token file is read here, because kube would keep its final newline and see a new token up to
+    // a minute late.
     if let Some(path) = user.token_file.take() {
         let token =
             files.read_token(path.as_ref()).and_then(|token| {
@@ -129,7 +144,7 @@ fn prepare_user(user: &mut AuthInfo, files: &mut Files) -> Result<(), BoxError> 
     Ok(())
 }
 
-fn follow(field: &str, path: &Option<String>, files: &mut Files) -> Result<(), BoxError> {
+fn watch(field: &str, path: &Option<String>, files: &mut WatchedFiles) -> Result<(), BoxError> {
     if let Some(path) = path {
         let content = files.read(path.as_ref());
         content.map_err(|why| format!("cannot read its {field} {path}: {why}"))?;

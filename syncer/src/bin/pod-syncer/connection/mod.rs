@@ -1,10 +1,10 @@
 //! A client whose kubeconfig may be missing at first, and may be replaced at any time.
 
 mod files;
-mod follower;
 mod kubeconfig;
 mod plugin;
 mod proxy;
+mod reconnect;
 mod transport;
 
 use std::{panic::AssertUnwindSafe, path::PathBuf, sync::Arc};
@@ -18,42 +18,42 @@ use tokio::sync::watch;
 use tower::{BoxError, ServiceExt};
 
 use self::{
-    follower::{Cluster, Follower},
+    reconnect::{Cluster, Reconnector},
     transport::{Pinged, Transport},
 };
 use crate::panics;
 
 #[derive(Clone)]
-pub struct Connection(Arc<Follower>);
+pub struct Connection(Arc<Reconnector>);
 
 impl Connection {
-    /// Follows the kubeconfig for the rest of the process. `None` is the pod's own service account.
-    /// `server` replaces the kubeconfig's.
+    /// Watches the kubeconfig for the rest of the process. Without one, the pod's own service account is
+    /// used. `server` replaces the server in the kubeconfig.
     pub fn open(kubeconfig: Option<PathBuf>, server: Option<String>) -> Self {
-        let follower = Arc::new(Follower {
+        let reconnector = Arc::new(Reconnector {
             kubeconfig,
             server,
             transport: watch::Sender::default(),
             cluster: watch::Sender::default(),
         });
-        let connection = Self(follower.clone());
-        tokio::spawn(async move { panics::restarting(|| follower.follow()).await });
+        let connection = Self(reconnector.clone());
+        tokio::spawn(async move { panics::restart_on_panic(|| reconnector.run()).await });
         connection
     }
 
     /// Waits for the first attempt to connect, which takes as long as an exec plugin does.
-    pub async fn tried(&self) {
+    pub async fn first_attempt(&self) {
         drop(self.transport().await);
     }
 
-    /// While there is no usable kubeconfig, each of its requests fails with the reason.
+    /// Returns a client. While there is no usable kubeconfig, each of its requests fails with the reason.
     pub fn client(&self) -> Client {
         let connection = self.clone();
         let service = tower::service_fn(move |request| connection.clone().send(request));
         Client::new(service, "default")
     }
 
-    /// Likewise, over HTTP/2 with pings where the server speaks it.
+    /// Returns a client that uses HTTP/2 with pings, if the server supports that.
     pub fn pinging_client(&self) -> Client {
         let connection = self.clone();
         let service = tower::service_fn(move |mut request: http::Request<Body>| {
@@ -75,7 +75,7 @@ impl Connection {
         let reply = reply
             .await
             .map_err(|_| "the kubeconfig's server and user make no valid request")??;
-        Ok(reply.map(|body| until_moved(body, cluster)))
+        Ok(reply.map(|body| abort_on_server_change(body, cluster)))
     }
 
     async fn transport(&self) -> Result<Transport, BoxError> {
@@ -89,11 +89,11 @@ impl Connection {
     }
 }
 
-/// Breaks a reply off when the kubeconfig comes to name another server.
+/// Aborts a response when the kubeconfig changes to another server.
 ///
 /// A watch would otherwise go on feeding the old cluster's objects to writes that reach the new
-/// one. A broken watch holds the writes until the pairing has been checked.
-fn until_moved(
+/// one. After an aborted watch, the syncer holds its writes until it has checked the pairing again.
+fn abort_on_server_change(
     body: Incoming,
     cluster: watch::Receiver<Option<Cluster>>,
 ) -> impl hyper::body::Body<Data = Bytes, Error = BoxError> {

@@ -1,7 +1,9 @@
 //! Runs a kubeconfig's exec plugin.
 //!
-//! kube's own runner cannot end a plugin that hangs. It also runs one several times for each
-//! client, and quotes its output, which is the credential, in errors.
+//! kube has a runner too, but it lacks what the manual promises. It cannot kill a plugin that hangs or limit
+//! its output, and it renews neither a certificate nor a credential that got a 401. It keeps the process and
+//! its parser private, so none of that can be added around it. kube still reads the plugin's settings, and
+//! uses the credential.
 
 use std::{
     io::{self, IsTerminal},
@@ -36,13 +38,13 @@ struct Credential {
     expiration_timestamp: Option<Timestamp>,
 }
 
-/// Gives `user` the plugin's credential, and returns when that expires.
+/// Stores the plugin's credential in `user`, and returns the time at which it expires.
 pub async fn log_in(plugin: &ExecConfig, user: &mut AuthInfo) -> Result<Option<Timestamp>, String> {
     let program = plugin.command.as_deref();
     let program = program.ok_or("its exec plugin has no command")?;
     let is_interactive =
         plugin.interactive_mode != Some(ExecInteractiveMode::Never) && io::stdin().is_terminal();
-    // A person who types a password may take any time.
+    // An interactive plugin has no time limit, because a person may be typing a password.
     let limit = if is_interactive {
         Duration::MAX
     } else {
@@ -94,7 +96,7 @@ async fn output(mut command: Command) -> Result<Vec<u8>, BoxError> {
 }
 
 fn apply(output: &[u8], user: &mut AuthInfo) -> Result<Option<Timestamp>, BoxError> {
-    // kubectl takes YAML as well as JSON.
+    // kubectl accepts YAML as well as JSON from a plugin.
     let printed = yaml::parse(output).ok().and_then(|mut all| all.pop());
     let ExecCredential { status } = printed.ok_or("it printed no valid ExecCredential")?;
     let given = |text: Option<String>| text.filter(|text| !text.is_empty());

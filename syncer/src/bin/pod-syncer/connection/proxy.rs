@@ -1,7 +1,7 @@
-//! Which proxy leads to a server, by kubectl's rules, and the way through it.
+//! Chooses the proxy for a server by kubectl's rules. hyper-util matches `NO_PROXY` and opens the tunnel.
 //!
-//! kube's rules differ. They would send a sidecar's loopback requests to `HTTPS_PROXY`, and let
-//! `NO_PROXY` overrule a `proxy-url`.
+//! kube's proxy support cannot replace this. It sends a sidecar's loopback requests to `HTTPS_PROXY`, ignores
+//! `HTTP_PROXY`, lets `NO_PROXY` overrule a `proxy-url`, and sends no password to a SOCKS5 proxy.
 
 use std::{error::Error, net::IpAddr};
 
@@ -19,7 +19,7 @@ const SOCKS_PORT: u16 = 1080;
 pub struct Proxy(Intercept);
 
 impl Proxy {
-    /// `proxy_url` is the kubeconfig's, and `variable` reads the environment.
+    /// `proxy_url` comes from the kubeconfig, and `variable` reads an environment variable.
     pub fn choose(
         server: &Uri,
         proxy_url: Option<String>,
@@ -53,7 +53,7 @@ impl Proxy {
         }
     }
 
-    /// A connector that leads through the proxy, which it reaches with `direct`.
+    /// Returns a connector that tunnels through the proxy. It connects to the proxy itself with `direct`.
     pub fn connector<C>(
         &self,
         direct: C,
@@ -72,7 +72,7 @@ impl Proxy {
                 tunnel.map_err(move |error| failure(&url, &error)),
             ));
         }
-        // `direct` knows only HTTP's two schemes, and for this one it opens plain TCP.
+        // `direct` rejects the scheme `socks5`. With `http` it opens the plain TCP connection that SOCKS needs.
         let (host, port) = (url.host().unwrap_or_default(), url.port_u16());
         let address = format!("http://{host}:{}", port.unwrap_or(SOCKS_PORT));
         let mut socks = SocksV5::new(address.parse()?, direct);
@@ -85,7 +85,7 @@ impl Proxy {
     }
 }
 
-/// A failing check shows only the innermost cause, which would not say that a proxy is at fault.
+/// Names the proxy in the error, because `/readyz` shows only the innermost cause.
 fn failure(proxy: &Uri, error: &dyn Error) -> BoxError {
     let cause = std::iter::successors(Some(error), |error| (*error).source()).last();
     format!("through the proxy {proxy}: {}", cause.unwrap_or(error)).into()
@@ -96,7 +96,8 @@ fn is_loopback(server: &Uri) -> bool {
     host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
-/// Puts Go's `HOST:PORT`, `*.DOMAIN` and `*` in the words of hyper's matcher, which follows curl.
+/// Rewrites the forms `HOST:PORT`, `*.DOMAIN` and `*`, which kubectl accepts in `NO_PROXY`, into those
+/// that hyper-util's matcher accepts.
 fn exemptions(no_proxy: &str, server: &Uri) -> String {
     let usual_port = if server.scheme_str() == Some("http") {
         80

@@ -1,7 +1,7 @@
-//! kube's own layers for TLS, the address, credentials and impersonation, over two pools.
+//! Stacks kube's layers for TLS, the address, credentials and impersonation on two connection pools.
 //!
-//! kube's `ClientBuilder` stacks the same ones, but sets neither `TCP_NODELAY` nor an idle limit
-//! for the pool. There are no retries and no read timeout here, since the library has its own.
+//! kube's `ClientBuilder` stacks the same layers, but offers no `TCP_NODELAY`, no HTTP/2 pings and no
+//! idle limit for the pool. There are no retries and no read timeout here, since the library has its own.
 
 use std::time::Duration;
 
@@ -22,22 +22,24 @@ use kube::{
 use secrecy::ExposeSecret;
 use tower::{BoxError, ServiceBuilder, service_fn, util::BoxCloneSyncService};
 
-use super::kubeconfig::Access;
+use super::kubeconfig::ClientConfig;
 use crate::panics;
 
 pub type Transport = BoxCloneSyncService<http::Request<Body>, http::Response<Incoming>, BoxError>;
 
-/// A pinged connection that has been quiet for the first is closed unless it answers within the second.
-const PING: (Duration, Duration) = (Duration::from_secs(25), Duration::from_secs(15));
+/// An HTTP/2 connection is pinged after it has been quiet for this long.
+const PING_INTERVAL: Duration = Duration::from_secs(25);
+/// The connection is closed if a ping gets no answer in this time.
+const PING_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A request with this extension goes over HTTP/2 with pings, if the server speaks that.
 #[derive(Clone)]
 pub struct Pinged;
 
-pub async fn build(access: Access) -> Result<Transport, BoxError> {
+pub async fn build(client_config: ClientConfig) -> Result<Transport, BoxError> {
     // kube runs an auth-provider's command on the calling thread.
-    let may_block = access.config.auth_info.auth_provider.is_some();
-    let build = move || panics::caught(|| assemble(&access))?;
+    let may_block = client_config.config.auth_info.auth_provider.is_some();
+    let build = move || panics::catch(|| assemble(&client_config))?;
     if may_block {
         tokio::task::spawn_blocking(build).await?
     } else {
@@ -45,14 +47,14 @@ pub async fn build(access: Access) -> Result<Transport, BoxError> {
     }
 }
 
-fn assemble(Access { config, proxy, .. }: &Access) -> Result<Transport, BoxError> {
+fn assemble(ClientConfig { config, proxy, .. }: &ClientConfig) -> Result<Transport, BoxError> {
     let user = &config.auth_info;
     let token = user.token.iter().map(ExposeSecret::expose_secret);
     let id_token = user
         .auth_provider
         .iter()
         .filter_map(|provider| provider.config.get("id-token"));
-    // kube would panic.
+    // kube would panic on a token that cannot be a header value.
     if token
         .chain(id_token.map(String::as_str))
         .any(|token| HeaderValue::from_str(token).is_err())
@@ -65,10 +67,10 @@ fn assemble(Access { config, proxy, .. }: &Access) -> Result<Transport, BoxError
     tcp.set_connect_timeout(Some(Duration::from_secs(3)));
     let direct = config
         .rustls_https_connector_with_connector(tcp.clone())
-        .map_err(explained)?;
+        .map_err(reword_error)?;
     match proxy {
         None => stack(config, tcp),
-        // As for kubectl, an https proxy needs a certificate that the cluster's authorities signed.
+        // As with kubectl, an https proxy needs a certificate that the cluster's CA signed.
         Some(proxy) => stack(config, proxy.connector(direct)?),
     }
 }
@@ -78,7 +80,7 @@ where
     C: Clone,
     HttpsConnector<C>: Connect + Clone + Send + Sync + 'static,
 {
-    let tls = config.rustls_client_config().map_err(explained)?;
+    let tls = config.rustls_client_config().map_err(reword_error)?;
     let https = || {
         let https = HttpsConnectorBuilder::new()
             .with_tls_config(tls.clone())
@@ -92,17 +94,18 @@ where
     };
     let plain = HttpClient::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
-        // A connection that has gone silent while idle costs a request its whole timeout.
+        // Idle connections are closed early, because a request on one that has silently died waits for its
+        // whole timeout.
         .pool_idle_timeout(Duration::from_secs(15))
         .build(https()?.enable_http1().wrap_connector(connector.clone()));
     let pinged = HttpClient::builder(TokioExecutor::new())
         .timer(TokioTimer::new())
         .pool_idle_timeout(None)
-        // These bound how much of its lists can wait in memory.
+        // The window sizes limit how much of a list response can wait in memory.
         .http2_initial_stream_window_size(256 << 10)
         .http2_initial_connection_window_size(1 << 20)
-        .http2_keep_alive_interval(PING.0)
-        .http2_keep_alive_timeout(PING.1)
+        .http2_keep_alive_interval(PING_INTERVAL)
+        .http2_keep_alive_timeout(PING_TIMEOUT)
         .http2_keep_alive_while_idle(true)
         .build(https()?.enable_all_versions().wrap_connector(connector));
     let http = service_fn(
@@ -113,17 +116,17 @@ where
     );
     let stack = ServiceBuilder::new()
         .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer().map_err(explained)?)
-        .layer(config.extra_headers_layer().map_err(explained)?);
+        .option_layer(config.auth_layer().map_err(reword_error)?)
+        .layer(config.extra_headers_layer().map_err(reword_error)?);
     Ok(BoxCloneSyncService::new(
         stack.map_err(BoxError::from).service(http),
     ))
 }
 
 /// Rewords those of kube's errors that mislead, or that quote a credential.
-fn explained(error: kube::Error) -> BoxError {
+fn reword_error(error: kube::Error) -> BoxError {
     match &error {
-        // rustls passes on the cause in no form that could be matched.
+        // rustls gives this cause no type that could be matched, so the text is searched.
         kube::Error::RustlsTls(RustlsTlsError::InvalidPrivateKey(cause))
             if format!("{cause:?}").contains("UnsupportedCertVersion") =>
         {

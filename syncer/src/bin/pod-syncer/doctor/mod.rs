@@ -1,4 +1,4 @@
-//! `pod-syncer doctor`: whether `run` would work with these flags, and how to mend what would not.
+//! `pod-syncer doctor` checks whether `run` would work with these flags, and says how to fix what would not.
 
 mod namespace;
 mod permissions;
@@ -19,16 +19,18 @@ use serde_json::json;
 
 use self::server::Server;
 use crate::{
-    chart,
     flags::{Flags, Format},
+    helm::{self, Values},
     report::{Finding, Report, Status},
     rules::files,
-    settings::{Config, Settings, Setup},
-    vcluster,
+    vcluster::{
+        ConfigSecret,
+        settings::{Settings, Setup},
+    },
 };
 
-/// How long both clusters may take to list.
-const LIST_LIMIT: Duration = Duration::from_secs(60);
+/// The dry run must have listed both clusters within this time.
+const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,7 +44,7 @@ pub struct Args {
     flags: Flags,
 }
 
-/// The name and the text of each.
+/// This holds each rule file's name and text.
 type RuleFiles = Result<Vec<(String, String)>, files::Error>;
 
 pub async fn run(
@@ -66,7 +68,7 @@ pub async fn run(
         },
         Err(error) => return crate::bad_flags(error),
     };
-    let report = Report::new(examine(&flags, setup, rules).await);
+    let report = Report::new(run_checks(&flags, setup, rules).await);
     let text = match output {
         Format::Text => report.to_string(),
         Format::Json => format!("{:#}", json!(report)),
@@ -76,19 +78,19 @@ pub async fn run(
 }
 
 fn from_values(path: &Path) -> Result<(Options, RuleFiles), String> {
-    let values = Config::read(path)?;
+    let values = Values::read(path)?;
     let rules = values
         .text("rules")
         .map(|text| (format!("rules of {}", path.display()), text.into()));
-    Ok((chart::options(&values)?, Ok(Vec::from_iter(rules))))
+    Ok((helm::options(&values)?, Ok(Vec::from_iter(rules))))
 }
 
-/// Makes every check whose server answers, so that one run shows all that there is to mend.
-async fn examine(flags: &Flags, mut setup: Setup<'_>, rules: RuleFiles) -> Vec<Finding> {
+/// Runs every check whose server answers, so that one report shows everything that needs a fix.
+async fn run_checks(flags: &Flags, mut setup: Setup<'_>, rules: RuleFiles) -> Vec<Finding> {
     let connections = flags.log_in().await;
     let ((host_finding, host), (tenant_finding, tenant)) = tokio::join!(
-        server::reach(Side::Host, connections[0].client()),
-        server::reach(Side::Virtual, connections[1].client()),
+        server::connect(Side::Host, connections[0].client()),
+        server::connect(Side::Virtual, connections[1].client()),
     );
     let mut findings = vec![host_finding, tenant_finding];
     if let (Some(host), Some(tenant)) = (&host, &tenant) {
@@ -105,7 +107,7 @@ async fn examine(flags: &Flags, mut setup: Setup<'_>, rules: RuleFiles) -> Vec<F
         .all(|finding| finding.status != Status::Fail);
     let mut options = setup.options.clone();
     options.dry_run = true;
-    // It looks at all of each pod, so none may be abridged.
+    // The workload check reads whole pods, and under a memory limit the store may keep only parts of them.
     options.memory_limit = u64::MAX;
     let mut dry_run = flags.builder(&connections, true).options(options);
     let mut has_rules = false;
@@ -123,38 +125,38 @@ async fn examine(flags: &Flags, mut setup: Setup<'_>, rules: RuleFiles) -> Vec<F
         }
     }
     if can_list {
-        findings.extend(try_out(dry_run, has_rules).await);
+        findings.extend(check_with_dry_run(dry_run, has_rules).await);
     }
     if let Some(host) = &host {
-        findings.extend(examine_host(host, &setup).await);
+        findings.extend(check_host(host, &setup).await);
     }
     findings
 }
 
-/// Starts a dry run, which lists both clusters and reads whom each was paired with. Without the
-/// user's rules, what it would do to the workloads says nothing.
-async fn try_out(dry_run: Builder, has_rules: bool) -> Vec<Finding> {
+/// Starts a dry run, which lists both clusters and checks their pairing. The workloads are checked only
+/// if the user's rules have loaded, because the result depends on them.
+async fn check_with_dry_run(dry_run: Builder, has_rules: bool) -> Vec<Finding> {
     let fix = "Check both kubeconfigs, --name and --host-namespace.";
     let syncer = match dry_run.build() {
         Ok(syncer) => syncer,
         Err(error) => return vec![Finding::fail("pairing", error.to_string(), fix)],
     };
     let handle = syncer.handle();
-    let fault = async {
-        let deadline = tokio::time::Instant::now() + LIST_LIMIT;
+    let failure = async {
+        let deadline = tokio::time::Instant::now() + LIST_TIMEOUT;
         loop {
             tokio::time::sleep(Duration::from_millis(200)).await;
             let is_overdue = deadline.elapsed() > Duration::ZERO;
             let mut failing = handle.failing_checks().into_iter();
-            if let Some(fault) = failing.find(|check| is_overdue || !check.is_starting()) {
-                return fault.reason().to_owned();
+            if let Some(failure) = failing.find(|check| is_overdue || !check.is_starting()) {
+                return failure.reason().to_owned();
             }
         }
     };
-    let look = async {
+    let checks = async {
         tokio::select! {
             () = handle.ready() => {}
-            why = fault => return vec![Finding::fail("pairing", why, fix)],
+            why = failure => return vec![Finding::fail("pairing", why, fix)],
         }
         let mut findings = vec![Finding::ok(
             "pairing",
@@ -166,16 +168,16 @@ async fn try_out(dry_run: Builder, has_rules: bool) -> Vec<Finding> {
         findings
     };
     tokio::select! {
-        findings = look => findings,
+        findings = checks => findings,
         () = syncer.run(pending()) => unreachable!("it runs until it is cancelled"),
     }
 }
 
-async fn examine_host(host: &Server, setup: &Setup<'_>) -> Vec<Finding> {
+async fn check_host(host: &Server, setup: &Setup<'_>) -> Vec<Finding> {
     let (admission, enforced) = namespace::admission(&host.client, setup).await;
     let mut findings = vec![admission];
-    findings.extend(namespace::surroundings(&host.client, setup).await);
-    match vcluster::Source::new(host.client.clone(), setup.host_namespace, setup.name)
+    findings.extend(namespace::services_and_account(&host.client, setup).await);
+    match ConfigSecret::new(host.client.clone(), setup.host_namespace, setup.name)
         .read()
         .await
     {

@@ -1,4 +1,4 @@
-//! What pods find in the host namespace, and what it admits.
+//! Checks which pods the host namespace admits, and that it has the objects which pods need.
 
 use std::{collections::BTreeMap, net::IpAddr};
 
@@ -6,12 +6,12 @@ use kube::Client;
 use pod_syncer::{HostServiceAccounts, PodSecurity};
 use serde::Deserialize;
 
-use super::server::ask;
-use crate::{report::Finding, settings::Setup};
+use super::server::with_timeout;
+use crate::{report::Finding, vcluster::settings::Setup};
 
 const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
 
-/// Also returns the level that the namespace enforces.
+/// Checks Pod Security, and also returns the level that the namespace's label enforces.
 pub async fn admission(host: &Client, setup: &Setup<'_>) -> (Finding, PodSecurity) {
     let name = setup.host_namespace;
     let namespace = match read(host, name, "").await {
@@ -58,8 +58,8 @@ pub async fn admission(host: &Client, setup: &Setup<'_>) -> (Finding, PodSecurit
     (finding, level)
 }
 
-/// The Services and the service account that host pods are pointed at.
-pub async fn surroundings(host: &Client, setup: &Setup<'_>) -> Vec<Finding> {
+/// Checks the DNS Service, the API server's Service and the service account that host pods use.
+pub async fn services_and_account(host: &Client, setup: &Setup<'_>) -> Vec<Finding> {
     let Setup {
         name,
         host_namespace,
@@ -139,8 +139,8 @@ pub async fn surroundings(host: &Client, setup: &Setup<'_>) -> Vec<Finding> {
     vec![dns, api, account]
 }
 
-/// What is read of an object or a list. k8s-openapi's parsers would be in every sidecar's memory, and
-/// fail on `managedFields` that are nested deep.
+/// These are the only fields that the checks read of an object or a list. k8s-openapi's types would add
+/// their parsers to every sidecar's memory, and would fail on deeply nested `managedFields`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Reply {
@@ -167,7 +167,7 @@ struct Spec {
 async fn read(host: &Client, namespace: &str, below: &str) -> Result<Reply, String> {
     let request = http::Request::get(format!("/api/v1/namespaces/{namespace}{below}"));
     let request = request.body(Vec::new()).map_err(|why| why.to_string())?;
-    ask(host.request(request)).await
+    with_timeout(host.request(request)).await
 }
 
 fn named<'a>(list: &'a Reply, name: &str) -> Option<&'a Reply> {

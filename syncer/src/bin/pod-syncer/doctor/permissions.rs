@@ -1,4 +1,4 @@
-//! Each permission that `run` needs with these flags, asked of the server's own authorizer.
+//! Asks each API server whether the syncer has every permission that `run` needs with these flags.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
@@ -6,7 +6,7 @@ use kube::{Api, Client};
 use patch_rules::Side;
 use pod_syncer::{Permission, Planner};
 
-use super::server::ask;
+use super::server::with_timeout;
 use crate::report::Finding;
 
 pub async fn check(side: Side, client: &Client, planner: &Planner) -> Finding {
@@ -22,33 +22,29 @@ pub async fn check(side: Side, client: &Client, planner: &Planner) -> Finding {
     let mut needs = planner.permissions();
     needs.retain(|need| need.side() == side);
     let reviews = Api::all(client.clone());
-    let lacks = stream::iter(&needs)
-        .map(|need| lack(&reviews, need))
+    let denials = stream::iter(&needs)
+        .map(|need| denied_verbs(&reviews, need))
         .buffered(8);
-    match lacks.try_collect::<Vec<_>>().await {
+    match denials.try_collect::<Vec<_>>().await {
         Err(why) => {
             let fix = format!("Check the credentials in --{side}-kubeconfig.");
             Finding::fail(&check, format!("cannot ask the server: {why}"), fix)
         }
-        Ok(lacks) => {
-            let mut lacking = needs.iter().zip(&lacks).filter(|(_, lack)| lack.is_some());
-            let can_do_without = lacking.all(|(need, _)| need.is_optional());
-            match lacks.into_iter().flatten().collect::<Vec<_>>().join("\n") {
-                lacks if lacks.is_empty() => Finding::ok(&check, "all that is needed is granted"),
-                lacks if can_do_without => Finding::warn(&check, lacks, fix),
-                lacks => Finding::fail(&check, lacks, fix),
-            }
-        }
+        Ok(missing) => match Vec::from_iter(missing.into_iter().flatten()).join("\n") {
+            missing if missing.is_empty() => Finding::ok(&check, "all that is needed is granted"),
+            missing => Finding::fail(&check, missing, fix),
+        },
     }
 }
 
-async fn lack(
+/// Returns a line that names the denied verbs, if there are any.
+async fn denied_verbs(
     reviews: &Api<SelfSubjectAccessReview>,
     need: &Permission,
 ) -> Result<Option<String>, String> {
     let mut denied = Vec::new();
     for &verb in need.verbs() {
-        let reply = ask(reviews.create(&Default::default(), &review(need, verb))).await?;
+        let reply = with_timeout(reviews.create(&Default::default(), &review(need, verb))).await?;
         if !reply.status.is_some_and(|status| status.allowed) {
             denied.push(verb);
         }

@@ -1,4 +1,4 @@
-//! Reaching an API server, and what its version means.
+//! Checks that each API server answers, and that their versions work together.
 
 use std::{error::Error, time::Duration};
 
@@ -8,16 +8,16 @@ use pod_syncer::TESTED_VERSIONS;
 
 use crate::report::Finding;
 
-const ANSWER_LIMIT: Duration = Duration::from_secs(15);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Server {
     pub client: Client,
     pub version: Version,
 }
 
-/// A request's reply, or why there is none.
-pub async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, String> {
-    match tokio::time::timeout(ANSWER_LIMIT, request).await {
+/// Returns the response, or the innermost cause of the failure as text.
+pub async fn with_timeout<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, String> {
+    match tokio::time::timeout(REQUEST_TIMEOUT, request).await {
         Ok(Ok(reply)) => Ok(reply),
         Ok(Err(kube::Error::Api(status))) => {
             Err(format!("{} (HTTP {})", status.message, status.code))
@@ -27,13 +27,13 @@ pub async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T,
                 std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
             Err(causes.last().unwrap_or(&error).to_string())
         }
-        Err(_) => Err(format!("no answer in {ANSWER_LIMIT:?}")),
+        Err(_) => Err(format!("no answer in {REQUEST_TIMEOUT:?}")),
     }
 }
 
-pub async fn reach(side: Side, client: Client) -> (Finding, Option<Server>) {
+pub async fn connect(side: Side, client: Client) -> (Finding, Option<Server>) {
     let check = side.as_str();
-    let reply = ask(client.apiserver_version()).await;
+    let reply = with_timeout(client.apiserver_version()).await;
     match reply.and_then(|reply| {
         reply
             .git_version

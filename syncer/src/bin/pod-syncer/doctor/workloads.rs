@@ -1,4 +1,4 @@
-//! What the syncer would do to the workloads that run now.
+//! Reports the workloads that the syncer would harm.
 
 use pod_syncer::{Harm, Impact};
 
@@ -20,16 +20,16 @@ pub fn findings(impacts: Vec<Impact>) -> Vec<Finding> {
                        workloads,
                        ..
                    }| {
-        let fate = match harm {
+        let outcome = match harm {
             Harm::Evicted => "would be evicted",
             Harm::Unscheduled => "would be unscheduled",
             Harm::Refused => "would be refused at the next rollout",
             Harm::OverQuota => "would go over a quota at the next rollout",
             _ => return Finding::warn(CHECK, cause, remedy),
         };
-        // Some of it is the tenant's text, which must not steer a terminal.
+        // The tenant wrote some of this text, so control characters must not reach the terminal.
         let detail =
-            format!("{} {fate}: {cause}", workloads.join(", ")).replace(char::is_control, " ");
+            format!("{} {outcome}: {cause}", workloads.join(", ")).replace(char::is_control, " ");
         Finding::fail(CHECK, detail, remedy)
     };
     impacts.into_iter().map(finding).collect()

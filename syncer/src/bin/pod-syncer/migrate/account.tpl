@@ -1,4 +1,4 @@
-# pod-syncer: vcluster's service account, with pull secrets that tenants' pods do not inherit.
+# pod-syncer: this is vcluster's service account, with pull secrets that tenants' pods do not inherit.
 {{- $advanced := .Values.controlPlane.advanced }}
 {{- $own := $advanced.serviceAccount }}
 apiVersion: v1

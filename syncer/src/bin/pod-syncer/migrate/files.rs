@@ -1,4 +1,4 @@
-//! Writes the two files.
+//! Writes `vcluster.yaml` and `pod-syncer.yaml`.
 
 use std::{
     fs,
@@ -10,20 +10,20 @@ use std::{
 use serde_json::json;
 
 use super::yaml::text;
-use crate::settings::Config;
+use crate::helm::Values;
 
-pub const THEIRS: &str = "vcluster.yaml";
-pub const OURS: &str = "pod-syncer.yaml";
+pub const VCLUSTER_FILE: &str = "vcluster.yaml";
+pub const SYNCER_FILE: &str = "pod-syncer.yaml";
 
-const THEIR_HEAD: &str = "\
+const VCLUSTER_HEADER: &str = "\
 # Values for vcluster's chart, which leave its pods and nodes to pod-syncer.
 # To upgrade, or after an edit of this file or of pod-syncer.yaml, run `pod-syncer migrate` on this file.
 ";
-const OUR_HEAD: &str = "\
+const SYNCER_HEADER: &str = "\
 # Values for pod-syncer's chart. Install it in vcluster's namespace.
 # After an edit of anything but `rules`, run `pod-syncer migrate` on vcluster.yaml.
 ";
-/// Each goes before a key of our values.
+/// Each comment is written above that top-level key in `pod-syncer.yaml`.
 const COMMENTS: [(&str, &str); 2] = [
     (
         "nodes",
@@ -41,13 +41,13 @@ const COMMENTS: [(&str, &str); 2] = [
     ),
 ];
 
-/// Neither file is replaced until both are whole. Values can hold passwords, so only those who may read
-/// `input` may read them.
+/// Neither file is replaced until both are fully written. Values can hold passwords, so the files get
+/// the permissions of `input`.
 pub fn write(
     input: &Path,
     folder: &Path,
-    theirs: &Config,
-    ours: &Config,
+    theirs: &Values,
+    ours: &Values,
 ) -> Result<[PathBuf; 2], String> {
     let sections = ours
         .0
@@ -62,8 +62,14 @@ pub fn write(
             format!("\n{comment}{}", text(&json!({key: value})))
         });
     let files = [
-        (THEIRS, format!("{THEIR_HEAD}{}", text(&theirs.0))),
-        (OURS, format!("{OUR_HEAD}{}", String::from_iter(sections))),
+        (
+            VCLUSTER_FILE,
+            format!("{VCLUSTER_HEADER}{}", text(&theirs.0)),
+        ),
+        (
+            SYNCER_FILE,
+            format!("{SYNCER_HEADER}{}", String::from_iter(sections)),
+        ),
     ];
     let draft = |name| folder.join(format!(".{name}.new"));
     let write = || -> io::Result<()> {
@@ -78,12 +84,12 @@ pub fn write(
                 .open(draft(name))?;
             file.write_all(text.as_bytes())?;
         }
-        // Ours goes first: an upgrade cannot do without it.
+        // `pod-syncer.yaml` is renamed first, because a later run on the new `vcluster.yaml` needs it.
         files
             .iter()
             .rev()
             .try_for_each(|(name, _)| fs::rename(draft(name), folder.join(name)))
     };
     write().map_err(|why| format!("cannot write to {}: {why}", folder.display()))?;
-    Ok([THEIRS, OURS].map(|name| folder.join(name)))
+    Ok([VCLUSTER_FILE, SYNCER_FILE].map(|name| folder.join(name)))
 }

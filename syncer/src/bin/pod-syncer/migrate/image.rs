@@ -1,4 +1,4 @@
-//! An image reference, in the parts that the chart takes.
+//! Splits an image reference into the parts that the chart takes.
 
 use std::str::FromStr;
 
@@ -6,7 +6,7 @@ use std::str::FromStr;
 pub struct Image {
     pub repository: String,
     pub tag: String,
-    /// Empty if it has none.
+    /// This is empty if the reference has no digest.
     pub digest: String,
 }
 
@@ -15,11 +15,11 @@ impl FromStr for Image {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (name, digest) = text.split_once('@').unwrap_or((text, ""));
-        // A colon before the last slash is that of a registry's port.
+        // A colon before the last slash starts a registry's port, and not a tag.
         let (repository, tag) = match name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')) {
             Some(parts) => parts,
             None if digest.is_empty() => return Err("it needs a tag or a digest"),
-            // Beside a digest, a tag is only a comment.
+            // The chart always writes a tag. With a digest the runtime ignores it, so any tag will do.
             None => (name, env!("CARGO_PKG_VERSION")),
         };
         let is_plain = |part: &str| {

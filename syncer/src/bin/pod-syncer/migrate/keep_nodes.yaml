@@ -1,6 +1,6 @@
-# pod-syncer: keeps vcluster from deleting its nodes before pod-syncer has adopted them.
-# No such Service exists, so each matching request is refused. A node stops matching a minute after its adoption.
-# A policy would take a second to come into force, and vcluster's controllers do not wait for that.
+# pod-syncer: this webhook keeps vcluster from deleting its nodes before pod-syncer has adopted them.
+# Its Service does not exist, so each matching request is refused. A node stops matching a minute after its adoption.
+# A ValidatingAdmissionPolicy would take a second to come into force, and vcluster's controllers do not wait for that.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:

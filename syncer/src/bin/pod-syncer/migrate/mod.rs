@@ -1,9 +1,13 @@
-//! `pod-syncer migrate`: from vcluster's values, the two files that switch it. It needs no cluster.
+//! `pod-syncer migrate` reads vcluster's values, and writes the two values files that switch it to
+//! pod-syncer. It needs no cluster.
+//!
+//! In this folder, `theirs` are the values of vcluster's chart, and `ours` are those of this project's.
 
 mod files;
 mod image;
-mod ours;
-mod theirs;
+mod sidecar;
+mod syncer_values;
+mod vcluster_values;
 mod yaml;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -12,7 +16,7 @@ use pod_syncer::PodSecurity;
 use serde_json::json;
 
 use self::image::Image;
-use crate::settings::{self, Config};
+use crate::{helm::Values, vcluster::settings};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Mode {
@@ -56,15 +60,15 @@ pub struct Args {
     ignore: Vec<String>,
 }
 
-/// All that is wrong, so that one run shows all that there is to mend.
+/// Problems are collected, so that one run shows everything that needs a fix.
 type Problems = Vec<String>;
 
 pub fn run(args: &Args) -> ExitCode {
     let written = read(args).and_then(|(theirs, ours)| {
-        let is_news = ours::is_baseline_news(args, &theirs, &ours);
+        let is_new = syncer_values::is_baseline_new(args, &theirs, &ours);
         let [theirs, ours] = migrate(args, theirs, ours)?;
         let paths = files::write(&args.input, &args.out, &theirs, &ours).map_err(|why| vec![why])?;
-        if is_news {
+        if is_new {
             eprintln!("note: the baseline Pod Security Standard will now apply to new pods; `pod-syncer doctor` names those it would refuse, and --pod-security chooses another");
         }
         Ok(paths)
@@ -85,34 +89,34 @@ pub fn run(args: &Args) -> ExitCode {
     }
 }
 
-/// vcluster's values, and those of our chart so far.
-fn read(args: &Args) -> Result<(Config, Config), Problems> {
-    let theirs = Config::read(&args.input).map_err(|why| vec![why])?;
+/// Reads vcluster's values, and the values of our chart to start from.
+fn read(args: &Args) -> Result<(Values, Values), Problems> {
+    let theirs = Values::read(&args.input).map_err(|why| vec![why])?;
     let ours = match &args.values {
-        Some(path) => Config::read(path),
-        // The switch has overwritten some of vcluster's settings, which now live only there.
-        None if theirs.is_switched() => Config::read(&args.input.with_file_name(files::OURS)).map_err(|why| {
+        Some(path) => Values::read(path),
+        // An earlier run overwrote some of vcluster's settings, which only our values file still has.
+        None if theirs.is_switched() => Values::read(&args.input.with_file_name(files::SYNCER_FILE)).map_err(|why| {
             format!("{why}\n  These values are switched already. Put the values of pod-syncer's release in that file, or give --values.")
         }),
-        None => Ok(Config(json!({}))),
+        None => Ok(Values(json!({}))),
     };
     Ok((theirs, ours.map_err(|why| vec![why])?))
 }
 
-/// The new values for vcluster's chart, and for ours.
-fn migrate(args: &Args, theirs: Config, mut ours: Config) -> Result<[Config; 2], Problems> {
+/// Returns the new values for vcluster's chart and for ours.
+fn migrate(args: &Args, theirs: Values, mut ours: Values) -> Result<[Values; 2], Problems> {
     let mut unknown = settings::unknown(&theirs);
     unknown.retain(|path| !args.ignore.contains(path));
     let mut problems = Vec::from_iter(unknown.iter().map(|path| {
         format!("{path}: vcluster v0.36 has no such setting, or not in this form\n  If it does not bear on pods or nodes, give --ignore {path}")
     }));
-    ours::fill(args, &theirs, &mut ours, &mut problems);
-    let mut not_text = settings::not_text(&theirs, ours::mode(&ours) == Mode::Standalone);
+    syncer_values::fill(args, &theirs, &mut ours, &mut problems);
+    let mut not_text = settings::not_text(&theirs, syncer_values::mode(&ours) == Mode::Standalone);
     not_text.retain(|path| !args.ignore.contains(path));
     problems.extend(not_text.iter().map(|path| {
         format!("{path}: each entry must be text, and not null, a number or a boolean\n  Put it in quotes, or take it out.")
     }));
-    let theirs = theirs::switched(args, theirs, &ours, &mut problems);
+    let theirs = vcluster_values::switched(args, theirs, &ours, &mut problems);
     if problems.is_empty() {
         Ok([theirs, ours])
     } else {

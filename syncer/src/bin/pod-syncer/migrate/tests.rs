@@ -2,7 +2,7 @@ use clap::Parser;
 use serde_json::Value;
 
 use super::*;
-use crate::{chart, yaml::parse};
+use crate::{helm, vcluster::POD_ANNOTATIONS, yaml::parse};
 
 #[derive(Parser)]
 struct Command {
@@ -10,11 +10,11 @@ struct Command {
     args: Args,
 }
 
-fn values(text: &str) -> Config {
-    Config(parse(text.as_bytes()).unwrap().remove(0))
+fn values(text: &str) -> Values {
+    Values(parse(text.as_bytes()).unwrap().remove(0))
 }
 
-fn run(theirs: Config, ours: Config, flags: &str) -> Result<[Config; 2], Problems> {
+fn run(theirs: Values, ours: Values, flags: &str) -> Result<[Values; 2], Problems> {
     let image = if flags.contains("--image=") {
         ""
     } else {
@@ -28,7 +28,7 @@ fn run(theirs: Config, ours: Config, flags: &str) -> Result<[Config; 2], Problem
     )
 }
 
-fn first(theirs: &str, flags: &str) -> [Config; 2] {
+fn first(theirs: &str, flags: &str) -> [Values; 2] {
     run(values(theirs), values("{}"), flags).unwrap()
 }
 
@@ -146,6 +146,30 @@ fn each_setting_that_ends_becomes_a_value_of_the_chart() {
 }
 
 #[test]
+fn the_sidecar_keeps_node_leases_and_the_kubelet_proxy_as_vcluster_needs_them() {
+    let scheduler =
+        format!("{REAL}\ncontrolPlane: {{advanced: {{virtualScheduler: {{enabled: true}}}}}}");
+    let by_name_only = "networking: {advanced: {proxyKubelets: {byIP: false}}}";
+    for (theirs, flag, expected) in [
+        ("{}", "NODE_LEASE_INTERVAL", Some("0s")),
+        (&scheduler, "NODE_LEASE_INTERVAL", Some("30m")),
+        ("{}", "KUBELET_PROXY_BY_IP", Some("true")),
+        (by_name_only, "KUBELET_PROXY_BY_HOSTNAME", Some("true")),
+        (by_name_only, "KUBELET_PROXY_BY_IP", None),
+    ] {
+        let [switched, _] = first(theirs, "");
+        let sidecar = Values(switched.items(vcluster_values::SIDECARS)[0].clone());
+        let name = format!("POD_SYNCER_{flag}");
+        let variable = sidecar.items("env").iter().find(|it| it["name"] == name);
+        assert_eq!(
+            variable.and_then(|it| it["value"].as_str()),
+            expected,
+            "{theirs}: {flag}"
+        );
+    }
+}
+
+#[test]
 fn what_cannot_be_carried_over_is_named_until_it_is_ignored() {
     for (theirs, setting) in [
         (
@@ -211,7 +235,7 @@ fn what_cannot_be_carried_over_is_named_until_it_is_ignored() {
 #[test]
 fn the_standard_is_at_least_baseline_unless_the_operator_chooses() {
     let policies = |standard| values(&format!("policies: {{podSecurityStandard: '{standard}'}}"));
-    // vcluster's standard, ours so far, the flag, and what results.
+    // Each row has vcluster's standard, the one in our values, the flag, and the result.
     for (theirs, ours, flag, expected) in [
         ("", "", "", Some("baseline")),
         ("privileged", "", "", Some("baseline")),
@@ -237,18 +261,18 @@ fn the_standard_is_at_least_baseline_unless_the_operator_chooses() {
 #[test]
 fn the_users_own_values_are_kept_and_can_be_had_back() {
     let [theirs, ours] = first(RICH, "");
-    let names = |values: &Config, path| {
+    let names = |values: &Values, path| {
         Value::from_iter(values.items(path).iter().map(|it| it["name"].clone()))
     };
     assert_eq!(
-        names(&theirs, theirs::SIDECARS),
+        names(&theirs, vcluster_values::SIDECARS),
         json!(["exporter", "pod-syncer"])
     );
     assert_eq!(
-        names(&theirs, theirs::VOLUMES),
+        names(&theirs, vcluster_values::VOLUMES),
         json!(["mine", "pod-syncer-virtual", "pod-syncer-rules"])
     );
-    assert_eq!(theirs.get(settings::POD_ANNOTATIONS)["team"], "shop");
+    assert_eq!(theirs.get(POD_ANNOTATIONS)["team"], "shop");
     assert!(
         theirs
             .text("experimental.deploy.vcluster.manifests")
@@ -258,10 +282,24 @@ fn the_users_own_values_are_kept_and_can_be_had_back() {
     assert_eq!(ours.get("port"), 9091);
 
     let [theirs, ours] = run(theirs, ours, "--mode=standalone").unwrap();
-    for path in [theirs::SIDECARS, theirs::VOLUMES] {
+    for path in [vcluster_values::SIDECARS, vcluster_values::VOLUMES] {
         assert_eq!(theirs.get(path), values(RICH).get(path));
     }
     assert_eq!(ours.get("standalone.kubeconfig.server"), "https://vc.team");
+}
+
+#[test]
+fn a_sidecars_pull_secret_goes_to_a_service_account_that_our_template_makes() {
+    let [theirs, _] = first("{}", "--image-pull-secret=private");
+
+    assert!(theirs.is_off("controlPlane.advanced.serviceAccount.enabled"));
+    let template = theirs
+        .text("experimental.deploy.host.manifestsTemplate")
+        .unwrap();
+    assert!(
+        template.contains(r#"fromJsonArray "[{\"name\":\"private\"}]""#),
+        "{template}"
+    );
 }
 
 #[test]
@@ -304,7 +342,7 @@ fn an_upgrade_follows_edits_of_either_file() {
     let [theirs, ours] = run(theirs, ours, "").unwrap();
 
     assert!(theirs.text(manifests).unwrap().contains("\n---\nkind: A\n"));
-    let env = theirs.items(theirs::SIDECARS)[1]["env"].to_string();
+    let env = theirs.items(vcluster_values::SIDECARS)[1]["env"].to_string();
     assert!(
         env.contains(r#"RUNTIME_CLASS","value":"gvisor""#)
             && env.contains("ACCOUNTS")
@@ -334,5 +372,5 @@ fn values_of_ours_that_cannot_work_are_named() {
             .concat();
         assert!(problems.contains(cause), "{ours}: {problems}");
     }
-    assert!(chart::options(&values("setOwner: false")).unwrap().no_owner);
+    assert!(helm::options(&values("setOwner: false")).unwrap().no_owner);
 }

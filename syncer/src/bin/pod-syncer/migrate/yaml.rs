@@ -1,14 +1,14 @@
-//! Values as YAML that Helm reads back unchanged.
+//! Writes values as YAML that Helm reads back unchanged.
 //!
-//! The writer follows YAML 1.2, and Helm an older version with other numbers, line breaks and rules for
-//! tabs. They agree on text in double quotes, so all text but the plainest gets them.
+//! The serializer follows YAML 1.2, while Helm follows an older version that differs in numbers, line breaks
+//! and tabs. Both read double-quoted strings alike, so all but the plainest strings are quoted.
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 use serde_saphyr::DoubleQuoted;
 
 pub fn text(values: &Value) -> String {
-    // A folded line is hard to edit, and to compare.
+    // Long lines are not folded, because a folded line is hard to edit and to compare.
     let options =
         serde_saphyr::ser_options! { min_fold_chars: usize::MAX, folded_wrap_chars: usize::MAX };
     serde_saphyr::to_string_with_options(&Node(values), options)
@@ -36,7 +36,7 @@ struct Line<'a>(&'a str);
 impl Serialize for Line<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let text = self.0;
-        // The writer itself quotes such words as `yes` and `null`, and what has a `: ` in it.
+        // The serializer itself quotes words such as `yes` and `null`, and any string that contains `: `.
         let is_word = text.starts_with(|first: char| first.is_ascii_alphabetic() || first == '/');
         if is_word && text.chars().all(|it| matches!(it, ' '..='~')) {
             serializer.serialize_str(text)
@@ -46,7 +46,7 @@ impl Serialize for Line<'_> {
     }
 }
 
-/// Whether text of several lines, such as a manifest, can be shown as it is. White space at either end
+/// Returns whether a string of several lines, such as a manifest, can be written as a block. White space at either end
 /// would change how the block's indentation or its end is read.
 fn is_block(text: &str) -> bool {
     let is_shown = |it: char| matches!(it, '\n' | ' '..='~') || it.is_alphanumeric();

@@ -1,4 +1,4 @@
-//! `rules check`
+//! `rules check` loads rule files, and warns of paths that a kind does not have.
 
 use std::{io::Write, path::PathBuf};
 

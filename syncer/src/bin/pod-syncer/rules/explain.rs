@@ -1,4 +1,4 @@
-//! `rules explain`
+//! `rules explain` shows the result of the rules for one object, and which rule did what.
 
 use std::{
     io::Write,
@@ -47,8 +47,7 @@ pub struct Arguments {
     syncer: preview::SyncerFlags,
 }
 
-/// The object or the patch goes to `out` alone, so that it can be piped; the trace goes to
-/// standard error.
+/// Only the object or the patch goes to `out`, so that it can be piped. The trace goes to standard error.
 pub(super) fn run(arguments: &Arguments, out: &mut impl Write) -> Result<(), Failure> {
     let rules = files::compile(&files::read(&arguments.rules)?)?;
     let namespace = (arguments.namespace_object.as_deref())
@@ -122,9 +121,9 @@ fn patch(
     })
 }
 
-/// Tells the steps that `matter`. The verdict is no if a rule refuses the write.
-fn report(trace: &Trace, matter: impl Fn(&&Step) -> bool) -> Result<(), Failure> {
-    let steps: Vec<_> = trace.steps().iter().filter(matter).collect();
+/// Prints the steps that `is_relevant` selects, and fails if a rule refuses the write.
+fn report(trace: &Trace, is_relevant: impl Fn(&&Step) -> bool) -> Result<(), Failure> {
+    let steps: Vec<_> = trace.steps().iter().filter(is_relevant).collect();
     if steps.is_empty() {
         eprintln!("no rule changed anything");
     }
@@ -140,7 +139,8 @@ fn report(trace: &Trace, matter: impl Fn(&&Step) -> bool) -> Result<(), Failure>
     (trace.refusal()).map_or(Ok(()), |refusal| Err(Failure::Verdict(refusal.to_string())))
 }
 
-/// What one write can change. Two saved manifests also differ in their names, UIDs and versions.
+/// Keeps only the fields that one write can change, because two saved manifests also differ in their
+/// names, UIDs and versions.
 fn writable(object: &Value, of_status: bool) -> Value {
     if of_status {
         return json!({"status": object["status"]});

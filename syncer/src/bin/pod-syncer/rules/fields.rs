@@ -1,11 +1,11 @@
-//! The names and types of the fields of the kinds that rules act on.
+//! Gives `rules check` the name and type of each field in the kinds that rules act on.
 //!
-//! They are kept as data: the code that derives them would be a fifth of every sidecar's memory.
+//! They are kept in a JSON file, because the code that derives them would take a fifth of every sidecar's memory.
 
 use patch_rules::Kind;
 use serde_json::{Value, json};
 
-/// A JSON Schema for each type, by its name in Kubernetes' OpenAPI document.
+/// This file has a JSON Schema for each type, under its name in Kubernetes' OpenAPI document.
 const TYPES: &str = include_str!("fields.json");
 
 const KINDS: [(Kind, &str); 3] = [
@@ -29,7 +29,7 @@ mod tests {
 
     use super::*;
 
-    /// Only what a lint reads.
+    /// Strips a schema down to the keywords that `rules check` reads.
     fn bare(schema: &Value) -> Value {
         let fields = schema.as_object().into_iter().flatten();
         let kept = fields.filter_map(|(key, value)| {

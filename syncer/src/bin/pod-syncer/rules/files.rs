@@ -22,7 +22,7 @@ pub enum Error {
     Invalid(#[from] patch_rules::Error),
 }
 
-/// The name and text of each file, and of each directory's `*.yaml` and `*.yml` in name order.
+/// Returns the name and text of each file, and of each directory's `*.yaml` and `*.yml` in name order.
 pub fn read(paths: &[PathBuf]) -> Result<Vec<(String, String)>, Error> {
     let (mut files, mut bytes) = (Vec::new(), 0);
     for path in paths {
@@ -43,7 +43,7 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<(String, String)>, Error> {
     Ok(files)
 }
 
-/// The built-in rules, and then those of `files`.
+/// Compiles the built-in rules, followed by those of `files`.
 pub fn compile(files: &[(String, String)]) -> Result<Rules, Error> {
     let add = |rules: Rules, (name, text): &(String, String)| rules.with(name, text);
     Ok(files.iter().try_fold(pod_syncer::builtin_rules(), add)?)
@@ -65,7 +65,7 @@ fn list(directory: &Path) -> io::Result<Vec<PathBuf>> {
     for entry in fs::read_dir(directory)? {
         let entry = entry?;
         let path = entry.path();
-        // A mounted ConfigMap keeps its data under `..data`, and links to each key from here.
+        // Hidden entries are skipped, because a mounted ConfigMap has a second copy of each file under `..data`.
         let hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
         let yaml = path
             .extension()

@@ -1,4 +1,4 @@
-//! Manifests as people write and save them.
+//! Reads the manifests that the `rules` commands are given, in the forms that people write and save.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Failure, files};
 
-/// Each kind that makes pods, with the place of the pod in it.
+/// Each row has a kind that makes pods, and the JSON pointer to its pod template.
 const TEMPLATES: [(&str, &str); 9] = [
     ("Pod", ""),
     ("PodTemplate", "/template"),
@@ -20,7 +20,7 @@ const TEMPLATES: [(&str, &str); 9] = [
     ("StatefulSet", "/spec/template"),
 ];
 
-/// The one object of a file, of a kind that rules act on.
+/// Reads a file that holds one object, of a kind that rules act on.
 pub(super) fn object(path: &Path) -> Result<(Kind, Value), Failure> {
     let (name, object) = (path.display(), only(path)?);
     let kind = object["kind"]
@@ -49,7 +49,7 @@ fn only(path: &Path) -> Result<Value, Failure> {
     Ok(object)
 }
 
-/// `kubectl get` saves a list when it is given a selector rather than a name.
+/// Unwraps a list, which `kubectl get` prints when it is given a selector rather than a name.
 fn unlisted(mut object: Value) -> Vec<Value> {
     match object.get_mut("items").map(Value::take) {
         Some(Value::Array(items)) => items,
@@ -57,7 +57,7 @@ fn unlisted(mut object: Value) -> Vec<Value> {
     }
 }
 
-/// The pod of a file's one pod or workload, and its Namespace if the file has that too.
+/// Returns the pod of a file's only pod or workload, and its Namespace if the file has that too.
 pub(super) fn workload(path: &Path) -> Result<(Value, Option<Value>), Failure> {
     let name = path.display().to_string();
     let objects =
@@ -78,7 +78,8 @@ pub(super) fn workload(path: &Path) -> Result<(Value, Option<Value>), Failure> {
     Ok((pod, namespace))
 }
 
-/// A pod as it is, or a workload's template under the workload's name. With no `kind` it is a pod.
+/// Returns a pod as it is, or a workload's template with the workload's name. A manifest with no `kind`
+/// is read as a pod.
 pub(super) fn pod_of(manifest: &Value) -> Result<Value, String> {
     let kind = manifest["kind"].as_str().unwrap_or("Pod");
     let (_, place) = (TEMPLATES.iter().find(|(known, _)| *known == kind))

@@ -1,4 +1,4 @@
-//! `pod-syncer rules`: commands that work on rule files and need no cluster.
+//! `pod-syncer rules` has the commands that work on rule files and need no cluster.
 
 mod check;
 mod explain;
@@ -45,7 +45,7 @@ pub enum Command {
 enum Failure {
     #[error(transparent)]
     File(#[from] files::Error),
-    /// The command ran, and its verdict is no.
+    /// The command ran, and a test or a check failed, or a rule refused the object.
     #[error("{0}")]
     Verdict(String),
     /// The arguments do not fit together.
@@ -70,7 +70,7 @@ pub fn run(command: Command) -> ExitCode {
     };
     match &failure {
         Failure::File(files::Error::Invalid(error)) => eprint!("{}", diagnostic("error", error)),
-        // The reader, such as `head`, has seen enough.
+        // A reader such as `head` has closed the pipe, which needs no message.
         Failure::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
         _ => eprintln!("error: {failure}"),
     }
@@ -80,7 +80,7 @@ pub fn run(command: Command) -> ExitCode {
     })
 }
 
-/// The names of the files at `paths`, and their rules after the built-in ones.
+/// Returns the names of the files at `paths`, and the built-in rules followed by theirs.
 fn load(paths: &[PathBuf]) -> Result<(Vec<String>, Rules), Failure> {
     let files = files::read(paths)?;
     if files.is_empty() {
@@ -90,9 +90,9 @@ fn load(paths: &[PathBuf]) -> Result<(Vec<String>, Rules), Failure> {
     Ok((files.into_iter().map(|(name, _)| name).collect(), rules))
 }
 
-/// The message as a compiler prints it, over the offending line and a caret.
+/// Formats the message as a compiler does, followed by the offending line and a caret.
 fn diagnostic(level: &str, error: &patch_rules::Error) -> String {
-    // A file of JSON may be one long line.
+    // Only this many characters are shown, because a JSON file may be one long line.
     const SHOWN: usize = 160;
     let (file, line, column) = (error.file(), error.line(), error.column());
     let skipped = column.saturating_sub(SHOWN * 3 / 4);

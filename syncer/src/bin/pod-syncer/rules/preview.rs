@@ -1,4 +1,4 @@
-//! The syncer that `rules explain --pod` stands in for.
+//! Translates a pod for `rules explain --pod`, with the same flags as `run`.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Failure, manifest};
 use crate::flags::OptionFlags;
 
-/// The names in a translation that was given none.
+/// A translation uses these two names unless flags give others.
 pub(super) const CLUSTER: &str = "vc";
 pub(super) const HOST_NAMESPACE: &str = "host";
 
@@ -26,7 +26,7 @@ pub(super) struct SyncerFlags {
     options: OptionFlags,
 }
 
-/// Each flag of `run` that can be set by a variable is taken, and few of them bear on a pod.
+/// The command accepts all the options of `run`, but its help shows only those that affect a pod.
 fn hide_unless_about_pods(flag: clap::Arg) -> clap::Arg {
     if flag.get_id() == "node_selector" {
         return flag.help_heading("Pods");

@@ -1,4 +1,4 @@
-//! `rules test`
+//! `rules test` runs the tests in rule files.
 
 use std::{
     io::{self, Write},
@@ -17,7 +17,7 @@ use super::{
 
 pub(super) fn run(paths: &[PathBuf], out: &mut impl Write) -> Result<(), Failure> {
     let (_, rules) = load(paths)?;
-    // The built-in rules' tests come first, and need not hold once a file has replaced a rule.
+    // The tests of the built-in rules are skipped, because they may fail once a file has replaced a rule.
     let tests = &rules.tests()[pod_syncer::builtin_rules().tests().len()..];
     if tests.is_empty() {
         return Err(Failure::Verdict("the files have no `tests`".into()));

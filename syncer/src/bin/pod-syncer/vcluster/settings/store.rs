@@ -1,10 +1,11 @@
-//! Whether vcluster's store outlives its pod. If not, each restart makes a new virtual cluster.
+//! Checks whether vcluster's backing store outlives its pod. If it does not, each restart makes a new
+//! virtual cluster.
 
 use std::path::Path;
 
 use serde_json::Value;
 
-use super::{Change, Config, Settings};
+use super::{Change, Settings, Values};
 use crate::report::{Finding, Status};
 
 const STORE: &str = "controlPlane.backingStore";
@@ -15,13 +16,13 @@ pub fn persistence(settings: &Settings, path: &str) -> Vec<Finding> {
     let is_accepted = settings.options().accept_new_cluster;
     let change = |is_on: bool| Change::value("acceptNewCluster", is_on);
     match (is_persistent(settings.config), is_accepted) {
-        (true, _) => change(false).advised(
+        (true, _) => change(false).recommended(
             path,
             is_accepted,
             "the store is persistent, so an empty cluster is a loss, and the syncer would end all pods for it",
         ),
         (false, true) => vec![Finding::ok(path, "the store is not persistent, and each new cluster is accepted")],
-        (false, false) => vec![change(true).mends(
+        (false, false) => vec![change(true).finding(
             Status::Fail,
             path,
             "the store is not persistent, so each restart makes a new cluster, for which the syncer would hold its writes",
@@ -29,15 +30,16 @@ pub fn persistence(settings: &Settings, path: &str) -> Vec<Finding> {
     }
 }
 
-fn is_persistent(config: &Config) -> bool {
+fn is_persistent(config: &Values) -> bool {
     let is_on = |store| config.is_set(&format!("{STORE}.{store}.enabled"));
     if is_on("etcd.external") {
         return true;
     }
     if is_on("etcd.deploy") {
-        let is_anothers = config.is_off(&format!("{STORE}.etcd.deploy.statefulSet.enabled"));
-        return is_anothers
-            || Disks::of(config, ETCD_POD, "/var/lib/etcd", true).keep("/var/lib/etcd");
+        let is_managed_elsewhere =
+            config.is_off(&format!("{STORE}.etcd.deploy.statefulSet.enabled"));
+        return is_managed_elsewhere
+            || Volumes::of(config, ETCD_POD, "/var/lib/etcd", true).persist("/var/lib/etcd");
     }
     let is_external = is_on("database.external");
     let kind = if is_external { "external" } else { "embedded" };
@@ -46,24 +48,24 @@ fn is_persistent(config: &Config) -> bool {
         Some(source) => source.strip_prefix("sqlite://"),
         None => (!is_external).then_some("/data/state.db"),
     };
-    file.is_none_or(|file| Disks::of(config, OWN_POD, "/data", !is_external).keep(file))
+    file.is_none_or(|file| Volumes::of(config, OWN_POD, "/data", !is_external).persist(file))
 }
 
-/// The volumes of one of vcluster's pods, as its chart makes them.
-struct Disks<'a> {
+/// This works out which volumes vcluster's chart gives to one of its pods.
+struct Volumes<'a> {
     persistence: &'a Value,
-    /// Where the volume `data` is mounted.
+    /// The volume `data` is mounted at this path.
     data: &'a str,
-    /// Whether `auto` makes a claim for it.
-    is_needed: bool,
+    /// This is true if `volumeClaim.enabled: auto` makes a claim for the volume `data`.
+    has_auto_claim: bool,
 }
 
-impl<'a> Disks<'a> {
-    fn of(config: &'a Config, path: &str, data: &'a str, is_needed: bool) -> Self {
+impl<'a> Volumes<'a> {
+    fn of(config: &'a Values, path: &str, data: &'a str, has_auto_claim: bool) -> Self {
         Self {
             persistence: config.get(path),
             data,
-            is_needed,
+            has_auto_claim,
         }
     }
 
@@ -71,14 +73,15 @@ impl<'a> Disks<'a> {
         self.persistence[key].as_array().into_iter().flatten()
     }
 
-    /// Whether the next pod finds this file, on whatever node it runs.
-    fn keep(&self, file: &str) -> bool {
+    /// Returns whether the next pod finds this file, on whatever node it runs.
+    fn persist(&self, file: &str) -> bool {
         let mounts = (self.items("addVolumeMounts"))
             .filter_map(|mount| mount["mountPath"].as_str().zip(mount["name"].as_str()));
         let innermost = (mounts.chain([(self.data, "data")]))
             .filter(|(folder, _)| Path::new(file).starts_with(folder))
             .max_by_key(|(folder, _)| folder.len());
-        innermost.is_some_and(|(_, volume)| self.has_claim(volume) || self.has_lasting(volume))
+        innermost
+            .is_some_and(|(_, volume)| self.has_claim(volume) || self.has_persistent_source(volume))
     }
 
     /// A StatefulSet's claim replaces the pod's volume of the same name.
@@ -90,18 +93,19 @@ impl<'a> Disks<'a> {
         let claim = &self.persistence["volumeClaim"];
         let enabled = &claim["enabled"];
         let is_automatic = claim.is_null() || enabled == "auto";
-        volume == "data" && (enabled == true || enabled == "true" || is_automatic && self.is_needed)
+        volume == "data"
+            && (enabled == true || enabled == "true" || is_automatic && self.has_auto_claim)
     }
 
-    fn has_lasting(&self, volume: &str) -> bool {
-        // These go with the pod, or stay behind on its node.
-        const PASSING: [&str; 5] = ["name", "emptyDir", "ephemeral", "csi", "hostPath"];
+    fn has_persistent_source(&self, volume: &str) -> bool {
+        // These sources are deleted with the pod, or stay behind on its node. `name` is no source at all.
+        const EPHEMERAL: [&str; 5] = ["name", "emptyDir", "ephemeral", "csi", "hostPath"];
         let volumes = self.items("dataVolume").chain(self.items("addVolumes"));
         let mut sources = volumes
             .filter(|it| it["name"] == volume)
             .filter_map(Value::as_object)
             .flatten();
-        sources.any(|(kind, source)| !source.is_null() && !PASSING.contains(&kind.as_str()))
+        sources.any(|(kind, source)| !source.is_null() && !EPHEMERAL.contains(&kind.as_str()))
     }
 }
 
@@ -110,7 +114,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{settings::defaults, yaml};
+    use crate::{vcluster::settings::defaults, yaml};
 
     #[test]
     fn the_store_lasts_only_on_a_volume_or_a_server_that_does() {
@@ -172,7 +176,7 @@ mod tests {
                 "{{backingStore: {{{store}}}, statefulSet: {{persistence: {{{persistence}}}}}}}"
             );
             let control_plane: Value = yaml::parse(text.as_bytes()).unwrap().remove(0);
-            let config = Config(json!({"controlPlane": control_plane})).over(defaults());
+            let config = Values(json!({"controlPlane": control_plane})).over(defaults());
             assert_eq!(is_persistent(&config), expected, "{text}");
         }
     }

@@ -1,4 +1,6 @@
-//! `/healthz`, `/readyz` and `/metrics`.
+//! The handlers of `/healthz`, `/readyz` and `/metrics`.
+
+use std::collections::BTreeMap;
 
 use axum::{
     Router,
@@ -10,8 +12,10 @@ use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
 
 pub fn router(handle: Handle, registry: Registry) -> Router {
     let ready = move || async move {
-        let failing: String = handle
-            .failing()
+        let checks = handle.failing_checks();
+        let by_name =
+            BTreeMap::from_iter(checks.iter().map(|check| (check.name(), check.reason())));
+        let failing: String = by_name
             .iter()
             .map(|(check, why)| format!("{check}: {}\n", why.replace(char::is_control, " ")))
             .collect();

@@ -1,11 +1,11 @@
-//! The values for vcluster's chart. Whatever an earlier run added is replaced, and all else is kept.
+//! Makes the values for vcluster's chart. Whatever an earlier run added is replaced, and all else is kept.
 
 use serde_json::{Value, json};
 
-use super::{Args, Mode, Problems, ours};
+use super::{Args, Mode, Problems, sidecar, syncer_values};
 use crate::{
-    chart,
-    settings::{Config, NO_NODE, NODE_LABELS, POD_ANNOTATIONS, SWITCHED_POD},
+    helm::Values,
+    vcluster::{NO_NODE, NODE_LABELS, POD_ANNOTATIONS, SWITCHED_POD},
 };
 
 pub(super) const SIDECARS: &str = "controlPlane.statefulSet.sidecarContainers";
@@ -14,39 +14,39 @@ pub(super) const ACCOUNT: &str = "controlPlane.advanced.serviceAccount";
 const VIRTUAL_MANIFESTS: &str = "experimental.deploy.vcluster.manifests";
 const HOST_MANIFESTS: &str = "experimental.deploy.host.manifestsTemplate";
 
-/// How each of our documents among the user's manifests begins.
-const OURS: &str = "# pod-syncer:";
+/// Each document that `migrate` adds to the user's manifests begins with this, so a later run can find it.
+const MARKER: &str = "# pod-syncer:";
 const KEEP_NODES: &str = include_str!("keep_nodes.yaml");
 const OWN_ACCOUNT: &str = include_str!("account.tpl");
 
 pub(super) fn switched(
     args: &Args,
-    mut values: Config,
-    ours: &Config,
+    mut values: Values,
+    ours: &Values,
     problems: &mut Problems,
-) -> Config {
+) -> Values {
     values.set("sync.toHost.pods.enabled", false);
     values.set("sync.fromHost.csiNodes.enabled", false);
-    // Its node syncer has no off switch, so it gets a selector that matches nothing.
+    // vcluster's node syncer has no off switch, so it gets a selector that matches nothing.
     values.set("sync.fromHost.nodes.enabled", true);
     values.set("sync.fromHost.nodes.selector.all", false);
     values.set(NODE_LABELS, Value::from_iter([NO_NODE]));
     values.set("sync.fromHost.nodes.syncBackChanges", false);
     values.set(&format!("{POD_ANNOTATIONS}.{SWITCHED_POD}"), "true");
-    put_document(&mut values, VIRTUAL_MANIFESTS, Some(KEEP_NODES));
+    replace_document(&mut values, VIRTUAL_MANIFESTS, Some(KEEP_NODES));
 
-    let is_sidecar = ours::mode(ours) == Mode::Sidecar;
-    let container = is_sidecar.then(|| chart::sidecar(ours, &args.host_namespace));
-    put_items(&mut values, SIDECARS, &[chart::CONTAINER], container);
-    let volumes = chart::volumes(ours).into_iter().filter(|_| is_sidecar);
-    put_items(
+    let is_sidecar = syncer_values::mode(ours) == Mode::Sidecar;
+    let container = is_sidecar.then(|| sidecar::container(ours, &args.host_namespace));
+    replace_items(&mut values, SIDECARS, &[sidecar::CONTAINER], container);
+    let volumes = sidecar::volumes(ours).into_iter().filter(|_| is_sidecar);
+    replace_items(
         &mut values,
         VOLUMES,
-        &[chart::KUBECONFIG_VOLUME, chart::RULES_VOLUME],
+        &[sidecar::KUBECONFIG_VOLUME, sidecar::RULES_VOLUME],
         volumes,
     );
     let secrets = ours.items("sidecar.imagePullSecrets");
-    give_pull_secrets(
+    set_pull_secrets(
         &mut values,
         if is_sidecar { secrets } else { &[] },
         problems,
@@ -54,13 +54,13 @@ pub(super) fn switched(
     values
 }
 
-/// vcluster's chart hands its account's pull secrets on to the tenant's pods. So that account is made
-/// by a template of ours, in the same release.
-fn give_pull_secrets(values: &mut Config, secrets: &[Value], problems: &mut Problems) {
+/// vcluster's chart passes its service account's pull secrets on to the tenant's pods. To keep ours from
+/// them, a template of ours makes that account instead, in the same release.
+fn set_pull_secrets(values: &mut Values, secrets: &[Value], problems: &mut Problems) {
     let enabled = format!("{ACCOUNT}.enabled");
     let was_ours = values
         .text(HOST_MANIFESTS)
-        .is_some_and(|text| text.contains(OURS));
+        .is_some_and(|text| text.contains(MARKER));
     if !secrets.is_empty() && values.is_off(&enabled) && !was_ours {
         problems.push(format!("{enabled}: vcluster's service account is your own\n  Give it the pull secret yourself, and leave out --image-pull-secret."));
     }
@@ -68,7 +68,7 @@ fn give_pull_secrets(values: &mut Config, secrets: &[Value], problems: &mut Prob
         values.set(&enabled, secrets.is_empty());
         let account =
             OWN_ACCOUNT.replace("SECRETS", &json!(json!(secrets).to_string()).to_string());
-        put_document(
+        replace_document(
             values,
             HOST_MANIFESTS,
             Some(&*account).filter(|_| !secrets.is_empty()),
@@ -77,8 +77,8 @@ fn give_pull_secrets(values: &mut Config, secrets: &[Value], problems: &mut Prob
 }
 
 /// Replaces the list's items that have these names.
-fn put_items(
-    values: &mut Config,
+fn replace_items(
+    values: &mut Values,
     path: &str,
     names: &[&str],
     items: impl IntoIterator<Item = Value>,
@@ -93,12 +93,12 @@ fn put_items(
     }
 }
 
-/// Replaces our document in a text of manifests. It goes first, so that the user's text ends as it did.
-fn put_document(values: &mut Config, path: &str, document: Option<&str>) {
+/// Replaces our document in a string of manifests. Ours goes first, so the end of the user's text is unchanged.
+fn replace_document(values: &mut Values, path: &str, document: Option<&str>) {
     let mut is_ours = false;
     let lines = values.text(path).unwrap_or_default().split_inclusive('\n');
     let others = String::from_iter(lines.filter(|line| {
-        let was_ours = is_ours || line.starts_with(OURS);
+        let was_ours = is_ours || line.starts_with(MARKER);
         is_ours = was_ours && !line.starts_with("---");
         !was_ours
     }));

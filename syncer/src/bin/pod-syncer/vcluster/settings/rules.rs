@@ -1,16 +1,18 @@
-//! The settings of vcluster's pod syncer that a rule replaces. Each is checked by what a pod gets.
+//! Checks the settings of vcluster's pod syncer that a rule replaces. Each check translates a sample pod,
+//! so any rule that has the right effect passes.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Change, Config, Settings, defaults};
+use super::{Change, Settings, Values, defaults};
 use crate::report::Finding;
 
 pub fn images(settings: &Settings, path: &str) -> Vec<Finding> {
     const LISTS: [&str; 3] = ["containers", "initContainers", "ephemeralContainers"];
     let map = BTreeMap::from_iter(settings.config.entries(path));
-    // vcluster looks an image up once, and rules act one after another. So `b: c` goes before `a: b`.
+    // vcluster translates an image once, while each rule sees the result of the one before. The rule for
+    // `b: c` must therefore come before that for `a: b`, or `a` would become `c`.
     let mut pairs = Vec::from_iter(map.iter().map(|(from, to)| (*from, *to)));
     pairs.sort_by_key(|(_, to)| {
         std::iter::successors(Some(*to), |image| {
@@ -39,7 +41,7 @@ pub fn images(settings: &Settings, path: &str) -> Vec<Finding> {
 }
 
 pub fn tolerations(settings: &Settings, path: &str) -> Vec<Finding> {
-    let added = Config(settings.on_host(&json!({})));
+    let added = Values(settings.on_host(&json!({})));
     let check = |text: &str| {
         let wanted = toleration(text);
         let is_added = added
@@ -61,7 +63,7 @@ pub fn tolerations(settings: &Settings, path: &str) -> Vec<Finding> {
         .collect()
 }
 
-/// vcluster's `key[=value][:effect]`, or `*` for every taint, just as its own pods have it.
+/// Turns vcluster's `key[=value][:effect]`, or `*` for every taint, into the toleration that vcluster adds.
 fn toleration(text: &str) -> Value {
     if text == "*" {
         return json!({"operator": "Exists"});
@@ -82,7 +84,7 @@ fn toleration(text: &str) -> Value {
     fields.collect()
 }
 
-/// Whether `ours` tolerates every taint that `theirs` does, and for as long.
+/// Returns whether `ours` tolerates every taint that `theirs` does, and for as long.
 fn covers(ours: &Value, theirs: &Value) -> bool {
     let same_or_any = |field| ours[field].is_null() || ours[field] == theirs[field];
     let same_value = theirs["operator"] != "Exists" && ours["value"] == theirs["value"];
@@ -92,7 +94,7 @@ fn covers(ours: &Value, theirs: &Value) -> bool {
         && (ours["operator"] == "Exists" || same_value)
 }
 
-/// vcluster forces it.
+/// vcluster sets this runtime class on every pod, even on one that names another.
 pub fn runtime_class(settings: &Settings, path: &str) -> Vec<Finding> {
     let check = |class: &str| {
         let own = settings
@@ -109,7 +111,7 @@ pub fn runtime_class(settings: &Settings, path: &str) -> Vec<Finding> {
     Vec::from_iter(settings.config.text(path).map(check))
 }
 
-/// vcluster gives it only to a host pod that would have none.
+/// vcluster sets this priority class only on a host pod that would have none.
 pub fn priority_class(settings: &Settings, path: &str) -> Vec<Finding> {
     let check = |class: &str| {
         let is_given = settings.on_host(&json!({}))["priorityClassName"] == class;
@@ -120,14 +122,15 @@ pub fn priority_class(settings: &Settings, path: &str) -> Vec<Finding> {
     Vec::from_iter(settings.config.text(path).map(check))
 }
 
-/// Unless they were chosen, the helper's own way is better: it fits wherever its pod does.
+/// The resources of the init container that writes `/etc/hosts` carry over only if the user changed them.
+/// The syncer's own choice is otherwise better, because it passes any quota that the pod passes.
 pub fn hosts_resources(settings: &Settings, path: &str) -> Vec<Finding> {
     let theirs = settings.config.get(path);
     let spec = settings.on_host(&json!({"hostname": "probe", "subdomain": "probe"}));
-    let helper = &spec["initContainers"][0];
-    let Some(name) = helper["name"]
+    let init_container = &spec["initContainers"][0];
+    let Some(name) = init_container["name"]
         .as_str()
-        .filter(|_| theirs.is_object() && theirs != Config(defaults()).get(path))
+        .filter(|_| theirs.is_object() && theirs != Values(defaults()).get(path))
     else {
         return Vec::new();
     };
@@ -140,9 +143,9 @@ pub fn hosts_resources(settings: &Settings, path: &str) -> Vec<Finding> {
                 .into();
         }
     }
-    let is_due = helper["resources"] != wanted;
+    let is_needed = init_container["resources"] != wanted;
     let set =
         json!({"path": format!("spec.initContainers[name={name}].resources"), "value": wanted});
     let detail = "the init container that writes /etc/hosts would ask for what one of its pod's containers does";
-    Change::rule(path, json!({"set": set})).advised(path, is_due, detail)
+    Change::rule(path, json!({"set": set})).recommended(path, is_needed, detail)
 }

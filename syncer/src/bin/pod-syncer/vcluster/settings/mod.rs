@@ -1,9 +1,9 @@
-//! vcluster's settings that end with its pod and node syncers, and what takes their place.
+//! Some of vcluster's settings lose their effect when its pod and node syncers are switched off. This
+//! module checks that a flag or a rule replaces each of them.
 //!
-//! `doctor` prints each finding's change, and `migrate` makes it.
+//! `doctor` prints the change that each finding asks for, and `migrate` applies it.
 
 mod change;
-mod config;
 mod nodes;
 mod pods;
 mod rules;
@@ -15,12 +15,12 @@ use serde_json::{Value, json};
 
 pub use self::{
     change::Change,
-    config::{Config, NO_NODE, NODE_LABELS, POD_ANNOTATIONS, SWITCHED_POD},
     table::{STANDARD, defaults, not_text, unknown},
 };
-use crate::report::Finding;
+use super::{NO_NODE, NODE_LABELS};
+use crate::{helm::Values, report::Finding};
 
-/// What the flags ask for.
+/// This describes the syncer that the flags or the chart's values would start.
 pub struct Setup<'a> {
     pub name: &'a str,
     pub host_namespace: &'a str,
@@ -29,14 +29,14 @@ pub struct Setup<'a> {
 }
 
 pub struct Settings<'a> {
-    pub config: &'a Config,
+    pub config: &'a Values,
     pub setup: &'a Setup<'a>,
-    /// What the host namespace enforces.
+    /// The host namespace's own label enforces this Pod Security level.
     pub enforced: PodSecurity,
 }
 
 impl Settings<'_> {
-    /// Who syncs pods and nodes now, and then each setting.
+    /// Checks who syncs pods and nodes now, and then checks each setting.
     pub fn check(&self) -> Vec<Finding> {
         [self.pod_syncer()]
             .into_iter()
@@ -52,12 +52,12 @@ impl Settings<'_> {
         self.setup.options
     }
 
-    /// A plain pod's spec on the host, even if a pod so bare would be refused. A rule with a `when`
-    /// that such a pod misses does not count.
+    /// Translates a minimal pod with these spec fields, and returns its host spec even if the pod would be
+    /// refused. A rule whose `when` does not match so plain a pod has no effect on the result.
     fn on_host(&self, spec: &Value) -> Value {
         let mut pod = json!({
             "metadata": {"namespace": "default", "name": "probe", "uid": "probe"},
-            // With cluster DNS it might wait for the Service.
+            // With cluster DNS, the translation might wait for the DNS Service.
             "spec": {"dnsPolicy": "Default", "containers": [{"name": "probe", "image": "probe"}]},
         });
         json_patch::merge(&mut pod["spec"], spec);

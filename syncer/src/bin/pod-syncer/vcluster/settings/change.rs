@@ -1,4 +1,4 @@
-//! What replaces one of vcluster's settings.
+//! A change is the chart value or the rule that replaces one of vcluster's settings.
 
 use std::fmt;
 
@@ -6,13 +6,13 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    chart,
+    helm,
     report::{Finding, Status},
 };
 
 #[derive(Clone, Debug)]
 pub enum Change {
-    /// A value of the chart, by its path. Each stands for a flag.
+    /// This sets the chart's value at that path, which stands for a flag.
     Value(&'static str, Value),
     Rule(Value),
 }
@@ -22,7 +22,8 @@ impl Change {
         Self::Value(path, value.into())
     }
 
-    /// A rule for host pods that has these keys, in place of the setting at `path`. No other such rule has its name.
+    /// Makes a rule for host pods with these keys, to replace the setting at `path`. Its name holds a digest
+    /// of the keys, so different rules get different names.
     pub(super) fn rule(path: &str, mut keys: Value) -> Self {
         let digest = hex::encode(&Sha256::digest(keys.to_string())[..4]);
         let (name, reason) = (format!("vcluster-{digest}"), format!("It replaces {path}."));
@@ -33,11 +34,11 @@ impl Change {
         Self::Rule(keys)
     }
 
-    /// For a setting that confines tenants, or without which their pods go wrong.
-    pub(super) fn required(self, path: &str, value: &str, is_made: bool) -> Finding {
-        match is_made {
+    /// Fails until the change is applied. Use it for a setting that confines tenants, or that their pods need.
+    pub(super) fn required(self, path: &str, value: &str, is_applied: bool) -> Finding {
+        match is_applied {
             true => Finding::ok(path, format!("{value} carries over")),
-            false => self.mends(
+            false => self.finding(
                 Status::Fail,
                 path,
                 &format!("{value} is set, and nothing replaces it"),
@@ -45,12 +46,12 @@ impl Change {
         }
     }
 
-    /// For a setting whose end tenants would only notice.
-    pub(super) fn advised(self, path: &str, is_due: bool, detail: &str) -> Vec<Finding> {
-        Vec::from_iter(is_due.then(|| self.mends(Status::Warn, path, detail)))
+    /// Warns if the change is needed. Use it for a setting whose loss changes only what tenants see.
+    pub(super) fn recommended(self, path: &str, is_needed: bool, detail: &str) -> Vec<Finding> {
+        Vec::from_iter(is_needed.then(|| self.finding(Status::Warn, path, detail)))
     }
 
-    pub(super) fn mends(self, status: Status, path: &str, detail: &str) -> Finding {
+    pub(super) fn finding(self, status: Status, path: &str, detail: &str) -> Finding {
         let finding = Finding::warn(path, detail, self.to_string());
         Finding {
             status,
@@ -65,7 +66,7 @@ impl fmt::Display for Change {
         match self {
             // JSON is YAML, so this can be pasted under `rules`.
             Self::Rule(rule) => write!(f, "Add the rule {rule}"),
-            Self::Value(path, value) => match chart::as_flag(path, value) {
+            Self::Value(path, value) => match helm::flag_for(path, value) {
                 (flag, None) => write!(f, "Leave out {flag}"),
                 (flag, Some(text)) if text == "true" && value.is_boolean() => {
                     write!(f, "Give {flag}")

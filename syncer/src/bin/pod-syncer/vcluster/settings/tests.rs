@@ -1,10 +1,10 @@
 use super::*;
 use crate::report::Status;
 
-/// vcluster's values after the switch, with one setting changed.
-fn config(path: &str, value: Value) -> Config {
+/// Returns vcluster's values after the switch, with one setting changed.
+fn config(path: &str, value: Value) -> Values {
     let nodes = json!({"enabled": true, "selector": {"labels": {"pod-syncer": "never"}}});
-    let mut config = Config(json!({
+    let mut config = Values(json!({
         "sync": {"toHost": {"pods": {"enabled": false}}, "fromHost": {"csiNodes": {"enabled": "auto"}, "nodes": nodes}},
         "networking": null,
     }))
@@ -14,11 +14,16 @@ fn config(path: &str, value: Value) -> Config {
         .rsplit('.')
         .fold(value, |value, key| json!({key: value}));
     json_patch::merge(&mut config, &change);
-    Config(config)
+    Values(config)
 }
 
-/// What is not ok.
-fn trouble(config: &Config, options: &Options, rules: &str, enforced: PodSecurity) -> Vec<Finding> {
+/// Returns the findings that warn or fail.
+fn problems(
+    config: &Values,
+    options: &Options,
+    rules: &str,
+    enforced: PodSecurity,
+) -> Vec<Finding> {
     let rules =
         pod_syncer::builtin_rules().with("rules.yaml", &format!("version: 1\nrules: [{rules}]"));
     let planner = Planner::new("vc", "team", options.clone())
@@ -46,8 +51,8 @@ fn only(mut findings: Vec<Finding>, status: Status) -> Finding {
     findings.remove(0)
 }
 
-fn by_default(config: &Config) -> Vec<Finding> {
-    trouble(config, &Options::default(), "", PodSecurity::Privileged)
+fn by_default(config: &Values) -> Vec<Finding> {
+    problems(config, &Options::default(), "", PodSecurity::Privileged)
 }
 
 #[test]
@@ -74,7 +79,7 @@ fn a_setting_fails_until_the_rule_that_doctor_offers_is_added() {
 
         let fix = failure.fix.unwrap();
         let rule = fix.strip_prefix("Add the rule ").unwrap();
-        let left = trouble(&config, &Options::default(), rule, PodSecurity::Privileged);
+        let left = problems(&config, &Options::default(), rule, PodSecurity::Privileged);
         assert!(left.is_empty(), "{rule}: {left:?}");
     }
 }
@@ -110,7 +115,7 @@ fn a_rule_that_some_pod_escapes_replaces_nothing() {
         let config = config(&format!("sync.toHost.pods.{setting}"), value);
         let rule = format!("{{name: partial, kind: Pod, to: host, {rule}}}");
         only(
-            trouble(&config, &options, &rule, PodSecurity::Privileged),
+            problems(&config, &options, &rule, PodSecurity::Privileged),
             Status::Fail,
         );
     }
@@ -189,7 +194,7 @@ fn a_setting_is_named_until_its_flag_is_given() {
         only(by_default(&config), status);
 
         flag(&mut options);
-        let left = trouble(&config, &options, "", PodSecurity::Privileged);
+        let left = problems(&config, &options, "", PodSecurity::Privileged);
         assert!(left.is_empty(), "{path}: {left:?}");
     }
 }
@@ -206,7 +211,7 @@ fn a_wider_node_selector_does_not_confine() {
         let mut options = Options::default();
         options.node_selector = Some(selector.parse().unwrap());
         only(
-            trouble(&config, &options, "", PodSecurity::Privileged),
+            problems(&config, &options, "", PodSecurity::Privileged),
             Status::Fail,
         );
     }
@@ -224,7 +229,7 @@ fn the_host_namespace_must_be_as_strict_as_vcluster_was() {
         let config = config("policies.podSecurityStandard", json!(standard));
         let mut options = Options::default();
         options.pod_security = Some(PodSecurity::Privileged);
-        let left = trouble(&config, &options, "", enforced);
+        let left = problems(&config, &options, "", enforced);
         assert_eq!(left.is_empty(), passes, "{standard} on {enforced:?}");
     }
 }
@@ -244,7 +249,7 @@ fn the_flag_replaces_vclusters_standard_and_hides_no_other_replacement() {
         let rule =
             "{name: r, kind: Pod, to: host, set: {path: spec.runtimeClassName, value: gvisor}}";
 
-        let left = trouble(&config, &options, rule, PodSecurity::Privileged);
+        let left = problems(&config, &options, rule, PodSecurity::Privileged);
 
         assert_eq!(left.len(), usize::from(!passes), "{standard} with {flag}");
     }
@@ -272,15 +277,15 @@ fn what_is_not_supported_is_named() {
     }
 }
 
-/// A pod's spec on the host, under every rule that `doctor` offers for these settings of vcluster's pods.
+/// Returns a pod's spec on the host, under every rule that `doctor` offers for these settings of vcluster's pods.
 fn with_offered_rules(pods: Value, spec: Value) -> Value {
     let (config, mut options) = (config("sync.toHost.pods", pods), Options::default());
     options.allow_priority_class = vec!["*".into()];
-    let fixes = trouble(&config, &options, "", PodSecurity::Privileged)
+    let fixes = problems(&config, &options, "", PodSecurity::Privileged)
         .into_iter()
         .filter_map(|it| it.fix);
     let rules = Vec::from_iter(fixes.map(|fix| fix.replace("Add the rule ", ""))).join(",");
-    let left = trouble(&config, &options, &rules, PodSecurity::Privileged);
+    let left = problems(&config, &options, &rules, PodSecurity::Privileged);
     assert!(left.is_empty(), "{rules}: {left:?}");
     let rules = pod_syncer::builtin_rules().with("a", &format!("version: 1\nrules: [{rules}]"));
     let planner = Planner::new("vc", "team", options)
@@ -330,7 +335,7 @@ fn an_image_is_translated_once_and_only_by_its_whole_name() {
 }
 
 #[test]
-fn the_hosts_helper_keeps_resources_that_were_chosen_for_it() {
+fn the_hosts_init_container_keeps_resources_that_were_chosen_for_it() {
     let chosen = json!({"rewriteHosts": {"initContainer": {"resources": {"limits": {"cpu": 1}}}}});
     let spec = with_offered_rules(chosen, json!({"hostname": "a", "subdomain": "b"}));
     assert_eq!(
@@ -399,7 +404,7 @@ fn a_mode_must_be_on_both_sides_or_on_neither() {
         let mut options = Options::default();
         flag(&mut options);
         let with_flag = |on| {
-            trouble(
+            problems(
                 &config(path, json!(on)),
                 &options,
                 "",

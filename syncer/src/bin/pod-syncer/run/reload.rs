@@ -1,4 +1,4 @@
-//! Follows the rule files while the syncer runs.
+//! Loads the rule files again whenever they change.
 
 use std::{convert::Infallible, path::PathBuf, time::Duration};
 
@@ -10,19 +10,19 @@ use crate::{panics, rules::files};
 
 const CHECK: &str = "rules";
 
-/// Each file's name and text, or why they could not be read.
-type Found = Result<Vec<(String, String)>, String>;
+/// This holds each file's name and text, or the reason why they could not be read.
+type RuleFiles = Result<Vec<(String, String)>, String>;
 
 pub struct Reloader {
     paths: Vec<PathBuf>,
     handle: Handle,
     failed: IntGauge,
-    loaded: Found,
+    loaded: RuleFiles,
     has_good_rules: bool,
 }
 
 impl Reloader {
-    /// Loads the rules, or holds all writes until they load: one of them may be a safety rule.
+    /// Loads the rules. If that fails, all writes are held, because a missing rule may be one that confines pods.
     pub fn start(paths: Vec<PathBuf>, handle: Handle, failed: IntGauge) -> Self {
         let mut reloader = Self {
             loaded: read(&paths),
@@ -35,13 +35,13 @@ impl Reloader {
         reloader
     }
 
-    /// Compares contents, which sees through a mounted ConfigMap's symlink swap as file events do not.
-    pub async fn follow(&mut self) -> Infallible {
+    /// Polls the contents, because file events miss the symlink swap by which a mounted ConfigMap is updated.
+    pub async fn watch(&mut self) -> Infallible {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
             let found = read(&self.paths);
             if found != self.loaded {
-                // An editor or a swap may be caught halfway, and half a file can be valid.
+                // A half-written file can be valid YAML, so a change counts only when two reads agree.
                 tokio::time::sleep(Duration::from_millis(200)).await;
                 if read(&self.paths) == found {
                     self.loaded = found;
@@ -70,13 +70,13 @@ impl Reloader {
     }
 }
 
-fn read(paths: &[PathBuf]) -> Found {
+fn read(paths: &[PathBuf]) -> RuleFiles {
     attempt(|| files::read(paths))
 }
 
-/// A file that causes a panic is one that does not load.
+/// Reports a panic like any other failure to load a file.
 fn attempt<T>(step: impl FnOnce() -> Result<T, files::Error>) -> Result<T, String> {
-    panics::caught(step)
+    panics::catch(step)
         .map_err(|panicked| format!("cannot load a rule file: {panicked}"))?
         .map_err(|error| error.to_string())
 }

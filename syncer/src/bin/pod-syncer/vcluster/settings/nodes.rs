@@ -1,4 +1,4 @@
-//! The settings of vcluster's node syncer.
+//! Checks the settings of vcluster's node syncer.
 
 use std::time::Duration;
 
@@ -11,22 +11,22 @@ use crate::report::Finding;
 const REAL_NODES: &str = "sync.fromHost.nodes.enabled";
 
 pub fn mode(settings: &Settings, path: &str) -> Vec<Finding> {
-    let is_due =
+    let is_needed =
         !settings.config.is_set(path) && settings.options().node_mode != NodeMode::Placeholder;
     let detail = "tenants see made-up nodes now, and would see the real ones' labels, addresses and capacity";
-    Change::value("nodes.mode", "placeholder").advised(path, is_due, detail)
+    Change::value("nodes.mode", "placeholder").recommended(path, is_needed, detail)
 }
 
-/// With its scheduler and no labels, vcluster shows every node, whatever this says.
+/// If its scheduler is on and it has no node labels, vcluster shows every node whatever `selector.all` says.
 pub fn all(settings: &Settings, path: &str) -> Vec<Finding> {
     let config = settings.config;
     let shows_all =
         config.is_set(path) || pods::has_scheduler(config) && !config.is_set(NODE_LABELS);
-    let is_due =
+    let is_needed =
         shows_all && config.is_set(REAL_NODES) && settings.options().node_mode != NodeMode::All;
-    Change::value("nodes.mode", "all").advised(
+    Change::value("nodes.mode", "all").recommended(
         path,
-        is_due,
+        is_needed,
         "tenants would no longer see every node",
     )
 }
@@ -49,7 +49,7 @@ pub fn images(settings: &Settings, path: &str) -> Vec<Finding> {
     let config = settings.config;
     let shows_them = config.is_set(REAL_NODES) && !config.is_switched() && !config.is_set(path);
     let detail = "nodes would no longer show their images, which include other tenants'";
-    Change::value("nodes.images", true).advised(
+    Change::value("nodes.images", true).recommended(
         path,
         shows_them && !settings.options().node_images,
         detail,
@@ -89,22 +89,22 @@ pub fn csi(settings: &Settings, path: &str) -> Vec<Finding> {
 
 pub fn kubelet_proxy(settings: &Settings, path: &str) -> Vec<Finding> {
     let (options, is_on) = (settings.options(), settings.config.is_set(path));
-    let (value, is_ours) = match path.ends_with("byIP") {
+    let (value, syncer_has_it) = match path.ends_with("byIP") {
         true => ("nodes.kubeletProxy.byIP", options.kubelet_proxy_by_ip),
         false => (
             "nodes.kubeletProxy.byHostname",
             options.kubelet_proxy_by_hostname,
         ),
     };
-    let detail = match (is_on, is_ours) {
+    let detail = match (is_on, syncer_has_it) {
         (true, true) => return vec![Finding::ok(path, "it carries over")],
         (true, false) => "a tenant's metrics-server and scrapes of nodes would stop",
         (false, _) => "it is off, and the syncer counts on it",
     };
-    Change::value(value, is_on).advised(path, is_on != is_ours, detail)
+    Change::value(value, is_on).recommended(path, is_on != syncer_has_it, detail)
 }
 
-/// The proxy passes on a pod's metrics only if vcluster has synced a slice that names the pod.
+/// vcluster's kubelet proxy passes on a pod's metrics only if it has synced an EndpointSlice that names the pod.
 pub fn pod_names(settings: &Settings, path: &str) -> Vec<Finding> {
     let config = settings.config;
     let has_proxy = ["byHostname", "byIP"]
@@ -115,7 +115,8 @@ pub fn pod_names(settings: &Settings, path: &str) -> Vec<Finding> {
     Vec::from_iter((has_proxy && config.is_off(path)).then(|| Finding::warn(path, detail, fix)))
 }
 
-/// vcluster's own arguments leave its controller manager no node controller, or a very patient one.
+/// By default, vcluster's controller manager has no node controller, or one with a grace period of an hour.
+/// If the user's arguments may have changed that, nodes need current Leases.
 pub fn leases(settings: &Settings, path: &str) -> Vec<Finding> {
     let manager = settings.config.get(path);
     let arguments = manager["extraArgs"].to_string();
@@ -126,10 +127,15 @@ pub fn leases(settings: &Settings, path: &str) -> Vec<Finding> {
     let interval = settings.options().node_lease_interval;
     let is_slow = interval.is_zero() || interval >= Duration::from_mins(30);
     let detail = "with these arguments, nodes that have no current Lease may go Unknown";
-    Change::value("nodes.leaseInterval", "20s").advised(path, may_watch_nodes && is_slow, detail)
+    Change::value("nodes.leaseInterval", "20s").recommended(
+        path,
+        may_watch_nodes && is_slow,
+        detail,
+    )
 }
 
-/// To show no node, vcluster needs the permission to read them all.
+/// After the switch vcluster's node syncer is on with a selector that matches nothing, so it must be
+/// allowed to read the host's nodes.
 pub fn cluster_role(settings: &Settings, path: &str) -> Vec<Finding> {
     let config = settings.config;
     let is_by_hand = config.is_off(&format!("{path}.enabled"))

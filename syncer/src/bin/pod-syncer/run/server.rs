@@ -1,4 +1,7 @@
-//! Serves the routes to anyone who can reach the pod, within bounds that keep room for a kubelet.
+//! Serves the routes with limits, so that clients which hold connections open cannot block the kubelet's probes.
+//!
+//! `axum::serve` has no limit on the number of connections, on their life or on the size of a header, and no
+//! way to set one. This loop adds those three, and leaves the rest to axum and hyper.
 
 use std::{collections::HashMap, convert::Infallible, net::IpAddr, time::Duration};
 
@@ -9,16 +12,16 @@ use tokio::{net::TcpListener, task::JoinHandle, time::timeout};
 
 const MAX_CONNECTIONS: usize = 128;
 const MAX_HEADER_BYTES: usize = 16 << 10;
-/// A connection carries one request, so this bounds a slow header, a slow reader and idling alike.
+/// A connection carries one request, so this one limit covers a slow header, a slow reader and an idle client.
 const CONNECTION_LIFE: Duration = Duration::from_secs(10);
 
-/// Each connection is a task, so a panic in a route ends only that.
+/// Each connection has its own task, so a panic in a route ends only that connection.
 pub async fn serve(mut listener: TcpListener, routes: Router) -> Infallible {
     let mut http = http1::Builder::new();
     http.keep_alive(false).max_buf_size(MAX_HEADER_BYTES);
     let mut open: Vec<(IpAddr, JoinHandle<_>)> = Vec::new();
     loop {
-        // Unlike tokio's, this one waits out an error such as "too many open files".
+        // Unlike tokio's `accept`, axum's retries after an error such as "too many open files".
         let (stream, client) = Listener::accept(&mut listener).await;
         let routes = TowerToHyperService::new(routes.clone());
         let connection = http.serve_connection(TokioIo::new(stream), routes);
@@ -27,18 +30,18 @@ pub async fn serve(mut listener: TcpListener, routes: Router) -> Infallible {
             client.ip(),
             tokio::spawn(timeout(CONNECTION_LIFE, connection)),
         ));
-        // To stop accepting instead would leave a probe in the kernel's queue, behind the crowd.
+        // At the limit an old connection is closed. If we stopped accepting, a probe would wait in the kernel's queue.
         if open.len() > MAX_CONNECTIONS
             && let Some(index) = oldest_of_busiest(open.iter().map(|(client, _)| *client))
         {
             open.remove(index).1.abort();
         }
-        // The new connection gets its turn before newer ones can push it out.
+        // Yielding lets the new connection be served before later ones can have it closed.
         tokio::task::yield_now().await;
     }
 }
 
-/// Which connection to close: the oldest of the address that has the most.
+/// Returns the index of the oldest connection from the address that has the most connections.
 fn oldest_of_busiest(oldest_first: impl Iterator<Item = IpAddr> + Clone) -> Option<usize> {
     let mut counts = HashMap::<_, usize>::new();
     for client in oldest_first.clone() {

@@ -1,7 +1,8 @@
-//! vcluster's own config, which says whether it still syncs pods.
+//! Reads vcluster's config from its Secret, and holds the syncer's writes while vcluster still syncs pods.
 
 use std::{collections::BTreeMap, convert::Infallible, pin::pin, time::Duration};
 
+use backon::BackoffBuilder;
 use futures::TryStreamExt;
 use k8s_openapi::ByteString;
 use kube::{
@@ -11,20 +12,16 @@ use kube::{
 };
 use pod_syncer::Handle;
 use serde::{Deserialize, de::DeserializeOwned};
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
-use crate::{
-    backoff::Backoff,
-    panics,
-    settings::{Config, POD_ANNOTATIONS, SWITCHED_POD},
-    yaml,
-};
+use super::{POD_ANNOTATIONS, SWITCHED_POD};
+use crate::{BACKOFF, BACKOFF_RESET, helm::Values, panics, yaml};
 
 const CHECK: &str = "vcluster";
-/// The client has no timeouts of its own.
-const READ_LIMIT: Duration = Duration::from_secs(30);
-/// A hold is logged as an error, so a usual start waits this long to need none.
-const FIRST_LOOK: Duration = Duration::from_secs(3);
+/// Each read needs this limit, because the client has no timeouts of its own.
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
+/// The start waits this long for the config before it holds writes, because a hold is logged as an error.
+const FIRST_READ_TIMEOUT: Duration = Duration::from_secs(3);
 const WATCH_SECONDS: u32 = 290;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -37,7 +34,7 @@ pub enum Error {
     Malformed(String, yaml::Error),
 }
 
-/// k8s-openapi's type would parse `managedFields`, which can be nested too deep for that.
+/// k8s-openapi's `Secret` is not used, because it fails to parse deeply nested `managedFields`.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 struct Secret {
@@ -70,17 +67,17 @@ struct List<T> {
     items: Vec<T>,
 }
 
-/// The Secret in which vcluster's chart keeps the config.
-pub struct Source {
+/// vcluster's chart keeps the config in the host Secret `vc-config-NAME`.
+pub struct ConfigSecret {
     host: Client,
     secrets: Request,
     pods: Request,
     name: String,
-    /// Selects vcluster's own pods. No tenant's pod can have the label `release` on the host.
+    /// This label selector finds vcluster's own pods. No tenant's pod can have the label `release` on the host.
     replicas: String,
 }
 
-impl Source {
+impl ConfigSecret {
     pub fn new(host: Client, host_namespace: &str, cluster: &str) -> Self {
         Self {
             host,
@@ -91,26 +88,27 @@ impl Source {
         }
     }
 
-    /// `None` where there is no vcluster.
-    pub async fn read(&self) -> Result<Option<Config>, Error> {
+    /// Returns the config, or `None` if there is no vcluster.
+    pub async fn read(&self) -> Result<Option<Values>, Error> {
         self.parse(self.fetch().await?.0)
     }
 
-    /// Takes a first look, and holds the syncer's writes unless that clears them. The future that it
-    /// returns holds and releases them as the config changes.
-    pub async fn guard(self, handle: Handle) -> impl Future<Output = Infallible> {
-        let first = timeout(FIRST_LOOK, self.look(&handle)).await;
+    /// Reads the config once, and holds the syncer's writes unless it shows that they are safe. The returned
+    /// future then holds and releases them as the config changes.
+    pub async fn hold_writes(self, handle: Handle) -> impl Future<Output = Infallible> {
+        let first = timeout(FIRST_READ_TIMEOUT, self.update_hold(&handle)).await;
         if matches!(first, Err(_) | Ok(Err(Error::Unavailable(..)))) {
             handle.hold(CHECK, "its config has not been read yet");
         }
         let version = first.ok().and_then(Result::ok).flatten();
-        async move { panics::restarting(|| self.follow(&handle, version.clone())).await }
+        async move { panics::restart_on_panic(|| self.watch(&handle, version.clone())).await }
     }
 
-    async fn follow(&self, handle: &Handle, mut version: Option<String>) -> Infallible {
-        let limit = Duration::from_secs(WATCH_SECONDS.into()) + READ_LIMIT;
-        let mut backoff = Backoff::new();
+    async fn watch(&self, handle: &Handle, mut version: Option<String>) -> Infallible {
+        let limit = Duration::from_secs(WATCH_SECONDS.into()) + READ_TIMEOUT;
+        let mut backoff = BACKOFF.build();
         loop {
+            let started = Instant::now();
             let changed = match &version {
                 Some(version) => matches!(
                     timeout(limit, self.changes_after(version)).await,
@@ -118,41 +116,46 @@ impl Source {
                 ),
                 None => false,
             };
-            if !changed {
-                backoff.pause().await;
+            if started.elapsed() > BACKOFF_RESET {
+                backoff = BACKOFF.build();
             }
-            version = self.look(handle).await.ok().flatten();
+            if !changed {
+                sleep(backoff.next().unwrap_or(BACKOFF_RESET)).await;
+            }
+            version = self.update_hold(handle).await.ok().flatten();
         }
     }
 
-    /// Acts on the config as it is now. Returns the version to watch from.
-    async fn look(&self, handle: &Handle) -> Result<Option<String>, Error> {
+    /// Holds or releases writes by the current config, and returns the `resourceVersion` to watch from.
+    async fn update_hold(&self, handle: &Handle) -> Result<Option<String>, Error> {
         let listed = self.fetch().await;
         let config = listed.clone().and_then(|(secret, _)| self.parse(secret));
         if let Ok(Some(config)) = &config
             && let Some(why) = self.old_replica(config).await
         {
             handle.hold(CHECK, why);
-            // No change of the Secret tells of that pod's end.
+            // The Secret does not change when that pod ends, so the caller must poll instead of watching.
             return Ok(None);
         }
-        match verdict(config) {
-            Verdict::Hold(why) => handle.hold(CHECK, why),
-            Verdict::Release => handle.release(CHECK),
-            Verdict::AsBefore => {}
+        match decide(config) {
+            Decision::Hold(why) => handle.hold(CHECK, why),
+            Decision::Release => handle.release(CHECK),
+            Decision::Unchanged => {}
         }
         listed.map(|(_, version)| version)
     }
 
-    /// The Secret changes before vcluster's pods do, and an old one goes on syncing until it ends.
-    async fn old_replica(&self, config: &Config) -> Option<String> {
+    /// Returns a reason to hold writes if a vcluster pod from before the switch may still run. The Secret
+    /// changes before those pods are replaced, and they sync pods until they end.
+    async fn old_replica(&self, config: &Values) -> Option<String> {
         if config.syncs_pods() || config.get(POD_ANNOTATIONS)[SWITCHED_POD].is_null() {
             return None;
         }
         let replicas = self
             .pods
             .list(&ListParams::default().labels(&self.replicas));
-        let Ok(Ok(replicas)) = timeout(READ_LIMIT, self.ask::<List<Pod>>(replicas)).await else {
+        let Ok(Ok(replicas)) = timeout(READ_TIMEOUT, self.request::<List<Pod>>(replicas)).await
+        else {
             return Some("vcluster's pods cannot be listed, so one may still sync pods".into());
         };
         let is_old = |pod: &&Pod| {
@@ -169,12 +172,13 @@ impl Source {
         format!("metadata.name={}", self.name)
     }
 
-    /// Unlike a get, a list gives a version to watch from even if the Secret is missing. But a server
-    /// whose watch cache is down, as for one Secret that it cannot decrypt, answers only the get.
+    /// Lists the Secret, because a list gives a version to watch from even if the Secret is missing. It falls
+    /// back to a get after a 429, which a server sends while its watch cache is down, for example
+    /// because it cannot decrypt some Secret.
     async fn fetch(&self) -> Result<(Option<Secret>, Option<String>), Error> {
         let fetch = async {
             let only = ListParams::default().fields(&self.selector());
-            match self.ask::<List<Secret>>(self.secrets.list(&only)).await {
+            match self.request::<List<Secret>>(self.secrets.list(&only)).await {
                 Ok(mut list) => Ok((list.items.pop(), list.metadata.resource_version)),
                 Err(kube::Error::Api(status)) if status.code == 429 => {
                     Ok((self.get().await?, None))
@@ -183,7 +187,7 @@ impl Source {
             }
         };
         let unavailable = |why: String| Error::Unavailable(self.name.clone(), why);
-        match timeout(READ_LIMIT, fetch).await {
+        match timeout(READ_TIMEOUT, fetch).await {
             Ok(Ok(found)) => Ok(found),
             Ok(Err(kube::Error::Api(status))) if status.code == 403 => {
                 Err(Error::Forbidden(self.name.clone()))
@@ -195,7 +199,7 @@ impl Source {
 
     async fn get(&self) -> kube::Result<Option<Secret>> {
         match self
-            .ask(self.secrets.get(&self.name, &GetParams::default()))
+            .request(self.secrets.get(&self.name, &GetParams::default()))
             .await
         {
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
@@ -203,7 +207,7 @@ impl Source {
         }
     }
 
-    async fn ask<T: DeserializeOwned>(
+    async fn request<T: DeserializeOwned>(
         &self,
         request: Result<http::Request<Vec<u8>>, request::Error>,
     ) -> kube::Result<T> {
@@ -212,7 +216,7 @@ impl Source {
             .await
     }
 
-    /// Waits for a change. False if the watch ends first.
+    /// Waits for the Secret to change. It returns false if the watch ends first.
     async fn changes_after(&self, version: &str) -> kube::Result<bool> {
         let only = WatchParams::default().fields(&self.selector());
         let only = only.timeout(WATCH_SECONDS).disable_bookmarks();
@@ -225,38 +229,38 @@ impl Source {
         ))
     }
 
-    fn parse(&self, secret: Option<Secret>) -> Result<Option<Config>, Error> {
+    fn parse(&self, secret: Option<Secret>) -> Result<Option<Values>, Error> {
         let Some(text) = secret.and_then(|mut secret| secret.data.remove("config.yaml")) else {
             return Ok(None);
         };
         let documents =
             yaml::parse(&text.0).map_err(|why| Error::Malformed(self.name.clone(), why))?;
-        Ok(Some(Config(
+        Ok(Some(Values(
             documents.into_iter().next().unwrap_or_default(),
         )))
     }
 }
 
 #[derive(Debug, PartialEq)]
-enum Verdict {
+enum Decision {
     Hold(String),
     Release,
-    AsBefore,
+    Unchanged,
 }
 
-fn verdict(config: Result<Option<Config>, Error>) -> Verdict {
+fn decide(config: Result<Option<Values>, Error>) -> Decision {
     match config {
-        Ok(Some(config)) if config.syncs_pods() => Verdict::Hold(
+        Ok(Some(config)) if config.syncs_pods() => Decision::Hold(
             "vcluster still syncs pods, so nothing is written; \
              set sync.toHost.pods.enabled=false in its values"
                 .into(),
         ),
-        Ok(_) | Err(Error::Forbidden(_)) => Verdict::Release,
-        // A vcluster that runs has its config from before.
+        Ok(_) | Err(Error::Forbidden(_)) => Decision::Release,
+        // A running vcluster keeps the config that it started with, which may have pod syncing on.
         Err(error @ Error::Malformed(..)) => {
-            Verdict::Hold(format!("{error}, so vcluster may still sync pods"))
+            Decision::Hold(format!("{error}, so vcluster may still sync pods"))
         }
-        Err(Error::Unavailable(..)) => Verdict::AsBefore,
+        Err(Error::Unavailable(..)) => Decision::Unchanged,
     }
 }
 
@@ -268,28 +272,28 @@ mod tests {
 
     #[test]
     fn writes_are_held_while_vcluster_may_sync_pods() {
-        let pods = |pods| Ok(Some(Config(json!({"sync": {"toHost": {"pods": pods}}}))));
+        let pods = |pods| Ok(Some(Values(json!({"sync": {"toHost": {"pods": pods}}}))));
         let secret = || "vc-config-vc".to_owned();
 
         assert!(matches!(
-            verdict(pods(json!({"enabled": true}))),
-            Verdict::Hold(_)
+            decide(pods(json!({"enabled": true}))),
+            Decision::Hold(_)
         ));
         assert!(matches!(
-            verdict(Err(Error::Malformed(secret(), yaml::Error::TooLarge))),
-            Verdict::Hold(_)
+            decide(Err(Error::Malformed(secret(), yaml::Error::TooLarge))),
+            Decision::Hold(_)
         ));
-        assert_eq!(verdict(pods(json!({"enabled": false}))), Verdict::Release);
+        assert_eq!(decide(pods(json!({"enabled": false}))), Decision::Release);
         assert_eq!(
-            verdict(pods(json!({}))),
-            Verdict::Release,
+            decide(pods(json!({}))),
+            Decision::Release,
             "vcluster reads absent as off"
         );
-        assert_eq!(verdict(Ok(None)), Verdict::Release);
-        assert_eq!(verdict(Err(Error::Forbidden(secret()))), Verdict::Release);
+        assert_eq!(decide(Ok(None)), Decision::Release);
+        assert_eq!(decide(Err(Error::Forbidden(secret()))), Decision::Release);
         assert_eq!(
-            verdict(Err(Error::Unavailable(secret(), "503".into()))),
-            Verdict::AsBefore
+            decide(Err(Error::Unavailable(secret(), "503".into()))),
+            Decision::Unchanged
         );
     }
 }

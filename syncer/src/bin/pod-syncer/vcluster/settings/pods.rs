@@ -1,11 +1,11 @@
-//! The settings of vcluster's pod syncer that a flag replaces.
+//! Checks the settings of vcluster's pod syncer that a flag replaces.
 
 use pod_syncer::{HostPriorityClasses, HostServiceAccounts, Options, PodSecurity, Scheduler};
 use serde_json::json;
 
-use super::{Change, Config, Settings};
+use super::{Change, Settings, Values};
 use crate::{
-    chart,
+    helm,
     report::{Finding, Status},
 };
 
@@ -23,7 +23,7 @@ pub fn security(settings: &Settings, path: &str) -> Vec<Finding> {
     Vec::from_iter(settings.config.text(path).map(check))
 }
 
-pub fn has_scheduler(config: &Config) -> bool {
+pub fn has_scheduler(config: &Values) -> bool {
     config.is_set(SCHEDULER) || config.is_set(OLD_SCHEDULER)
 }
 
@@ -33,41 +33,41 @@ pub fn scheduler(settings: &Settings, path: &str) -> Vec<Finding> {
     } else {
         path
     };
-    let is_ours = settings.options().scheduler == Scheduler::Virtual;
-    on_both_sides(settings, path, is_ours, ["pods.scheduler", "virtual"])
+    let syncer_has_it = settings.options().scheduler == Scheduler::Virtual;
+    on_both_sides(settings, path, syncer_has_it, ["pods.scheduler", "virtual"])
 }
 
 pub fn service_accounts(settings: &Settings, path: &str) -> Vec<Finding> {
-    let is_ours = settings.options().host_service_accounts == HostServiceAccounts::Synced;
+    let syncer_has_it = settings.options().host_service_accounts == HostServiceAccounts::Synced;
     on_both_sides(
         settings,
         path,
-        is_ours,
+        syncer_has_it,
         ["pods.hostServiceAccounts", "synced"],
     )
 }
 
 pub fn priority_classes(settings: &Settings, path: &str) -> Vec<Finding> {
-    let is_ours = settings.options().host_priority_classes == HostPriorityClasses::Synced;
+    let syncer_has_it = settings.options().host_priority_classes == HostPriorityClasses::Synced;
     on_both_sides(
         settings,
         path,
-        is_ours,
+        syncer_has_it,
         ["pods.hostPriorityClasses", "synced"],
     )
 }
 
-/// A mode that vcluster and the syncer must both have, or both lack.
+/// Checks a mode that must be on in both vcluster and the syncer, or in neither.
 fn on_both_sides(
     settings: &Settings,
     path: &str,
-    is_ours: bool,
+    syncer_has_it: bool,
     [value, mode]: [&'static str; 2],
 ) -> Vec<Finding> {
-    match (settings.config.is_set(path), is_ours) {
+    match (settings.config.is_set(path), syncer_has_it) {
         (false, false) => Vec::new(),
-        (true, _) => vec![Change::value(value, mode).required(path, "it", is_ours)],
-        (false, true) => vec![Change::value(value, "").mends(
+        (true, _) => vec![Change::value(value, mode).required(path, "it", syncer_has_it)],
+        (false, true) => vec![Change::value(value, "").finding(
             Status::Fail,
             path,
             "it is off, and the syncer counts on it",
@@ -75,7 +75,7 @@ fn on_both_sides(
     }
 }
 
-/// The host's priority or runtime classes, which vcluster shows to the tenant.
+/// If vcluster shows the host's priority or runtime classes to the tenant, pods must be allowed to name them.
 pub fn host_classes(settings: &Settings, path: &str) -> Vec<Finding> {
     let (options, is_set) = (settings.options(), |key| {
         settings.config.is_set(&format!("{path}.{key}"))
@@ -96,7 +96,7 @@ pub fn host_classes(settings: &Settings, path: &str) -> Vec<Finding> {
         return Vec::new();
     }
     if !is_set("selector.matchLabels") && !is_set("selector.matchExpressions") {
-        return Change::value(value, json!(["*"])).advised(
+        return Change::value(value, json!(["*"])).recommended(
             &format!("{path}.enabled"),
             allowed.is_empty(),
             detail,
@@ -104,7 +104,7 @@ pub fn host_classes(settings: &Settings, path: &str) -> Vec<Finding> {
     }
     let (path, flag) = (
         format!("{path}.selector"),
-        chart::as_flag(value, &json!([])).0,
+        helm::flag_for(value, &json!([])).0,
     );
     let fix = format!("Give {flag}, which is {value}, for each class that it selects.");
     if allowed.iter().any(|class| class == "*") {
@@ -141,10 +141,10 @@ fn same_name(settings: &Settings, path: &str, value: &'static str, ours: &str) -
 }
 
 pub fn hosts_file(settings: &Settings, path: &str) -> Vec<Finding> {
-    let is_due = settings.config.is_off(path) && !settings.options().no_hosts_rewrite;
-    Change::value("pods.rewriteHosts", false).advised(
+    let is_needed = settings.config.is_off(path) && !settings.options().no_hosts_rewrite;
+    Change::value("pods.rewriteHosts", false).recommended(
         path,
-        is_due,
+        is_needed,
         "pods with a subdomain would get an init container",
     )
 }
@@ -165,10 +165,11 @@ pub fn hosts_image(settings: &Settings, path: &str) -> Vec<Finding> {
         Change::value("pods.hostsImage", &*image),
         &settings.options().hosts_image,
     );
-    let is_chosen = *given != Options::default().hosts_image && given != chart::HOSTS_IMAGE;
-    if chart::HOSTS_IMAGE.starts_with(&name) {
+    let default = Options::default().hosts_image;
+    let is_chosen = *given != default;
+    if default.starts_with(&name) {
         let detail = "pods with a subdomain would pull another tag";
-        return change.advised(path, image != chart::HOSTS_IMAGE && !is_chosen, detail);
+        return change.recommended(path, image != default && !is_chosen, detail);
     }
     vec![change.required(path, &image, is_chosen)]
 }
@@ -178,7 +179,7 @@ pub fn host_path_mapper(settings: &Settings, path: &str) -> Vec<Finding> {
     let is_local = settings.config.is_set(&enabled) && !settings.config.is_set(&central);
     let detail =
         "the links that the mapper makes would lead nowhere in a log collector's containers";
-    Change::value("pods.hostPathMapper", true).advised(
+    Change::value("pods.hostPathMapper", true).recommended(
         &enabled,
         is_local && !settings.options().host_path_mapper,
         detail,
@@ -202,18 +203,18 @@ pub fn replicas(settings: &Settings, path: &str) -> Vec<Finding> {
 }
 
 pub fn owner(settings: &Settings, path: &str) -> Vec<Finding> {
-    let is_due = settings.config.is_off(path) && !settings.options().no_owner;
-    Change::value("setOwner", false).advised(
+    let is_needed = settings.config.is_off(path) && !settings.options().no_owner;
+    Change::value("setOwner", false).recommended(
         path,
-        is_due,
+        is_needed,
         "new pods would be deleted with vcluster's Service",
     )
 }
 
 pub fn events(settings: &Settings, path: &str) -> Vec<Finding> {
-    let is_news = settings.config.is_off(path) && !settings.config.is_switched();
+    let is_new = settings.config.is_off(path) && !settings.config.is_switched();
     let detail = "tenants would see their pods' events from the host";
     Vec::from_iter(
-        is_news.then(|| Finding::warn(path, detail, "Make sure that this does not matter.")),
+        is_new.then(|| Finding::warn(path, detail, "Make sure that this does not matter.")),
     )
 }

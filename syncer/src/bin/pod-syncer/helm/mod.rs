@@ -1,23 +1,28 @@
-//! vcluster's settings, as its chart has them.
+//! Reads and edits Helm values, both those of vcluster's chart and those of this project's.
+
+mod flags;
 
 use std::{fs, path::Path};
 
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+pub use self::flags::{flag_for, flags, lease_interval, options, with_defaults};
 use crate::yaml;
 
-/// The label in the switch's values for vcluster, which no node has.
-pub const NO_NODE: (&str, &str) = ("pod-syncer", "never");
-pub const NODE_LABELS: &str = "sync.fromHost.nodes.selector.labels";
-/// `migrate` gives vcluster's pods this annotation, which tells them from those that still sync pods.
-pub const SWITCHED_POD: &str = "pod-syncer/switched";
-pub const POD_ANNOTATIONS: &str = "controlPlane.statefulSet.pods.annotations";
+/// Parses one of the chart's files that are compiled into the binary.
+pub fn chart_file<T: DeserializeOwned>(text: &str) -> T {
+    let document = yaml::parse(text.as_bytes())
+        .ok()
+        .and_then(|mut all| all.pop());
+    document.expect("the tests of `migrate` read each of these files")
+}
 
-/// The values of a Helm release. They can hold passwords, so they are never printed whole.
+/// A release's values can hold passwords, so this type has no `Debug` and is never printed whole.
 #[derive(Clone)]
-pub struct Config(pub Value);
+pub struct Values(pub Value);
 
-impl Config {
+impl Values {
     pub fn read(path: &Path) -> Result<Self, String> {
         let name = path.display();
         let text = fs::read_to_string(path).map_err(|why| format!("cannot read {name}: {why}"))?;
@@ -38,12 +43,12 @@ impl Config {
         }
     }
 
-    /// The setting at a dotted path, or null.
+    /// Returns the value at a dotted path, or null if there is none.
     pub fn get(&self, path: &str) -> &Value {
         path.split('.').fold(&self.0, |value, key| &value[key])
     }
 
-    /// Whether the setting is there, and neither false, `auto` nor empty.
+    /// Returns whether the value exists, and is not false, `auto` or empty.
     pub fn is_set(&self, path: &str) -> bool {
         match self.get(path) {
             Value::Null => false,
@@ -55,7 +60,7 @@ impl Config {
         }
     }
 
-    /// Whether a setting that is on by default has been switched off.
+    /// Returns whether the value is explicitly false, which matters if it is true by default.
     pub fn is_off(&self, path: &str) -> bool {
         *self.get(path) == false || *self.get(path) == "false"
     }
@@ -73,7 +78,7 @@ impl Config {
         self.get(path).as_array().map_or(&[], Vec::as_slice)
     }
 
-    /// Replaces the setting, and whatever on the way to it is not a map.
+    /// Sets the value at a dotted path. A parent that is not a map is replaced by one.
     pub fn set(&mut self, path: &str, value: impl Into<Value>) {
         let slot = path.split('.').fold(&mut self.0, |parent, key| {
             if !parent.is_object() {
@@ -84,23 +89,14 @@ impl Config {
         *slot = value.into();
     }
 
-    /// These values over a chart's `defaults`, as Helm merges them.
+    /// Merges these values over `defaults` as Helm does, so a null removes a default.
     pub fn over(&self, mut defaults: Value) -> Self {
         json_patch::merge(&mut defaults, &self.0);
         Self(defaults)
     }
-
-    pub fn syncs_pods(&self) -> bool {
-        self.is_set("sync.toHost.pods.enabled")
-    }
-
-    /// Whether its node settings are the switch's, and no longer the user's.
-    pub fn is_switched(&self) -> bool {
-        self.entries(NODE_LABELS).any(|label| label == NO_NODE)
-    }
 }
 
-/// Whether YAML has nothing but comments and the marks between documents. A parser reads that as `null`.
+/// Returns whether the YAML has only comments and document separators. A parser would read that as `null`.
 fn is_blank(yaml: &str) -> bool {
     let lines = yaml.trim_start_matches('\u{feff}').split(['\n', '\r']);
     lines

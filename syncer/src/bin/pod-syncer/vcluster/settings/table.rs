@@ -1,24 +1,24 @@
-//! Every setting of vcluster v0.36, and what the switch does with it.
+//! Lists every setting of vcluster v0.36, and says what the switch does with it.
 
 use serde_json::{Value, json};
 
-use super::{Config, NODE_LABELS, Settings, nodes, pods, rules, store};
+use super::{NODE_LABELS, Settings, Values, nodes, pods, rules, store};
 use crate::report::Finding;
 
 enum Class {
-    /// The function says whether a flag or a rule has taken its place, and which would.
+    /// A flag or a rule can replace the setting. The function checks whether one does, and offers it if not.
     Carried(fn(&Settings, &str) -> Vec<Finding>),
-    /// Another row's function reads it, or `migrate` itself.
-    CarriedToo,
-    /// Nothing can take its place. With what the syncer does instead.
+    /// Another row's function reads the setting, or `migrate` itself does.
+    ReadElsewhere,
+    /// Nothing can replace the setting, so it must be off. The text says what the syncer does instead.
     Refused(&'static str),
-    /// The same, for one that is on by default.
+    /// The setting is on by default, and must stay on. The text says what the syncer does.
     RefusedIfOff(&'static str),
-    /// The same, for one whose loss may not matter. `doctor` only warns of it.
-    Doubtful(&'static str),
+    /// Nothing can replace the setting, but that may not matter, so `doctor` only warns.
+    Warned(&'static str),
 }
 
-use Class::{Carried, CarriedToo, Doubtful, Refused, RefusedIfOff};
+use Class::{Carried, ReadElsewhere, Refused, RefusedIfOff, Warned};
 
 pub const STANDARD: &str = "policies.podSecurityStandard";
 
@@ -28,7 +28,7 @@ const CLAIMS: &str = "a pod with a resource claim is refused";
 const NO_HOST_PODS: &str = "such a cluster has no pods on the host";
 const HOOKS: &str = "no plugin's hook sees the syncer's pods; write what one does to them as rules";
 
-/// A path stands for all below it that has no row of its own.
+/// A row also covers every setting below its path that has no row of its own.
 #[rustfmt::skip]
 const TABLE: &[(&str, Class)] = &[
     (STANDARD, Carried(pods::security)),
@@ -43,7 +43,7 @@ const TABLE: &[(&str, Class)] = &[
     ("sync.toHost.endpointSlices.enabled", Carried(nodes::pod_names)),
     ("controlPlane.distro.k8s.controllerManager", Carried(nodes::leases)),
     ("rbac.clusterRole", Carried(nodes::cluster_role)),
-    ("sync.toHost.pods.enabled", CarriedToo),
+    ("sync.toHost.pods.enabled", ReadElsewhere),
     ("sync.toHost.pods.translateImage", Carried(rules::images)),
     ("sync.toHost.pods.enforceTolerations", Carried(rules::tolerations)),
     ("sync.toHost.pods.runtimeClassName", Carried(rules::runtime_class)),
@@ -51,20 +51,20 @@ const TABLE: &[(&str, Class)] = &[
     ("sync.toHost.pods.rewriteHosts.enabled", Carried(pods::hosts_file)),
     ("sync.toHost.pods.rewriteHosts.initContainer.image", Carried(pods::hosts_image)),
     ("sync.toHost.pods.rewriteHosts.initContainer.resources", Carried(rules::hosts_resources)),
-    ("controlPlane.advanced.defaultImageRegistry", CarriedToo),
+    ("controlPlane.advanced.defaultImageRegistry", ReadElsewhere),
     ("controlPlane.distro.k8s.scheduler.enabled", Carried(pods::scheduler)),
-    ("controlPlane.advanced.virtualScheduler", CarriedToo),
+    ("controlPlane.advanced.virtualScheduler", ReadElsewhere),
     ("sync.toHost.serviceAccounts.enabled", Carried(pods::service_accounts)),
     ("sync.toHost.priorityClasses.enabled", Carried(pods::priority_classes)),
     ("sync.fromHost.priorityClasses", Carried(pods::host_classes)),
     ("sync.fromHost.runtimeClasses", Carried(pods::host_classes)),
     ("networking.advanced.clusterDomain", Carried(pods::cluster_domain)),
     ("controlPlane.advanced.workloadServiceAccount.name", Carried(pods::workload_account)),
-    ("controlPlane.advanced.serviceAccount", CarriedToo),
+    ("controlPlane.advanced.serviceAccount", ReadElsewhere),
     ("controlPlane.hostPathMapper", Carried(pods::host_path_mapper)),
     ("controlPlane.statefulSet.highAvailability.replicas", Carried(pods::replicas)),
     ("controlPlane.backingStore", Carried(store::persistence)),
-    ("controlPlane.statefulSet.persistence", CarriedToo),
+    ("controlPlane.statefulSet.persistence", ReadElsewhere),
     ("experimental.syncSettings.setOwner", Carried(pods::owner)),
     ("sync.fromHost.events.enabled", Carried(pods::events)),
 
@@ -72,7 +72,7 @@ const TABLE: &[(&str, Class)] = &[
     ("sync.toHost.pods.patches", Refused(PATCHES)),
     ("sync.fromHost.nodes.patches", Refused(PATCHES)),
     ("sync.fromHost.csiNodes.patches", Refused(PATCHES)),
-    ("sync.fromHost.events.patches", Doubtful("a pod's events are mirrored as they are")),
+    ("sync.fromHost.events.patches", Warned("a pod's events are mirrored as they are")),
     ("sync.toHost.configMaps.enabled", RefusedIfOff(COPIES)),
     ("sync.toHost.configMaps.patches", Refused(COPIES)),
     ("sync.toHost.secrets.enabled", RefusedIfOff(COPIES)),
@@ -84,14 +84,15 @@ const TABLE: &[(&str, Class)] = &[
     ("controlPlane.standalone.enabled", Refused(NO_HOST_PODS)),
     ("integrations.istio.enabled", Refused("host pods get none of its labels")),
     ("integrations.kubeVirt.enabled", Refused("a virtual machine's host pod is not shown to the tenant")),
-    ("controlPlane.statefulSet.command", Doubtful("it may change settings that cannot be seen here")),
-    ("controlPlane.statefulSet.args", Doubtful("they may change settings that cannot be seen here")),
-    ("experimental.virtualClusterKubeConfig", Doubtful("the chart gives the syncer vcluster's own admin.conf")),
-    ("plugins", Doubtful(HOOKS)),
-    ("plugin", Doubtful(HOOKS)),
+    ("controlPlane.statefulSet.command", Warned("it may change settings that cannot be seen here")),
+    ("controlPlane.statefulSet.args", Warned("they may change settings that cannot be seen here")),
+    ("experimental.virtualClusterKubeConfig", Warned("the chart gives the syncer vcluster's own admin.conf")),
+    ("plugins", Warned(HOOKS)),
+    ("plugin", Warned(HOOKS)),
 ];
 
-/// What vcluster goes on doing itself, or what the syncer always does: below each path, these keys.
+/// The switch does not affect these settings: vcluster still handles them, or the syncer always behaves
+/// that way. Each row has a parent path and the keys below it.
 #[rustfmt::skip]
 const UNAFFECTED: &[(&str, &str)] = &[
     ("", "deletion deploy exportKubeConfig global logging platform privateNodes pro serviceCIDR sleep snapshots telemetry"),
@@ -112,10 +113,10 @@ const UNAFFECTED: &[(&str, &str)] = &[
         syncSettings.virtualMetricsBindAddress"),
 ];
 
-/// Those defaults of vcluster's chart that are neither off nor empty, and that a row reads.
+/// Returns the defaults of vcluster's chart that a check reads, except those that are off or empty.
 pub fn defaults() -> Value {
     let resources = json!({"cpu": "30m", "memory": "64Mi"});
-    let helper = json!({
+    let init_container = json!({
         "image": {"registry": "mirror.gcr.io", "repository": "library/alpine", "tag": "3.20"},
         "resources": {"limits": resources, "requests": resources},
     });
@@ -125,7 +126,7 @@ pub fn defaults() -> Value {
             "statefulSet": claim("auto".into()),
             "backingStore": {"etcd": {"deploy": {"statefulSet": claim(true.into())}}},
         },
-        "sync": {"toHost": {"pods": {"enabled": true, "rewriteHosts": {"initContainer": helper}}}},
+        "sync": {"toHost": {"pods": {"enabled": true, "rewriteHosts": {"initContainer": init_container}}}},
         "networking": {"advanced": {"proxyKubelets": {"byHostname": true, "byIP": true}}},
     })
 }
@@ -144,25 +145,25 @@ pub(super) fn check(settings: &Settings) -> Vec<Finding> {
         match class {
             Carried(check) => check(settings, path),
             Refused(instead) if config.is_set(path) => refusal(instead),
-            // It may be switched off afterwards, once vcluster's own pods have gone.
+            // After the switch the setting may be off, since only the pods that vcluster made depend on it.
             RefusedIfOff(instead) if config.is_off(path) && !config.is_switched() => {
                 refusal(instead)
             }
-            Doubtful(why) if config.is_set(path) => {
+            Warned(why) if config.is_set(path) => {
                 vec![Finding::warn(
                     path,
                     *why,
                     "Make sure that this does not matter.",
                 )]
             }
-            CarriedToo | Refused(_) | RefusedIfOff(_) | Doubtful(_) => Vec::new(),
+            ReadElsewhere | Refused(_) | RefusedIfOff(_) | Warned(_) => Vec::new(),
         }
     };
     TABLE.iter().flat_map(row).collect()
 }
 
-/// The settings among these values that have no class, as those of another version may.
-pub fn unknown(values: &Config) -> Vec<String> {
+/// Returns the settings in these values that neither table has, such as those of another vcluster version.
+pub fn unknown(values: &Values) -> Vec<String> {
     let unaffected = UNAFFECTED
         .iter()
         .flat_map(|(parent, keys)| keys.split_whitespace().map(|key| below(parent, key)));
@@ -177,7 +178,7 @@ pub fn unknown(values: &Config) -> Vec<String> {
             let path = below(&parent, key);
             let has_rows = known.iter().any(|row| row.starts_with(&format!("{path}.")));
             match value {
-                // `a.b: 1` is not `a: {b: 1}`.
+                // Helm does not read `a.b: 1` as `a: {b: 1}`, so a key with a dot is never a known setting.
                 _ if key.contains('.') => unknown.push(path),
                 _ if value.is_null() || known.contains(&path) => {}
                 Value::Object(_) if has_rows => open.push((path, value)),
@@ -189,9 +190,9 @@ pub fn unknown(values: &Config) -> Vec<String> {
     unknown
 }
 
-/// The entries that are not text, in the maps and lists of text that `migrate` reads. A `null` could
+/// Returns the entries that are not strings, in the maps and lists where `migrate` needs strings. A `null` could
 /// mean no entry or an empty one, and a wrong guess would leave pods less confined than they were.
-pub fn not_text(values: &Config, is_standalone: bool) -> Vec<String> {
+pub fn not_text(values: &Values, is_standalone: bool) -> Vec<String> {
     const LIST: &str = "sync.toHost.pods.enforceTolerations";
     let always = [NODE_LABELS, "sync.toHost.pods.translateImage", LIST];
     let own_nodes = is_standalone.then_some("controlPlane.statefulSet.scheduling.nodeSelector");

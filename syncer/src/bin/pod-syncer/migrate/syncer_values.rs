@@ -1,20 +1,20 @@
-//! The values for this project's chart.
+//! Makes the values for this project's chart.
 
 use pod_syncer::{Planner, PodSecurity};
 use serde_json::{Value, json};
 
-use super::{Args, Mode, Problems, theirs, yaml};
+use super::{Args, Mode, Problems, sidecar, vcluster_values, yaml};
 use crate::{
-    chart,
+    helm::{self, Values},
     report::{Finding, Status},
-    settings::{self, Change, Config, Settings, Setup},
+    vcluster::settings::{self, Change, Settings, Setup},
 };
 
 const SECURITY: &str = "pods.security";
 const NO_RULES: &str = "version: 1\nrules: []\n";
 
 /// Adds to `values` whatever vcluster's settings and the arguments call for.
-pub(super) fn fill(args: &Args, theirs: &Config, values: &mut Config, problems: &mut Problems) {
+pub(super) fn fill(args: &Args, theirs: &Values, values: &mut Values, problems: &mut Problems) {
     let config = theirs.over(settings::defaults());
     if let Some(other) = values.text("name").filter(|name| *name != args.name) {
         problems.push(format!(
@@ -22,8 +22,8 @@ pub(super) fn fill(args: &Args, theirs: &Config, values: &mut Config, problems: 
             args.name
         ));
     }
-    identify(args, &config, values);
-    // These stay vcluster's own settings, which the syncer only follows.
+    set_identity(args, &config, values);
+    // The kubelet proxy stays vcluster's, so these two values always follow its settings.
     for way in ["byHostname", "byIP"] {
         let is_on = config.is_set(&format!("networking.advanced.proxyKubelets.{way}"));
         values.set(&format!("nodes.kubeletProxy.{way}"), is_on);
@@ -41,24 +41,26 @@ pub(super) fn fill(args: &Args, theirs: &Config, values: &mut Config, problems: 
         allow_what_vcluster_did(values);
     }
     match mode(values) {
-        Mode::Sidecar => fit_into_pod(args, &config, values),
-        Mode::Standalone => place_beside(args, &config, values),
+        Mode::Sidecar => fill_sidecar(args, &config, values),
+        Mode::Standalone => fill_standalone(args, &config, values),
     }
 }
 
-fn standard_of(vcluster: &Config) -> Option<PodSecurity> {
+fn standard_of(vcluster: &Values) -> Option<PodSecurity> {
     vcluster.text(settings::STANDARD)?.parse().ok()
 }
 
-/// Whether nobody has chosen a standard, so that the default refuses pods which were admitted so far.
-pub(super) fn is_baseline_news(args: &Args, theirs: &Config, values: &Config) -> bool {
+/// Returns whether nobody has chosen a Pod Security Standard, so that the default may refuse pods that
+/// were admitted so far.
+pub(super) fn is_baseline_new(args: &Args, theirs: &Values, values: &Values) -> bool {
     args.pod_security.is_none()
         && values.text(SECURITY).is_none()
         && standard_of(theirs) < Some(PodSecurity::Baseline)
 }
 
-/// Writes the standard out, so that the file shows it. [`carry_over`] then raises it to vcluster's.
-fn choose_standard(args: &Args, config: &Config, values: &mut Config, problems: &mut Problems) {
+/// Sets `pods.security` even to its default, so that the file shows it. [`carry_over`] later raises it
+/// if vcluster's standard is stricter.
+fn choose_standard(args: &Args, config: &Values, values: &mut Values, problems: &mut Problems) {
     let Some(chosen) = args.pod_security else {
         if values.text(SECURITY).is_none() {
             values.set(SECURITY, PodSecurity::Baseline.as_str());
@@ -76,7 +78,7 @@ fn choose_standard(args: &Args, config: &Config, values: &mut Config, problems: 
     }
 }
 
-pub(super) fn mode(values: &Config) -> Mode {
+pub(super) fn mode(values: &Values) -> Mode {
     if values.get("mode") == "standalone" {
         Mode::Standalone
     } else {
@@ -84,7 +86,7 @@ pub(super) fn mode(values: &Config) -> Mode {
     }
 }
 
-fn identify(args: &Args, config: &Config, values: &mut Config) {
+fn set_identity(args: &Args, config: &Values, values: &mut Values) {
     let mode = args.mode.unwrap_or(mode(values));
     values.set(
         "mode",
@@ -98,23 +100,23 @@ fn identify(args: &Args, config: &Config, values: &mut Config) {
     values.set("image.repository", &*args.image.repository);
     values.set("image.tag", &*args.image.tag);
     values.set("image.digest", &*args.image.digest);
-    // vcluster's values name the rules' ConfigMap, whatever the release is called.
+    // vcluster's values refer to the rules' ConfigMap by name, so that name must not depend on our release's.
     let volume = config
-        .items(theirs::VOLUMES)
+        .items(vcluster_values::VOLUMES)
         .iter()
-        .find(|volume| volume["name"] == chart::RULES_VOLUME);
+        .find(|volume| volume["name"] == sidecar::RULES_VOLUME);
     let before =
         volume.and_then(|volume| volume["configMap"]["name"].as_str()?.strip_suffix(".rules"));
     if before.is_some() || !config.is_switched() || mode == Mode::Sidecar {
-        unless_given(values, "fullnameOverride", before.unwrap_or("pod-syncer"));
+        set_default(values, "fullnameOverride", before.unwrap_or("pod-syncer"));
     }
 }
 
-/// Makes each change that `doctor` would ask for, and returns what it would then still complain of.
+/// Applies each change that `doctor` would ask for, and returns the findings that remain.
 ///
-/// After the switch, a difference of which `doctor` only warns is the operator's choice.
-fn carry_over(args: &Args, config: &Config, values: &mut Config) -> Result<Vec<Finding>, String> {
-    let complaints = |values: &Config| {
+/// After the switch, a difference that is only a warning is left alone, because the operator chose it.
+fn carry_over(args: &Args, config: &Values, values: &mut Values) -> Result<Vec<Finding>, String> {
+    let unresolved = |values: &Values| {
         let mut findings = check(args, config, values)?;
         let is_choice =
             |it: &Finding| config.is_switched() && it.status == Status::Warn && it.change.is_some();
@@ -122,7 +124,7 @@ fn carry_over(args: &Args, config: &Config, values: &mut Config) -> Result<Vec<F
         Ok::<_, String>(findings)
     };
     let mut rules = Vec::new();
-    for finding in complaints(values)?
+    for finding in unresolved(values)?
         .into_iter()
         .filter(|it| !args.ignore.contains(&it.check))
     {
@@ -142,11 +144,11 @@ fn carry_over(args: &Args, config: &Config, values: &mut Config) -> Result<Vec<F
         };
     }
     values.set("rules", text);
-    complaints(values)
+    unresolved(values)
 }
 
-fn check(args: &Args, config: &Config, values: &Config) -> Result<Vec<Finding>, String> {
-    let options = &chart::options(values)?;
+fn check(args: &Args, config: &Values, values: &Values) -> Result<Vec<Finding>, String> {
+    let options = &helm::options(values)?;
     let rules = pod_syncer::builtin_rules().with("rules", values.text("rules").unwrap_or(NO_RULES));
     let planner = Planner::new(&args.name, &args.host_namespace, options.clone())
         .map_err(|why| why.to_string())?;
@@ -156,7 +158,7 @@ fn check(args: &Args, config: &Config, values: &Config) -> Result<Vec<Finding>, 
         options,
         planner: planner.rules(rules.map_err(|why| why.to_string())?),
     };
-    // The host namespace's labels cannot be seen from here.
+    // `migrate` has no cluster, so it assumes that the host namespace enforces nothing.
     let enforced = PodSecurity::Privileged;
     Ok(Settings {
         config,
@@ -175,27 +177,27 @@ fn describe(finding: &Finding) -> String {
     format!("{check}: {detail}\n  {fix}\n  To go on all the same, give --ignore {check}")
 }
 
-/// With its own scheduler, vcluster sends no pod to one of the host's. Inline CSI drivers are left out, since
-/// some mount whatever storage a pod names by its address.
-fn allow_what_vcluster_did(values: &mut Config) {
+/// Allows any runtime class, and any host scheduler unless vcluster runs its own, as vcluster did. Inline
+/// CSI drivers are not allowed, since some of them mount any storage that a pod names by its address.
+fn allow_what_vcluster_did(values: &mut Values) {
     let schedulers = (values.get("pods.scheduler") != "virtual").then_some("schedulers");
     for list in ["runtimeClasses"].into_iter().chain(schedulers) {
-        unless_given(values, &format!("pods.allow.{list}"), json!(["*"]));
+        set_default(values, &format!("pods.allow.{list}"), json!(["*"]));
     }
 }
 
-fn fit_into_pod(args: &Args, config: &Config, values: &mut Config) {
-    if let Some(account) = config.text(&format!("{}.name", theirs::ACCOUNT)) {
+fn fill_sidecar(args: &Args, config: &Values, values: &mut Values) {
+    if let Some(account) = config.text(&format!("{}.name", vcluster_values::ACCOUNT)) {
         values.set("sidecar.serviceAccount", account);
     }
     add_pull_secrets(args, "sidecar.imagePullSecrets", values);
     let others = config
-        .items(theirs::SIDECARS)
+        .items(vcluster_values::SIDECARS)
         .iter()
-        .filter(|container| container["name"] != chart::CONTAINER);
+        .filter(|container| container["name"] != sidecar::CONTAINER);
     let ports = others.flat_map(|container| container["ports"].as_array().into_iter().flatten());
     let taken = Vec::from_iter(ports.filter_map(|port| port["containerPort"].as_u64()));
-    let wanted = chart::effective(values)
+    let wanted = helm::with_defaults(values)
         .get("port")
         .as_u64()
         .unwrap_or_default();
@@ -207,11 +209,11 @@ fn fit_into_pod(args: &Args, config: &Config, values: &mut Config) {
     }
 }
 
-/// It runs where vcluster does, with what a sidecar would have had.
-fn place_beside(args: &Args, config: &Config, values: &mut Config) {
+/// Gives the Deployment vcluster's placement, and the kubeconfig and pull secrets that a sidecar would have.
+fn fill_standalone(args: &Args, config: &Values, values: &mut Values) {
     if !values.is_set("standalone.kubeconfig.secret") {
         let server = format!("https://{}.{}", args.name, args.host_namespace);
-        unless_given(values, "standalone.kubeconfig.server", server);
+        set_default(values, "standalone.kubeconfig.server", server);
         values.set(
             "standalone.kubeconfig.secret",
             format!("{}-certs", args.name),
@@ -222,17 +224,17 @@ fn place_beside(args: &Args, config: &Config, values: &mut Config) {
         .text("nodes.leaseInterval")
         .is_none_or(|it| ["0s", "30m"].contains(&it))
     {
-        values.set("nodes.leaseInterval", chart::lease_interval(values));
+        values.set("nodes.leaseInterval", helm::lease_interval(values));
     }
     let scheduling = ["nodeSelector", "tolerations", "priorityClassName"]
         .map(|key| ("controlPlane.statefulSet.scheduling", key));
     for (parent, key) in scheduling
         .into_iter()
-        .chain([(theirs::ACCOUNT, "imagePullSecrets")])
+        .chain([(vcluster_values::ACCOUNT, "imagePullSecrets")])
     {
         let path = format!("{parent}.{key}");
         if config.is_set(&path) {
-            unless_given(
+            set_default(
                 values,
                 &format!("standalone.{key}"),
                 config.get(&path).clone(),
@@ -242,7 +244,7 @@ fn place_beside(args: &Args, config: &Config, values: &mut Config) {
     add_pull_secrets(args, "standalone.imagePullSecrets", values);
 }
 
-fn add_pull_secrets(args: &Args, path: &str, values: &mut Config) {
+fn add_pull_secrets(args: &Args, path: &str, values: &mut Values) {
     for secret in args
         .image_pull_secret
         .iter()
@@ -254,7 +256,7 @@ fn add_pull_secrets(args: &Args, path: &str, values: &mut Config) {
     }
 }
 
-fn unless_given(values: &mut Config, path: &str, value: impl Into<Value>) {
+fn set_default(values: &mut Values, path: &str, value: impl Into<Value>) {
     if values.get(path).is_null() {
         values.set(path, value);
     }

@@ -1,4 +1,8 @@
-//! `pod-syncer run`.
+//! `pod-syncer run` syncs until it is stopped.
+
+mod reload;
+mod routes;
+mod server;
 
 use std::{future::pending, io, net::SocketAddr, process::ExitCode};
 
@@ -12,11 +16,11 @@ use tower::BoxError;
 use tracing::{info, level_filters::LevelFilter};
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
+use self::reload::Reloader;
 use crate::{
     flags::{Flags, Format},
-    listener, panics,
-    reload::Reloader,
-    routes, vcluster,
+    panics,
+    vcluster::ConfigSecret,
 };
 
 #[derive(clap::Args)]
@@ -54,13 +58,14 @@ pub struct Args {
 
 pub async fn run(args: Args) -> ExitCode {
     start_log(args.log_format, args.log_level);
-    panics::log_them();
+    panics::install_log_hook();
     serve(args)
         .await
         .map_or_else(crate::bad_flags, |()| ExitCode::SUCCESS)
 }
 
-/// Fails only on what the flags ask for. A sidecar that ends makes the tenant's API server unready.
+/// Only a bad flag or a port in use is an error here, because a sidecar that exits makes the tenant's
+/// API server unready.
 async fn serve(
     Args {
         flags,
@@ -114,17 +119,16 @@ async fn serve(
         .map_err(|error| format!("cannot listen on {listen}: {error}"))?;
     info!(address = %listener.local_addr()?, "listening");
     let routes = routes::router(syncer.handle(), registry);
-    tokio::spawn(listener::serve(listener, routes));
+    tokio::spawn(server::serve(listener, routes));
     let mut rules = Reloader::start(flags.rules.clone(), syncer.handle(), rules_failed);
     let vcluster = if dry_run {
         Either::Left(pending())
     } else {
-        let config =
-            vcluster::Source::new(connections[0].client(), &flags.host_namespace, &flags.name);
-        Either::Right(config.guard(syncer.handle()).await)
+        let config = ConfigSecret::new(connections[0].client(), &flags.host_namespace, &flags.name);
+        Either::Right(config.hold_writes(syncer.handle()).await)
     };
 
-    // A task of its own, so that its many wake-ups do not poll the slow loops below.
+    // The syncer gets its own task, so that its many wake-ups do not also poll the two loops below.
     let syncing = tokio::spawn(syncer.run(async move {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         info!("stopping");
@@ -132,12 +136,12 @@ async fn serve(
     tokio::select! {
         ended = syncing => Ok(ended?),
         never = vcluster => match never {},
-        never = rules.follow() => match never {},
+        never = rules.watch() => match never {},
     }
 }
 
 fn start_log(format: Format, level: LevelFilter) {
-    // Only our own lines: the HTTP libraries' can show headers, and so tokens.
+    // Only this crate's lines are logged, because those of the HTTP libraries can show tokens in headers.
     let log = tracing_subscriber::registry().with(Targets::new().with_target("pod_syncer", level));
     let lines = tracing_subscriber::fmt::layer()
         .with_target(false)

@@ -1,0 +1,1 @@
+../../../../../helm/files/flags.yaml

@@ -1,0 +1,1 @@
+../../../../../helm/values.yaml
