@@ -1,7 +1,7 @@
 #![doc = include_str!("../README.md")]
 
-// Three layers: `read` makes the `model` from files, and `apply` obeys it. The model knows neither
-// of the others, and they do not know each other.
+// The crate has three layers. `read` builds the `model` from files, and `apply` applies it to
+// objects. `model` imports neither of the others, and they do not import each other.
 mod apply;
 mod model;
 mod read;
@@ -29,5 +29,6 @@ pub use read::{
     manifest::{read_object, read_objects},
 };
 
-/// The JSON Schema of a rule file, for editors. [`Rules::parse`] checks more than it can say.
+/// This is the JSON Schema of a rule file, for editors. [`Rules::parse`] checks more than a schema
+/// can express.
 pub const JSON_SCHEMA: &str = include_str!("schema.json");

@@ -1,4 +1,4 @@
-//! Whether a condition holds.
+//! This module tests the conditions under a rule's `when`.
 
 use serde_json::Value;
 
@@ -12,7 +12,8 @@ use crate::{
 
 const LITERALS_PER_STEP: usize = 64;
 
-/// Tests them in order, so that an earlier one can keep a later one from failing.
+/// Tests the conditions in order and stops at the first false one, so that an earlier condition can
+/// keep a later one from failing.
 pub(crate) fn all_hold(
     conditions: &[Condition],
     objects: Objects<'_>,
@@ -54,7 +55,8 @@ impl Test {
         Ok(match (self, value.as_str()) {
             (Self::Exists, _) => true,
             (Self::In(literals), _) => {
-                // A short list is free, so that it still decides when the budget is gone.
+                // A short list costs nothing, so that such a condition still works after the budget
+                // is used up.
                 if literals.len() >= LITERALS_PER_STEP {
                     budget.pay(literals.len() / LITERALS_PER_STEP)?;
                 }

@@ -1,9 +1,9 @@
-//! The difference between two objects.
+//! This module computes the difference between two objects.
 
 use serde_json::{Map, Value};
 
-/// The smallest merge patch (RFC 7386) from `current` to `desired`, or `None` if they are equal.
-/// As in Kubernetes, a null field equals an absent one.
+/// Returns the smallest merge patch (RFC 7386) from `current` to `desired`, or `None` if they are
+/// equal. As in Kubernetes, a null field equals an absent one.
 pub fn merge_patch(current: &Value, desired: &Value) -> Option<Value> {
     let Value::Object(wanted) = desired else {
         return (!same(current, desired)).then(|| desired.clone());
@@ -22,7 +22,7 @@ pub fn merge_patch(current: &Value, desired: &Value) -> Option<Value> {
     (!patch.is_empty() || !current.is_object()).then_some(Value::Object(patch))
 }
 
-/// Equality, with a null field the same as an absent one.
+/// Returns whether two values are equal, counting a null field as an absent one.
 pub(crate) fn same(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Object(left), Value::Object(right)) => {

@@ -1,7 +1,7 @@
-//! What a verb does at a path.
+//! This module carries out one verb at one path.
 //!
-//! One walk goes down the current and the desired object together. Null stands for an absent
-//! value on the way, so that nothing is allocated until something changes.
+//! It walks down the current and the desired object together. Null stands for an absent value
+//! during the walk, so that nothing is allocated until something changes.
 
 use std::cell::Cell;
 
@@ -20,7 +20,7 @@ use crate::{
 };
 
 impl Path {
-    /// Does what the verb `ignore` does: `desired` gets what `current` has at this path. A list
+    /// Applies the verb `ignore` at this path: `desired` gets the value that `current` has. A list
     /// item that `current` lacks loses the field.
     pub fn ignore(&self, current: &Value, desired: &mut Value) {
         Walk::new(&Edit::Ignore, false, &Budget::new()).down(&self.0, current, desired);
@@ -36,8 +36,8 @@ pub(crate) struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    /// With `patched`, the desired object was made from the current one, and what they share is
-    /// rewritten already.
+    /// Prepares a walk. `patched` says that the desired object was made by patching the current
+    /// one, so the values that they share have already been rewritten.
     pub fn new(edit: &'a Edit, patched: bool, budget: &'a Budget) -> Self {
         Self {
             edit,
@@ -60,7 +60,8 @@ impl<'a> Walk<'a> {
         self.failure.get().map_or(Ok(changed), Err)
     }
 
-    /// Only what makes an object larger, or searches in it, has to be paid for.
+    /// Records a failure to pay from the budget, which `apply` then returns. Only edits that
+    /// enlarge an object or search in it are charged.
     fn paid<T>(&self, outcome: Result<T, &'static str>) -> Option<T> {
         outcome.map_err(|why| self.failure.set(Some(why))).ok()
     }
@@ -83,7 +84,8 @@ impl<'a> Walk<'a> {
             _ if rest.is_empty() => self.whole_items(segment, current, desired),
             _ => self.named_items(segment, rest, current, desired),
         };
-        // A server stores no empty map or list, so one left here would be sent for ever.
+        // An API server does not store an empty map or list, so one that was left here would be
+        // sent again on every write.
         if changed && !self.creating && current.is_null() && is_empty(desired) {
             *desired = Value::Null;
         }
@@ -101,7 +103,7 @@ impl<'a> Walk<'a> {
                 None => return false,
             },
             Edit::Add(item) => return self.add(item, desired),
-            // It comes here as a `Set` of its value.
+            // The caller evaluates a `Compute` and passes its value as a `Set`.
             Edit::Compute(_) => return false,
             Edit::Rewrite(_) if self.patched && current == desired => return false,
             Edit::Rewrite(rewrite) => {
@@ -165,7 +167,7 @@ impl<'a> Walk<'a> {
                 !(edited && child.is_null())
             });
         }
-        if self.edit.guards()
+        if self.edit.keeps_current()
             && let Some(map) = current.as_object()
         {
             for key in map.keys().filter(|key| segment.names_key(key)) {
@@ -175,7 +177,8 @@ impl<'a> Walk<'a> {
         changed
     }
 
-    /// Goes down each item of `desired` that `segment` names, beside its counterpart in `current`.
+    /// Edits each item of `desired` that `segment` selects, comparing it with its counterpart in
+    /// `current`.
     fn named_items(
         &self,
         segment: &Segment,
@@ -187,7 +190,7 @@ impl<'a> Walk<'a> {
             return false;
         };
         let (whole, mut changed) = (rest.is_empty(), false);
-        // Found first, as an edit may change what an item is paired by.
+        // The items are paired before any edit, since an edit may change the name that pairs them.
         let mut counterparts = Counterparts::new(segment, list, items(current));
         let mut removed = Vec::new();
         for (position, item) in list.iter_mut().enumerate() {
@@ -195,7 +198,8 @@ impl<'a> Walk<'a> {
                 continue;
             }
             let paired = counterparts.next(position);
-            // A new item is being created, and these verbs let a create through.
+            // An item with no counterpart is being created, and `keep` and `once` do not restrict a
+            // create.
             if paired.is_none() && !whole && matches!(self.edit, Edit::Keep | Edit::Once) {
                 continue;
             }
@@ -220,9 +224,9 @@ impl<'a> Walk<'a> {
         changed
     }
 
-    /// The path ends at list items, which may therefore come and go.
+    /// Handles a path that ends at whole list items, where the verb may add or remove items.
     fn whole_items(&self, segment: &Segment, current: &Value, desired: &mut Value) -> bool {
-        if self.edit.guards() && *segment == Segment::Each {
+        if self.edit.keeps_current() && *segment == Segment::Each {
             return self.leaf(current, desired);
         }
         if !(desired.is_null() || desired.is_array()) {
@@ -233,7 +237,7 @@ impl<'a> Walk<'a> {
         if !matches!(segment, Segment::Where { .. }) {
             return changed;
         }
-        if self.edit.guards() {
+        if self.edit.keeps_current() {
             let stored = items(current);
             let missing: Vec<_> = positions(segment, stored).skip(named).collect();
             if !missing.is_empty() {
@@ -260,7 +264,7 @@ fn take_items(list: &mut Value) -> Vec<Value> {
     list.as_array_mut().map(std::mem::take).unwrap_or_default()
 }
 
-/// Where the items that `segment` names are.
+/// Returns the positions of the items that `segment` selects.
 fn positions(segment: &Segment, list: &[Value]) -> impl Iterator<Item = usize> {
     (0..list.len()).filter(|&at| segment.names_item(at, &list[at]))
 }

@@ -1,11 +1,11 @@
-//! What rules may read besides the two objects of a write.
+//! This module defines what rules may read besides the current and the desired object.
 
 use serde_json::Value;
 
 use crate::{apply::trace::Trace, model::variable::Variable};
 
-/// What rules may read besides the current and the desired object. A rule that reads something
-/// which was not given fails.
+/// Inputs are the objects that rules may read besides the current and the desired one. A rule fails
+/// if it reads an input that was not given.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Inputs<'a> {
     pub(crate) source: Option<&'a Value>,
@@ -14,7 +14,7 @@ pub struct Inputs<'a> {
 }
 
 impl<'a> Inputs<'a> {
-    /// The object that the desired one comes from.
+    /// Sets the object that the desired one comes from.
     #[must_use]
     pub fn source(self, object: &'a Value) -> Self {
         Self {
@@ -23,7 +23,7 @@ impl<'a> Inputs<'a> {
         }
     }
 
-    /// The virtual Namespace that the object is in.
+    /// Sets the virtual Namespace that the object is in.
     #[must_use]
     pub fn namespace(self, object: &'a Value) -> Self {
         Self {
@@ -32,7 +32,8 @@ impl<'a> Inputs<'a> {
         }
     }
 
-    /// The trace of an earlier pass over the same source. Its computed values are used again.
+    /// Gives the trace of an earlier pass over the same source, so that its computed values are
+    /// reused.
     #[must_use]
     pub fn after(self, trace: &'a Trace) -> Self {
         Self {
@@ -42,7 +43,7 @@ impl<'a> Inputs<'a> {
     }
 }
 
-/// All that one rule can read.
+/// These are all the objects that one rule can read.
 #[derive(Clone, Copy)]
 pub(crate) struct Objects<'a> {
     pub inputs: Inputs<'a>,

@@ -1,4 +1,4 @@
-//! What the model does to objects.
+//! This layer applies the rules to objects.
 
 pub(crate) mod condition;
 pub(crate) mod diff;

@@ -1,4 +1,4 @@
-//! A write that obeys the rules, as a patch of either form.
+//! This module turns a write that obeys the rules into a merge patch or a JSON patch.
 
 use json_patch::{Patch, PatchError, PatchOperation, TestOperation, jsonptr::PointerBuf};
 use serde_json::Value;
@@ -13,10 +13,10 @@ use crate::{
     model::{rules::Rules, target::Target, variable::Variable},
 };
 
-/// In a patch, these `metadata` fields are conditions of the write, though they change nothing.
+/// In a patch, these `metadata` fields are preconditions of the write, though they change nothing.
 const PRECONDITIONS: [&str; 2] = ["resourceVersion", "uid"];
 
-/// A write that obeys the rules. Both forms of its patch give the same object.
+/// A plan is a write that obeys the rules. Both forms of its patch give the same object.
 #[derive(Clone, Debug)]
 pub struct Plan<'a> {
     current: &'a Value,
@@ -26,7 +26,7 @@ pub struct Plan<'a> {
 }
 
 impl Plan<'_> {
-    /// The write as a merge patch (RFC 7386), or `None` if there is nothing to write.
+    /// Returns the write as a merge patch (RFC 7386), or `None` if there is nothing to write.
     pub fn merge_patch(&self) -> Option<Value> {
         let mut patch = self.patch.clone()?;
         for field in PRECONDITIONS {
@@ -44,7 +44,7 @@ impl Plan<'_> {
         Some(patch)
     }
 
-    /// The write as a JSON patch (RFC 6902), or `None` if there is nothing to write.
+    /// Returns the write as a JSON patch (RFC 6902), or `None` if there is nothing to write.
     pub fn json_patch(&self) -> Option<Patch> {
         let mut result = self.current.clone();
         json_patch::merge(&mut result, self.patch.as_ref()?);
@@ -56,26 +56,28 @@ impl Plan<'_> {
         ))
     }
 
-    /// Which rule did what.
+    /// Returns the record of which rule did what.
     pub fn trace(&self) -> &Trace {
         &self.trace
     }
 }
 
-/// What a write is to make of the current object.
+/// A caller describes the object that it wants in one of these forms.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Desired<'a> {
-    /// A whole object, as for [`Rules::apply_with`].
+    /// The caller gives a whole object, as for [`Rules::apply_with`].
     Object(Value),
-    /// A ready-made merge patch. Only values that it changes are rewritten. Its
-    /// `metadata.resourceVersion` and `metadata.uid` stay, since they guard the write.
+    /// The caller gives a merge patch, and only the values that it changes are rewritten. Its
+    /// `metadata.resourceVersion` and `metadata.uid` stay, since they are preconditions of the
+    /// write.
     MergePatch(&'a Value),
-    /// The same for a JSON patch. Its `test`s of the current object stay in [`Plan::json_patch`].
+    /// The caller gives a JSON patch, and only the values that it changes are rewritten. Its `test`
+    /// operations on the current object stay in [`Plan::json_patch`].
     JsonPatch(&'a Patch),
 }
 
-/// Why there is no [`Plan`].
+/// This error says why no [`Plan`] could be made.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum PlanError {
@@ -83,9 +85,9 @@ pub enum PlanError {
     #[error("The rule {rule} reads `{input}`, and none was given. Add it to the Inputs.")]
     #[non_exhaustive]
     MissingInput {
-        /// The rule's name.
+        /// This is the name of the rule that reads the input.
         rule: String,
-        /// `source` or `namespaceObject`.
+        /// The missing input is either `source` or `namespaceObject`.
         input: &'static str,
     },
     /// A rule denies the write, or has failed on it.
@@ -97,7 +99,7 @@ pub enum PlanError {
 }
 
 impl Rules {
-    /// The write that takes `current` to `desired`, as far as the rules allow.
+    /// Plans the write that takes `current` to `desired`, as far as the rules allow.
     ///
     /// # Errors
     /// A plan with no patch always means that there is nothing to write. Every other cause is an error.
@@ -130,15 +132,18 @@ impl Rules {
         })
     }
 
-    /// It looks at the rules alone, so that a missing input shows at the first call, and also for a
-    /// status, where a rule that fails is only skipped.
+    /// Fails if a rule for this target reads an input that was not given. It looks only at the
+    /// rules, so the mistake shows on the first call, even for a status write, where a failing rule
+    /// would just be skipped.
     fn check_inputs(&self, target: &Target, inputs: Inputs<'_>) -> Result<(), PlanError> {
         for rule in &self.0.rules {
             let is_missing = |variable: &Variable| match variable {
-                // On its way back, a rewrite has the current object for its source.
+                // The `back` of a rewrite needs no source, since it reads the current object in its
+                // place.
                 Variable::Source => inputs.source.is_none() && rule.covers(target),
                 Variable::Namespace => {
-                    inputs.namespace.is_none() && (rule.covers(target) || rule.unwinds_on(target))
+                    inputs.namespace.is_none()
+                        && (rule.covers(target) || rule.is_reversed_on(target))
                 }
                 Variable::Object | Variable::OldObject => false,
             };
@@ -153,7 +158,7 @@ impl Rules {
     }
 }
 
-/// The desired object before the rules, whatever form it was given in.
+/// This is the desired object before the rules are applied, whichever form it was given in.
 struct Unfiltered {
     object: Value,
     origin: Origin,

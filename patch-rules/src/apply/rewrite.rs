@@ -1,9 +1,9 @@
-//! Replacements in text.
+//! This module carries out the text replacement of a `rewrite`.
 
 use crate::model::{cost::Budget, rule::Rewrite};
 
 impl Rewrite {
-    /// The new text, if the rewrite applies.
+    /// Returns the new text, or `None` if the rewrite does not match.
     pub fn apply(&self, text: &str, budget: &Budget) -> Result<Option<String>, &'static str> {
         let (pattern, to) = match self {
             Self::Prefix { from, to } => {
@@ -17,7 +17,8 @@ impl Rewrite {
         };
         let groups = to.matches('$').count();
         let (mut rewritten, mut copied) = (None::<String>, 0);
-        // A search may read to the end of the text before it settles on a match near its start.
+        // Each search is charged for all the remaining text, since it may read to the end even for
+        // a match near the start.
         budget.pay_for_search(pattern, text.len())?;
         for captures in pattern.regex.captures_iter(text) {
             let Some(found) = captures.get(0) else { break };

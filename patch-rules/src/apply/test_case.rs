@@ -1,4 +1,4 @@
-//! Runs a rule file's tests.
+//! This module runs the tests that a rule file carries.
 
 use serde_json::{Value, json};
 
@@ -10,32 +10,32 @@ use crate::{
     },
 };
 
-/// How a test failed.
+/// A mismatch describes how a test failed.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Mismatch {
-    /// The test's `patch`, `result`, `denied` or `expires`.
+    /// This is the value of the test's `patch`, `result`, `denied` or `expires`.
     pub expected: Value,
-    /// What the rules gave instead.
+    /// This is what the rules gave instead.
     pub actual: Value,
-    /// What the rules did.
+    /// The trace shows what the rules did.
     pub trace: Trace,
 }
 
-/// A tenant's pod on its way to the host, before the rules.
+/// A translation holds a tenant's pod and the host pod made from it, before the rules are applied.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Translation {
-    /// The pod as its own server has it.
+    /// This is the pod as the virtual API server has it.
     pub source: Value,
-    /// Its Namespace.
+    /// This is the Namespace that the pod is in.
     pub namespace: Value,
-    /// The host pod.
+    /// This is the host pod.
     pub desired: Value,
 }
 
 impl Translation {
-    /// One with these fields.
+    /// Creates a translation from its three objects.
     pub fn new(source: Value, namespace: Value, desired: Value) -> Self {
         Self {
             source,
@@ -44,8 +44,9 @@ impl Translation {
         }
     }
 
-    /// One for a trial of `desired`, so that a rule which reads an input fails no trial that leaves
-    /// it out. The source is then `desired` itself, and the Namespace has only a name.
+    /// Creates a translation for a test of `desired`, with defaults for the inputs that the test
+    /// leaves out. The default source is `desired` itself, and the default Namespace has only a
+    /// name.
     pub fn assumed(desired: &Value, source: Option<&Value>, namespace: Option<&Value>) -> Self {
         let source = source.unwrap_or(desired);
         let name = source["metadata"]["namespace"]
@@ -59,14 +60,16 @@ impl Translation {
 type Translate<'a> = &'a dyn Fn(&Value, Option<&Value>) -> Result<Translation, String>;
 
 impl TestCase {
-    /// Runs the test against `rules`. One that starts from a `pod` fails: see [`run_with`](Self::run_with).
+    /// Runs the test against `rules`. A test that starts from a `pod` fails here, and needs
+    /// [`run_with`](Self::run_with).
     pub fn run(&self, rules: &Rules) -> Result<(), Box<Mismatch>> {
         self.run_with(rules, |_, _| {
             Err("nothing here can translate a `pod`".into())
         })
     }
 
-    /// Runs the test. If it starts from a `pod`, `translate` gets that and its `namespaceObject`.
+    /// Runs the test against `rules`. If the test starts from a `pod`, `translate` is called with
+    /// that pod and the test's `namespaceObject`.
     pub fn run_with(
         &self,
         rules: &Rules,
@@ -122,14 +125,15 @@ impl TestCase {
         Ok((actual, trace))
     }
 
-    /// A rule's name or its absence, in the form that the test expects.
+    /// Returns the matching rule's name or a boolean, whichever form the test expects.
     fn rule_or_flag(&self, name: Option<&str>) -> Value {
         let by_name = name.filter(|_| *self.expected != true);
         by_name.map_or(name.is_some().into(), Value::from)
     }
 }
 
-/// The parts of `actual` that `expected` mentions, so that other files' rules fail no test.
+/// Returns the parts of `actual` that `expected` mentions, so that changes by other files' rules do
+/// not fail the test.
 fn project(actual: &Value, expected: &Value) -> Value {
     match (actual, expected) {
         (Value::Object(_) | Value::Null, Value::Object(wanted)) if !wanted.is_empty() => wanted

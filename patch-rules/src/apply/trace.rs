@@ -1,4 +1,4 @@
-//! Which rule did what.
+//! This module records which rule did what.
 
 use std::{fmt, sync::Arc};
 
@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use crate::model::{expression::Expression, path::Path, rule::Rule};
 
-/// The changes that rules made to a desired object, in order, and whether they refuse the write.
+/// A trace lists the changes that rules made to a desired object, in order, and says whether a rule
+/// refuses the write.
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
     pub(crate) steps: Vec<Step>,
@@ -16,23 +17,23 @@ pub struct Trace {
 }
 
 impl Trace {
-    /// The names of the rules that changed something, each once.
+    /// Returns the names of the rules that changed something, each once.
     pub fn rules(&self) -> impl Iterator<Item = &str> {
         let by_rule = self.steps.chunk_by(|a, b| Arc::ptr_eq(&a.rule, &b.rule));
         by_rule.map(|steps| steps[0].rule())
     }
 
-    /// One step for each path at which a rule changed something.
+    /// Returns one step for each path at which a rule changed something.
     pub fn steps(&self) -> &[Step] {
         &self.steps
     }
 
-    /// Why the write must not be made: a rule denies it, or failed on it.
+    /// Returns why the write must not be made, if a rule denies it or failed on it.
     pub fn refusal(&self) -> Option<&Refusal> {
         self.refusal.as_ref()
     }
 
-    /// The rules that failed on a status. They were skipped, and the write goes ahead.
+    /// Returns the rules that failed on a status. They were skipped, and the write can go ahead.
     pub fn skipped(&self) -> &[Refusal] {
         &self.skipped
     }
@@ -46,7 +47,7 @@ impl Trace {
     }
 }
 
-/// A rule's denial of a write, or its failure on one. It displays as a sentence with both the
+/// A refusal says that a rule denied a write or failed on it. It displays as a sentence with the
 /// rule's name and the message.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {
@@ -71,17 +72,17 @@ impl Refusal {
         }
     }
 
-    /// The rule's name.
+    /// Returns the rule's name.
     pub fn rule(&self) -> &str {
         &self.rule
     }
 
-    /// The text of its `deny`, or why it failed.
+    /// Returns the text of the rule's `deny`, or the reason why the rule failed.
     pub fn message(&self) -> &str {
         &self.message
     }
 
-    /// Whether the rule denied the write, as opposed to failing on it.
+    /// Returns whether the rule denied the write, as opposed to failing on it.
     pub fn is_denial(&self) -> bool {
         self.denied
     }
@@ -94,7 +95,7 @@ impl fmt::Display for Refusal {
     }
 }
 
-/// One rule's change at one of its paths. It displays as `rule: verb path`.
+/// A step is one rule's change at one of its paths. It displays as `rule: verb path`.
 #[derive(Clone)]
 pub struct Step {
     pub(crate) rule: Arc<Rule>,
@@ -103,22 +104,22 @@ pub struct Step {
 }
 
 impl Step {
-    /// The rule's name.
+    /// Returns the rule's name.
     pub fn rule(&self) -> &str {
         &self.rule.name.text
     }
 
-    /// The rule's `reason`.
+    /// Returns the rule's `reason`.
     pub fn reason(&self) -> Option<&str> {
         self.rule.reason.as_deref()
     }
 
-    /// The rule's verb, or `back` for the reverse of a `rewrite`.
+    /// Returns the rule's verb, or `back` for the reverse of a `rewrite`.
     pub fn verb(&self) -> &str {
         self.verb
     }
 
-    /// The path as the rule gives it.
+    /// Returns the path as the rule gives it.
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -1,4 +1,5 @@
-//! In which order rules act on one write, and what becomes of one that fails.
+//! This module decides the order in which rules act on one write, and what happens when a rule
+//! fails.
 
 use std::sync::Arc;
 
@@ -24,14 +25,15 @@ use crate::{
     },
 };
 
-/// What a desired object was made from, which decides what is still to be rewritten in it.
+/// The origin of a desired object decides which of its values `rewrite` rules still have to change.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Origin {
-    /// The other server's copy: everything.
+    /// The object comes from the other server, so every value is rewritten.
     Source,
-    /// The current object and a patch: what the patch changed.
+    /// The object is the current one with a patch applied, so only the values that the patch
+    /// changed are rewritten.
     Patch,
-    /// Values that were rewritten before: nothing.
+    /// The object's values were rewritten before, so none is rewritten again.
     Rewritten,
 }
 
@@ -53,8 +55,8 @@ impl Rules {
         self.run(target, inputs, current, desired, Origin::Source)
     }
 
-    /// What every new object gets, whatever is in it: an empty one, after the rules that have no
-    /// `when` and compute nothing.
+    /// Returns the fields that the rules set on every new object, whatever it contains. It applies
+    /// the rules that have no `when` and no expression to an empty object.
     pub fn forced(&self, target: &Target) -> Value {
         let rules = self.0.rules.iter().filter(|rule| rule.when.is_empty());
         let constant = rules.filter(|rule| rule.covers(target)).map(|rule| {
@@ -71,8 +73,8 @@ impl Rules {
         object
     }
 
-    /// [`apply_with`](Self::apply_with) without `deny`, for an object of which only parts will be
-    /// written. [Judge](Self::judge) each of those writes.
+    /// Does what [`apply_with`](Self::apply_with) does, but skips `deny` rules. Use it for an
+    /// object that is written in parts, and call [`judge`](Self::judge) for each of those writes.
     pub fn shape(
         &self,
         target: &Target,
@@ -85,8 +87,9 @@ impl Rules {
         write.trace
     }
 
-    /// Like [`shape`](Self::shape), for a `desired` that was made from `current`. It leaves out
-    /// `rewrite`, `back` and values computed from `object`, which would act on their own results.
+    /// Does what [`shape`](Self::shape) does, for a `desired` that was made from `current`. It
+    /// skips `rewrite`, `back` and values computed from `object`, which would act on their own
+    /// results.
     pub fn reshape(
         &self,
         target: &Target,
@@ -99,8 +102,8 @@ impl Rules {
         write.trace
     }
 
-    /// The first `deny` rule that stops this write, or that fails on it. None stops a status, or an
-    /// update that changes nothing.
+    /// Returns the refusal of the first `deny` rule that stops this write or fails on it. No rule
+    /// stops a status write, or an update that changes nothing.
     pub fn judge(
         &self,
         target: &Target,
@@ -111,7 +114,8 @@ impl Rules {
         Write::new(target, inputs, current, Origin::Source).judge(self, desired)
     }
 
-    /// The first `expire` rule that matches the object. One whose expression fails does not match.
+    /// Returns the first `expire` rule that matches the object. A rule whose expression fails does
+    /// not match.
     pub fn expiry(&self, kind: Kind, object: &Value) -> Option<&Expiry> {
         let name = object["metadata"]["name"].as_str().unwrap_or_default();
         let objects = Objects {
@@ -172,15 +176,21 @@ impl<'a> Write<'a> {
 
     fn shape(&mut self, rules: &Rules, desired: &mut Value) {
         let target = self.target;
-        // Last rule first, so that a chain of rewrites unwinds.
+        // The last rule is reversed first, so that a chain of rewrites is undone in the right
+        // order.
         for rule in rules.0.rules.iter().rev() {
-            if rule.unwinds_on(target) {
-                self.obey(rule, rule.back.iter(), desired);
+            if rule.is_reversed_on(target) {
+                self.apply_rule(rule, rule.back.iter(), desired);
             }
         }
-        for guards in [false, true] {
-            for rule in rules.0.rules.iter().filter(|rule| rule.guards == guards) {
-                self.obey(
+        for keeps_current in [false, true] {
+            for rule in rules
+                .0
+                .rules
+                .iter()
+                .filter(|rule| rule.keeps_current == keeps_current)
+            {
+                self.apply_rule(
                     rule,
                     rule.actions_for(target, self.current.is_none()),
                     desired,
@@ -213,7 +223,7 @@ impl<'a> Write<'a> {
         )
     }
 
-    fn obey<'r>(
+    fn apply_rule<'r>(
         &mut self,
         rule: &Arc<Rule>,
         actions: impl Iterator<Item = &'r Action> + Clone,
@@ -222,11 +232,12 @@ impl<'a> Write<'a> {
         if actions.clone().next().is_none() {
             return;
         }
-        let Err(why) = self.act(rule, actions.clone(), desired) else {
+        let Err(why) = self.try_rule(rule, actions.clone(), desired) else {
             return;
         };
         let failure = Refusal::failed(rule, why);
-        // A Node is created with its status, and a rule for that must not keep the Node away.
+        // A Node is created together with its status, so a failing rule for the status must not
+        // block the create.
         if self.target.subresource == STATUS
             || actions.clone().all(|action| action.path.is_under(STATUS))
         {
@@ -236,7 +247,7 @@ impl<'a> Write<'a> {
         }
     }
 
-    fn act<'r>(
+    fn try_rule<'r>(
         &mut self,
         rule: &Arc<Rule>,
         actions: impl Iterator<Item = &'r Action> + Clone,
@@ -248,13 +259,13 @@ impl<'a> Write<'a> {
             desired,
         };
         if rule.to != self.target.side {
-            // On the way back, the rule's source is the object that is written to.
+            // When a rewrite is reversed, the rule's source is the object that is being written to.
             objects.inputs.source = Some(self.current.unwrap_or(desired));
         }
         if !all_hold(&rule.when, objects, &self.budget)? {
             return Ok(());
         }
-        // All values first, so that a rule that fails has done nothing.
+        // All values are computed before any is set, so that a rule that fails has changed nothing.
         for action in actions.clone() {
             if let Edit::Compute(expression) = &action.edit {
                 let value = self.compute(expression, &action.path, objects)?;
@@ -285,7 +296,7 @@ impl<'a> Write<'a> {
         Ok(())
     }
 
-    /// Null sets nothing.
+    /// Evaluates the expression of a `set`. A null result means that nothing is set.
     fn compute(
         &self,
         expression: &Arc<Expression>,

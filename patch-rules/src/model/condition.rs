@@ -1,4 +1,4 @@
-//! The conditions under `when`.
+//! This module defines the conditions under `when`.
 
 use std::{slice, sync::Arc};
 
@@ -24,7 +24,8 @@ pub(crate) enum Test {
     Matches(Arc<Pattern>),
 }
 
-/// A value with its spelling, so that `equals: 10` fits both the label "10" and the number.
+/// A literal keeps its spelling beside its value, so that `equals: 10` matches both the label "10"
+/// and the number 10.
 #[derive(Clone, Debug)]
 pub(crate) struct Literal {
     pub value: Value,

@@ -1,4 +1,5 @@
-//! What the rules may spend on one write. It is counted and not timed, so a verdict never varies.
+//! This module limits the work that rules may do for one write. Work is counted in steps and not
+//! timed, so the same write always gets the same result.
 
 use std::cell::Cell;
 
@@ -7,16 +8,17 @@ use serde_json::Value;
 use crate::model::pattern::Pattern;
 
 const STEPS: usize = 1_000_000;
-/// This much text costs as much as one value, or one node of an expression.
+/// This many bytes of text cost one step, as one value or one node of an expression does.
 pub(crate) const BYTES_PER_STEP: usize = 16;
-/// The smallest map takes the memory of this many other values.
+/// Even the smallest map takes as much memory as this many other values.
 pub(crate) const STEPS_PER_MAP: usize = 20;
-/// A search may visit each state at each byte, though few regexes come near that.
+/// A regex search costs one step for this many state visits. The charge assumes the worst case, in
+/// which each state is visited at each byte.
 const STATES_PER_STEP: usize = 256;
 
 pub(crate) const TOO_COSTLY: &str = "the rules need more than 1,000,000 steps for this object";
 
-/// The steps that are left, or `None` once they were overdrawn.
+/// A budget holds the number of steps that are left, or `None` once it has been exceeded.
 pub(crate) struct Budget(pub Cell<Option<usize>>);
 
 impl Budget {
@@ -35,7 +37,8 @@ impl Budget {
     }
 
     pub fn pay_for_search(&self, pattern: &Pattern, bytes: usize) -> Result<(), &'static str> {
-        // Each step of the engine copies the ends of all groups.
+        // Groups cost extra, because each step of the regex engine copies the positions of all
+        // groups.
         let width = pattern.states * pattern.regex.captures_len().div_ceil(8);
         self.pay(1 + width.saturating_mul(bytes + 1) / STATES_PER_STEP)
     }

@@ -1,8 +1,9 @@
-//! What is wrong with a file, and where.
+//! This module defines the errors that say what is wrong with a file, and where.
 
 use std::{fmt, sync::Arc};
 
-/// A fault at one place in a file. It displays as one line: `file:line:column: message`.
+/// This error describes a mistake at one place in a file. It displays as one line:
+/// `file:line:column: message`.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{place}: {message}")]
 pub struct Error {
@@ -11,34 +12,34 @@ pub struct Error {
 }
 
 impl Error {
-    /// The name under which the file was given.
+    /// Returns the name under which the file was given.
     pub fn file(&self) -> &str {
         &self.place.source.name
     }
 
-    /// The line, from 1.
+    /// Returns the line number, counted from 1.
     pub fn line(&self) -> usize {
         self.place.line
     }
 
-    /// The column in characters, from 1.
+    /// Returns the column in characters, counted from 1.
     pub fn column(&self) -> usize {
         self.place.column
     }
 
-    /// What is wrong, without the place.
+    /// Returns what is wrong, without the place.
     pub fn message(&self) -> &str {
         &self.message
     }
 
-    /// The text of the offending line.
+    /// Returns the text of the offending line.
     pub fn source_line(&self) -> &str {
         self.place.source_line()
     }
 }
 
-/// Text that is not a [`Path`](crate::Path), [`Version`](crate::Version), [`Kind`](crate::Kind)
-/// or [`Side`](crate::Side).
+/// This error says that a text is not a valid [`Path`](crate::Path), [`Version`](crate::Version),
+/// [`Kind`](crate::Kind) or [`Side`](crate::Side).
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct ParseError(pub(crate) String);
@@ -81,7 +82,7 @@ impl fmt::Debug for Place {
     }
 }
 
-/// The user's text as a message shows it: on one line, and short.
+/// Quotes the user's text for a message, shortened and escaped so that it fits on one line.
 pub(crate) fn quote(text: &str) -> String {
     const SHOWN: usize = 120;
     let mut quoted = String::from("`");
@@ -97,7 +98,7 @@ pub(crate) fn quote(text: &str) -> String {
     quoted + "`"
 }
 
-/// "; did you mean ...?", if one of `known` is close to `word`.
+/// Returns the suffix "; did you mean ...?" for a message, if one of `known` is close to `word`.
 pub(crate) fn did_you_mean<'a>(
     word: &str,
     known: impl IntoIterator<Item = &'a str>,
@@ -111,7 +112,7 @@ pub(crate) fn did_you_mean<'a>(
     (distance <= nearest.len().div_ceil(3)).then(|| format!("; did you mean `{nearest}`?"))
 }
 
-/// Says that `word` is none of `known`, and what to write instead.
+/// Builds a message that says that `word` is none of `known`, and what to write instead.
 pub(crate) fn unknown(what: &str, word: &str, known: &[&str]) -> String {
     let advice = did_you_mean(word, known.iter().copied())
         .unwrap_or_else(|| format!("; use one of: {}", known.join(", ")));

@@ -1,10 +1,11 @@
-//! One entry under `expire`.
+//! This module defines an entry under `expire`.
 
 use std::time::Duration;
 
 use crate::model::{condition::Condition, rule::Name, target::Kind};
 
-/// A rule that lets an object be deleted after a while, though it is not a mirror.
+/// An expiry is a rule that lets an object be deleted after a while, although the object is not a
+/// mirror.
 #[derive(Clone, Debug)]
 pub struct Expiry {
     pub(crate) name: Name,
@@ -15,12 +16,12 @@ pub struct Expiry {
 }
 
 impl Expiry {
-    /// The rule's name.
+    /// Returns the rule's name.
     pub fn name(&self) -> &str {
         &self.name.text
     }
 
-    /// How long the object may live. `None` leaves that to the caller.
+    /// Returns how long the object may live. `None` leaves that choice to the caller.
     pub fn after(&self) -> Option<Duration> {
         self.after
     }

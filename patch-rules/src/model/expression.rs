@@ -1,4 +1,4 @@
-//! An expression in CEL, and what it reads.
+//! This module defines a CEL expression, and which objects it reads.
 
 use std::sync::OnceLock;
 
@@ -6,14 +6,14 @@ use std::sync::OnceLock;
 use crate::model::program::Program;
 use crate::model::{
     error::Place,
-    variable::{Fault, Read},
+    variable::{ExpressionError, Read},
 };
 
 #[derive(Debug)]
 pub(crate) struct Expression {
     text: String,
     pub place: Place,
-    program: OnceLock<Result<Program, Fault>>,
+    program: OnceLock<Result<Program, ExpressionError>>,
 }
 
 impl Expression {
@@ -25,8 +25,8 @@ impl Expression {
         }
     }
 
-    /// Compiles it on first use.
-    pub fn program(&self) -> Result<&Program, &Fault> {
+    /// Returns the compiled program, and compiles the expression on first use.
+    pub fn program(&self) -> Result<&Program, &ExpressionError> {
         self.program
             .get_or_init(|| Program::compile(&self.text))
             .as_ref()
@@ -37,7 +37,7 @@ impl Expression {
     }
 }
 
-/// Without the feature, no expression compiles.
+/// Without the feature `cel`, this type stands in for the real program, and compiling always fails.
 #[cfg(not(feature = "cel"))]
 #[derive(Debug)]
 pub(crate) struct Program {
@@ -48,8 +48,8 @@ pub(crate) struct Program {
 
 #[cfg(not(feature = "cel"))]
 impl Program {
-    fn compile(_: &str) -> Result<Self, Fault> {
-        Err(Fault {
+    fn compile(_: &str) -> Result<Self, ExpressionError> {
+        Err(ExpressionError {
             offset: 0,
             message: "this program was built without expressions; build it with the feature `cel`"
                 .into(),

@@ -1,4 +1,5 @@
-//! The labels and annotations by which the syncer and vcluster know their objects.
+//! This module lists the marks: the labels and annotations by which the syncer and vcluster
+//! recognise their objects.
 
 pub(crate) const MARK_PREFIXES: [&str; 2] = ["vcluster.loft.sh/", "pod-syncer/"];
 

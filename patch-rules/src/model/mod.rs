@@ -1,4 +1,4 @@
-//! What rules are, once they are read.
+//! This layer defines the rules as they are held in memory after loading.
 
 pub(crate) mod condition;
 pub(crate) mod cost;

@@ -1,4 +1,4 @@
-//! Paths into an object: their syntax, and the values that they name.
+//! This module parses paths into an object, and finds the values that they select.
 
 use std::{
     fmt::{self, Write},
@@ -13,14 +13,15 @@ use crate::model::{
     marks,
 };
 
-/// Walks recurse once a segment.
+/// The number of segments is limited because a walk recurses once for each.
 const MAX_SEGMENTS: usize = 64;
 
-/// Maps whose values Kubernetes wants as text, whatever they look like.
+/// Kubernetes requires the values of these maps to be strings, even if they look like numbers or
+/// booleans.
 pub(crate) const TEXT_MAPS: [&str; 4] = ["labels", "annotations", "nodeSelector", "matchLabels"];
 
-/// A path into an object: `a.b`, `list[*]`, `list[0]`, `list[name=app]`, `map["dotted/key"]` or
-/// `map["prefix/*"]`. The fields that an API server names in a refusal parse too.
+/// A path selects values in an object: `a.b`, `list[*]`, `list[0]`, `list[name=app]`,
+/// `map["dotted/key"]` or `map["prefix/*"]`. The field paths in an API server's errors parse too.
 ///
 /// ```
 /// # use {patch_rules::Path, serde_json::json};
@@ -36,9 +37,10 @@ pub struct Path(pub(crate) Arc<[Segment]>);
 pub(crate) enum Segment {
     Key(String),
     Prefix(String),
-    /// Every item of a list, or every entry of a map.
+    /// This segment selects every item of a list, or every entry of a map.
     Each,
-    /// Every label or annotation but the marks. Only a loaded rule has it.
+    /// This segment selects every label or annotation except the marks. The parser never produces
+    /// it: loading a rule puts it in place of a wildcard.
     Unmarked,
     Index(usize),
     Where {
@@ -58,7 +60,8 @@ impl Segment {
             Self::Prefix(prefix) => key.starts_with(prefix.as_str()),
             Self::Each => true,
             Self::Unmarked => !marks::is_mark(key),
-            // A server prints the label "7" as `labels[7]`.
+            // An API server prints the label "7" as `labels[7]`, so an index can also be a map's
+            // key.
             Self::Index(index) => key.parse() == Ok(*index),
             Self::Where { .. } => false,
         }
@@ -80,7 +83,7 @@ impl Segment {
 }
 
 impl Path {
-    /// The values that the path names. A null counts as absent.
+    /// Returns the values that the path selects. A null counts as absent.
     pub fn select<'a>(&self, object: &'a Value) -> Vec<&'a Value> {
         let mut found = Vec::new();
         self.any(object, |value| {
@@ -102,7 +105,8 @@ impl Path {
         self.0.iter().any(Segment::is_text_map)
     }
 
-    /// Whether the path would find this value once it is set. If not, each write would append it.
+    /// Checks that the path would select this item once it is set. Otherwise every write would
+    /// append the item again.
     pub(crate) fn check_item(&self, item: &Value) -> Result<(), String> {
         match self.0.last() {
             Some(selector @ Segment::Where { key, value }) if !selector.names_item(0, item) => {
@@ -114,7 +118,8 @@ impl Path {
         }
     }
 
-    /// Whether one of the two paths leads into the other, so that they may name the same value.
+    /// Returns whether one of the two paths leads into the other, so that they may select the same
+    /// value.
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
         self.0.iter().zip(other.0.iter()).all(|pair| match pair {
             (Segment::Key(key), other) | (other, Segment::Key(key)) => other.names_key(key),
@@ -196,7 +201,7 @@ fn field(text: &str) -> Result<(Segment, &str), &'static str> {
     Ok((Segment::Key(name.into()), rest))
 }
 
-/// Reads from after a `[` to after its `]`.
+/// Parses the text after a `[`, and returns the segment and what follows its `]`.
 fn bracketed(text: &str) -> Result<(Segment, &str), &'static str> {
     const UNCLOSED: &str = "a `[` has no `]`";
     if text.starts_with(['"', '\'']) {
@@ -244,7 +249,7 @@ fn bracketed(text: &str) -> Result<(Segment, &str), &'static str> {
     Ok((segment, &tail[1..]))
 }
 
-/// Reads a quoted text, whether it ends in `*`, and what follows it.
+/// Parses a quoted text, and returns its content, whether it ends in `*`, and what follows it.
 fn quoted(text: &str) -> Result<(String, bool, &str), &'static str> {
     const UNCLOSED: &str = "a quote is not closed";
     let mut characters = text.chars();

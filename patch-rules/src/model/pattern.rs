@@ -1,21 +1,22 @@
-//! A regex of a known size.
+//! This module compiles a regex and finds out how large it is.
 
 use regex_lite::{Regex, RegexBuilder};
 
 use crate::model::error::quote;
 
-/// The engine parses a regex into a tree of about 100 bytes a character before it checks any limit.
+/// A regex's text is limited because the engine builds a tree of about 100 bytes for each character
+/// before it checks its own limit.
 const MAX_TEXT_BYTES: usize = 64 << 10;
 const MAX_COMPILED_BYTES: usize = 1 << 20;
-/// For all regexes together, as [`Pattern::bytes`] counts them.
+/// This limits the memory of all regexes together, as [`Pattern::bytes`] counts it.
 pub(crate) const MAX_REGEX_BYTES: usize = 16 << 20;
-/// The least that one state of the engine takes.
+/// One state of the regex engine takes at least this many bytes.
 const STATE_BYTES: usize = 32;
 
 #[derive(Debug)]
 pub(crate) struct Pattern {
     pub regex: Regex,
-    /// The engine has at most this many states for it.
+    /// The compiled regex has at most this many states.
     pub states: usize,
 }
 
@@ -25,7 +26,7 @@ impl Pattern {
         if text.len() > MAX_TEXT_BYTES {
             return Err(refusal(" of at most 64 KiB"));
         }
-        // The engine does not tell a regex's size, but only whether it fits a limit.
+        // The engine does not report a regex's size, so we double the limit until the regex fits.
         let mut limit = 8 * STATE_BYTES;
         loop {
             match RegexBuilder::new(text).size_limit(limit).build() {
@@ -46,7 +47,8 @@ impl Pattern {
         }
     }
 
-    /// Its memory once it has run: a search keeps two tables of each group's ends in each state.
+    /// Returns the regex's memory once it has run. A search keeps two tables with each group's
+    /// start and end for each state.
     pub fn bytes(&self) -> usize {
         let row = (1 + 2 * self.regex.captures_len()) * size_of::<usize>();
         self.regex.as_str().len() + self.states * (STATE_BYTES + 2 * row)

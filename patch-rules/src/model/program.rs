@@ -1,7 +1,8 @@
-//! An expression as the `cel` crate parses it, checked and made to count its own cost.
+//! This module parses an expression with the `cel` crate, checks it, and makes it count its own
+//! cost.
 //!
 //! That crate's interpreter has no budget. So each loop, and each operand whose size decides an
-//! operation's cost, is wrapped here in a function that pays for it first.
+//! operation's cost, is wrapped here in a function that charges the budget first.
 
 use std::{mem, sync::Arc};
 
@@ -16,28 +17,30 @@ use crate::model::{
     error::{quote, unknown},
     path::{Path, Segment},
     pattern::{MAX_REGEX_BYTES, Pattern},
-    variable::{Fault, Read, Variable},
+    variable::{ExpressionError, Read, Variable},
 };
 
 const MAX_TEXT_BYTES: usize = 8 << 10;
-/// The interpreter recurses once a level.
+/// Nesting is limited because the interpreter recurses once for each level.
 const MAX_DEPTH: u16 = 32;
-/// The parser does not limit a chain such as `1+1+1`, and recurses along it. This is enough for the
-/// longest text, and only the pages that it touches take memory.
+/// The parser recurses along a chain such as `1+1+1` with no limit. This stack is enough for the
+/// longest allowed text, and only the pages that are touched take memory.
 const PARSER_STACK_BYTES: usize = 64 << 20;
 
-/// Pays for a value's size.
+/// This function charges for a value's size.
 pub(crate) const WEIGHED: &str = "@weighed";
-/// Pays for all of a value, and makes it comparable.
+/// This function charges for a value and everything in it, and copies it into a form that can be
+/// compared.
 pub(crate) const WHOLE: &str = "@whole";
-/// The same, for the right side of `in`, where a map's values are not needed.
+/// This function does what [`WHOLE`] does, for the right side of `in`, but does not copy a map,
+/// since only its keys are searched.
 pub(crate) const SEARCHED: &str = "@searched";
-/// Pays for a loop's body once for each item.
+/// This function charges for a loop's body once for each item.
 pub(crate) const LOOPED: &str = "@looped";
-/// The variable in which the macros gather a loop's result.
+/// CEL's macros collect a loop's result in this variable.
 const ACCUMULATOR: &str = "@result";
 
-/// Their cost is linear in their arguments' sizes.
+/// The cost of these functions is linear in the size of their arguments.
 const LINEAR: [&str; 29] = [
     "asApproximateFloat",
     "bool",
@@ -69,7 +72,8 @@ const LINEAR: [&str; 29] = [
     "upperAscii",
     "value",
 ];
-/// Theirs is not, so a call goes to a function of ours with an `@` before its name.
+/// These functions can cost far more than the size of their arguments, so each call goes to our own
+/// version, whose name starts with `@`.
 const COSTLY: [&str; 7] = [
     "find",
     "indexOf",
@@ -95,9 +99,9 @@ const TYPES: [&str; 9] = [
 pub(crate) struct Program {
     pub tree: IdedExpr,
     pub reads: Vec<Read>,
-    /// The cost of one pass over the tree.
+    /// This is the cost of one pass over the tree, in steps.
     pub nodes: usize,
-    /// The tree names each by [`pattern_name`].
+    /// The tree refers to each of these regexes by a variable that [`pattern_name`] names.
     pub patterns: Vec<Arc<Pattern>>,
 }
 
@@ -106,7 +110,7 @@ pub(crate) fn pattern_name(index: usize) -> String {
 }
 
 impl Program {
-    pub fn compile(text: &str) -> Result<Self, Fault> {
+    pub fn compile(text: &str) -> Result<Self, ExpressionError> {
         if text.len() > MAX_TEXT_BYTES {
             return Err(at_start("the expression is longer than 8 KiB"));
         }
@@ -132,18 +136,18 @@ impl Program {
     }
 }
 
-fn at_start(message: &str) -> Fault {
-    Fault {
+fn at_start(message: &str) -> ExpressionError {
+    ExpressionError {
         offset: 0,
         message: message.into(),
     }
 }
 
-fn too_deep() -> Fault {
+fn too_deep() -> ExpressionError {
     at_start("the expression is nested more than 32 deep; split it into several conditions")
 }
 
-fn not_cel(text: &str, errors: &ParseErrors) -> Fault {
+fn not_cel(text: &str, errors: &ParseErrors) -> ExpressionError {
     if errors
         .errors
         .iter()
@@ -163,7 +167,7 @@ fn not_cel(text: &str, errors: &ParseErrors) -> Fault {
         .filter(|c| !c.is_control())
         .take(200)
         .collect();
-    Fault {
+    ExpressionError {
         offset: lines.map(str::len).sum::<usize>() + error.pos.1.unsigned_abs().saturating_sub(1),
         message: format!("not valid CEL: {message}"),
     }
@@ -172,17 +176,18 @@ fn not_cel(text: &str, errors: &ParseErrors) -> Fault {
 #[derive(Default)]
 struct Walk<'a> {
     text: &'a str,
-    /// The variables of the loops around the present node.
+    /// These are the variables of the loops that enclose the current node.
     bound: Vec<String>,
     reads: Vec<Read>,
     nodes: usize,
     patterns: Vec<Arc<Pattern>>,
-    /// Whether the present node is the operand of a read that is already noted.
+    /// This is true if the current node is the operand of a field access that is already in
+    /// `reads`.
     in_read: bool,
 }
 
 impl Walk<'_> {
-    fn node(&mut self, node: &mut IdedExpr, depth: u16) -> Result<(), Fault> {
+    fn node(&mut self, node: &mut IdedExpr, depth: u16) -> Result<(), ExpressionError> {
         if depth > MAX_DEPTH {
             return Err(too_deep());
         }
@@ -229,14 +234,19 @@ impl Walk<'_> {
             Expr::Comprehension(each) => self.each(each, depth + 1)?,
             Expr::Struct(message) => {
                 let why = "there are no message types here; write a map, as in {'key': 1}";
-                return Err(Fault::at_word(self.text, &message.type_name, why.into()));
+                return Err(ExpressionError::at_word(
+                    self.text,
+                    &message.type_name,
+                    why.into(),
+                ));
             }
             Expr::Unspecified => return Err(at_start("not valid CEL")),
         }
         Ok(())
     }
 
-    /// The variable and the fields, if the node is nothing but a way into one of the objects.
+    /// Returns the variable and the fields, if the node is a plain field access such as
+    /// `object.spec.nodeName`.
     fn read(&self, node: &IdedExpr, levels: u16) -> Option<(Variable, Vec<Segment>)> {
         let (operand, key) = match &node.expr {
             Expr::Ident(name) if !self.bound.contains(name) => {
@@ -256,19 +266,19 @@ impl Walk<'_> {
         Some((variable, keys))
     }
 
-    fn check_name(&self, name: &str) -> Result<(), Fault> {
+    fn check_name(&self, name: &str) -> Result<(), ExpressionError> {
         let known = Variable::ALL.map(Variable::name);
         if name == ACCUMULATOR || known.contains(&name) || TYPES.contains(&name) {
             return Ok(());
         }
-        Err(Fault::at_word(
+        Err(ExpressionError::at_word(
             self.text,
             name,
             unknown("variable", name, &known),
         ))
     }
 
-    fn each(&mut self, each: &mut ComprehensionExpr, depth: u16) -> Result<(), Fault> {
+    fn each(&mut self, each: &mut ComprehensionExpr, depth: u16) -> Result<(), ExpressionError> {
         self.node(&mut each.iter_range, depth)?;
         let before = self.nodes;
         self.bound.push(each.iter_var.clone());
@@ -290,7 +300,7 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn call(&mut self, call: &mut CallExpr, depth: u16) -> Result<(), Fault> {
+    fn call(&mut self, call: &mut CallExpr, depth: u16) -> Result<(), ExpressionError> {
         if call
             .target
             .take_if(|target| is_named(target, "optional"))
@@ -307,13 +317,13 @@ impl Walk<'_> {
             call.func_name.insert(0, '@');
         } else if !is_operator && !LINEAR.contains(&name.as_str()) {
             let why = unknown("function", &name, &[&LINEAR[..], &COSTLY].concat());
-            return Err(Fault::at_word(self.text, &name, why));
+            return Err(ExpressionError::at_word(self.text, &name, why));
         }
         let has_literal = call
             .args
             .iter()
             .any(|arg| matches!(arg.expr, Expr::Literal(_)));
-        let gathers = call
+        let accumulates = call
             .args
             .first()
             .is_some_and(|first| is_named(first, ACCUMULATOR));
@@ -326,8 +336,9 @@ impl Walk<'_> {
             }
             self.node(operand, depth)?;
             match (name.as_str(), position) {
-                // The interpreter knows a loop's step by its shape, and only then appends in place.
-                _ if gathers => {}
+                // The interpreter appends to a loop's result in place only if the step has its
+                // usual shape, so it must not be wrapped.
+                _ if accumulates => {}
                 (_, 0) if accesses => {}
                 (
                     operators::CONDITIONAL
@@ -348,9 +359,10 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// A regex is compiled here, where its size can be refused with a place.
-    fn pattern(&mut self, function: &str, operand: &IdedExpr) -> Result<String, Fault> {
-        let fault = |why| Fault::at_word(self.text, function, why);
+    /// Compiles a regex while the file loads, so that one that is too large is refused with its
+    /// line and column.
+    fn pattern(&mut self, function: &str, operand: &IdedExpr) -> Result<String, ExpressionError> {
+        let fault = |why| ExpressionError::at_word(self.text, function, why);
         let text = text_of(operand).ok_or_else(|| {
             fault(format!(
                 "the regex of {} must be plain text in quotes",
@@ -403,7 +415,8 @@ fn call_of(function: &str, args: Vec<IdedExpr>) -> IdedExpr {
     IdedExpr { id: 0, expr }
 }
 
-/// A literal's size is paid for with its node.
+/// Wraps the node in a call of `function`. A literal is left alone, since its size is already in
+/// the cost of its node.
 fn wrap(node: &mut IdedExpr, function: &str) {
     let wrapped = matches!(&node.expr, Expr::Call(call) if call.func_name == function);
     if !wrapped && !matches!(node.expr, Expr::Literal(_)) {

@@ -1,4 +1,4 @@
-//! Kubernetes' resource quantities, such as `500m` and `1Gi`.
+//! This module parses Kubernetes' resource quantities.
 
 /// Reads a Kubernetes quantity, such as `500m`, `1Gi` or `1e3`, as a number of billionths.
 ///

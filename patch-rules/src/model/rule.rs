@@ -1,4 +1,4 @@
-//! One entry under `rules`.
+//! This module defines an entry under `rules`.
 
 use std::sync::Arc;
 
@@ -21,15 +21,15 @@ pub(crate) struct Rule {
     pub reason: Option<String>,
     pub kind: Kind,
     pub to: Side,
-    /// Empty for all.
+    /// An empty list means that the rule applies to the object and to all its subresources.
     pub subresources: Vec<&'static str>,
     pub server: Option<Range>,
-    /// The weakest standard under which it applies.
+    /// The rule applies under this Pod Security Standard and every stricter one.
     pub pod_security: Option<PodSecurity>,
     pub when: Vec<Condition>,
-    pub guards: bool,
+    pub keeps_current: bool,
     pub actions: Vec<Action>,
-    /// What a `rewrite` does to writes in the other direction.
+    /// These actions undo a `rewrite` on writes in the other direction.
     pub back: Vec<Action>,
     pub denial: Option<Denial>,
 }
@@ -49,8 +49,9 @@ pub(crate) struct Action {
 }
 
 impl Rule {
-    /// Whether it is for this kind, side and server, whatever the subresource.
-    pub fn is_aimed_at(&self, target: &Target) -> bool {
+    /// Returns whether the rule is for the target's kind, side, server version and Pod Security
+    /// Standard, whatever the subresource.
+    pub fn matches_target(&self, target: &Target) -> bool {
         self.kind == target.kind
             && self.to == target.side
             && self.pod_security <= target.pod_security
@@ -59,12 +60,12 @@ impl Rule {
     }
 
     pub fn covers(&self, target: &Target) -> bool {
-        self.is_aimed_at(target)
+        self.matches_target(target)
             && (self.subresources.is_empty() || self.subresources.contains(&target.subresource))
     }
 
-    /// Whether its `back` acts on this write.
-    pub fn unwinds_on(&self, target: &Target) -> bool {
+    /// Returns whether the rule's `back` acts on this write.
+    pub fn is_reversed_on(&self, target: &Target) -> bool {
         self.kind == target.kind
             && self.to != target.side
             && self.pod_security <= target.pod_security
@@ -78,7 +79,7 @@ impl Rule {
         })
     }
 
-    /// All that its conditions and its computed values read.
+    /// Returns everything that the rule's conditions and computed values read.
     pub fn reads(&self) -> impl Iterator<Item = &Read> {
         let computed = self
             .expressions()
@@ -86,16 +87,17 @@ impl Rule {
         self.when.iter().flat_map(Condition::reads).chain(computed)
     }
 
-    /// The actions that bear on a write, whatever `when` says.
+    /// Returns the actions that apply to a write, without testing `when`.
     pub fn actions_for(
         &self,
         target: &Target,
         creating: bool,
     ) -> impl Iterator<Item = &Action> + Clone {
         let whole = self.covers(target);
-        // A Node is created with its status, which a rule for `status` must not let through.
+        // A Node is created together with its status, so rules for `status` must apply to that
+        // create too.
         let status = creating
-            && self.is_aimed_at(target)
+            && self.matches_target(target)
             && target.subresource == NO_SUBRESOURCE
             && self.subresources.contains(&STATUS);
         let actions = if whole || status {
@@ -116,15 +118,15 @@ pub(crate) enum Edit {
     Once,
     Remove,
     Set(Arc<Value>),
-    /// One item of a list.
+    /// This edit appends one item to a list.
     Add(Arc<Value>),
     Compute(Arc<Expression>),
     Rewrite(Arc<Rewrite>),
 }
 
 impl Edit {
-    /// Whether the verb lets the target's own value stand.
-    pub fn guards(&self) -> bool {
+    /// Returns whether the verb keeps the current object's value in place of the desired one.
+    pub fn keeps_current(&self) -> bool {
         matches!(self, Self::Keep | Self::Ignore | Self::Once)
     }
 }

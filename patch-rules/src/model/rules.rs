@@ -1,4 +1,4 @@
-//! A set of rules, from one file or several.
+//! This module defines a set of rules, from one file or several.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -12,7 +12,7 @@ use crate::model::{
     variable::{Read, Variable},
 };
 
-/// Compiled rules. Clones share them.
+/// This is a set of compiled rules. Cloning it is cheap, since clones share the rules.
 #[derive(Clone, Debug, Default)]
 pub struct Rules(pub(crate) Arc<Set>);
 
@@ -21,82 +21,90 @@ pub(crate) struct Set {
     pub rules: Vec<Arc<Rule>>,
     pub expiries: Vec<Expiry>,
     pub tests: Vec<TestCase>,
-    /// Every name, disabled or not, with its place. A base rule has none, and may be replaced.
+    /// This holds every rule's name, disabled or not, with the place of its definition. A rule of
+    /// the base file has no place, which means that a later file may replace it.
     pub names: BTreeMap<Arc<str>, Option<Place>>,
-    pub spent: Spent,
+    pub usage: Usage,
     pub revision: u64,
 }
 
-/// What all the files of a set take together, which limits bound.
+/// These counters add up what all the files of a set use, so that limits can be enforced on the
+/// total.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Spent {
+pub(crate) struct Usage {
     pub files: usize,
     pub text_bytes: usize,
     pub aliased_bytes: usize,
     pub values: usize,
     pub regex_bytes: usize,
-    /// The file that is being read spends nothing on its expressions until they are needed.
+    /// While this is true, expressions are not compiled or counted on loading, but on first use.
     pub defers_expressions: bool,
 }
 
 impl Rules {
-    /// Whether a condition or an expression on writes of this kind to this side looks into a
-    /// top-level field, such as `spec`. If none does, and a write cannot change the field, all the
-    /// objects may leave it out.
+    /// Returns whether a condition or an expression on writes of this kind to this side looks into
+    /// a top-level field, such as `spec`. If none does, and a write cannot change the field, all
+    /// the objects may leave it out.
     pub fn looks_into(&self, kind: Kind, side: Side, field: &str) -> bool {
-        let bears =
+        let applies =
             |rule: &&Arc<Rule>| rule.kind == kind && (rule.to == side || !rule.back.is_empty());
         let mut reads = self
             .0
             .rules
             .iter()
-            .filter(bears)
+            .filter(applies)
             .flat_map(|rule| rule.reads());
         reads.any(|read| read.variable != Variable::Namespace && read.looks_into(field))
     }
 
-    /// Whether a rule for this target, on any subresource, looks into this top-level field of the
-    /// [source](crate::Inputs::source).
+    /// Returns whether a rule for this target, on any subresource, looks into this top-level field
+    /// of the [source](crate::Inputs::source).
     pub fn reads_source(&self, target: &Target, field: &str) -> bool {
         (self.reads(target)).any(|read| read.variable == Variable::Source && read.looks_into(field))
     }
 
-    /// Whether a rule for this target, on any subresource, reads the [namespace](crate::Inputs::namespace).
+    /// Returns whether a rule for this target, on any subresource, reads the
+    /// [namespace](crate::Inputs::namespace).
     pub fn reads_namespace(&self, target: &Target) -> bool {
         self.reads(target)
             .any(|read| read.variable == Variable::Namespace)
     }
 
-    /// Whether an expression for this target may compute a value at, above or below `path`.
+    /// Returns whether an expression for this target may compute a value at, above or below `path`.
     pub fn computes(&self, target: &Target, path: &Path) -> bool {
-        let rules = self.0.rules.iter().filter(|rule| rule.is_aimed_at(target));
+        let rules = self
+            .0
+            .rules
+            .iter()
+            .filter(|rule| rule.matches_target(target));
         rules
             .flat_map(|rule| rule.expressions())
             .any(|(written, _)| written.overlaps(path))
     }
 
-    /// Whether a `remove`, `set` or `rewrite` rule covers this write. If none does, a desired object
-    /// that equals the current one calls for no write.
+    /// Returns whether a `remove`, `set` or `rewrite` rule covers this write. If none does, a
+    /// desired object that equals the current one calls for no write.
     pub fn may_change(&self, target: &Target) -> bool {
         (self.0.rules.iter())
-            .any(|rule| rule.covers(target) && !rule.guards && !rule.actions.is_empty())
+            .any(|rule| rule.covers(target) && !rule.keeps_current && !rule.actions.is_empty())
     }
 
-    /// A number that changes with the text of the files, and is the same in every process.
+    /// Returns a number that changes with the text of the files, and is the same in every process.
     pub fn revision(&self) -> u64 {
         self.0.revision
     }
 
     fn reads(&self, target: &Target) -> impl Iterator<Item = &Read> {
-        let bears = |rule: &&Arc<Rule>| rule.is_aimed_at(target) || rule.unwinds_on(target);
+        let applies =
+            |rule: &&Arc<Rule>| rule.matches_target(target) || rule.is_reversed_on(target);
         self.0
             .rules
             .iter()
-            .filter(bears)
+            .filter(applies)
             .flat_map(|rule| rule.reads())
     }
 
-    /// The `tests` of all the files, in order.
+    /// Returns the `tests` of all the files, in order.
     pub fn tests(&self) -> &[TestCase] {
         &self.0.tests
     }

@@ -1,4 +1,4 @@
-//! Where a write goes.
+//! This module describes where a write goes.
 
 use std::{fmt, str::FromStr};
 
@@ -7,24 +7,24 @@ use crate::model::{
     version::Version,
 };
 
-/// How a file names the object itself, as opposed to one of its subresources.
+/// A rule file uses this name for the object itself, as opposed to one of its subresources.
 pub(crate) const NO_SUBRESOURCE: &str = "none";
 pub(crate) const STATUS: &str = "status";
 
-/// The kind of object that a rule is about.
+/// A rule is about objects of one of these kinds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Kind {
-    /// A `v1` Pod.
+    /// The object is a `v1` Pod.
     Pod,
-    /// A `v1` Node.
+    /// The object is a `v1` Node.
     Node,
-    /// A `storage.k8s.io/v1` CSINode.
+    /// The object is a `storage.k8s.io/v1` CSINode.
     CsiNode,
 }
 
 impl Kind {
-    /// The name that Kubernetes and rule files use.
+    /// Returns the name that Kubernetes and rule files use.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Pod => "Pod",
@@ -64,17 +64,17 @@ impl fmt::Display for Kind {
     }
 }
 
-/// One of the two API servers.
+/// A side is one of the two API servers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Side {
-    /// The cluster where pods run.
+    /// The host is the cluster where pods run.
     Host,
-    /// The tenant's cluster.
+    /// The virtual cluster is the one that the tenant uses.
     Virtual,
 }
 
 impl Side {
-    /// The name that rule files use.
+    /// Returns the name that rule files use.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Host => "host",
@@ -97,20 +97,20 @@ impl fmt::Display for Side {
     }
 }
 
-/// A Pod Security Standard. Each includes the one before it.
+/// These are the Pod Security Standards. Each includes the checks of the one before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum PodSecurity {
-    /// Allows everything.
+    /// This standard allows everything.
     Privileged,
-    /// Prevents known privilege escalations.
+    /// This standard prevents known privilege escalations.
     Baseline,
-    /// Also demands a hardened pod.
+    /// This standard also demands a hardened pod.
     Restricted,
 }
 
 impl PodSecurity {
-    /// The name that Kubernetes and rule files use.
+    /// Returns the name that Kubernetes and rule files use.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Privileged => "privileged",
@@ -149,7 +149,7 @@ fn named<T: Copy, const N: usize>(
     found.ok_or_else(|| ParseError(unknown(what, text, &all.map(name))))
 }
 
-/// What is written, and to which server. It decides which rules apply.
+/// A target says what is written, and to which server. It decides which rules apply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {
     pub(crate) kind: Kind,
@@ -160,7 +160,7 @@ pub struct Target {
 }
 
 impl Target {
-    /// A write to the object itself, on a server of unknown version.
+    /// Creates a target for a write to the object itself, on a server of unknown version.
     pub const fn new(kind: Kind, side: Side) -> Self {
         Self {
             kind,
@@ -171,21 +171,22 @@ impl Target {
         }
     }
 
-    /// A write to a subresource, such as `status`.
+    /// Directs the write to a subresource, such as `status`.
     #[must_use]
     pub const fn subresource(mut self, name: &'static str) -> Self {
         self.subresource = name;
         self
     }
 
-    /// The version of the server written to. Without it, no rule with a `server` range applies.
+    /// Sets the version of the server that is written to. Without it, no rule with a `server` range
+    /// applies.
     #[must_use]
     pub const fn server(mut self, version: Version) -> Self {
         self.server = Some(version);
         self
     }
 
-    /// The standard that is enforced. Without one, no rule with `podSecurity` applies.
+    /// Sets the standard that is enforced. Without one, no rule with `podSecurity` applies.
     #[must_use]
     pub const fn pod_security(mut self, standard: Option<PodSecurity>) -> Self {
         self.pod_security = standard;

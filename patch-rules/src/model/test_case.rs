@@ -1,4 +1,4 @@
-//! One entry under `tests`.
+//! This module defines an entry under `tests`.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::model::{
     target::{Kind, Target},
 };
 
-/// A test that a rule file carries.
+/// A test case is one of the tests that a rule file carries.
 #[derive(Clone, Debug)]
 pub struct TestCase {
     pub(crate) name: Arc<str>,
@@ -30,7 +30,7 @@ pub(crate) struct Write {
     pub source: Option<Value>,
     pub namespace: Option<Value>,
     pub current: Option<Value>,
-    /// `None` if the source is a tenant's pod, which is still to be translated.
+    /// This is `None` if the source is a tenant's pod that still has to be translated.
     pub desired: Option<Value>,
     pub expects: Expects,
 }
@@ -43,17 +43,17 @@ pub(crate) enum Expects {
 }
 
 impl TestCase {
-    /// The test's name.
+    /// Returns the test's name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The name of its file.
+    /// Returns the name of the file that holds the test.
     pub fn file(&self) -> &str {
         &self.place.source.name
     }
 
-    /// Its line in that file, from 1.
+    /// Returns the test's line in its file, counted from 1.
     pub fn line(&self) -> usize {
         self.place.line
     }

@@ -1,16 +1,16 @@
-//! The objects that conditions and expressions read.
+//! This module names the objects that conditions and expressions read.
 
 use crate::model::path::Path;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Variable {
-    /// The desired object.
+    /// This is the desired object.
     Object,
-    /// The object that the desired one comes from.
+    /// This is the object that the desired one comes from.
     Source,
-    /// The target's current object.
+    /// This is the object as the target server has it now.
     OldObject,
-    /// The virtual namespace.
+    /// This is the virtual Namespace that the object is in.
     Namespace,
 }
 
@@ -18,7 +18,7 @@ impl Variable {
     #[cfg(feature = "cel")]
     pub const ALL: [Self; 4] = [Self::Object, Self::Source, Self::OldObject, Self::Namespace];
 
-    /// Its name in an expression.
+    /// Returns the name by which an expression refers to the variable.
     pub fn name(self) -> &'static str {
         match self {
             Self::Object => "object",
@@ -29,7 +29,7 @@ impl Variable {
     }
 }
 
-/// A value that a rule looks at. An empty path is the whole object.
+/// A read is a value that a rule looks at. An empty path means the whole object.
 #[derive(Clone, Debug)]
 pub(crate) struct Read {
     pub variable: Variable,
@@ -42,15 +42,15 @@ impl Read {
     }
 }
 
-/// What is wrong with an expression, at a byte of its text.
+/// This error says what is wrong with an expression, and at which byte of its text.
 #[derive(Debug)]
-pub(crate) struct Fault {
+pub(crate) struct ExpressionError {
     pub offset: usize,
     pub message: String,
 }
 
-impl Fault {
-    /// A fault at the first place where `text` has `word` by itself.
+impl ExpressionError {
+    /// Creates an error at the first place where `text` has `word` as a whole word.
     pub fn at_word(text: &str, word: &str, message: String) -> Self {
         let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
         let mut offsets = text.match_indices(word).map(|(offset, _)| offset);

@@ -1,10 +1,10 @@
-//! Server versions, and ranges of them.
+//! This module defines server versions, and ranges of them.
 
 use std::{fmt, str::FromStr};
 
 use crate::model::error::{ParseError, quote};
 
-/// An API server's version. Parsing drops a leading `v` and a vendor's suffix.
+/// This is an API server's version. Parsing drops a leading `v` and a vendor's suffix.
 ///
 /// ```
 /// # use patch_rules::Version;
@@ -18,7 +18,7 @@ pub struct Version {
 }
 
 impl Version {
-    /// The version `major.minor.patch`.
+    /// Creates the version `major.minor.patch`.
     pub const fn new(major: u32, minor: u32, patch: u32) -> Self {
         Self {
             major,
@@ -27,7 +27,8 @@ impl Version {
         }
     }
 
-    /// The first and last version that the text names: `1.30` is every `1.30.x`.
+    /// Returns the first and last version that the text covers. For example, `1.30` covers every
+    /// `1.30.x`.
     fn span(text: &str) -> Option<(Self, Self)> {
         let numbers = text.strip_prefix('v').unwrap_or(text).split('.');
         let numbers: Vec<u32> = numbers.map(|n| n.parse().ok()).collect::<Option<_>>()?;
@@ -65,7 +66,7 @@ impl fmt::Display for Version {
     }
 }
 
-/// The versions from `from` up to, but without, `before`.
+/// A range holds the versions from `from` up to, but not including, `before`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Range {
     from: Version,

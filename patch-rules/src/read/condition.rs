@@ -1,4 +1,4 @@
-//! Reads `when`.
+//! This module reads the conditions under `when`.
 
 use serde_json::Value;
 
@@ -6,11 +6,11 @@ use crate::{
     model::{
         condition::{Condition, Literal, Test},
         error::{Error, unknown},
-        rules::Spent,
+        rules::Usage,
         variable::{Read, Variable},
     },
     read::{
-        expression::{Hidden, expression},
+        expression::{Forbidden, expression},
         fields::Fields,
         yaml::Node,
     },
@@ -19,19 +19,19 @@ use crate::{
 impl Condition {
     pub fn read_all(
         fields: &Fields<'_>,
-        hidden: Hidden<'_>,
-        spent: &mut Spent,
+        forbidden: Forbidden<'_>,
+        usage: &mut Usage,
     ) -> Result<Vec<Self>, Error> {
         let nodes = fields
             .optional("when", Node::one_or_more)?
             .unwrap_or_default();
         nodes
             .iter()
-            .map(|node| Self::read(node, hidden, spent))
+            .map(|node| Self::read(node, forbidden, usage))
             .collect()
     }
 
-    fn read(node: &Node, hidden: Hidden<'_>, spent: &mut Spent) -> Result<Self, Error> {
+    fn read(node: &Node, forbidden: Forbidden<'_>, usage: &mut Usage) -> Result<Self, Error> {
         const KEYS: [&str; 8] = [
             "path",
             "of",
@@ -47,7 +47,7 @@ impl Condition {
             for other in KEYS {
                 fields.one_of(&["expression", other])?;
             }
-            return expression(text, hidden, spent).map(Self::Expression);
+            return expression(text, forbidden, usage).map(Self::Expression);
         }
         let path = fields.require("path")?;
         let variable = fields.optional("of", |of| {
@@ -64,7 +64,10 @@ impl Condition {
                     )));
                 }
             };
-            match hidden.iter().find(|(hidden, _)| *hidden == variable) {
+            match forbidden
+                .iter()
+                .find(|(forbidden, _)| *forbidden == variable)
+            {
                 Some((_, why)) => Err(of.place.error(format!("`of: {name}` {why}"))),
                 None => Ok(variable),
             }
@@ -78,13 +81,13 @@ impl Condition {
         let (test, negated) = match fields.one_of(&KEYS[3..])? {
             ("equals", value) => (Test::In([Literal::read(value)?].into()), false),
             ("exists", flag) => (Test::Exists, !flag.flag()?),
-            ("matches", regex) => (Test::Matches(regex.pattern(spent)?), false),
+            ("matches", regex) => (Test::Matches(regex.pattern(usage)?), false),
             (key, list) => (Test::In(literals(list)?), key == "notIn"),
         };
         Ok(Self::Path {
             read: Read {
                 variable: variable.unwrap_or(Variable::Object),
-                path: path.path(spent)?,
+                path: path.path(usage)?,
             },
             place: path.place.clone(),
             test,

@@ -1,4 +1,4 @@
-//! Reads one entry under `expire`.
+//! This module reads an entry under `expire`.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use crate::{
         condition::Condition,
         error::{Error, quote},
         expiry::Expiry,
-        rules::Spent,
+        rules::Usage,
         target::Kind,
         variable::Variable,
     },
@@ -22,7 +22,7 @@ const HIDDEN: [(Variable, &str); 3] = [
 ];
 
 impl Expiry {
-    pub(crate) fn read(node: &Node, spent: &mut Spent) -> Result<Self, Error> {
+    pub(crate) fn read(node: &Node, usage: &mut Usage) -> Result<Self, Error> {
         let keys = ["name", "reason", "kind", "namePrefix", "when", "after"];
         let fields = node.fields("an `expire` rule", &keys)?;
         fields.optional("reason", Node::text)?;
@@ -34,7 +34,7 @@ impl Expiry {
             name: fields.name()?,
             kind: kind.parse()?,
             name_prefix: fields.optional("namePrefix", name_prefix)?,
-            when: Condition::read_all(&fields, &HIDDEN, spent)?,
+            when: Condition::read_all(&fields, &HIDDEN, usage)?,
             after: fields.optional("after", duration)?,
         })
     }
@@ -42,7 +42,8 @@ impl Expiry {
 
 fn name_prefix(node: &Node) -> Result<String, Error> {
     match node.text()? {
-        // More likely a template's unset variable than a wish to delete every node.
+        // An empty prefix is more likely a template's unset variable than a wish to delete every
+        // node.
         "" => Err(node
             .place
             .error("the prefix is empty; to match every name, leave `namePrefix` out")),

@@ -1,4 +1,4 @@
-//! Reads an `expression`, and finds its faults' places in the file.
+//! This module reads an `expression`, and finds the line and column of its errors in the file.
 
 use std::sync::Arc;
 
@@ -6,31 +6,32 @@ use crate::{
     model::{
         error::{Error, Place},
         expression::Expression,
-        rules::Spent,
-        variable::{Fault, Variable},
+        rules::Usage,
+        variable::{ExpressionError, Variable},
     },
     read::yaml::Node,
 };
 
-/// The objects that a rule may not read, each with the reason.
-pub(crate) type Hidden<'a> = &'a [(Variable, &'static str)];
+/// This lists the objects that a rule may not read, each with the reason.
+pub(crate) type Forbidden<'a> = &'a [(Variable, &'static str)];
 
 pub(crate) fn expression(
     node: &Node,
-    hidden: Hidden<'_>,
-    spent: &mut Spent,
+    forbidden: Forbidden<'_>,
+    usage: &mut Usage,
 ) -> Result<Arc<Expression>, Error> {
     let text = node.text()?;
     let expression = Arc::new(Expression::new(text, node.place.clone()));
-    if spent.defers_expressions {
+    if usage.defers_expressions {
         return Ok(expression);
     }
-    let error = |fault: &Fault| place_of(&node.place, text, fault.offset).error(&fault.message);
+    let error =
+        |fault: &ExpressionError| place_of(&node.place, text, fault.offset).error(&fault.message);
     let program = expression.program().map_err(error)?;
-    for (variable, why) in hidden {
+    for (variable, why) in forbidden {
         if program.reads.iter().any(|read| read.variable == *variable) {
             let name = variable.name();
-            return Err(error(&Fault::at_word(
+            return Err(error(&ExpressionError::at_word(
                 text,
                 name,
                 format!("`{name}` {why}"),
@@ -38,16 +39,16 @@ pub(crate) fn expression(
         }
     }
     let at_start = |why| node.place.error(why);
-    // Most nodes get another around them, which counts their cost.
-    spent.values(2 * program.nodes).map_err(at_start)?;
+    // Each node counts twice, since most are wrapped in another node that charges for their cost.
+    usage.values(2 * program.nodes).map_err(at_start)?;
     for pattern in &program.patterns {
-        spent.regex(pattern).map_err(at_start)?;
+        usage.regex(pattern).map_err(at_start)?;
     }
     Ok(expression)
 }
 
-/// Where the byte at `offset` of a scalar's text is. The file has the text's characters in their
-/// order, among quotes, escapes and other white space.
+/// Finds the line and column of the byte at `offset` in a scalar's text. The file has the same
+/// characters in the same order, but with quotes, escapes and other white space between them.
 fn place_of(start: &Place, text: &str, offset: usize) -> Place {
     let visible = text.char_indices().filter(|(_, c)| !c.is_whitespace());
     let mut wanted = visible.take_while(|(at, _)| *at <= offset).peekable();
@@ -62,7 +63,7 @@ fn place_of(start: &Place, text: &str, offset: usize) -> Place {
         })
         .skip(start.column - 1)
         .peekable();
-    // An alias's text is elsewhere.
+    // The text of a YAML alias is elsewhere in the file, so the error points at the alias.
     if characters.peek().is_some_and(|(.., first)| *first == '*') {
         return start.clone();
     }

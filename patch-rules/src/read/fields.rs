@@ -1,4 +1,5 @@
-//! Reads YAML nodes as the shapes that the format expects, or says what was found instead.
+//! This module reads YAML nodes as the types that the format expects, or says what it found
+//! instead.
 
 use std::{str::FromStr, sync::Arc};
 
@@ -10,13 +11,13 @@ use crate::{
         path::{Path, Segment},
         pattern::Pattern,
         rule::Name,
-        rules::Spent,
+        rules::Usage,
     },
     read::yaml::{Body, Entry, Node},
 };
 
 impl Node {
-    /// A scalar as it was written.
+    /// Returns a scalar's text as it was written.
     pub fn text(&self) -> Result<&str, Error> {
         match &*self.body {
             Body::Scalar { text, .. } => Ok(text),
@@ -36,16 +37,17 @@ impl Node {
         self.text()?.parse().map_err(|why| self.place.error(why))
     }
 
-    pub fn pattern(&self, spent: &mut Spent) -> Result<Arc<Pattern>, Error> {
+    pub fn pattern(&self, usage: &mut Usage) -> Result<Arc<Pattern>, Error> {
         let pattern = Pattern::new(self.text()?).map_err(|why| self.place.error(why))?;
-        spent.regex(&pattern).map_err(|why| self.place.error(why))?;
+        usage.regex(&pattern).map_err(|why| self.place.error(why))?;
         Ok(pattern.into())
     }
 
-    pub fn path(&self, spent: &mut Spent) -> Result<Path, Error> {
+    pub fn path(&self, usage: &mut Usage) -> Result<Path, Error> {
         let path: Path = self.parse()?;
-        (spent.values(path.0.len())).map_err(|why| self.place.error(why))?;
-        // Read as nested fields, `labels.example.com/team` would silently name nothing.
+        (usage.values(path.0.len())).map_err(|why| self.place.error(why))?;
+        // `labels.example.com/team` parses as nested fields and would silently select nothing, so
+        // it is refused.
         let map = path.0.iter().position(Segment::is_text_map);
         if map.is_some_and(|map| path.0.len() > map + 2) {
             return Err(self.place.error(format!(
@@ -55,7 +57,8 @@ impl Node {
         Ok(path)
     }
 
-    /// The value that this node gives for `path`.
+    /// Returns the node as a value to be written at `path`. Below a map such as `labels`, scalars
+    /// stay strings.
     pub fn value_at(&self, path: &Path) -> Value {
         self.value(path.holds_text())
     }
@@ -64,7 +67,7 @@ impl Node {
         self.entries().map(|_| self.value(false))
     }
 
-    /// A list, which may be left empty.
+    /// Returns a list's items. A key with no value counts as an empty list.
     pub fn list(&self) -> Result<&[Node], Error> {
         match &*self.body {
             Body::List(items) => Ok(items),
@@ -73,7 +76,7 @@ impl Node {
         }
     }
 
-    /// A map with none but the `known` keys. Messages call it `what`.
+    /// Reads a map, and refuses any key that is not in `known`. Error messages call the map `what`.
     pub fn fields<'a>(&'a self, what: &str, known: &[&str]) -> Result<Fields<'a>, Error> {
         let Body::Map(entries) = &*self.body else {
             return Err(self.expected(&format!("a map with the keys {}", known.join(", "))));
@@ -114,7 +117,7 @@ impl<'a> Fields<'a> {
         self.get(key).map(read).transpose()
     }
 
-    /// The items of a list that may be missing.
+    /// Reads each item of the list under `key`. A missing key counts as an empty list.
     pub fn each<T>(
         &self,
         key: &str,
@@ -127,7 +130,8 @@ impl<'a> Fields<'a> {
             .collect()
     }
 
-    /// The one of `keys` that is given, and its value.
+    /// Returns the one key of `keys` that is given, and its value. It fails if there is none, or
+    /// more than one.
     pub fn one_of(&self, keys: &[&str]) -> Result<(&'a str, &'a Node), Error> {
         let mut given = self
             .entries
@@ -147,7 +151,8 @@ impl<'a> Fields<'a> {
         }
     }
 
-    /// A rule's `name`. It goes into metrics and log lines as it is.
+    /// Reads a rule's `name`. Only plain characters are allowed, since the name goes into metrics
+    /// and log lines unescaped.
     pub fn name(&self) -> Result<Name, Error> {
         let node = self.require("name")?;
         let text = node.text()?;

@@ -1,11 +1,11 @@
-//! One rule file, read but not yet joined with the others.
+//! This module reads one rule file, before it is joined with the others.
 
 use crate::{
     model::{
         error::{Error, quote},
         expiry::Expiry,
         rule::{Name, Rule},
-        rules::Spent,
+        rules::Usage,
         test_case::TestCase,
     },
     read::yaml,
@@ -20,10 +20,11 @@ pub(crate) struct File {
 }
 
 impl File {
-    pub fn read(name: &str, text: &str, spent: &mut Spent) -> Result<Self, Error> {
+    pub fn read(name: &str, text: &str, usage: &mut Usage) -> Result<Self, Error> {
         let mut file = Self::default();
-        for document in yaml::documents(name, text, spent)? {
-            // First, since a later version's keys would be reported as typing errors.
+        for document in yaml::documents(name, text, usage)? {
+            // The version is checked first, since the keys of a later version would otherwise be
+            // reported as typing errors.
             let version = document
                 .entries()?
                 .iter()
@@ -44,9 +45,9 @@ impl File {
                     .error("each document of a rule file needs `version: 1`"));
             }
             file.rules
-                .extend(fields.each("rules", |node| Rule::read(node, spent))?);
+                .extend(fields.each("rules", |node| Rule::read(node, usage))?);
             file.expiries
-                .extend(fields.each("expire", |node| Expiry::read(node, spent))?);
+                .extend(fields.each("expire", |node| Expiry::read(node, usage))?);
             file.tests.extend(fields.each("tests", TestCase::read)?);
             file.disable.extend(fields.each("disable", |node| {
                 Ok(Name {

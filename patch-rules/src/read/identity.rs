@@ -1,4 +1,5 @@
-//! The fields that no rule may touch: what says which object this is, and a pod's phase.
+//! This module protects the fields that no rule may change: those that identify an object, the
+//! marks, and a pod's phase.
 
 use crate::model::{
     marks::{MARK_PREFIXES, RELEASE, has_mark_prefix},
@@ -16,7 +17,8 @@ const FIELDS: [&[&str]; 8] = [
     &["status", "phase"],
 ];
 
-/// The path as a rule may write to it, or why it may not.
+/// Checks that a rule may write to the path. A wildcard over labels or annotations is narrowed so
+/// that it skips the marks.
 pub(crate) fn writable(path: Path) -> Result<Path, String> {
     let refusal = |what: &str| format!("`{path}` touches {what}, which no rule may change");
     for field in FIELDS {

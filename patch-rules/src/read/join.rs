@@ -1,4 +1,4 @@
-//! How a file joins the files before it.
+//! This module joins a file's rules with those of the files before it.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -15,34 +15,40 @@ impl Rules {
     /// Compiles the base file, whose rules later files may replace by name.
     ///
     /// # Errors
-    /// The first fault in `yaml`. `file_name` only names it in messages: nothing is read from disk.
+    ///
+    /// It returns the first mistake in `yaml`. `file_name` is used only in messages: nothing is
+    /// read from disk.
     pub fn parse(file_name: &str, yaml: &str) -> Result<Self, Error> {
         Self::base(file_name, yaml, false)
     }
 
-    /// As [`parse`](Self::parse), but each expression is compiled when it is first needed, and a
-    /// faulty one fails then. It is for a program's own rules, which its tests load with `parse`.
+    /// Does what [`parse`](Self::parse) does, but compiles each expression on first use, so a
+    /// faulty one fails only then. Use it for a program's built-in rules, and load them with
+    /// `parse` in the program's tests.
     ///
     /// # Errors
-    /// The first fault outside an expression.
+    ///
+    /// It returns the first mistake outside an expression.
     pub fn parse_lazily(file_name: &str, yaml: &str) -> Result<Self, Error> {
         Self::base(file_name, yaml, true)
     }
 
     fn base(file_name: &str, yaml: &str, lazily: bool) -> Result<Self, Error> {
         let mut set = Set::default();
-        set.spent.defers_expressions = lazily;
+        set.usage.defers_expressions = lazily;
         set.add(file_name, yaml)?;
-        set.spent.defers_expressions = false;
+        set.usage.defers_expressions = false;
         set.names.values_mut().for_each(|place| *place = None);
         Ok(Self(Arc::new(set)))
     }
 
-    /// These rules, and then a later file's. It may replace a base rule by taking its name, and
-    /// `disable` any earlier rule.
+    /// Returns these rules followed by those of a later file. That file may replace a base rule by
+    /// taking its name, and may `disable` any earlier rule.
     ///
     /// # Errors
-    /// As for [`parse`](Self::parse), and for a name that another later file has.
+    ///
+    /// It fails as [`parse`](Self::parse) does, and also on a name that an earlier file other than
+    /// the base file has taken.
     pub fn with(&self, file_name: &str, yaml: &str) -> Result<Self, Error> {
         let mut set = Set::clone(&self.0);
         set.add(file_name, yaml)?;
@@ -52,7 +58,7 @@ impl Rules {
 
 impl Set {
     fn add(&mut self, file_name: &str, yaml: &str) -> Result<(), Error> {
-        let file = File::read(file_name, yaml, &mut self.spent)?;
+        let file = File::read(file_name, yaml, &mut self.usage)?;
         for name in &file.disable {
             self.check_disabled(name)?;
         }
@@ -92,7 +98,7 @@ impl Set {
         self.rules.extend(file.rules.into_iter().map(Arc::new));
         self.expiries.extend(file.expiries);
         self.tests.extend(file.tests);
-        // FNV-1a, since the standard library's hash may change between releases.
+        // The hash is FNV-1a, since the standard library's hash may change between Rust releases.
         let mix = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
         self.revision = yaml
             .bytes()

@@ -1,4 +1,4 @@
-//! Finds what loads, and is most likely not what was meant.
+//! This module finds rules that load, but most likely do not do what their author meant.
 
 use serde_json::Value;
 
@@ -17,7 +17,7 @@ impl Rules {
     /// the wrong type. Such rules still work, since a server may be newer than the schema.
     ///
     /// It also warns of a condition on a host pod's name or namespace, of `${...}` in plain text,
-    /// and of a `deny` that nothing can meet.
+    /// and of a `deny` that can never stop a write.
     pub fn lint(&self, kind: Kind, schema: &Value) -> Vec<Error> {
         let schema = Schema(schema);
         let rules = || self.0.rules.iter().filter(|rule| rule.kind == kind);
@@ -46,12 +46,12 @@ impl Rules {
             Some(place.error(format!("`{path}` does not fit a {kind}: {why}")))
         });
         warnings
-            .chain(rules().flat_map(|rule| misunderstandings(rule)))
+            .chain(rules().flat_map(|rule| likely_mistakes(rule)))
             .collect()
     }
 }
 
-fn misunderstandings(rule: &Rule) -> Vec<Error> {
+fn likely_mistakes(rule: &Rule) -> Vec<Error> {
     const PLAIN: &str = "`${...}` is plain text here, and nothing fills it in";
     let mut warnings = Vec::new();
     if (rule.kind, rule.to) == (Kind::Pod, Side::Host) {
@@ -135,7 +135,8 @@ impl<'a> Schema<'a> {
         target.unwrap_or(node)
     }
 
-    /// The schema one segment down. Null where it says nothing.
+    /// Returns the schema of the value that `segment` selects, or null if the schema does not
+    /// describe it.
     fn child(self, parent: &'a Value, segment: &Segment) -> Result<&'a Value, String> {
         let parent = self.resolve(parent);
         match (parent["type"].as_str(), segment) {

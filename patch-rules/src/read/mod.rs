@@ -1,4 +1,4 @@
-//! From the text of files to the model.
+//! This layer reads the text of rule files into the model.
 
 pub(crate) mod condition;
 pub(crate) mod expiry;

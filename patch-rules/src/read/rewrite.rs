@@ -1,4 +1,4 @@
-//! Reads the replacement of a `rewrite`.
+//! This module reads the replacement of a `rewrite`.
 
 use regex_lite::Regex;
 
@@ -6,13 +6,13 @@ use crate::{
     model::{
         error::{Error, quote},
         rule::Rewrite,
-        rules::Spent,
+        rules::Usage,
     },
     read::fields::Fields,
 };
 
 impl Rewrite {
-    pub fn read(fields: &Fields<'_>, spent: &mut Spent) -> Result<Self, Error> {
+    pub fn read(fields: &Fields<'_>, usage: &mut Usage) -> Result<Self, Error> {
         let (form, node) = fields.one_of(&["prefix", "regex"])?;
         let pair = node.fields(&format!("`{form}`"), &["from", "to"])?;
         let (from, to) = (pair.require("from")?, pair.require("to")?);
@@ -22,7 +22,7 @@ impl Rewrite {
                 to: to.text()?.into(),
             });
         }
-        let from = from.pattern(spent)?;
+        let from = from.pattern(usage)?;
         if let Some(group) = unknown_group(&from.regex, to.text()?) {
             return Err(to.place.error(format!(
                 "the regex has no group {}; write ${{1}} where text follows a group, and $$ for a dollar",
@@ -35,7 +35,7 @@ impl Rewrite {
         })
     }
 
-    /// The replacement that undoes this one, if there is any.
+    /// Returns the replacement that undoes this one, if there is any.
     pub fn reverse(&self) -> Option<Self> {
         match self {
             Self::Prefix { from, to } if !to.is_empty() => Some(Self::Prefix {
@@ -47,7 +47,8 @@ impl Rewrite {
     }
 }
 
-/// The regex engine puts nothing in place of a group that it lacks, and reads `$1a` as one name.
+/// Returns the first group that the replacement uses and the regex lacks. The engine would silently
+/// insert nothing for it, and it reads `$1a` as a group named `1a`.
 fn unknown_group<'a>(regex: &Regex, mut replacement: &'a str) -> Option<&'a str> {
     while let Some((_, rest)) = replacement.split_once('$') {
         if let Some(rest) = rest.strip_prefix('$') {

@@ -1,4 +1,4 @@
-//! Reads one entry under `rules`.
+//! This module reads an entry under `rules`.
 
 use serde_json::Value;
 
@@ -8,12 +8,12 @@ use crate::{
         error::Error,
         path::{Path, Segment},
         rule::{Action, Denial, Edit, Rewrite, Rule},
-        rules::Spent,
+        rules::Usage,
         target::{Kind, STATUS},
         variable::Variable,
     },
     read::{
-        expression::{Hidden, expression},
+        expression::{Forbidden, expression},
         identity,
         yaml::Node,
     },
@@ -24,7 +24,7 @@ const VERBS: [&str; 8] = [
 ];
 
 impl Rule {
-    pub fn read(node: &Node, spent: &mut Spent) -> Result<Self, Error> {
+    pub fn read(node: &Node, usage: &mut Usage) -> Result<Self, Error> {
         let keys = [
             "name",
             "reason",
@@ -42,35 +42,35 @@ impl Rule {
             .optional("subresource", Node::one_or_more)?
             .unwrap_or_default();
         let (verb, body) = fields.one_of(&VERBS)?;
-        let guards = matches!(verb, "keep" | "ignore" | "once");
-        let mut hidden = Vec::new();
+        let keeps_current = matches!(verb, "keep" | "ignore" | "once");
+        let mut forbidden = Vec::new();
         // A rule that changes the object must not look at the current one, or its own write could
         // switch it on and off.
-        if !guards && verb != "deny" {
-            hidden.push((
+        if !keeps_current && verb != "deny" {
+            forbidden.push((
                 Variable::OldObject,
                 "is only for `keep`, `ignore`, `once` and `deny`",
             ));
         }
         if kind != Kind::Pod {
-            hidden.push((Variable::Namespace, "is only for pods"));
+            forbidden.push((Variable::Namespace, "is only for pods"));
         }
         let (mut back, mut denial) = (Vec::new(), None);
         let actions = match verb {
-            "keep" => actions("keep", &Edit::Keep, body, spent)?,
-            "ignore" => actions("ignore", &Edit::Ignore, body, spent)?,
-            "once" => actions("once", &Edit::Once, body, spent)?,
-            "remove" => actions("remove", &Edit::Remove, body, spent)?,
+            "keep" => actions("keep", &Edit::Keep, body, usage)?,
+            "ignore" => actions("ignore", &Edit::Ignore, body, usage)?,
+            "once" => actions("once", &Edit::Once, body, usage)?,
+            "remove" => actions("remove", &Edit::Remove, body, usage)?,
             "set" => {
                 let pairs = body.one_or_more()?.iter();
                 pairs
-                    .map(|pair| set(pair, &hidden, spent))
+                    .map(|pair| set(pair, &forbidden, usage))
                     .collect::<Result<_, _>>()?
             }
             "add" => {
                 let pairs = body.one_or_more()?.iter();
                 pairs
-                    .map(|pair| add(pair, spent))
+                    .map(|pair| add(pair, usage))
                     .collect::<Result<_, _>>()?
             }
             "deny" => {
@@ -79,7 +79,7 @@ impl Rule {
             }
             _ => {
                 let forward;
-                (forward, back) = rewrite(body, spent)?;
+                (forward, back) = rewrite(body, usage)?;
                 forward
             }
         };
@@ -96,9 +96,9 @@ impl Rule {
                 .collect::<Result<_, _>>()?,
             server: fields.optional("server", Node::parse)?,
             pod_security: fields.optional("podSecurity", Node::parse)?,
-            when: Condition::read_all(&fields, &hidden, spent)?,
+            when: Condition::read_all(&fields, &forbidden, usage)?,
             denial,
-            guards,
+            keeps_current,
             actions,
             back,
         })
@@ -110,11 +110,11 @@ pub(crate) fn subresource(kind: Kind, node: &Node) -> Result<&'static str, Error
         .map_err(|why| node.place.error(why))
 }
 
-fn action(verb: &'static str, edit: Edit, path: &Node, spent: &mut Spent) -> Result<Action, Error> {
+fn action(verb: &'static str, edit: Edit, path: &Node, usage: &mut Usage) -> Result<Action, Error> {
     Ok(Action {
         verb,
         edit,
-        path: identity::writable(path.path(spent)?).map_err(|why| path.place.error(why))?,
+        path: identity::writable(path.path(usage)?).map_err(|why| path.place.error(why))?,
         place: path.place.clone(),
     })
 }
@@ -123,22 +123,22 @@ fn actions(
     verb: &'static str,
     edit: &Edit,
     paths: &Node,
-    spent: &mut Spent,
+    usage: &mut Usage,
 ) -> Result<Vec<Action>, Error> {
     paths
         .one_or_more()?
         .iter()
-        .map(|path| action(verb, edit.clone(), path, spent))
+        .map(|path| action(verb, edit.clone(), path, usage))
         .collect()
 }
 
-fn set(node: &Node, hidden: Hidden<'_>, spent: &mut Spent) -> Result<Action, Error> {
+fn set(node: &Node, forbidden: Forbidden<'_>, usage: &mut Usage) -> Result<Action, Error> {
     let fields = node.fields("`set`", &["path", "value", "expression"])?;
     let path_node = fields.require("path")?;
     if let Some(text) = fields.get("expression") {
         fields.one_of(&["value", "expression"])?;
-        let edit = Edit::Compute(expression(text, hidden, spent)?);
-        return action("set", edit, path_node, spent);
+        let edit = Edit::Compute(expression(text, forbidden, usage)?);
+        return action("set", edit, path_node, usage);
     }
     let missing = || node.place.error("`set` needs `value` or `expression`");
     let value_node = fields.get("value").ok_or_else(missing)?;
@@ -151,10 +151,10 @@ fn set(node: &Node, hidden: Hidden<'_>, spent: &mut Spent) -> Result<Action, Err
     }
     path.check_item(&value)
         .map_err(|why| value_node.place.error(why))?;
-    action("set", Edit::Set(value.into()), path_node, spent)
+    action("set", Edit::Set(value.into()), path_node, usage)
 }
 
-fn add(node: &Node, spent: &mut Spent) -> Result<Action, Error> {
+fn add(node: &Node, usage: &mut Usage) -> Result<Action, Error> {
     let fields = node.fields("`add`", &["path", "value"])?;
     let (path_node, value_node) = (fields.require("path")?, fields.require("value")?);
     let mut path: Path = path_node.parse()?;
@@ -166,7 +166,7 @@ fn add(node: &Node, spent: &mut Spent) -> Result<Action, Error> {
     if item.is_null() || item.is_array() {
         return Err(value_node.expected("one item of the list"));
     }
-    action("add", Edit::Add(item.into()), path_node, spent)
+    action("add", Edit::Add(item.into()), path_node, usage)
 }
 
 fn deny(node: &Node, subresources: &[Node]) -> Result<Denial, Error> {
@@ -176,7 +176,7 @@ fn deny(node: &Node, subresources: &[Node]) -> Result<Denial, Error> {
     {
         return Err(status.place.error("`deny` never stops a status"));
     }
-    // It goes into one event and one log line.
+    // The message is put on one line, since it goes into an event and a log line.
     let message = node
         .text()?
         .split_whitespace()
@@ -191,11 +191,11 @@ fn deny(node: &Node, subresources: &[Node]) -> Result<Denial, Error> {
     })
 }
 
-fn rewrite(node: &Node, spent: &mut Spent) -> Result<(Vec<Action>, Vec<Action>), Error> {
+fn rewrite(node: &Node, usage: &mut Usage) -> Result<(Vec<Action>, Vec<Action>), Error> {
     let fields = node.fields("`rewrite`", &["path", "prefix", "regex", "back"])?;
-    let rewrite = Rewrite::read(&fields, spent)?;
+    let rewrite = Rewrite::read(&fields, usage)?;
     let back = fields.optional("back", |paths| match rewrite.reverse() {
-        Some(reverse) => actions("back", &Edit::Rewrite(reverse.into()), paths, spent),
+        Some(reverse) => actions("back", &Edit::Rewrite(reverse.into()), paths, usage),
         None => Err(paths.place.error(
             "`back` needs a `prefix` whose `to` is not empty: nothing else can be reversed",
         )),
@@ -204,7 +204,7 @@ fn rewrite(node: &Node, spent: &mut Spent) -> Result<(Vec<Action>, Vec<Action>),
         "rewrite",
         &Edit::Rewrite(rewrite.into()),
         fields.require("path")?,
-        spent,
+        usage,
     )?;
     Ok((forward, back.unwrap_or_default()))
 }

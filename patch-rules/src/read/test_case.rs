@@ -1,4 +1,4 @@
-//! Reads one entry under `tests`.
+//! This module reads an entry under `tests`.
 
 use std::{fmt::Display, str::FromStr};
 
@@ -55,7 +55,7 @@ impl TestCase {
     }
 }
 
-/// The case, and what it expects.
+/// Reads a test of the `expire` rules, and returns the case and its expected result.
 fn read_expiry(kind: Kind, fields: &Fields<'_>) -> Result<(Case, Value), Error> {
     let object = fields.require("object")?.object()?;
     Ok((
@@ -70,7 +70,8 @@ fn rule_or_flag(node: &Node) -> Result<Value, Error> {
         .or_else(|_| node.text().map(Value::from))
 }
 
-/// A key that a test with `pod` may leave out, since it can have only one value there.
+/// Reads a key that a test with `pod` may leave out, since `only` is the one value that it can have
+/// there.
 fn implied<T: FromStr<Err = ParseError> + PartialEq + Display>(
     fields: &Fields<'_>,
     key: &str,
@@ -85,14 +86,15 @@ fn implied<T: FromStr<Err = ParseError> + PartialEq + Display>(
     }
 }
 
-/// The case, and what it expects.
+/// Reads a test of a write, and returns the case and its expected result.
 fn read_write(kind: Kind, fields: &Fields<'_>) -> Result<(Case, Value), Error> {
     let mut target = Target::new(kind, implied(fields, "to", Side::Host)?);
     if let Some(node) = fields.get("subresource") {
         target = target.subresource(subresource(kind, node)?);
     }
     target.server = fields.optional("server", Node::parse)?;
-    // A tenant's whole pod meets what a syncer enforces by default. A part of an object could not.
+    // A test with a whole `pod` enforces `baseline` by default, as a syncer does. Other tests may
+    // give only part of an object, so they enforce no standard.
     let by_default = fields.get("pod").map(|_| PodSecurity::Baseline);
     target.pod_security = fields.optional("podSecurity", Node::parse)?.or(by_default);
     let (source, desired) = match fields.one_of(&["desired", "pod"])? {

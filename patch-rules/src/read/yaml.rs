@@ -1,7 +1,7 @@
-//! YAML as a tree that remembers each value's place and spelling.
+//! This module parses YAML into a tree that remembers each value's place and spelling.
 //!
-//! A deserializer would give up both: errors found later need the place, and only the spelling
-//! tells `1.30` from `1.3`.
+//! A deserializer would lose both. Errors that are found later need the place, and only the
+//! spelling tells `1.30` from `1.3`.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -17,14 +17,15 @@ use crate::{
     model::{
         error::{Error, Place, Source, quote},
         path::TEXT_MAPS,
-        rules::Spent,
+        rules::Usage,
     },
     read::limits::MAX_DEPTH,
 };
 
-/// What a value counts for besides its text, so that empty ones cannot multiply freely.
+/// Each value counts as this many bytes besides its text, so that aliases cannot multiply empty
+/// values for free.
 const VALUE_BYTES: usize = 16;
-/// The smallest map takes the memory of this many other values.
+/// Even the smallest map takes as much memory as this many other values.
 const MAP_VALUES: usize = 4;
 
 #[derive(Clone)]
@@ -61,7 +62,7 @@ impl Node {
         self.place.error(format!("expected {shape}, found {found}"))
     }
 
-    /// A list with something in it, or one value alone.
+    /// Returns the items of a list that is not empty. A single value counts as a list of one.
     pub fn one_or_more(&self) -> Result<&[Node], Error> {
         match &*self.body {
             Body::List(items) if items.is_empty() => Err(self.place.error("the list is empty")),
@@ -77,14 +78,16 @@ impl Node {
         }
     }
 
-    /// The JSON value. With `as_text`, the node is a label's value, or a map of them.
+    /// Converts the node to JSON. With `as_text`, scalars stay strings, as the values of labels
+    /// must.
     pub fn value(&self, as_text: bool) -> Value {
         match &*self.body {
             Body::Null => Value::Null,
             Body::Scalar { text, quoted } if *quoted || as_text => Value::from(&**text),
             Body::Scalar { text, .. } => match (text.parse(), text.parse::<Number>()) {
                 (Ok(flag), _) => Value::Bool(flag),
-                // Only a number that prints as it was written: `010` and `1.30` stay text.
+                // A scalar becomes a number only if it prints as it was written, so `010` and
+                // `1.30` stay text.
                 (_, Ok(number)) if number.to_string() == **text => Value::Number(number),
                 _ => Value::from(&**text),
             },
@@ -101,10 +104,10 @@ impl Node {
     }
 }
 
-/// The file's documents, without the empty ones. There is at least one.
-pub(crate) fn documents(name: &str, text: &str, spent: &mut Spent) -> Result<Vec<Node>, Error> {
-    let admitted = spent.file(text.len());
-    let text = if admitted.is_err() {
+/// Parses the file's documents and drops the empty ones. It fails if none is left.
+pub(crate) fn documents(name: &str, text: &str, usage: &mut Usage) -> Result<Vec<Node>, Error> {
+    let within_limits = usage.file(text.len());
+    let text = if within_limits.is_err() {
         ""
     } else {
         text.trim_start_matches('\u{feff}')
@@ -119,14 +122,15 @@ pub(crate) fn documents(name: &str, text: &str, spent: &mut Spent) -> Result<Vec
         column: mark.col() + 1,
     };
     let start = place(&Marker::new(0, 1, 0));
-    admitted.map_err(|why| start.error(why))?;
+    within_limits.map_err(|why| start.error(why))?;
     let mut tree = Tree::default();
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| not_yaml(&error, &place(error.marker())))?;
-        tree.take(event, place(&span.start), spent)?;
+        tree.take(event, place(&span.start), usage)?;
     }
     if tree.documents.is_empty() {
-        // A file caught half written must not pass for one with no rules.
+        // An empty file is an error, so that one that is read while it is being written does not
+        // pass for a file with no rules.
         return Err(start.error("the file is empty"));
     }
     Ok(tree.documents)
@@ -134,7 +138,7 @@ pub(crate) fn documents(name: &str, text: &str, spent: &mut Spent) -> Result<Vec
 
 fn not_yaml(error: &ScanError, place: &Place) -> Error {
     let line = place.source_line();
-    // The parser may stumble lines after it, and no editor shows it.
+    // A no-break space is invisible in editors, and the parser may fail only some lines after it.
     let mut read = place.source.text.lines().take(place.line);
     let advice = if read.any(|line| line.contains('\u{a0}')) {
         "; the file has a no-break space (U+00A0) here or above, which YAML takes for a letter"
@@ -163,7 +167,7 @@ struct Open {
 }
 
 impl Tree {
-    fn take(&mut self, event: Event<'_>, place: Place, spent: &mut Spent) -> Result<(), Error> {
+    fn take(&mut self, event: Event<'_>, place: Place, usage: &mut Usage) -> Result<(), Error> {
         let too_deep = || place.error(format!("values are nested more than {MAX_DEPTH} deep"));
         let tagged_text = match event.tag() {
             Some(tag) if tag.is_yaml_core_schema_tag("str") && event.scalar().is_some() => true,
@@ -190,7 +194,7 @@ impl Tree {
                         quoted,
                     },
                 };
-                spent.values(1).map_err(|why| place.error(why))?;
+                usage.values(1).map_err(|why| place.error(why))?;
                 let bytes = VALUE_BYTES + value.len();
                 self.add(
                     anchor_id,
@@ -206,7 +210,7 @@ impl Tree {
             Event::Alias { anchor_id, .. } => {
                 let node = self.anchors.get(&anchor_id).cloned();
                 let node = node.ok_or_else(|| place.error("an alias is inside its own anchor"))?;
-                (spent.alias(node.bytes, node.values)).map_err(|why| place.error(why))?;
+                (usage.alias(node.bytes, node.values)).map_err(|why| place.error(why))?;
                 if self.open.len() + node.depth > MAX_DEPTH {
                     return Err(too_deep());
                 }
@@ -218,7 +222,7 @@ impl Tree {
                 }
                 let is_map = matches!(event, Event::MappingStart { .. });
                 let values = if is_map { MAP_VALUES } else { 1 };
-                spent.values(values).map_err(|why| place.error(why))?;
+                usage.values(values).map_err(|why| place.error(why))?;
                 self.open.push(Open {
                     values,
                     place,
@@ -228,7 +232,7 @@ impl Tree {
             }
             Event::SequenceEnd { .. } => self.close(|items| Ok(Body::List(items)))?,
             Event::MappingEnd { .. } => {
-                self.close(|children| entries(&children, spent).map(Body::Map))?
+                self.close(|children| entries(&children, usage).map(Body::Map))?
             }
             _ => {}
         }
@@ -273,8 +277,8 @@ impl Tree {
     }
 }
 
-/// Pairs keys with values, and adds what `<<` merges in.
-fn entries(children: &[Node], spent: &mut Spent) -> Result<Vec<Entry>, Error> {
+/// Pairs keys with values, and adds the entries that the merge key `<<` brings in.
+fn entries(children: &[Node], usage: &mut Usage) -> Result<Vec<Entry>, Error> {
     let mut entries = Vec::with_capacity(children.len() / 2);
     let mut merged: &[Node] = &[];
     let mut seen = HashSet::new();
@@ -297,8 +301,8 @@ fn entries(children: &[Node], spent: &mut Spent) -> Result<Vec<Entry>, Error> {
         }
     }
     for map in merged {
-        // Each level of nested merges copies all the entries again.
-        (spent.values(map.entries()?.len())).map_err(|why| map.place.error(why))?;
+        // Merged entries are counted, since each level of nested merges copies all of them again.
+        (usage.values(map.entries()?.len())).map_err(|why| map.place.error(why))?;
         entries.extend(
             map.entries()?
                 .iter()

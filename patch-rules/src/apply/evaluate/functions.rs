@@ -1,6 +1,8 @@
-//! The functions on text whose cost or result can be far larger than their arguments.
+//! This module implements the CEL string functions whose cost or result can be far larger than
+//! their arguments.
 //!
-//! Each pays before it works. They mean what they mean in Kubernetes, and count in characters.
+//! Each function charges the budget before it does the work. They behave as in Kubernetes, and
+//! count positions in characters.
 
 use std::{
     any::Any,
@@ -21,11 +23,11 @@ use crate::{
     model::pattern::Pattern,
 };
 
-/// A regex that was compiled with its expression.
+/// This value holds a regex that was compiled together with its expression.
 #[derive(Clone, Debug)]
 pub(super) struct Regex(pub Arc<Pattern>);
 
-/// Makes a type of ours a value that the interpreter can hand from one function to another.
+/// Implements the traits that let the interpreter pass one of our types between functions.
 macro_rules! opaque {
     ($type:ty, $name:literal $(, $method:item)*) => {
         impl StaticVal for $type {}
@@ -104,7 +106,7 @@ pub(super) fn text<'b>(value: &'b (dyn Val + '_)) -> Result<&'b str, ExecutionEr
     cast::<CelString>(value).map(CelString::inner)
 }
 
-/// An optional last argument. A negative one is no limit.
+/// Reads the optional last argument that limits a count. A missing or negative one means no limit.
 fn limit(argument: Option<&CowVal<'_, '_>>) -> usize {
     let count = argument.and_then(|count| count.downcast_ref::<CelInt>());
     count
@@ -164,7 +166,8 @@ fn replace<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
 
 fn split<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
     let (whole, separator, limit) = (text(&*args[0])?, text(&*args[1])?, limit(args.get(2)));
-    // Rust also finds an empty separator at both ends, and CEL only between characters.
+    // Rust matches an empty separator at both ends of the text too, while CEL matches it only
+    // between characters.
     let ends = usize::from(separator.is_empty());
     let parts = whole
         .splitn(limit.saturating_add(ends), separator)

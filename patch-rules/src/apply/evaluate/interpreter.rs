@@ -1,4 +1,4 @@
-//! The interpreter's functions and variables, and its errors in our words.
+//! This module sets up the interpreter's functions and variables, runs it, and rewords its errors.
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -21,7 +21,8 @@ use crate::{
     },
 };
 
-/// Enough for the deepest expression. An unoptimized interpreter overflows a thread's usual 2 MiB.
+/// This much stack is enough for the deepest allowed expression. In a debug build, the interpreter
+/// overflows a thread's usual 2 MiB.
 const STACK_BYTES: usize = 6 << 20;
 
 static FUNCTIONS: LazyLock<Arc<Env>> = LazyLock::new(|| {
@@ -57,19 +58,21 @@ pub(super) fn run(
     }
     let evaluate =
         AssertUnwindSafe(|| json::to_json(&*cel::Value::resolve_val(&program.tree, &context)?));
-    let outcome = meter::drawing_on(budget, || {
+    let outcome = meter::with_budget(budget, || {
         stacker::maybe_grow(STACK_BYTES, STACK_BYTES, || catch_unwind(evaluate))
     });
-    // `||` and `.?` swallow errors, so an overdrawn budget may have given a value.
+    // `||` and `.?` swallow errors, so an expression can return a value although it exceeded the
+    // budget.
     budget.pay(0)?;
     match outcome {
-        Ok(result) => result.map_err(|error| described(&error)),
+        Ok(result) => result.map_err(|error| describe(&error)),
         Err(_) => Err("the interpreter panicked".into()),
     }
 }
 
-/// The crate's own texts print whole values, which may be large or not the reader's to see.
-fn described(error: &ExecutionError) -> String {
+/// Words an error without its values. The `cel` crate's own messages print whole values, which may
+/// be large or confidential.
+fn describe(error: &ExecutionError) -> String {
     match error {
         ExecutionError::NoSuchKey(key) => format!("no such key: {}", quote(key)),
         ExecutionError::IndexOutOfBounds(_) => "an index is outside its list".into(),

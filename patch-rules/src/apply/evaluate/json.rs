@@ -1,4 +1,5 @@
-//! JSON as the interpreter's values, and back. A map is converted only as far as it is read.
+//! This module converts JSON to the interpreter's values and back. A map is converted only as far
+//! as it is read.
 
 use std::{
     slice,
@@ -25,7 +26,8 @@ use crate::{
 
 static EMPTY: LazyLock<Value> = LazyLock::new(|| Map::new().into());
 
-/// Where a map is in its object. A server leaves out empty labels and annotations.
+/// A level says where a map is in its object. It matters because an API server omits empty labels
+/// and annotations, which expressions still expect to find.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Level {
     Object,
@@ -34,7 +36,7 @@ enum Level {
 }
 
 impl Level {
-    /// The keys that are empty maps when they are absent.
+    /// Returns the keys that read as empty maps when they are absent.
     fn always_has(self) -> &'static [&'static str] {
         match self {
             Self::Object => &["metadata"],
@@ -44,7 +46,7 @@ impl Level {
     }
 }
 
-/// A whole object, or null for none.
+/// Converts a whole Kubernetes object. Anything but a JSON object becomes null.
 pub(super) fn object<'v>(object: &'v Value) -> Box<dyn Val + 'v> {
     match object {
         Value::Object(map) => Box::new(Fields::new(map, Level::Object)),
@@ -109,12 +111,12 @@ pub(super) fn to_json(value: &dyn Val) -> Result<Value, ExecutionError> {
     }
 }
 
-/// A map of an object. As in Kubernetes, a null field is an absent one.
+/// This is the interpreter's view of one JSON map. As in Kubernetes, a null field counts as absent.
 #[derive(Debug)]
 struct Fields<'v> {
     map: &'v Map<String, Value>,
     level: Level,
-    /// The interpreter borrows each key that it iterates over.
+    /// The keys are stored here because the interpreter borrows each key that it iterates over.
     keys: OnceLock<Box<[CelString<'v>]>>,
 }
 
@@ -135,7 +137,8 @@ impl<'v> Fields<'v> {
         (self.stored(key)).or_else(|| self.level.always_has().contains(&key).then_some(&*EMPTY))
     }
 
-    /// None, once the budget is overdrawn: the result then counts for nothing.
+    /// Returns the map's keys. Once the budget is exceeded it skips the stored ones, since the
+    /// expression's result is then discarded.
     fn names(&self) -> impl Iterator<Item = &'v str> {
         let paid = pay(|budget| budget.pay(self.map.len())).is_ok();
         let stored = self

@@ -1,4 +1,5 @@
-//! The functions by which a [program](crate::model::program) pays for its work.
+//! This module has the functions that a [program](crate::model::program) calls to charge its work
+//! to the budget.
 
 use cel::{
     DeclarationError, Env, ExecutionError,
@@ -18,13 +19,14 @@ use crate::model::{
 
 pub(super) type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 
-// The interpreter's functions are plain pointers, which can carry no state.
+// The budget is thread-local because the interpreter's functions are plain pointers, which cannot
+// carry state.
 thread_local!(static BUDGET: Budget = const { Budget::new() });
 
-pub(super) fn drawing_on<T>(budget: &Budget, work: impl FnOnce() -> T) -> T {
-    BUDGET.with(|lent| lent.0.swap(&budget.0));
+pub(super) fn with_budget<T>(budget: &Budget, work: impl FnOnce() -> T) -> T {
+    BUDGET.with(|shared| shared.0.swap(&budget.0));
     let outcome = work();
-    BUDGET.with(|lent| lent.0.swap(&budget.0));
+    BUDGET.with(|shared| shared.0.swap(&budget.0));
     outcome
 }
 
@@ -60,7 +62,8 @@ fn weighed<'b, 'v>(mut args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
     Ok(args.swap_remove(0))
 }
 
-/// Pays for what a copy of the value would copy. An object's map is only a reference.
+/// Charges for the work of copying the value. A map of a Kubernetes object is only a reference, so
+/// it costs one step.
 fn weigh(value: &dyn Val) -> Result<(), ExecutionError> {
     if let Some(text) = value.downcast_ref::<CelString>() {
         return pay(|budget| budget.pay_for_text(text.len()));
@@ -92,7 +95,8 @@ fn searched<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
     }
 }
 
-/// The value with the interpreter's own maps in it, which are equal to no other kind of map.
+/// Copies the value into the interpreter's own map type, because that type never compares equal to
+/// our view of a JSON map.
 fn copied<'v>(value: &(dyn Val + 'v)) -> Result<Box<dyn Val + 'v>, ExecutionError> {
     pay(|budget| budget.pay(1))?;
     if let Some(list) = value.downcast_ref::<CelList>() {
@@ -120,7 +124,7 @@ fn copied<'v>(value: &(dyn Val + 'v)) -> Result<Box<dyn Val + 'v>, ExecutionErro
     Ok(value.clone_as_boxed())
 }
 
-/// A map's keys in order, so that a value computed from them is the same each time.
+/// Returns a map's keys in sorted order, so that a value computed from them is the same each time.
 pub(super) fn keys<'v>(map: &(dyn Val + 'v)) -> Result<Vec<CelMapKey<'v>>, ExecutionError> {
     let mut keys = Vec::new();
     if let Some(mut found) = map.as_iterable().map(|map| map.iter()) {

@@ -1,4 +1,4 @@
-//! Runs an expression with the `cel` crate's interpreter.
+//! This module evaluates an expression with the `cel` crate's interpreter.
 
 #[cfg(feature = "cel")]
 mod functions;
@@ -19,7 +19,7 @@ use crate::{
 };
 
 impl Expression {
-    /// Its value, which is null for an empty optional.
+    /// Returns the expression's value. An empty optional becomes null.
     #[cfg_attr(not(feature = "cel"), expect(unused_variables))]
     pub fn evaluate(&self, objects: Objects<'_>, budget: &Budget) -> Result<Value, String> {
         let program = self.program().map_err(|fault| fault.message.clone())?;

@@ -1,4 +1,5 @@
-//! Kubernetes' `quantity('500m')`, for comparing resources.
+//! This module implements Kubernetes' CEL function `quantity('500m')` and the methods that compare
+//! quantities.
 
 use std::{any::Any, cmp::Ordering, sync::LazyLock};
 
@@ -19,7 +20,7 @@ use crate::{
     model::{error::quote, quantity::parse_quantity},
 };
 
-/// In billionths, which is as exact as Kubernetes is.
+/// A quantity is held in billionths, which is the precision that Kubernetes has.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Quantity(i128);
 
