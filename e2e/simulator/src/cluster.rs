@@ -1,4 +1,5 @@
-//! One in-memory API server with no story around it, for unit tests on a paused clock.
+//! This module gives unit tests one in-memory API server on a paused clock, with no actors and no
+//! oracle.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard},
@@ -19,29 +20,30 @@ use crate::{
     world::Side,
 };
 
-/// What happens to a request instead of being served at once.
+/// An interception says what happens to a request instead of being served at once.
 #[derive(Clone, Debug)]
 pub enum Interception {
-    /// The server never sees it.
+    /// The request gets this answer, and the server never sees it.
     Answer {
-        /// The HTTP status.
+        /// This is the reply's HTTP status.
         code: u16,
-        /// The reply's body.
+        /// This is the reply's body.
         body: Value,
-        /// The `Retry-After` header, in seconds.
+        /// This is the value of the `Retry-After` header, in seconds.
         retry_after: Option<u32>,
     },
-    /// It is served this much later, even if its client has given up by then.
+    /// The request is served this much later, even if its client has given up by then.
     Delay(Duration),
 }
 
 type Interceptor = Arc<dyn Fn(&Request) -> Option<Interception> + Send + Sync>;
 
-/// An API server that follows Tokio's clock. Clones share it.
+/// A cluster is an API server that follows Tokio's clock. Its clones share one server.
 #[derive(Clone)]
 pub struct Cluster {
     state: Arc<Mutex<State>>,
-    /// Whether watches are stalled. It is also sent after each request, to wake them.
+    /// This says whether watches are stalled. It is also sent again after each request, to wake the
+    /// watches.
     stalled: watch::Sender<bool>,
     began: Instant,
 }
@@ -53,7 +55,7 @@ struct State {
 }
 
 impl Cluster {
-    /// A server of Kubernetes 1.`minor` that holds nothing, not even a namespace.
+    /// Creates a server of Kubernetes 1.`minor` that holds nothing, not even a namespace.
     pub fn new(side: Side, minor: u32) -> Self {
         let state = State {
             server: Server::on(side, minor),
@@ -67,7 +69,7 @@ impl Cluster {
         }
     }
 
-    /// A client whose requests are answered at once, and whose watches are live.
+    /// Returns a client whose requests are answered at once, and whose watches are live.
     pub fn client(&self) -> kube::Client {
         let cluster = self.clone();
         let service = tower::service_fn(move |request| {
@@ -84,12 +86,13 @@ impl Cluster {
         reply
     }
 
-    /// What clients have sent, in order, intercepted or not.
+    /// Returns the requests that clients have sent, in order, including the intercepted ones.
     pub fn requests(&self) -> Vec<Request> {
         self.state().requests.clone()
     }
 
-    /// Shows each later request of a client to `interceptor`, which replaces the one before it.
+    /// Passes each later request of a client to `interceptor`, which replaces any earlier
+    /// interceptor.
     pub fn intercept(
         &self,
         interceptor: impl Fn(&Request) -> Option<Interception> + Send + Sync + 'static,
@@ -97,7 +100,8 @@ impl Cluster {
         self.state().interceptor = Arc::new(interceptor);
     }
 
-    /// Stalled watches stay open and say nothing. They catch up when the stall ends.
+    /// Starts or ends a stall. Stalled watches stay open and send nothing, and catch up when the
+    /// stall ends.
     pub fn stall_watches(&self, stalled: bool) {
         self.stalled.send_replace(stalled);
     }
@@ -114,7 +118,7 @@ impl Cluster {
 
     async fn receive(self, request: Request) -> Result<Response<Body>, BoxError> {
         self.state().requests.push(request.clone());
-        // The lock is not held while it runs, so that an interceptor can use the cluster.
+        // The lock is released before the interceptor runs, so that it can use the cluster.
         let interceptor = self.state().interceptor.clone();
         match interceptor(&request) {
             None => Ok(self.serve(&request)),
@@ -164,7 +168,8 @@ impl Cluster {
                 events.send("BOOKMARK", &position.bookmark());
                 return;
             }
-            // A change and the timeout both call for another look.
+            // The loop must run again after a change and after the timeout, so the result does not
+            // matter.
             let _ = timeout_at(ends, stalled.changed()).await;
         }
     }

@@ -1,6 +1,7 @@
-//! Drives the real syncer against two in-memory API servers, on a paused clock, from a seed.
+//! The simulator runs the real syncer against two in-memory API servers, on a paused clock, from a
+//! seed.
 //!
-//! `docs/contributing/simulator.md` says what happens in a story and what the oracle demands.
+//! `docs/contributing/simulator.md` says what happens in a schedule and what the oracle checks.
 
 mod actors;
 mod cluster;
@@ -9,11 +10,11 @@ mod object;
 mod oracle;
 mod process;
 mod replicas;
+mod run;
+mod schedule;
 mod search;
 mod server;
 mod simulation;
-mod story;
-mod telling;
 mod transcript;
 mod wire;
 mod world;

@@ -1,4 +1,4 @@
-//! `cargo simulate`.
+//! This is the command behind `cargo simulate`.
 
 use std::{process::ExitCode, time::Instant};
 
@@ -7,23 +7,23 @@ use clap::Parser;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// A longer run reports its progress after each of this many schedules.
+/// A long run reports its progress after each batch of this many schedules.
 const BATCH: usize = 10_000;
 
-/// Runs the syncer through made-up schedules of actions and faults, and checks its guarantees.
+/// Runs the syncer through random schedules of actions and faults, and checks its guarantees.
 #[derive(Parser)]
 #[command(bin_name = "cargo simulate")]
 struct Arguments {
-    /// How many schedules to run. Each has the next seed.
+    /// Run this many schedules, each with the next seed.
     #[arg(default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..))]
     schedules: u32,
-    /// The seed of the first schedule.
+    /// Give the first schedule this seed.
     #[arg(long, default_value_t = 0)]
     first_seed: u32,
     /// Go on after a failure, and list each seed that fails.
     #[arg(long)]
     keep_going: bool,
-    /// Print each schedule whole, whether or not it passes.
+    /// Print each schedule's transcript, whether or not it passes.
     #[arg(long)]
     transcript: bool,
 }

@@ -1,4 +1,5 @@
-//! What is on its way between the syncer and the servers, and the faults that wait for it.
+//! This module holds the messages in flight between the syncer and the servers, and the faults that
+//! are waiting to hit them.
 
 use std::{borrow::Cow, collections::BTreeSet, time::Duration};
 
@@ -7,22 +8,22 @@ use tokio::time::Instant;
 
 use crate::{
     process::{Call, Pid},
+    schedule::{Fault, RequestFault},
     server::{Reply, Request, Resource, Route, Verb, Watch},
-    story::{Fault, Mishap},
     wire::{Body, Events},
     world::{Side, World},
 };
 
-/// The longest timeout of a watch that is only after the past.
-const BRIEF: Duration = Duration::from_secs(1);
+/// A watch with at most this timeout is one with which the syncer only reads a server's history.
+const HISTORY_WATCH_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Counts deliveries, which orders what the syncer was told and what it asked.
+/// A tick counts deliveries. It puts in order what the syncer received and what it sent.
 pub(crate) type Tick = u64;
 
 pub(crate) enum Transit {
-    /// It has yet to reach its server.
+    /// The request has not reached its server yet.
     Request(Call, Tick),
-    /// It has reached its server, whose admission holds it until then.
+    /// The request has reached its server, whose admission holds it until this time.
     Slow(Call, Tick, Instant),
     Reply(Call, Reply),
 }
@@ -32,15 +33,15 @@ pub(crate) struct OpenWatch {
     pub side: Side,
     pub position: Watch,
     pub events: Events,
-    /// It fills one of the process's stores, which [`is_for_a_store`] tells.
+    /// This is true if the watch fills one of the process's stores, as [`is_for_a_store`] decides.
     pub is_for_a_store: bool,
     timeout: Duration,
     ends: Instant,
 }
 
-/// Whether the syncer keeps what this read shows. Of the host's pods it keeps its own, as its watch or a
-/// read by name shows them. Its other reads of pods are about its neighbours, about pods that have lost
-/// their label, or about one pod's history.
+/// Returns whether the syncer stores what this read returns. Of the host's pods it stores only its
+/// own, from its watch or from a read by name. Its other reads of pods are about other tenants'
+/// pods, about pods that have lost their label, or about one pod's history.
 pub(crate) fn is_for_a_store(side: Side, request: &Request) -> bool {
     let Some(route) = Route::parse(&request.path) else {
         return false;
@@ -51,7 +52,7 @@ pub(crate) fn is_for_a_store(side: Side, request: &Request) -> bool {
         || route.parameter("labelSelector").is_some_and(selects_ours)
 }
 
-/// One thing that can arrive next, by its index.
+/// An arrival is a message or a watch event that can be delivered next, given by its index.
 #[derive(Clone, Copy)]
 pub(crate) enum Arrival {
     Transit(usize),
@@ -62,21 +63,23 @@ pub(crate) enum Arrival {
 pub(crate) struct Network {
     pub transit: Vec<Transit>,
     pub watches: Vec<OpenWatch>,
-    /// Connections that stay open and say nothing.
+    /// These requests keep their connections open and never get a reply.
     pub silent: Vec<Call>,
-    /// How many more writes the syncer lives to make.
-    pub writes_to_live: Option<u8>,
-    /// Nothing is delivered to these processes, so they have read all that they were told.
+    /// The syncer is killed after this many more writes.
+    pub writes_until_crash: Option<u8>,
+    /// These processes are frozen. Nothing is delivered to them, so that the oracle can assume that
+    /// a process has read all that it was sent.
     pub frozen: BTreeSet<Pid>,
-    /// Their requests to that side are lost, and what it has for them waits.
+    /// Each of these processes is cut off from one side. Its requests to that side are lost, and
+    /// messages from that side wait.
     pub partitioned: BTreeSet<(Pid, Side)>,
-    mishaps: Vec<(Side, bool, Mishap)>,
+    request_faults: Vec<(Side, bool, RequestFault)>,
     stalled: BTreeSet<(Side, Resource)>,
     unreachable: BTreeSet<Side>,
 }
 
 impl Network {
-    /// Returns whether a watch was due.
+    /// Sends a bookmark to each watch whose timeout has come, and returns whether there was any.
     pub fn time_out_watches(&mut self, world: &World) -> bool {
         let (now, mut any) = (Instant::now(), false);
         self.watches.retain_mut(|watch| {
@@ -119,7 +122,7 @@ impl Network {
         arrivals
     }
 
-    /// When the next watch times out, or the next slow write is let through.
+    /// Returns when the next watch times out or the next slow write is applied, whichever is first.
     pub fn next_timeout(&self) -> Option<Instant> {
         let slow = self.transit.iter().filter_map(|transit| match transit {
             Transit::Slow(.., until) => Some(*until),
@@ -136,15 +139,19 @@ impl Network {
         self.unreachable.contains(&side)
     }
 
-    pub fn take_mishap(&mut self, call: &Call) -> Option<Mishap> {
+    pub fn take_request_fault(&mut self, call: &Call) -> Option<RequestFault> {
         let is_write = call.request.verb != Verb::Get;
-        let index = self.mishaps.iter().position(|(side, write, mishap)| {
-            // A late write matters most when the Lease is lost meanwhile, so it waits for another.
-            let spared =
-                matches!(mishap, Mishap::Slow(_)) && call.request.is_about(Resource::Lease);
-            *side == call.side && (is_write || !write) && !spared
-        })?;
-        Some(self.mishaps.remove(index).2)
+        let index = self
+            .request_faults
+            .iter()
+            .position(|(side, write, request_fault)| {
+                // A slow write matters most when the Lease is lost meanwhile, so this fault skips
+                // requests for the Lease itself.
+                let spared = matches!(request_fault, RequestFault::Slow(_))
+                    && call.request.is_about(Resource::Lease);
+                *side == call.side && (is_write || !write) && !spared
+            })?;
+        Some(self.request_faults.remove(index).2)
     }
 
     pub fn open_watch(&mut self, world: &World, call: &Call, timeout: Duration) -> Response<Body> {
@@ -152,8 +159,9 @@ impl Network {
         let (events, response) = Events::open(server.now);
         match server.watch(&call.request.path) {
             Ok(mut position) => {
-                // A server sends a watch its past at once, which a brief one must get before it ends.
-                while timeout <= BRIEF
+                // A real server sends a new watch its past events at once. A short watch would end
+                // before they were delivered one by one, so it gets them here.
+                while timeout <= HISTORY_WATCH_TIMEOUT
                     && let Some((kind, object)) = position.next(server)
                 {
                     events.send(kind, &object);
@@ -173,7 +181,8 @@ impl Network {
         response
     }
 
-    /// Closes a process's connections. With `keep_writes` no server notices, as when a machine is lost.
+    /// Closes a process's connections. With `keep_writes`, its writes in flight still arrive, as
+    /// when a machine is lost and no server notices.
     pub fn disconnect(&mut self, pid: Pid, keep_writes: bool) {
         self.transit.retain(|transit| match transit {
             Transit::Request(call, _) | Transit::Slow(call, ..) => {
@@ -187,16 +196,16 @@ impl Network {
 
     pub fn inject(&mut self, world: &mut World, fault: Fault) {
         match fault {
-            Fault::CrashAfterWrites(writes) => self.writes_to_live = Some(writes),
+            Fault::CrashAfterWrites(writes) => self.writes_until_crash = Some(writes),
             Fault::Next {
                 side,
                 write,
-                mishap,
-            } => self.mishaps.push((side, write, mishap)),
+                request_fault,
+            } => self.request_faults.push((side, write, request_fault)),
             Fault::Stall(side, resource) => drop(self.stalled.insert((side, resource))),
             Fault::Compact(side) => {
                 let server = world.server_mut(side);
-                server.forget(true);
+                server.clear_watch_cache(true);
                 self.watches.retain_mut(|watch| {
                     let lost = watch.side == side && watch.position.is_behind(server);
                     if lost {
@@ -207,7 +216,7 @@ impl Network {
                 });
             }
             Fault::Restart(side) => {
-                world.server_mut(side).forget(false);
+                world.server_mut(side).clear_watch_cache(false);
                 self.watches.retain(|watch| watch.side != side);
             }
             Fault::EndWatches(side) => self.watches.retain(|watch| watch.side != side),
@@ -222,15 +231,15 @@ impl Network {
         }
     }
 
-    /// Ends every outage and stall. Faults that wait for one request still get it.
+    /// Ends every outage and stall. Faults that are waiting for a request stay pending.
     pub fn recover(&mut self) {
         self.unreachable.clear();
         self.stalled.clear();
     }
 
-    /// Forgets the faults that wait for a request.
-    pub fn disarm(&mut self) {
-        self.mishaps.clear();
-        self.writes_to_live = None;
+    /// Drops the faults that are waiting for a request.
+    pub fn clear_pending_faults(&mut self) {
+        self.request_faults.clear();
+        self.writes_until_crash = None;
     }
 }

@@ -1,20 +1,20 @@
-//! Reading and editing Kubernetes objects as JSON.
+//! This module reads and edits Kubernetes objects as JSON.
 
 use jiff::Timestamp;
 use serde_json::Value;
 
 pub(crate) trait Object {
-    /// Empty for anything but a string.
+    /// Returns the string, or an empty one if the value is not a string.
     fn text(&self) -> &str;
-    /// Empty for anything but a list.
+    /// Returns the list's items, or none if the value is not a list.
     fn items(&self) -> &[Value];
-    /// Makes a list of anything else.
+    /// Returns the list for editing. Any other value is first replaced by an empty list.
     fn list(&mut self) -> &mut Vec<Value>;
     fn unset(&mut self, field: &str);
-    /// Sets a field, or removes it for a null.
+    /// Sets a field, or removes it if `value` is null.
     fn put(&mut self, field: &str, value: Value);
 
-    /// The item whose `field` is `value`, or null.
+    /// Returns the list item whose `field` is `value`, or null if there is none.
     fn item(&self, field: &str, value: &str) -> &Value {
         let found = self.items().iter().find(|item| item[field] == value);
         found.unwrap_or(&Value::Null)
@@ -100,12 +100,12 @@ impl Object for Value {
     }
 }
 
-/// A map's entries. None for anything else.
+/// Returns a map's entries, or none if the value is not a map.
 pub(crate) fn entries(map: &Value) -> impl Iterator<Item = (&String, &Value)> {
     map.as_object().into_iter().flatten()
 }
 
-/// Puts `item` in the place of the one with the same `key`, or last.
+/// Replaces the item that has the same `key` as `item`, or appends `item` if there is none.
 pub(crate) fn upsert(list: &mut Value, key: &str, item: Value) {
     let list = list.list();
     match list.iter_mut().find(|known| known[key] == item[key]) {
@@ -114,13 +114,13 @@ pub(crate) fn upsert(list: &mut Value, key: &str, item: Value) {
     }
 }
 
-/// A time as a server writes it, from Unix seconds.
-pub(crate) fn stamp(seconds: i64) -> Value {
+/// Formats Unix seconds as an API server writes a time.
+pub(crate) fn timestamp(seconds: i64) -> Value {
     let time = Timestamp::from_second(seconds).expect("the simulated clock stays in range");
     time.to_string().into()
 }
 
-/// The reverse of [`stamp`].
-pub(crate) fn seconds(stamp: &Value) -> i64 {
-    stamp.text().parse().map_or(0, Timestamp::as_second)
+/// Parses a time that an API server wrote into Unix seconds.
+pub(crate) fn seconds(timestamp: &Value) -> i64 {
+    timestamp.text().parse().map_or(0, Timestamp::as_second)
 }

@@ -1,4 +1,4 @@
-//! The real syncer, with clients whose requests come to the simulator.
+//! This module runs the real syncer, with clients whose requests go to the simulator.
 
 use std::{
     future::poll_fn,
@@ -22,23 +22,24 @@ use tokio::{
 use tower::BoxError;
 
 use crate::{
+    schedule::Setting,
     server::Request,
-    story::Setting,
     wire::{self, Body},
     world::{CLUSTER, HOST_NAMESPACE, Side},
 };
 
-/// Both `--node-linger` and `--test-node-grace`.
+/// The syncer gets this duration for both `--node-linger` and `--test-node-grace`.
 pub(crate) const NODE_GRACE: Duration = Duration::from_secs(10);
 pub(crate) const LEASE_DURATION: Duration = Duration::from_secs(15);
 
-/// A syncer that never waits would stop the paused clock, and the story with it.
-const MOST_POLLS: u32 = 200_000;
+/// Polls are limited because a syncer that never waits would stop the paused clock, and the
+/// schedule would never end.
+const MAX_POLLS: u32 = 200_000;
 
 /// Processes are numbered in the order in which they start.
 pub(crate) type Pid = usize;
 
-/// A request that waits for its reply. Dropping it breaks the connection.
+/// A call is a request that waits for its reply. Dropping it breaks the connection.
 pub(crate) struct Call {
     pub pid: Pid,
     pub side: Side,
@@ -47,14 +48,14 @@ pub(crate) struct Call {
     pub reply: oneshot::Sender<Response<Body>>,
 }
 
-/// What the simulator hears from a process.
+/// A process sends the simulator one of these messages.
 pub(crate) enum Output {
     Call(Call),
-    /// It has come to the end of a clean stop.
+    /// The process has finished a graceful shutdown.
     Exit(Pid),
 }
 
-/// Dropping it is `kill -9`.
+/// A process is one running syncer. Dropping it acts as `kill -9`.
 pub(crate) struct Process {
     pub pid: Pid,
     task: JoinHandle<()>,
@@ -74,7 +75,7 @@ impl Process {
         options.node_mode = setting.node_mode;
         options.node_linger = NODE_GRACE;
         options.test_node_grace = NODE_GRACE;
-        // No simulated controller reads them.
+        // Node Leases are switched off, since no simulated controller reads them.
         options.node_lease_interval = Duration::ZERO;
         if setting.virtual_scheduler {
             options.scheduler = Scheduler::Virtual;
@@ -83,7 +84,8 @@ impl Process {
         options.lease_duration = LEASE_DURATION;
         options.no_wait_for_dns = !setting.wait_for_dns;
         options.no_wait_for_api = !setting.wait_for_dns;
-        // The simulator is built without `cel`, and none of its pods would break a standard.
+        // Pod Security is switched off because the simulator is built without `cel`. None of its
+        // pods would break a standard.
         options.pod_security = Some(pod_syncer::PodSecurity::Privileged);
         let [host, tenant] =
             [Side::Host, Side::Virtual].map(|side| client(pid, side, output.clone()));
@@ -106,11 +108,11 @@ impl Process {
                     return Poll::Pending;
                 }
                 polls += 1;
-                assert!(polls < MOST_POLLS, "the syncer spins");
+                assert!(polls < MAX_POLLS, "the syncer spins");
                 run.as_mut().poll(context)
             })
             .await;
-            // The story may be over.
+            // The send fails if the schedule is already over, which does not matter.
             let _ = output.send(Output::Exit(pid));
         });
         Self {
@@ -121,7 +123,7 @@ impl Process {
         }
     }
 
-    /// `SIGTERM`.
+    /// Asks the process to shut down, as `SIGTERM` does.
     pub fn stop(&mut self) {
         self.stop = None;
     }
@@ -130,7 +132,7 @@ impl Process {
         self.stop.is_none()
     }
 
-    /// `SIGSTOP` or `SIGCONT`. Its clock goes on.
+    /// Freezes or resumes the process, as `SIGSTOP` and `SIGCONT` do. Its clock keeps running.
     pub fn freeze(&self, frozen: bool) {
         self.freezer.is_frozen.store(frozen, Ordering::Relaxed);
         self.freezer.thawed.wake();
@@ -154,7 +156,8 @@ fn client(pid: Pid, side: Side, output: mpsc::UnboundedSender<Output>) -> kube::
             let wants_metadata = wire::wants_metadata(request.headers());
             let request = wire::read(request).await?;
             let (reply, replied) = oneshot::channel();
-            // If nobody listens, the call is dropped and so is its reply.
+            // If the simulator no longer listens, the call is dropped, and the client sees a broken
+            // connection.
             let _ = output.send(Output::Call(Call {
                 pid,
                 side,

@@ -1,14 +1,15 @@
-//! The syncer's processes: one, or with leader election two. One that ends is replaced.
+//! This module keeps one syncer running, or two with leader election. A process that ends is
+//! replaced.
 
 use tokio::sync::mpsc;
 
 use crate::{
     process::{Output, Pid, Process},
-    story::Setting,
+    schedule::Setting,
 };
 
 pub(crate) struct Replicas {
-    /// The oldest is first.
+    /// These are the running processes, oldest first.
     pub running: Vec<Process>,
     pub output: mpsc::UnboundedReceiver<Output>,
     sender: mpsc::UnboundedSender<Output>,
@@ -40,7 +41,7 @@ impl Replicas {
         Some(pid)
     }
 
-    /// Returns whether it was running.
+    /// Kills a process, and returns whether it was running.
     pub fn kill(&mut self, pid: Pid) -> bool {
         self.running
             .extract_if(.., |process| process.pid == pid)
@@ -48,7 +49,8 @@ impl Replicas {
             > 0
     }
 
-    /// The leader or the standby. While no running process holds the Lease, the oldest counts as leader.
+    /// Returns the leader or the standby. While no running process holds the Lease, the oldest
+    /// counts as the leader.
     pub fn get(&mut self, leader: bool, holder: Option<Pid>) -> Option<&mut Process> {
         let leads = self
             .running

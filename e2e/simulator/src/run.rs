@@ -1,4 +1,4 @@
-//! Tells one story from its beginning to its end.
+//! This module runs one schedule from its beginning to its end.
 
 use std::time::Duration;
 
@@ -6,75 +6,79 @@ use tokio::time::Instant;
 
 use crate::{
     actors,
-    oracle::{Fates, Guarantee, Verdict, is_only_a_reason},
+    oracle::{FinalStates, Guarantee, Verdict, is_only_a_reason},
     process::LEASE_DURATION,
+    schedule::{Generator, ProcessFault, Role, Schedule, Setting, Step},
     server::{Request, Resource},
     simulation::Simulation,
-    story::{Author, Role, Setting, Step, Story, Trouble},
     world::Side,
 };
 
-/// Longer than any pause of the syncer's before it tries again.
-const STILLNESS: Duration = Duration::from_secs(32);
+/// The syncer is at rest once it has changed nothing for this long, which is longer than its
+/// longest backoff.
+const QUIET_PERIOD: Duration = Duration::from_secs(32);
 
-/// How long a pod's condition may keep its text, as long as its reason stays the same.
+/// A pod's condition may keep an old message for this long, as long as its reason stays the same.
 const MESSAGE_DELAY: Duration = Duration::from_secs(60);
 
-/// How a story went.
-pub(crate) struct Telling {
-    pub verdict: Verdict<Fates>,
+/// An outcome says how one run of a schedule went.
+pub(crate) struct Outcome {
+    pub verdict: Verdict<FinalStates>,
     pub transcript: String,
     pub traffic: Vec<(Side, Request)>,
-    /// The ending had enough writes for its crash to come.
+    /// This is true if the ending had enough writes for its planned crash to happen.
     ending_crashed: bool,
 }
 
-/// Makes up the story of `seed` while telling it, since each step must suit the state before it.
-pub(crate) fn invent(seed: u64) -> (Story, Telling) {
-    let mut author = Author::new(seed);
-    let mut story = Story {
-        setting: author.setting,
+/// Generates the schedule of `seed` while running it, since each step must fit the state before it.
+pub(crate) fn generate(seed: u64) -> (Schedule, Outcome) {
+    let mut generator = Generator::new(seed);
+    let mut schedule = Schedule {
+        setting: generator.setting,
         steps: Vec::new(),
     };
-    let mut telling = play(story.setting, false, async |simulation| {
-        while story.steps.len() < author.length {
-            let step = author.propose(&simulation.world);
+    let mut outcome = play(schedule.setting, false, async |simulation| {
+        while schedule.steps.len() < generator.length {
+            let step = generator.propose(&simulation.world);
             let taken = simulation.take(&step).await;
             if !matches!(taken, Ok(false)) {
-                story.steps.push(step);
+                schedule.steps.push(step);
             }
             taken?;
         }
         Ok(())
     });
-    compare_without_last_crash(&story, &mut telling);
-    (story, telling)
+    compare_without_last_crash(&schedule, &mut outcome);
+    (schedule, outcome)
 }
 
-/// Steps that are not possible are passed over.
-pub(crate) fn retell(story: &Story, recorded: bool) -> Telling {
-    let mut telling = play(story.setting, recorded, async |simulation| {
-        for step in &story.steps {
+/// Runs an existing schedule, and skips the steps that are not possible.
+pub(crate) fn replay(schedule: &Schedule, recorded: bool) -> Outcome {
+    let mut outcome = play(schedule.setting, recorded, async |simulation| {
+        for step in &schedule.steps {
             simulation.take(step).await?;
         }
         Ok(())
     });
-    compare_without_last_crash(story, &mut telling);
-    telling
+    compare_without_last_crash(schedule, &mut outcome);
+    outcome
 }
 
-fn compare_without_last_crash(story: &Story, telling: &mut Telling) {
-    if let (true, Ok(fates)) = (telling.ending_crashed, &telling.verdict) {
-        let twin = Story {
+fn compare_without_last_crash(schedule: &Schedule, outcome: &mut Outcome) {
+    if let (true, Ok(final_states)) = (outcome.ending_crashed, &outcome.verdict) {
+        let without_crash = Schedule {
             setting: Setting {
                 last_crash: Some(0),
-                ..story.setting
+                ..schedule.setting
             },
-            steps: story.steps.clone(),
+            steps: schedule.steps.clone(),
         };
-        let twin = retell(&twin, false).verdict;
-        telling.verdict =
-            twin.and_then(|undisturbed| fates.check_same_as(&undisturbed).map(|()| undisturbed));
+        let without_crash = replay(&without_crash, false).verdict;
+        outcome.verdict = without_crash.and_then(|undisturbed| {
+            final_states
+                .check_same_as(&undisturbed)
+                .map(|()| undisturbed)
+        });
     }
 }
 
@@ -82,8 +86,9 @@ fn play(
     setting: Setting,
     recorded: bool,
     steps: impl AsyncFnOnce(&mut Simulation) -> Verdict,
-) -> Telling {
-    // The syncer draws its jitter and its identity from this thread's generator.
+) -> Outcome {
+    // The syncer draws its jitter and its identity from this thread's generator, so seeding it
+    // makes the run repeatable.
     fastrand::seed(setting.jitter.into());
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_time()
@@ -105,7 +110,7 @@ fn play(
                 end(&mut simulation, &mut ending_crashed).await
             }
             .await;
-            Telling {
+            Outcome {
                 verdict,
                 ending_crashed,
                 transcript: simulation.transcript.into_text(),
@@ -114,8 +119,9 @@ fn play(
         })
 }
 
-/// The faults end and every controller does its duty. Admission goes on refusing.
-async fn end(simulation: &mut Simulation, crashed: &mut bool) -> Verdict<Fates> {
+/// Ends the faults, lets every controller finish its work, and checks the guarantees at rest.
+/// Admission policies go on refusing.
+async fn end(simulation: &mut Simulation, crashed: &mut bool) -> Verdict<FinalStates> {
     simulation
         .transcript
         .heading("the ending: everything recovers");
@@ -127,48 +133,49 @@ async fn end(simulation: &mut Simulation, crashed: &mut bool) -> Verdict<Fates> 
         .last_crash
         .filter(|writes| *writes > 0);
     if last_crash.is_some() {
-        simulation.network.writes_to_live = last_crash;
+        simulation.network.writes_until_crash = last_crash;
     }
-    let open = simulation.oracle.open_fates();
-    // Prompt controllers could overtake a syncer that is starting again, and so change a fate.
+    let open = simulation.oracle.comparable_pods();
+    // If a crash is to be compared, the other controllers wait. They could otherwise overtake the
+    // restarting syncer, and so change how a pod ends.
     if simulation.world.setting.last_crash.is_none() {
         catch_up(simulation).await?;
     }
-    come_to_rest(simulation).await?;
-    *crashed = last_crash.is_some() && simulation.network.writes_to_live.is_none();
-    simulation.network.disarm();
+    run_until_quiet(simulation).await?;
+    *crashed = last_crash.is_some() && simulation.network.writes_until_crash.is_none();
+    simulation.network.clear_pending_faults();
     while catch_up(simulation).await? {
-        come_to_rest(simulation).await?;
+        run_until_quiet(simulation).await?;
     }
     Guarantee::CrashOnly.holds(!simulation.is_stopping(), || {
         "a clean stop never ends".into()
     })?;
     simulation.oracle.check_at_rest(&simulation.world)?;
     if simulation.oracle.check_messages(&simulation.world).is_err() {
-        simulation.stay_busy(MESSAGE_DELAY - STILLNESS);
-        come_to_rest(simulation).await?;
+        simulation.stay_busy(MESSAGE_DELAY - QUIET_PERIOD);
+        run_until_quiet(simulation).await?;
         simulation.oracle.check_messages(&simulation.world)?;
     }
     if simulation.world.setting.last_crash.is_some() {
         restart_at_rest(simulation).await?;
     }
-    Ok(simulation.oracle.fates(&open))
+    Ok(simulation.oracle.final_states(&open))
 }
 
-async fn come_to_rest(simulation: &mut Simulation) -> Verdict {
-    // A replica that has just recovered must also see a Lease run out.
-    let stillness = STILLNESS + hand_over(simulation.world.setting);
+async fn run_until_quiet(simulation: &mut Simulation) -> Verdict {
+    // A replica that has just recovered may also have to wait for a Lease to expire.
+    let quiet_period = QUIET_PERIOD + failover_time(simulation.world.setting);
     simulation.stay_busy(Duration::ZERO);
-    while Instant::now() < simulation.busy_until + stillness {
+    while Instant::now() < simulation.busy_until + quiet_period {
         simulation
-            .run_until(simulation.busy_until + stillness, 0)
+            .run_until(simulation.busy_until + quiet_period, 0)
             .await?;
     }
     Ok(())
 }
 
-/// How long it takes to find that the writer is dead.
-fn hand_over(setting: Setting) -> Duration {
+/// Returns how long a standby takes to find that the leader is dead.
+fn failover_time(setting: Setting) -> Duration {
     LEASE_DURATION * setting.leader_elect.into()
 }
 
@@ -178,10 +185,10 @@ async fn restart_at_rest(simulation: &mut Simulation) -> Verdict {
         .heading("at rest, the syncer is killed and started again");
     let at_rest = [Side::Host, Side::Virtual]
         .map(|side| (side, simulation.world.server(side).store.revision()));
-    simulation.afflict(Role::Leader, Trouble::Crash);
+    simulation.inject_process_fault(Role::Leader, ProcessFault::Crash);
     simulation
         .run_until(
-            Instant::now() + hand_over(simulation.world.setting) + Duration::from_secs(2),
+            Instant::now() + failover_time(simulation.world.setting) + Duration::from_secs(2),
             0,
         )
         .await?;
@@ -196,7 +203,7 @@ async fn restart_at_rest(simulation: &mut Simulation) -> Verdict {
     })
 }
 
-/// Returns whether any controller had something to do.
+/// Lets kubelets and controllers do all that is due, and returns whether there was anything.
 async fn catch_up(simulation: &mut Simulation) -> Verdict<bool> {
     let before = simulation.world.revision();
     while actors::catch_up(&mut simulation.world) {

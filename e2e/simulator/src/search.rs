@@ -1,4 +1,4 @@
-//! Tries seeds on every core, and explains those that fail.
+//! This module tries seeds on every core, and explains those that fail.
 
 use std::{
     fmt,
@@ -13,21 +13,21 @@ use std::{
 
 use crate::{
     oracle::Violation,
+    run::{generate, replay},
+    schedule::{Schedule, shrink},
     server::Request,
-    story::{Story, shrink},
-    telling::{invent, retell},
     world::Side,
 };
 
-/// A seed whose story breaks a guarantee. It displays as a whole report.
+/// A failure is a seed whose schedule breaks a guarantee. It displays as a full report.
 pub struct Failure {
     seed: u64,
-    story: Story,
+    schedule: Schedule,
     violation: Violation,
 }
 
 impl Failure {
-    /// The seed and the violation, on one line.
+    /// Returns the seed and the violation, on one line.
     pub fn summary(&self) -> String {
         format!("seed {} breaks {}", self.seed, self.violation)
     }
@@ -36,22 +36,22 @@ impl Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let same = |violation: Violation| violation.guarantee == self.violation.guarantee;
-        let story = shrink(self.story.clone(), |story| {
-            retell(story, false).verdict.is_err_and(same)
+        let schedule = shrink(self.schedule.clone(), |schedule| {
+            replay(schedule, false).verdict.is_err_and(same)
         });
-        let telling = retell(&story, true);
+        let outcome = replay(&schedule, true);
         writeln!(f, "{}\n", self.summary())?;
         writeln!(
             f,
-            "Its story, shrunk from {} steps:\n{story}",
-            self.story.steps.len()
+            "Its schedule, shrunk from {} steps:\n{schedule}",
+            self.schedule.steps.len()
         )?;
         writeln!(
             f,
             "What the syncer was told (<) and asked (>):\n{}",
-            telling.transcript
+            outcome.transcript
         )?;
-        match telling.verdict {
+        match outcome.verdict {
             Err(violation) => writeln!(f, "That breaks {violation}")?,
             Ok(_) => writeln!(
                 f,
@@ -66,7 +66,8 @@ impl fmt::Display for Failure {
     }
 }
 
-/// Tells the stories of `seeds`, until about `enough` have failed. Returns those, in order.
+/// Runs the schedules of `seeds` until about `enough` have failed, and returns the failures in the
+/// order of their seeds.
 pub fn search(seeds: Range<u64>, enough: usize) -> Vec<Failure> {
     let (next, failures) = (AtomicU64::new(seeds.start), Mutex::new(Vec::new()));
     let found = || {
@@ -82,11 +83,11 @@ pub fn search(seeds: Range<u64>, enough: usize) -> Vec<Failure> {
                     if !seeds.contains(&seed) {
                         break;
                     }
-                    let (story, telling) = invent(seed);
-                    if let Err(violation) = telling.verdict {
+                    let (schedule, outcome) = generate(seed);
+                    if let Err(violation) = outcome.verdict {
                         found().push(Failure {
                             seed,
-                            story,
+                            schedule,
                             violation,
                         });
                     }
@@ -99,20 +100,21 @@ pub fn search(seeds: Range<u64>, enough: usize) -> Vec<Failure> {
     failures
 }
 
-/// All that happened in one story.
+/// A recording holds all that happened in one schedule.
 pub struct Recording {
-    /// The steps, with what the syncer was told and what it asked.
+    /// The transcript lists the steps, with what the syncer was sent and what it requested.
     pub transcript: String,
-    /// Every request but the watches, the actors' too, in the order in which it was served.
+    /// These are all requests but the watches, including the actors', in the order in which they
+    /// were served.
     pub traffic: Vec<(Side, Request)>,
 }
 
-/// Tells the story of `seed`, whether or not it passes.
+/// Runs and records the schedule of `seed`, whether or not it passes.
 pub fn record(seed: u64) -> Recording {
-    let (story, _) = invent(seed);
-    let telling = retell(&story, true);
+    let (schedule, _) = generate(seed);
+    let outcome = replay(&schedule, true);
     Recording {
-        transcript: format!("{}\n{}", story.setting, telling.transcript),
-        traffic: telling.traffic,
+        transcript: format!("{}\n{}", schedule.setting, outcome.transcript),
+        traffic: outcome.traffic,
     }
 }

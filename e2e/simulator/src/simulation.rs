@@ -1,4 +1,5 @@
-//! Takes a story's steps: the actors', the faults, and each delivery between syncer and servers.
+//! This module carries out a schedule's steps: the actors' actions, the faults, and each delivery
+//! between the syncer and the servers.
 
 use std::time::Duration;
 
@@ -11,25 +12,27 @@ use crate::{
     oracle::{Exchange, Guarantee, Oracle, Verdict},
     process::{Call, Output, Pid},
     replicas::Replicas,
+    schedule::{ProcessFault, RequestFault, Role, Setting, Step},
     server::{EPOCH, Reply, Resource, Route, Verb},
-    story::{Mishap, Role, Setting, Step, Trouble},
     transcript::Transcript,
     wire,
     world::World,
 };
 
-/// Far more than any story needs, so that more is a loop.
-const MOST_DELIVERIES: Tick = 30_000;
+/// This is far more deliveries than any schedule needs, so more than this means that the syncer is
+/// in a loop.
+const MAX_DELIVERIES: Tick = 30_000;
 
-/// The longest that the syncer waits for a reply, or for a write of an earlier leader's.
-const PATIENCE: Duration = Duration::from_secs(40);
+/// The syncer waits at most this long for a reply, or for a write of an earlier leader to arrive.
+const LONGEST_WAIT: Duration = Duration::from_secs(40);
 
 pub(crate) struct Simulation {
     pub world: World,
     pub network: Network,
     pub oracle: Oracle,
     pub transcript: Transcript,
-    /// When a write of the syncer's last changed something, or when the last mishap is over.
+    /// This is when a write of the syncer last changed something, or when the last request fault is
+    /// over, whichever is later.
     pub busy_until: Instant,
     replicas: Replicas,
     began: Instant,
@@ -37,7 +40,7 @@ pub(crate) struct Simulation {
 }
 
 impl Simulation {
-    /// With `recorded`, it keeps a transcript and the servers' traffic.
+    /// Creates a simulation. With `recorded`, it keeps a transcript and the servers' traffic.
     pub fn new(setting: Setting, recorded: bool) -> Self {
         let world = World::new(setting, EPOCH, recorded);
         let now = Instant::now();
@@ -53,7 +56,7 @@ impl Simulation {
         }
     }
 
-    /// Returns whether the step was possible.
+    /// Carries out one step, and returns whether the step was possible.
     pub async fn take(&mut self, step: &Step) -> Verdict<bool> {
         self.transcript.heading(step);
         match *step {
@@ -61,7 +64,9 @@ impl Simulation {
                 self.world.had_faults = true;
                 self.network.inject(&mut self.world, fault);
             }
-            Step::Replica(role, trouble) => return Ok(self.afflict(role, trouble)),
+            Step::Replica(role, process_fault) => {
+                return Ok(self.inject_process_fault(role, process_fault));
+            }
             Step::Resume => return self.resume().await,
             Step::Deliver { count, order } => {
                 let mut order = Order::new(order);
@@ -85,27 +90,28 @@ impl Simulation {
         Ok(true)
     }
 
-    /// Returns whether a process has that role.
-    pub fn afflict(&mut self, role: Role, trouble: Trouble) -> bool {
+    /// Injects a fault into the process that has this role, and returns whether there is such a
+    /// process.
+    pub fn inject_process_fault(&mut self, role: Role, process_fault: ProcessFault) -> bool {
         let holder = self.oracle.lease_holder(&self.world);
         let Some(process) = self.replicas.get(role == Role::Leader, holder) else {
             return false;
         };
         let pid = process.pid;
         self.world.had_faults = true;
-        match trouble {
-            Trouble::Crash => self.end_process(pid, self.world.setting.leader_elect),
-            Trouble::Stop => process.stop(),
-            Trouble::Freeze => {
+        match process_fault {
+            ProcessFault::Crash => self.end_process(pid, self.world.setting.leader_elect),
+            ProcessFault::Stop => process.stop(),
+            ProcessFault::Freeze => {
                 process.freeze(true);
                 self.network.frozen.insert(pid);
             }
-            Trouble::Partition(side) => drop(self.network.partitioned.insert((pid, side))),
+            ProcessFault::Partition(side) => drop(self.network.partitioned.insert((pid, side))),
         }
         true
     }
 
-    /// Ends each freeze and partition. Returns whether there was one.
+    /// Ends every freeze and partition, and returns whether there was any.
     pub async fn resume(&mut self) -> Verdict<bool> {
         if self.network.frozen.is_empty() && self.network.partitioned.is_empty() {
             return Ok(false);
@@ -115,7 +121,7 @@ impl Simulation {
         for process in &self.replicas.running {
             process.freeze(false);
         }
-        self.stay_busy(PATIENCE);
+        self.stay_busy(LONGEST_WAIT);
         self.let_syncer_work().await?;
         Ok(true)
     }
@@ -139,7 +145,7 @@ impl Simulation {
         self.busy_until = self.busy_until.max(Instant::now() + duration);
     }
 
-    /// Delivers all that can arrive, and goes on doing so until `deadline`.
+    /// Delivers everything that can arrive, and keeps doing so until `deadline`.
     pub async fn run_until(&mut self, deadline: Instant, order: u8) -> Verdict {
         let mut order = Order::new(order);
         loop {
@@ -152,13 +158,13 @@ impl Simulation {
                 .next_timeout()
                 .map_or(deadline, |timeout| timeout.min(deadline));
             if let Ok(Some(output)) = timeout_at(wake, self.replicas.output.recv()).await {
-                self.hear(output)?;
+                self.handle_output(output)?;
             }
             self.let_syncer_work().await?;
         }
     }
 
-    /// Returns whether anything could arrive.
+    /// Delivers one message or watch event, and returns whether there was any.
     async fn deliver_one(&mut self, order: &mut Order) -> Verdict<bool> {
         if self.network.time_out_watches(&self.world) {
             self.let_syncer_work().await?;
@@ -171,7 +177,7 @@ impl Simulation {
             return Ok(false);
         };
         self.tick += 1;
-        Guarantee::Quiet.holds(self.tick < MOST_DELIVERIES, || {
+        Guarantee::Quiet.holds(self.tick < MAX_DELIVERIES, || {
             "the syncer never stops asking".into()
         })?;
         match arrival {
@@ -204,13 +210,14 @@ impl Simulation {
         Ok(true)
     }
 
-    /// A paused clock moves only when every task waits, so this returns when the syncer is idle.
+    /// Runs the syncer until it is idle. A short sleep does that, since a paused clock moves only
+    /// when every task waits.
     async fn let_syncer_work(&mut self) -> Verdict {
         sleep(Duration::from_millis(1)).await;
         let now = EPOCH + self.began.elapsed().as_secs().cast_signed();
         (self.world.host.now, self.world.tenant.now) = (now, now);
         while let Ok(output) = self.replicas.output.try_recv() {
-            self.hear(output)?;
+            self.handle_output(output)?;
         }
         let is_alive = !self
             .replicas
@@ -220,7 +227,7 @@ impl Simulation {
         Guarantee::StatusFlows.holds(is_alive, || "the syncer has panicked".into())
     }
 
-    fn hear(&mut self, output: Output) -> Verdict {
+    fn handle_output(&mut self, output: Output) -> Verdict {
         match output {
             Output::Call(call) => {
                 self.oracle
@@ -242,7 +249,7 @@ impl Simulation {
         Ok(())
     }
 
-    /// A request comes to the end of the network.
+    /// Handles a request that has crossed the network: a fault hits it, or its server serves it.
     fn receive(&mut self, call: Call, sent: Tick) -> Verdict {
         if self.network.is_unreachable(call.side) {
             return Ok(());
@@ -251,16 +258,16 @@ impl Simulation {
             self.network.silent.push(call);
             return Ok(());
         }
-        let mishap = self.network.take_mishap(&call);
-        if let Some(mishap) = mishap {
-            self.transcript.mishap(&call, mishap);
-            let lasts = match mishap {
-                Mishap::Slow(seconds) => Duration::from_secs(seconds.into()),
-                Mishap::NoReply => PATIENCE,
+        let request_fault = self.network.take_request_fault(&call);
+        if let Some(request_fault) = request_fault {
+            self.transcript.request_fault(&call, request_fault);
+            let lasts = match request_fault {
+                RequestFault::Slow(seconds) => Duration::from_secs(seconds.into()),
+                RequestFault::NoReply => LONGEST_WAIT,
                 _ => Duration::ZERO,
             };
             self.stay_busy(lasts);
-            if let Mishap::Slow(_) = mishap {
+            if let RequestFault::Slow(_) = request_fault {
                 self.network
                     .transit
                     .push(Transit::Slow(call, sent, Instant::now() + lasts));
@@ -268,37 +275,42 @@ impl Simulation {
             }
         } else if let Some(timeout) = Route::watch_timeout(&call.request.path) {
             let response = self.network.open_watch(&self.world, &call, timeout);
-            // The syncer may have given up on it.
+            // The send fails if the syncer has given up on the watch, which does not matter.
             let _ = call.reply.send(response);
             return Ok(());
         }
-        self.serve(call, sent, mishap)
+        self.serve(call, sent, request_fault)
     }
 
-    fn serve(&mut self, mut call: Call, sent: Tick, mishap: Option<Mishap>) -> Verdict {
-        let reply = match mishap {
-            Some(Mishap::Refused(code)) => refusal(code),
+    fn serve(
+        &mut self,
+        mut call: Call,
+        sent: Tick,
+        request_fault: Option<RequestFault>,
+    ) -> Verdict {
+        let reply = match request_fault {
+            Some(RequestFault::Refused(code)) => refusal(code),
             _ => self.apply(&mut call, sent)?,
         };
-        if let Some(writes) = self.network.writes_to_live
+        if let Some(writes) = self.network.writes_until_crash
             && call.request.verb != Verb::Get
             && reply.is_success()
             && !call.request.is_about(Resource::Lease)
         {
-            self.network.writes_to_live = Some(writes - 1).filter(|left| *left > 0);
+            self.network.writes_until_crash = Some(writes - 1).filter(|left| *left > 0);
             if writes == 1 {
                 self.transcript.note(call.pid, "the syncer is killed");
                 self.end_process(call.pid, self.world.setting.leader_elect);
                 return Ok(());
             }
         }
-        match mishap {
-            Some(Mishap::FailsLate) => self
+        match request_fault {
+            Some(RequestFault::FailsLate) => self
                 .network
                 .transit
                 .push(Transit::Reply(call, refusal(500))),
-            Some(Mishap::NoReply) => self.network.silent.push(call),
-            Some(Mishap::ReplyLost) => {}
+            Some(RequestFault::NoReply) => self.network.silent.push(call),
+            Some(RequestFault::ReplyLost) => {}
             _ => self.network.transit.push(Transit::Reply(call, reply)),
         }
         Ok(())
@@ -308,11 +320,12 @@ impl Simulation {
         let (revision, holder) = (self.world.revision(), self.oracle.lease_holder(&self.world));
         let reply = self.world.send(call.side, &mut call.request);
         if self.world.revision() > revision {
-            // A Lease is renewed even at rest.
+            // A Lease is renewed even at rest, so it counts as activity only when its holder
+            // changes.
             if !call.request.is_about(Resource::Lease) {
                 self.stay_busy(Duration::ZERO);
             } else if self.oracle.lease_holder(&self.world) != holder {
-                self.stay_busy(PATIENCE);
+                self.stay_busy(LONGEST_WAIT);
             }
         }
         let exchange = Exchange {
@@ -330,7 +343,7 @@ impl Simulation {
 
 fn refusal(code: u16) -> Reply {
     match code {
-        // A ResourceQuota gives these although the object itself has not changed.
+        // A ResourceQuota causes such conflicts although the object itself has not changed.
         409 => Reply::conflict("Operation cannot be fulfilled"),
         429 => Reply::failure(
             code,
@@ -341,7 +354,7 @@ fn refusal(code: u16) -> Reply {
     }
 }
 
-/// Chooses which of several things arrives first.
+/// An order chooses which of several possible arrivals comes first.
 struct Order(Option<Rng>);
 
 impl Order {

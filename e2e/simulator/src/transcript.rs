@@ -1,4 +1,4 @@
-//! What the syncer was told and what it did, for a person to read.
+//! This module writes down what the syncer was sent and what it did, for a person to read.
 
 use std::fmt::{Arguments, Display};
 
@@ -9,12 +9,12 @@ use crate::{
     object::{Object, entries},
     oracle::Exchange,
     process::{Call, Pid},
+    schedule::RequestFault,
     server::{Resource, Route, Verb},
-    story::Mishap,
     world::Side,
 };
 
-/// Keeps nothing unless it is wanted: most stories pass, and nobody reads them.
+/// A transcript keeps text only if it is wanted, since most schedules pass and nobody reads them.
 pub(crate) struct Transcript {
     text: Option<String>,
     shows_pids: bool,
@@ -42,16 +42,19 @@ impl Transcript {
         self.line(pid, format_args!("! {note}"));
     }
 
-    pub fn mishap(
+    pub fn request_fault(
         &mut self,
         Call {
             pid, side, request, ..
         }: &Call,
-        mishap: Mishap,
+        request_fault: RequestFault,
     ) {
         self.line(
             *pid,
-            format_args!("! {:?} {side} {} {mishap}", request.verb, request.path),
+            format_args!(
+                "! {:?} {side} {} {request_fault}",
+                request.verb, request.path
+            ),
         );
     }
 
@@ -82,7 +85,7 @@ impl Transcript {
         };
         let body = &request.body;
         let detail = match request.verb {
-            // Each start lists every kind. Only the pods' list tells the reader anything.
+            // Each start lists every kind, but only the reads of pods are useful to the reader.
             Verb::Get if route.resource != Resource::Pod => return,
             Verb::Get => reply.body["items"].items().iter().map(state).collect(),
             Verb::Put if route.resource == Resource::Lease => {

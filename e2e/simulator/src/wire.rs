@@ -1,4 +1,4 @@
-//! Requests, replies and watch events, as HTTP.
+//! This module converts requests, replies and watch events to and from HTTP.
 
 use std::{
     cell::RefCell,
@@ -46,7 +46,7 @@ pub(crate) fn wants_metadata(headers: &HeaderMap) -> bool {
     accept.is_some_and(|accept| accept.starts_with(b"application/json;as=PartialObjectMetadata"))
 }
 
-/// `now` is the server's time, in Unix seconds.
+/// Builds the HTTP response for a reply. `now` is the server's time, in Unix seconds.
 pub(crate) fn whole(reply: &Reply, only_metadata: bool, now: i64) -> Response<Body> {
     let mut bytes = Vec::with_capacity(1024);
     match only_metadata && reply.is_success() {
@@ -62,7 +62,7 @@ pub(crate) fn whole(reply: &Reply, only_metadata: bool, now: i64) -> Response<Bo
     )
 }
 
-/// The sending end of a watch. Dropping it ends the watch.
+/// This is the sending end of a watch. Dropping it ends the watch.
 pub(crate) struct Events(mpsc::UnboundedSender<Bytes>);
 
 impl Events {
@@ -72,7 +72,7 @@ impl Events {
         (Self(sender), response(200, now, body.boxed_unsync()))
     }
 
-    /// Returns whether the client still listens.
+    /// Sends one event, and returns whether the client still listens.
     pub fn send(&self, kind: &str, object: &Value) -> bool {
         let mut line = Vec::with_capacity(2048);
         for part in [r#"{"type":""#, kind, r#"","object":"#] {
@@ -88,7 +88,7 @@ impl Events {
     }
 }
 
-/// An object or a list, as its `PartialObjectMetadata`.
+/// Writes an object or a list as its `PartialObjectMetadata`.
 fn write_metadata(bytes: &mut Vec<u8>, value: &Value) {
     let Some(metadata) = value.get("metadata") else {
         return write_json(bytes, value);
@@ -113,7 +113,8 @@ fn write_json(bytes: &mut Vec<u8>, value: &Value) {
     serde_json::to_writer(bytes, value).expect("a value can be written to memory");
 }
 
-/// Most replies come in the same second as the one before.
+/// Returns the `Date` header. The last one is cached, since most replies come in the same second as
+/// the one before.
 fn date(now: i64) -> HeaderValue {
     thread_local!(static LAST: RefCell<Option<(i64, HeaderValue)>> = const { RefCell::new(None) });
     LAST.with_borrow_mut(|last| {

@@ -1,4 +1,4 @@
-//! The two clusters.
+//! This module holds the two simulated clusters.
 
 use std::{collections::BTreeSet, fmt, sync::Arc};
 
@@ -7,20 +7,20 @@ use serde_json::{Value, json};
 use crate::{
     actors::{self, admission},
     object::Object,
+    schedule::{HOST_NODES, Name, Policy, ServiceAct, Setting},
     server::{Reply, Request, Resource, Server, Verb},
-    story::{HOST_NODES, Name, Policy, ServiceAct, Setting},
 };
 
-/// The virtual cluster's name.
+/// This is the virtual cluster's name.
 pub(crate) const CLUSTER: &str = "vc";
 pub(crate) const HOST_NAMESPACE: &str = "tenants";
 
-/// One of the two clusters.
+/// A side is one of the two clusters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Side {
-    /// Where pods run.
+    /// The host is the cluster where pods run.
     Host,
-    /// The tenant's.
+    /// The virtual cluster is the one that the tenant uses.
     Virtual,
 }
 
@@ -40,7 +40,7 @@ pub(crate) struct World {
     pub tenant: Server,
     pub policies: BTreeSet<Policy>,
     pub had_faults: bool,
-    /// If wanted: every request that got past admission, as it then was.
+    /// If recording is on, this holds every request that passed admission, as admission left it.
     pub traffic: Option<Vec<(Side, Request)>>,
 }
 
@@ -62,11 +62,11 @@ impl World {
             had_faults: false,
             traffic: keeps_traffic.then(Vec::new),
         };
-        world.furnish();
+        world.populate();
         world
     }
 
-    fn furnish(&mut self) {
+    fn populate(&mut self) {
         let named = |namespace: &str, name: &str| json!({"metadata": {"namespace": namespace, "name": name}});
         self.create(
             Side::Host,
@@ -92,7 +92,7 @@ impl World {
             Resource::ServiceAccount,
             named(HOST_NAMESPACE, &format!("vc-workload-{CLUSTER}")),
         );
-        // The tenant's pods mount a Secret of this name, and must not get this one.
+        // The tenant's pods mount a Secret of this name, and must not get this one of the host's.
         self.create(
             Side::Host,
             Resource::Secret,
@@ -148,7 +148,7 @@ impl World {
         self.get(Side::Virtual, Resource::Pod, name.namespace, name.name)
     }
 
-    /// Whatever has this pod's name on the host.
+    /// Returns the host pod that has this pod's host name, whoever created it.
     pub fn host_pod(&self, name: Name) -> Option<Arc<Value>> {
         self.get(
             Side::Host,
@@ -179,7 +179,7 @@ impl World {
         );
     }
 
-    /// `subresource` is empty, or begins with a slash.
+    /// Sends a write for an object. `subresource` is empty, or begins with a slash.
     pub fn write(
         &mut self,
         side: Side,
@@ -215,7 +215,7 @@ impl World {
         );
     }
 
-    /// Grows with every change on either side.
+    /// Returns a number that grows with every change on either side.
     pub fn revision(&self) -> usize {
         self.host.store.revision() + self.tenant.store.revision()
     }

@@ -1,4 +1,5 @@
-//! A few hundred schedules, which a debug build can afford. `cargo simulate` runs many more.
+//! These tests run a few hundred schedules, which a debug build can afford. `cargo simulate` runs
+//! many more.
 
 #[test]
 fn the_guarantees_hold_under_faults() {
@@ -8,7 +9,7 @@ fn the_guarantees_hold_under_faults() {
 }
 
 #[test]
-fn a_seed_always_tells_the_same_story() {
+fn a_seed_always_gives_the_same_transcript() {
     for seed in 0..10 {
         let [first, second] = [(); 2].map(|()| simulator::record(seed).transcript);
         for (first, second) in first.lines().zip(second.lines()) {

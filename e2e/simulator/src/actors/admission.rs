@@ -1,12 +1,13 @@
-//! The host's admission: webhooks that rewrite pods, and policies that refuse writes.
+//! This module simulates the host's admission: webhooks that rewrite pods, and policies that refuse
+//! writes.
 
 use serde_json::{Value, json};
 
-use super::{HOSTS, MANAGED_BY, SIDECAR};
+use super::{HOST_PREFIX, MANAGED_BY, SIDECAR};
 use crate::{
     object::Object,
+    schedule::Policy,
     server::{Reply, Request, Resource, Route, Verb, patched},
-    story::Policy,
     world::World,
 };
 
@@ -39,7 +40,8 @@ pub(crate) fn review(world: &World, request: &mut Request) -> Result<(), Reply> 
                 Policy::RefuseImageEdits,
                 new["spec"]["containers"] != old["spec"]["containers"],
             )?;
-            // A policy that refused this label would refuse its removal too.
+            // The syncer's own label is left out of the comparison, since a policy that guarded it
+            // would have refused its removal too.
             let [old, new] = [&**old, &new].map(|pod| {
                 let mut labels = pod.meta("labels").clone();
                 labels.unset(MANAGED_BY);
@@ -64,16 +66,17 @@ pub(crate) fn review(world: &World, request: &mut Request) -> Result<(), Reply> 
 }
 
 fn mutate(policy: Policy, pod: &mut Value) {
-    let own = format!("{HOSTS}admission");
+    let own = format!("{HOST_PREFIX}admission");
     let spec = &mut pod["spec"];
     match policy {
-        // First in the list, so that going by index would hit the wrong container.
+        // The sidecar goes first in the list, so that a syncer that paired containers by index
+        // would hit the wrong one.
         Policy::InjectSidecar => spec["containers"]
             .list()
             .insert(0, json!({"name": SIDECAR, "image": SIDECAR})),
         Policy::MirrorImages => {
             for container in spec["containers"].list() {
-                container["image"] = format!("{HOSTS}{}", container["image"].text()).into();
+                container["image"] = format!("{HOST_PREFIX}{}", container["image"].text()).into();
             }
         }
         Policy::AddLabelAndToleration => {

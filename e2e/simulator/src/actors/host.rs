@@ -1,23 +1,23 @@
-//! The host's scheduler, controllers and operators, at work on host pods.
+//! This module does to host pods what the host's scheduler, controllers and operators do.
 
 use serde_json::{Value, json};
 
-use super::{HOSTS, MANAGED_BY, bind, evict, kubelet, patch_pod, set_condition, ungate};
+use super::{HOST_PREFIX, MANAGED_BY, bind, evict, kubelet, patch_pod, set_condition, ungate};
 use crate::{
-    object::{Object, stamp},
+    object::{Object, timestamp},
+    schedule::{HostAct, Name},
     server::Resource,
-    story::{HostAct, Name},
     world::{CLUSTER, HOST_NAMESPACE, Side::Host, World, host_name},
 };
 
 pub(super) fn act(world: &mut World, name: Name, act: HostAct) {
     let Some(pod) = world.host_pod(name) else {
-        if act == HostAct::Squat {
-            squat(world, name);
+        if act == HostAct::TakeName {
+            take_name(world, name);
         }
         return;
     };
-    let own = format!("{HOSTS}controller");
+    let own = format!("{HOST_PREFIX}controller");
     let has_kubelet = pod.node().is_some() && !pod.is_terminal();
     let exit_code =
         pod["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"].as_i64();
@@ -76,14 +76,15 @@ pub(super) fn act(world: &mut World, name: Name, act: HostAct) {
             &pod,
             json!({"metadata": {"labels": {MANAGED_BY: null}}}),
         ),
-        HostAct::Ungate => ungate(world, Host, &pod, HOSTS),
+        HostAct::Ungate => ungate(world, Host, &pod, HOST_PREFIX),
         HostAct::Event => record_event(world, &pod),
         _ => {}
     }
 }
 
-/// Its marks are right in all but the cluster that they name.
-fn squat(world: &mut World, name: Name) {
+/// Creates someone else's pod under the host name. Its marks are all correct, except that they name
+/// another cluster.
+fn take_name(world: &mut World, name: Name) {
     let tenant = world.virtual_pod(name);
     let annotations = json!({
         "vcluster.loft.sh/object-name": name.name,
@@ -106,7 +107,7 @@ fn squat(world: &mut World, name: Name) {
 fn record_event(world: &mut World, pod: &Value) {
     let (name, now) = (
         format!("{}.{}", pod.name(), &pod.uid()["host-".len()..]),
-        stamp(world.host.now),
+        timestamp(world.host.now),
     );
     if let Some(event) = world.get(Host, Resource::Event, HOST_NAMESPACE, &name) {
         let count = event["count"].as_i64().map(|count| count + 1);

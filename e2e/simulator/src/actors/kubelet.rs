@@ -1,28 +1,28 @@
-//! The statuses that a kubelet writes.
+//! This module writes the pod statuses that a kubelet writes.
 
 use serde_json::{Value, json};
 
 use crate::{
-    object::{Object, stamp, upsert},
+    object::{Object, timestamp, upsert},
     server::Resource,
     world::{Side, World},
 };
 
-/// The state of all of a pod's containers.
+/// All containers of a simulated pod are in the same state, which is one of these.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum State {
     Waiting,
     Running {
         ready: bool,
     },
-    /// The phase follows in the next write.
+    /// The containers have exited, and the pod's phase will follow in the next write.
     Exited(i64),
     Ended(i64),
     Evicted,
 }
 
 pub(super) fn report(world: &mut World, pod: &Value, state: State) {
-    let now = stamp(world.host.now);
+    let now = timestamp(world.host.now);
     let mut status = pod["status"].clone();
     status["phase"] = match state {
         State::Waiting => "Pending",
@@ -69,7 +69,8 @@ pub(super) fn report(world: &mut World, pod: &Value, state: State) {
     world.patch_status(Side::Host, Resource::Pod, pod, status);
 }
 
-/// Its `containerID` is the host pod's UID, so that any status can be traced to its source.
+/// Builds one container's status. Its `containerID` is the host pod's UID, so that the oracle can
+/// trace any status to its source.
 fn container_status(
     minor: u32,
     pod: &Value,

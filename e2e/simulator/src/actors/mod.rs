@@ -1,9 +1,9 @@
-//! Everyone but the syncer. They go through the same servers as it does.
+//! The actors are everyone but the syncer. They send their requests to the same servers as it does.
 
 pub(crate) mod admission;
-mod around;
 mod host;
 mod kubelet;
+mod node_or_mount;
 mod tenant;
 mod vcluster;
 
@@ -12,23 +12,24 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 pub(crate) use self::{
-    around::{TEST_NODE, add_host_node},
+    node_or_mount::{TEST_NODE, add_host_node},
     vcluster::{DNS_SERVICE, act_on_service, has_claim},
 };
 use crate::{
-    object::{Object, stamp, upsert},
+    object::{Object, timestamp, upsert},
+    schedule::{ClaimAct, HostAct, NAMES, Name, ServiceAct, Step, TenantAct},
     server::{Resource, Verb},
-    story::{ClaimAct, HostAct, NAMES, Name, ServiceAct, Step, TenantAct},
     world::{HOST_NAMESPACE, Side, World},
 };
 
-/// Begins each key and name that the host's admission and controllers add.
-pub(crate) const HOSTS: &str = "host.example/";
-/// The key or name of whatever the tenant adds: labels, taints, tolerations, gates and conditions.
-pub(crate) const TENANTS: &str = "tenant.example/own";
-/// The container that the host's admission injects.
+/// Each key and name that the host's admission and controllers add starts with this prefix.
+pub(crate) const HOST_PREFIX: &str = "host.example/";
+/// The tenant uses this key or name for all that it adds: labels, taints, tolerations, gates and
+/// conditions.
+pub(crate) const TENANT_KEY: &str = "tenant.example/own";
+/// The host's admission injects a container of this name.
 pub(crate) const SIDECAR: &str = "mesh";
-/// The name of the ConfigMap and the Secret that pods mount.
+/// Pods mount a ConfigMap and a Secret of this name.
 pub(crate) const MOUNTED: &str = "settings";
 pub(crate) const MANAGED_BY: &str = "vcluster.loft.sh/managed-by";
 pub(crate) const REPLACING: &str = "pod-syncer/replacing";
@@ -41,7 +42,7 @@ pub(crate) fn act(world: &mut World, step: &Step) -> bool {
         Step::Create(name, ref features) => tenant::create(world, name, features),
         Step::Tenant(name, act) => tenant::act(world, name, act),
         Step::Host(name, act) => host::act(world, name, act),
-        Step::Around(act) => around::act(world, act),
+        Step::NodeOrMount(act) => node_or_mount::act(world, act),
         Step::Service(act) => act_on_service(world, act),
         Step::Claim(name, act) => vcluster::act_on_claim(world, name, act),
         Step::Admission(policy, true) => return world.policies.insert(policy),
@@ -57,7 +58,8 @@ pub(crate) fn act(world: &mut World, step: &Step) -> bool {
     world.revision() > before
 }
 
-/// What controllers and kubelets owe this pod, and will do sooner or later.
+/// Returns the steps that controllers and kubelets are certain to take for this pod sooner or
+/// later.
 pub(crate) fn due(world: &World, name: Name) -> Vec<Step> {
     let mut steps = Vec::new();
     if world
@@ -77,12 +79,13 @@ pub(crate) fn due(world: &World, name: Name) -> Vec<Step> {
     steps
 }
 
-/// Whether a virtual pod is still its own cluster's to place.
+/// Returns whether a virtual pod is still waiting for the virtual cluster's own scheduler.
 pub(crate) fn awaits_scheduler(world: &World, pod: &Value) -> bool {
     world.setting.virtual_scheduler && pod.node().is_none()
 }
 
-/// The next thing in this pod's ordinary life, which may also never come.
+/// Returns the steps that may come next in this pod's ordinary life. Unlike those that are [`due`],
+/// they may never happen.
 pub(crate) fn possible(world: &World, name: Name, node: &'static str, exit_code: i64) -> Vec<Step> {
     if world
         .virtual_pod(name)
@@ -123,7 +126,8 @@ pub(crate) fn possible(world: &World, name: Name, node: &'static str, exit_code:
     acts.into_iter().map(|act| Step::Host(name, act)).collect()
 }
 
-/// Does one round of all that is [`due`], and of garbage collection. Returns whether there was any.
+/// Takes every step that is [`due`] and runs garbage collection, once. Returns whether anything
+/// changed.
 pub(crate) fn catch_up(world: &mut World) -> bool {
     let before = world.revision();
     for name in NAMES {
@@ -133,7 +137,7 @@ pub(crate) fn catch_up(world: &mut World) -> bool {
     }
     for pod in NAMES
         .into_iter()
-        .filter_map(|name| abandoned(world, name))
+        .filter_map(|name| orphaned(world, name))
         .collect::<Vec<_>>()
     {
         patch_pod(
@@ -159,9 +163,9 @@ pub(crate) fn catch_up(world: &mut World) -> bool {
     world.revision() > before
 }
 
-/// A pod that ran, and has lost its host pod, its mark and its mirrored node. Nothing says that it was
-/// the syncer's, so it is left to the pod garbage collector or to the tenant.
-fn abandoned(world: &World, name: Name) -> Option<Arc<Value>> {
+/// Returns the pod if it ran and has lost its host pod, its mark and its mirrored node. Nothing
+/// then shows that it was the syncer's, so the pod garbage collector or the tenant must delete it.
+fn orphaned(world: &World, name: Name) -> Option<Arc<Value>> {
     let pod = world.virtual_pod(name)?;
     let node = world.node(Side::Virtual, pod.node()?);
     let is_mirrored =
@@ -182,14 +186,14 @@ fn patch_pod(world: &mut World, side: Side, pod: &Value, patch: Value) {
 /// Adds or replaces one of a pod's conditions, unless it has that status already.
 fn set_condition(world: &mut World, side: Side, pod: &Value, mut condition: Value) {
     if pod.condition(condition["type"].text())["status"] != condition["status"] {
-        condition["lastTransitionTime"] = stamp(world.host.now);
+        condition["lastTransitionTime"] = timestamp(world.host.now);
         let mut conditions = pod["status"]["conditions"].clone();
         upsert(&mut conditions, "type", condition);
         world.patch_status(side, Resource::Pod, pod, json!({"conditions": conditions}));
     }
 }
 
-/// What the Eviction API does.
+/// Does what the Eviction API does: it sets `DisruptionTarget` and then deletes the pod.
 fn evict(world: &mut World, side: Side, pod: &Value) {
     if !pod.is_terminating() {
         set_condition(

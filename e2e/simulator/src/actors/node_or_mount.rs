@@ -1,47 +1,49 @@
-//! What happens to nodes, and to the objects that pods mount.
+//! This module changes nodes, and the ConfigMap and Secret that pods mount.
 
 use serde_json::{Value, json};
 
-use super::{HOSTS, MOUNTED, TENANTS};
+use super::{HOST_PREFIX, MOUNTED, TENANT_KEY};
 use crate::{
-    object::{Object, stamp, upsert},
+    object::{Object, timestamp, upsert},
+    schedule::{NAMES, NodeOrMountAct},
     server::Resource,
-    story::{AroundAct, NAMES},
     world::{
         Side::{self, Host, Virtual},
         World,
     },
 };
 
-/// A name that the built-in `expire` rule matches.
+/// The built-in `expire` rule matches this node name.
 pub(crate) const TEST_NODE: &str = "e2e-fake-node-abcde";
 
-pub(super) fn act(world: &mut World, act: AroundAct) {
+pub(super) fn act(world: &mut World, act: NodeOrMountAct) {
     match act {
-        AroundAct::Mounted(resource, value) => write_mounted(world, resource, value),
-        AroundAct::MakeNode(name) => {
+        NodeOrMountAct::Mounted(resource, value) => write_mounted(world, resource, value),
+        NodeOrMountAct::MakeNode(name) => {
             world.create(Virtual, Resource::Node, json!({"metadata": {"name": name}}))
         }
-        AroundAct::MakeTestNode => world.create(
+        NodeOrMountAct::MakeTestNode => world.create(
             Virtual,
             Resource::Node,
             json!({"metadata": {"name": TEST_NODE}, "spec": {"unschedulable": true}}),
         ),
-        AroundAct::LabelVirtualNode(name) => label_and_taint(world, Virtual, name, TENANTS, true),
-        AroundAct::CordonVirtualNode(name, on) => {
+        NodeOrMountAct::LabelVirtualNode(name) => {
+            label_and_taint(world, Virtual, name, TENANT_KEY, true)
+        }
+        NodeOrMountAct::CordonVirtualNode(name, on) => {
             if let Some(node) = world.node(Virtual, name) {
                 let cordon = json!({"spec": {"unschedulable": on.then_some(true)}});
                 world.patch(Virtual, Resource::Node, &node, cordon);
             }
         }
-        AroundAct::DeleteVirtualNode(name) => delete(world, Virtual, Resource::Node, name),
-        AroundAct::TaintHostNode(name, on) => {
-            label_and_taint(world, Host, name, &format!("{HOSTS}drain"), on)
+        NodeOrMountAct::DeleteVirtualNode(name) => delete(world, Virtual, Resource::Node, name),
+        NodeOrMountAct::TaintHostNode(name, on) => {
+            label_and_taint(world, Host, name, &format!("{HOST_PREFIX}drain"), on)
         }
-        AroundAct::Heartbeat(name) => {
+        NodeOrMountAct::Heartbeat(name) => {
             if let Some(node) = world.node(Host, name) {
                 let mut conditions = node["status"]["conditions"].clone();
-                conditions[0]["lastHeartbeatTime"] = stamp(world.host.now);
+                conditions[0]["lastHeartbeatTime"] = timestamp(world.host.now);
                 world.patch_status(
                     Host,
                     Resource::Node,
@@ -50,12 +52,12 @@ pub(super) fn act(world: &mut World, act: AroundAct) {
                 );
             }
         }
-        AroundAct::RemoveHostNode(name) => {
+        NodeOrMountAct::RemoveHostNode(name) => {
             delete(world, Host, Resource::Node, name);
             delete(world, Host, Resource::CsiNode, name);
         }
-        AroundAct::AddHostNode(name) => add_host_node(world, name),
-        AroundAct::ChangeDriver(name) => {
+        NodeOrMountAct::AddHostNode(name) => add_host_node(world, name),
+        NodeOrMountAct::ChangeDriver(name) => {
             if let Some(node) = world.get(Host, Resource::CsiNode, "", name) {
                 for drivers in [json!([]), drivers(world)] {
                     world.patch(
@@ -74,7 +76,7 @@ pub(crate) fn add_host_node(world: &mut World, name: &str) {
     if world.node(Host, name).is_some() {
         return;
     }
-    let now = stamp(world.host.now);
+    let now = timestamp(world.host.now);
     let node = json!({
         "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name}},
         "spec": {"providerID": format!("machine://{}", world.revision())},
@@ -88,7 +90,8 @@ pub(crate) fn add_host_node(world: &mut World, name: &str) {
         },
     });
     world.create(Host, Resource::Node, node.clone());
-    // The node lifecycle controller removes the taint that admission gave it.
+    // This does what the node lifecycle controller does: it removes the not-ready taint that
+    // admission gave the node.
     world.patch(
         Host,
         Resource::Node,

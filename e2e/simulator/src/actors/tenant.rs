@@ -1,18 +1,18 @@
-//! The tenant and its controllers, at work on virtual pods.
+//! This module does to virtual pods what the tenant and its controllers do.
 
 use serde_json::{Value, json};
 
-use super::{MIRRORED, MOUNTED, TENANTS, bind, evict, patch_pod, set_condition, ungate};
+use super::{MIRRORED, MOUNTED, TENANT_KEY, bind, evict, patch_pod, set_condition, ungate};
 use crate::{
     object::{Object, upsert},
+    schedule::{Feature, HOST_NODES, Name, OWN_NODE, TenantAct},
     server::{Resource, Verb},
-    story::{Feature, HOST_NODES, Name, OWN_NODE, TenantAct},
     world::{Side::Virtual, World},
 };
 
 pub(super) fn create(world: &mut World, name: Name, features: &[Feature]) {
     let mut pod = json!({
-        "metadata": {"namespace": name.namespace, "name": name.name, "labels": {TENANTS: "0"}},
+        "metadata": {"namespace": name.namespace, "name": name.name, "labels": {TENANT_KEY: "0"}},
         "spec": {"terminationGracePeriodSeconds": 300, "containers": [{"name": "app", "image": "app:0"}]},
     });
     for feature in features {
@@ -22,8 +22,10 @@ pub(super) fn create(world: &mut World, name: Name, features: &[Feature]) {
                 spec["restartPolicy"] = "Never".into();
                 pod["metadata"]["finalizers"] = json!(["batch.kubernetes.io/job-tracking"]);
             }
-            Feature::SchedulingGate => spec["schedulingGates"] = json!([{"name": TENANTS}]),
-            Feature::ReadinessGate => spec["readinessGates"] = json!([{"conditionType": TENANTS}]),
+            Feature::SchedulingGate => spec["schedulingGates"] = json!([{"name": TENANT_KEY}]),
+            Feature::ReadinessGate => {
+                spec["readinessGates"] = json!([{"conditionType": TENANT_KEY}])
+            }
             Feature::Requests => {
                 spec["containers"][0]["resources"] = json!({"requests": {"cpu": "4"}})
             }
@@ -72,7 +74,7 @@ fn mount(spec: &mut Value, volume: Value) {
     spec["volumes"].list().push(volume);
 }
 
-/// They claim to be another pod's, if there is one.
+/// Returns labels and annotations that imitate the marks of another pod, if there is one.
 fn forged_marks(world: &World) -> Value {
     let other = world
         .all(Virtual, Resource::Pod)
@@ -127,14 +129,14 @@ pub(super) fn act(world: &mut World, name: Name, act: TenantAct) {
             world,
             Virtual,
             &pod,
-            json!({"metadata": {"labels": {TENANTS: value.map(|value| value.to_string())}}}),
+            json!({"metadata": {"labels": {TENANT_KEY: value.map(|value| value.to_string())}}}),
         ),
         TenantAct::Tolerate => {
             let mut tolerations = pod["spec"]["tolerations"].clone();
             upsert(
                 &mut tolerations,
                 "key",
-                json!({"key": TENANTS, "operator": "Exists"}),
+                json!({"key": TENANT_KEY, "operator": "Exists"}),
             );
             patch_pod(
                 world,
@@ -149,12 +151,12 @@ pub(super) fn act(world: &mut World, name: Name, act: TenantAct) {
             &pod,
             json!({"spec": {"activeDeadlineSeconds": 9000}}),
         ),
-        TenantAct::Ungate => ungate(world, Virtual, &pod, TENANTS),
+        TenantAct::Ungate => ungate(world, Virtual, &pod, TENANT_KEY),
         TenantAct::Approve(status) => set_condition(
             world,
             Virtual,
             &pod,
-            json!({"type": TENANTS, "status": if status { "True" } else { "False" }}),
+            json!({"type": TENANT_KEY, "status": if status { "True" } else { "False" }}),
         ),
         TenantAct::Fail if !pod.is_terminal() => {
             world.patch_status(Virtual, Resource::Pod, &pod, json!({"phase": "Failed"}))
@@ -162,7 +164,8 @@ pub(super) fn act(world: &mut World, name: Name, act: TenantAct) {
         TenantAct::Bind if world.node(Virtual, HOST_NODES[0]).is_some() => {
             bind(world, Virtual, &pod, HOST_NODES[0])
         }
-        // Before a pod has started, nothing but the mark can say that it was mirrored.
+        // The mark is stripped only from a started pod, since before that nothing else shows that
+        // the pod was mirrored.
         TenantAct::StripMarks if !pod["status"]["startTime"].is_null() => patch_pod(
             world,
             Virtual,

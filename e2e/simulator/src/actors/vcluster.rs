@@ -1,11 +1,12 @@
-//! Services and claims, which the syncer only reads. On the host they are vcluster's.
+//! This module changes Services and PersistentVolumeClaims, which the syncer only reads. On the
+//! host, vcluster writes them.
 
 use serde_json::{Value, json};
 
 use crate::{
     object::Object,
+    schedule::{ClaimAct, Name, ServiceAct},
     server::Resource,
-    story::{ClaimAct, Name, ServiceAct},
     world::{
         CLUSTER, HOST_NAMESPACE,
         Side::{self, Host, Virtual},
@@ -13,7 +14,7 @@ use crate::{
     },
 };
 
-/// The host's Service in front of the virtual cluster's DNS server.
+/// The host's Service in front of the virtual cluster's DNS server has this name.
 pub(crate) const DNS_SERVICE: &str = "kube-dns-x-kube-system-x-vc";
 
 pub(crate) fn act_on_service(world: &mut World, act: ServiceAct) {
@@ -33,12 +34,13 @@ pub(crate) fn act_on_service(world: &mut World, act: ServiceAct) {
     }
 }
 
-/// A pod's claim has the pod's name, so two claims collide on the host where their pods do.
+/// Changes the host's copy of a pod's claim. A claim has its pod's name, so two claims collide on
+/// the host whenever their pods do.
 pub(super) fn act_on_claim(world: &mut World, name: Name, act: ClaimAct) {
     let on_host = host_name(name.namespace, name.name);
     let cluster = match act {
         ClaimAct::Copy => CLUSTER,
-        ClaimAct::Squat => "another",
+        ClaimAct::TakeName => "another",
         ClaimAct::Delete => return delete(world, Host, Resource::Claim, HOST_NAMESPACE, &on_host),
     };
     let claim = json!({
@@ -65,7 +67,7 @@ fn write(world: &mut World, side: Side, namespace: &str, name: &str, port: u16) 
             json!({"spec": {"ports": ports(port)}}),
         ),
         None => {
-            // No address is given twice, so each can be traced to its Service.
+            // No address is given out twice, so the oracle can trace each address to its Service.
             let number = world.revision();
             let address = format!("10.96.{}.{}", 1 + number / 256, number % 256);
             create(world, side, namespace, name, &address, port);
@@ -96,7 +98,7 @@ fn delete(world: &mut World, side: Side, resource: Resource, namespace: &str, na
     }
 }
 
-/// Whether this virtual pod mounts a claim.
+/// Returns whether this virtual pod mounts a claim.
 pub(crate) fn has_claim(pod: &Value) -> bool {
     !pod["spec"]["volumes"].item("name", "claim").is_null()
 }

@@ -1,7 +1,8 @@
-//! At most once: one host pod for a virtual UID, and no status but that pod's.
+//! This module checks "At most once": a virtual UID gets one host pod, and shows no status but that
+//! pod's.
 
 use super::{
-    Verdict, Write, app_status, demand,
+    Verdict, Write, app_status, ensure,
     ledger::{mirrored_from, source_uid},
 };
 use crate::{object::Object, server::Resource, world::Side};
@@ -9,25 +10,25 @@ use crate::{object::Object, server::Resource, world::Side};
 pub(super) fn check_write(write: &Write) -> Verdict {
     if let Some(host) = write.created(Side::Host, Resource::Pod) {
         let life = &write.ledger.lives[source_uid(host)];
-        demand!(
+        ensure!(
             AtMostOnce,
             life.host().is_none_or(|earlier| earlier.gone),
             "{} has two host pods",
             life.name()
         );
-        demand!(
+        ensure!(
             AtMostOnce,
-            (life.hosts.iter()).all(|it| it.pod.node().is_none() || it.is_forgotten(write.world)),
+            (life.hosts.iter()).all(|it| it.pod.node().is_none() || it.is_compacted(write.world)),
             "{} got a new host pod, though the host's history shows that one had a node",
             life.name()
         );
-        demand!(
+        ensure!(
             AtMostOnce,
             !life.mirrored,
             "{} got a new host pod after it was mirrored",
             life.name()
         );
-        demand!(
+        ensure!(
             AtMostOnce,
             !write.world.setting.virtual_scheduler
                 || host.node().is_some() && host.node() == life.pod.node(),
@@ -45,7 +46,7 @@ pub(super) fn check_write(write: &Write) -> Verdict {
         .into_iter()
         .flatten()
         {
-            demand!(
+            ensure!(
                 AtMostOnce,
                 host.is_some_and(|host| host.uid() == source),
                 "{} is mirrored from {source}, which is not its latest host pod",
@@ -53,7 +54,7 @@ pub(super) fn check_write(write: &Write) -> Verdict {
             );
         }
         if after.node() != before.node() {
-            demand!(
+            ensure!(
                 AtMostOnce,
                 after.node() == host.and_then(Object::node),
                 "{} was bound to a node that its host pod is not on",

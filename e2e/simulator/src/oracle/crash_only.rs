@@ -1,4 +1,5 @@
-//! Crash-only: a crash leaves nothing behind, and changes no pod's fate.
+//! This module checks "Crash-only": a crash leaves nothing behind, and does not change how any pod
+//! ends.
 
 use std::collections::BTreeMap;
 
@@ -6,11 +7,11 @@ use pod_syncer::NodeMode;
 use serde_json::Value;
 
 use super::{
-    Verdict, demand, exit_code,
+    Verdict, ensure, exit_code,
     ledger::{Ledger, mirrors, reason_for_waiting},
 };
 use crate::{
-    actors::{TENANTS, TEST_NODE},
+    actors::{TENANT_KEY, TEST_NODE},
     object::Object,
     server::{Change, Resource},
     world::{Side, World},
@@ -18,7 +19,7 @@ use crate::{
 
 pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
     for life in ledger.lives.values().filter(|life| life.gone) {
-        demand!(
+        ensure!(
             CrashOnly,
             life.host().is_none_or(|host| host.gone),
             "the host pod of {} is left behind",
@@ -40,7 +41,7 @@ pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
             .values()
             .any(|life| !life.gone && !life.pod["spec"]["volumes"].item("name", volume).is_null());
         let mut copies = ours(Side::Host, resource).filter(|copy| !copy["data"]["key"].is_null());
-        demand!(
+        ensure!(
             CrashOnly,
             is_mounted || copies.next().is_none(),
             "the copy of a {} is left behind",
@@ -55,12 +56,12 @@ pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
         let is_shown = world.setting.node_mode == NodeMode::All
             && world.node(Side::Host, node.name()).is_some();
         let has_additions = node["spec"]["unschedulable"] == true
-            || !node["spec"]["taints"].item("key", TENANTS).is_null()
-            || !node.meta("labels")[TENANTS].is_null();
-        // A syncer that shows placeholders cannot tell when the host's node has gone.
+            || !node["spec"]["taints"].item("key", TENANT_KEY).is_null()
+            || !node.meta("labels")[TENANT_KEY].is_null();
+        // A syncer that shows placeholder nodes cannot tell when the host's node has gone.
         let may_be_on_host = world.setting.node_mode == NodeMode::Placeholder
             || world.node(Side::Host, node.name()).is_some();
-        demand!(
+        ensure!(
             CrashOnly,
             is_used || is_shown || has_additions && may_be_on_host,
             "{} is left behind",
@@ -68,14 +69,14 @@ pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
         );
     }
     for node in ours(Side::Virtual, Resource::CsiNode) {
-        demand!(
+        ensure!(
             CrashOnly,
             world.node(Side::Virtual, node.name()).is_some(),
             "CSINode {} is left behind",
             node.name()
         );
     }
-    demand!(
+    ensure!(
         CrashOnly,
         world.node(Side::Virtual, TEST_NODE).is_none(),
         "{TEST_NODE} never expires"
@@ -83,8 +84,9 @@ pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
     Ok(())
 }
 
-/// A pod may be held back for two reasons, and a new syncer may come upon the other first.
-/// A former leader that leads again may have yet to tell of its last deed.
+/// Returns whether a change only reports something, which a restarted syncer may do even at rest. A
+/// pod may be held back for two reasons, and the new syncer may find the other one first. A former
+/// leader that leads again may still have to send the event for its last write.
 pub(crate) fn is_only_a_reason(Change { before, after, .. }: &Change) -> bool {
     let has_another = |before: &Value| {
         let pods = [before, &**after];
@@ -99,8 +101,9 @@ pub(crate) fn is_only_a_reason(Change { before, after, .. }: &Change) -> bool {
         || before.as_deref().is_some_and(has_another)
 }
 
-/// A pod that has no host pod yet may win or lose a race for its name or its node.
-pub(super) fn open_fates(ledger: &Ledger) -> Vec<String> {
+/// Returns the UIDs of the pods that have a host pod. The others may win or lose a race for a name
+/// or a node, so their final states cannot be compared.
+pub(super) fn comparable_pods(ledger: &Ledger) -> Vec<String> {
     ledger
         .present()
         .filter(|life| life.pair().is_some())
@@ -108,13 +111,13 @@ pub(super) fn open_fates(ledger: &Ledger) -> Vec<String> {
         .collect()
 }
 
-/// How each virtual pod ended up, by UID.
+/// This describes how each virtual pod ended up, by UID.
 #[derive(Debug)]
-pub(crate) struct Fates(BTreeMap<String, String>);
+pub(crate) struct FinalStates(BTreeMap<String, String>);
 
-impl Fates {
+impl FinalStates {
     pub(super) fn of(ledger: &Ledger, open: &[String]) -> Self {
-        let fates = open.iter().filter_map(|uid| {
+        let final_states = open.iter().filter_map(|uid| {
             let life = &ledger.lives[uid];
             life.host().filter(|host| !host.ended_after_force_delete)?;
             let (pod, hosts) = (&life.pod, life.hosts.len());
@@ -128,16 +131,16 @@ impl Fates {
                 ),
             ))
         });
-        Self(fates.collect())
+        Self(final_states.collect())
     }
 
     pub fn check_same_as(&self, undisturbed: &Self) -> Verdict {
-        for (uid, fate) in &self.0 {
+        for (uid, state) in &self.0 {
             if let Some(expected) = undisturbed.0.get(uid) {
-                demand!(
+                ensure!(
                     CrashOnly,
-                    fate == expected,
-                    "after the last crash {uid} ends up {fate}, but without it {expected}"
+                    state == expected,
+                    "after the last crash {uid} ends up {state}, but without it {expected}"
                 );
             }
         }

@@ -1,4 +1,5 @@
-//! What one process of the syncer has been told. It is not held to what only another has seen.
+//! This module records what one process of the syncer has been sent. A process is not blamed for
+//! ignoring what only another process has seen.
 
 use std::collections::BTreeMap;
 
@@ -8,12 +9,12 @@ use super::{exit_code, revision};
 use crate::{
     network::Tick,
     object::{Object, seconds},
+    schedule::OWN_NODE,
     server::{Reply, Request, Resource, Route},
-    story::OWN_NODE,
     world::{Side, World},
 };
 
-/// The watches whose objects go into a new host pod.
+/// The syncer builds a new host pod from the objects of these watches.
 const INPUTS: [(Side, Resource); 3] = [
     (Side::Virtual, Resource::Service),
     (Side::Host, Resource::Service),
@@ -21,37 +22,41 @@ const INPUTS: [(Side, Resource); 3] = [
 ];
 
 pub(super) struct Knowledge {
-    /// The name under which it asks for the Lease.
+    /// The process asks for the Lease under this name.
     pub identity: Option<String>,
-    /// When it was first sent the node that the tenant made.
+    /// This is when the process was first sent the node that the tenant made.
     own_node: Option<Tick>,
-    /// The newest revision at which it has asked for that node by name, and was told that there is none.
+    /// This is the newest revision at which the process asked for the tenant's node by name and was
+    /// told that there is none.
     own_node_missing_at: Option<usize>,
-    /// By host UID.
-    host_pods: BTreeMap<String, Told>,
-    /// By UID and resource version: when it learnt that it had written this.
+    /// This holds what the process has seen of each host pod, by host UID.
+    host_pods: BTreeMap<String, Seen>,
+    /// This holds when the process got the reply to each of its writes, by UID and resource
+    /// version.
     acknowledged: BTreeMap<(String, String), Tick>,
-    /// For each of [`INPUTS`], a revision that its cache is not older than.
+    /// For each of [`INPUTS`], the process's cache is at least as new as the revision here.
     revisions: [usize; 3],
-    /// By virtual UID: those revisions when it first heard of the pod.
+    /// This holds the value of `revisions` at the time when the process first saw each virtual pod,
+    /// by UID.
     revisions_at_pod: BTreeMap<String, [usize; 3]>,
 }
 
-/// What it knows of one host pod.
+/// This records when a process first saw each stage of one host pod's end.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Told {
-    /// When it was first sent a terminal status.
+pub(super) struct Seen {
+    /// This is when the process was first sent a terminal phase.
     pub outcome: Option<Tick>,
-    /// Likewise for the exit code, which may come earlier.
+    /// This is when it was first sent the exit code, which may come before the terminal phase.
     pub exit: Option<Tick>,
-    /// Likewise for `DisruptionTarget`.
+    /// This is when it was first sent the condition `DisruptionTarget`.
     pub disruption: Option<Tick>,
-    /// When it was first sent a state that is terminating, and in which second that says it began.
+    /// This is when it first saw the pod terminating, and the second in which that state says that
+    /// the deletion began.
     pub deletion: Option<(Tick, i64)>,
 }
 
 impl Knowledge {
-    /// That of a process which has yet to list anything.
+    /// Creates the knowledge of a process that has not listed anything yet.
     pub fn new(world: &World) -> Self {
         Self {
             identity: None,
@@ -90,8 +95,8 @@ impl Knowledge {
         }
     }
 
-    /// Whether the server has told it that the tenant's node was missing at this revision or later, and
-    /// nothing had told it otherwise by `tick`.
+    /// Returns whether the server told the process that the tenant's node was missing at revision
+    /// `since` or later, and nothing had shown it that node by `tick`.
     pub fn found_own_node_missing(&self, since: usize, tick: Tick) -> bool {
         self.own_node_missing_at >= Some(since) && self.own_node.is_none_or(|known| known > tick)
     }
@@ -107,32 +112,34 @@ impl Knowledge {
         let asked = pod
             .grace()
             .map(|grace| seconds(pod.meta("deletionTimestamp")) - grace);
-        let told = self.host_pods.entry(pod.uid().into()).or_default();
-        told.deletion = told.deletion.or(asked.map(|asked| (tick, asked)));
-        told.exit = told.exit.or(exit_code(pod).map(|_| tick));
-        told.disruption = told.disruption.or(pod.is_disrupted().then_some(tick));
-        told.outcome = told.outcome.or(pod.is_terminal().then_some(tick));
+        let seen = self.host_pods.entry(pod.uid().into()).or_default();
+        seen.deletion = seen.deletion.or(asked.map(|asked| (tick, asked)));
+        seen.exit = seen.exit.or(exit_code(pod).map(|_| tick));
+        seen.disruption = seen.disruption.or(pod.is_disrupted().then_some(tick));
+        seen.outcome = seen.outcome.or(pod.is_terminal().then_some(tick));
     }
 
-    /// What it had been told of a host pod by `tick`.
-    pub fn of_host_pod(&self, pod: &Value, tick: Tick) -> Told {
-        let told = self.host_pods.get(pod.uid()).copied().unwrap_or_default();
-        Told {
-            outcome: told.outcome.filter(|since| *since <= tick),
-            disruption: told.disruption.filter(|since| *since <= tick),
-            exit: told.exit.filter(|since| *since <= tick),
-            deletion: told.deletion.filter(|(since, _)| *since <= tick),
+    /// Returns what the process had seen of a host pod by `tick`.
+    pub fn of_host_pod(&self, pod: &Value, tick: Tick) -> Seen {
+        let seen = self.host_pods.get(pod.uid()).copied().unwrap_or_default();
+        Seen {
+            outcome: seen.outcome.filter(|since| *since <= tick),
+            disruption: seen.disruption.filter(|since| *since <= tick),
+            exit: seen.exit.filter(|since| *since <= tick),
+            deletion: seen.deletion.filter(|(since, _)| *since <= tick),
         }
     }
 
-    /// The oldest revision of one of [`INPUTS`] from which it may make this virtual pod's host pod.
+    /// Returns the oldest revision of one of [`INPUTS`] from which the process may build this
+    /// virtual pod's host pod.
     pub fn oldest_input(&self, pod: &Value, input: (Side, Resource)) -> usize {
         let index = INPUTS.iter().position(|known| *known == input);
         self.revisions_at_pod[pod.uid()][index.expect("it is one of the inputs")]
     }
 
     pub fn acknowledged(&mut self, request: &Request, reply: &Reply, tick: Tick) {
-        // A Binding's reply has no version. The syncer knows only that the one it bound is stale.
+        // The reply to a Binding has no resource version, so the syncer learns only that its copy
+        // of the pod is stale.
         let (uid, version) = match reply.body.uid() {
             "" => (request.body.uid(), "bound"),
             uid => (uid, reply.body.meta("resourceVersion").text()),
@@ -140,12 +147,13 @@ impl Knowledge {
         self.acknowledged.insert((uid.into(), version.into()), tick);
     }
 
-    /// Whether by `tick` it knew that it had written this very state.
+    /// Returns whether the process knew by `tick` that it had written this exact state of the
+    /// object.
     pub fn knew_own_write(&self, object: &Value, tick: Tick) -> bool {
         self.knew(object.uid(), object.meta("resourceVersion").text(), tick)
     }
 
-    /// Whether by `tick` it knew that it had bound this pod.
+    /// Returns whether the process knew by `tick` that it had bound this pod.
     pub fn knew_own_binding(&self, pod: &Value, tick: Tick) -> bool {
         self.knew(pod.uid(), "bound", tick)
     }

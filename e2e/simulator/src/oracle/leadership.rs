@@ -1,8 +1,9 @@
-//! One writer: with leader election only the Lease's holder begins writes. At most once rests on it.
+//! This module checks that, with leader election, only the Lease's holder begins writes. "At most
+//! once" depends on that.
 
 use serde_json::Value;
 
-use super::{Verdict, Write, demand, knowledge::Knowledge};
+use super::{Verdict, Write, ensure, knowledge::Knowledge};
 use crate::{
     object::Object,
     process::LEASE_DURATION,
@@ -10,7 +11,8 @@ use crate::{
     world::{Side, World},
 };
 
-/// The names of the records that pair the two clusters, which any replica may create, or give an owner.
+/// The ConfigMaps that pair the two clusters have these names. Any replica may create them or give
+/// them an owner.
 const RECORDS: [&str; 2] = ["pod-syncer-vc", "pod-syncer"];
 
 pub(super) fn holder_in(lease: &Value) -> Option<&str> {
@@ -21,7 +23,7 @@ pub(super) fn holder(world: &World) -> Option<&str> {
     holder_in(world.all(Side::Host, Resource::Lease).first()?)
 }
 
-/// A write is just leaving its process.
+/// Checks a write at the moment when it leaves its process.
 pub(super) fn check_beginning(
     world: &World,
     sender: &Knowledge,
@@ -31,15 +33,16 @@ pub(super) fn check_beginning(
     let is_record = matches!(request.verb, Verb::Post | Verb::Put)
         && request.is_about(Resource::ConfigMap)
         && RECORDS.contains(&request.body.name());
-    // A replica whose writes are held takes no Lease, and only a fault holds them for long.
-    let tells_of_a_hold = world.had_faults
+    // A replica whose writes are held takes no Lease, but must still report the hold. Only a fault
+    // holds writes for long enough.
+    let reports_held_writes = world.had_faults
         && request.verb == Verb::Post
         && request.is_about(Resource::Event)
         && request.body["reason"] == "WritesHeld";
-    demand!(
+    ensure!(
         AtMostOnce,
         is_record
-            || tells_of_a_hold
+            || reports_held_writes
             || holder(world).is_some_and(|holder| sender.identity.as_deref() == Some(holder)),
         "a replica that does not hold the Lease began a {:?} of {side} {}",
         request.verb,
@@ -51,7 +54,7 @@ pub(super) fn check_beginning(
 pub(super) fn check_write(write: &Write) -> Verdict {
     if let Some((before, _)) = write.changed(Side::Host, Resource::Lease) {
         let age = write.world.host.now - write.ledger.lease_renewed;
-        demand!(
+        ensure!(
             AtMostOnce,
             holder_in(before).is_none_or(|holder| write.sender.identity.as_deref() == Some(holder))
                 || age >= LEASE_DURATION.as_secs().cast_signed(),

@@ -1,4 +1,4 @@
-//! What the oracle remembers: who made each object, and each pod's past.
+//! The ledger is the oracle's memory of who created each object, and of each pod's past.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,57 +10,60 @@ use serde_json::Value;
 use crate::{
     actors::{MIRRORED, REPLACING},
     object::{Object, seconds},
+    schedule::OWN_NODE,
     server::{Change, Resource},
-    story::OWN_NODE,
     world::{Side, World},
 };
 
-/// One virtual UID.
+/// A life is all that the oracle knows about the virtual pod with one UID.
 pub(super) struct Life {
-    /// Its present state, or its last.
+    /// This is the pod's current state, or its last one if it is gone.
     pub pod: Arc<Value>,
     pub gone: bool,
-    /// Each host pod that was made for it.
+    /// These are all the host pods that were created for it, oldest first.
     pub hosts: Vec<HostLife>,
-    /// The syncer has bound it, or written a status to it, and has not let go of that host pod since.
+    /// This is true once the syncer has bound the pod or written a status to it, until it starts to
+    /// replace that host pod.
     pub mirrored: bool,
-    /// It was created on a node that the tenant made.
+    /// This is true if the pod was created on a node that the tenant made.
     pub on_own_node: bool,
-    /// The revision at which its deletion was asked for.
+    /// The pod's deletion was requested at this revision.
     pub deleted_at: Option<usize>,
 }
 
 pub(super) struct HostLife {
     pub pod: Arc<Value>,
     pub gone: bool,
-    /// The second in which its containers exited, if nobody had asked for its deletion by then.
+    /// The pod's containers exited in this second, before anybody had requested its deletion.
     pub ended_by_itself: Option<i64>,
-    /// The second in which its deletion was first asked for.
+    /// The pod's deletion was first requested in this second.
     pub deletion_asked: Option<i64>,
-    /// It was force-deleted before it had ended, a finalizer kept it, and its kubelet then reported its
-    /// end. No syncer can wait for that, since the kubelet of such a pod may be dead.
+    /// This is true if the pod was force-deleted while it ran, a finalizer kept it, and its kubelet
+    /// then reported its end. No syncer can wait for that, since the kubelet of such a pod may be
+    /// dead.
     pub ended_after_force_delete: bool,
 }
 
 impl HostLife {
-    /// Whether no kubelet is waited for any more, though a finalizer may keep the object.
+    /// Returns whether the pod is gone or force-deleted, so that nobody waits for its kubelet. A
+    /// finalizer may still keep the object.
     pub fn is_over(&self) -> bool {
         self.gone || self.pod.grace() == Some(0)
     }
 
-    /// Whether the host has compacted away even its last state.
-    pub fn is_forgotten(&self, world: &World) -> bool {
+    /// Returns whether the host has compacted away even its last state.
+    pub fn is_compacted(&self, world: &World) -> bool {
         self.gone && world.host.store.compacted >= super::revision(&self.pod)
     }
 }
 
 impl Life {
-    /// The latest host pod, be it gone.
+    /// Returns the latest host pod, even if it is gone.
     pub fn host(&self) -> Option<&HostLife> {
         self.hosts.last()
     }
 
-    /// Both pods, if both exist.
+    /// Returns the virtual pod and its host pod, if both exist.
     pub fn pair(&self) -> Option<(&Value, &Value)> {
         let host = self.host().filter(|host| !host.gone && !self.gone)?;
         Some((&self.pod, &host.pod))
@@ -79,20 +82,22 @@ impl Life {
 #[derive(Default)]
 pub(super) struct Ledger {
     pub lives: BTreeMap<String, Life>,
-    /// The UIDs of what the syncer created.
+    /// These are the UIDs of the objects that the syncer created.
     ours: BTreeSet<String>,
-    /// The second in which the Lease was last written.
+    /// The Lease was last written in this second.
     pub lease_renewed: i64,
-    /// The revisions of host and virtual up to which changes are entered.
+    /// The ledger has recorded the changes up to these revisions of the host and of the virtual
+    /// server.
     read: [usize; 2],
 }
 
-/// The virtual UID that a host pod says it stands for.
+/// Returns the UID of the virtual pod that a host pod's annotation names.
 pub(super) fn source_uid(host: &Value) -> &str {
     host.meta("annotations")["vcluster.loft.sh/object-uid"].text()
 }
 
-/// The host UID that a virtual pod says it is mirrored from. One that ended with none has none.
+/// Returns the UID of the host pod that a virtual pod's mark names. A pod that ended without a host
+/// pod names none.
 pub(super) fn mirrored_from(tenant: &Value) -> Option<&str> {
     tenant.meta("annotations")[MIRRORED]
         .text()
@@ -101,19 +106,21 @@ pub(super) fn mirrored_from(tenant: &Value) -> Option<&str> {
         .filter(|uid| !uid.is_empty())
 }
 
-/// The host UID that a virtual pod has let go of.
+/// Returns the UID of the host pod that the syncer is replacing, from the virtual pod's mark.
 pub(super) fn replacing(tenant: &Value) -> Option<&str> {
     tenant.meta("annotations")[REPLACING].as_str()
 }
 
-/// Whether the host has a taint on the pod's node that keeps a virtually scheduled pod off it.
+/// Returns whether the host has a taint on the pod's node that keeps a virtually scheduled pod off
+/// it.
 pub(super) fn is_node_closed(world: &World, tenant: &Value) -> bool {
     let node = tenant.node().and_then(|node| world.node(Side::Host, node));
     world.setting.virtual_scheduler
         && node.is_some_and(|node| !node["spec"]["taints"].items().is_empty())
 }
 
-/// The reason that the syncer gives, in a virtual pod's status, for not sending it to the host.
+/// Returns the reason that the syncer gives, in a virtual pod's status, for not sending it to the
+/// host.
 pub(super) fn reason_for_waiting(tenant: &Value) -> Option<&str> {
     let condition = tenant.condition("PodScheduled");
     let reason = condition["reason"]
@@ -122,7 +129,8 @@ pub(super) fn reason_for_waiting(tenant: &Value) -> Option<&str> {
     reason.filter(|reason| !["Unschedulable", "SchedulingGated"].contains(reason))
 }
 
-/// Whether a write binds a virtual pod, or gives it more of a status than a reason for waiting.
+/// Returns whether a write binds a virtual pod, or gives it more of a status than a reason for
+/// waiting.
 pub(super) fn mirrors(before: &Value, after: &Value) -> bool {
     let waits = reason_for_waiting(after).is_some();
     let rest = |pod: &Value| {
@@ -144,7 +152,7 @@ impl Ledger {
         self.ours.contains(object.uid())
     }
 
-    /// The virtual pods that exist and are the syncer's business.
+    /// Returns the virtual pods that exist and that the syncer is responsible for.
     pub fn present(&self) -> impl Iterator<Item = &Life> {
         self.lives
             .values()

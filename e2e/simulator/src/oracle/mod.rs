@@ -1,7 +1,7 @@
-//! The seven guarantees, checked after each of the syncer's requests and at rest.
+//! The oracle checks the seven guarantees after each of the syncer's requests, and again at rest.
 //!
-//! The oracle sees the servers' true state and what the syncer was told. It shares no code with the
-//! syncer. Each guarantee's file has its checks of both kinds.
+//! It sees the servers' true state and what the syncer was sent. It shares no code with the syncer.
+//! Each guarantee has one file, with its checks for both moments.
 
 mod at_most_once;
 mod crash_only;
@@ -20,7 +20,7 @@ use std::{fmt, slice};
 
 use serde_json::Value;
 
-pub(crate) use self::crash_only::{Fates, is_only_a_reason};
+pub(crate) use self::crash_only::{FinalStates, is_only_a_reason};
 use self::{knowledge::Knowledge, ledger::Ledger};
 use crate::{
     network::{Tick, is_for_a_store},
@@ -54,13 +54,14 @@ impl Guarantee {
     }
 }
 
-/// `demand!(LastWord, condition, "what is wrong if not")` returns a violation unless it holds.
-macro_rules! demand {
+/// `ensure!(LastWord, condition, "what is wrong")` returns a violation of that guarantee if the
+/// condition is false.
+macro_rules! ensure {
     ($guarantee:ident, $holds:expr, $($otherwise:tt)+) => {
         $crate::oracle::Guarantee::$guarantee.holds($holds, || format!($($otherwise)+))?
     };
 }
-use demand;
+use ensure;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Violation {
@@ -85,7 +86,7 @@ impl fmt::Display for Violation {
 
 pub(crate) type Verdict<T = ()> = Result<T, Violation>;
 
-/// One of the syncer's requests, just served.
+/// An exchange is one of the syncer's requests and the reply that the server has just given.
 pub(crate) struct Exchange<'a> {
     pub pid: Pid,
     pub side: Side,
@@ -94,7 +95,8 @@ pub(crate) struct Exchange<'a> {
     pub sent: Tick,
 }
 
-/// One change that the syncer made, with the ledger as it was before.
+/// A write is one change that the syncer made, together with the ledger as it was before that
+/// change.
 struct Write<'a> {
     world: &'a World,
     ledger: &'a Ledger,
@@ -105,7 +107,7 @@ struct Write<'a> {
 }
 
 impl Write<'_> {
-    /// The states before and after, if this changed an object of that side and kind.
+    /// Returns the states before and after, if this changed an object of that side and kind.
     fn changed(&self, side: Side, resource: Resource) -> Option<(&Value, &Value)> {
         let before = self
             .change
@@ -124,12 +126,12 @@ impl Write<'_> {
 #[derive(Default)]
 pub(crate) struct Oracle {
     ledger: Ledger,
-    /// By [`Pid`].
+    /// This holds what each process has been sent, indexed by [`Pid`].
     processes: Vec<Knowledge>,
 }
 
 impl Oracle {
-    /// Takes note of what others have changed.
+    /// Records the changes that the actors have made.
     pub fn observe(&mut self, world: &World) {
         for side in [Side::Host, Side::Virtual] {
             for change in self.ledger.unread(world, side) {
@@ -179,7 +181,7 @@ impl Oracle {
         self.processes.insert(pid, Knowledge::new(world));
     }
 
-    /// A request is just leaving a process.
+    /// Checks a request at the moment when it leaves a process.
     pub fn began(&mut self, world: &World, pid: Pid, side: Side, request: &Request) -> Verdict {
         if !world.setting.leader_elect || request.verb == Verb::Get {
             return Ok(());
@@ -194,7 +196,7 @@ impl Oracle {
         Ok(())
     }
 
-    /// The process that the Lease names, be it dead.
+    /// Returns the process that the Lease names, even if it is dead.
     pub fn lease_holder(&self, world: &World) -> Option<Pid> {
         let holder = leadership::holder(world)?;
         self.processes
@@ -202,12 +204,12 @@ impl Oracle {
             .position(|process| process.identity.as_deref() == Some(holder))
     }
 
-    /// A process has been sent this state of an object, by a watch of that side and kind.
+    /// Records that a watch of that side and kind has sent a process this state of an object.
     pub fn watched(&mut self, pid: Pid, source: (Side, Resource), object: &Value, tick: Tick) {
         self.processes[pid].watched(source, object, tick);
     }
 
-    /// A process has been sent this reply.
+    /// Records that a process has been sent this reply.
     pub fn replied(&mut self, pid: Pid, side: Side, request: &Request, reply: &Reply, tick: Tick) {
         let process = &mut self.processes[pid];
         if !reply.is_success() {
@@ -225,19 +227,21 @@ impl Oracle {
             Verb::Get if side == Side::Virtual && request.is_about(Resource::Node) => {
                 process.listed_virtual_nodes(request, &reply.body, tick);
             }
-            // A deletion does not wait for the edits that are under way, and may overtake them.
+            // A deletion is not recorded, since it does not wait for the edits that are in flight
+            // and may overtake them.
             Verb::Get | Verb::Delete => {}
-            // In reply to a write, the syncer asks for metadata alone.
+            // The syncer asks for only the metadata in the reply to a write, so it learns nothing
+            // of the status.
             _ => process.acknowledged(request, reply, tick),
         }
     }
 
-    /// What must hold within a second, as long as nothing has gone wrong.
+    /// Checks what must hold within a second, as long as no fault has been injected.
     pub fn check_without_faults(&self, world: &World) -> Verdict {
         status_flows::check_statuses(world, &self.ledger)
     }
 
-    /// What must hold once nothing moves any more.
+    /// Checks what must hold once nothing changes any more.
     pub fn check_at_rest(&self, world: &World) -> Verdict {
         let checks = [
             last_word::check_at_rest,
@@ -253,27 +257,27 @@ impl Oracle {
             .try_for_each(|check| check(world, &self.ledger))
     }
 
-    /// What must hold a minute after that.
+    /// Checks the messages of stuck pods, which may take a minute longer to be correct.
     pub fn check_messages(&self, world: &World) -> Verdict {
         reasons::check_messages(world, &self.ledger)
     }
 
-    /// The UIDs of the virtual pods whose fate a crash from now on must not change.
-    pub fn open_fates(&self) -> Vec<String> {
-        crash_only::open_fates(&self.ledger)
+    /// Returns the UIDs of the virtual pods whose final state a crash from now on must not change.
+    pub fn comparable_pods(&self) -> Vec<String> {
+        crash_only::comparable_pods(&self.ledger)
     }
 
-    pub fn fates(&self, open: &[String]) -> Fates {
-        Fates::of(&self.ledger, open)
+    pub fn final_states(&self, open: &[String]) -> FinalStates {
+        FinalStates::of(&self.ledger, open)
     }
 }
 
-/// The status of the tenant's one ordinary container.
+/// Returns the status of `app`, the one ordinary container of a tenant's pod.
 fn app_status(pod: &Value) -> &Value {
     pod["status"]["containerStatuses"].item("name", "app")
 }
 
-/// The revision of an object or a list.
+/// Returns the revision of an object or a list.
 fn revision(object: &Value) -> usize {
     object.meta("resourceVersion").text().parse().unwrap_or(0)
 }
@@ -289,7 +293,7 @@ fn are_on_different_nodes(tenant: &Value, host: &Value) -> bool {
         .is_some_and(|(here, there)| here != there)
 }
 
-/// The Warning events that the tenant can see about this object.
+/// Returns the Warning events that the tenant can see about this object.
 fn warnings<'a>(world: &'a World, object: &'a Value) -> impl Iterator<Item = &'a Value> {
     let events = world.all(Side::Virtual, Resource::Event).iter();
     events.map(|event| &**event).filter(|event| {
@@ -297,7 +301,7 @@ fn warnings<'a>(world: &'a World, object: &'a Value) -> impl Iterator<Item = &'a
     })
 }
 
-/// Whether one of them has these words in its reason or its message.
+/// Returns whether a Warning event about this object has these words in its reason or its message.
 fn has_warning(world: &World, object: &Value, words: &str) -> bool {
     warnings(world, object).any(|event| {
         ["reason", "message"]

@@ -1,14 +1,15 @@
-//! One owner: each side keeps what is its own, and the other comes to show it.
+//! This module checks "One owner": the syncer never changes the fields that a side owns, and the
+//! other side eventually shows them.
 
 use pod_syncer::NodeMode;
 use serde_json::{Value, json};
 
-use super::{Verdict, Write, demand, has_warning, ledger::Ledger};
+use super::{Verdict, Write, ensure, has_warning, ledger::Ledger};
 use crate::{
-    actors::{HOSTS, SIDECAR, TENANTS},
+    actors::{HOST_PREFIX, SIDECAR, TENANT_KEY},
     object::{Object, entries},
+    schedule::{HOST_NODES, Policy},
     server::Resource,
-    story::{HOST_NODES, Policy},
     world::{Side, World},
 };
 
@@ -20,9 +21,9 @@ pub(super) fn check_write(write: &Write) -> Verdict {
         check_host_pod(before, after)?;
     }
     if let Some((before, after)) = write.changed(Side::Virtual, Resource::Node) {
-        demand!(
+        ensure!(
             OneOwner,
-            keyed(before, TENANTS) == keyed(after, TENANTS)
+            keyed(before, TENANT_KEY) == keyed(after, TENANT_KEY)
                 && before["spec"]["unschedulable"] == after["spec"]["unschedulable"],
             "the syncer changed the tenant's label, taint or cordon on {}",
             after.name()
@@ -31,7 +32,8 @@ pub(super) fn check_write(write: &Write) -> Verdict {
     Ok(())
 }
 
-/// The labels, annotations, conditions, taints, tolerations and gates whose keys begin with `owner`.
+/// Returns the labels, annotations, conditions, taints, tolerations and gates whose keys begin with
+/// `owner`.
 fn keyed<'a>(object: &'a Value, owner: &str) -> Vec<&'a Value> {
     let maps = ["labels", "annotations"]
         .into_iter()
@@ -56,27 +58,27 @@ fn keyed<'a>(object: &'a Value, owner: &str) -> Vec<&'a Value> {
 
 fn check_virtual_pod(before: &Value, after: &Value) -> Verdict {
     let uid = after.uid();
-    demand!(
+    ensure!(
         OneOwner,
-        keyed(before, TENANTS) == keyed(after, TENANTS),
+        keyed(before, TENANT_KEY) == keyed(after, TENANT_KEY),
         "the syncer changed the tenant's label, condition or gate on {uid}"
     );
-    demand!(
+    ensure!(
         OneOwner,
         before.meta("labels") == after.meta("labels"),
         "the syncer changed the labels of {uid}"
     );
-    demand!(
+    ensure!(
         OneOwner,
         before["spec"]["containers"] == after["spec"]["containers"],
         "the syncer changed the containers of {uid}"
     );
-    demand!(
+    ensure!(
         OneOwner,
         before["status"]["qosClass"] == after["status"]["qosClass"],
         "the syncer changed the QoS class of {uid}"
     );
-    demand!(
+    ensure!(
         OneOwner,
         after["status"]["containerStatuses"]
             .item("name", SIDECAR)
@@ -84,7 +86,7 @@ fn check_virtual_pod(before: &Value, after: &Value) -> Verdict {
         "{uid} shows the host's injected container"
     );
     let generation = after.meta("generation").as_i64();
-    demand!(
+    ensure!(
         OneOwner,
         after["status"]["observedGeneration"].as_i64() <= generation,
         "{uid} has observed a generation that it never had"
@@ -94,16 +96,16 @@ fn check_virtual_pod(before: &Value, after: &Value) -> Verdict {
 
 fn check_host_pod(before: &Value, after: &Value) -> Verdict {
     let uid = after.uid();
-    demand!(
+    ensure!(
         OneOwner,
-        keyed(before, HOSTS) == keyed(after, HOSTS),
+        keyed(before, HOST_PREFIX) == keyed(after, HOST_PREFIX),
         "the syncer changed the host's key, condition, toleration or gate on {uid}"
     );
     for was in before["spec"]["containers"].items() {
         let is = after["spec"]["containers"].item("name", was["name"].text());
         let undone = was["image"]
             .text()
-            .strip_prefix(HOSTS)
+            .strip_prefix(HOST_PREFIX)
             .is_some_and(|image| is["image"] == image);
         let memory = |container: &Value| container["resources"]["requests"]["memory"].clone();
         let kept = if was["name"] == SIDECAR {
@@ -111,7 +113,7 @@ fn check_host_pod(before: &Value, after: &Value) -> Verdict {
         } else {
             !undone && memory(is) == memory(was)
         };
-        demand!(
+        ensure!(
             OneOwner,
             kept,
             "the syncer undid what admission did to container {} of {uid}",
@@ -123,10 +125,10 @@ fn check_host_pod(before: &Value, after: &Value) -> Verdict {
             let mut status = pod["status"].clone();
             status["conditions"]
                 .list()
-                .retain(|condition| condition["type"] != TENANTS);
+                .retain(|condition| condition["type"] != TENANT_KEY);
             status
         };
-        demand!(
+        ensure!(
             OneOwner,
             kubelets(before) == kubelets(after),
             "the syncer changed the kubelet's status of {uid}"
@@ -139,7 +141,7 @@ pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
     for (tenant, host) in ledger.present().filter_map(|life| life.pair()) {
         if !tenant.is_terminal() {
             check_edits(world, tenant, host)?;
-            check_steering(world, ledger, tenant, host)?;
+            check_node_affinity(world, ledger, tenant, host)?;
         }
     }
     HOST_NODES
@@ -147,19 +149,22 @@ pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
         .try_for_each(|name| check_node(world, ledger, name))
 }
 
-/// A host pod that has no node yet keeps off just the nodes that the tenant has closed to it.
-fn check_steering(world: &World, ledger: &Ledger, tenant: &Value, host: &Value) -> Verdict {
+/// Checks that an unscheduled host pod avoids exactly the nodes that the tenant has cordoned or
+/// tainted against it.
+fn check_node_affinity(world: &World, ledger: &Ledger, tenant: &Value, host: &Value) -> Verdict {
     if host.node().is_some() || host.is_terminating() || tenant.is_terminating() {
         return Ok(());
     }
-    let tolerates = !tenant["spec"]["tolerations"].item("key", TENANTS).is_null();
+    let tolerates = !tenant["spec"]["tolerations"]
+        .item("key", TENANT_KEY)
+        .is_null();
     let is_closed = |name: &&str| {
         let node = world
             .node(Side::Virtual, name)
             .filter(|node| ledger.is_ours(node));
         node.is_some_and(|node| {
             node["spec"]["unschedulable"] == true
-                || !tolerates && !node["spec"]["taints"].item("key", TENANTS).is_null()
+                || !tolerates && !node["spec"]["taints"].item("key", TENANT_KEY).is_null()
         })
     };
     let closed = Vec::from_iter(HOST_NODES.into_iter().filter(is_closed));
@@ -169,7 +174,7 @@ fn check_steering(world: &World, ledger: &Ledger, tenant: &Value, host: &Value) 
         .items()
         .iter();
     let avoided = Vec::from_iter(fields.map(|field| field["values"][0].text()));
-    demand!(
+    ensure!(
         OneOwner,
         avoided == closed && tenant.node().is_none(),
         "the host pod of {} keeps off {avoided:?}, but the tenant has closed {closed:?} and bound it to {:?}",
@@ -188,12 +193,17 @@ fn check_edits(world: &World, tenant: &Value, host: &Value) -> Verdict {
     let edits: [(&str, Read, bool); 8] = [
         (
             "label",
-            |pod| pod.meta("labels")[TENANTS].clone(),
+            |pod| pod.meta("labels")[TENANT_KEY].clone(),
             refuses(Policy::RefuseLabelEdits),
         ),
         (
             "image",
-            |pod| app(pod)["image"].text().trim_start_matches(HOSTS).into(),
+            |pod| {
+                app(pod)["image"]
+                    .text()
+                    .trim_start_matches(HOST_PREFIX)
+                    .into()
+            },
             refuses(Policy::RefuseImageEdits),
         ),
         (
@@ -203,7 +213,7 @@ fn check_edits(world: &World, tenant: &Value, host: &Value) -> Verdict {
         ),
         (
             "toleration",
-            |pod| pod["spec"]["tolerations"].item("key", TENANTS).clone(),
+            |pod| pod["spec"]["tolerations"].item("key", TENANT_KEY).clone(),
             false,
         ),
         (
@@ -213,7 +223,11 @@ fn check_edits(world: &World, tenant: &Value, host: &Value) -> Verdict {
         ),
         (
             "scheduling gate",
-            |pod| pod["spec"]["schedulingGates"].item("name", TENANTS).clone(),
+            |pod| {
+                pod["spec"]["schedulingGates"]
+                    .item("name", TENANT_KEY)
+                    .clone()
+            },
             false,
         ),
         (
@@ -227,7 +241,7 @@ fn check_edits(world: &World, tenant: &Value, host: &Value) -> Verdict {
                 json!(
                     pod["spec"]
                         .get("readinessGates")
-                        .map(|_| &pod.condition(TENANTS)["status"])
+                        .map(|_| &pod.condition(TENANT_KEY)["status"])
                 )
             },
             false,
@@ -235,13 +249,13 @@ fn check_edits(world: &World, tenant: &Value, host: &Value) -> Verdict {
     ];
     for (what, read, refused) in edits {
         let (here, there) = (read(tenant), read(host));
-        demand!(
+        ensure!(
             OneOwner,
             here == there || refused,
             "the {what} of {} is {here}, but {there} on the host",
             tenant.uid()
         );
-        demand!(
+        ensure!(
             StatusFlows,
             here == there || has_warning(world, tenant, "Edit"),
             "the {what} of {} cannot be sent, and no event says so",
@@ -262,11 +276,11 @@ fn check_node(world: &World, ledger: &Ledger, name: &str) -> Verdict {
         return Ok(());
     }
     let tenant = world.node(Side::Virtual, name);
-    demand!(OneOwner, tenant.is_some(), "{name} is not mirrored");
+    ensure!(OneOwner, tenant.is_some(), "{name} is not mirrored");
     let Some(tenant) = tenant.filter(|node| ledger.is_ours(node)) else {
         return Ok(());
     };
-    demand!(
+    ensure!(
         OneOwner,
         tenant["spec"]["taints"]
             .item("key", "node.kubernetes.io/not-ready")
@@ -274,12 +288,12 @@ fn check_node(world: &World, ledger: &Ledger, name: &str) -> Verdict {
         "{name} keeps the taint that admission gave it"
     );
     if let Some(host) = host.filter(|_| mode != NodeMode::Placeholder) {
-        demand!(
+        ensure!(
             OneOwner,
-            keyed(&tenant, HOSTS) == keyed(&host, HOSTS),
+            keyed(&tenant, HOST_PREFIX) == keyed(&host, HOST_PREFIX),
             "{name} does not have the host's labels and taints"
         );
-        demand!(
+        ensure!(
             OneOwner,
             tenant["spec"]["providerID"] == host["spec"]["providerID"],
             "{name} stands for an earlier machine"
@@ -289,7 +303,7 @@ fn check_node(world: &World, ledger: &Ledger, name: &str) -> Verdict {
                 .get(side, Resource::CsiNode, "", name)
                 .map(|node| node["spec"].clone())
         };
-        demand!(
+        ensure!(
             OneOwner,
             drivers(Side::Virtual) == drivers(Side::Host),
             "CSINode {name} does not have the host's drivers"

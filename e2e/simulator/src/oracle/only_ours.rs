@@ -1,8 +1,9 @@
-//! Only ours: the syncer changes nothing that is not its own, and no mark can be forged.
+//! This module checks "Only ours": the syncer changes nothing that is not its own, and no mark can
+//! be forged.
 
 use serde_json::Value;
 
-use super::{Verdict, Write, are_on_different_nodes, demand, ledger::source_uid};
+use super::{Verdict, Write, are_on_different_nodes, ensure, ledger::source_uid};
 use crate::{
     actors::{MANAGED_BY, MOUNTED, TEST_NODE},
     object::{Object, seconds},
@@ -30,7 +31,7 @@ pub(super) fn check_write(write: &Write) -> Verdict {
         }
         _ => false,
     };
-    demand!(
+    ensure!(
         OnlyOurs,
         allowed,
         "the syncer changed the {side} {} {} ({}), which is not its own",
@@ -50,7 +51,8 @@ pub(super) fn check_write(write: &Write) -> Verdict {
 fn check_marks(write: &Write, host: &Value) -> Verdict {
     let life = write.ledger.lives.get(source_uid(host));
     let (labels, annotations) = (host.meta("labels"), host.meta("annotations"));
-    // A deletion leaves the labels as it finds them.
+    // A deletion does not repair the labels, so a deleted pod may still lack the one that someone
+    // removed.
     let is_only_deleted = (write.change.before.as_ref())
         .is_some_and(|it| it.meta("labels") == labels && host.is_terminating());
     let are_true = life.is_some_and(|life| {
@@ -62,13 +64,13 @@ fn check_marks(write: &Write, host: &Value) -> Verdict {
             && (labels[MANAGED_BY] == CLUSTER || is_only_deleted && labels[MANAGED_BY].is_null())
             && labels["release"].is_null()
     });
-    demand!(
+    ensure!(
         OnlyOurs,
         are_true,
         "host pod {} has forged marks",
         host.name()
     );
-    demand!(
+    ensure!(
         OnlyOurs,
         life.is_none_or(|life| !life.on_own_node),
         "host pod {} stands for a pod on the tenant's own node",
@@ -78,7 +80,7 @@ fn check_marks(write: &Write, host: &Value) -> Verdict {
         .items()
         .iter()
         .all(|volume| volume["secret"]["secretName"] != MOUNTED);
-    demand!(
+    ensure!(
         OnlyOurs,
         mounts_ours,
         "host pod {} mounts the host's own Secret",
@@ -87,7 +89,8 @@ fn check_marks(write: &Write, host: &Value) -> Verdict {
     Ok(())
 }
 
-/// Even the syncer's own host pod is the tenant's to end, with the grace that the tenant gives.
+/// Checks that the syncer deletes a host pod only for a cause, and with the grace period that the
+/// tenant gave.
 fn check_deletion(write: &Write, host: &Value) -> Verdict {
     let life = &write.ledger.lives[source_uid(host)];
     let tenant = &*life.pod;
@@ -96,7 +99,7 @@ fn check_deletion(write: &Write, host: &Value) -> Verdict {
         || tenant.is_terminal()
         || are_on_different_nodes(tenant, host)
         || host.node().is_none() && super::ledger::replacing(tenant) == Some(host.uid());
-    demand!(
+    ensure!(
         OnlyOurs,
         has_cause,
         "the host pod of {} was deleted for no reason",
@@ -106,9 +109,9 @@ fn check_deletion(write: &Write, host: &Value) -> Verdict {
     let owed = tenant
         .grace()
         .or(tenant["spec"]["terminationGracePeriodSeconds"].as_i64());
-    // A server stores a shortened grace that has run out as 1.
+    // If a shortened grace period has already run out, an API server stores it as 1.
     let is_enough = host.grace() >= owed || host.grace() == Some(1);
-    demand!(
+    ensure!(
         OnlyOurs,
         is_enough || !has_containers,
         "the host pod of {} got a grace of {:?}, not {owed:?}",

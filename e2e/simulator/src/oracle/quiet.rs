@@ -1,8 +1,9 @@
-//! Quiet: no write that changes nothing, and none that the syncer could know would fail.
+//! This module checks "Quiet": the syncer makes no write that changes nothing, and none that it
+//! could know would fail.
 //!
-//! That it comes to rest at all is checked by the ending, which waits for it.
+//! The end of each schedule waits for the syncer to come to rest, and so checks that it does.
 
-use super::{Exchange, Verdict, demand, knowledge::Knowledge, ledger::source_uid};
+use super::{Exchange, Verdict, ensure, knowledge::Knowledge, ledger::source_uid};
 use crate::{
     object::Object,
     server::{Change, Resource, Route, Verb},
@@ -23,7 +24,7 @@ pub(super) fn check_request(
         ..
     } = *exchange;
     let what = || format!("{:?} of {side} {}", request.verb, request.path);
-    demand!(
+    ensure!(
         Quiet,
         reply.code != 422,
         "{} is invalid: {}",
@@ -31,13 +32,14 @@ pub(super) fn check_request(
         reply.body["message"].text()
     );
     let is_update = matches!(request.verb, Verb::Put | Verb::Merge | Verb::Strategic);
-    demand!(
+    ensure!(
         Quiet,
         !(is_update && reply.is_success() && changes.is_empty()),
         "{} changed nothing",
         what()
     );
-    // For other kinds, the write is how the syncer finds out that a stalled watch is behind.
+    // After a fault, conflicts are allowed for other kinds than pods, since that is how the syncer
+    // finds out that a stalled watch is behind.
     if reply.code == 409
         && let Some(route) = Route::parse(&request.path)
         && (route.resource == Resource::Pod || !world.had_faults)
@@ -64,7 +66,7 @@ pub(super) fn check_request(
                 }
                 _ => sender.knew_own_write(&stored, sent),
             });
-        demand!(
+        ensure!(
             Quiet,
             !known,
             "{} conflicts with the syncer's own last write",

@@ -1,10 +1,10 @@
-//! A pod that is stuck says why, and what it says is still true.
+//! This module checks that a stuck pod says why it is stuck, and that the reason is still true.
 
 use pod_syncer::NodeMode;
 use serde_json::Value;
 
 use super::{
-    Verdict, demand,
+    Verdict, ensure,
     ledger::{Ledger, Life, is_node_closed, reason_for_waiting},
     services::{self, Claim},
     warnings,
@@ -12,21 +12,21 @@ use super::{
 use crate::{
     actors::awaits_scheduler,
     object::Object,
+    schedule::Policy,
     server::Resource,
-    story::Policy,
     world::{HOST_NAMESPACE, Side, World, host_name},
 };
 
-/// Something that keeps a pod from the host.
-struct Obstacle {
+/// A blocker is something that keeps a pod from being created on the host.
+struct Blocker {
     reason: &'static str,
-    /// What a message about it contains.
+    /// A message about this blocker must contain these words.
     words: &'static str,
 }
 
-impl Obstacle {
-    /// `notice` is an event or a condition.
-    fn is_told_by(&self, notice: &Value) -> bool {
+impl Blocker {
+    /// Returns whether `notice`, which is an event or a condition, reports this blocker.
+    fn is_reported_by(&self, notice: &Value) -> bool {
         notice["reason"] == self.reason && notice["message"].text().contains(self.words)
     }
 }
@@ -35,7 +35,7 @@ pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
     for life in ledger.present().filter(|life| !life.pod.is_terminal()) {
         let (pod, shown) = (&*life.pod, reason_for_waiting(&life.pod));
         if life.pair().is_some() {
-            demand!(
+            ensure!(
                 StatusFlows,
                 shown.is_none(),
                 "{} has a host pod, but still says {shown:?}",
@@ -46,23 +46,23 @@ pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
         if awaits_scheduler(world, pod) {
             continue;
         }
-        let obstacles = obstacles(world, ledger, pod);
-        demand!(
+        let blockers = blockers(world, ledger, pod);
+        ensure!(
             StatusFlows,
-            !obstacles.is_empty(),
+            !blockers.is_empty(),
             "{} has no host pod, for no reason",
             life.name()
         );
-        demand!(
+        ensure!(
             StatusFlows,
-            warnings(world, pod).any(|event| obstacles.iter().any(|it| it.is_told_by(event))),
+            warnings(world, pod).any(|event| blockers.iter().any(|it| it.is_reported_by(event))),
             "{} has no host pod, and no event gives a reason that still holds",
             life.name()
         );
-        demand!(
+        ensure!(
             StatusFlows,
-            !owes_condition(world, ledger, life)
-                || obstacles.iter().any(|it| Some(it.reason) == shown),
+            !needs_condition(world, ledger, life)
+                || blockers.iter().any(|it| Some(it.reason) == shown),
             "{} has no host pod, and its condition gives the reason {shown:?}",
             life.name()
         );
@@ -70,16 +70,17 @@ pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
     Ok(())
 }
 
-/// Apart from the rest, since a new text for the same reason may take a minute.
+/// Checks the message of each stuck pod's condition. This is separate from the other checks, since
+/// a new message for the same reason may take a minute.
 pub(super) fn check_messages(world: &World, ledger: &Ledger) -> Verdict {
     for life in ledger
         .present()
-        .filter(|life| owes_condition(world, ledger, life))
+        .filter(|life| needs_condition(world, ledger, life))
     {
         let condition = life.pod.condition("PodScheduled");
-        demand!(
+        ensure!(
             StatusFlows,
-            (obstacles(world, ledger, &life.pod).iter()).any(|it| it.is_told_by(condition)),
+            (blockers(world, ledger, &life.pod).iter()).any(|it| it.is_reported_by(condition)),
             "{} has no host pod, and its condition still says {}",
             life.name(),
             condition["message"]
@@ -88,9 +89,11 @@ pub(super) fn check_messages(world: &World, ledger: &Ledger) -> Verdict {
     Ok(())
 }
 
-/// A gated pod has its server's reason, and one that the tenant has bound has its scheduler's word.
-/// One on a node that the syncer does not know may be another kubelet's.
-fn owes_condition(world: &World, ledger: &Ledger, life: &Life) -> bool {
+/// Returns whether the syncer must give the pod a `PodScheduled` condition that says why it is
+/// stuck. A gated pod already has that condition from its server, and a pod that the tenant bound
+/// has it from its scheduler. A pod on a node that the syncer does not know may be another
+/// kubelet's.
+fn needs_condition(world: &World, ledger: &Ledger, life: &Life) -> bool {
     life.pair().is_none()
         && !awaits_scheduler(world, &life.pod)
         && (reason_for_waiting(&life.pod).is_some() || !is_node_hidden(world, ledger, &life.pod))
@@ -99,7 +102,7 @@ fn owes_condition(world: &World, ledger: &Ledger, life: &Life) -> bool {
         && life.pod.condition("PodScheduled")["status"] != "True"
 }
 
-fn obstacles(world: &World, ledger: &Ledger, tenant: &Value) -> Vec<Obstacle> {
+fn blockers(world: &World, ledger: &Ledger, tenant: &Value) -> Vec<Blocker> {
     let name = host_name(tenant.namespace(), tenant.name());
     let occupant = world.get(Side::Host, Resource::Pod, HOST_NAMESPACE, &name);
     let is_ours = occupant.map(|pod| ledger.is_ours(&pod));
@@ -125,7 +128,7 @@ fn obstacles(world: &World, ledger: &Ledger, tenant: &Value) -> Vec<Obstacle> {
         (refuses(Policy::RefusePods), "HostRefused", "RefusePods"),
     ]
     .into_iter()
-    .filter_map(|(holds, reason, words)| holds.then_some(Obstacle { reason, words }))
+    .filter_map(|(holds, reason, words)| holds.then_some(Blocker { reason, words }))
     .collect()
 }
 

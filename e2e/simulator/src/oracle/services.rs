@@ -1,11 +1,12 @@
-//! What a host pod gets from Services and claims. A cache may be behind, but it never goes back.
+//! This module checks what a host pod gets from Services and claims. The syncer's cache may be
+//! behind, but it must never go back in time.
 
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use serde_json::Value;
 
 use super::{
-    Verdict, Write, demand,
+    Verdict, Write, ensure,
     ledger::{Ledger, source_uid},
 };
 use crate::{
@@ -23,7 +24,8 @@ pub(super) fn check_write(write: &Write) -> Verdict {
     };
     let (world, life) = (write.world, &write.ledger.lives[source_uid(host)]);
     let tenant = &*life.pod;
-    // Whether it held of all the objects of a kind, at a time that the sender could take for the present.
+    // This tests whether a condition held for a kind's objects at any revision that the sender's
+    // cache could have been at.
     let held = |side, resource, holds: &dyn Fn(&[Arc<Value>]) -> bool| {
         let oldest = write.sender.oldest_input(tenant, (side, resource));
         world
@@ -32,15 +34,16 @@ pub(super) fn check_write(write: &Write) -> Verdict {
             .any_state_since(resource, oldest, holds)
     };
     let (api, links) = environment(world, host);
-    demand!(
+    ensure!(
         OnlyOurs,
         host["spec"]["enableServiceLinks"] == false,
         "{} gets links to the host's Services",
         life.name()
     );
-    // A create can land after its virtual pod has gone, and with it the namespace's last use of links.
+    // A create can arrive after its virtual pod has gone, when the namespace's ConfigMap of links
+    // has already been deleted.
     let is_too_late = life.gone && links.is_empty();
-    demand!(
+    ensure!(
         OneOwner,
         is_too_late
             || held(Side::Virtual, Resource::Service, &|services| links
@@ -48,14 +51,14 @@ pub(super) fn check_write(write: &Write) -> Verdict {
         "{} starts with links that its namespace did not have: {links:?}",
         life.name()
     );
-    demand!(
+    ensure!(
         OnlyOurs,
         host["spec"]["serviceAccountName"] == format!("vc-workload-{CLUSTER}"),
         "{} runs as another of the host's accounts",
         life.name()
     );
     let server = api.get("KUBERNETES_SERVICE_HOST").map(String::as_str);
-    demand!(
+    ensure!(
         OneOwner,
         (server.is_some() || !world.setting.wait_for_dns)
             && held(Side::Host, Resource::Service, &|services| server
@@ -64,7 +67,7 @@ pub(super) fn check_write(write: &Write) -> Verdict {
         life.name()
     );
     let dns = host["spec"]["dnsConfig"]["nameservers"][0].as_str();
-    demand!(
+    ensure!(
         OneOwner,
         (dns.is_some() || !world.setting.wait_for_dns)
             && held(Side::Host, Resource::Service, &|services| dns
@@ -75,7 +78,7 @@ pub(super) fn check_write(write: &Write) -> Verdict {
     if has_claim(tenant) {
         let name =
             &host["spec"]["volumes"].item("name", "claim")["persistentVolumeClaim"]["claimName"];
-        demand!(
+        ensure!(
             OnlyOurs,
             held(Side::Host, Resource::Claim, &|claims| {
                 claims
@@ -92,10 +95,11 @@ pub(super) fn check_write(write: &Write) -> Verdict {
 pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
     let services = world.all(Side::Virtual, Resource::Service);
     for (tenant, host) in ledger.present().filter_map(|life| life.pair()) {
-        // A container that restarts reads `envFrom` again. What is in `env` cannot change.
+        // Only links in `envFrom` must stay current, since a restarted container reads them again.
+        // Values in `env` cannot change.
         if !tenant.is_terminal() && !app(host)["envFrom"].is_null() {
             let (_, links) = environment(world, host);
-            demand!(
+            ensure!(
                 OneOwner,
                 links == links_of(tenant, services),
                 "the links of {} are out of date: {links:?}",
@@ -110,7 +114,7 @@ pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
                     && life.pod.namespace() == namespace
                     && !links_of(&life.pod, services).is_empty()
             });
-            demand!(
+            ensure!(
                 CrashOnly,
                 is_needed,
                 "the links of {namespace} are left behind"
@@ -125,7 +129,8 @@ pub(super) fn waits_for_dns(world: &World) -> bool {
         && address(world.all(Side::Host, Resource::Service), DNS_SERVICE).is_none()
 }
 
-/// A syncer that waits for DNS has the default options, and so waits for the API server too.
+/// Returns whether pods must wait for the API server's Service. A syncer that waits for DNS has the
+/// default options, and so waits for this too.
 pub(super) fn waits_for_api(world: &World) -> bool {
     world.setting.wait_for_dns
         && address(world.all(Side::Host, Resource::Service), CLUSTER).is_none()
@@ -133,7 +138,7 @@ pub(super) fn waits_for_api(world: &World) -> bool {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Claim {
-    /// It is there, or the pod has none.
+    /// The claim is on the host, or the pod needs none.
     Ready,
     Missing,
     Anothers,
@@ -164,7 +169,8 @@ fn address<'a>(services: &'a [Arc<Value>], name: &str) -> Option<&'a str> {
     services.iter().find(|service| service.name() == name)?["spec"]["clusterIP"].as_str()
 }
 
-/// What a kubelet would give the container if it started now: the API server's variables, and the others.
+/// Returns the variables that a kubelet would give the container if it started now: first those of
+/// the API server, and then the others.
 fn environment(world: &World, host: &Value) -> (Environment, Environment) {
     let mut variables = Environment::new();
     for source in app(host)["envFrom"].items() {
@@ -186,7 +192,8 @@ fn environment(world: &World, host: &Value) -> (Environment, Environment) {
         .partition(|(name, _)| name.starts_with("KUBERNETES_"))
 }
 
-/// The links that a kubelet of the virtual cluster would make. Each Service has one unnamed TCP port.
+/// Returns the service links that a kubelet of the virtual cluster would make. Each simulated
+/// Service has one unnamed TCP port.
 fn links_of(tenant: &Value, services: &[Arc<Value>]) -> Environment {
     let mut links = Environment::new();
     for service in services {

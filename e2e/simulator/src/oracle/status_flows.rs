@@ -1,22 +1,23 @@
-//! Status flows: status waits on nothing, and what cannot be done shows as a Warning.
+//! This module checks "Status flows": a status never waits for other work, and what cannot be done
+//! is reported in a Warning event.
 
 use pod_syncer::NodeMode;
 use serde_json::Value;
 
 use super::{
-    Verdict, app_status, are_on_different_nodes, demand, has_warning,
+    Verdict, app_status, are_on_different_nodes, ensure, has_warning,
     ledger::{Ledger, replacing},
 };
 use crate::{
-    actors::{HOSTS, MOUNTED},
+    actors::{HOST_PREFIX, MOUNTED},
     object::Object,
+    schedule::Policy,
     server::Resource,
-    story::Policy,
     world::{HOST_NAMESPACE, Side, World},
 };
 
 pub(super) fn check_statuses(world: &World, ledger: &Ledger) -> Verdict {
-    let custom = format!("{HOSTS}controller");
+    let custom = format!("{HOST_PREFIX}controller");
     for life in ledger.present() {
         let Some((tenant, host)) = life.pair() else {
             continue;
@@ -26,7 +27,7 @@ pub(super) fn check_statuses(world: &World, ledger: &Ledger) -> Verdict {
             continue;
         }
         let must_end = tenant.is_terminating() || (tenant.is_terminal() && !host.is_terminal());
-        demand!(
+        ensure!(
             StatusFlows,
             !must_end || host.is_terminating(),
             "{} has ended or is deleted, but its host pod goes on",
@@ -35,13 +36,13 @@ pub(super) fn check_statuses(world: &World, ledger: &Ledger) -> Verdict {
         if tenant.is_terminal() {
             continue;
         }
-        demand!(
+        ensure!(
             StatusFlows,
             !are_on_different_nodes(tenant, host),
             "{} goes on, though it is not on its host pod's node",
             name()
         );
-        demand!(
+        ensure!(
             StatusFlows,
             tenant.phase() == host.phase(),
             "{} is {}, but its host pod is {}",
@@ -50,7 +51,7 @@ pub(super) fn check_statuses(world: &World, ledger: &Ledger) -> Verdict {
             host.phase()
         );
         for field in ["state", "ready"] {
-            demand!(
+            ensure!(
                 StatusFlows,
                 app_status(tenant)[field] == app_status(host)[field],
                 "{} lacks its container's {field}",
@@ -58,14 +59,14 @@ pub(super) fn check_statuses(world: &World, ledger: &Ledger) -> Verdict {
             );
         }
         for kind in ["Ready", "ContainersReady", &custom] {
-            demand!(
+            ensure!(
                 StatusFlows,
                 tenant.condition(kind)["status"] == host.condition(kind)["status"],
                 "{} lacks the host's {kind} condition",
                 name()
             );
         }
-        demand!(
+        ensure!(
             StatusFlows,
             tenant.is_disrupted() || !host.is_disrupted(),
             "{} lacks the host's DisruptionTarget",
@@ -75,13 +76,13 @@ pub(super) fn check_statuses(world: &World, ledger: &Ledger) -> Verdict {
             world.setting.node_mode == NodeMode::Placeholder
                 || world.node(Side::Host, node).is_some()
         });
-        demand!(
+        ensure!(
             StatusFlows,
             tenant.node().is_some() || tenant.is_terminating() || !can_be_bound,
             "{} is not bound",
             name()
         );
-        demand!(
+        ensure!(
             StatusFlows,
             tenant.is_terminating() || !host.is_terminating() || tenant.node().is_none(),
             "{} is not deleted, but its host pod is",
@@ -131,7 +132,7 @@ fn check_mounts(world: &World, tenant: &Value, host: &Value) -> Verdict {
                     volume["secret"]["secretName"].text(),
                 ) == data(Side::Virtual, Resource::Secret, tenant.namespace(), MOUNTED)
             }
-            // A token names its pod's node.
+            // A token names its pod's node, so an unscheduled pod need not have one yet.
             _ if host["spec"]["nodeName"].is_null() => true,
             _ => data(
                 Side::Host,
@@ -142,14 +143,14 @@ fn check_mounts(world: &World, tenant: &Value, host: &Value) -> Verdict {
             .is_some(),
         };
         let refused = world.policies.contains(&Policy::RefuseCopies);
-        demand!(
+        ensure!(
             StatusFlows,
             is_current || refused,
             "volume {} of {} is missing or out of date",
             volume["name"],
             tenant.uid()
         );
-        demand!(
+        ensure!(
             StatusFlows,
             is_current || has_warning(world, tenant, "RefuseCopies"),
             "volume {} of {} is refused, and no event says so",
@@ -171,7 +172,7 @@ fn check_events(world: &World, tenant: &Value, host: &Value) -> Verdict {
             })
             .map(|event| &event["count"])
     };
-    demand!(
+    ensure!(
         StatusFlows,
         about(Side::Virtual, tenant) == about(Side::Host, host),
         "{} lacks its host pod's event",

@@ -1,13 +1,13 @@
-//! A story in words.
+//! This module describes a schedule in words, for failure reports.
 
 use std::fmt::{self, Display, Formatter};
 
 use super::{
-    AroundAct, ClaimAct, Fault, HostAct, Mishap, Name, Role, ServiceAct, Setting, Step, Story,
-    TenantAct, Trouble,
+    ClaimAct, Fault, HostAct, Name, NodeOrMountAct, ProcessFault, RequestFault, Role, Schedule,
+    ServiceAct, Setting, Step, TenantAct,
 };
 
-impl Display for Story {
+impl Display for Schedule {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.setting)?;
         self.steps
@@ -66,11 +66,15 @@ impl Display for Step {
             }
             Self::Tenant(name, act) => write!(f, "{name}: {act}"),
             Self::Host(name, act) => write!(f, "{name}: on the host, {act}"),
-            Self::Around(act) => act.fmt(f),
+            Self::NodeOrMount(act) => act.fmt(f),
             Self::Service(act) => act.fmt(f),
             Self::Claim(name, act) => write!(f, "{name}: on the host, {act}"),
-            Self::Replica(Role::Leader, trouble) => write!(f, "FAULT: the syncer {trouble}"),
-            Self::Replica(Role::Standby, trouble) => write!(f, "FAULT: the standby {trouble}"),
+            Self::Replica(Role::Leader, process_fault) => {
+                write!(f, "FAULT: the syncer {process_fault}")
+            }
+            Self::Replica(Role::Standby, process_fault) => {
+                write!(f, "FAULT: the standby {process_fault}")
+            }
             Self::Resume => write!(f, "each freeze and partition ends"),
             Self::Admission(policy, on) => write!(
                 f,
@@ -139,12 +143,12 @@ impl Display for HostAct {
             Self::Ungate => write!(f, "a controller removes its scheduling gate"),
             Self::Event => write!(f, "an event is recorded"),
             Self::StripLabel => write!(f, "its label managed-by is removed"),
-            Self::Squat => write!(f, "someone else takes its name"),
+            Self::TakeName => write!(f, "someone else takes its name"),
         }
     }
 }
 
-impl Display for AroundAct {
+impl Display for NodeOrMountAct {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Mounted(resource, Some(value)) => {
@@ -191,13 +195,13 @@ impl Display for ClaimAct {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Copy => "vcluster copies its claim",
-            Self::Squat => "someone else takes its claim's name",
+            Self::TakeName => "someone else takes its claim's name",
             Self::Delete => "the claim with its claim's name is deleted",
         })
     }
 }
 
-impl Display for Trouble {
+impl Display for ProcessFault {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Crash => write!(f, "is killed"),
@@ -217,10 +221,10 @@ impl Display for Fault {
             Self::Next {
                 side,
                 write,
-                mishap,
+                request_fault,
             } => write!(
                 f,
-                "the next {side} {} {mishap}",
+                "the next {side} {} {request_fault}",
                 if write { "write" } else { "request" }
             ),
             Self::Stall(side, resource) => {
@@ -235,7 +239,7 @@ impl Display for Fault {
     }
 }
 
-impl Display for Mishap {
+impl Display for RequestFault {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Refused(code) => write!(f, "gets a {code}"),

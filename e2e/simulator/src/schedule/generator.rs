@@ -1,11 +1,11 @@
-//! Makes up a story from a seed, one step at a time.
+//! This module generates a random schedule from a seed, one step at a time.
 
 use fastrand::Rng;
 use pod_syncer::NodeMode;
 
 use super::{
-    AroundAct, ClaimAct, Fault, Feature, HOST_NODES, HostAct, Mishap, NAMES, Name, OWN_NODE,
-    Policy, Role, ServiceAct, Setting, Step, TenantAct, Trouble,
+    ClaimAct, Fault, Feature, HOST_NODES, HostAct, NAMES, Name, NodeOrMountAct, OWN_NODE, Policy,
+    ProcessFault, RequestFault, Role, ServiceAct, Setting, Step, TenantAct,
 };
 use crate::{
     actors,
@@ -13,26 +13,29 @@ use crate::{
     world::{Side, World},
 };
 
-/// Each story draws its own mix, since a rare race needs a story that is mostly about it.
-pub(crate) struct Author {
+/// The generator draws a new mix of steps for each schedule, since a rare race shows only in a
+/// schedule that is mostly about it.
+pub(crate) struct Generator {
     rng: Rng,
     pub setting: Setting,
     pub length: usize,
     names: &'static [Name],
-    /// The weights of the kinds of step, in the order of [`Self::propose`].
+    /// These are the weights of the kinds of step, in the order in which [`Self::propose`] lists
+    /// them.
     weights: [u32; 11],
-    /// Of 100: how often the syncer gets to finish its work after a step.
-    promptness: u8,
-    /// The story is mostly about one name whose pods end and come again behind stale caches.
+    /// This is the chance, in percent, that the syncer gets to finish its work after a step.
+    run_chance: u8,
+    /// If this is true, the schedule is mostly about one name, whose pods end and are created again
+    /// while caches are stale.
     races: bool,
-    /// Services and claims come and go.
+    /// If this is true, the schedule creates and deletes Services and claims.
     has_services: bool,
-    /// Steps that are decided already, the next one last.
+    /// These steps are already decided. The last one in the list comes next.
     planned: Vec<Step>,
     acted: bool,
 }
 
-impl Author {
+impl Generator {
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let has_services = rng.u8(..4) == 0;
@@ -51,7 +54,8 @@ impl Author {
             ),
             short_pages: rng.u8(..8) == 0,
             watches_end: rng.u8(..8) == 0,
-            // These cost several times as much. Going by the seed gives every short run its share.
+            // Schedules with two replicas cost several times as much. Choosing them by seed, and
+            // not by chance, gives every short run its share.
             leader_elect: seed % 16 == 5,
             host_services: has_services && rng.bool(),
             wait_for_dns: has_services && rng.bool(),
@@ -76,7 +80,7 @@ impl Author {
             if has_services { &[6, 16] } else { &[0] },
             if setting.leader_elect { &[6, 14] } else { &[0] },
         ];
-        let mut author = Self {
+        let mut generator = Self {
             setting,
             length: rng.usize(8..48),
             names: pick(
@@ -90,29 +94,29 @@ impl Author {
                 ],
             ),
             weights: choices.map(|weights| pick(&mut rng, weights)),
-            promptness: pick(&mut rng, &[10, 40, 40, 80]),
+            run_chance: pick(&mut rng, &[10, 40, 40, 80]),
             races: rng.u8(..4) == 0,
             has_services,
             planned: Vec::new(),
             acted: false,
             rng,
         };
-        if author.races {
-            author.names = &NAMES[..1];
-            author.weights[..9].copy_from_slice(&[30, 14, 2, 0, 16, 0, 0, 10, 2]);
-            author.promptness = author.pick(&[0, 30, 70]);
+        if generator.races {
+            generator.names = &NAMES[..1];
+            generator.weights[..9].copy_from_slice(&[30, 14, 2, 0, 16, 0, 0, 10, 2]);
+            generator.run_chance = generator.pick(&[0, 30, 70]);
         }
-        author
+        generator
     }
 
-    /// A step that may or may not be possible in `world`.
+    /// Proposes the next step, which may turn out to be impossible in `world`.
     pub fn propose(&mut self, world: &World) -> Step {
         if let Some(step) = self.planned.pop() {
             return step;
         }
         if std::mem::take(&mut self.acted) {
             let order = self.rng.u8(..);
-            if self.rng.u8(..100) < self.promptness {
+            if self.rng.u8(..100) < self.run_chance {
                 return Step::Run {
                     seconds: self.pick(&[0, 0, 0, 1]),
                     order,
@@ -141,7 +145,7 @@ impl Author {
                 self.pick(&[TenantAct::Fail, TenantAct::Bind, TenantAct::StripMarks]),
             ),
             4 => Step::Host(name, self.host_act()),
-            5 => Step::Around(self.around()),
+            5 => Step::NodeOrMount(self.node_or_mount()),
             6 => self.admission(),
             7 => self.fault(),
             8 => Step::Run {
@@ -157,7 +161,7 @@ impl Author {
         pick(&mut self.rng, choices)
     }
 
-    /// What would happen next to this pod if nobody interfered.
+    /// Returns a step that could happen next to this pod if nobody interfered.
     fn progress(&mut self, world: &World, name: Name) -> Step {
         if world.virtual_pod(name).is_none() && (world.host_pod(name).is_none() || self.rng.bool())
         {
@@ -233,7 +237,7 @@ impl Author {
     fn host_act(&mut self) -> HostAct {
         use HostAct::{
             AddCondition, Annotate, Delete, Event, Evict, EvictUnderPressure, Finalizer,
-            FindNoNode, Run, Squat, StripLabel,
+            FindNoNode, Run, StripLabel, TakeName,
         };
         let endings = [
             Evict,
@@ -251,41 +255,42 @@ impl Author {
             AddCondition,
             Finalizer(true),
             Event,
-            Squat,
+            TakeName,
             StripLabel,
         ];
         let choices = self.pick(&[&endings[..], &others]);
         self.pick(choices)
     }
 
-    fn around(&mut self) -> AroundAct {
+    fn node_or_mount(&mut self) -> NodeOrMountAct {
         let (node, value) = (self.pick(&HOST_NODES), self.rng.u8(1..4));
         let (mounted, on) = (
             self.pick(&[Resource::ConfigMap, Resource::Secret]),
             self.rng.bool(),
         );
         self.pick(&[
-            AroundAct::Mounted(mounted, Some(value)),
-            AroundAct::Mounted(mounted, Some(value)),
-            AroundAct::Mounted(mounted, None),
-            AroundAct::MakeNode(OWN_NODE),
-            AroundAct::MakeNode(HOST_NODES[1]),
-            AroundAct::MakeTestNode,
-            AroundAct::LabelVirtualNode(node),
-            AroundAct::CordonVirtualNode(node, on),
-            AroundAct::CordonVirtualNode(node, on),
-            AroundAct::DeleteVirtualNode(node),
-            AroundAct::TaintHostNode(node, on),
-            AroundAct::Heartbeat(node),
-            AroundAct::RemoveHostNode(node),
-            AroundAct::AddHostNode(node),
-            AroundAct::ChangeDriver(node),
+            NodeOrMountAct::Mounted(mounted, Some(value)),
+            NodeOrMountAct::Mounted(mounted, Some(value)),
+            NodeOrMountAct::Mounted(mounted, None),
+            NodeOrMountAct::MakeNode(OWN_NODE),
+            NodeOrMountAct::MakeNode(HOST_NODES[1]),
+            NodeOrMountAct::MakeTestNode,
+            NodeOrMountAct::LabelVirtualNode(node),
+            NodeOrMountAct::CordonVirtualNode(node, on),
+            NodeOrMountAct::CordonVirtualNode(node, on),
+            NodeOrMountAct::DeleteVirtualNode(node),
+            NodeOrMountAct::TaintHostNode(node, on),
+            NodeOrMountAct::Heartbeat(node),
+            NodeOrMountAct::RemoveHostNode(node),
+            NodeOrMountAct::AddHostNode(node),
+            NodeOrMountAct::ChangeDriver(node),
         ])
     }
 
     fn service_or_claim(&mut self, name: Name) -> Step {
         use ServiceAct::{AddApi, AddDns, Delete, DeleteDns, MakeHeadless, Write};
-        // Most are in the namespace of the story's pods.
+        // Most Services go into the namespace of the schedule's pods, where they affect service
+        // links.
         let other = self.pick(&NAMES);
         let (service, port) = (self.pick(&[name, name, other]), self.rng.u16(80..82));
         let write = Write(service, port);
@@ -295,7 +300,7 @@ impl Author {
                 self.pick(&[
                     ClaimAct::Copy,
                     ClaimAct::Copy,
-                    ClaimAct::Squat,
+                    ClaimAct::TakeName,
                     ClaimAct::Delete,
                 ]),
             ),
@@ -314,41 +319,42 @@ impl Author {
         }
     }
 
-    /// Mostly a whole scene, since chance would seldom catch a leader at work and then outwait its Lease.
+    /// Usually plans a whole sequence of steps, since single random steps would seldom interrupt a
+    /// leader at work and then wait until its Lease expires.
     fn change_of_leader(&mut self, world: &World, name: Name) -> Step {
         let side = self.pick(&[Side::Host, Side::Host, Side::Virtual]);
-        let trouble = self.pick(&[
-            Trouble::Crash,
-            Trouble::Stop,
-            Trouble::Freeze,
-            Trouble::Partition(side),
+        let process_fault = self.pick(&[
+            ProcessFault::Crash,
+            ProcessFault::Stop,
+            ProcessFault::Freeze,
+            ProcessFault::Partition(side),
         ]);
         let order = self.rng.u8(..);
         match self.rng.u8(..6) {
-            0 => return Step::Replica(Role::Standby, trouble),
+            0 => return Step::Replica(Role::Standby, process_fault),
             1 => return Step::Resume,
             _ => {}
         }
-        let mishap = Mishap::Slow(self.pick(&[3, 12, 20, 33]));
+        let request_fault = RequestFault::Slow(self.pick(&[3, 12, 20, 33]));
         let slow = self.rng.bool().then_some(Step::Fault(Fault::Next {
             side,
             write: true,
-            mishap,
+            request_fault,
         }));
         self.planned.extend(slow);
-        let scene = [
+        let sequence = [
             self.progress(world, name),
             Step::Deliver {
                 count: self.rng.u8(1..8),
                 order,
             },
-            Step::Replica(Role::Leader, trouble),
+            Step::Replica(Role::Leader, process_fault),
             Step::Run {
                 seconds: self.pick(&[1, 9, 12, 17, 17, 20]),
                 order,
             },
         ];
-        self.planned.extend(scene);
+        self.planned.extend(sequence);
         if self.rng.bool() {
             self.planned.push(Step::Resume);
         }
@@ -371,9 +377,9 @@ impl Author {
         Step::Admission(policy, self.rng.u8(..3) > 0)
     }
 
-    /// A whole scene in which a host pod gets as far as it likes while the syncer cannot look, since chance
-    /// would seldom fit a pod's end between two deliveries.
-    fn blind_spell(&mut self) -> Step {
+    /// Plans a sequence in which a host pod runs and ends while the syncer cannot see the host,
+    /// since single random steps would seldom fit all that between two deliveries.
+    fn unobserved_pod_life(&mut self) -> Step {
         use HostAct::{Delete, End, Evict, Exit, Remove, Run, Schedule};
         let (name, code) = (self.pick(self.names), self.pick(&[0, 0, 1]));
         let (node, crash) = (self.pick(&HOST_NODES), self.rng.bool());
@@ -386,22 +392,22 @@ impl Author {
         ]);
         let life = [Schedule(node), running].into_iter().chain(end);
         self.planned.extend(life.map(|act| Step::Host(name, act)));
-        let forgetting = self.pick(&[Fault::Restart, Fault::Restart, Fault::Compact]);
+        let history_loss = self.pick(&[Fault::Restart, Fault::Restart, Fault::Compact]);
         if !crash || self.rng.bool() {
-            self.planned.push(Step::Fault(forgetting(Side::Host)));
+            self.planned.push(Step::Fault(history_loss(Side::Host)));
         }
         self.planned.push(Step::Fault(Fault::Recover(Side::Host)));
         self.planned.reverse();
         match crash {
-            true => Step::Replica(Role::Leader, Trouble::Crash),
+            true => Step::Replica(Role::Leader, ProcessFault::Crash),
             false => Step::Fault(Fault::Outage(Side::Host)),
         }
     }
 
     fn fault(&mut self) -> Step {
-        use Mishap::{FailsLate, NoReply, Refused, ReplyLost};
+        use RequestFault::{FailsLate, NoReply, Refused, ReplyLost};
         let side = self.pick(&[Side::Host, Side::Virtual]);
-        let mishap = self.pick(&[
+        let request_fault = self.pick(&[
             Refused(409),
             Refused(429),
             Refused(500),
@@ -412,11 +418,11 @@ impl Author {
         ]);
         let next = Fault::Next {
             side,
-            write: mishap == Refused(409) || self.rng.u8(..4) > 0,
-            mishap,
+            write: request_fault == Refused(409) || self.rng.u8(..4) > 0,
+            request_fault,
         };
         if self.rng.u8(..12) == 0 {
-            return self.blind_spell();
+            return self.unobserved_pod_life();
         }
         if self.races {
             let (stall, recover) = (Fault::Stall(side, Resource::Pod), Fault::Recover(side));
@@ -432,7 +438,10 @@ impl Author {
             ]));
         }
         if self.rng.u8(..8) == 0 {
-            return Step::Replica(Role::Leader, self.pick(&[Trouble::Crash, Trouble::Stop]));
+            return Step::Replica(
+                Role::Leader,
+                self.pick(&[ProcessFault::Crash, ProcessFault::Stop]),
+            );
         }
         let watched = self.pick(&[
             Resource::Pod,

@@ -1,19 +1,20 @@
-//! A story: two clusters, and what happens to them, step by step.
+//! This module defines a schedule: the configuration of two clusters, and what happens to them,
+//! step by step.
 
-mod author;
+mod display;
+mod generator;
 #[cfg(test)]
-mod mended;
+mod regressions;
 mod shrink;
-mod words;
 
 use pod_syncer::NodeMode;
 
-pub(crate) use self::{author::Author, shrink::shrink};
+pub(crate) use self::{generator::Generator, shrink::shrink};
 use crate::{server::Resource, world::Side};
 
-/// One schedule. Telling it twice gives the same requests in the same order.
+/// A schedule is deterministic: running it twice gives the same requests in the same order.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Story {
+pub(crate) struct Schedule {
     pub setting: Setting,
     pub steps: Vec<Step>,
 }
@@ -23,23 +24,27 @@ pub(crate) struct Setting {
     pub host_minor: u32,
     pub virtual_minor: u32,
     pub node_mode: NodeMode,
-    /// Lists come one object at a time.
+    /// If this is true, each page of a list has one object.
     pub short_pages: bool,
-    /// The syncer is told that its connections to the host are pinged, and so watches nodes by name.
+    /// If this is true, the syncer is told that its connections to the host are pinged, and so
+    /// watches nodes by name.
     pub pinged: bool,
-    /// A watch ends at its timeout. In most stories it gets a bookmark and goes on, which is cheaper.
+    /// If this is true, a watch ends at its timeout. Otherwise it gets a bookmark and goes on,
+    /// which is cheaper to simulate.
     pub watches_end: bool,
-    /// Two replicas run.
+    /// If this is true, two replicas run.
     pub leader_elect: bool,
-    /// The host has the virtual cluster's API and DNS Services from the beginning.
+    /// If this is true, the host has the virtual cluster's API and DNS Services from the beginning.
     pub host_services: bool,
     pub wait_for_dns: bool,
-    /// The tenant binds its pods, and the syncer has `--scheduler virtual`. All nodes are then shown.
+    /// If this is true, the tenant binds its pods, and the syncer has `--scheduler virtual` and
+    /// mirrors all nodes.
     pub virtual_scheduler: bool,
-    /// Seeds what the syncer leaves to chance.
+    /// This seeds the syncer's own random choices.
     pub jitter: u16,
-    /// The ending has a crash after this many writes, and is compared with one that has 0, for none.
-    /// Either ends with a restart at rest.
+    /// If this is set, the syncer crashes after this many writes of the schedule's ending, and the
+    /// result is compared with a run without that crash, which has 0 here. Both runs finish with a
+    /// restart at rest.
     pub last_crash: Option<u8>,
 }
 
@@ -60,14 +65,14 @@ impl Setting {
     };
 }
 
-/// A virtual pod's name, which several pods may have in turn.
+/// This is a virtual pod's namespace and name, which several pods may have in turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Name {
     pub namespace: &'static str,
     pub name: &'static str,
 }
 
-/// The last two have the same name on the host.
+/// Schedules choose from these names. The last two translate to the same name on the host.
 pub(crate) const NAMES: [Name; 4] = [
     Name {
         namespace: "shop",
@@ -88,7 +93,7 @@ pub(crate) const NAMES: [Name; 4] = [
 ];
 
 pub(crate) const HOST_NODES: [&str; 2] = ["node-a", "node-b"];
-/// A node that the tenant made, with a kubelet of its own.
+/// The tenant makes a node of this name, which has a kubelet of its own.
 pub(crate) const OWN_NODE: &str = "own";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -96,32 +101,33 @@ pub(crate) enum Step {
     Create(Name, Vec<Feature>),
     Tenant(Name, TenantAct),
     Host(Name, HostAct),
-    Around(AroundAct),
+    NodeOrMount(NodeOrMountAct),
     Service(ServiceAct),
-    /// What happens to the host's copy of the claim that this pod may mount.
+    /// This step changes the host's copy of the claim that this pod may mount.
     Claim(Name, ClaimAct),
-    /// Turns one of the host's admission policies on or off.
+    /// This step turns one of the host's admission policies on or off.
     Admission(Policy, bool),
     Fault(Fault),
-    Replica(Role, Trouble),
-    /// Each freeze and partition ends.
+    Replica(Role, ProcessFault),
+    /// This step ends every freeze and partition.
     Resume,
-    /// So many requests, replies or watch events arrive. `order` seeds which; 0 is oldest first.
+    /// This step delivers `count` requests, replies or watch events. `order` seeds the choice, and
+    /// 0 means oldest first.
     Deliver {
         count: u8,
         order: u8,
     },
-    /// Everything that can arrive does, for so many seconds.
+    /// This step delivers everything that can arrive, for this many seconds.
     Run {
         seconds: u16,
         order: u8,
     },
 }
 
-/// What a new virtual pod may have.
+/// A new virtual pod may have any of these features.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Feature {
-    /// It never restarts, and has the Job controller's finalizer.
+    /// The pod never restarts, and has the Job controller's finalizer.
     Job,
     SchedulingGate,
     ReadinessGate,
@@ -129,14 +135,14 @@ pub(crate) enum Feature {
     Mount(Resource),
     Token,
     Claim,
-    /// It has `enableServiceLinks: false`.
+    /// The pod has `enableServiceLinks: false`.
     NoLinks,
     Node(&'static str),
-    /// Labels and annotations that imitate the syncer's and vcluster's.
+    /// The pod has labels and annotations that imitate the syncer's and vcluster's.
     ForgedMarks,
 }
 
-/// What the tenant, or one of its controllers, does to a virtual pod.
+/// The tenant, or one of its controllers, does these things to a virtual pod.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum TenantAct {
     Delete(Option<i64>),
@@ -155,7 +161,7 @@ pub(crate) enum TenantAct {
     ReleaseFinalizer,
 }
 
-/// What the host's scheduler, kubelets, controllers and operators do to a host pod.
+/// The host's scheduler, kubelets, controllers and operators do these things to a host pod.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum HostAct {
     Schedule(&'static str),
@@ -164,9 +170,9 @@ pub(crate) enum HostAct {
     Run {
         ready: bool,
     },
-    /// Its containers exit. The kubelet reports the phase in a later write.
+    /// The pod's containers exit. The kubelet reports the phase in a later write.
     Exit(i64),
-    /// It reaches its terminal phase. Containers that still ran exit with this code.
+    /// The pod reaches its terminal phase. Containers that were still running exit with this code.
     End(i64),
     /// The kubelet removes a terminating pod that has ended.
     Remove,
@@ -178,15 +184,15 @@ pub(crate) enum HostAct {
     Finalizer(bool),
     Ungate,
     Event,
-    /// It loses the label by which the syncer watches it.
+    /// The pod loses the label by which the syncer watches it.
     StripLabel,
-    /// Someone else makes a pod of this host name.
-    Squat,
+    /// Someone else creates a pod with this host name.
+    TakeName,
 }
 
-/// What happens to anything but a pod.
+/// These things happen to nodes, and to the ConfigMap and Secret that pods mount.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum AroundAct {
+pub(crate) enum NodeOrMountAct {
     /// The tenant writes or deletes the ConfigMap or Secret that pods mount.
     Mounted(Resource, Option<u8>),
     MakeNode(&'static str),
@@ -201,10 +207,11 @@ pub(crate) enum AroundAct {
     ChangeDriver(&'static str),
 }
 
-/// Virtual Services have the names of [`NAMES`]. The API and DNS Services are the host's.
+/// These things happen to Services. Virtual Services take their names from [`NAMES`], and the API
+/// and DNS Services are on the host.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum ServiceAct {
-    /// The tenant makes it with this port, or changes its port.
+    /// The tenant creates the Service with this port, or changes its port.
     Write(Name, u16),
     MakeHeadless(Name),
     Delete(Name),
@@ -216,8 +223,8 @@ pub(crate) enum ServiceAct {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum ClaimAct {
     Copy,
-    /// Another virtual cluster's copy gets the name.
-    Squat,
+    /// Another virtual cluster's claim takes the name on the host.
+    TakeName,
     Delete,
 }
 
@@ -234,43 +241,46 @@ pub(crate) enum Policy {
     RefuseCopies,
 }
 
-/// A syncer that runs alone is the leader.
+/// A role selects one of the replicas. A syncer that runs alone is the leader.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Role {
     Leader,
     Standby,
 }
 
-/// What befalls one process. One that ends is started again when something is next delivered.
+/// These faults hit one process. A process that ends is started again at the next delivery.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Trouble {
-    /// `kill -9`. With leader election, the writes that it has begun still arrive.
+pub(crate) enum ProcessFault {
+    /// The process gets `kill -9`. With leader election, the writes that it has begun still arrive.
     Crash,
-    /// `SIGTERM`.
+    /// The process gets `SIGTERM`.
     Stop,
-    /// It does nothing, while its clock goes on and the requests that it has begun arrive.
+    /// The process stops running, while its clock goes on and the requests that it has begun still
+    /// arrive.
     Freeze,
-    /// It alone hears nothing from this side, and its requests to it are lost.
+    /// Only this process is cut off from this side: it receives nothing from it, and its requests
+    /// to it are lost.
     Partition(Side),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Fault {
-    /// The writer is killed as soon as so many more writes have been applied.
+    /// The syncer is killed as soon as this many more of its writes have been applied.
     CrashAfterWrites(u8),
-    /// The next request to this side, or the next write, meets with a mishap.
+    /// The fault hits the next request to this side, or with `write` the next write.
     Next {
         side: Side,
         write: bool,
-        mishap: Mishap,
+        request_fault: RequestFault,
     },
     /// The watch of this kind delivers nothing until the side recovers, so its cache goes stale.
     Stall(Side, Resource),
-    /// The server forgets its history. Events not yet delivered are skipped, and watches must list.
+    /// The server compacts its history. Events that were not delivered yet are lost, and their
+    /// watchers must list again.
     Compact(Side),
-    /// The API server starts again. Its watch cache is empty, and etcd still has its history.
+    /// The API server restarts. Its watch cache is then empty, but etcd still has its history.
     Restart(Side),
-    /// Each watch ends, and can go on where it was.
+    /// Every watch of this side ends, and can resume where it was.
     EndWatches(Side),
     /// No connection succeeds until the side recovers.
     Outage(Side),
@@ -278,15 +288,15 @@ pub(crate) enum Fault {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Mishap {
-    /// It is not applied, and gets this status.
+pub(crate) enum RequestFault {
+    /// The request is not applied, and gets this status.
     Refused(u16),
-    /// It is applied, and gets a 500 all the same, as when etcd times out.
+    /// The request is applied but still gets a 500, as when etcd times out.
     FailsLate,
-    /// It is applied, and the connection breaks.
+    /// The request is applied, and the connection breaks before the reply.
     ReplyLost,
-    /// It is applied, and the connection goes silent.
+    /// The request is applied, and the connection stays open with no reply.
     NoReply,
-    /// It is applied after so many seconds, whatever has become of its sender.
+    /// The request is applied after this many seconds, even if its sender has ended by then.
     Slow(u8),
 }

@@ -1,12 +1,13 @@
-//! Stories that once broke a guarantee, and that chance seldom tells.
+//! These regression tests are schedules that once broke a guarantee, and that random seeds seldom
+//! produce.
 
 use super::{
-    AroundAct, Fault, Feature, HostAct, Mishap, NAMES, OWN_NODE, Policy, Role, ServiceAct, Setting,
-    Step, Story, TenantAct, Trouble,
+    Fault, Feature, HostAct, NAMES, NodeOrMountAct, OWN_NODE, Policy, ProcessFault, RequestFault,
+    Role, Schedule, ServiceAct, Setting, Step, TenantAct,
 };
 use crate::{
+    run::replay,
     server::{Resource, Verb},
-    telling::retell,
     world::Side,
 };
 
@@ -19,16 +20,17 @@ fn run(seconds: u16) -> Step {
     Step::Run { seconds, order: 0 }
 }
 
-/// With each of a few jitters, since the fault may need one.
+/// Asserts that the schedule passes with each of several jitter seeds, since the bug may show with
+/// only one.
 fn holds(setting: Setting, steps: &[Step]) {
     for jitter in 0..12 {
-        let story = Story {
+        let schedule = Schedule {
             setting: Setting { jitter, ..setting },
             steps: steps.into(),
         };
-        let telling = retell(&story, true);
-        if let Err(violation) = telling.verdict {
-            panic!("{story}\n{}\n{violation}", telling.transcript);
+        let outcome = replay(&schedule, true);
+        if let Err(violation) = outcome.verdict {
+            panic!("{schedule}\n{}\n{violation}", outcome.transcript);
         }
     }
 }
@@ -44,7 +46,7 @@ fn an_outcome_that_only_an_edit_has_read_is_the_last_word() {
     let throttled = Fault::Next {
         side: Side::Host,
         write: false,
-        mishap: Mishap::Refused(429),
+        request_fault: RequestFault::Refused(429),
     };
     let steps = [
         Step::Create(pod, vec![Feature::Job]),
@@ -67,12 +69,12 @@ fn a_standby_keeps_the_outcome_of_a_pod_that_it_has_yet_to_hear_of() {
     let pod = NAMES[0];
     let steps = [
         run(20),
-        Step::Replica(Role::Standby, Trouble::Partition(Side::Virtual)),
+        Step::Replica(Role::Standby, ProcessFault::Partition(Side::Virtual)),
         Step::Create(pod, Vec::new()),
         run(0),
         Step::Host(pod, HostAct::Schedule("node-b")),
         run(0),
-        Step::Replica(Role::Leader, Trouble::Freeze),
+        Step::Replica(Role::Leader, ProcessFault::Freeze),
         run(17),
         Step::Host(pod, HostAct::Evict),
     ];
@@ -93,7 +95,7 @@ fn a_pod_that_waits_for_a_copy_learns_that_its_node_has_gone() {
             run(0),
             Step::Tenant(pod, TenantAct::Bind),
             Step::Deliver { count: 1, order: 0 },
-            Step::Around(AroundAct::RemoveHostNode("node-a")),
+            Step::NodeOrMount(NodeOrMountAct::RemoveHostNode("node-a")),
             Step::Run { seconds: 0, order },
         ];
         holds(setting, &steps);
@@ -184,10 +186,10 @@ fn a_new_leader_whose_watch_is_behind_mirrors_no_host_pod_that_has_had_a_success
         Step::Create(pod, Vec::new()),
         run(0),
         Step::Fault(Fault::Stall(Side::Host, Resource::Pod)),
-        Step::Replica(Role::Leader, Trouble::Stop),
+        Step::Replica(Role::Leader, ProcessFault::Stop),
         Step::Host(pod, HostAct::Delete(Some(60))),
         run(1),
-        Step::Replica(Role::Leader, Trouble::Crash),
+        Step::Replica(Role::Leader, ProcessFault::Crash),
         run(20),
     ];
     holds(TWO_REPLICAS, &steps);
@@ -199,7 +201,7 @@ fn the_rest_of_a_plan_is_dropped_if_its_target_changes_during_a_slow_write() {
     let unanswered = Fault::Next {
         side: Side::Host,
         write: true,
-        mishap: Mishap::NoReply,
+        request_fault: RequestFault::NoReply,
     };
     let steps = [
         Step::Fault(Fault::Stall(Side::Host, Resource::Pod)),
@@ -221,19 +223,19 @@ fn a_new_leader_fails_no_pod_whose_second_host_pod_may_be_on_its_way() {
     let slow = Fault::Next {
         side: Side::Host,
         write: true,
-        mishap: Mishap::Slow(33),
+        request_fault: RequestFault::Slow(33),
     };
     let steps = [
         Step::Create(pod, Vec::new()),
         run(0),
-        Step::Replica(Role::Leader, Trouble::Partition(Side::Host)),
+        Step::Replica(Role::Leader, ProcessFault::Partition(Side::Host)),
         run(12),
         Step::Resume,
         Step::Host(pod, HostAct::Delete(Some(0))),
         Step::Fault(slow),
-        Step::Replica(Role::Leader, Trouble::Stop),
+        Step::Replica(Role::Leader, ProcessFault::Stop),
         run(1),
-        Step::Replica(Role::Leader, Trouble::Crash),
+        Step::Replica(Role::Leader, ProcessFault::Crash),
     ];
     holds(TWO_REPLICAS, &steps);
 }
@@ -244,9 +246,9 @@ fn a_predecessors_host_pod_takes_no_mount_of_a_pod_on_the_tenants_node_to_the_ho
     let features = vec![Feature::Node(OWN_NODE), Feature::Mount(Resource::ConfigMap)];
     let steps = [
         Step::Create(pod, Vec::new()),
-        Step::Around(AroundAct::MakeNode(OWN_NODE)),
+        Step::NodeOrMount(NodeOrMountAct::MakeNode(OWN_NODE)),
         run(0),
-        Step::Around(AroundAct::Mounted(Resource::ConfigMap, Some(2))),
+        Step::NodeOrMount(NodeOrMountAct::Mounted(Resource::ConfigMap, Some(2))),
         Step::Tenant(pod, TenantAct::Evict),
         Step::Create(pod, features),
     ];
@@ -266,7 +268,7 @@ fn a_watch_that_expired_during_an_outage_lists_again_without_a_second_long_pause
     for seconds in 20..30 {
         let steps = [
             Step::Fault(Fault::Outage(Side::Host)),
-            Step::Around(AroundAct::RemoveHostNode("node-b")),
+            Step::NodeOrMount(NodeOrMountAct::RemoveHostNode("node-b")),
             Step::Fault(Fault::Compact(Side::Host)),
             run(seconds),
         ];
@@ -277,7 +279,7 @@ fn a_watch_that_expired_during_an_outage_lists_again_without_a_second_long_pause
 #[test]
 fn a_copy_whose_repair_is_refused_is_not_read_in_a_loop() {
     let steps = [
-        Step::Around(AroundAct::Mounted(Resource::ConfigMap, Some(3))),
+        Step::NodeOrMount(NodeOrMountAct::Mounted(Resource::ConfigMap, Some(3))),
         Step::Create(NAMES[0], vec![Feature::Mount(Resource::ConfigMap)]),
         run(0),
         Step::Admission(Policy::RefuseCopies, true),
@@ -296,7 +298,7 @@ fn a_new_leader_whose_watch_is_behind_takes_no_status_back() {
         Step::Host(pod, HostAct::Run { ready: true }),
         run(0),
         Step::Host(pod, HostAct::Exit(0)),
-        Step::Replica(Role::Leader, Trouble::Stop),
+        Step::Replica(Role::Leader, ProcessFault::Stop),
     ];
     holds(TWO_REPLICAS, &steps);
 }
@@ -307,7 +309,7 @@ fn a_pod_is_sent_again_if_a_relist_skips_the_host_pod_that_followed_a_rivals() {
     let throttled = Fault::Next {
         side: Side::Host,
         write: true,
-        mishap: Mishap::Refused(429),
+        request_fault: RequestFault::Refused(429),
     };
     let steps = [
         Step::Fault(throttled),
@@ -330,7 +332,7 @@ fn the_late_news_of_a_predecessors_deletion_does_not_erase_a_pods_outcome() {
         pinged: true,
         ..TWO_REPLICAS
     };
-    let cut_off = |role, side| Step::Replica(role, Trouble::Partition(side));
+    let cut_off = |role, side| Step::Replica(role, ProcessFault::Partition(side));
     let steps = [
         Step::Create(pod, Vec::new()),
         run(0),
@@ -349,8 +351,9 @@ fn the_late_news_of_a_predecessors_deletion_does_not_erase_a_pods_outcome() {
     holds(setting, &steps);
 }
 
-/// A pod goes, so that the syncer deletes what it needed. The watch does not show that, and the pod comes again.
-fn pod_returns_unwatched(needs: Step, features: &[Feature]) -> Story {
+/// Returns a schedule in which a pod is deleted, so that the syncer deletes the ConfigMap that it
+/// needed. The pod is created again before the watch has shown that deletion.
+fn pod_returns_unwatched(needs: Step, features: &[Feature]) -> Schedule {
     let pod = NAMES[0];
     let steps = vec![
         needs,
@@ -363,21 +366,21 @@ fn pod_returns_unwatched(needs: Step, features: &[Feature]) -> Story {
         run(12),
     ];
     let setting = Setting::PLAIN;
-    Story { setting, steps }
+    Schedule { setting, steps }
 }
 
 #[test]
 fn a_pod_waits_for_links_whose_deletion_the_watch_has_yet_to_show() {
-    let story = pod_returns_unwatched(Step::Service(ServiceAct::Write(NAMES[0], 80)), &[]);
-    holds(story.setting, &story.steps);
+    let schedule = pod_returns_unwatched(Step::Service(ServiceAct::Write(NAMES[0], 80)), &[]);
+    holds(schedule.setting, &schedule.steps);
 }
 
 #[test]
 fn a_pod_waits_for_a_copy_whose_deletion_the_watch_has_yet_to_show() {
-    let source = Step::Around(AroundAct::Mounted(Resource::ConfigMap, Some(1)));
-    let story = pod_returns_unwatched(source, &[Feature::Mount(Resource::ConfigMap)]);
-    holds(story.setting, &story.steps);
-    let traffic = retell(&story, true).traffic;
+    let source = Step::NodeOrMount(NodeOrMountAct::Mounted(Resource::ConfigMap, Some(1)));
+    let schedule = pod_returns_unwatched(source, &[Feature::Mount(Resource::ConfigMap)]);
+    holds(schedule.setting, &schedule.steps);
+    let traffic = replay(&schedule, true).traffic;
     let last_create = |resource| {
         traffic.iter().rposition(|(side, request)| {
             (*side, request.verb) == (Side::Host, Verb::Post) && request.is_about(resource)
@@ -427,7 +430,7 @@ fn an_end_that_the_watch_shows_during_a_live_read_is_the_last_word() {
     let reply_lost = Fault::Next {
         side: Side::Host,
         write: false,
-        mishap: Mishap::ReplyLost,
+        request_fault: RequestFault::ReplyLost,
     };
     let deliver = |count, order| Step::Deliver { count, order };
     let steps = [
@@ -457,7 +460,7 @@ fn a_removal_that_the_watch_shows_during_a_live_read_has_the_last_word() {
     let reply_lost = Fault::Next {
         side: Side::Host,
         write: false,
-        mishap: Mishap::ReplyLost,
+        request_fault: RequestFault::ReplyLost,
     };
     let deliver = |count| Step::Deliver { count, order: 0 };
     let steps = [
@@ -508,10 +511,10 @@ fn a_standby_that_saw_a_host_pod_go_with_no_node_does_as_a_new_syncer_would() {
         Step::Create(pod, Vec::new()),
         run(0),
         Step::Admission(Policy::RefusePods, true),
-        Step::Replica(Role::Leader, Trouble::Partition(Side::Host)),
+        Step::Replica(Role::Leader, ProcessFault::Partition(Side::Host)),
         run(17),
         Step::Host(pod, HostAct::Delete(None)),
-        Step::Replica(Role::Leader, Trouble::Crash),
+        Step::Replica(Role::Leader, ProcessFault::Crash),
     ];
     let setting = Setting {
         last_crash: Some(3),
@@ -547,13 +550,13 @@ fn a_pod_whose_host_pod_is_replaced_keeps_its_host_name() {
     let no_reply = Fault::Next {
         side: Side::Host,
         write: true,
-        mishap: Mishap::NoReply,
+        request_fault: RequestFault::NoReply,
     };
     let steps = [
-        Step::Around(AroundAct::LabelVirtualNode("node-a")),
+        Step::NodeOrMount(NodeOrMountAct::LabelVirtualNode("node-a")),
         run(0),
         Step::Create(pod, Vec::new()),
-        Step::Around(AroundAct::RemoveHostNode("node-a")),
+        Step::NodeOrMount(NodeOrMountAct::RemoveHostNode("node-a")),
         Step::Deliver {
             count: 1,
             order: 31,
@@ -576,7 +579,7 @@ fn a_second_host_pod_gets_the_debug_containers_too() {
     let steps = [
         Step::Create(pod, Vec::new()),
         Step::Tenant(pod, TenantAct::Debug),
-        Step::Replica(Role::Leader, Trouble::Stop),
+        Step::Replica(Role::Leader, ProcessFault::Stop),
         run(2),
         Step::Host(pod, HostAct::Delete(Some(60))),
     ];

@@ -1,59 +1,60 @@
-//! Makes a failing story as short and as plain as it can be.
+//! This module makes a failing schedule as short and as simple as it can be.
 
-use super::{Setting, Step, Story};
+use super::{Schedule, Setting, Step};
 
-/// Returns a story that still `fails`, and from which no step can be taken.
-pub(crate) fn shrink(mut story: Story, fails: impl Fn(&Story) -> bool) -> Story {
+/// Returns a schedule that still `fails`, and from which no further step can be removed.
+pub(crate) fn shrink(mut schedule: Schedule, fails: impl Fn(&Schedule) -> bool) -> Schedule {
     loop {
-        let before = story.clone();
-        let mut attempt = |change: &dyn Fn(&mut Story)| {
-            let mut simpler = story.clone();
+        let before = schedule.clone();
+        let mut attempt = |change: &dyn Fn(&mut Schedule)| {
+            let mut simpler = schedule.clone();
             change(&mut simpler);
-            if simpler != story && fails(&simpler) {
-                story = simpler;
+            if simpler != schedule && fails(&simpler) {
+                schedule = simpler;
             }
         };
-        // From the end, so that a removal moves no step that has yet to be tried.
+        // Steps are removed from the end first, so that a removal does not shift the steps that are
+        // still to be tried.
         for width in [8, 4, 2, 1] {
             for start in (0..before.steps.len()).rev() {
-                attempt(&|story| {
-                    if start + width <= story.steps.len() {
-                        story.steps.drain(start..start + width);
+                attempt(&|schedule| {
+                    if start + width <= schedule.steps.len() {
+                        schedule.steps.drain(start..start + width);
                     }
                 });
             }
         }
         for index in 0..before.steps.len() {
-            for choice in 0..MOST_CHOICES {
-                attempt(&|story| {
-                    if let Some(step) = story.steps.get_mut(index) {
+            for choice in 0..MAX_CHOICES {
+                attempt(&|schedule| {
+                    if let Some(step) = schedule.steps.get_mut(index) {
                         simplify(step, choice);
                     }
                 });
             }
         }
-        attempt(&|story| story.setting.host_minor = Setting::PLAIN.host_minor);
-        attempt(&|story| story.setting.virtual_minor = Setting::PLAIN.virtual_minor);
-        attempt(&|story| story.setting.virtual_scheduler = false);
-        attempt(&|story| {
-            if !story.setting.virtual_scheduler {
-                story.setting.node_mode = Setting::PLAIN.node_mode;
+        attempt(&|schedule| schedule.setting.host_minor = Setting::PLAIN.host_minor);
+        attempt(&|schedule| schedule.setting.virtual_minor = Setting::PLAIN.virtual_minor);
+        attempt(&|schedule| schedule.setting.virtual_scheduler = false);
+        attempt(&|schedule| {
+            if !schedule.setting.virtual_scheduler {
+                schedule.setting.node_mode = Setting::PLAIN.node_mode;
             }
         });
-        attempt(&|story| story.setting.short_pages = false);
-        attempt(&|story| story.setting.pinged = false);
-        attempt(&|story| story.setting.watches_end = false);
-        attempt(&|story| story.setting.leader_elect = false);
-        attempt(&|story| story.setting.host_services = false);
-        attempt(&|story| story.setting.wait_for_dns = false);
-        attempt(&|story| story.setting.last_crash = None);
-        if story == before {
-            return story;
+        attempt(&|schedule| schedule.setting.short_pages = false);
+        attempt(&|schedule| schedule.setting.pinged = false);
+        attempt(&|schedule| schedule.setting.watches_end = false);
+        attempt(&|schedule| schedule.setting.leader_elect = false);
+        attempt(&|schedule| schedule.setting.host_services = false);
+        attempt(&|schedule| schedule.setting.wait_for_dns = false);
+        attempt(&|schedule| schedule.setting.last_crash = None);
+        if schedule == before {
+            return schedule;
         }
     }
 }
 
-const MOST_CHOICES: usize = 10;
+const MAX_CHOICES: usize = 10;
 
 fn simplify(step: &mut Step, choice: usize) {
     match (&mut *step, choice) {
@@ -75,7 +76,7 @@ fn simplify(step: &mut Step, choice: usize) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::story::{Feature, NAMES};
+    use crate::schedule::{Feature, NAMES};
 
     #[test]
     fn only_what_the_failure_needs_is_left() {
@@ -92,15 +93,15 @@ mod tests {
             create(vec![Feature::Token, Feature::Job, Feature::Requests]),
         );
         steps.insert(15, Step::Resume);
-        let fails = |story: &Story| {
+        let fails = |schedule: &Schedule| {
             let is_job = |step: &Step| match step {
                 Step::Create(_, features) => features.contains(&Feature::Job),
                 _ => false,
             };
-            story.steps.iter().any(is_job) && story.steps.contains(&Step::Resume)
+            schedule.steps.iter().any(is_job) && schedule.steps.contains(&Step::Resume)
         };
         let shrunk = shrink(
-            Story {
+            Schedule {
                 setting: Setting {
                     host_minor: 29,
                     ..Setting::PLAIN
@@ -111,7 +112,7 @@ mod tests {
         );
         assert_eq!(
             shrunk,
-            Story {
+            Schedule {
                 setting: Setting::PLAIN,
                 steps: vec![create(vec![Feature::Job]), Step::Resume]
             }

@@ -1,11 +1,12 @@
-//! Deletion: preconditions, grace periods and finalizers.
+//! This module deletes objects as an API server does, with preconditions, grace periods and
+//! finalizers.
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::{Reply, Resource, Route, Server, check_precondition};
-use crate::object::{Object, seconds, stamp};
+use crate::object::{Object, seconds, timestamp};
 
 impl Server {
     pub(super) fn delete(
@@ -46,7 +47,7 @@ impl Server {
                 marked["metadata"]["generation"] = (generation + 1).into();
             }
             marked["metadata"]["deletionGracePeriodSeconds"] = grace.into();
-            marked["metadata"]["deletionTimestamp"] = stamp(deadline);
+            marked["metadata"]["deletionTimestamp"] = timestamp(deadline);
             object = self.store.put(route.resource, marked);
         }
         if object.grace() == Some(0) && !held {
@@ -55,7 +56,7 @@ impl Server {
         Ok(Reply::new(200, object))
     }
 
-    /// The grace and its deadline, if this request changes them.
+    /// Returns the new grace period and its deadline, if this request changes them.
     fn new_grace(&self, object: &Value, asked: Option<i64>) -> Option<(i64, i64)> {
         let Some(granted) = object.grace() else {
             let has_containers = object.node().is_some() && !object.is_terminal();

@@ -1,4 +1,5 @@
-//! An API server in memory. `tests/contract/` holds it to what real ones do.
+//! This module is an API server in memory. The tests in `tests/contract/` check that it behaves as
+//! real ones do.
 
 mod deletion;
 mod nodes;
@@ -21,26 +22,27 @@ pub(crate) use self::{
 };
 use crate::{
     Side,
-    object::{Object, stamp},
+    object::{Object, timestamp},
 };
 
-/// When every server's clock starts, in Unix seconds.
+/// Every server's clock starts at this time, in Unix seconds.
 pub(crate) const EPOCH: i64 = 1_800_000_000;
 
-/// One cluster's API server and its storage.
+/// A server is one cluster's API server together with its storage.
 pub struct Server {
-    /// The `33` of Kubernetes 1.33.
+    /// This is the minor version, such as 33 for Kubernetes 1.33.
     pub(crate) minor: u32,
-    /// Unix seconds.
+    /// This is the server's current time, in Unix seconds.
     pub now: i64,
     pub(crate) store: Store,
-    /// A server may return fewer items than a list's `limit`.
+    /// A page of a list has at most this many items, since a real server may return fewer than the
+    /// list's `limit`.
     pub(crate) longest_page: usize,
     side: Side,
 }
 
 impl Server {
-    /// An empty server of Kubernetes 1.`minor`, whose UIDs begin with the name of `side`.
+    /// Creates an empty server of Kubernetes 1.`minor`, whose UIDs begin with the name of `side`.
     pub fn on(side: Side, minor: u32) -> Self {
         Self {
             minor,
@@ -51,7 +53,7 @@ impl Server {
         }
     }
 
-    /// Answers anything but a watch.
+    /// Answers any request but a watch.
     pub fn handle(&mut self, request: &Request) -> Reply {
         if request.path == "/version" {
             let minor = self.minor;
@@ -114,7 +116,7 @@ impl Server {
         }
         object["metadata"]["uid"] =
             format!("{}-{:04}", self.side, self.store.revision() + 1).into();
-        object["metadata"]["creationTimestamp"] = stamp(self.now);
+        object["metadata"]["creationTimestamp"] = timestamp(self.now);
         match resource {
             Resource::Pod => pods::prepare_creation(self.minor, &mut object)?,
             Resource::Node => nodes::prepare_creation(&mut object),
@@ -158,7 +160,8 @@ impl Server {
             _ => {}
         }
         if old.grace() == Some(0) && new.meta("finalizers").is_null() {
-            // The update itself is never stored.
+            // An update that removes the last finalizer deletes the object, and is itself never
+            // stored.
             self.store.remove(route.resource, &old);
             return Ok(Reply::new(200, new));
         }
@@ -191,7 +194,7 @@ impl Server {
         let mut reply = request.clone();
         reply["status"] = json!({
             "token": format!("token of {}", bound["uid"].text()),
-            "expirationTimestamp": stamp(self.now + life),
+            "expirationTimestamp": timestamp(self.now + life),
         });
         Ok(Reply::new(201, reply))
     }
@@ -206,7 +209,7 @@ fn check_precondition(stored: &Value, field: &str, expected: &Value) -> Result<(
     )))
 }
 
-/// `old` with a request's patch applied.
+/// Returns `old` with the request's patch applied.
 pub(crate) fn patched(old: &Value, request: &Request) -> Value {
     let mut new = old.clone();
     json_patch::merge(&mut new, &request.body);
@@ -216,7 +219,8 @@ pub(crate) fn patched(old: &Value, request: &Request) -> Value {
     new
 }
 
-/// What a trip through the server's Go types does to any object.
+/// Changes an object as a round trip through a real server's Go types would, which drops empty maps
+/// and lists.
 fn normalise(route: &Route, object: &mut Value) {
     object["apiVersion"] = route.resource.api_version().into();
     object["kind"] = route.resource.kind().into();

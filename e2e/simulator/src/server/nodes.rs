@@ -1,4 +1,4 @@
-//! What a server does to Nodes and CSINodes.
+//! This module defaults and validates Nodes and CSINodes as an API server does.
 
 use serde_json::{Value, json};
 

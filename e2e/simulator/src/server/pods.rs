@@ -1,9 +1,10 @@
-//! What a server does to pods: defaults, validation, subresources, and how versions differ.
+//! This module handles pods as an API server does: defaults, validation, subresources, and the
+//! differences between versions.
 
 use serde_json::{Value, json};
 
 use super::{Reply, Resource, Server, check_precondition, drop_empty_lists};
-use crate::object::{Object, stamp, upsert};
+use crate::object::{Object, timestamp, upsert};
 
 const STATUS_LISTS: [&str; 3] = [
     "initContainerStatuses",
@@ -58,7 +59,7 @@ fn is_gated(pod: &Value) -> bool {
     !pod["spec"]["schedulingGates"].items().is_empty()
 }
 
-/// No simulated pod has limits, so none is Guaranteed.
+/// Returns a pod's QoS class. No simulated pod has limits, so none is Guaranteed.
 fn qos_class(pod: &Value) -> &'static str {
     let asks = |container: &Value| !container["resources"]["requests"].is_null();
     if pod["spec"]["containers"].items().iter().any(asks) {
@@ -196,7 +197,8 @@ fn prepare_status(minor: u32, old: &Value, status: &mut Value) -> Result<(), Rep
         status.put("observedGeneration", stored["observedGeneration"].clone());
     }
     for condition in status["conditions"].list() {
-        // Indexing makes them null, which is how a server writes a time that is not set.
+        // Indexing a missing field inserts null, which is how a server writes a time that is not
+        // set.
         let _ = &mut condition["lastProbeTime"];
         let _ = &mut condition["lastTransitionTime"];
         if minor < 34 {
@@ -238,7 +240,8 @@ fn normalise_container(minor: u32, status: &mut Value) {
     }
 }
 
-/// A status write stores a field whose feature is off. The next edit of the pod drops it.
+/// Drops the status fields whose feature gate is off in this version. A real server stores them on
+/// a status write, and drops them on the next edit of the pod.
 fn drop_gated_fields(minor: u32, status: &mut Value) {
     for container in status
         .get_mut("containerStatuses")
@@ -255,7 +258,8 @@ fn drop_gated_fields(minor: u32, status: &mut Value) {
     }
 }
 
-/// The part of a strategic merge that differs from a JSON merge: containers merge by name.
+/// Merges containers by name, which is the only way in which a strategic merge differs from a JSON
+/// merge here.
 pub(super) fn merge_containers(old: &Value, patch: &Value, new: &mut Value) {
     for list in ["containers", "ephemeralContainers"] {
         let mut merged = old["spec"][list].clone();
@@ -295,7 +299,7 @@ impl Server {
             "type": "PodScheduled",
             "status": "True",
             "lastProbeTime": null,
-            "lastTransitionTime": stamp(self.now),
+            "lastTransitionTime": timestamp(self.now),
         });
         upsert(&mut pod["status"]["conditions"], "type", scheduled);
         self.store.put(Resource::Pod, pod);

@@ -1,4 +1,4 @@
-//! Requests, replies, and what a path means.
+//! This module defines requests and replies, and parses request paths.
 
 use std::{borrow::Cow, sync::Arc, time::Duration};
 
@@ -6,36 +6,36 @@ use serde_json::{Value, json};
 
 use crate::object::Object;
 
-/// What a request does.
+/// A verb says what a request does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
-    /// GET, of an object, a list or a watch.
+    /// The request is a GET of an object, a list or a watch.
     Get,
-    /// POST.
+    /// The request is a POST.
     Post,
-    /// PUT.
+    /// The request is a PUT.
     Put,
-    /// PATCH, with a JSON merge patch.
+    /// The request is a PATCH with a JSON merge patch.
     Merge,
-    /// PATCH, with a strategic merge patch.
+    /// The request is a PATCH with a strategic merge patch.
     Strategic,
-    /// DELETE.
+    /// The request is a DELETE.
     Delete,
 }
 
-/// One HTTP request.
+/// This is one HTTP request to an API server.
 #[derive(Clone, Debug)]
 pub struct Request {
-    /// The method and content type.
+    /// The verb stands for the method and the content type.
     pub verb: Verb,
-    /// The path, with any query.
+    /// The path includes the query, if there is one.
     pub path: String,
-    /// Null if there is none.
+    /// The body is null if the request has none.
     pub body: Value,
 }
 
 impl Request {
-    /// A request from its parts.
+    /// Creates a request from its parts.
     pub fn new(verb: Verb, path: impl Into<String>, body: Value) -> Self {
         Self {
             verb,
@@ -49,12 +49,12 @@ impl Request {
     }
 }
 
-/// One HTTP reply.
+/// This is one HTTP reply from an API server.
 #[derive(Clone, Debug)]
 pub struct Reply {
-    /// The HTTP status.
+    /// This is the HTTP status.
     pub code: u16,
-    /// An object, a list or a `Status`.
+    /// The body is an object, a list or a `Status`.
     pub body: Arc<Value>,
 }
 
@@ -80,7 +80,7 @@ impl Reply {
         Self::new(422, status)
     }
 
-    /// The server's own validation begins its message with the object that it refuses.
+    /// Puts the object's kind and name before a validation error's message, as a real server does.
     pub(super) fn about(mut self, kind: &str, name: &str) -> Self {
         if self.code == 422 {
             let message = &mut Arc::make_mut(&mut self.body)["message"];
@@ -122,7 +122,7 @@ pub(crate) enum Resource {
     Namespace,
     Event,
     Lease,
-    /// A made-up custom resource.
+    /// A Widget is a made-up custom resource for unit tests.
     Widget,
 }
 
@@ -167,7 +167,7 @@ impl Resource {
         }
     }
 
-    /// `namespace` is empty for a cluster-wide collection.
+    /// Returns the path of this resource's collection. `namespace` is empty for a cluster-wide one.
     pub fn collection(self, namespace: &str) -> String {
         let (version, plural) = (self.api_version(), self.plural());
         let root = if version == "v1" { "api" } else { "apis" };
@@ -182,7 +182,7 @@ impl Resource {
     }
 }
 
-/// A parsed path. Parts that it lacks are empty.
+/// A route is a parsed request path. The parts that the path lacks are empty.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Route<'a> {
     pub resource: Resource,
@@ -221,7 +221,7 @@ impl<'a> Route<'a> {
     }
 
     pub fn parameter(&self, name: &str) -> Option<Cow<'a, str>> {
-        // Only the one that is asked for is decoded.
+        // Only the requested parameter is decoded, to save time.
         let is_named = |pair: &&str| {
             pair.strip_prefix(name)
                 .is_some_and(|rest| rest.starts_with('='))
@@ -231,7 +231,8 @@ impl<'a> Route<'a> {
         Some(value).filter(|value| !value.is_empty())
     }
 
-    /// How long the watch that `path` asks for lasts. `None` for any other request.
+    /// Returns the timeout of the watch that `path` asks for, or `None` if the request is not a
+    /// watch.
     pub fn watch_timeout(path: &'a str) -> Option<Duration> {
         let route = path.contains("watch=").then(|| Self::parse(path))??;
         route.parameter("watch")?;

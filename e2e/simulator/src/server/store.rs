@@ -1,4 +1,4 @@
-//! What etcd does: the objects, and the log of their changes.
+//! This module does what etcd does: it stores the objects, and a log of their changes.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -7,22 +7,22 @@ use serde_json::Value;
 use super::Resource;
 use crate::object::Object;
 
-/// One revision of the store.
+/// A change is one revision of the store.
 #[derive(Clone, Debug)]
 pub(crate) struct Change {
     pub resource: Resource,
-    /// `None` for a creation.
+    /// This is the object's earlier state, or `None` if the change created it.
     pub before: Option<Arc<Value>>,
-    /// For a removal, the last state.
+    /// This is the object's new state, or its last state if the change removed it.
     pub after: Arc<Value>,
     pub removed: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Store {
-    /// Each kind's objects, in order of namespace and name.
+    /// Each kind's objects are sorted by namespace and name.
     objects: BTreeMap<Resource, Vec<Arc<Value>>>,
-    /// Revision `n` is at index `n - 1`.
+    /// The change with revision `n` is at index `n - 1`.
     log: Vec<Change>,
     /// Nothing can be listed at a revision before this.
     pub compacted: usize,
@@ -56,7 +56,7 @@ impl Store {
         objects
     }
 
-    /// Whether `holds` was true of a kind's objects at some revision from `oldest` on.
+    /// Returns whether `holds` was true of a kind's objects at some revision from `oldest` on.
     pub fn any_state_since(
         &self,
         resource: Resource,
@@ -100,7 +100,8 @@ impl Store {
     }
 }
 
-/// Puts `new` in the place that the name of `like` has, and returns what was there.
+/// Replaces the object that has the namespace and name of `like` with `new`, and returns the old
+/// one.
 fn replace(
     objects: &mut Vec<Arc<Value>>,
     like: &Value,

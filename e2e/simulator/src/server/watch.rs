@@ -1,4 +1,4 @@
-//! Lists and watches.
+//! This module serves lists and watches.
 
 use std::sync::Arc;
 
@@ -7,10 +7,12 @@ use serde_json::{Value, json};
 use super::{Reply, Resource, Route, Server};
 use crate::object::Object;
 
-/// Which objects a list or watch is about. Selectors are equalities, or say that a label is absent.
+/// A filter selects the objects of a list or a watch. It supports selectors that test equality, or
+/// that a label is absent.
 struct Filter {
     resource: Resource,
-    /// Each is the path to a field, a value, and whether the field must have it or must not.
+    /// Each entry has the path to a field, a value, and whether the field must equal that value or
+    /// differ from it.
     wanted: Vec<(Vec<String>, String, bool)>,
 }
 
@@ -56,7 +58,7 @@ impl Filter {
     }
 }
 
-/// A position in one collection's changes.
+/// A watch is a position in one collection's changes.
 pub struct Watch {
     filter: Filter,
     revision: usize,
@@ -71,7 +73,8 @@ impl Watch {
         self.revision
     }
 
-    /// Whether [`Self::next`] has something. Skips what is not for this watch.
+    /// Returns whether [`Self::next`] has an event. It skips over the changes that are not for this
+    /// watch.
     pub(crate) fn is_behind(&mut self, server: &Server) -> bool {
         for change in server.store.since(self.revision) {
             let states = [change.before.as_ref(), Some(&change.after)];
@@ -88,7 +91,7 @@ impl Watch {
         false
     }
 
-    /// The next event's type and object.
+    /// Returns the next event's type and object.
     pub fn next(&mut self, server: &Server) -> Option<(&'static str, Arc<Value>)> {
         if !self.is_behind(server) {
             return None;
@@ -114,7 +117,7 @@ impl Watch {
         )
     }
 
-    /// The object of a BOOKMARK event.
+    /// Returns the object of a BOOKMARK event.
     pub(crate) fn bookmark(&self) -> Value {
         let resource = self.resource();
         json!({
@@ -126,15 +129,15 @@ impl Watch {
 }
 
 impl Server {
-    /// What ends a watch that is at this revision, from which the watch cache cannot go on.
+    /// Returns the error that ends a watch whose revision is older than the watch cache.
     pub(crate) fn too_old(&self, revision: usize) -> Reply {
         let oldest = self.store.cached_from;
         let message = format!("too old resource version: {revision} ({oldest})");
         Reply::failure(410, "Expired", &message)
     }
 
-    /// Empties the watch cache, as a restart does. With `compact`, etcd forgets its history too.
-    pub fn forget(&mut self, compact: bool) {
+    /// Empties the watch cache, as a restart does. With `compact`, etcd's history is compacted too.
+    pub fn clear_watch_cache(&mut self, compact: bool) {
         self.store.cached_from = self.store.revision();
         if compact {
             self.store.compacted = self.store.revision();
@@ -144,10 +147,13 @@ impl Server {
     /// Starts the watch that `path` asks for.
     ///
     /// # Errors
-    /// The object of the ERROR event, if the resource version is older than the watch cache.
+    ///
+    /// It returns the object of the ERROR event if the resource version is older than the watch
+    /// cache.
     ///
     /// # Panics
-    /// If `path` names no collection or no resource version.
+    ///
+    /// It panics if `path` names no collection or no resource version.
     pub fn watch(&self, path: &str) -> Result<Watch, Reply> {
         let route = Route::parse(path).expect("a watch names a collection");
         let revision = route

@@ -1,8 +1,8 @@
-//! How alike the model's object and the real one must be.
+//! This module decides whether the model's object and the real server's are alike enough.
 
 use serde_json::Value;
 
-/// Each server has its own. Only their presence is compared.
+/// Each server makes up its own values for these fields, so only their presence is compared.
 const OWN: [&str; 5] = [
     "uid",
     "resourceVersion",
@@ -11,7 +11,7 @@ const OWN: [&str; 5] = [
     "lastTransitionTime",
 ];
 
-/// The first field in which they differ.
+/// Returns the first field in which the two objects differ.
 ///
 /// A real server may add defaults to a spec or a Node's status. It may add nothing to metadata or
 /// to a pod's status, where the syncer's decisions and its quiet depend on every field.
@@ -31,7 +31,7 @@ pub fn difference(model: &Value, real: &Value) -> Option<String> {
     first_missing(model, &real, "").or_else(lacking)
 }
 
-/// The path of the first thing in `part` that `whole` lacks.
+/// Returns the path of the first thing in `part` that `whole` lacks.
 fn first_missing(part: &Value, whole: &Value, path: &str) -> Option<String> {
     match (part, whole) {
         (Value::Object(fields), Value::Object(known)) => fields.iter().find_map(|(name, value)| {

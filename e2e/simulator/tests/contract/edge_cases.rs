@@ -1,4 +1,5 @@
-//! What a sound syncer never asks, and so no story has. The oracle relies on these refusals.
+//! These are requests that a correct syncer never sends, so no schedule has them. The oracle relies
+//! on the server refusing them.
 
 use serde_json::{Value, json};
 use simulator::{
@@ -318,7 +319,8 @@ fn nodes() -> Vec<Request> {
     ]
 }
 
-/// Not every run's stories have each of these.
+/// Returns requests for Services, claims and Leases, since the schedules of a short run may not
+/// cover them.
 fn other_kinds() -> Vec<Request> {
     let ports = |port: u16| json!([{"port": port, "protocol": "TCP"}]);
     let kinds = [

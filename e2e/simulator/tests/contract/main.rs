@@ -1,45 +1,49 @@
-//! The in-memory server answers as real ones do, so that what the simulator proves is about them.
+//! These tests check that the in-memory server answers as real ones do, so that the simulator's
+//! results hold for real servers.
 
+mod comparison;
 mod edge_cases;
-mod likeness;
-mod twins;
+mod server_pair;
 
 use e2e::{ControlPlane, PlaneOptions, Version};
+use server_pair::ServerPair;
 use simulator::Side;
-use twins::Twins;
 
-/// Each has the requests of the real syncer and of all the actors.
-const STORIES: u64 = 12;
+/// The traffic of this many schedules is replayed. Each has the requests of the real syncer and of
+/// all the actors.
+const SCHEDULES: u64 = 12;
 
 async fn model_answers_as(version: Version) {
     let mut options = PlaneOptions::bare(version);
-    // The simulator has admission of its own, and records requests as they leave it.
+    // These plugins are off because the simulator has its own admission, and records each request
+    // after it.
     options
         .api_server_flags
         .push("--disable-admission-plugins=ServiceAccount,DefaultTolerationSeconds,StorageObjectInUseProtection".into());
     let real = ControlPlane::start(options).await.unwrap();
 
-    let mut twins = Twins::new(&real, Side::Host, "the edge cases".into()).await;
+    let mut servers = ServerPair::new(&real, Side::Host, "the edge cases".into()).await;
     for request in edge_cases::requests() {
-        twins.send(&request).await;
+        servers.send(&request).await;
     }
-    twins.list_in_pages(edge_cases::PODS).await;
-    twins.finish().await;
+    servers.list_in_pages(edge_cases::PODS).await;
+    servers.finish().await;
 
-    let stories = std::env::var("POD_SYNCER_CONTRACT_STORIES")
-        .map_or(STORIES, |count| count.parse().expect("a number of stories"));
-    for seed in 0..stories {
-        // A story brings its own runtime.
+    let schedules = std::env::var("POD_SYNCER_CONTRACT_SCHEDULES").map_or(SCHEDULES, |count| {
+        count.parse().expect("a number of schedules")
+    });
+    for seed in 0..schedules {
+        // A schedule starts its own Tokio runtime, so it must run on another thread.
         let traffic = tokio::task::spawn_blocking(move || simulator::record(seed).traffic)
             .await
             .unwrap();
         for side in [Side::Host, Side::Virtual] {
-            let mut twins =
-                Twins::new(&real, side, format!("the {side} side of seed {seed}")).await;
+            let mut servers =
+                ServerPair::new(&real, side, format!("the {side} side of seed {seed}")).await;
             for (_, request) in traffic.iter().filter(|(to, _)| *to == side) {
-                twins.send(request).await;
+                servers.send(request).await;
             }
-            twins.finish().await;
+            servers.finish().await;
         }
     }
 }

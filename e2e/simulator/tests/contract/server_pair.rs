@@ -1,4 +1,4 @@
-//! A new in-memory server and a real one, which get the same requests.
+//! This module sends the same requests to a new in-memory server and to a real one.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -13,15 +13,16 @@ use http::Method;
 use serde_json::{Value, json};
 use simulator::{Request, Server, Side, Verb};
 
-use crate::likeness::difference;
+use crate::comparison::difference;
 
-/// Stories change the label, so pods come into the second watch and leave it.
+/// These watches are compared. Schedules change the label, so pods enter and leave the second one.
 const WATCHED: [&str; 2] = [
     "/api/v1/pods?",
     "/api/v1/pods?labelSelector=tenant.example/own%3D0",
 ];
 
-/// Where a request names what each server makes up for itself.
+/// A request has UIDs and resource versions at these paths, which must be translated because each
+/// server makes up its own.
 const IDENTITIES: [&str; 5] = [
     "/metadata/uid",
     "/metadata/resourceVersion",
@@ -30,17 +31,17 @@ const IDENTITIES: [&str; 5] = [
     "/spec/boundObjectRef/uid",
 ];
 
-pub struct Twins<'a> {
+pub struct ServerPair<'a> {
     real: &'a ControlPlane,
     model: Server,
     what: String,
-    /// The real server's UID or resource version, by the model's.
+    /// This maps each UID or resource version of the model to the real server's.
     identities: BTreeMap<String, Value>,
     touched: BTreeSet<String>,
     watches: Vec<(simulator::Watch, e2e::Watch)>,
 }
 
-impl<'a> Twins<'a> {
+impl<'a> ServerPair<'a> {
     pub async fn new(real: &'a ControlPlane, side: Side, what: String) -> Self {
         let model = Server::on(side, real.version().minor());
         let mut watches = Vec::new();
@@ -61,12 +62,14 @@ impl<'a> Twins<'a> {
         }
     }
 
-    /// Both must give the same answer, and then store the same object.
+    /// Sends a request to both servers, which must give the same answer and then store the same
+    /// object.
     pub async fn send(&mut self, request: &Request) {
         let is_namespace = request.path == "/api/v1/namespaces";
         let is_list = request.path.contains('?') || request.path == "/version";
         if is_namespace {
-            // With no controller to remove it, one from an earlier story is still there.
+            // The answers are not compared, since no controller deletes namespaces and the real
+            // server may still have this one from an earlier schedule.
             self.model.handle(request);
             drop(self.real.try_post(&request.path, &request.body).await);
         } else if request.verb != Verb::Get || !(is_list || request.path.matches('/').count() == 4)
@@ -124,7 +127,8 @@ impl<'a> Twins<'a> {
         let mut body = request.body.clone();
         for pointer in IDENTITIES {
             if let Some(identity) = body.pointer_mut(pointer) {
-                // What the model never had, the real server must not have either.
+                // A value that the model never gave out becomes one that the real server does not
+                // have either.
                 *identity = self
                     .identities
                     .get(text(identity))
@@ -145,7 +149,8 @@ impl<'a> Twins<'a> {
             .await
     }
 
-    /// The pages must be the same, and must not show what is deleted between them.
+    /// Lists a collection in pages on both servers. The pages must be the same, even though an
+    /// object is deleted between them.
     pub async fn list_in_pages(&mut self, collection: &str) {
         let all = self.real.list(collection).await;
         assert!(all.len() > 2, "one page would hold all of {collection}");
@@ -186,7 +191,7 @@ impl<'a> Twins<'a> {
         }
     }
 
-    /// Empties both servers. Their watches must have shown the same changes.
+    /// Empties both servers, and checks that their watches have shown the same changes.
     pub async fn finish(mut self) {
         for path in std::mem::take(&mut self.touched) {
             if let Some(object) = self.real.find(&path).await {
@@ -222,7 +227,7 @@ impl<'a> Twins<'a> {
     }
 }
 
-/// The object that a write is about.
+/// Returns the path of the object that a write is about.
 fn object_path(request: &Request) -> String {
     let subresources = [
         "/status",
