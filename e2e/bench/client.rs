@@ -1,4 +1,5 @@
-//! Writes whose replies are not parsed, to leave the CPU to what is measured.
+//! This module makes writes without parsing their replies, to leave the CPU to the processes that
+//! are measured.
 
 use anyhow::{Context, Result, ensure};
 use e2e::{Api, PATIENCE};
@@ -8,10 +9,10 @@ use serde_json::Value;
 
 use crate::progress;
 
-/// How many writes the tenant, and the nodes, each have under way.
+/// The tenant keeps this many writes in flight, and so do the nodes.
 pub const IN_FLIGHT: usize = 16;
 
-/// One collection on one API server.
+/// This is a client for one collection on one API server.
 #[derive(Clone)]
 pub struct Collection {
     pub api: Api,
@@ -54,7 +55,7 @@ impl Collection {
         let request = self.api.request(method.clone(), &path).timeout(PATIENCE);
         let request = request
             .header("content-type", content_type)
-            // The cheapest for a server to write.
+            // Protobuf is the cheapest reply for a server to encode.
             .header("accept", "application/vnd.kubernetes.protobuf")
             .body(body.to_string());
         let reply = request

@@ -1,4 +1,5 @@
-//! The work that a syncer is given, and how long it is seen to take. Times are in milliseconds.
+//! This module creates, changes and deletes pods, and times how long the syncer takes to follow.
+//! Times are in milliseconds.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -10,23 +11,23 @@ use serde_json::{Value, json};
 
 use crate::client::{Collection, for_each};
 use crate::node::{self, Nodes};
-use crate::view::View;
+use crate::pod_watch::PodWatch;
 use crate::workload::Workload;
 
-/// The virtual namespace.
+/// The benchmark's pods are in this virtual namespace.
 pub const NAMESPACE: &str = "bench";
-/// The node of pods that are written to directly. No syncer and no kubelet looks after them.
+/// Pods on this node are used to time direct writes. No syncer and no kubelet looks after them.
 pub const DIRECT: &str = "direct";
 
-pub struct Rig {
-    pub host: View,
-    pub tenant: View,
+pub struct Driver {
+    pub host: PodWatch,
+    pub tenant: PodWatch,
     workload: Workload,
     namespace: &'static str,
     nodes: Arc<Nodes>,
 }
 
-/// Names that no pod has had.
+/// Returns names that no pod has had.
 pub fn names(prefix: &str, count: usize) -> Vec<String> {
     static USED: AtomicUsize = AtomicUsize::new(0);
     let first = USED.fetch_add(count, Ordering::Relaxed);
@@ -35,7 +36,7 @@ pub fn names(prefix: &str, count: usize) -> Vec<String> {
         .collect()
 }
 
-impl Rig {
+impl Driver {
     pub async fn start(
         host: &Api,
         host_namespace: &str,
@@ -43,7 +44,7 @@ impl Rig {
         namespace: &'static str,
         workload: Workload,
     ) -> Result<Self> {
-        workload.furnish(tenant, namespace).await?;
+        workload.populate(tenant, namespace).await?;
         let (nodes, suffix) = (
             Nodes::new(host, host_namespace, workload),
             on_host("", namespace),
@@ -51,26 +52,28 @@ impl Rig {
         let host = Collection::namespaced(host, host_namespace, "pods");
         let tenant = Collection::namespaced(tenant, namespace, "pods");
         let kubelets = nodes.clone();
-        let run_mirrored_pods = move |name: &str, turn| {
+        let run_mirrored_pods = move |name: &str, change| {
             if name.ends_with(&suffix) {
-                kubelets.act(name, turn);
+                kubelets.act(name, change);
             }
         };
         Ok(Self {
-            host: View::start(host, run_mirrored_pods).await?,
-            tenant: View::start(tenant, |_, _| ()).await?,
+            host: PodWatch::start(host, run_mirrored_pods).await?,
+            tenant: PodWatch::start(tenant, |_, _| ()).await?,
             workload,
             namespace,
             nodes,
         })
     }
 
-    /// Creates virtual pods. From the first request until the last is seen Running.
+    /// Creates virtual pods, and returns the time from the first request until the last pod is seen
+    /// Running.
     pub async fn burst(&self, names: &[String]) -> Result<f64> {
         self.burst_of(names, |name| self.workload.pod(name)).await
     }
 
-    /// Likewise for other pods than its workload's. Each needs a container named `app`.
+    /// Does what [`burst`](Self::burst) does, with pods that the caller builds. Each needs a
+    /// container named `app`.
     pub async fn burst_of(&self, names: &[String], pod: impl Fn(&str) -> Value) -> Result<f64> {
         let start = Instant::now();
         let create = async |name: &str| self.tenant.pods.create(&pod(name)).await;
@@ -100,7 +103,8 @@ impl Rig {
         Ok(())
     }
 
-    /// From the virtual pod seen to the host pod seen. Returns once the pod runs.
+    /// Creates a pod, and returns the time from seeing the virtual pod to seeing its host pod. It
+    /// waits until the pod runs.
     pub async fn creation(&self, name: &str) -> Result<f64> {
         self.tenant.pods.create(&self.workload.pod(name)).await?;
         let cause = self
@@ -119,7 +123,8 @@ impl Rig {
         Ok(between(cause, effect))
     }
 
-    /// From a container's restart seen on the host to the same seen on the virtual pod.
+    /// Restarts a container on the host, and returns the time from seeing that there to seeing it
+    /// on the virtual pod.
     pub async fn status(&self, name: &str) -> Result<f64> {
         let restarts = self.tenant.restarts(name) + 1;
         let cause = self.restart_on_host(name, restarts).await?;
@@ -129,13 +134,14 @@ impl Rig {
         ))
     }
 
-    /// Returns when the host was seen to have that restart count.
+    /// Sets a host pod's restart count, and returns when the watch showed it.
     pub async fn restart_on_host(&self, name: &str, restarts: u32) -> Result<Instant> {
         self.restart(&self.host, &on_host(name, self.namespace), restarts)
             .await
     }
 
-    /// From the virtual pod seen terminating to the host pod seen terminating.
+    /// Deletes a pod, and returns the time from seeing the virtual pod terminate to seeing its host
+    /// pod terminate.
     pub async fn deletion(&self, name: &str) -> Result<f64> {
         let cause = terminate(&self.tenant, name).await?;
         let host_name = on_host(name, self.namespace);
@@ -145,8 +151,8 @@ impl Rig {
         Ok(between(cause, effect.await?))
     }
 
-    /// From sending a pod for [`DIRECT`] to seeing it.
-    pub async fn direct_creation(&self, side: &View, name: &str) -> Result<f64> {
+    /// Creates a pod on the node [`DIRECT`], and returns the time from sending it to seeing it.
+    pub async fn direct_creation(&self, side: &PodWatch, name: &str) -> Result<f64> {
         let mut pod = self.workload.pod(name);
         pod["spec"]["nodeName"] = DIRECT.into();
         let start = Instant::now();
@@ -155,45 +161,47 @@ impl Rig {
         Ok(between(start, seen.await?))
     }
 
-    /// From sending a container's restart to the virtual cluster to seeing it.
+    /// Writes a container's restart to the virtual cluster, and returns the time from sending it to
+    /// seeing it.
     pub async fn direct_status(&self, name: &str) -> Result<f64> {
         let (restarts, start) = (self.tenant.restarts(name) + 1, Instant::now());
         let seen = self.restart(&self.tenant, name, restarts);
         Ok(between(start, seen.await?))
     }
 
-    async fn restart(&self, side: &View, name: &str, restarts: u32) -> Result<Instant> {
+    async fn restart(&self, side: &PodWatch, name: &str, restarts: u32) -> Result<Instant> {
         let patch = json!({"status": node::status(self.workload, "Running", restarts)});
         side.pods.patch_status(name, &patch).await?;
         restarted(side, name, restarts).await
     }
 }
 
-/// From sending a deletion to seeing the pod terminate.
-pub async fn direct_deletion(side: &View, name: &str) -> Result<f64> {
+/// Deletes a pod, and returns the time from sending that to seeing the pod terminate.
+pub async fn direct_deletion(side: &PodWatch, name: &str) -> Result<f64> {
     let start = Instant::now();
     Ok(between(start, terminate(side, name).await?))
 }
 
-async fn restarted(side: &View, name: &str, restarts: u32) -> Result<Instant> {
+async fn restarted(side: &PodWatch, name: &str, restarts: u32) -> Result<Instant> {
     side.when(name, "restarted", |seen| {
         seen.restarted.filter(|_| seen.restarts == restarts)
     })
     .await
 }
 
-async fn terminate(side: &View, name: &str) -> Result<Instant> {
+async fn terminate(side: &PodWatch, name: &str) -> Result<Instant> {
     side.pods.delete(name, &json!({})).await?;
     side.when(name, "terminating", |seen| seen.terminating)
         .await
 }
 
-/// The benchmark's names are too short to be hashed.
+/// Returns a pod's name on the host. The benchmark's names are too short to be hashed.
 pub fn on_host(name: &str, namespace: &str) -> String {
     format!("{name}-x-{namespace}-x-{}", Stage::NAME)
 }
 
-/// Negative if one watch was so late that the effect was seen before its cause.
+/// Returns the time from cause to effect. It is negative if one watch was so late that the effect
+/// was seen first.
 fn between(cause: Instant, effect: Instant) -> f64 {
     ((effect - cause).as_secs_f64() - (cause - effect).as_secs_f64()) * 1000.0
 }

@@ -1,21 +1,22 @@
-//! What was measured, and whether it meets its target.
+//! This module holds what was measured, and decides whether it meets its target.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// The results of one part of the benchmark.
+/// A part holds the results of one part of the benchmark.
 #[derive(Default, Deserialize, Serialize)]
 pub struct Part {
     pub title: String,
     pub setting: String,
     pub figures: Vec<Figure>,
     pub curves: Vec<Curve>,
-    /// For each syncer's last run, its requests per pod life by side, verb, resource and status.
+    /// This holds each syncer's requests per pod life in its last run, by side, verb, resource and
+    /// status.
     pub requests: BTreeMap<String, BTreeMap<String, f64>>,
 }
 
-/// One row of a table, with one sample a run in each column.
+/// A figure is one row of a table. Each column has one sample for each run.
 #[derive(Default, Deserialize, Serialize)]
 pub struct Figure {
     pub name: String,
@@ -23,7 +24,7 @@ pub struct Figure {
     pub target: Option<Target>,
     pub pod_syncer: Vec<f64>,
     pub vcluster: Vec<f64>,
-    /// vcluster with pod-syncer as its sidecar.
+    /// These samples are of vcluster with pod-syncer as its sidecar.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pair: Vec<f64>,
     pub direct: Vec<f64>,
@@ -53,7 +54,7 @@ impl Part {
         }
     }
 
-    /// The row of that name, which is added if it is new.
+    /// Returns the row of that name, and adds it first if it is new.
     pub fn row(
         &mut self,
         name: &str,
@@ -73,14 +74,15 @@ impl Part {
         &mut self.figures[index]
     }
 
-    /// Adds a sample of pod-syncer's.
+    /// Adds a sample to the pod-syncer column of a row.
     pub fn add(&mut self, name: &str, unit: &str, target: impl Into<Option<Target>>, sample: f64) {
         self.row(name, unit, target).pod_syncer.push(sample);
     }
 }
 
 impl Figure {
-    /// By the medians. `None` if there is no target, or what it refers to was not measured.
+    /// Returns whether the medians meet the target. It is `None` if there is no target, or if what
+    /// the target refers to was not measured.
     pub fn is_met(&self) -> Option<bool> {
         let ours = median(&self.pod_syncer)?;
         Some(match self.target? {
@@ -96,7 +98,7 @@ pub fn median(samples: &[f64]) -> Option<f64> {
     quantile(samples, 0.5)
 }
 
-/// Interpolates between the two nearest samples.
+/// Returns a quantile of the samples, interpolated between the two nearest ones.
 pub fn quantile(samples: &[f64], share: f64) -> Option<f64> {
     let mut sorted = samples.to_vec();
     sorted.sort_by(f64::total_cmp);
@@ -105,12 +107,13 @@ pub fn quantile(samples: &[f64], share: f64) -> Option<f64> {
     Some(below + (above - below) * rank.fract())
 }
 
-/// `None` when the base is too small to have been measured.
+/// Returns `value / base`, or `None` if the base was too small to be measured.
 pub fn ratio(value: f64, base: f64) -> Option<f64> {
     (base > 0.0).then(|| value / base)
 }
 
-/// Three significant digits, or all before the point.
+/// Formats a value with three significant digits, or with all the digits before the point if there
+/// are more.
 pub fn rounded(value: f64) -> String {
     let decimals = match value.abs() {
         size if size >= 100.0 || size == 0.0 => 0,

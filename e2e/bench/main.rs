@@ -1,17 +1,17 @@
-//! The benchmark. `docs/contributing/benchmark.md` gives its method.
+//! This is the benchmark. `docs/contributing/benchmark.md` describes its method.
 
 mod client;
+mod driver;
 mod figure;
 mod node;
 mod parts;
 mod plot;
+mod pod_watch;
 mod progress;
 mod report;
-mod rig;
-mod site;
 mod surplus;
+mod testbed;
 mod usage;
-mod view;
 mod workload;
 
 use std::os::unix::process::CommandExt;
@@ -37,13 +37,13 @@ const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 #[derive(Parser)]
 #[command(bin_name = "cargo bench-syncer")]
 struct Flags {
-    /// What to do, in this order. Each part replaces only its own earlier results
+    /// Take these steps, in this order. Each part replaces only its own earlier results
     #[arg(default_values = ["compare", "bare", "priority", "bystanders", "growth", "rounds", "large", "fleet"])]
     steps: Vec<Step>,
-    /// The folder for performance.{json,md,svg} [default: target/bench]
+    /// Write performance.{json,md,svg} to this folder [default: target/bench]
     #[arg(long)]
     out: Option<PathBuf>,
-    /// The pod-syncer binary that `baseline` compares with
+    /// Compare with this pod-syncer binary in the step `baseline`
     #[arg(long, value_name = "BINARY", required_if_eq("steps", "baseline"))]
     baseline: Option<PathBuf>,
     #[command(flatten)]
@@ -52,23 +52,24 @@ struct Flags {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Step {
-    /// CPU, memory, latency and requests for chart-like pods, beside vcluster's and the pair's
+    /// Measure CPU, memory, latency and requests for chart-like pods, beside vcluster's and the
+    /// pair's
     Compare,
-    /// The same for bare pods, beside vcluster's
+    /// Measure the same for bare pods, beside vcluster's
     Bare,
-    /// Status and deletion during a burst of creates
+    /// Measure the latency of statuses and deletions during a burst of creates
     Priority,
-    /// Unused Secrets, and other tenants' pods
+    /// Measure the cost of unused Secrets and of other tenants' pods
     Bystanders,
-    /// Ever more pods, and then a restart
+    /// Measure ever more pods, and then a restart
     Growth,
-    /// Memory over many bursts
+    /// Measure memory over many bursts
     Rounds,
-    /// Extreme pods, Services, files and clients, under the chart's memory limit
+    /// Try extreme pods, Services, files and clients, under the chart's memory limit
     Large,
-    /// Many syncers on one large host: at rest, and when its API server restarts
+    /// Measure many syncers on one large host, at rest and when its API server restarts
     Fleet,
-    /// CPU and memory for chart-like pods, beside those of --baseline. It is printed, and not saved
+    /// Measure CPU and memory beside those of --baseline, and print them without saving
     Baseline,
     /// Measure nothing, and copy the results so far into docs/
     Publish,
@@ -76,31 +77,31 @@ enum Step {
 
 #[derive(Args)]
 struct Sizes {
-    /// How often each figure is measured
+    /// Measure each figure this many times
     #[arg(long, default_value_t = 3, value_parser = at_least(1))]
     runs: usize,
-    /// Likewise for `growth`, `rounds` and `fleet`, which take minutes a run [default: as --runs]
+    /// Run `growth`, `rounds` and `fleet`, which take minutes, this many times [default: as --runs]
     #[arg(long, value_parser = at_least(1))]
     long_runs: Option<usize>,
-    /// Pods in a burst
+    /// Create this many pods in a burst
     #[arg(long, default_value_t = 1000, value_parser = at_least(1))]
     pods: usize,
-    /// Pods whose latency is measured one at a time
+    /// Measure the latency of this many pods, one at a time
     #[arg(long, default_value_t = 100, value_parser = at_least(1))]
     probes: usize,
-    /// Bursts that `growth` piles up
+    /// Pile up this many bursts in `growth`
     #[arg(long, default_value_t = 10, value_parser = at_least(2))]
     bursts: usize,
-    /// Bursts that come and go in `rounds`
+    /// Create and delete this many bursts in `rounds`
     #[arg(long, default_value_t = 10, value_parser = at_least(3))]
     rounds: usize,
-    /// Unused Secrets, and as many pods of other tenants
+    /// Create this many unused Secrets, and as many pods of other tenants
     #[arg(long, default_value_t = 5000, value_parser = at_least(1))]
     bystanders: usize,
-    /// Syncers in the fleet, each with an API server of its own
+    /// Run this many syncers in the fleet, each with an API server of its own
     #[arg(long, default_value_t = 20, value_parser = at_least(3))]
     syncers: usize,
-    /// Nodes of the fleet's host
+    /// Give the fleet's host this many nodes
     #[arg(long, default_value_t = 1000, value_parser = at_least(51))]
     nodes: usize,
 }
@@ -131,7 +132,8 @@ async fn main() -> Result<()> {
         );
     }
     let out = out.unwrap_or_else(|| Path::new(WORKSPACE).join("target/bench"));
-    // A file that cannot be read is better found before the work than after it.
+    // The earlier results are read now, so that a broken file is found before the measurements and
+    // not after them.
     Results::read(&out)?;
     if env::var_os("POD_SYNCER_BIN").is_none() && steps.iter().any(|step| *step != Step::Publish) {
         return start_over_with_release_build();
@@ -169,7 +171,7 @@ async fn main() -> Result<()> {
         results.replace(part);
         results.write(&out)?;
         let seconds = start.elapsed().as_secs();
-        progress::say(&format!("{seconds} s; results are in {}", out.display()));
+        progress::log(&format!("{seconds} s; results are in {}", out.display()));
     }
     Ok(())
 }
@@ -185,7 +187,8 @@ fn setting() -> Result<String> {
     ))
 }
 
-/// Returns only on an error. The harness takes the binary from the environment.
+/// Builds the release binary, and starts this program again with `POD_SYNCER_BIN` set, since the
+/// harness takes the binary from there. It returns only on an error.
 fn start_over_with_release_build() -> Result<()> {
     let error = Command::new(env::current_exe()?)
         .args(env::args_os().skip(1))

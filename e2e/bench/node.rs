@@ -1,6 +1,8 @@
-//! The host's scheduler, kubelets and garbage collector, cut down to one pod's life.
+//! This module stands in for the host's scheduler, kubelets and garbage collector, with only the
+//! writes of a pod's life.
 //!
-//! The scenarios' scripted kubelet makes the same writes, but reads and keeps every pod whole.
+//! The scenarios' scripted kubelet makes the same writes, but costs more because it reads and keeps
+//! every pod whole.
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -14,14 +16,15 @@ use serde_json::{Value, json};
 use tokio::sync::{Semaphore, watch};
 
 use crate::client::{Collection, IN_FLIGHT};
+use crate::pod_watch::PodChange;
 use crate::progress;
-use crate::view::Turn;
 use crate::workload::Workload;
 
 pub const NODES: u32 = 10;
-/// Pods with such names start without a pause, since the next one waits for them.
+/// A pod whose name has this prefix starts without a pause, since the next probe waits for it.
 pub const PROBE: &str = "probe";
-/// Between two statuses of one pod. With none, a syncer could skip one that it sees in real life.
+/// The kubelet pauses this long between two statuses of one pod. Without a pause, a syncer could
+/// skip a status that it would have to sync in real use.
 const PAUSE: Duration = Duration::from_millis(200);
 const STARTED: &str = "2025-01-01T00:00:00Z";
 
@@ -29,12 +32,13 @@ pub fn node_name(number: u32) -> String {
     format!("node-{}", number % NODES)
 }
 
-/// From 1.34 a kubelet reports the generation that it has seen, and a deletion is a new one.
+/// Returns whether the kubelet writes `observedGeneration`. From 1.34 it does, and a deletion then
+/// costs one more status, since it raises the generation.
 fn reports_generation() -> bool {
     Version::host().minor() >= 34
 }
 
-/// How many statuses a kubelet writes in a pod's life.
+/// Returns how many statuses a kubelet writes in a pod's life.
 pub fn statuses_of_a_life() -> usize {
     3 + usize::from(reports_generation())
 }
@@ -47,7 +51,8 @@ pub struct Nodes {
     events: Collection,
     started: AtomicU32,
     in_flight: Semaphore,
-    /// Each pod that is being started or stopped holds a receiver.
+    /// Each pod that is being started or stopped holds a receiver, so the channel closes when all
+    /// are done.
     busy: watch::Sender<()>,
     reports_generation: bool,
 }
@@ -68,15 +73,17 @@ impl Nodes {
         })
     }
 
-    pub fn act(self: &Arc<Self>, name: &str, turn: Turn) {
+    pub fn act(self: &Arc<Self>, name: &str, change: PodChange) {
         let (nodes, name, busy) = (self.clone(), name.to_owned(), self.busy.subscribe());
         tokio::spawn(async move {
-            let outcome = match turn {
-                Turn::Created { uid } => nodes.start(&name, &uid).await,
-                Turn::Terminating { restarts, spec } => nodes.stop(&name, restarts, &spec).await,
+            let outcome = match change {
+                PodChange::Created { uid } => nodes.start(&name, &uid).await,
+                PodChange::Terminating { restarts, spec } => {
+                    nodes.stop(&name, restarts, &spec).await
+                }
             };
             if let Err(error) = outcome {
-                progress::say(&format!("a node's write failed: {error:#}"));
+                progress::log(&format!("a node's write failed: {error:#}"));
             }
             drop(busy);
         });
@@ -90,7 +97,7 @@ impl Nodes {
     async fn start(&self, name: &str, uid: &str) -> Result<()> {
         let number = self.started.fetch_add(1, Ordering::Relaxed);
         let binding = json!({"metadata": {"name": name}, "target": {"name": node_name(number)}});
-        self.in_turn(self.pods.bind(name, &binding)).await?;
+        self.limited(self.pods.bind(name, &binding)).await?;
 
         let host_ip = Ipv4Addr::from_bits(0x7f01_0001 + number % NODES);
         let mut status = status(self.workload, "Pending", 0);
@@ -121,7 +128,7 @@ impl Nodes {
                 "source": {"component": "kubelet", "host": node},
                 "count": 1, "firstTimestamp": second, "lastTimestamp": second,
             });
-            self.in_turn(self.events.create(&event)).await?;
+            self.limited(self.events.create(&event)).await?;
         }
         Ok(())
     }
@@ -134,14 +141,15 @@ impl Nodes {
         self.report(name, status(self.workload, "Failed", restarts), 2)
             .await?;
         tokio::time::sleep(PAUSE).await;
-        self.in_turn(self.pods.delete(name, &json!({"gracePeriodSeconds": 0})))
+        self.limited(self.pods.delete(name, &json!({"gracePeriodSeconds": 0})))
             .await?;
 
-        // The only Secret that such a pod projects is that of its token, which it owns.
+        // The only Secret that such a pod projects holds its token. The pod owns it, so the garbage
+        // collector would delete it.
         for volume in items(&spec["volumes"]) {
             for source in items(&volume["projected"]["sources"]) {
                 if let Some(secret) = source["secret"]["name"].as_str() {
-                    self.in_turn(self.secrets.delete(secret, &json!({})))
+                    self.limited(self.secrets.delete(secret, &json!({})))
                         .await?;
                 }
             }
@@ -153,17 +161,17 @@ impl Nodes {
         if self.reports_generation {
             status["observedGeneration"] = generation.into();
         }
-        self.in_turn(self.pods.patch_status(name, &json!({"status": status})))
+        self.limited(self.pods.patch_status(name, &json!({"status": status})))
             .await
     }
 
-    async fn in_turn(&self, write: impl Future<Output = Result<()>>) -> Result<()> {
-        let _turn = self.in_flight.acquire().await?;
+    async fn limited(&self, write: impl Future<Output = Result<()>>) -> Result<()> {
+        let _permit = self.in_flight.acquire().await?;
         write.await
     }
 }
 
-/// The phase, conditions and container statuses of a pod.
+/// Builds the phase, conditions and container statuses of a pod.
 pub fn status(workload: Workload, phase: &str, restarts: u32) -> Value {
     let runs = phase == "Running";
     let id = format!("containerd://{restarts:064x}");

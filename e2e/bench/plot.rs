@@ -1,4 +1,5 @@
-//! The results as one SVG picture. Its words are the benchmark's own, and need no escaping.
+//! This module draws the results as one SVG picture. All its text comes from the benchmark itself,
+//! and needs no escaping.
 
 use crate::figure::{Curve, Figure, Part, median, rounded};
 
@@ -37,25 +38,25 @@ pub fn svg(parts: &[Part]) -> String {
     )
 }
 
-/// Both syncers' medians, to a scale of their own.
+/// Draws both syncers' medians as bars, scaled to the larger one.
 fn bars(figure: &Figure) -> Option<String> {
     let (ours, peer) = (median(&figure.pod_syncer)?, median(&figure.vcluster)?);
     let scale = 300.0 / ours.max(peer).max(f64::EPSILON);
     let mut body = text(330.0, 21.0, "end", &figure.name);
-    for (y, who, value, colour) in [
+    for (y, subject, value, colour) in [
         (2.0, "pod-syncer", ours, OURS),
         (18.0, "vcluster", peer, PEER),
     ] {
         let width = (value * scale).max(1.0);
         body +=
             &format!(r#"<rect x="340" y="{y}" width="{width:.1}" height="14" fill="{colour}"/>"#);
-        let label = format!("{who} {} {}", rounded(value), figure.unit);
+        let label = format!("{subject} {} {}", rounded(value), figure.unit);
         body += &text(346.0 + width, y + 11.0, "start", &label);
     }
     Some(body)
 }
 
-/// Both axes start at zero.
+/// Draws a curve, with both axes starting at zero.
 fn line(curve: &Curve) -> String {
     let (left, right, top, bottom) = (60.0, 370.0, 40.0, 185.0);
     let most_x = curve.points.iter().fold(1, |most, (x, _)| most.max(*x));

@@ -1,4 +1,4 @@
-//! A watch on pods that keeps only when each was seen to do what.
+//! This module watches pods, and keeps only the times at which each reached each state.
 
 use std::collections::HashMap;
 use std::io::BufRead;
@@ -18,50 +18,51 @@ use tokio::task::JoinSet;
 use crate::client::Collection;
 use crate::progress;
 
-/// When a pod was first seen in each state.
+/// This records when a pod was first seen in each state.
 #[derive(Clone, Copy, Default)]
 pub struct Seen {
     pub created: Option<Instant>,
     pub running: Option<Instant>,
     pub terminating: Option<Instant>,
     pub gone: Option<Instant>,
-    /// Its container's restart count, and since when.
+    /// This is the container's restart count, and `restarted` is when that count was first seen.
     pub restarts: u32,
     pub restarted: Option<Instant>,
 }
 
-/// What a node acts on.
-pub enum Turn {
+/// The simulated nodes react to these changes of a pod.
+pub enum PodChange {
     Created { uid: String },
     Terminating { restarts: u32, spec: Value },
 }
 
-pub struct View {
+pub struct PodWatch {
     pub pods: Collection,
     seen: watch::Receiver<HashMap<String, Seen>>,
     _task: JoinSet<()>,
 }
 
-impl View {
-    /// Sees every change after it returns.
+impl PodWatch {
+    /// Starts the watch. It sees every change that is made after this returns.
     pub async fn start(
         pods: Collection,
-        on_turn: impl FnMut(&str, Turn) + Send + 'static,
+        on_change: impl FnMut(&str, PodChange) + Send + 'static,
     ) -> Result<Self> {
         let list = pods.api.try_get(&format!("{}?limit=1", pods.path)).await?;
         let (sender, seen) = watch::channel(HashMap::new());
-        let mut follower = Follower {
+        let mut watcher = Watcher {
             version: text(&list["metadata"]["resourceVersion"]).into(),
             pods: pods.clone(),
             seen: sender,
-            on_turn,
+            on_change,
         };
         let mut _task = JoinSet::new();
         _task.spawn(async move {
             loop {
-                // A server ends a watch that falls behind, and the next goes on from there.
-                if let Err(error) = follower.follow().await {
-                    return progress::say(&format!("{}: {error:#}", follower.pods.path));
+                // A server ends a watch that falls behind, so the loop starts a new one from the
+                // last resource version.
+                if let Err(error) = watcher.follow().await {
+                    return progress::log(&format!("{}: {error:#}", watcher.pods.path));
                 }
             }
         });
@@ -92,7 +93,7 @@ impl View {
         at.with_context(|| format!("{}/{name} was never {what}", self.pods.path))?
     }
 
-    /// Likewise for many, and gives the latest time.
+    /// Waits until `moment` gives a time for each of these pods, and returns the latest.
     pub async fn when_all(
         &self,
         names: &[String],
@@ -107,14 +108,14 @@ impl View {
     }
 }
 
-struct Follower<F> {
+struct Watcher<F> {
     pods: Collection,
     version: String,
     seen: watch::Sender<HashMap<String, Seen>>,
-    on_turn: F,
+    on_change: F,
 }
 
-impl<F: FnMut(&str, Turn)> Follower<F> {
+impl<F: FnMut(&str, PodChange)> Watcher<F> {
     async fn follow(&mut self) -> Result<()> {
         let path = format!(
             "{}?watch=true&resourceVersion={}",
@@ -147,7 +148,7 @@ impl<F: FnMut(&str, Turn)> Follower<F> {
             let seen = all.entry(metadata.name.clone()).or_default();
             if seen.created.is_none() {
                 seen.created = Some(at);
-                (self.on_turn)(&metadata.name, Turn::Created { uid: metadata.uid });
+                (self.on_change)(&metadata.name, PodChange::Created { uid: metadata.uid });
             }
             if status.phase == "Running" {
                 seen.running.get_or_insert(at);
@@ -164,7 +165,7 @@ impl<F: FnMut(&str, Turn)> Follower<F> {
             } else if metadata.deletion_timestamp.is_some() && seen.terminating.is_none() {
                 seen.terminating = Some(at);
                 let spec = serde_json::from_str(spec.get()).unwrap_or_default();
-                (self.on_turn)(&metadata.name, Turn::Terminating { restarts, spec });
+                (self.on_change)(&metadata.name, PodChange::Terminating { restarts, spec });
             }
         });
     }

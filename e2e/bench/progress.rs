@@ -1,12 +1,12 @@
-//! What the benchmark shows while it works, on stderr.
+//! This module shows the benchmark's progress on stderr.
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-pub fn say(text: &str) {
+pub fn log(text: &str) {
     eprintln!("{} {text}", jiff::Timestamp::now().strftime("%T"));
 }
 
-/// A bar that goes when it is dropped.
+/// Returns a progress bar that disappears when it is dropped.
 pub fn bar(what: &'static str, length: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg:24} {wide_bar} {pos}/{len} {elapsed}");
     ProgressBar::new(length as u64)

@@ -1,4 +1,4 @@
-//! The results as JSON, and the tables that are made from it.
+//! This module stores the results as JSON, and makes the tables from them.
 
 use std::fs;
 use std::path::Path;
@@ -18,7 +18,7 @@ pub struct Results {
 }
 
 impl Results {
-    /// Empty if the folder has none.
+    /// Reads the results in a folder. They are empty if the folder has none.
     pub fn read(folder: &Path) -> Result<Self> {
         let path = folder.join("performance.json");
         if !path.exists() {
@@ -39,7 +39,8 @@ impl Results {
         self.write_with(folder, &self.tables())
     }
 
-    /// Writes them into the manual's page, and beside it. The page's other parts stay.
+    /// Writes the results into the manual's performance page and the files beside it. The results
+    /// of other parts stay.
     pub fn publish(self, docs: &Path) -> Result<()> {
         ensure!(
             !self.parts.is_empty(),
@@ -142,7 +143,7 @@ fn cells(figure: &Figure) -> [String; 7] {
     ]
 }
 
-/// The median, and the range if there were several runs.
+/// Formats the median, and the range if there were several runs.
 fn summary(samples: &[f64], unit: &str) -> String {
     let at = |share| quantile(samples, share).map(rounded).unwrap_or_default();
     match samples.len() {

@@ -1,14 +1,14 @@
-//! The requests for pods that a real cluster would not have had.
+//! This module counts the requests for pods that a real cluster would not have needed.
 
 use std::collections::BTreeMap;
 
-/// A request's side, verb and resource.
+/// A kind of request is its side, verb and resource.
 pub type Kind<'a> = (&'a str, &'a str, &'a str);
 
-/// These are there with or without pods.
-const UPKEEP: [&str; 5] = ["csinodes", "leases", "namespaces", "nodes", "nodes/status"];
+/// Requests for these resources are not counted, since they happen with or without pods.
+const BACKGROUND: [&str; 5] = ["csinodes", "leases", "namespaces", "nodes", "nodes/status"];
 
-/// Pods that have lived, and what the host's kubelet and scheduler wrote for each.
+/// This says how many pods have lived, and how many statuses and events the host wrote for each.
 pub struct Lives {
     pub pods: usize,
     pub statuses: usize,
@@ -16,11 +16,12 @@ pub struct Lives {
 }
 
 impl Lives {
-    /// How many requests are neither a kubelet's or a scheduler's, nor for a host pod or its token's Secret.
+    /// Counts the requests beyond those that a kubelet and a scheduler would make, and the writes
+    /// of each host pod and its token's Secret.
     pub fn surplus<'a>(&self, requests: impl Iterator<Item = Kind<'a>>) -> usize {
         let mut counts = BTreeMap::<_, usize>::new();
         for kind @ (_, verb, resource) in requests {
-            if verb != "watch" && !UPKEEP.contains(&resource) {
+            if verb != "watch" && !BACKGROUND.contains(&resource) {
                 *counts.entry(kind).or_default() += 1;
             }
         }

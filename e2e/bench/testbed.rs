@@ -1,4 +1,5 @@
-//! Servers with a syncer between them: pod-syncer, vcluster, or the pair.
+//! This module starts two API servers with a syncer between them: pod-syncer, vcluster, or the
+//! pair.
 
 use std::sync::Arc;
 
@@ -12,40 +13,41 @@ use e2e::{
 };
 use serde_json::{Value, json};
 
+use crate::driver::{DIRECT, Driver, NAMESPACE};
 use crate::node::{NODES, node_name};
 use crate::progress;
-use crate::rig::{DIRECT, NAMESPACE, Rig};
 use crate::usage::Usage;
 use crate::workload::Workload;
 
-pub struct Site {
-    contender: Contender,
-    /// The syncer's user on the host.
+pub struct Testbed {
+    syncers: Syncers,
+    /// The syncer authenticates to the host as this user.
     user: String,
     host_namespace: String,
     tenant: Api,
     pair: Arc<Pair>,
 }
 
-enum Contender {
+enum Syncers {
     PodSyncer(Arc<Syncer>),
     Vcluster(Box<Vcluster>),
-    /// pod-syncer as vcluster's sidecar.
+    /// pod-syncer runs as vcluster's sidecar.
     Pair(Arc<Syncer>, Box<Vcluster>),
 }
 
-impl Site {
-    /// pod-syncer, on new servers.
+impl Testbed {
+    /// Starts pod-syncer on new servers.
     pub async fn start() -> Result<Self> {
         Self::with_virtual_cluster(PlaneOptions::bare(Version::tenant()), |launch| launch).await
     }
 
-    /// Likewise, launched in another way.
+    /// Starts pod-syncer on new servers, after `adjust` has changed how it is launched.
     pub async fn adjusted(adjust: impl FnOnce(Launch) -> Launch) -> Result<Self> {
         Self::with_virtual_cluster(PlaneOptions::bare(Version::tenant()), adjust).await
     }
 
-    /// Likewise, with a virtual API server that collects garbage as often as vcluster's does.
+    /// Starts pod-syncer on new servers, with a virtual API server that has the same `GOGC` as
+    /// vcluster's.
     pub async fn comparable() -> Result<Self> {
         let mut options = PlaneOptions::bare(Version::tenant());
         options.gogc = 100;
@@ -62,29 +64,28 @@ impl Site {
             stage.kubelet().add_node(&node_name(number)).await;
         }
         let (launch, user) = (adjust(stage.launch()), stage.syncer_user());
-        // Its scripted kubelet goes with it.
+        // Dropping the stage stops its scripted kubelet, since the benchmark plays the kubelets
+        // itself.
         drop(stage);
 
-        furnish(&pair.tenant, &launch.tenant.authority).await;
+        populate(&pair.tenant, &launch.tenant.authority).await;
         let namespace = launch.host_namespace.clone();
 
-        let site = Self {
-            contender: Contender::PodSyncer(launch.start().await),
+        let testbed = Self {
+            syncers: Syncers::PodSyncer(launch.start().await),
             tenant: Api::clone(&pair.tenant),
             host_namespace: namespace,
             user,
             pair,
         };
-        site.announce().await?;
-        Ok(site)
+        testbed.announce().await?;
+        Ok(testbed)
     }
 
     /// Ends the syncer and its virtual API server, and starts vcluster on the same host.
     pub async fn hand_to_vcluster(self, with_sidecar: bool) -> Result<Self> {
-        let Self {
-            pair, contender, ..
-        } = self;
-        drop(contender);
+        let Self { pair, syncers, .. } = self;
+        drop(syncers);
         pair.tenant.stop_api_server();
 
         let host_namespace = String::from(if with_sidecar { "pair" } else { "vcluster" });
@@ -97,7 +98,8 @@ impl Site {
                 .await?;
             switch = migration.values(Migration::THEIRS);
         }
-        // It waits for the default service account. No other controller runs, as for pod-syncer.
+        // vcluster waits for the default service account, so that controller runs. No other does,
+        // as for pod-syncer.
         let controllers = ["--leader-elect=false", "--controllers=serviceaccount"];
         let values = json!({"controlPlane": {
             "coredns": {"enabled": false},
@@ -109,32 +111,37 @@ impl Site {
             ..Options::default()
         };
         let vcluster = Vcluster::install(&pair.host, &host_namespace, &options).await?;
-        // Past its proxy, whose work for the benchmark would count as its own.
-        let (server, way) = (
+        // The benchmark bypasses vcluster's proxy, whose work for the benchmark's requests would
+        // count as vcluster's CPU.
+        let (server, kubeconfig) = (
             vcluster.sidecar().await?.tenant.server,
             vcluster.kubeconfig()?,
         );
-        let tenant = Api::new(&server, &way.authority, text(&way.user["token"]))?;
+        let tenant = Api::new(
+            &server,
+            &kubeconfig.authority,
+            text(&kubeconfig.user["token"]),
+        )?;
         tenant.create(&service("kube-system", "kube-dns", 53)).await;
-        furnish(&tenant, &way.authority).await;
+        populate(&tenant, &kubeconfig.authority).await;
 
         let user = vcluster.host_user();
-        let contender = match switch.pointer("/controlPlane/statefulSet/sidecarContainers/0") {
+        let syncers = match switch.pointer("/controlPlane/statefulSet/sidecarContainers/0") {
             Some(container) => {
                 let launch = vcluster.sidecar().await?.env_of(container);
-                Contender::Pair(launch.start().await, Box::new(vcluster))
+                Syncers::Pair(launch.start().await, Box::new(vcluster))
             }
-            None => Contender::Vcluster(Box::new(vcluster)),
+            None => Syncers::Vcluster(Box::new(vcluster)),
         };
-        let site = Self {
+        let testbed = Self {
             user,
-            contender,
+            syncers,
             host_namespace,
             tenant,
             pair,
         };
-        site.announce().await?;
-        Ok(site)
+        testbed.announce().await?;
+        Ok(testbed)
     }
 
     /// Kills the syncer, starts it again, and waits until it is at rest.
@@ -144,41 +151,41 @@ impl Site {
     }
 
     pub fn syncer(&self) -> Result<&Syncer> {
-        match &self.contender {
-            Contender::PodSyncer(syncer) | Contender::Pair(syncer, _) => Ok(syncer),
-            Contender::Vcluster(_) => bail!("vcluster's syncer is one with its API server"),
+        match &self.syncers {
+            Syncers::PodSyncer(syncer) | Syncers::Pair(syncer, _) => Ok(syncer),
+            Syncers::Vcluster(_) => bail!("vcluster's syncer is one with its API server"),
         }
     }
 
-    /// That of pod-syncer's virtual cluster.
+    /// Returns the control plane of pod-syncer's virtual cluster.
     pub fn virtual_plane(&self) -> &ControlPlane {
         &self.pair.tenant
     }
 
     async fn announce(&self) -> Result<()> {
-        let name = match self.contender {
-            Contender::PodSyncer(_) | Contender::Pair(..) => "pod-syncer",
-            Contender::Vcluster(_) => "vcluster",
+        let name = match self.syncers {
+            Syncers::PodSyncer(_) | Syncers::Pair(..) => "pod-syncer",
+            Syncers::Vcluster(_) => "vcluster",
         };
-        progress::say(&format!("{name} has pid {}", self.usage().pid));
+        progress::log(&format!("{name} has pid {}", self.usage().pid));
         self.usage().settle().await
     }
 
     pub fn usage(&self) -> Usage {
-        let (pid, beside) = match &self.contender {
-            Contender::PodSyncer(syncer) => (syncer.process().id(), None),
-            Contender::Vcluster(vcluster) => (vcluster.pid(), None),
-            Contender::Pair(syncer, vcluster) => (syncer.process().id(), Some(vcluster.pid())),
+        let (pid, second_pid) = match &self.syncers {
+            Syncers::PodSyncer(syncer) => (syncer.process().id(), None),
+            Syncers::Vcluster(vcluster) => (vcluster.pid(), None),
+            Syncers::Pair(syncer, vcluster) => (syncer.process().id(), Some(vcluster.pid())),
         };
-        Usage { pid, beside }
+        Usage { pid, second_pid }
     }
 
-    pub async fn rig(&self) -> Result<Rig> {
-        self.rig_for(Workload::Bare).await
+    pub async fn driver(&self) -> Result<Driver> {
+        self.driver_for(Workload::Bare).await
     }
 
-    pub async fn rig_for(&self, workload: Workload) -> Result<Rig> {
-        Rig::start(
+    pub async fn driver_for(&self, workload: Workload) -> Result<Driver> {
+        Driver::start(
             &self.pair.host,
             &self.host_namespace,
             &self.tenant,
@@ -188,11 +195,11 @@ impl Site {
         .await
     }
 
-    /// One for a new virtual namespace.
-    pub async fn rig_in(&self, namespace: &'static str) -> Result<Rig> {
+    /// Creates a new virtual namespace, and returns a driver for its pods.
+    pub async fn driver_in(&self, namespace: &'static str) -> Result<Driver> {
         let authority = &self.syncer()?.launch().tenant.authority;
         create_namespace(&self.tenant, namespace, authority).await;
-        Rig::start(
+        Driver::start(
             &self.pair.host,
             &self.host_namespace,
             &self.tenant,
@@ -207,14 +214,15 @@ impl Site {
         self.virtual_audit().forget();
     }
 
-    /// What the syncer has asked of each side since [`forget_requests`](Self::forget_requests).
+    /// Returns what the syncer has asked of each side since
+    /// [`forget_requests`](Self::forget_requests).
     pub fn requests(&self) -> Vec<(&'static str, Request)> {
         let host = self
             .pair
             .host
             .audit()
             .requests(|request| request.user == self.user);
-        // No other user of a virtual API server is logged.
+        // No filter is needed, since a virtual API server logs only the syncer's requests.
         let tenant = self.virtual_audit().requests(|_| true);
         let host = host.into_iter().map(|request| ("host", request));
         host.chain(tenant.into_iter().map(|request| ("virtual", request)))
@@ -222,14 +230,14 @@ impl Site {
     }
 
     fn virtual_audit(&self) -> &AuditLog {
-        match &self.contender {
-            Contender::PodSyncer(_) => self.pair.tenant.audit(),
-            Contender::Vcluster(vcluster) | Contender::Pair(_, vcluster) => vcluster.audit(),
+        match &self.syncers {
+            Syncers::PodSyncer(_) => self.pair.tenant.audit(),
+            Syncers::Vcluster(vcluster) | Syncers::Pair(_, vcluster) => vcluster.audit(),
         }
     }
 }
 
-/// With what the default token volume mounts.
+/// Creates a namespace, with the ConfigMap that the default token volume mounts.
 async fn create_namespace(tenant: &Api, namespace: &str, authority: &str) {
     tenant.create_namespace(namespace).await;
     let root = json!({
@@ -241,8 +249,8 @@ async fn create_namespace(tenant: &Api, namespace: &str, authority: &str) {
     tenant.create(&root).await;
 }
 
-/// The benchmark's namespace, and a node of the tenant's own.
-pub async fn furnish(tenant: &Api, authority: &str) {
+/// Creates the benchmark's namespace, and a node of the tenant's own.
+pub async fn populate(tenant: &Api, authority: &str) {
     create_namespace(tenant, NAMESPACE, authority).await;
     let metadata =
         json!({"name": DIRECT, "labels": {"vcluster.loft.sh/controlled-by": "benchmark"}});

@@ -1,4 +1,4 @@
-//! What a process or two use, without their children, by `/proc`.
+//! This module reads from `/proc` what one or two processes use, without their children.
 
 use std::fs;
 use std::time::{Duration, Instant};
@@ -9,19 +9,20 @@ use e2e::{PATIENCE, Syncer};
 #[derive(Clone, Copy)]
 pub struct Usage {
     pub pid: u32,
-    /// A second process, whose figures are added.
-    pub beside: Option<u32>,
+    /// If a second process is given, its figures are added to those of the first.
+    pub second_pid: Option<u32>,
 }
 
 impl Usage {
     pub fn of(syncer: &Syncer) -> Self {
         Self {
             pid: syncer.process().id(),
-            beside: None,
+            second_pid: None,
         }
     }
 
-    /// The CPU time of its first thread, which the scheduler counts more finely than in ticks.
+    /// Returns the CPU time of the process's first thread, which the kernel's scheduler counts more
+    /// finely than in ticks.
     pub fn scheduled_ms(self) -> Result<f64> {
         self.sum("schedstat", |stat| {
             let (nanoseconds, _) = stat.split_once(' ').context("no CPU time in /proc")?;
@@ -29,7 +30,7 @@ impl Usage {
         })
     }
 
-    /// User and system time of all its threads so far.
+    /// Returns the user and system time of all the process's threads so far.
     pub fn cpu_ms(self) -> Result<f64> {
         let ticks = self.sum("stat", |stat| {
             cpu_ticks(stat).context("no CPU times in /proc")
@@ -45,7 +46,7 @@ impl Usage {
         self.mib("VmHWM:")
     }
 
-    /// Waits for a second in which it uses at most 2% of a core.
+    /// Waits for a second in which the process uses at most 2% of a core.
     pub async fn settle(self) -> Result<()> {
         let start = Instant::now();
         loop {
@@ -71,14 +72,15 @@ impl Usage {
 
     fn sum(self, file: &str, figure: impl Fn(&str) -> Result<f64>) -> Result<f64> {
         let read = |pid| fs::read_to_string(format!("/proc/{pid}/{file}"));
-        let pids = [self.pid].into_iter().chain(self.beside);
+        let pids = [self.pid].into_iter().chain(self.second_pid);
         pids.map(|pid| figure(&read(pid).context("the syncer has ended")?))
             .sum()
     }
 }
 
 fn cpu_ticks(stat: &str) -> Option<f64> {
-    // The program's name comes in brackets, and may hold anything.
+    // The program's name is in parentheses and may contain anything, so the fields are counted from
+    // its end.
     let mut times = stat.rsplit_once(") ")?.1.split(' ').skip(11);
     let mut next = || times.next()?.parse::<f64>().ok();
     Some(next()? + next()?)

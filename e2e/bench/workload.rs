@@ -1,4 +1,4 @@
-//! The kinds of pod that the benchmark runs.
+//! This module defines the kinds of pod that the benchmark runs.
 
 use anyhow::Result;
 use e2e::Api;
@@ -11,10 +11,10 @@ const VARIABLES: usize = 15;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Workload {
-    /// One container, the default token, and no events.
+    /// A bare pod has one container, the default token, and no events.
     Bare,
-    /// As a Helm chart's: two containers with variables and probes, three mounted sources, Services
-    /// in its namespace, and events on the host.
+    /// A chart-like pod resembles a Helm chart's. It has two containers with variables and probes,
+    /// three mounted sources, Services in its namespace, and events on the host.
     ChartLike,
 }
 
@@ -26,7 +26,7 @@ impl Workload {
         }
     }
 
-    /// The reason and message of each event that the host has of a pod as it starts.
+    /// Returns the reason and message of each event that the host records while a pod starts.
     pub fn events(self) -> &'static [(&'static str, &'static str)] {
         match self {
             Self::Bare => &[],
@@ -78,8 +78,9 @@ impl Workload {
         }
     }
 
-    /// Creates what its pods find in their namespace.
-    pub async fn furnish(self, tenant: &Api, namespace: &str) -> Result<()> {
+    /// Creates the ConfigMaps, Secrets and Services that this workload's pods need in their
+    /// namespace.
+    pub async fn populate(self, tenant: &Api, namespace: &str) -> Result<()> {
         if self == Self::Bare {
             return Ok(());
         }

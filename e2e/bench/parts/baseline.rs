@@ -1,4 +1,4 @@
-//! Compares the CPU and memory of two pod-syncer binaries.
+//! This part compares the CPU and memory of two pod-syncer binaries.
 
 use std::path::Path;
 
@@ -6,11 +6,11 @@ use anyhow::Result;
 use tokio::try_join;
 
 use crate::Sizes;
+use crate::driver::names;
 use crate::figure::Target::AtMost;
 use crate::figure::{Part, ratio};
-use crate::progress::say;
-use crate::rig::names;
-use crate::site::Site;
+use crate::progress::log;
+use crate::testbed::Testbed;
 use crate::workload::Workload;
 
 /// The binary under test may use this many times the baseline's CPU and memory.
@@ -28,14 +28,15 @@ pub async fn baseline(binary: &Path, sizes: &Sizes) -> Result<Part> {
         ("Peak resident memory".into(), "MiB"),
     ];
     for run in 1..=sizes.runs {
-        say(&format!("baseline: run {run} of {}", sizes.runs));
-        let baseline_site = Site::adjusted(|mut launch| {
+        log(&format!("baseline: run {run} of {}", sizes.runs));
+        let baseline_testbed = Testbed::adjusted(|mut launch| {
             launch.binary = Some(binary.into());
             launch
         });
-        let sites = try_join!(Site::start(), baseline_site)?;
-        // A shared machine's speed drifts by far more than the tolerance, so both work at once.
-        let (ours, theirs) = try_join!(measure(&sites.0, sizes), measure(&sites.1, sizes))?;
+        let testbeds = try_join!(Testbed::start(), baseline_testbed)?;
+        // A shared machine's speed drifts by far more than the tolerance, so both binaries work at
+        // the same time.
+        let (ours, theirs) = try_join!(measure(&testbeds.0, sizes), measure(&testbeds.1, sizes))?;
         for (((name, unit), ours), theirs) in rows.iter().zip(ours).zip(theirs) {
             part.add(name, unit, None, ours);
             part.add(&format!("{name}: the baseline"), unit, None, theirs);
@@ -51,18 +52,18 @@ pub async fn baseline(binary: &Path, sizes: &Sizes) -> Result<Part> {
 }
 
 /// Returns the CPU for a pod's life, and the memory when idle, when loaded and at its peak.
-async fn measure(site: &Site, sizes: &Sizes) -> Result<[f64; 4]> {
-    let usage = site.usage();
+async fn measure(testbed: &Testbed, sizes: &Sizes) -> Result<[f64; 4]> {
+    let usage = testbed.usage();
     let idle = usage.resident_mib()?;
-    let rig = site.rig_for(Workload::ChartLike).await?;
+    let driver = testbed.driver_for(Workload::ChartLike).await?;
     usage.settle().await?;
 
     let pods = names("burst", sizes.pods);
     let cpu_before = usage.cpu_ms()?;
-    rig.burst(&pods).await?;
+    driver.burst(&pods).await?;
     usage.settle().await?;
     let loaded = usage.resident_mib()?;
-    rig.clear(&pods).await?;
+    driver.clear(&pods).await?;
     usage.settle().await?;
     let cpu = (usage.cpu_ms()? - cpu_before) / pods.len() as f64;
     Ok([cpu, idle, loaded, usage.peak_mib()?])

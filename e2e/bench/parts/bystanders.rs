@@ -1,4 +1,4 @@
-//! What objects cost that are none of the syncer's business.
+//! This part measures the cost of objects that the syncer does not sync.
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -6,12 +6,12 @@ use serde_json::json;
 
 use crate::Sizes;
 use crate::client::{Collection, for_each};
+use crate::driver::{NAMESPACE, names};
 use crate::figure::Part;
 use crate::figure::Target::AtMost;
 use crate::node::PROBE;
-use crate::progress::say;
-use crate::rig::{NAMESPACE, names};
-use crate::site::Site;
+use crate::progress::log;
+use crate::testbed::Testbed;
 use crate::workload::Workload;
 
 pub async fn bystanders(sizes: &Sizes) -> Result<Part> {
@@ -23,30 +23,30 @@ pub async fn bystanders(sizes: &Sizes) -> Result<Part> {
 }
 
 async fn run(sizes: &Sizes, part: &mut Part) -> Result<()> {
-    let site = Site::start().await?;
-    let rig = site.rig().await?;
-    // With pods of its own, whatever the syncer starts on demand has started.
-    rig.burst(&names(PROBE, sizes.probes)).await?;
+    let testbed = Testbed::start().await?;
+    let driver = testbed.driver().await?;
+    // Some pods run first, so that whatever the syncer starts on demand is not counted.
+    driver.burst(&names(PROBE, sizes.probes)).await?;
 
-    let secrets = Collection::namespaced(&rig.tenant.pods.api, NAMESPACE, "secrets");
+    let secrets = Collection::namespaced(&driver.tenant.pods.api, NAMESPACE, "secrets");
     let data = BASE64_STANDARD.encode([0; 2048]);
     let secret = async |name: &str| {
         secrets
             .create(&json!({"metadata": {"name": name}, "data": {"key": data}}))
             .await
     };
-    measure(&site, sizes, "unused Secrets", secret, part).await?;
+    measure(&testbed, sizes, "unused Secrets", secret, part).await?;
 
     let neighbour = async |name: &str| {
         let mut pod = Workload::Bare.pod(&format!("{name}-x-{NAMESPACE}-x-other"));
         pod["metadata"]["labels"]["vcluster.loft.sh/managed-by"] = "other".into();
-        rig.host.pods.create(&pod).await
+        driver.host.pods.create(&pod).await
     };
-    measure(&site, sizes, "pods of other tenants", neighbour, part).await
+    measure(&testbed, sizes, "pods of other tenants", neighbour, part).await
 }
 
 async fn measure(
-    site: &Site,
+    testbed: &Testbed,
     sizes: &Sizes,
     what: &str,
     create: impl AsyncFn(&str) -> Result<()>,
@@ -56,12 +56,12 @@ async fn measure(
         sizes.bystanders as f64,
         format!("{} {what}", sizes.bystanders),
     );
-    say(&format!("bystanders: {what}"));
-    site.restart().await?;
-    let usage = site.usage();
+    log(&format!("bystanders: {what}"));
+    testbed.restart().await?;
+    let usage = testbed.usage();
     let (memory, cpu) = (usage.resident_mib()?, usage.cpu_ms()?);
-    let kib_each = || anyhow::Ok((site.usage().resident_mib()? - memory) * 1024.0 / count);
-    site.forget_requests();
+    let kib_each = || anyhow::Ok((testbed.usage().resident_mib()? - memory) * 1024.0 / count);
+    testbed.forget_requests();
 
     for_each("creating", &names("bystander", sizes.bystanders), create).await?;
     usage.settle().await?;
@@ -74,10 +74,10 @@ async fn measure(
         AtMost(1.0),
         kib_each()?,
     );
-    site.restart().await?;
+    testbed.restart().await?;
     let name = format!("{what}: memory for each, after a restart");
     part.add(&name, "KiB", AtMost(1.0), kib_each()?);
-    let writes = site
+    let writes = testbed
         .requests()
         .iter()
         .filter(|(_, request)| request.breaks_quiet())

@@ -1,4 +1,4 @@
-//! The same work for pod-syncer, for vcluster, and for the two as a pair.
+//! This part gives the same work to pod-syncer, to vcluster, and to the two as a pair.
 
 use std::collections::BTreeMap;
 
@@ -8,23 +8,23 @@ use serde_json::json;
 
 use crate::Sizes;
 use crate::client::for_each;
+use crate::driver::{DIRECT, Driver, names};
 use crate::figure::Target::{AtMost, TimesDirect, TimesVcluster, Under};
 use crate::figure::{Figure, Part, median};
 use crate::node::{PROBE, statuses_of_a_life};
-use crate::progress::{bar, say};
-use crate::rig::{DIRECT, Rig, names};
-use crate::site::Site;
+use crate::progress::{bar, log};
 use crate::surplus::Lives;
+use crate::testbed::Testbed;
 use crate::workload::Workload;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Who {
+enum Subject {
     PodSyncer,
     Vcluster,
     Pair,
 }
 
-impl Who {
+impl Subject {
     fn name(self) -> &'static str {
         match self {
             Self::PodSyncer => "pod-syncer",
@@ -44,61 +44,62 @@ impl Who {
 
 pub async fn compare(workload: Workload, sizes: &Sizes, with_peer: bool) -> Result<Part> {
     let (title, peers) = match workload {
-        Workload::ChartLike => ("Chart-like pods", &[Who::Vcluster, Who::Pair][..]),
-        Workload::Bare => ("Bare pods", &[Who::Vcluster][..]),
+        Workload::ChartLike => ("Chart-like pods", &[Subject::Vcluster, Subject::Pair][..]),
+        Workload::Bare => ("Bare pods", &[Subject::Vcluster][..]),
     };
     let mut part = Part::new(title);
-    // They take turns, since a shared machine's speed drifts from minute to minute.
+    // The syncers take turns within each run, since a shared machine's speed drifts from minute to
+    // minute.
     for number in 1..=sizes.runs {
-        say(&format!("{title}: run {number} of {}", sizes.runs));
-        let mut site = Site::comparable().await?;
-        run(&site, workload, sizes, Who::PodSyncer, &mut part).await?;
-        for &who in peers.iter().filter(|_| with_peer) {
-            site = site.hand_to_vcluster(who == Who::Pair).await?;
-            run(&site, workload, sizes, who, &mut part).await?;
+        log(&format!("{title}: run {number} of {}", sizes.runs));
+        let mut testbed = Testbed::comparable().await?;
+        run(&testbed, workload, sizes, Subject::PodSyncer, &mut part).await?;
+        for &subject in peers.iter().filter(|_| with_peer) {
+            testbed = testbed.hand_to_vcluster(subject == Subject::Pair).await?;
+            run(&testbed, workload, sizes, subject, &mut part).await?;
         }
     }
     Ok(part)
 }
 
 async fn run(
-    site: &Site,
+    testbed: &Testbed,
     workload: Workload,
     sizes: &Sizes,
-    who: Who,
+    subject: Subject,
     part: &mut Part,
 ) -> Result<()> {
-    let usage = site.usage();
+    let usage = testbed.usage();
     let idle = usage.resident_mib()?;
-    let rig = site.rig_for(workload).await?;
+    let driver = testbed.driver_for(workload).await?;
     usage.settle().await?;
     let probes = names(PROBE, sizes.probes);
-    let latencies = latencies(&rig, &probes, who == Who::PodSyncer).await?;
+    let latencies = latencies(&driver, &probes, subject == Subject::PodSyncer).await?;
     usage.settle().await?;
 
     let (burst, all) = (sizes.pods, sizes.pods + sizes.probes);
-    say(&format!("a burst of {burst} pods, for pid {}", usage.pid));
+    log(&format!("a burst of {burst} pods, for pid {}", usage.pid));
     let (pods, count) = (names("burst", burst), burst as f64);
-    site.forget_requests();
+    testbed.forget_requests();
     let cpu_before = usage.cpu_ms()?;
-    let seconds = rig.burst(&pods).await? / 1000.0;
+    let seconds = driver.burst(&pods).await? / 1000.0;
     usage.settle().await?;
     let loaded = usage.resident_mib()?;
-    rig.clear(&pods).await?;
+    driver.clear(&pods).await?;
     usage.settle().await?;
     let cpu = (usage.cpu_ms()? - cpu_before) / count;
-    let requests = site.requests();
-    rig.clear(&probes).await?;
+    let requests = testbed.requests();
+    driver.clear(&probes).await?;
     usage.settle().await?;
-    say(&format!(
+    log(&format!(
         "{}: {cpu:.2} ms of CPU a life, {seconds:.1} s to Running, {loaded:.1} MiB",
-        who.name()
+        subject.name()
     ));
 
     let mut add = |name: &str, unit, target, sample: Option<f64>, direct: &[f64]| {
         let row = part.row(name, unit, target);
         row.direct.extend(median(direct));
-        who.column(row).extend(sample);
+        subject.column(row).extend(sample);
     };
     let tenth = Some(TimesVcluster(0.1));
     let name = format!("CPU per pod life, in a burst of {burst}");
@@ -141,7 +142,7 @@ async fn run(
         events: workload.events().len(),
     };
     let kinds = (requests.iter()).map(|(side, it)| (*side, &*it.verb, &*it.resource));
-    let sample = (who == Who::PodSyncer).then(|| lives.surplus(kinds) as f64);
+    let sample = (subject == Subject::PodSyncer).then(|| lives.surplus(kinds) as f64);
     add(
         "Surplus requests in the burst",
         "",
@@ -149,7 +150,7 @@ async fn run(
         sample,
         &[],
     );
-    (part.requests).insert(who.name().into(), by_kind(&requests, count));
+    (part.requests).insert(subject.name().into(), by_kind(&requests, count));
     Ok(())
 }
 
@@ -174,33 +175,35 @@ struct Latencies {
     direct_status: Vec<f64>,
 }
 
-/// One pod at a time. Direct writes take turns with the syncer's, so both meet the same noise.
-async fn latencies(rig: &Rig, probes: &[String], with_floor: bool) -> Result<Latencies> {
+/// Measures latencies for one pod at a time. Direct writes alternate with the syncer's, so that
+/// both meet the same noise.
+async fn latencies(driver: &Driver, probes: &[String], with_direct: bool) -> Result<Latencies> {
     let mut all = Latencies::default();
     let direct = names(DIRECT, probes.len());
     for (probe, direct) in
         bar("creation latency", probes.len()).wrap_iter(probes.iter().zip(&direct))
     {
-        all.creation.push(rig.creation(probe).await?);
-        if with_floor {
+        all.creation.push(driver.creation(probe).await?);
+        if with_direct {
             all.direct_creation
-                .push(rig.direct_creation(&rig.host, direct).await?);
+                .push(driver.direct_creation(&driver.host, direct).await?);
         }
     }
-    if with_floor {
-        rig.direct_creation(&rig.tenant, &direct[0]).await?;
-        rig.direct_status(&direct[0]).await?;
+    if with_direct {
+        driver.direct_creation(&driver.tenant, &direct[0]).await?;
+        driver.direct_status(&direct[0]).await?;
     }
     for probe in bar("status latency", probes.len()).wrap_iter(probes.iter()) {
-        all.status.push(rig.status(probe).await?);
-        if with_floor {
-            all.direct_status.push(rig.direct_status(&direct[0]).await?);
+        all.status.push(driver.status(probe).await?);
+        if with_direct {
+            all.direct_status
+                .push(driver.direct_status(&direct[0]).await?);
         }
     }
-    if with_floor {
+    if with_direct {
         let at_once = json!({"gracePeriodSeconds": 0});
-        rig.tenant.pods.delete(&direct[0], &at_once).await?;
-        let delete = async |name: &str| rig.host.pods.delete(name, &at_once).await;
+        driver.tenant.pods.delete(&direct[0], &at_once).await?;
+        let delete = async |name: &str| driver.host.pods.delete(name, &at_once).await;
         for_each("deleting", &direct, delete).await?;
     }
     Ok(all)

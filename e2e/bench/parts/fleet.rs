@@ -1,4 +1,5 @@
-//! What many syncers cost one large host, at rest and when its API server restarts.
+//! This part measures what many syncers cost one large host, at rest and when its API server
+//! restarts.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,21 +14,22 @@ use serde_json::{Value, json};
 
 use crate::Sizes;
 use crate::client::{Collection, for_each};
+use crate::driver::{NAMESPACE, on_host};
 use crate::figure::Target::AtMost;
 use crate::figure::{Part, median};
-use crate::progress::say;
-use crate::rig::{NAMESPACE, on_host};
-use crate::site::furnish;
+use crate::progress::log;
+use crate::testbed::populate;
 use crate::usage::Usage;
 use crate::workload::Workload;
 
-/// How often a kubelet reports a status in which nothing has changed.
+/// A kubelet reports an unchanged node status this often.
 const STATUS_PERIOD: Duration = Duration::from_secs(300);
-/// Three renewals of the watch of pods.
+/// The fleet is measured at rest for this long, which covers three renewals of the watch of pods.
 const REST: Duration = Duration::from_secs(150);
-/// The nodes that most tenants use.
+/// Most tenants use this many nodes.
 const FEW: usize = 3;
-/// Those of two tenants. With its own node, one has as many as are watched by name, and one has more.
+/// Two tenants use this many nodes. Counting its own node, the first is just within the limit for
+/// watching nodes by name, and the second is past it.
 const MANY: [usize; 2] = [29, 30];
 const SMALL_HOST: usize = 50;
 
@@ -57,14 +59,14 @@ async fn run(sizes: &Sizes, part: &mut Part) -> Result<()> {
     let kubelet = Kubelet::start(&host).await;
     let nodes: Vec<_> = (0..sizes.nodes).map(|n| format!("node-{n}")).collect();
     let add_node = async |name: &str| {
-        kubelet.add_node_with(name, &as_in_a_cloud()).await;
+        kubelet.add_node_with(name, &cloud_node_fields()).await;
         Ok(())
     };
     let (small, rest) = nodes.split_at(SMALL_HOST);
     for_each("adding nodes", small, add_node).await?;
     let mut members = Vec::new();
     for number in 0..sizes.syncers {
-        say(&format!("fleet: syncer {number} of {}", sizes.syncers));
+        log(&format!("fleet: syncer {number} of {}", sizes.syncers));
         let count = MANY.get(number).copied().unwrap_or(FEW);
         let used = small.iter().cycle().skip(number).take(count);
         members.push(join(&host, used.collect()).await?);
@@ -74,7 +76,7 @@ async fn run(sizes: &Sizes, part: &mut Part) -> Result<()> {
         if nodes.len() > SMALL_HOST {
             for_each("adding nodes", rest, add_node).await?;
         }
-        say(&format!("fleet: at rest on {} nodes", nodes.len()));
+        log(&format!("fleet: at rest on {} nodes", nodes.len()));
         tokio::select! {
             () = report_statuses(&kubelet, nodes) => {}
             measured = at_rest(&host, &members, nodes.len(), part) => measured?,
@@ -85,8 +87,8 @@ async fn run(sizes: &Sizes, part: &mut Part) -> Result<()> {
     with_virtual_scheduler(&host, small, sizes, part).await
 }
 
-/// A cloud's labels, and as many images as a kubelet reports.
-fn as_in_a_cloud() -> Value {
+/// Returns a node's fields as in a cloud: many labels, and as many images as a kubelet reports.
+fn cloud_node_fields() -> Value {
     let image = |n: u128| {
         let name = format!("registry.example/team/service-{n}");
         let digest = format!("{name}@sha256:{:064x}", u128::MAX / (n + 3));
@@ -101,18 +103,19 @@ fn as_in_a_cloud() -> Value {
 
 async fn report_statuses(kubelet: &Kubelet, nodes: &[String]) {
     let mut ticks = tokio::time::interval(STATUS_PERIOD / nodes.len() as u32);
-    // The nodes in use come first in the list, and must not all report at once.
-    for turn in 0.. {
+    // The nodes in use come first in the list, so stepping by a prime keeps them from all reporting
+    // at once.
+    for number in 0.. {
         ticks.tick().await;
-        kubelet.heartbeat(&nodes[turn * 7919 % nodes.len()]).await;
+        kubelet.heartbeat(&nodes[number * 7919 % nodes.len()]).await;
     }
 }
 
-/// A new virtual cluster with a running pod on each of these nodes.
+/// Starts a new virtual cluster with a running pod on each of these nodes.
 async fn join(host: &ControlPlane, nodes: Vec<&String>) -> Result<Member> {
     let plane = ControlPlane::start(PlaneOptions::bare(Version::tenant())).await?;
     let mut launch = Launch::between(host, &plane, &Permissions::least()).await;
-    furnish(&plane, &launch.tenant.authority).await;
+    populate(&plane, &launch.tenant.authority).await;
     let relay = Relay::before(host).await?;
     launch.host.server = relay.url();
     let host_pods = Collection::namespaced(host, &launch.host_namespace, "pods");
@@ -194,7 +197,8 @@ async fn restart(host: &ControlPlane, members: &[Member], part: &mut Part) -> Re
     }
     let name = "The host's API server restarts: from its being ready until all syncers are";
     part.add(name, "s", AtMost(60.0), start.elapsed().as_secs_f64());
-    // A watch that is then told that it is too old is followed by a list.
+    // The count waits, since a syncer whose resumed watch is refused as too old still has to list
+    // again.
     tokio::time::sleep(Duration::from_secs(20)).await;
 
     let requests = host.audit().requests(|_| true);
@@ -228,7 +232,7 @@ async fn with_virtual_scheduler(
     let plane = ControlPlane::start(PlaneOptions::bare(Version::tenant())).await?;
     let permissions = Permissions::least().with_neighbours();
     let mut launch = Launch::between(host, &plane, &permissions).await;
-    furnish(&plane, &launch.tenant.authority).await;
+    populate(&plane, &launch.tenant.authority).await;
     let relay = Relay::before(host).await?;
     launch.host.server = relay.url();
     let launch = launch.flags(&["--scheduler=virtual", "--node-mode=all"]);

@@ -1,4 +1,4 @@
-//! Burst upon burst of pods that stay, and then a restart.
+//! This part adds burst after burst of pods that stay, and then restarts the syncer.
 
 use std::time::Duration;
 
@@ -8,33 +8,33 @@ use serde_json::json;
 use tokio::try_join;
 
 use crate::Sizes;
+use crate::driver::{Driver, names};
 use crate::figure::Target::{AtMost, Under};
 use crate::figure::{Curve, Part, ratio};
 use crate::node::node_name;
-use crate::progress::{bar, say};
-use crate::rig::{Rig, names};
-use crate::site::Site;
+use crate::progress::{bar, log};
+use crate::testbed::Testbed;
 use crate::usage::Usage;
 
 pub async fn growth(sizes: &Sizes) -> Result<Part> {
     let mut part = Part::new("Growth");
     for _ in 0..sizes.long_runs() {
-        let site = Site::start().await?;
-        grow(&site, sizes, &mut part).await?;
-        restart(&site, &mut part).await?;
+        let testbed = Testbed::start().await?;
+        grow(&testbed, sizes, &mut part).await?;
+        restart(&testbed, &mut part).await?;
     }
     Ok(part)
 }
 
-async fn grow(site: &Site, sizes: &Sizes, part: &mut Part) -> Result<()> {
-    let (usage, rig) = (site.usage(), site.rig().await?);
+async fn grow(testbed: &Testbed, sizes: &Sizes, part: &mut Part) -> Result<()> {
+    let (usage, driver) = (testbed.usage(), testbed.driver().await?);
     let (few, many) = (sizes.pods, sizes.pods * sizes.bursts);
     let mut memory = vec![(0, usage.resident_mib()?)];
     for total in (few..many).step_by(few) {
-        rig.burst(&names("burst", few)).await?;
+        driver.burst(&names("burst", few)).await?;
         usage.settle().await?;
         let mib = usage.resident_mib()?;
-        say(&format!(
+        log(&format!(
             "growth: {total} pods, {mib:.1} MiB, pid {}",
             usage.pid
         ));
@@ -43,19 +43,20 @@ async fn grow(site: &Site, sizes: &Sizes, part: &mut Part) -> Result<()> {
 
     // A shared machine's speed drifts from minute to minute by more than the target allows. So a
     // second syncer gets its first burst while this one gets its last.
-    let small = Site::start().await?;
-    let small_rig = small.rig().await?;
-    // Its first seconds' pods would be read live, since a predecessor might have sent them.
+    let small = Testbed::start().await?;
+    let small_driver = small.driver().await?;
+    // A syncer reads each pod live in its first seconds, in case a predecessor sent it. The pause
+    // keeps that cost out of the figure.
     tokio::time::sleep(Duration::from_secs(3)).await;
     let (small_pods, pods) = (names("burst", few), names("burst", few));
     let starts = try_join!(
-        cpu_per_pod(&small_rig, small.usage(), &small_pods),
-        cpu_per_pod(&rig, usage, &pods),
+        cpu_per_pod(&small_driver, small.usage(), &small_pods),
+        cpu_per_pod(&driver, usage, &pods),
     )?;
     memory.push((many, usage.resident_mib()?));
     let events = try_join!(
-        cpu_per_event(&small_rig, small.usage(), &small_pods),
-        cpu_per_event(&rig, usage, &pods),
+        cpu_per_event(&small_driver, small.usage(), &small_pods),
+        cpu_per_event(&driver, usage, &pods),
     )?;
 
     let (first, last) = (memory[1].1, memory[sizes.bursts].1);
@@ -81,23 +82,24 @@ async fn grow(site: &Site, sizes: &Sizes, part: &mut Part) -> Result<()> {
     Ok(())
 }
 
-async fn cpu_per_pod(rig: &Rig, usage: Usage, pods: &[String]) -> Result<f64> {
+async fn cpu_per_pod(driver: &Driver, usage: Usage, pods: &[String]) -> Result<f64> {
     let before = usage.cpu_ms()?;
-    rig.burst(pods).await?;
+    driver.burst(pods).await?;
     usage.settle().await?;
     Ok((usage.cpu_ms()? - before) / pods.len() as f64)
 }
 
-/// One at a time, so that a scan of all pods could not serve several events at once.
-async fn cpu_per_event(rig: &Rig, usage: Usage, pods: &[String]) -> Result<f64> {
+/// Returns the CPU for one status and one heartbeat. They are sent one at a time, so that one scan
+/// of all pods could not serve several events.
+async fn cpu_per_event(driver: &Driver, usage: Usage, pods: &[String]) -> Result<f64> {
     let (host, node) = (
-        &rig.host.pods.api,
+        &driver.host.pods.api,
         format!("/api/v1/nodes/{}/status", node_name(0)),
     );
     let mut conditions = host.try_get(&node).await?["status"]["conditions"].take();
     let (start, before) = (jiff::Timestamp::now().as_second(), usage.cpu_ms()?);
     for (pod, second) in bar("single events", pods.len()).wrap_iter(pods.iter().zip(start..)) {
-        rig.status(pod).await?;
+        driver.status(pod).await?;
         conditions[0]["lastHeartbeatTime"] = json!(jiff::Timestamp::from_second(second)?);
         host.try_patch(&node, &json!({"status": {"conditions": conditions}}))
             .await?;
@@ -106,11 +108,11 @@ async fn cpu_per_event(rig: &Rig, usage: Usage, pods: &[String]) -> Result<f64> 
     Ok((usage.cpu_ms()? - before) / pods.len() as f64)
 }
 
-async fn restart(site: &Site, part: &mut Part) -> Result<()> {
-    let steady = site.usage().resident_mib()?;
-    site.forget_requests();
-    site.restart().await?;
-    let (usage, requests) = (site.usage(), site.requests());
+async fn restart(testbed: &Testbed, part: &mut Part) -> Result<()> {
+    let steady = testbed.usage().resident_mib()?;
+    testbed.forget_requests();
+    testbed.restart().await?;
+    let (usage, requests) = (testbed.usage(), testbed.requests());
     let count = |is_so: fn(&Request) -> bool| {
         requests
             .iter()
@@ -142,7 +144,7 @@ async fn restart(site: &Site, part: &mut Part) -> Result<()> {
 
 fn is_unpaged(request: &Request) -> bool {
     let mut query = request.uri.split(['?', '&']);
-    // A server that may answer from its cache ignores the limit.
+    // With `resourceVersion=0` a server may answer from its cache, and then ignores the limit.
     let is_paged = query.clone().any(|part| part.starts_with("limit="))
         && !query.any(|part| part == "resourceVersion=0");
     request.verb == "list" && request.name.is_empty() && !is_paged

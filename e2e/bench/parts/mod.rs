@@ -1,4 +1,4 @@
-//! The benchmark's parts. Each has servers of its own.
+//! These are the parts of the benchmark. Each starts its own servers.
 
 mod baseline;
 mod bystanders;

@@ -1,4 +1,5 @@
-//! Whether a running pod's status, and a deletion, wait behind a burst of creates.
+//! This part measures whether a running pod's status, or a deletion, waits behind a burst of
+//! creates.
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -7,49 +8,49 @@ use anyhow::Result;
 
 use crate::Sizes;
 use crate::client::for_each;
+use crate::driver::{DIRECT, direct_deletion, names};
 use crate::figure::Target::TimesDirect;
 use crate::figure::{Part, quantile};
 use crate::node::PROBE;
-use crate::progress::say;
-use crate::rig::{DIRECT, direct_deletion, names};
-use crate::site::Site;
+use crate::progress::log;
+use crate::testbed::Testbed;
 
-/// Between samples, so that they add little to the load.
+/// The samples are this far apart, so that they add little to the load.
 const GAP: Duration = Duration::from_millis(100);
 
 pub async fn priority(sizes: &Sizes) -> Result<Part> {
     let mut part = Part::new("During a burst of creates");
-    let site = Site::start().await?;
-    let (usage, rig) = (site.usage(), site.rig().await?);
+    let testbed = Testbed::start().await?;
+    let (usage, driver) = (testbed.usage(), testbed.driver().await?);
     for number in 1..=sizes.runs {
-        say(&format!(
+        log(&format!(
             "priority: run {number} of {}, pid {}",
             sizes.runs, usage.pid
         ));
-        let [running, victims] = [(); 2].map(|()| names(PROBE, sizes.probes));
-        rig.burst(&[&running[..], &victims].concat()).await?;
+        let [running, to_delete] = [(); 2].map(|()| names(PROBE, sizes.probes));
+        driver.burst(&[&running[..], &to_delete].concat()).await?;
         let direct = names(DIRECT, sizes.probes);
-        let create = async |name: &str| rig.direct_creation(&rig.host, name).await.map(drop);
+        let create = async |name: &str| driver.direct_creation(&driver.host, name).await.map(drop);
         for_each("creating", &direct, create).await?;
-        rig.direct_creation(&rig.tenant, &direct[0]).await?;
+        driver.direct_creation(&driver.tenant, &direct[0]).await?;
         usage.settle().await?;
 
         let is_over = Cell::new(false);
         let burst = async {
-            let outcome = rig.burst(&names("burst", sizes.pods)).await;
+            let outcome = driver.burst(&names("burst", sizes.pods)).await;
             is_over.set(true);
             outcome
         };
         let statuses = sample(&is_over, usize::MAX, async |n| {
-            let ours = rig.status(&running[n % running.len()]).await?;
-            Ok((ours, rig.direct_status(&direct[0]).await?))
+            let ours = driver.status(&running[n % running.len()]).await?;
+            Ok((ours, driver.direct_status(&direct[0]).await?))
         });
-        let deletions = sample(&is_over, victims.len(), async |n| {
-            let ours = rig.deletion(&victims[n]).await?;
-            Ok((ours, direct_deletion(&rig.host, &direct[n]).await?))
+        let deletions = sample(&is_over, to_delete.len(), async |n| {
+            let ours = driver.deletion(&to_delete[n]).await?;
+            Ok((ours, direct_deletion(&driver.host, &direct[n]).await?))
         });
         let (_, statuses, deletions) = tokio::try_join!(burst, statuses, deletions)?;
-        rig.until_gone(&victims[..deletions.0.len()]).await?;
+        driver.until_gone(&to_delete[..deletions.0.len()]).await?;
 
         for (what, (ours, direct)) in [("Status", statuses), ("Deletion", deletions)] {
             let name = format!("{what} behind {} creates, 99th percentile", sizes.pods);

@@ -1,38 +1,39 @@
-//! Whether memory creeps as pods come and go.
+//! This part measures whether memory keeps growing as pods come and go.
 
 use anyhow::Result;
 
 use crate::Sizes;
+use crate::driver::names;
 use crate::figure::Target::AtMost;
 use crate::figure::{Curve, Part};
-use crate::progress::say;
-use crate::rig::names;
-use crate::site::Site;
+use crate::progress::log;
+use crate::testbed::Testbed;
 
 pub async fn rounds(sizes: &Sizes) -> Result<Part> {
     let mut part = Part::new("Rounds");
-    let site = Site::start().await?;
-    let rig = site.rig().await?;
+    let testbed = Testbed::start().await?;
+    let driver = testbed.driver().await?;
     let Sizes { rounds, pods, .. } = *sizes;
     for run in 0..sizes.long_runs() {
         if run > 0 {
-            site.restart().await?;
+            testbed.restart().await?;
         }
-        let usage = site.usage();
+        let usage = testbed.usage();
         let mut points = vec![(0, usage.resident_mib()?)];
         for round in 1..=rounds {
             let pods = names("burst", pods);
-            rig.burst(&pods).await?;
-            rig.clear(&pods).await?;
+            driver.burst(&pods).await?;
+            driver.clear(&pods).await?;
             usage.settle().await?;
             let mib = usage.resident_mib()?;
-            say(&format!(
+            log(&format!(
                 "rounds: {round} of {rounds}, {mib:.1} MiB, pid {}",
                 usage.pid
             ));
             points.push((round, mib));
         }
-        // The first round opens connections and grows tables that stay.
+        // The second round is the base, since the first opens connections and grows tables that
+        // then stay.
         let (second, last) = (points[2].1, points[rounds].1);
         let name = format!("Resident memory after {rounds} rounds of {pods} pod lives");
         part.add(&name, "MiB", None, last);

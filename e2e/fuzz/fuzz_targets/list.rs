@@ -1,4 +1,4 @@
-//! A list is split into the items that `serde_json` finds.
+//! This target checks that a list is split into the items that `serde_json` finds.
 
 #![no_main]
 

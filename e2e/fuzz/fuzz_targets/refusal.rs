@@ -1,4 +1,5 @@
-//! No refusal of a server's costs a pod its phase, or another pod its exit code.
+//! This target checks that no error from a server makes the syncer drop a pod's phase, or another
+//! pod's exit code.
 
 #![no_main]
 

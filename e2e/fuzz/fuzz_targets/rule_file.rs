@@ -1,4 +1,5 @@
-//! A rule file is refused with a place, or else its rules apply to objects.
+//! This target checks that a rule file is either refused with a line and a column, or has rules
+//! that can be applied to objects.
 
 #![no_main]
 

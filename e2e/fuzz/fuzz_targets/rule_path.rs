@@ -1,4 +1,5 @@
-//! A path prints as text that parses to the same path, and walks any object.
+//! This target checks that a path prints as text that parses to the same path, and that it can walk
+//! an object without a panic.
 
 #![no_main]
 

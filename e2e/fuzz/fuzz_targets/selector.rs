@@ -1,4 +1,4 @@
-//! Selectors that are joined by a comma match what both match.
+//! This target checks that two selectors joined by a comma match what both match.
 
 #![no_main]
 

@@ -1,4 +1,4 @@
-//! A store gives an object back as `serde_json` reads it.
+//! This target checks that a store returns an object as `serde_json` reads it.
 
 #![no_main]
 

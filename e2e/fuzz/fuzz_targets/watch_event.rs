@@ -1,4 +1,5 @@
-//! A watch's line is the event that `serde_json` finds, or an error.
+//! This target checks that a line of a watch is read as the event that `serde_json` finds, or as an
+//! error.
 
 #![no_main]
 

@@ -1,24 +1,24 @@
-//! Whether the work for a pod's references grows faster than their number.
+//! This module measures whether the work for a pod's references grows faster than their number.
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{create_all, env_from, pod_with};
+use crate::driver::{Driver, names};
 use crate::figure::Target::{AtMost, Under};
 use crate::figure::{Part, ratio};
 use crate::node::PROBE;
-use crate::rig::{Rig, names};
-use crate::site::Site;
+use crate::testbed::Testbed;
 
-pub async fn references(site: &Site, rig: &Rig, part: &mut Part) -> Result<()> {
-    // Whatever the syncer does once is in no figure.
-    rig.burst(&names(PROBE, 1)).await?;
-    site.usage().settle().await?;
+pub async fn references(testbed: &Testbed, driver: &Driver, part: &mut Part) -> Result<()> {
+    // One pod runs first, so that what the syncer does only once is not counted.
+    driver.burst(&names(PROBE, 1)).await?;
+    testbed.usage().settle().await?;
 
-    // The kernel counts CPU in steps of 10 ms, so what is cheap is measured on more pods.
+    // The kernel counts CPU in steps of 10 ms, so the cheaper case is measured on more pods.
     let each_with_absent = async |count, pods: usize| {
         let sources = || env_from(&names("absent", count), true);
-        anyhow::Ok(cost(site, rig, pods, sources).await? / pods as f64)
+        anyhow::Ok(cost(testbed, driver, pods, sources).await? / pods as f64)
     };
     let few = each_with_absent(300, 10).await?;
     let mut many = 0.0;
@@ -33,14 +33,14 @@ pub async fn references(site: &Site, rig: &Rig, part: &mut Part) -> Result<()> {
     let sharing = async |count| {
         let shared = names("shared", count);
         create_all(
-            rig,
+            driver,
             "configmaps",
             &shared,
             || json!({"data": {"KEY": "value"}}),
         )
         .await?;
-        site.usage().settle().await?;
-        cost(site, rig, 30, || env_from(&shared, false)).await
+        testbed.usage().settle().await?;
+        cost(testbed, driver, 30, || env_from(&shared, false)).await
     };
     let (few, many) = (sharing(20).await?, sharing(200).await?);
     let name = "30 pods that share 200 ConfigMaps: CPU until they run";
@@ -50,12 +50,17 @@ pub async fn references(site: &Site, rig: &Rig, part: &mut Part) -> Result<()> {
     Ok(())
 }
 
-/// The seconds of CPU that it takes to start that many pods with such an `envFrom`.
-async fn cost(site: &Site, rig: &Rig, pods: usize, env_from: impl Fn() -> Value) -> Result<f64> {
-    let usage = site.usage();
+/// Returns the seconds of CPU that it takes to start that many pods with such an `envFrom`.
+async fn cost(
+    testbed: &Testbed,
+    driver: &Driver,
+    pods: usize,
+    env_from: impl Fn() -> Value,
+) -> Result<f64> {
+    let usage = testbed.usage();
     let before = usage.cpu_ms()?;
     let pod = |name: &str| pod_with(name, "envFrom", env_from());
-    rig.burst_of(&names("referring", pods), pod).await?;
+    driver.burst_of(&names("referring", pods), pod).await?;
     usage.settle().await?;
     Ok((usage.cpu_ms()? - before) / 1000.0)
 }

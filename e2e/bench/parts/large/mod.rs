@@ -1,9 +1,9 @@
-//! Inputs far beyond the usual, under the chart's memory limit.
+//! This part gives the syncer inputs far beyond the usual, under the chart's memory limit.
 
 mod cpu;
-mod hoarding;
 mod memory;
 mod neighbours;
+mod stored_objects;
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -22,18 +22,19 @@ use tokio::time::{sleep, timeout};
 
 use crate::Sizes;
 use crate::client::{Collection, for_each};
+use crate::driver::{Driver, NAMESPACE};
 use crate::figure::Part;
 use crate::figure::Target::{AtMost, Under};
-use crate::progress::say;
-use crate::rig::{NAMESPACE, Rig};
-use crate::site::Site;
+use crate::progress::log;
+use crate::testbed::Testbed;
 use crate::workload::Workload;
 
 const LIMIT_MIB: u64 = 256;
 const RULE_FILE: &str = "rules.yaml";
 const RULES_HEADER: &str = "version: 1\n";
 
-/// A thread of its own, since large objects keep the benchmark's other threads busy for seconds.
+/// The health probe has a thread of its own, since large objects keep the benchmark's other threads
+/// busy for seconds.
 static PROBER: LazyLock<Runtime> = LazyLock::new(|| {
     let runtime = Builder::new_multi_thread()
         .worker_threads(1)
@@ -48,7 +49,7 @@ pub async fn large(sizes: &Sizes) -> Result<Part> {
     part.setting = match &limit {
         Ok(_) => format!("The syncer is in a cgroup with a memory limit of {LIMIT_MIB} MiB."),
         Err(error) => {
-            say(&format!("large: no memory limit: {error:#}"));
+            log(&format!("large: no memory limit: {error:#}"));
             "The syncer has **no memory limit**, since no cgroup could be made.".into()
         }
     };
@@ -63,12 +64,12 @@ pub async fn large(sizes: &Sizes) -> Result<Part> {
         run.on_new_servers("Services", memory::services).await?;
         run.on_new_servers("ports", memory::ports).await?;
         run.on_new_servers("objects", memory::objects).await?;
-        (run.on_new_servers("tolerations", hoarding::tolerations)).await?;
-        (run.on_new_servers("Secrets", hoarding::references)).await?;
-        (run.on_new_servers("gated pods", hoarding::gated_pods)).await?;
-        (run.on_new_servers("quota", hoarding::pods_over_quota)).await?;
-        (run.on_new_servers("other kinds", hoarding::other_kinds)).await?;
-        (run.on_new_servers("waiting pods", hoarding::waiting_pods)).await?;
+        (run.on_new_servers("tolerations", stored_objects::tolerations)).await?;
+        (run.on_new_servers("Secrets", stored_objects::references)).await?;
+        (run.on_new_servers("gated pods", stored_objects::gated_pods)).await?;
+        (run.on_new_servers("quota", stored_objects::pods_over_quota)).await?;
+        (run.on_new_servers("other kinds", stored_objects::other_kinds)).await?;
+        (run.on_new_servers("waiting pods", stored_objects::waiting_pods)).await?;
         run.on_new_servers("neighbours", neighbours::all).await?;
 
         let (slowest, failures) = (*run.slowest_probe.borrow(), run.failures);
@@ -88,37 +89,39 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// A syncer that is killed or stalls is a result, so the other inputs are measured all the same.
+    /// Runs one measurement on new servers. A syncer that is killed or stalls counts as a failure,
+    /// and the other inputs are still measured.
     async fn on_new_servers(
         &mut self,
         what: &str,
-        measure: impl AsyncFnOnce(&Site, &Rig, &mut Part) -> Result<()>,
+        measure: impl AsyncFnOnce(&Testbed, &Driver, &mut Part) -> Result<()>,
     ) -> Result<()> {
-        say(&format!("large: {what}"));
-        let site = Site::adjusted(|mut launch| {
+        log(&format!("large: {what}"));
+        let testbed = Testbed::adjusted(|mut launch| {
             launch.memory_limit = self.limit.cloned();
             launch.rules(RULE_FILE, &format!("{RULES_HEADER}rules: []"))
         });
-        let site = site.await?;
-        let (syncer, rig) = (site.syncer()?, site.rig().await?);
+        let testbed = testbed.await?;
+        let (syncer, driver) = (testbed.syncer()?, testbed.driver().await?);
         let mut prober = JoinSet::new();
         let probe = probe(syncer.address(), self.slowest_probe.clone());
         prober.spawn_on(probe, PROBER.handle());
 
-        let measure = AssertUnwindSafe(measure(&site, &rig, self.part)).catch_unwind();
+        let measure = AssertUnwindSafe(measure(&testbed, &driver, self.part)).catch_unwind();
         let outcome = match timeout(2 * PATIENCE, measure).await {
             Ok(outcome) => outcome.unwrap_or_else(|_| Err(anyhow!("see above"))),
             Err(_) => Err(anyhow!("not finished after {:?}", 2 * PATIENCE)),
         };
         if let Err(error) = syncer.process().check_alive().and(outcome) {
-            say(&format!("large: {what}: {error:#}"));
+            log(&format!("large: {what}: {error:#}"));
             self.failures += 1.0;
         }
         Ok(())
     }
 }
 
-/// Asks for `/healthz` ten times a second. A probe that fails is sent again, and its time runs on.
+/// Asks for `/healthz` ten times a second, and records the slowest answer. A probe that fails is
+/// repeated, and its time keeps counting.
 async fn probe(address: SocketAddr, slowest: watch::Sender<Duration>) -> Result<Infallible> {
     let http = reqwest::Client::builder().no_proxy().tls_certs_only([]);
     let http = http.timeout(Duration::from_secs(5)).build()?;
@@ -128,7 +131,7 @@ async fn probe(address: SocketAddr, slowest: watch::Sender<Duration>) -> Result<
         slowest.send_modify(|slowest| *slowest = since.elapsed().max(*slowest));
         if since.elapsed() > Duration::from_secs(1) {
             let outcome = reply.as_ref().map(|reply| reply.status());
-            say(&format!(
+            log(&format!(
                 "large: /healthz after {:.1?}: {outcome:?}",
                 since.elapsed()
             ));
@@ -142,12 +145,12 @@ async fn probe(address: SocketAddr, slowest: watch::Sender<Duration>) -> Result<
 
 /// Creates a virtual object for each name, with these fields beside its metadata.
 async fn create_all(
-    rig: &Rig,
+    driver: &Driver,
     resource: &str,
     names: &[String],
     fields: impl Fn() -> Value,
 ) -> Result<()> {
-    let collection = Collection::namespaced(&rig.tenant.pods.api, NAMESPACE, resource);
+    let collection = Collection::namespaced(&driver.tenant.pods.api, NAMESPACE, resource);
     let create = async |name: &str| {
         let mut object = fields();
         object["metadata"] = json!({"name": name});
@@ -156,15 +159,15 @@ async fn create_all(
     for_each("creating", names, create).await
 }
 
-/// A pod whose one container has this field.
+/// Returns a pod whose only container has this field.
 fn pod_with(name: &str, field: &str, value: Value) -> Value {
     let mut pod = Workload::Bare.pod(name);
     pod["spec"]["containers"][0][field] = value;
     pod
 }
 
-/// The syncer compresses what it keeps, which this defeats.
-fn noise(bytes: usize) -> String {
+/// Returns random text, which the syncer cannot compress in its stores.
+fn random_text(bytes: usize) -> String {
     String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(bytes))
 }
 
@@ -173,9 +176,9 @@ fn env_from(config_maps: &[String], optional: bool) -> Value {
     config_maps.iter().map(source).collect()
 }
 
-/// The process's highest memory so far.
-fn add_peak(part: &mut Part, site: &Site, what: &str) -> Result<()> {
-    let (name, peak) = (format!("{what}: peak memory"), site.usage().peak_mib()?);
+/// Records the highest memory of the process so far.
+fn add_peak(part: &mut Part, testbed: &Testbed, what: &str) -> Result<()> {
+    let (name, peak) = (format!("{what}: peak memory"), testbed.usage().peak_mib()?);
     part.add(&name, "MiB", Under(LIMIT_MIB as f64), peak);
     Ok(())
 }
