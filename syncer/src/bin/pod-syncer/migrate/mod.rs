@@ -22,7 +22,7 @@ use crate::{helm::Values, vcluster::settings};
 enum Mode {
     /// A container in vcluster's own pod
     Sidecar,
-    /// A Deployment beside it
+    /// A Deployment beside vcluster
     Standalone,
 }
 
@@ -34,7 +34,7 @@ pub struct Args {
     /// The name of vcluster's release
     #[arg(long)]
     name: String,
-    /// Its namespace
+    /// The namespace of vcluster's release
     #[arg(long, value_name = "NAMESPACE")]
     host_namespace: String,
     /// pod-syncer's image, with a tag or a digest
