@@ -29,75 +29,53 @@
 //! `cel`, also on by default, is needed for rules with an `expression` and for
 //! [`Options::pod_security`].
 
+// These are the layers, lowest first. Each imports only those before it, as `tests/layers.rs` checks.
+// The blank lines keep rustfmt from sorting them.
+mod api;
+
+mod object;
+
+mod options;
+
+mod rules;
+
+mod plan;
+
+mod metrics;
+
 mod client;
+
+mod runtime;
+
+mod cluster;
+
+mod copied;
+
 mod controllers;
-mod error;
-mod explanation;
+
+mod inspect;
+
+mod syncer;
+
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzzing;
-mod impact;
-mod lock;
-mod metrics;
-mod notice;
-mod object;
-mod options;
-mod permission;
-mod plan;
-mod planner;
-mod preview;
-mod refused;
-mod ruling;
-mod runtime;
-mod selector;
-mod syncer;
-mod verb;
-mod versions;
 
-use std::sync::LazyLock;
+#[cfg(test)]
+mod fixtures;
 
-pub use patch_rules::{
-    PodSecurity, Rules, Side, Version, {self},
-};
+pub use patch_rules::{self, PodSecurity, Rules, Side, Version};
 pub use prometheus;
 
 pub use crate::{
-    error::Error,
-    explanation::Explanation,
-    impact::{Harm, Impact},
-    options::{HostPriorityClasses, HostServiceAccounts, NodeMode, Options, Scheduler},
-    permission::Permission,
-    plan::{Action, Purpose},
-    planner::Planner,
-    preview::Preview,
+    api::versions::{TESTED_VERSIONS, TestedVersions},
+    inspect::{Explanation, Harm, Impact, Preview},
+    options::{
+        Error, HostPriorityClasses, HostServiceAccounts, NodeMode, NodeSelector, Options,
+        Scheduler, SyncedKind,
+    },
+    plan::{Action, Permission, Planner, Purpose, Verb},
+    rules::{BUILTIN_RULES, builtin_rules},
     runtime::FailingCheck,
-    selector::NodeSelector,
     syncer::{Builder, Handle, Syncer},
-    verb::Verb,
-    versions::{TESTED_VERSIONS, TestedVersions},
 };
-
-/// The text of the built-in rules, with the reason for each.
-pub const BUILTIN_RULES: &str = concat!(
-    include_str!("builtin.yaml"),
-    "\n---\n",
-    include_str!("pod_security.yaml")
-);
-
-/// The rules that every syncer starts with. Add your own with [`Rules::with`].
-///
-/// ```
-/// let rules = pod_syncer::builtin_rules().with("mine.yaml", "
-/// version: 1
-/// rules:
-///   - {name: hide-costs, kind: Node, to: virtual, remove: ['metadata.labels[\"cost/*\"]']}
-/// ")?;
-/// # Ok::<(), pod_syncer::patch_rules::Error>(())
-/// ```
-pub fn builtin_rules() -> Rules {
-    static RULES: LazyLock<Rules> = LazyLock::new(|| {
-        // A syncer that enforces no standard then never touches the pages of CEL's parser.
-        Rules::parse_lazily("built-in", BUILTIN_RULES).expect("the tests load the built-in rules")
-    });
-    RULES.clone()
-}

@@ -7,6 +7,7 @@ mod at_most_once;
 mod builtin_rules;
 mod chart;
 mod conformance;
+mod disruption_budgets;
 mod doctor;
 mod dry_run;
 mod embedding;

@@ -159,7 +159,7 @@ mod tests {
     use super::*;
     use crate::{
         Purpose,
-        object::address::{Address, Resource},
+        api::address::{Address, Resource},
     };
 
     fn error(status: Value) -> RequestError {

@@ -25,13 +25,9 @@ pub(crate) use self::{
 };
 use crate::{
     Action,
+    api::address::{Address, Resource},
     metrics::Metrics,
-    object::{
-        address::{Address, Resource},
-        raw::Raw,
-        scan::Scanner,
-        stored::Object,
-    },
+    object::{raw::Raw, scan::Scanner, stored::Object, strategy::Strategy},
     plan::{Input, Write},
 };
 
@@ -83,13 +79,15 @@ impl Clients {
 
     /// `None` if there is no such object.
     pub async fn get(&self, address: &Address) -> Result<Option<Object>, RequestError> {
-        self.get_through(Pool::Writes, address).await
+        self.get_through(Pool::Writes, address, Strategy::PLAIN)
+            .await
     }
 
     pub async fn get_through(
         &self,
         pool: Pool,
         address: &Address,
+        strategy: &'static Strategy,
     ) -> Result<Option<Object>, RequestError> {
         let client = self.of(address.side);
         let reply = async {
@@ -101,6 +99,7 @@ impl Clients {
             Ok(reply) => Ok(Some(Object::new(
                 address.key.clone(),
                 &Raw::parse(&reply).ok_or_else(malformed)?,
+                strategy,
                 None,
             ))),
             Err(RequestError { code: 404, .. }) => Ok(None),
@@ -283,7 +282,7 @@ impl Client {
     }
 
     /// What the server would answer to a create.
-    pub async fn rehearse(&self, create: &Action, body: Bytes) -> Result<Reply, RequestError> {
+    pub async fn dry_run(&self, create: &Action, body: Bytes) -> Result<Reply, RequestError> {
         self.send_write(create, body, "&dryRun=All").await
     }
 

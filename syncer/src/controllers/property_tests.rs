@@ -4,25 +4,24 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{
-    event, links,
-    mount::{Mount, copies},
-    node,
-    pod::{
-        self,
-        fixtures::{Story, exited, now, planner, tenant, terminating, with},
-    },
-    token,
-};
 use crate::{
     Action, Purpose, Side,
-    object::{
+    api::{
         address::{Key, Resource},
-        api::*,
         json::Json,
-        marks,
         view::tests::Shape,
+        *,
     },
+    cluster::{mounts::Mount, nodes::Usage, service_links},
+    controllers::{
+        event,
+        mount::copies,
+        node,
+        pod::{self, fixtures::Story},
+        token,
+    },
+    fixtures::{exited, now, planner, tenant, terminating, with},
+    object::marks,
     plan::Plan,
 };
 
@@ -169,7 +168,9 @@ fn a_pods_plans_write_only_its_own_objects_and_keep_its_marks() {
         let plan = story.plan(|snapshot, plan| {
             pod::lifecycle::plan(snapshot, plan);
             pod::edits::plan(snapshot, plan);
-            token::secret::plan(snapshot, None, plan);
+            if let Some(pods) = snapshot.virtual_pod.zip(snapshot.host_pod) {
+                token::secret::plan(&snapshot.planner.names, pods.into(), None, plan);
+            }
         });
         let context = format!("seed {seed}: {}", describe(&plan));
         let names = &story.planner.names;
@@ -216,7 +217,7 @@ fn a_nodes_plans_write_nothing_to_the_host() {
         let [host, shown, host_csi, shown_csi] =
             [&nodes[0], &nodes[1], &csi_nodes[0], &csi_nodes[1]]
                 .map(|it| (generator.rng.u8(..4) > 0).then_some(it));
-        let usage = node::Usage {
+        let usage = Usage {
             hosts_pods: generator.rng.bool(),
             has_bound_pods: generator.rng.bool(),
             lingers_for: None,
@@ -271,8 +272,11 @@ fn a_copy_is_ours_and_an_event_stays_in_its_pods_namespace() {
         }
 
         let service = Service::from_json(generator.value(&Service::shape()));
-        let variables =
-            links::variables::of_service("db", [10, 0, 0, 1].into(), service.spec().ports());
+        let variables = service_links::variables::of_service(
+            "db",
+            [10, 0, 0, 1].into(),
+            service.spec().ports(),
+        );
         assert!(
             variables.keys().all(|name| name.starts_with("DB_")),
             "seed {seed}"

@@ -4,6 +4,7 @@
 use super::{
     marks,
     raw::{Fields, Raw},
+    strategy::Strategy,
 };
 
 const METADATA: [&str; 8] = [
@@ -16,7 +17,6 @@ const METADATA: [&str; 8] = [
     "resourceVersion",
     "uid",
 ];
-const SPEC: [&str; 3] = ["enableServiceLinks", "nodeName", "schedulerName"];
 /// The labels and annotations that say whose an object is, and which other it belongs with.
 const MARKS: [&str; 8] = [
     marks::CONTROLLED_BY,
@@ -40,12 +40,17 @@ pub(crate) struct Extras<'a> {
 }
 
 /// Calls `read` with the abridged object, and with whether that has its status.
-pub(super) fn of<T>(mut raw: Raw, extras: Extras, read: impl FnOnce(&Raw, bool) -> T) -> T {
+pub(super) fn of<T>(
+    mut raw: Raw,
+    strategy: &Strategy,
+    extras: Extras,
+    read: impl FnOnce(&Raw, bool) -> T,
+) -> T {
     raw.metadata.keep(&METADATA);
     raw.rest.0.retain(|_, json| json.len() <= SHORT);
 
     let mut spec = Fields::of(raw.spec.as_deref());
-    (spec.0).retain(|name, json| SPEC.contains(name) && json.len() <= SHORT);
+    (spec.0).retain(|name, json| strategy.abridged_spec.contains(name) && json.len() <= SHORT);
     raw.spec = Some(spec.to_json().into());
 
     let labels = match raw.user_metadata.inside("labels") {

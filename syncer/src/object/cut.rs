@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::{
     abridged,
     raw::{Fields, Raw},
+    strategy::Strategy,
 };
 
 /// The most that a spec may have.
@@ -23,14 +24,6 @@ pub(crate) const SPEC_SLACK: Count = Count::new(1_000, 4_000);
 const OTHER_LIMIT: Count = Count::new(10_000, 50_000);
 /// What is left of a field that is cut.
 const KEPT: Count = Count::new(500, 2_000);
-/// The fields of a pod's spec that an edit can grow. They are cut first, so that a pod which was
-/// created within the limit keeps its containers and volumes.
-const GROWING: [&str; 4] = [
-    "affinity",
-    "ephemeralContainers",
-    "nodeSelector",
-    "tolerations",
-];
 /// The field at the top of an object that lists its [`Cut`]s. No server stores such a field.
 pub(super) const RECORD: &str = "pod-syncer/cut";
 
@@ -100,7 +93,7 @@ pub(crate) fn of(object: &Value) -> Vec<Cut> {
 }
 
 /// Calls `read` with the object, cut down if it has to be.
-pub(super) fn within_limits<T>(raw: &Raw, read: impl FnOnce(&Raw) -> T) -> T {
+pub(super) fn within_limits<T>(raw: &Raw, strategy: &Strategy, read: impl FnOnce(&Raw) -> T) -> T {
     let status = raw.status.as_ref().map_or(0, Fields::text_len);
     let metadata = raw.metadata.text_len() + raw.user_metadata.text_len();
     // No object or value takes less than two bytes.
@@ -117,6 +110,9 @@ pub(super) fn within_limits<T>(raw: &Raw, read: impl FnOnce(&Raw) -> T) -> T {
     labels_and_owners.0.remove("annotations");
     let no_status = Fields::default();
     let status = raw.status.as_ref().unwrap_or(&no_status);
+    let shortened = |part, fields, limit, cuts: &mut _| {
+        shortened(part, fields, strategy.growing_spec, limit, cuts)
+    };
     let of_spec = shortened("spec", &spec, SPEC_LIMIT + SPEC_SLACK, &mut cuts);
     cuts.iter_mut().for_each(|cut| cut.limit = SPEC_LIMIT);
     let of_status = shortened("status", status, OTHER_LIMIT, &mut cuts);
@@ -147,6 +143,7 @@ fn replace<'a>(fields: &mut Fields<'a>, with: &'a [(String, String)]) {
 fn shortened(
     part: &str,
     fields: &Fields,
+    growing: &[&str],
     limit: Count,
     cuts: &mut Vec<Cut>,
 ) -> Vec<(String, String)> {
@@ -155,7 +152,7 @@ fn shortened(
     let total = |whole: &[(_, _, Count)]| whole.iter().fold(Count::new(1, 0), |sum, it| sum + it.2);
     let (count, mut shortened) = (total(&whole), Vec::new());
     whole.sort_by_key(|(name, _, count)| {
-        let is_first = GROWING.contains(name) && count.is_past(KEPT);
+        let is_first = growing.contains(name) && count.is_past(KEPT);
         Reverse((is_first, count.values + 4 * count.objects))
     });
     while total(&whole).is_past(limit) {
@@ -218,12 +215,19 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::object::{address::Key, marks, stored::Object};
+    use crate::{
+        api::address::Key,
+        object::{marks, stored::Object},
+    };
 
     fn stored(object: &Value) -> Value {
         let text = object.to_string();
         let raw = Raw::parse(text.as_bytes()).unwrap();
-        Object::new(Key::named("a"), &raw, None).value()
+        const GROWING: &Strategy = &Strategy {
+            growing_spec: &["ephemeralContainers", "tolerations"],
+            ..*Strategy::PLAIN
+        };
+        Object::new(Key::named("a"), &raw, GROWING, None).value()
     }
 
     #[test]

@@ -7,13 +7,15 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{
-    parse::{self, Literal},
+    marks,
     raw::{Fields, Raw},
     scan::Scanner,
+    strategy::Strategy,
 };
-use crate::{
-    object::{address::Key, json::Json, marks},
-    plan::fingerprint,
+use crate::api::{
+    address::Key,
+    json::{Json, fingerprint},
+    parse::{self, Literal},
 };
 
 #[derive(Debug)]
@@ -24,39 +26,36 @@ pub(crate) struct Definition {
     text_digest: Option<u64>,
     /// Changes when any part does, other than by our own Binding.
     pub digest: u64,
-    /// A pod's `spec.nodeName`.
-    pub node_name: Option<Key>,
-    pub has_readiness_gates: bool,
-    /// A DaemonSet's pod, or a host pod that stands for one.
-    pub is_daemon: bool,
+    /// The value of the kind's [assigned field](Strategy::assigned_field).
+    pub assigned: Option<Key>,
+    /// What [`Strategy::definition_flags`] gave.
+    pub flags: u8,
 }
 
 impl Definition {
     /// `known` is that of an earlier state of the object.
-    pub fn read(raw: &Raw, known: Option<&Arc<Self>>) -> Arc<Self> {
+    pub fn read(raw: &Raw, strategy: &Strategy, known: Option<&Arc<Self>>) -> Arc<Self> {
         let spec = raw.spec.as_deref();
         let text_digest = Some(fingerprint(&(&raw.user_metadata, spec)));
         if let Some(known) = known.filter(|known| known.text_digest == text_digest) {
             return known.clone();
         }
         let mut fields = Fields::of(spec);
-        let node = Some(fields.text("nodeName")).filter(|node| !node.is_empty());
-        fields.0.remove("nodeName");
+        let assigned = strategy.assigned_field.and_then(|name| {
+            let value = fields.text(name);
+            fields.0.remove(name);
+            (!value.is_empty()).then(|| Key::named(value))
+        });
         let mut annotations = raw.user_metadata.inside("annotations");
         annotations.0.remove(marks::MIRRORED);
-        let owners = raw.user_metadata.get::<Vec<Owner>>("ownerReferences");
-        let is_daemon = annotations.text(marks::OWNER_SET_KIND) == "DaemonSet"
-            || (owners.iter().flatten())
-                .any(|it| (it.api_version, it.kind) == ("apps/v1", "DaemonSet"));
         let others = ["labels", "ownerReferences"].map(|name| raw.user_metadata.json(name));
         Arc::new(Self {
             user_metadata: Packed::new(&raw.user_metadata.to_json()),
             spec: spec.map(Packed::new),
             text_digest,
             digest: fingerprint(&(&fields, annotations, others)),
-            node_name: node.map(Key::named),
-            has_readiness_gates: fields.has("readinessGates"),
-            is_daemon,
+            assigned,
+            flags: (strategy.definition_flags)(raw, &fields),
         })
     }
 
@@ -66,7 +65,7 @@ impl Definition {
             user_metadata: Packed::new(&abridged.user_metadata.to_json()),
             spec: abridged.spec.as_deref().map(Packed::new),
             text_digest: None,
-            node_name: self.node_name.clone(),
+            assigned: self.assigned.clone(),
             ..*self
         })
     }
@@ -114,13 +113,6 @@ impl Definition {
             }
         }
     }
-}
-
-#[derive(serde::Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Owner<'a> {
-    api_version: &'a str,
-    kind: &'a str,
 }
 
 #[derive(Debug)]

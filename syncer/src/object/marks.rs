@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use crate::object::{
+use crate::api::{
     address::{Key, Resource},
     json::{Json, digest},
 };
@@ -195,6 +195,33 @@ impl Names {
             || self.reserved_labels.iter().any(|reserved| reserved == key)
     }
 
+    /// Gives a host object the name and the marks that vcluster would give its copy of `source`.
+    pub fn mark_as_copy(&self, resource: Resource, source: &Value, copy: &mut Value) {
+        let host_name = self.host_name(&Key::of(source));
+        let (group, version) = resource
+            .api_version()
+            .split_once('/')
+            .unwrap_or(("", resource.api_version()));
+        let metadata = copy.at("metadata");
+        metadata.put("name", host_name.as_str());
+        metadata.put("namespace", self.host_namespace.as_str());
+        metadata.at("labels").put(MANAGED_BY, self.cluster.as_str());
+        metadata.at("labels").put(NAMESPACE, source.namespace());
+        for (key, value) in [
+            (OBJECT_NAME, source.name()),
+            (OBJECT_NAMESPACE, source.namespace()),
+            (OBJECT_UID, source.uid()),
+            (
+                OBJECT_KIND,
+                &format!("{group}/{version}, Kind={}", resource.kind()),
+            ),
+            (OBJECT_HOST_NAME, &host_name),
+            (OBJECT_HOST_NAMESPACE, &self.host_namespace),
+        ] {
+            metadata.at("annotations").put(key, value);
+        }
+    }
+
     /// The virtual object that this host object stands for, if its marks and its name agree.
     pub fn stands_for(&self, host: &Value) -> Option<Key> {
         self.named_by(host)
@@ -232,7 +259,7 @@ pub(crate) fn cut(text: &str, length: usize) -> &str {
 }
 
 /// The other keys that have this one's host name. The formula's separator can be part of a name.
-pub(crate) fn namesakes(key: &Key) -> Vec<Key> {
+pub(crate) fn keys_with_same_host_name(key: &Key) -> Vec<Key> {
     let joined = [key.name(), key.namespace()].join("-x-");
     let cuts = (0..joined.len()).filter(|at| *at != key.name().len());
     cuts.filter_map(|at| {
@@ -280,7 +307,10 @@ mod tests {
             ("b-x-c", "a", vec![Key::new("c", "a-x-b")]),
             ("b", "a-x", vec![Key::new("x-b", "a")]),
         ] {
-            assert_eq!(namesakes(&Key::new(namespace, name)), expected);
+            assert_eq!(
+                keys_with_same_host_name(&Key::new(namespace, name)),
+                expected
+            );
         }
     }
 
@@ -327,7 +357,7 @@ mod tests {
         for name in ["", "../x?y", "Ünï", &"n".repeat(253)] {
             let copy = names.copy_name(&Key::new("default", name));
             assert!(names.may_be_copy_name(&copy), "{copy}");
-            assert!(crate::options::is_dns_label(&copy), "{copy}");
+            assert!(crate::api::address::is_dns_label(&copy), "{copy}");
         }
     }
 }

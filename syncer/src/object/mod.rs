@@ -1,15 +1,11 @@
-//! API objects: how they are found, read and marked.
+//! Objects of any kind as the syncer stores them, and the marks that tie the two clusters together.
 
 pub(crate) mod abridged;
-pub(crate) mod address;
-pub(crate) mod api;
-pub(crate) mod budget;
 pub(crate) mod cut;
 pub(crate) mod definition;
-pub(crate) mod json;
 pub(crate) mod marks;
-pub(crate) mod parse;
+pub(crate) mod memory;
 pub(crate) mod raw;
 pub(crate) mod scan;
 pub(crate) mod stored;
-pub(crate) mod view;
+pub(crate) mod strategy;

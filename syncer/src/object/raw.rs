@@ -6,11 +6,11 @@ use patch_rules::Side;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{
+use super::scan::Scanner;
+use crate::api::{
     address::{Key, Resource},
     json::Json,
     parse,
-    scan::Scanner,
 };
 
 /// A JSON object whose values are not parsed yet.
@@ -158,24 +158,34 @@ impl<'a> Raw<'a> {
         self.metadata.text("name")
     }
 
-    /// Drops all of the spec but these fields.
-    pub fn keep_of_spec(&mut self, names: &[&str]) {
-        let mut spec = Fields::of(self.spec.as_deref());
-        spec.keep(names);
-        self.spec = Some(spec.to_json().into());
-    }
-
     /// Drops the metadata that the server sets, but for the UID and the resource version.
     pub fn keep_identity(&mut self) {
         self.metadata.keep(&["resourceVersion", "uid"]);
     }
 
-    /// Drops all of a Service but its name, and these fields of its spec and its labels and the like.
-    pub fn keep_of_service(&mut self, spec: &[&str], user_metadata: &[&str]) {
-        self.keep_of_spec(spec);
+    /// Drops all but the name, UID and resource version, and these fields of the spec and of the metadata.
+    pub fn keep_only(&mut self, spec: &[&str], user_metadata: &[&str]) {
+        let mut kept = Fields::of(self.spec.as_deref());
+        kept.keep(spec);
+        self.spec = Some(kept.to_json().into());
         self.status = None;
         self.metadata.keep(&["name", "resourceVersion", "uid"]);
         self.user_metadata.keep(user_metadata);
+    }
+
+    /// Adds what another trimmed form of the same object has kept.
+    pub fn add_fields_of(&mut self, other: Self) {
+        self.metadata.0.extend(other.metadata.0);
+        self.user_metadata.0.extend(other.user_metadata.0);
+        self.rest.0.extend(other.rest.0);
+        if let Some(status) = other.status {
+            self.status.get_or_insert_default().0.extend(status.0);
+        }
+        if other.spec.is_some() && other.spec != self.spec {
+            let mut spec = Fields::of(self.spec.as_deref());
+            spec.0.extend(Fields::of(other.spec.as_deref()).0);
+            self.spec = Some(spec.to_json().into());
+        }
     }
 
     pub fn uid(&self) -> &'a str {

@@ -7,15 +7,14 @@ use serde_json::Value;
 
 use super::{
     abridged::{self, Extras},
-    address::Key,
-    budget::{Budget, Charge},
     cut::{self, Cut},
     definition::Definition,
-    json::Json,
-    parse,
+    memory::{Charge, MemoryBudget},
     raw::{Fields, Raw},
     scan::Scanner,
+    strategy::Strategy,
 };
+use crate::api::{address::Key, json::Json, parse};
 
 /// What an object costs besides its text: its fields, and its entries in the stores, the queue and
 /// the controllers' indexes.
@@ -36,10 +35,14 @@ pub(crate) struct Object {
     pub definition: Arc<Definition>,
     /// The object that this one stands for or is about, where its watch says how to tell.
     pub source: Option<Key>,
-    pub phase: Phase,
+    strategy: &'static Strategy,
+    /// What [`Strategy::status_flags`] gave.
+    pub flags: u8,
+    /// What [`Strategy::has_ended`] gave.
+    pub has_ended: bool,
     pub is_terminating: bool,
-    /// It was seen to finish before anyone asked for its deletion.
-    pub finished_undisturbed: bool,
+    /// It was seen to end before anyone asked for its deletion.
+    pub ended_before_deletion: bool,
     /// When its deletion was first seen to have been asked for, in Unix seconds.
     pub deletion_asked: Option<i64>,
     /// Only [a little](abridged) of it is here.
@@ -51,33 +54,21 @@ pub(crate) struct Object {
     charge: Option<Charge>,
 }
 
-/// `status.phase`, in the detail that the order of work depends on.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Phase {
-    Pending,
-    Terminal,
-    Other,
-}
-
 impl Object {
     /// `old` is an earlier state of the same object, with which this one shares what is unchanged.
     ///
     /// An object that is too large to parse is [cut down](cut).
-    pub fn new(key: Key, raw: &Raw, old: Option<&Self>) -> Self {
-        cut::within_limits(raw, |raw| Self::read(key, raw, old))
+    pub fn new(key: Key, raw: &Raw, strategy: &'static Strategy, old: Option<&Self>) -> Self {
+        cut::within_limits(raw, strategy, |raw| Self::read(key, raw, strategy, old))
     }
 
-    fn read(key: Key, raw: &Raw, old: Option<&Self>) -> Self {
+    fn read(key: Key, raw: &Raw, strategy: &'static Strategy, old: Option<&Self>) -> Self {
         let deadline = raw.metadata.get::<&str>("deletionTimestamp");
         let deletion_asked = deadline.and_then(|deadline| {
             let grace = raw.metadata.get("deletionGracePeriodSeconds")?;
             Some((deadline.parse::<Timestamp>().ok()?.as_second()).saturating_sub(grace))
         });
-        let phase = match raw.status.as_ref().map(|status| status.text("phase")) {
-            Some("Pending") => Phase::Pending,
-            Some("Succeeded" | "Failed") => Phase::Terminal,
-            _ => Phase::Other,
-        };
+        let has_ended = (strategy.has_ended)(raw);
         let json = raw.without_definition();
         let spec_len = raw.spec.as_ref().map_or(0, |spec| spec.len());
         let text_len = json.len() + raw.user_metadata.text_len() + spec_len;
@@ -87,12 +78,14 @@ impl Object {
             uid: raw.uid().into(),
             resource_version: raw.resource_version(),
             json: json.into(),
-            definition: Definition::read(raw, old.map(|old| &old.definition)),
+            definition: Definition::read(raw, strategy, old.map(|old| &old.definition)),
             source: None,
-            phase,
+            strategy,
+            flags: (strategy.status_flags)(raw),
+            has_ended,
             is_terminating: deadline.is_some(),
-            finished_undisturbed: (phase == Phase::Terminal && deadline.is_none())
-                || old.is_some_and(|old| old.finished_undisturbed),
+            ended_before_deletion: (has_ended && deadline.is_none())
+                || old.is_some_and(|old| old.ended_before_deletion),
             deletion_asked: old.and_then(|old| old.deletion_asked).or(deletion_asked),
             is_abridged: false,
             lacks_status: false,
@@ -108,7 +101,7 @@ impl Object {
             spec: spec.map(Into::into),
             ..Raw::parse(self.json.as_bytes()).unwrap_or_default()
         };
-        abridged::of(whole, extras, |raw, has_status| Self {
+        abridged::of(whole, self.strategy, extras, |raw, has_status| Self {
             key: self.key.clone(),
             uid: self.uid.clone(),
             json: raw.without_definition().into(),
@@ -131,12 +124,12 @@ impl Object {
         !self.is_abridged && self.json.len() + self.definition.size() > SMALL
     }
 
-    pub fn may_stay_whole(&self, budget: &Budget) -> bool {
+    pub fn may_stay_whole(&self, budget: &MemoryBudget) -> bool {
         !self.is_worth_abridging() || budget.admits_whole(self.size())
     }
 
     /// What to keep of an object that cannot be read again. It has these annotations in any case.
-    pub fn last_state(&self, budget: &Budget, annotations: &[String]) -> Arc<Self> {
+    pub fn last_state(&self, budget: &MemoryBudget, annotations: &[String]) -> Arc<Self> {
         let kept = match self.may_stay_whole(budget) {
             true => Self {
                 key: self.key.clone(),
@@ -169,7 +162,7 @@ impl Object {
         self.text_len as usize
     }
 
-    pub fn charged_to(mut self, budget: &Budget) -> Arc<Self> {
+    pub fn charged_to(mut self, budget: &MemoryBudget) -> Arc<Self> {
         self.charge = Some(budget.charge(self.size()));
         Arc::new(self)
     }
@@ -180,17 +173,21 @@ impl Object {
         value
     }
 
-    /// With nothing of its spec but a pod's node name, which is much quicker to parse.
+    /// Parses the object with nothing of its spec but the assigned field, which is much quicker.
     pub fn without_spec(&self) -> Value {
         let mut value = parse::value(&self.json).unwrap_or_default();
         self.definition.add_user_metadata(&mut value);
-        if let Some(node) = &self.definition.node_name {
-            value.at("spec").put("nodeName", node.as_str());
+        if let Some((field, assigned)) = self
+            .strategy
+            .assigned_field
+            .zip(self.definition.assigned.as_ref())
+        {
+            value.at("spec").put(field, assigned.as_str());
         }
         value
     }
 
-    /// With only these fields of its spec, and a pod's node name.
+    /// Parses the object with only these fields of its spec, and the assigned field.
     pub fn with_spec_fields(&self, fields: &[&str]) -> Value {
         let mut value = self.without_spec();
         self.definition.add_spec(&mut value, Some(fields));
@@ -201,117 +198,5 @@ impl Object {
         let mut value = Value::Null;
         self.definition.add_spec(&mut value, None);
         value.unset("spec")
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::{
-        controllers::pod::fixtures::{running, tenant, with},
-        object::marks,
-    };
-
-    fn stored(pod: &Value, old: Option<&Object>) -> Object {
-        let text = pod.to_string();
-        let raw = Raw::parse(text.as_bytes()).unwrap();
-        Object::new(Key::named(raw.name()), &raw, old)
-    }
-
-    #[test]
-    fn a_pod_comes_out_whole_but_for_its_managed_fields() {
-        let metadata = json!({"annotations": {"note": "\"é\"\n"}, "finalizers": ["a"]});
-        let newer = json!({"metadata": metadata, "spec": {"future": [1]}, "future": {"a": 1}});
-        let pod = with(tenant(), newer);
-        let sent = with(pod.clone(), json!({"metadata": {"managedFields": [{}]}}));
-        assert_eq!(stored(&sent, None).value(), pod);
-        assert_eq!(
-            Raw::parse(sent.to_string().as_bytes()).unwrap().value(),
-            pod
-        );
-        let annotation = |key| stored(&sent, None).definition.annotation(key);
-        assert_eq!(
-            ["note", "none"].map(annotation),
-            [Some("\"é\"\n".into()), None]
-        );
-    }
-
-    #[test]
-    fn an_abridged_pod_is_small_and_still_says_which_it_is() {
-        let long = Value::from_iter((0..5000).map(|key| (key.to_string(), key.to_string())));
-        let mut annotations = long.clone();
-        annotations[marks::MIRRORED] = "v1/h1".into();
-        let metadata = json!({"labels": long, "annotations": annotations, "finalizers": [long]});
-        let spec = json!({"nodeName": "n1", "enableServiceLinks": false, "nodeSelector": long});
-        let exit = json!([{"state": {"terminated": {"exitCode": 3}}}]);
-        let status = json!({"phase": "Failed", "conditions": [long], "containerStatuses": exit});
-        let pod = json!({"metadata": metadata, "spec": spec, "status": status, "future": long});
-        let whole = stored(&with(tenant(), pod), None);
-
-        let abridged = whole.abridged(Extras::default());
-
-        assert!(abridged.size() < OVERHEAD + SMALL && abridged.lacks_status);
-        assert_eq!(abridged.text_len(), whole.text_len());
-        assert_eq!(abridged.definition.digest, whole.definition.digest);
-        let value = abridged.value();
-        assert_eq!(value.annotation(marks::MIRRORED), Some("v1/h1"));
-        assert_eq!(Key::of(&value), Key::of(&tenant()));
-        assert_eq!(
-            [&value["spec"], &value["status"]],
-            [
-                &json!({"nodeName": "n1", "enableServiceLinks": false}),
-                &json!({"phase": "Failed"})
-            ]
-        );
-        let again = stored(&whole.value(), Some(&abridged));
-        assert_eq!(again.value(), whole.value());
-
-        let last = whole.abridged(Extras {
-            status: 1000,
-            ..Extras::default()
-        });
-        assert!(!last.lacks_status);
-        assert_eq!(last.value()["status"]["containerStatuses"], exit);
-    }
-
-    #[test]
-    fn a_key_that_is_special_to_serde_json_is_only_a_key() {
-        let odd = json!({"$serde_json::private::RawValue": "no JSON"});
-        let everywhere = json!({"spec": {"a": odd}, "status": {"a": odd}, "future": odd});
-        let pod = with(tenant(), everywhere);
-        let object = stored(&pod, None);
-        assert_eq!(object.value(), pod);
-        assert_eq!(object.with_spec_fields(&["a"])["spec"]["a"], odd);
-    }
-
-    #[test]
-    fn managed_fields_need_not_be_utf_8() {
-        let text = b"{\"metadata\":{\"managedFields\":[{\"f:\xff\":{}}],\"name\":\"web\"}}";
-        assert_eq!(Raw::parse(text).unwrap().name(), "web");
-    }
-
-    #[test]
-    fn only_an_edit_changes_a_pods_definition() {
-        let old = stored(&tenant(), None);
-        let mark = json!({"annotations": {marks::MIRRORED: "v1/h1"}});
-        for (change, edited) in [
-            (running(), false),
-            (json!({"metadata": mark, "spec": {"nodeName": "n1"}}), false),
-            (json!({"metadata": {"labels": {"a": "b"}}}), true),
-            (json!({"metadata": {"annotations": {"a": "b"}}}), true),
-            (json!({"metadata": {"ownerReferences": [{}]}}), true),
-            (json!({"spec": {"activeDeadlineSeconds": 1}}), true),
-        ] {
-            let pod = with(tenant(), change);
-            let new = stored(&pod, Some(&old));
-            assert_eq!(
-                new.definition.digest != old.definition.digest,
-                edited,
-                "{pod}"
-            );
-            assert_eq!(new.value(), pod);
-        }
     }
 }

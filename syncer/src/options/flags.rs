@@ -23,6 +23,9 @@ options! {
     /// The memory that the process may take, such as 256Mi. New pods wait while it is used up.
     #[arg(long, env = "POD_SYNCER_MEMORY_LIMIT", value_name = "BYTES", value_parser = bytes)]
     memory_limit: u64 = 256 << 20,
+    /// Also sync this kind of object (repeatable).
+    #[arg(long, env = "POD_SYNCER_SYNC", value_name = "KIND", value_delimiter = ',', value_parser = synced_kind())]
+    sync: Vec<SyncedKind>,
     // Of the commands only `run` has this flag, since the others never write.
     /// Log each write instead of making it.
     #[arg(skip)]

@@ -1,14 +1,20 @@
 //! What an operator can choose.
 
+mod error;
 mod modes;
+mod node_selector;
 
 use std::{
     net::{IpAddr, SocketAddr},
     time::Duration,
 };
 
-pub use self::modes::{HostPriorityClasses, HostServiceAccounts, NodeMode, Scheduler};
-use crate::{Error, NodeSelector, PodSecurity, object::marks};
+pub use self::{
+    error::Error,
+    modes::{HostPriorityClasses, HostServiceAccounts, NodeMode, Scheduler, SyncedKind},
+    node_selector::NodeSelector,
+};
+use crate::{PodSecurity, api::address::is_dns_label, object::marks};
 
 macro_rules! options {
     ($(
@@ -168,14 +174,6 @@ pub(crate) const ADDRESSED_VOLUMES: [&str; 19] = [
 /// Whether an `allow_` list has this name, or `*`.
 pub(crate) fn allows(list: &[String], name: &str) -> bool {
     !name.is_empty() && list.iter().any(|allowed| allowed == name || allowed == "*")
-}
-
-pub(crate) fn is_dns_label(text: &str) -> bool {
-    (1..=63).contains(&text.len())
-        && text.trim_matches('-') == text
-        && text
-            .bytes()
-            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 
 #[cfg(test)]

@@ -45,3 +45,11 @@ pub enum HostPriorityClasses {
     /// Likewise, but otherwise vcluster's host copy of the pod's own class.
     Synced,
 }
+
+/// A kind of object that is synced only if the operator asks for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SyncedKind {
+    /// PodDisruptionBudgets, so that a drain on the host keeps to them.
+    DisruptionBudgets,
+}

@@ -13,7 +13,7 @@ use futures::{
 use tokio::sync::Notify;
 
 use super::{Runtime, reflector::Reflector, watch::Watch};
-use crate::object::address::Key;
+use crate::api::address::Key;
 
 /// With this many of two kinds, the watches still fit in the 100 streams of one connection.
 pub(super) const MOST_NAMES: usize = 30;

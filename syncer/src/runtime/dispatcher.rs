@@ -13,10 +13,11 @@ use tokio::{sync::Notify, time::Instant};
 use tracing::error;
 
 use super::{
-    Owner, Question,
-    controller::{
-        Change, Context, Controller, Effect, Effects, Report, Request, Step, Term, Traits,
-    },
+    Controllers, HistoryQuery, Owner, Signal,
+    change::Change,
+    context::{Context, Term},
+    controller::{Controller, ControllerOptions, Request, Step},
+    effects::{Effect, Effects, Report},
     log::Line,
     queue::{Item, Lane},
     refusals::Refusals,
@@ -25,10 +26,11 @@ use super::{
 };
 use crate::{
     Planner,
+    api::address::Address,
     client::ServerClock,
     metrics::Metrics,
-    notice::Notice,
-    object::{address::Address, budget::Budget, stored::Object},
+    object::{memory::MemoryBudget, stored::Object},
+    plan::notice::Notice,
 };
 
 /// More than this many warnings from one plan tell the tenant nothing further.
@@ -45,13 +47,13 @@ pub(super) struct Dispatcher {
     /// While a list is half applied, a store is in a state that its server never had.
     pub lists_being_applied: usize,
     /// What is to be looked for in the servers' history, and for whom.
-    pub questions: Vec<(Item, Question)>,
+    pub questions: Vec<(Item, HistoryQuery)>,
     pub question_asked: Arc<Notify>,
-    controllers: Vec<Box<dyn Controller>>,
+    controllers: Controllers,
     /// Each with the controller that asked for it.
     effects: VecDeque<(usize, Effect)>,
     /// The objects whose change a controller may have missed by a panic, and when to tell of them again.
-    unheard: BTreeMap<Address, Instant>,
+    missed: BTreeMap<Address, Instant>,
     term: Term,
     clock: ServerClock,
     owner: Arc<Owner>,
@@ -62,14 +64,14 @@ pub(super) struct Dispatcher {
 impl Dispatcher {
     pub fn new(
         planner: Planner,
-        controllers: Vec<Box<dyn Controller>>,
+        controllers: Controllers,
         clock: ServerClock,
         owner: Arc<Owner>,
         work_arrived: Arc<Notify>,
         metrics: Metrics,
     ) -> Self {
         Self {
-            stores: Stores::new(Budget::within(planner.options.memory_limit)),
+            stores: Stores::new(MemoryBudget::within(planner.options.memory_limit)),
             planner,
             schedule: Schedule::default(),
             refusals: Refusals::new(metrics.clone()),
@@ -78,7 +80,7 @@ impl Dispatcher {
             question_asked: Arc::default(),
             controllers,
             effects: VecDeque::new(),
-            unheard: BTreeMap::new(),
+            missed: BTreeMap::new(),
             term: Term {
                 began: Instant::now(),
                 began_at: Timestamp::MIN,
@@ -102,12 +104,12 @@ impl Dispatcher {
         }
     }
 
-    pub fn traits(&self, item: &Item) -> Traits {
-        self.controllers[item.controller].traits()
+    pub fn options(&self, item: &Item) -> ControllerOptions {
+        self.controllers[item.controller].0
     }
 
     pub fn log(&self, item: &Item, line: &Line) {
-        self.controllers[item.controller].log(&item.key, line, &self.planner);
+        (self.options(item).log)(&item.key, line, &self.planner);
     }
 
     /// Until now, another process may have been the one that writes.
@@ -146,15 +148,22 @@ impl Dispatcher {
     }
 
     pub fn pass_on(&mut self, change: &Change) {
-        self.broadcast(Some(change.address), |controller, context, effects| {
-            controller.on_change(change, context, effects);
-        });
+        for index in 0..self.controllers.len() {
+            self.call(
+                index,
+                Some(change.address),
+                |controller, context, effects| {
+                    controller.on_change(change, context, effects);
+                },
+            );
+        }
+        self.apply_effects();
     }
 
     /// Passes on again the objects that have caused a panic, as a change that changes nothing.
-    pub fn repeat_unheard(&mut self) {
+    pub fn repeat_missed(&mut self) {
         let now = Instant::now();
-        for (address, _) in Vec::from_iter(self.unheard.extract_if(.., |_, at| *at <= now)) {
+        for (address, _) in Vec::from_iter(self.missed.extract_if(.., |_, at| *at <= now)) {
             if let Some(object) = self.stores.kept(&address).cloned() {
                 self.store(&address, Some(object), None);
             }
@@ -206,12 +215,15 @@ impl Dispatcher {
     /// What a plan waits for is noted under the lock that it was made under, so no change can slip
     /// in between.
     pub fn reconcile(&mut self, item: &Item, reads: &[Option<Arc<Object>>]) -> Option<Step> {
-        let traits = self.traits(item);
+        let options = self.options(item);
         let retry = self.schedule.retries.get(item);
         let mut stores_in_doubt =
-            traits.reads_when_in_doubt && retry.is_some_and(|it| it.outcome_unknown);
+            options.reads_when_in_doubt && retry.is_some_and(|it| it.outcome_unknown);
         if reads.is_empty() && !stores_in_doubt {
-            for target in self.controllers[item.controller].targets(&item.key, &self.context()) {
+            for target in self.controllers[item.controller]
+                .1
+                .targets(&item.key, &self.context())
+            {
                 match self.stores.of_address(&target).freshness(&target.key) {
                     Freshness::Current => {}
                     Freshness::Overdue => stores_in_doubt = true,
@@ -225,7 +237,7 @@ impl Dispatcher {
         }
         let refused_fields = self
             .refusals
-            .of(item, self.schedule.retries.get(item), traits);
+            .of(item, self.schedule.retries.get(item), options);
         let mut step = self.call(item.controller, None, |controller, context, effects| {
             let request = Request {
                 key: &item.key,
@@ -241,9 +253,7 @@ impl Dispatcher {
                 let needs = plan.needs.clone();
                 self.schedule.planned(item, plan);
                 for address in &needs {
-                    self.broadcast(None, |controller, _, effects| {
-                        controller.on_needed(address, effects)
-                    });
+                    self.signal(Signal::Needed(address));
                 }
                 for warning in plan.warnings.iter().take(MOST_WARNINGS) {
                     self.warn(item, warning);
@@ -270,21 +280,26 @@ impl Dispatcher {
         self.apply_effects();
     }
 
-    /// Calls every controller. `about` is warned if one panics.
-    pub fn broadcast(
-        &mut self,
-        about: Option<&Address>,
-        call: impl Fn(&mut dyn Controller, &Context, &mut Effects),
-    ) {
-        for controller in 0..self.controllers.len() {
-            self.call(controller, about, &call);
-        }
+    /// Tells every controller, and carries out what they ask for.
+    pub fn signal(&mut self, signal: Signal) {
+        self.broadcast(signal);
         self.apply_effects();
+    }
+
+    fn broadcast(&mut self, signal: Signal) {
+        for index in 0..self.controllers.len() {
+            self.call(index, None, |controller, context, effects| {
+                controller.on_signal(signal, context, effects);
+            });
+        }
     }
 
     /// Tells the tenant of a problem of this item.
     pub fn warn(&mut self, item: &Item, notice: &Notice) {
-        for subject in self.controllers[item.controller].subjects(&item.key) {
+        for subject in self.controllers[item.controller]
+            .1
+            .event_subjects(&item.key)
+        {
             self.report_warning(subject, notice);
         }
         self.apply_effects();
@@ -337,14 +352,14 @@ impl Dispatcher {
             clock: &self.clock,
             retries: &self.schedule.retries,
         };
-        let (controller, mut effects) = (&mut *self.controllers[index], Effects::default());
+        let (controller, mut effects) = (&mut *self.controllers[index].1, Effects::default());
         let result = catch_unwind(AssertUnwindSafe(|| {
             call(controller, &context, &mut effects)
         }));
         self.effects
             .extend(effects.0.into_iter().map(|effect| (index, effect)));
         if result.is_err() {
-            self.panicked(self.controllers[index].traits().name, about);
+            self.panicked(self.controllers[index].0.name, about);
         }
         result.ok()
     }
@@ -356,7 +371,7 @@ impl Dispatcher {
             error!(part, object = address.to_string(), "a bug was contained");
             self.report_warning(address.clone(), &Notice::of_panic());
             let again = Instant::now() + REPEAT_AFTER_PANIC;
-            self.unheard.entry(address.clone()).or_insert(again);
+            self.missed.entry(address.clone()).or_insert(again);
         }
     }
 
@@ -407,13 +422,8 @@ impl Dispatcher {
                     self.questions.push((Item { key, controller }, question));
                     self.question_asked.notify_one();
                 }
-                Effect::Report(report) => {
-                    for index in 0..self.controllers.len() {
-                        self.call(index, None, |controller, context, effects| {
-                            controller.on_report(&report, context, effects);
-                        });
-                    }
-                }
+                Effect::Report(report) => self.broadcast(Signal::Reported(&report)),
+                Effect::Invalidate(key) => self.broadcast(Signal::Invalidated(&key)),
             }
         }
     }

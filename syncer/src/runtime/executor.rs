@@ -19,8 +19,9 @@ use super::{
 };
 use crate::{
     Action,
+    api::{address::Address, parse::Literal},
     client::{Collection, Pool, Reply, RequestError, serialized},
-    object::{address::Address, parse::Literal, stored::Object},
+    object::stored::Object,
     plan::{Plan, Review, Write},
 };
 
@@ -137,7 +138,7 @@ impl Run<'_> {
         confirm_absence: bool,
     ) -> Result<Option<Object>, RequestError> {
         let turn = self.runtime.turn_to_read(address.side).await;
-        let object = self.runtime.clients.get(address).await?;
+        let object = self.runtime.get(address).await?;
         drop(turn);
         self.runtime.health.granted(Operation::on(address, "get"));
         if object.is_none() && confirm_absence {
@@ -159,7 +160,9 @@ impl Run<'_> {
         let client = self.runtime.clients.of(address.side);
         let _turn = self.runtime.turn_to_read(address.side).await;
         let mut page = client.list(&collection, 1, "").await?;
-        let object = (page.next(|raw| Object::new(address.key.clone(), &raw, None))).await?;
+        let strategy = self.runtime.strategy(address.side, address.resource);
+        let object =
+            (page.next(|raw| Object::new(address.key.clone(), &raw, strategy, None))).await?;
         page.finish().await?;
         Ok(object)
     }
@@ -178,7 +181,7 @@ impl Run<'_> {
             let insist = std::mem::replace(&mut replaces, blocks && action.verb == Write::Delete);
             let next = match self.admit(&action, insist) {
                 Some(next) => next,
-                None if self.runtime.dry_run => self.recorder().pretended(&action, &rules),
+                None if self.runtime.dry_run => self.recorder().logged_dry_run(&action, &rules),
                 None => {
                     has_sent = true;
                     Box::pin(self.write(action, &rules)).await
@@ -285,12 +288,12 @@ impl Run<'_> {
             health.granted(operation);
         }
         let body = serialized(&action.body);
-        if let Some(objection) = action.review.and_then(|review| review.before) {
+        if let Some(validate) = action.review.and_then(|review| review.before) {
             may_write()?;
             // Boxed, since it is large and rare.
-            let reply = Box::pin(clients.of(action.side()).rehearse(action, body.clone())).await;
+            let reply = Box::pin(clients.of(action.side()).dry_run(action, body.clone())).await;
             let verdict = reply.and_then(|reply| {
-                objection(&action.body, &reply.object())
+                validate(&action.body, &reply.object())
                     .map_err(|why| RequestError::with_code(422, why))
             });
             if let Err(error) = verdict {

@@ -50,15 +50,18 @@ pub(super) fn ingest(
 pub(super) fn whole(
     planner: &Planner,
     watch: &Watch,
-    mut raw: Raw,
+    raw: Raw,
     old: Option<&Object>,
 ) -> Option<Object> {
     let key = raw.key(watch.side, watch.resource);
-    (watch.trim)(planner, &mut raw).then(|| {
-        let mut object = Object::new(key, &raw, old);
+    watch.trim(planner, raw).map(|raw| {
+        let mut object = Object::new(key, &raw, watch.strategy(), old);
         object.source = match old {
             Some(old) if old.definition.digest == object.definition.digest => old.source.clone(),
-            _ => (watch.source)(planner, &object),
+            _ => watch
+                .sources
+                .iter()
+                .find_map(|source| source(planner, &object)),
         };
         object
     })

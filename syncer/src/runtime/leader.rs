@@ -3,12 +3,9 @@
 //! kube has no leader election. This one is written here because it must compare no two clocks, spawn
 //! no task, stand back while its writes are held, and tell its successor of writes still in flight.
 
-use std::{
-    convert::Infallible,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use patch_rules::Side;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -21,9 +18,8 @@ use tracing::{info, warn};
 use super::{Owner, health::Health, queue::Operation};
 use crate::{
     Action, Permission, Planner, Purpose,
+    api::address::{Address, Resource},
     client::{Backoff, Clients, RequestError, SERVER_WRITE_TIMEOUT, serialized},
-    lock::locked,
-    object::address::{Address, Resource},
     plan::Write,
 };
 
@@ -115,12 +111,12 @@ impl LeaderElection {
 
     /// `None` unless this process is the leader now.
     pub fn term(&self) -> Option<TermId> {
-        let Leadership { term, until, .. } = *locked(&self.leadership);
+        let Leadership { term, until, .. } = *self.leadership.lock();
         until.filter(|until| Instant::now() < *until).map(|_| term)
     }
 
     pub fn late_writes_until(&self) -> Option<Instant> {
-        locked(&self.leadership).late_writes_until
+        self.leadership.lock().late_writes_until
     }
 
     /// Takes the Lease when it can, and renews it. `renewed` is told each time that it has.
@@ -169,7 +165,7 @@ impl LeaderElection {
 
     fn lead_until(&self, until: Option<Instant>) {
         let begins = until.is_some() && self.term().is_none();
-        let mut leadership = locked(&self.leadership);
+        let mut leadership = self.leadership.lock();
         leadership.until = until;
         if begins {
             leadership.term.0 += 1;
@@ -190,7 +186,7 @@ impl LeaderElection {
 
     /// When the Lease, which has just been read, expires. `None` unless it names another replica.
     fn anothers_until(&self, resource_version: u64, lease: &LeaseSpec) -> Option<Instant> {
-        let mut observed = locked(&self.observed);
+        let mut observed = self.observed.lock();
         observed.take_if(|observed| observed.resource_version != resource_version);
         let observed = observed.get_or_insert_with(|| Observed {
             resource_version,
@@ -210,7 +206,7 @@ impl LeaderElection {
                 return Ok(false);
             }
             // Its holder may be frozen or cut off, and so cannot have hung up on its last requests.
-            locked(&self.leadership).late_writes_until = Some(expiry + SERVER_WRITE_TIMEOUT);
+            self.leadership.lock().late_writes_until = Some(expiry + SERVER_WRITE_TIMEOUT);
         }
         let now = Some(format!("{:.6}", self.clients.of(Side::Host).clock.now()));
         let transitions = current
@@ -236,7 +232,7 @@ impl LeaderElection {
     /// Lets a standby take over at once. A Lease that is given up says that no write is in flight, so
     /// one that cannot say so is left to expire.
     pub async fn resign(&self, has_writes_in_flight: bool) -> Result<(), RequestError> {
-        let led = locked(&self.leadership).until.take().is_some();
+        let led = self.leadership.lock().until.take().is_some();
         let inherited = self
             .late_writes_until()
             .is_some_and(|until| Instant::now() < until);

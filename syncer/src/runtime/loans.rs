@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::{Runtime, ingest, store::Stores, watch::Selector};
 use crate::{
+    api::address::Address,
     client::RequestError,
-    object::{address::Address, raw::Raw, stored::Object},
+    object::{raw::Raw, stored::Object},
 };
 
 /// What one run has borrowed. Never drop it while the runtime's lock is held.
@@ -40,8 +41,8 @@ impl<'a> Loans<'a> {
     /// It is a list of one name, which needs no permission but the watch's own.
     pub async fn borrow(&mut self, address: &Address) -> Result<bool, RequestError> {
         let runtime = self.runtime;
-        let kind = (address.side, address.resource);
-        let Some(watch) = (runtime.watches.iter()).find(|it| (it.side, it.resource) == kind) else {
+
+        let Some(watch) = runtime.watch(address.side, address.resource) else {
             return Ok(false);
         };
         let mut collection = watch.collection();

@@ -4,8 +4,11 @@
 //! pairing. All of it is one future, which spawns nothing.
 
 mod by_name;
+mod change;
+mod context;
 mod controller;
 mod dispatcher;
+mod effects;
 mod executor;
 mod health;
 mod history;
@@ -23,6 +26,7 @@ mod queue;
 mod reclaim;
 mod reflector;
 mod refusals;
+pub(crate) mod refused_fields;
 mod retry;
 mod schedule;
 mod store;
@@ -30,14 +34,10 @@ mod time_slice;
 mod wakeups;
 mod watch;
 
-use std::{
-    convert::Infallible,
-    pin::pin,
-    sync::{Arc, Mutex, MutexGuard},
-    time::Duration,
-};
+use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use parking_lot::{Mutex, MutexGuard};
 use patch_rules::{Rules, Side, Version};
 use tokio::{
     sync::{Notify, Semaphore, SemaphorePermit, broadcast},
@@ -47,10 +47,11 @@ use tracing::{info, warn};
 
 pub use self::health::FailingCheck;
 pub(crate) use self::{
-    controller::{
-        Change, Context, Controller, Effects, Outcome, Report, Request, Step, Traits, WriteResult,
-    },
-    history::{Answer, Question},
+    change::{Change, Signal},
+    context::Context,
+    controller::{Controller, ControllerOptions, Controllers, Outcome, Request, Step, WriteResult},
+    effects::{Effects, Report},
+    history::{HistoryQuery, HistoryResult},
     leader::Leader,
     overflow::Need,
     owner::{Owner, lacks_owner},
@@ -67,10 +68,10 @@ use self::{
 };
 use crate::{
     Action, Permission, Planner, TESTED_VERSIONS,
-    client::{Clients, RequestError},
-    lock::locked,
+    api::address::{Address, Resource},
+    client::{Clients, Pool, RequestError},
     metrics::Metrics,
-    object::budget::room_address,
+    object::{memory::room_address, stored::Object, strategy::Strategy},
 };
 
 /// How long a clean stop may spend on statuses that only this process has seen, and then on the Lease.
@@ -85,7 +86,7 @@ pub(crate) struct Runtime {
     watches: Vec<Watch>,
     pairing: Pairing,
     /// Whether the stores show that two clusters with no pairing record do not belong together.
-    pub are_strangers: fn(&Context) -> bool,
+    pub look_unrelated: fn(&Context) -> bool,
     election: Option<LeaderElection>,
     dispatcher: Mutex<Dispatcher>,
     /// The version that each server last gave.
@@ -99,38 +100,28 @@ pub(crate) struct Runtime {
     pub dry_run: bool,
 }
 
-/// All that a runtime with these controllers needs.
-pub(crate) fn permissions(
-    planner: &Planner,
-    controllers: &[Box<dyn Controller>],
-) -> Vec<Permission> {
-    let mut all = [
-        Pairing::permissions(&planner.names),
-        LeaderElection::permissions(planner),
-    ]
-    .concat();
-    for controller in controllers {
-        all.extend(controller.watches(planner).iter().map(Watch::permission));
-        all.extend(controller.permissions(planner));
-    }
-    Permission::merge(all, &planner.names.host_namespace)
-}
-
 impl Runtime {
+    /// What the runtime needs for its watches, its pairing records and its Lease.
+    pub fn permissions(planner: &Planner, watches: &[Watch]) -> Vec<Permission> {
+        let mut all = Pairing::permissions(&planner.names);
+        all.extend(LeaderElection::permissions(planner));
+        all.extend(watches.iter().map(Watch::permission));
+        all
+    }
+
+    /// There must be only one watch of each kind on each server.
     pub fn new(
         clients: Clients,
         planner: Planner,
-        controllers: Vec<Box<dyn Controller>>,
+        watches: Vec<Watch>,
+        controllers: Controllers,
         metrics: Metrics,
     ) -> Self {
         let (clients, health) = (Arc::new(clients), Arc::new(Health::new(metrics.clone())));
-        let watches: Vec<_> = controllers
-            .iter()
-            .flat_map(|it| it.watches(&planner))
-            .collect();
+
         for name in controllers
             .iter()
-            .map(|it| it.traits().name)
+            .map(|(options, _)| options.name)
             .chain(["runtime"])
         {
             metrics.add_controller(name);
@@ -148,7 +139,7 @@ impl Runtime {
                 health.clone(),
                 owner.clone(),
             ),
-            are_strangers: |_| false,
+            look_unrelated: |_| false,
             election: LeaderElection::new(&planner, clients.clone(), health.clone(), owner.clone()),
             dry_run: planner.options.dry_run,
             dispatcher: Mutex::new(Dispatcher::new(
@@ -182,6 +173,23 @@ impl Runtime {
         read(&self.dispatcher().context())
     }
 
+    /// Reads the object from its server. `None` means that there is no such object.
+    pub async fn get(&self, address: &Address) -> Result<Option<Object>, RequestError> {
+        let strategy = self.strategy(address.side, address.resource);
+        self.clients
+            .get_through(Pool::Writes, address, strategy)
+            .await
+    }
+
+    fn watch(&self, side: Side, resource: Resource) -> Option<&Watch> {
+        (self.watches.iter()).find(|it| (it.side, it.resource) == (side, resource))
+    }
+
+    fn strategy(&self, side: Side, resource: Resource) -> &'static Strategy {
+        self.watch(side, resource)
+            .map_or(Strategy::PLAIN, Watch::strategy)
+    }
+
     pub async fn leader(&self) -> Leader {
         match &self.election {
             Some(election) => election.leader().await,
@@ -206,10 +214,10 @@ impl Runtime {
         let mut background: FuturesUnordered<BoxFuture<Infallible>> = reflectors.collect();
         background.extend([
             self.pairing
-                .run(|| self.inspect(self.are_strangers))
+                .run(|| self.inspect(self.look_unrelated))
                 .boxed(),
             history::run(self).boxed(),
-            self.keep_house().boxed(),
+            self.housekeeping().boxed(),
         ]);
         background.extend(
             self.election
@@ -291,13 +299,13 @@ impl Runtime {
         );
         self.metrics.set_leader(true);
         if is_first {
-            dispatcher.broadcast(None, |controller, context, _| controller.on_start(context));
+            dispatcher.signal(Signal::Started);
             info!("syncing");
         }
     }
 
     /// Each second: keeps the stores within their budget, and the gauges true.
-    async fn keep_house(&self) -> Infallible {
+    async fn housekeeping(&self) -> Infallible {
         loop {
             {
                 let mut dispatcher = self.dispatcher();
@@ -306,7 +314,7 @@ impl Runtime {
                 if !dispatcher.stores.budget.is_spent() {
                     dispatcher.wake(&room_address());
                 }
-                dispatcher.repeat_unheard();
+                dispatcher.repeat_missed();
                 self.metrics.set_budget_used(&dispatcher.stores.budget);
                 for priority in Priority::ALL {
                     let (depth, oldest) = dispatcher.schedule.queue.backlog(priority);
@@ -327,7 +335,7 @@ impl Runtime {
     async fn read_version(&self, side: Side) -> Result<(), RequestError> {
         let version = self.clients.of(side).version().await?;
         let version: Version = version.parse().map_err(RequestError::unanswered)?;
-        if locked(&self.versions)[usize::from(side == Side::Virtual)].replace(version)
+        if self.versions.lock()[usize::from(side == Side::Virtual)].replace(version)
             == Some(version)
         {
             return Ok(());
@@ -350,13 +358,11 @@ impl Runtime {
     fn change_settings(&self, change: impl FnOnce(&mut Dispatcher)) {
         let mut dispatcher = self.dispatcher();
         change(&mut dispatcher);
-        dispatcher.broadcast(None, |controller, context, effects| {
-            controller.on_settings(context, effects)
-        });
+        dispatcher.signal(Signal::SettingsChanged);
     }
 
     fn dispatcher(&self) -> MutexGuard<'_, Dispatcher> {
-        locked(&self.dispatcher)
+        self.dispatcher.lock()
     }
 
     async fn turn_to_read(&self, side: Side) -> Option<SemaphorePermit<'_>> {

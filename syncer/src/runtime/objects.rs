@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use crate::object::{address::Key, stored::Object};
+use crate::{api::address::Key, object::stored::Object};
 
 /// Each change of an object looks it up a dozen times, and a tree alone would read as many keys for each.
 #[derive(Default)]
@@ -69,13 +69,13 @@ impl Objects {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::object::raw::Raw;
+    use crate::object::{raw::Raw, strategy::Strategy};
 
     #[test]
     fn the_order_follows_each_change() {
         let mut objects = Objects::default();
         let replaced = ["b/2", "a/1", "b/1", "b/3", "c/1", "b/2"].map(|key| {
-            let object = Object::new(Key::named(key), &Raw::default(), None);
+            let object = Object::new(Key::named(key), &Raw::default(), Strategy::PLAIN, None);
             objects.insert(Arc::new(object)).is_some()
         });
         assert_eq!(replaced, [false, false, false, false, false, true]);

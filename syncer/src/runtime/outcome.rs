@@ -1,7 +1,9 @@
 //! What each answer means for an item: when it runs again, and who is told.
 
-use std::{sync::MutexGuard, time::Duration};
+use std::time::Duration;
 
+use parking_lot::MutexGuard;
+use patch_rules::Side;
 use tokio::time::Instant;
 use tracing::Level;
 
@@ -15,10 +17,9 @@ use super::{
 };
 use crate::{
     Action, Purpose,
+    api::address::Address,
     client::{ErrorClass, RequestError},
-    notice::Notice,
-    object::address::Address,
-    plan::Write,
+    plan::{Write, notice::Notice},
 };
 
 /// A server that is unwell is reported after this many failures in a row, or after one this slow.
@@ -62,7 +63,7 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    pub fn pretended(mut self, action: &Action, rules: &[String]) -> Next {
+    pub fn logged_dry_run(mut self, action: &Action, rules: &[String]) -> Next {
         self.log(Level::INFO, format_args!("dry run: would {action}"), None);
         (self.dispatcher.schedule.retries.entry(self.item)).succeeded(action, Some(action.seen));
         self.tell_controller(action, rules, Outcome::DryRun);
@@ -111,7 +112,7 @@ impl<'a> Recorder<'a> {
             Some(operation) => (operation, error.class()),
             None => (Operation::of(action), error.class_for(action)),
         };
-        let denied = self.note_denial(operation, error);
+        let denied = self.runtime.health.note_denial(operation, error);
         self.obey_retry_after(error);
         if class == ErrorClass::Refused {
             (self.runtime.metrics).count_refusal(operation.side, operation.resource);
@@ -121,7 +122,7 @@ impl<'a> Recorder<'a> {
             }
         }
 
-        let traits = self.dispatcher.traits(self.item);
+        let options = self.dispatcher.options(self.item);
         let exists_already = class == ErrorClass::Conflict && action.verb == Write::Create;
         let retry = self.dispatcher.schedule.retries.entry(self.item);
         retry.outcome_unknown |= class == ErrorClass::Transient || exists_already;
@@ -131,13 +132,13 @@ impl<'a> Recorder<'a> {
             ErrorClass::Refused => true,
             ErrorClass::Transient => count > TOLERATED_FAILURES || write.took > TOLERATED_DELAY,
             // A name that stays taken is someone else's, which no watch of ours will show.
-            ErrorClass::Conflict if exists_already => !traits.reads_when_in_doubt && count > 1,
+            ErrorClass::Conflict if exists_already => !options.reads_when_in_doubt && count > 1,
             ErrorClass::Conflict => count > TOLERATED_FAILURES,
         };
         let problem = is_worth_telling.then(|| {
             let topic = format!("{} {:?} {}", self.item.key, action.purpose, action.side());
-            Notice::of_error(
-                (traits.refusal_reason)(operation.side),
+            notice_of(
+                (options.refusal_reason)(operation.side),
                 operation.side,
                 error,
                 topic,
@@ -164,7 +165,7 @@ impl<'a> Recorder<'a> {
         if class != ErrorClass::Conflict {
             return Next::Skip;
         }
-        if !(exists_already && traits.reads_when_in_doubt)
+        if !(exists_already && options.reads_when_in_doubt)
             && let Some(store) = self.dispatcher.stores.watching(&action.target)
         {
             store.expect_change(&action.target.key, action.seen);
@@ -176,14 +177,17 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn read_failed(mut self, address: &Address, error: &RequestError) {
-        let denied = self.note_denial(Operation::on(address, "get"), error);
+        let denied = self
+            .runtime
+            .health
+            .note_denial(Operation::on(address, "get"), error);
         self.obey_retry_after(error);
         let retry = self.dispatcher.schedule.retries.entry(self.item);
         let failures = retry.planning_failed(error.class(), error.retry_after);
         let problem = (error.class() == ErrorClass::Refused || failures.count > TOLERATED_FAILURES)
             .then(|| {
                 let topic = format!("{} read", self.item.key);
-                Notice::of_error(Notice::SYNC_FAILED, address.side, error, topic)
+                notice_of(Notice::SYNC_FAILED, address.side, error, topic)
             });
         let failure = Failure::note(failures, problem);
         let (side, kind) = (address.side, address.resource.kind());
@@ -225,12 +229,6 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    /// True if a readiness check now fails for a missing permission.
-    fn note_denial(&self, operation: Operation, error: &RequestError) -> bool {
-        !self.dispatcher.traits(self.item).is_optional
-            && self.runtime.health.note_denial(operation, error)
-    }
-
     fn obey_retry_after(&mut self, error: &RequestError) {
         if let Some(pause) = error.retry_after {
             (self.dispatcher.schedule.queue).pause_lane_of(self.item, Instant::now() + pause);
@@ -239,7 +237,7 @@ impl<'a> Recorder<'a> {
 
     /// True if the patch is worth sending again without the fields that the refusal names.
     fn learn_refused_fields(&mut self, action: &Action, error: &RequestError) -> bool {
-        let traits = self.dispatcher.traits(self.item);
+        let options = self.dispatcher.options(self.item);
         let Dispatcher {
             stores,
             schedule,
@@ -248,16 +246,16 @@ impl<'a> Recorder<'a> {
         } = &mut *self.dispatcher;
         let Some(target) = stores
             .find(&action.target)
-            .filter(|_| traits.leaves_out_refused_fields)
+            .filter(|_| options.leaves_out_refused_fields)
         else {
             return false;
         };
         let retry = schedule.retries.entry(self.item);
-        let lesson = refusals.learn((action, target), error, retry);
-        for advice in &lesson.advice {
+        let refused = refusals.learn((action, target), error, retry);
+        for advice in &refused.advice {
             self.log(Level::WARN, format_args!("{advice}"), Some(&error.message));
         }
-        lesson.retry
+        refused.retry
     }
 
     fn tell_controller(&mut self, action: &Action, rules: &[String], outcome: Outcome) {
@@ -309,5 +307,34 @@ impl Failure {
             problem,
             is_news,
         }
+    }
+}
+
+/// `refusal_reason` is the reason if the server has refused, and not failed.
+fn notice_of(
+    refusal_reason: &'static str,
+    side: Side,
+    error: &RequestError,
+    topic: String,
+) -> Notice {
+    let (reason, message) = match error.class() {
+        ErrorClass::Refused => (
+            refusal_reason,
+            format!("The {side} cluster refused: {}", error.message),
+        ),
+        // The cause may name the host's address, which is the operator's business.
+        _ if error.code == 0 => (
+            Notice::SYNC_FAILED,
+            format!("The {side} cluster does not answer."),
+        ),
+        _ => (
+            Notice::SYNC_FAILED,
+            format!("The {side} cluster failed: {error}"),
+        ),
+    };
+    Notice {
+        reason,
+        message,
+        topic: Some(topic),
     }
 }

@@ -9,7 +9,7 @@ use patch_rules::Side;
 use tracing::warn;
 
 use super::{dispatcher::Dispatcher, watch::Watch};
-use crate::{notice::Notice, object::stored::Object};
+use crate::{object::stored::Object, plan::notice::Notice};
 
 /// How often a kind is listed again while some of it is left out.
 pub(super) const RELIST_AFTER: Duration = Duration::from_secs(60);
@@ -43,7 +43,8 @@ impl Overflow {
             return true;
         }
         let budget = &dispatcher.stores.budget;
-        let has_room = match (watch.need)(&dispatcher.context(), object) {
+        let need = watch.need.map(|need| need(&dispatcher.context(), object));
+        let has_room = match need.unwrap_or(Need::WhileThereIsRoom) {
             Need::Always => true,
             Need::WhileThereIsRoom => !budget.is_overrun(),
             Need::OneOfTheWaiting(stored) => {

@@ -7,7 +7,7 @@ use tokio::sync::watch::{Receiver, Sender};
 
 use super::health::Health;
 use crate::{
-    object::{address::Address, json::Json},
+    api::{address::Address, json::Json},
     plan::{Plan, Write},
 };
 

@@ -19,12 +19,12 @@ use super::{
 };
 use crate::{
     Action, Options, Permission, Planner, Purpose,
-    client::{Backoff, Clients, Pool, RequestError, serialized},
-    object::{
+    api::{
         address::{Address, Key, Resource},
         json::{Json, digest},
-        marks::Names,
     },
+    client::{Backoff, Clients, Pool, RequestError, serialized},
+    object::{marks::Names, strategy::Strategy},
     plan::Write,
 };
 
@@ -122,7 +122,7 @@ impl Pairing {
         };
         let namespace = self
             .clients
-            .get_through(pool, &address)
+            .get_through(pool, &address, Strategy::PLAIN)
             .await
             .map_err(|mut error| {
                 // A Role goes with its namespace, and the server checks the permission first.
@@ -142,8 +142,8 @@ impl Pairing {
     }
 
     /// Checks the pairing whenever either side, or the owner, is another than before.
-    /// `are_strangers` judges by their objects two clusters that have no record yet.
-    pub async fn run(&self, are_strangers: impl Fn() -> bool) -> Infallible {
+    /// `look_unrelated` judges by their objects two clusters that have no record yet.
+    pub async fn run(&self, look_unrelated: impl Fn() -> bool) -> Infallible {
         let mut identities = [Side::Host, Side::Virtual].map(|side| self.identity(side));
         let (mut owner, mut failures) = (self.owner.subscribe(), 0);
         loop {
@@ -152,7 +152,7 @@ impl Pairing {
                 .each_mut()
                 .map(|identity| identity.borrow_and_update().clone().unwrap_or_default());
             let reference = owner.borrow_and_update().clone();
-            let result = self.pair(&seen, reference.as_ref(), &are_strangers).await;
+            let result = self.pair(&seen, reference.as_ref(), &look_unrelated).await;
             let has_changed = |identity: &Receiver<_>| identity.has_changed().unwrap_or(false);
             match result {
                 _ if identities.iter().any(has_changed) => {}
@@ -175,7 +175,7 @@ impl Pairing {
         &self,
         [host_uid, virtual_uid]: &[Box<str>; 2],
         owner: Option<&Value>,
-        are_strangers: impl Fn() -> bool,
+        look_unrelated: impl Fn() -> bool,
     ) -> Result<(), Unpaired> {
         let on = |side| {
             move |error: RequestError| Unpaired {
@@ -204,7 +204,7 @@ impl Pairing {
             retry_after: None,
         };
         let is_first = records.iter().all(|(_, record)| record.is_none());
-        if is_first && !accepted.new_cluster && are_strangers() {
+        if is_first && !accepted.new_cluster && look_unrelated() {
             let wrong = "these two were never paired, and have no pod in common although one has \
                 running pods: a kubeconfig or the host namespace may be wrong";
             let token = token(&self.names, host_uid, virtual_uid);

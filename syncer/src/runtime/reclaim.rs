@@ -5,12 +5,7 @@
 
 use serde_json::Value;
 
-use crate::{
-    Action, Side,
-    client::RequestError,
-    object::{json::Json, marks},
-    plan::Write,
-};
+use crate::{Action, Side, api::json::Json, client::RequestError, object::marks, plan::Write};
 
 /// Whether the object that made this create fail may be one of ours.
 pub(super) fn may_apply(create: &Action, error: &RequestError) -> bool {
@@ -46,7 +41,7 @@ mod tests {
     use super::*;
     use crate::{
         Purpose,
-        object::address::{Address, Resource},
+        api::address::{Address, Resource},
     };
 
     #[test]

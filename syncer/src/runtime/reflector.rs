@@ -13,7 +13,7 @@ use futures::FutureExt;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::{
-    Change, Runtime,
+    Change, Runtime, Signal,
     by_name::Wanted,
     dispatcher::Dispatcher,
     ingest::{Panicked, ingest},
@@ -22,11 +22,12 @@ use super::{
     watch::{Selector, Watch},
 };
 use crate::{
+    api::address::Key,
     client::{
         Backoff, Collection, Pool, RequestError,
         stream::{Page, WatchEvent},
     },
-    object::{address::Key, raw::Raw, stored::Object},
+    object::{raw::Raw, stored::Object},
 };
 
 const PAGE_SIZE: usize = 200;
@@ -186,9 +187,9 @@ impl<'a> Reflector<'a> {
         let selector = watch.selector.as_ref().filter(|_| self.lists_everything);
         let (mut objects, mut r#continue) = (BTreeMap::new(), String::new());
         if !watch.is_stored {
-            let kind = (watch.side, watch.resource);
-            (runtime.dispatcher())
-                .broadcast(None, |controller, _, _| controller.on_list_begun(kind));
+            runtime
+                .dispatcher()
+                .signal(Signal::ListBegun(watch.side, watch.resource));
         }
         let resource_version = loop {
             let mut page = self.page(PAGE_SIZE, &r#continue, false).await?;
@@ -293,9 +294,7 @@ impl<'a> Reflector<'a> {
         {
             dispatcher.wake(&watch.address(key));
         }
-        dispatcher.broadcast(None, |controller, context, effects| {
-            controller.on_list((side, resource), context, effects);
-        });
+        dispatcher.signal(Signal::Listed(side, resource));
     }
 
     async fn watch(&mut self, from: u64) -> Result<(), RequestError> {

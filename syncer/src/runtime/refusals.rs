@@ -4,14 +4,12 @@ use std::collections::BTreeSet;
 
 use patch_rules::Side;
 
-use super::{controller::Traits, queue::Item, retry::RetryState};
+use super::{
+    controller::ControllerOptions, queue::Item, refused_fields::RefusedField, retry::RetryState,
+};
 use crate::{
-    Action,
-    client::RequestError,
-    metrics::Metrics,
-    object::{address::Resource, stored::Object},
+    Action, api::address::Resource, client::RequestError, metrics::Metrics, object::stored::Object,
     plan::Write,
-    refused::RefusedField,
 };
 
 /// Each field that is learned earns a retry with no pause, and a metric's series. Real servers have
@@ -27,7 +25,7 @@ pub(super) struct Refusals {
 }
 
 #[derive(Default)]
-pub(super) struct Lesson {
+pub(super) struct RefusedFields {
     /// The patch is worth sending again at once, without the fields.
     pub retry: bool,
     /// Lines for the operator.
@@ -49,8 +47,13 @@ impl Refusals {
     }
 
     /// The fields that this item's plans leave out.
-    pub fn of(&self, item: &Item, retry: Option<&RetryState>, traits: Traits) -> Vec<RefusedField> {
-        if !traits.leaves_out_refused_fields {
+    pub fn of(
+        &self,
+        item: &Item,
+        retry: Option<&RetryState>,
+        options: ControllerOptions,
+    ) -> Vec<RefusedField> {
+        if !options.leaves_out_refused_fields {
             return Vec::new();
         }
         let of_kind = self
@@ -71,14 +74,14 @@ impl Refusals {
         (action, target): (&Action, &Object),
         error: &RequestError,
         retry: &mut RetryState,
-    ) -> Lesson {
-        let (resource, mut lesson) = (action.target.resource, Lesson::default());
+    ) -> RefusedFields {
+        let (resource, mut refused) = (action.target.resource, RefusedFields::default());
         let causes = error.validation_causes(resource.kind(), target.key.name());
         if action.side() != Side::Virtual
             || !matches!(action.verb, Write::Merge(_))
             || causes.is_empty()
         {
-            return lesson;
+            return refused;
         }
         let mut desired = target.value();
         json_patch::merge(&mut desired, &action.body);
@@ -86,16 +89,16 @@ impl Refusals {
             .iter()
             .filter_map(|cause| RefusedField::from_cause(cause, &desired));
         for field in fields.take(MOST_FIELDS) {
-            lesson.advice.extend(self.report(action, &field));
+            refused.advice.extend(self.report(action, &field));
             if field.values.is_none() {
                 keep(&mut self.immutable, (resource, field.clone()));
             }
             // The value may change on every retry, so only a field that is new to this object earns one.
             let own = &mut retry.refused_fields;
             let is_new = own.extract_if(.., |known| known.path == field.path).count() == 0;
-            lesson.retry |= keep(own, field) && is_new;
+            refused.retry |= keep(own, field) && is_new;
         }
-        lesson
+        refused
     }
 
     /// Counts the field, and returns the advice for it the first time.

@@ -5,14 +5,12 @@ use std::{collections::BTreeMap, time::Duration};
 use patch_rules::Side;
 use tokio::time::Instant;
 
-use super::queue::Item;
+use super::{queue::Item, refused_fields::RefusedField};
 use crate::{
     Action, Purpose,
+    api::address::Address,
     client::{Backoff, ErrorClass},
-    notice::Notice,
-    object::address::Address,
-    plan::Plan,
-    refused::RefusedField,
+    plan::{Plan, notice::Notice},
 };
 
 /// The retry state of every item that has any.
@@ -252,7 +250,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::object::address::Resource;
+    use crate::api::address::Resource;
 
     fn edit(resource_version: &str, value: &str) -> Action {
         let current = json!({"metadata": {"resourceVersion": resource_version}});

@@ -11,11 +11,9 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{by_name::Wanted, objects::Objects};
-use crate::object::{
-    abridged::Extras,
-    address::{Address, Key, Resource},
-    budget::Budget,
-    stored::Object,
+use crate::{
+    api::address::{Address, Key, Resource},
+    object::{abridged::Extras, memory::MemoryBudget, stored::Object},
 };
 
 /// After this, a watch that has not shown a write is doubted.
@@ -28,11 +26,11 @@ const NEVER_SHOWN: Duration = Duration::from_secs(300);
 /// An object in them may be [abridged](crate::object::abridged), unless a run has borrowed it.
 pub(crate) struct Stores {
     by_kind: BTreeMap<(Side, Resource), Store>,
-    pub budget: Budget,
+    pub budget: MemoryBudget,
 }
 
 impl Stores {
-    pub(super) fn new(budget: Budget) -> Self {
+    pub(super) fn new(budget: MemoryBudget) -> Self {
         Self {
             by_kind: BTreeMap::new(),
             budget,

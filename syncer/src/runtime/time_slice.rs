@@ -3,11 +3,10 @@
 //! Tokio's own budget counts operations, and one plan of a large object can take as long as
 //! thousands of small ones.
 
-use std::{future::poll_fn, pin::pin, sync::Mutex, time::Duration};
+use std::{future::poll_fn, pin::pin, time::Duration};
 
+use parking_lot::Mutex;
 use tokio::{task::yield_now, time::Instant};
-
-use crate::lock::locked;
 
 const LENGTH: Duration = Duration::from_millis(10);
 
@@ -23,14 +22,14 @@ impl TimeSlice {
     pub async fn measure<T>(&self, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
         poll_fn(|context| {
-            *locked(&self.0) = Instant::now();
+            *self.0.lock() = Instant::now();
             work.as_mut().poll(context)
         })
         .await
     }
 
     pub fn is_spent(&self) -> bool {
-        locked(&self.0).elapsed() > LENGTH
+        self.0.lock().elapsed() > LENGTH
     }
 
     pub async fn yield_if_spent(&self) {

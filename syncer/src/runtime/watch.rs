@@ -1,19 +1,16 @@
-//! What a controller asks to have watched.
+//! What is watched of one kind, and what is kept of its objects.
 
 use patch_rules::Side;
 
 use super::{Context, Need};
 use crate::{
     Permission, Planner,
+    api::address::{Address, Key, Resource},
     client::Collection,
-    object::{
-        address::{Address, Key, Resource},
-        raw::Raw,
-        stored::Object,
-    },
+    object::{raw::Raw, stored::Object, strategy::Strategy},
 };
 
-/// One kind of object on one server. Each has one owner, and every controller sees its changes.
+/// One kind of object on one server. Every controller sees its changes, and can read its store.
 #[derive(Clone)]
 pub(crate) struct Watch {
     pub side: Side,
@@ -31,14 +28,19 @@ pub(crate) struct Watch {
     /// Its objects may be stored [abridged](crate::object::abridged), since a tenant decides their size.
     pub may_abridge: bool,
     /// Decides which of a tenant's new objects are [left out](super::overflow) when memory runs short.
-    pub need: fn(&Context, &Object) -> Need,
-    /// Drops what no plan reads. If it returns false, only the object's key is passed on.
-    pub trim: fn(&Planner, &mut Raw) -> bool,
-    /// Gives [`Object::source`]. It is asked again only when the object's definition changes.
-    pub source: fn(&Planner, &Object) -> Option<Key>,
+    pub need: Option<fn(&Context, &Object) -> Need>,
+    pub strategy: Option<&'static Strategy>,
+    /// The store keeps what any of these keeps. With none, it keeps every object whole.
+    pub trims: Vec<Trim>,
+    /// The first of these that has an answer gives [`Object::source`]. They are asked again only when
+    /// the object's definition changes.
+    pub sources: Vec<fn(&Planner, &Object) -> Option<Key>>,
 }
 
-#[derive(Clone)]
+/// Drops the fields that one reader of a store does not need, and returns false if it needs none.
+type Trim = fn(&Planner, &mut Raw) -> bool;
+
+#[derive(Clone, PartialEq)]
 pub(crate) enum Selector {
     Label(&'static str, String),
     /// The objects that lack this label.
@@ -60,9 +62,10 @@ impl Watch {
             essential: false,
             is_stored: true,
             may_abridge: side == Side::Virtual,
-            need: |_, _| Need::WhileThereIsRoom,
-            trim: |_, _| true,
-            source: |_, _| None,
+            need: None,
+            strategy: None,
+            trims: Vec::new(),
+            sources: Vec::new(),
         }
     }
 
@@ -72,6 +75,26 @@ impl Watch {
             metadata_only: true,
             ..Self::new(side, resource)
         }
+    }
+
+    pub(super) fn strategy(&self) -> &'static Strategy {
+        self.strategy.unwrap_or(Strategy::PLAIN)
+    }
+
+    /// Returns what the store keeps of the object, or `None` if only its key is passed on.
+    pub fn trim<'a>(&self, planner: &Planner, mut raw: Raw<'a>) -> Option<Raw<'a>> {
+        let Some((last, others)) = self.trims.split_last() else {
+            return Some(raw);
+        };
+        let mut kept = Vec::from_iter(others.iter().filter_map(|trim| {
+            let mut copy = raw.clone();
+            trim(planner, &mut copy).then_some(copy)
+        }));
+        let mut all = last(planner, &mut raw)
+            .then_some(raw)
+            .or_else(|| kept.pop())?;
+        kept.into_iter().for_each(|other| all.add_fields_of(other));
+        Some(all)
     }
 
     pub(super) fn address(&self, key: Key) -> Address {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use e2e::object::{condition, holds, text, uid};
-use e2e::{Controllers, History, PlaneOptions, Stage, Version, eventually};
+use e2e::{Controllers, History, Permissions, PlaneOptions, Scope, Stage, Version, eventually};
 use serde_json::{Value, json};
 
 use super::{NODES, mirrored, node, running_pod_on, taint_keys};
@@ -58,6 +58,25 @@ async fn nodes_stay_ready_while_the_syncer_runs_and_recover_from_its_outage() {
     pod.is_ready().await;
     tenant.comes_to_rest().await;
     assert_eq!(pod.host_pod_count(), 1);
+}
+
+#[tokio::test]
+async fn without_the_permission_it_is_unready_and_does_all_else() {
+    let stage = Stage::exclusive().await;
+    let no_leases = Permissions::least().without(Scope::VirtualNodeLeases);
+    stage.grant(&no_leases).await;
+    let syncer = stage.launch().start().await;
+
+    running_pod_on(&stage.tenant().await, "web", "node-a").await;
+
+    syncer.unready("leases").await;
+    let mut doctor = tokio::process::Command::from(syncer.launch().command("doctor"));
+    let report = doctor.output().await.unwrap();
+    let said = String::from_utf8_lossy(&report.stdout);
+    assert!(
+        !report.status.success() && said.contains("leases"),
+        "{said}"
+    );
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ use std::{
 use clap::builder::{EnumValueParser, PossibleValuesParser, TypedValueParser};
 use pod_syncer::{
     Builder, HostPriorityClasses, HostServiceAccounts, NodeMode, NodeSelector, Options,
-    PodSecurity, Scheduler, Syncer,
+    PodSecurity, Scheduler, SyncedKind, Syncer,
 };
 
 use crate::connection::Connection;
@@ -180,6 +180,10 @@ fn node_mode() -> impl TypedValueParser<Value = NodeMode> {
         Mode::All => NodeMode::All,
         Mode::Placeholder => NodeMode::Placeholder,
     })
+}
+
+fn synced_kind() -> impl TypedValueParser<Value = SyncedKind> {
+    PossibleValuesParser::new(["disruption-budgets"]).map(|_| SyncedKind::DisruptionBudgets)
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {

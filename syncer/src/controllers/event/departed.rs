@@ -5,8 +5,9 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 use crate::{
-    controllers::pod::host_uid_in,
-    object::{address::Key, marks, stored::Object as Stored},
+    api::address::Key,
+    cluster::pods::host_uid_in,
+    object::{marks, stored::Object as Stored},
 };
 
 const MOST_KEPT: usize = 64;

@@ -10,30 +10,25 @@ use std::{
 use patch_rules::Side;
 use tokio::time::Instant;
 
-use super::{RefusalLog, departed::Departed, is_final, log_quietly, mirror};
+use super::{RefusalLog, departed::Departed, is_final, mirror};
 use crate::{
-    Permission, Planner,
-    controllers::pod::{UNLABELLED, stands_for},
-    object::{
+    api::{
+        Event, View,
         address::{Address, Key, Resource},
-        api::{Event, EventSource, ObjectReference, View},
-        marks,
-        stored::Object,
     },
+    cluster::{pods::stands_for, watches::UNLABELLED},
+    object::stored::Object,
     plan::Plan,
     runtime::{
-        Change, Context, Controller, Effects, Lane, Operation, Priority, Request, Selector, Step,
-        Traits, Watch, WriteResult, log::Line,
+        Change, Context, Controller, Effects, Lane, Operation, Priority, Request, Signal, Step,
+        WriteResult,
     },
 };
 
 /// How long a host event waits for the pod watch to show its pod, unless that is known to be on its way.
 const PATIENCE: Duration = Duration::from_secs(5);
-/// What is stored of an event that we have shown is shorter than this, however its message is escaped.
-const LONGEST_SHOWN: usize = 8 << 10;
-
 #[derive(Default)]
-pub(crate) struct HostEventController {
+pub(super) struct HostEventController {
     /// By host event, from its first reconcile.
     progress: BTreeMap<Key, Progress>,
     departed: Departed,
@@ -78,63 +73,6 @@ fn evict_orphans<'a>(
 }
 
 impl Controller for HostEventController {
-    fn traits(&self) -> Traits {
-        Traits::new("host-event", Traits::status_or_host_refused)
-    }
-
-    fn watches(&self, planner: &Planner) -> Vec<Watch> {
-        let on_host = Watch {
-            selector: Some(Selector::Field("involvedObject.kind", "Pod".into())),
-            trim: |planner, event| {
-                let about = event.rest.inside(Event::INVOLVED_OBJECT.name());
-                planner
-                    .names
-                    .may_be_host_name(about.text(ObjectReference::NAME.name()))
-            },
-            source: |_, event| {
-                Some(Key::named(
-                    Event::of(&event.without_spec()).involved_object().name(),
-                ))
-            },
-            // A kubelet's message can quote a tenant's text of any length.
-            may_abridge: true,
-            ..Watch::new(Side::Host, Resource::EVENT)
-        };
-        let shown = Watch {
-            selector: Some(Selector::Label(marks::OWNER, planner.names.cluster.clone())),
-            trim: |_, event| {
-                let source = event.rest.inside(Event::SOURCE.name());
-                let is_own = source.text(EventSource::COMPONENT.name()) == marks::CONTROLLER;
-                let kept = [
-                    Event::COUNT.name(),
-                    Event::INVOLVED_OBJECT.name(),
-                    Event::MESSAGE.name(),
-                ];
-                event.rest.keep(if is_own { &kept } else { &kept[..2] });
-                event.keep_identity();
-                event.user_metadata.keep(&[]);
-                // Any other is a tenant's, which has our label.
-                event.rest.text_len() <= LONGEST_SHOWN
-            },
-            source: |_, event| {
-                let value = event.without_spec();
-                let about = Event::of(&value).involved_object();
-                (about.kind() == Resource::POD.kind())
-                    .then(|| Key::new(event.key.namespace(), about.name()))
-            },
-            ..Watch::new(Side::Virtual, Resource::EVENT)
-        };
-        vec![on_host, shown]
-    }
-
-    fn permissions(&self, _: &Planner) -> Vec<Permission> {
-        vec![Permission::new(
-            Side::Virtual,
-            Resource::EVENT,
-            &["create", "patch"],
-        )]
-    }
-
     fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
         let key = &change.address.key;
         match change.kind() {
@@ -177,16 +115,14 @@ impl Controller for HostEventController {
         }
     }
 
-    fn on_list_begun(&mut self, (_, resource): (Side, Resource)) {
-        if resource == UNLABELLED {
-            self.unlabelled.clear();
-        }
-    }
-
-    fn on_list(&mut self, kind: (Side, Resource), context: &Context, effects: &mut Effects) {
-        if kind == (Side::Virtual, Resource::POD) {
-            let events = context.stores.all(Side::Virtual, Resource::EVENT);
-            evict_orphans(events, |pod| self.is_gone(pod, context), effects);
+    fn on_signal(&mut self, signal: Signal, context: &Context, effects: &mut Effects) {
+        match signal {
+            Signal::ListBegun(Side::Host, UNLABELLED) => self.unlabelled.clear(),
+            Signal::Listed(Side::Virtual, Resource::POD) => {
+                let events = context.stores.all(Side::Virtual, Resource::EVENT);
+                evict_orphans(events, |pod| self.is_gone(pod, context), effects);
+            }
+            _ => {}
         }
     }
 
@@ -289,14 +225,5 @@ impl Controller for HostEventController {
         if is_final(result) && !self.refusals.wants(result, context) && planned_from == stored {
             self.finish(result.key, effects);
         }
-    }
-
-    /// An event about an event would fail in the same way.
-    fn subjects(&self, _: &Address) -> Vec<Address> {
-        Vec::new()
-    }
-
-    fn log(&self, _: &Address, line: &Line, _: &Planner) {
-        log_quietly(line);
     }
 }

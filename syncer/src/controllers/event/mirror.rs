@@ -5,17 +5,15 @@ use serde_json::Value;
 
 use crate::{
     Action, Planner, Purpose,
-    controllers::pod::{containers, wording::VirtualNames},
-    notice::Notice,
-    object::{
+    api::{
         address::{Address, Key, Resource},
-        api::*,
         json::digest,
-        marks::{
-            cut, {self},
-        },
+        pod::containers,
+        *,
     },
-    plan::Write,
+    cluster::pods::wording::VirtualNames,
+    object::marks::{self, cut},
+    plan::{Write, notice::Notice},
 };
 
 /// The start of the name of each event about an object. An event's name has 253 bytes at most.
@@ -211,7 +209,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::controllers::pod::fixtures::{planner, tenant, with};
+    use crate::fixtures::{planner, tenant, with};
 
     fn host_event(extra: Value) -> Value {
         let event = json!({

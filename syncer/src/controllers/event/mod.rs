@@ -5,6 +5,7 @@ mod hold;
 mod host;
 pub(crate) mod mirror;
 mod own;
+mod watches;
 
 use std::time::Duration;
 
@@ -12,16 +13,40 @@ use patch_rules::Side;
 use tokio::time::Instant;
 use tracing::Level;
 
-pub(crate) use self::{hold::announce_holds, host::HostEventController, own::OwnEventController};
+pub(crate) use self::hold::announce_holds;
+use self::{host::HostEventController, own::OwnEventController};
 use crate::{
+    Permission, Planner,
+    api::address::{Address, Resource},
     client::ErrorClass,
-    object::address::Resource,
+    cluster::{Setup, watches::unlabelled_pods},
     plan::Write,
     runtime::{
-        Context, Outcome, WriteResult,
+        Context, ControllerOptions, Outcome, Watch, WriteResult,
         log::{Line, log_line},
     },
 };
+
+pub(super) fn register(setup: &mut Setup) {
+    for watch in watches::all(&setup.planner) {
+        setup.watch(watch);
+    }
+    setup.watch(unlabelled_pods());
+    setup.watch(Watch::of_metadata(Side::Virtual, Resource::NAMESPACE));
+    setup.allow(Permission::new(
+        Side::Virtual,
+        Resource::EVENT,
+        &["create", "patch"],
+    ));
+    // The operator is told on the host why writes are held.
+    setup.allow(Permission::new(Side::Host, Resource::EVENT, &["create"]));
+    let options = |name| ControllerOptions {
+        log: log_quietly,
+        ..ControllerOptions::new(name)
+    };
+    setup.add(options("host-event"), HostEventController::default());
+    setup.add(options("own-event"), OwnEventController::default());
+}
 
 /// Whether an event's write is done, or not worth another try: vcluster may have shown the same
 /// event, and a namespace that is being deleted takes none.
@@ -68,7 +93,7 @@ impl RefusalLog {
 }
 
 /// Events are many, so only their failures get a line.
-fn log_quietly(line: &Line) {
+fn log_quietly(_: &Address, line: &Line, _: &Planner) {
     if line.why.is_some() || line.level == Level::WARN {
         log_line!(line);
     }

@@ -2,22 +2,24 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use patch_rules::Side;
 use tokio::time::Instant;
 use tracing::info;
 
 use super::{
-    RefusalLog, hold, is_final, log_quietly,
+    RefusalLog, is_final,
     mirror::{self, OwnEvent},
 };
 use crate::{
-    Permission, Planner,
-    controllers::pod,
-    object::address::{Address, Resource},
-    plan::{Plan, fingerprint},
+    Planner,
+    api::{
+        address::{Address, Resource},
+        json::fingerprint,
+    },
+    cluster::pods::wording::message_for_tenant,
+    plan::Plan,
     runtime::{
         Change, Context, Controller, Effects, Lane, Operation, Outcome, Priority, Report, Request,
-        Step, Traits, WriteResult, log::Line,
+        Signal, Step, WriteResult,
     },
 };
 
@@ -27,7 +29,7 @@ const MOST_OF_A_REASON: usize = 8;
 const SHOWN_WITHIN: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub(crate) struct OwnEventController {
+pub(super) struct OwnEventController {
     /// The events that are yet to be written.
     due: BTreeMap<Address, OwnEvent>,
     /// The warnings of each object that exists, so that one which is repeated costs nothing.
@@ -107,17 +109,6 @@ fn log_warning(
 }
 
 impl Controller for OwnEventController {
-    fn traits(&self) -> Traits {
-        Traits::new("own-event", Traits::status_or_host_refused)
-    }
-
-    fn permissions(&self, _: &Planner) -> Vec<Permission> {
-        let verbs = ["list", "watch", "create", "patch"];
-        let mut all = Vec::from(hold::permissions());
-        all.push(Permission::new(Side::Virtual, Resource::EVENT, &verbs));
-        all
-    }
-
     fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
         if !change.old_is_gone() {
             return;
@@ -133,7 +124,10 @@ impl Controller for OwnEventController {
         }
     }
 
-    fn on_report(&mut self, report: &Report, context: &Context, effects: &mut Effects) {
+    fn on_signal(&mut self, signal: Signal, context: &Context, effects: &mut Effects) {
+        let Signal::Reported(report) = signal else {
+            return;
+        };
         if report.is_warning && self.is_redundant(report, context) {
             return;
         }
@@ -149,7 +143,7 @@ impl Controller for OwnEventController {
             .filter(|_| event.subject.resource == Resource::POD)
         {
             event.notice.message =
-                pod::message_for_tenant(context.planner, &event.notice, &stored.value());
+                message_for_tenant(context.planner, &event.notice, &stored.value());
         }
         let address = event.address();
         // Nothing would drop the record of a subject that no store has.
@@ -214,11 +208,7 @@ impl Controller for OwnEventController {
     }
 
     /// An event about an event would fail in the same way.
-    fn subjects(&self, _: &Address) -> Vec<Address> {
+    fn event_subjects(&self, _: &Address) -> Vec<Address> {
         Vec::new()
-    }
-
-    fn log(&self, _: &Address, line: &Line, _: &Planner) {
-        log_quietly(line);
     }
 }

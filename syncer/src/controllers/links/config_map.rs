@@ -2,15 +2,15 @@
 
 use serde_json::Value;
 
-use super::variables::{self, Variables};
 use crate::{
     Action, Purpose,
-    object::{
+    api::{
         address::{Address, Resource},
-        api::*,
         json::digest,
-        marks::{self, Names},
+        *,
     },
+    cluster::service_links::variables::{self, Variables},
+    object::marks::{self, Names},
     plan::{Plan, Write},
 };
 

@@ -1,26 +1,27 @@
 //! Keeps each namespace's ConfigMap for as long as the namespace has a pod with links.
 
-use std::{net::IpAddr, time::Duration};
+use std::time::Duration;
 
 use patch_rules::Side;
 use tokio::time::Instant;
 
-use super::{LinksView, are_enabled, config_map, key_of};
+use super::config_map;
 use crate::{
-    Permission, Planner,
-    controllers::pod::{is_new_owner, translate::REFUSED},
-    lock::locked,
-    object::{
+    Permission,
+    api::{
         address::{Address, Resource},
-        api::*,
-        marks,
-        raw::Fields,
-        stored::Object as Stored,
+        *,
     },
-    plan::Plan,
+    cluster::{
+        Setup,
+        service_links::{ServiceLinks, key_of},
+        watches::{self, is_new_owner},
+    },
+    object::marks,
+    plan::{Plan, notice::Notice},
     runtime::{
-        Change, Context, Controller, Effects, Lane, Operation, Outcome, Priority, Request, Step,
-        Traits, Watch, WriteResult,
+        Change, Context, Controller, ControllerOptions, Effects, Lane, Operation, Outcome,
+        Priority, Request, Signal, Step, WriteResult,
     },
 };
 
@@ -29,34 +30,20 @@ const WRITE_INTERVAL: Duration = Duration::from_secs(1);
 /// The JSON of a stored Service that is longer than this is mostly ports.
 const SMALL_SERVICE: usize = 1024;
 
-#[derive(Default)]
-pub(crate) struct LinksController {
-    view: LinksView,
+pub(crate) fn register(setup: &mut Setup) {
+    setup.watch(watches::service_addresses());
+    setup.watch(watches::own_objects(&setup.planner, Resource::CONFIG_MAP));
+    let verbs = ["get", "create", "update", "delete"];
+    setup.allow(Permission::new(Side::Host, Resource::CONFIG_MAP, &verbs));
+    let links = setup.indexes.links.clone();
+    setup.add(ControllerOptions::new("links"), LinksController { links });
+}
+
+struct LinksController {
+    links: ServiceLinks,
 }
 
 impl LinksController {
-    pub fn view(&self) -> LinksView {
-        self.view.clone()
-    }
-
-    fn pod_changed(&self, change: &Change, effects: &mut Effects) {
-        let (pod, mut index) = (&change.address.key, locked(&self.view.0));
-        let has_links = |pod: &Stored| {
-            let pod = pod.with_spec_fields(&[PodSpec::ENABLE_SERVICE_LINKS.name()]);
-            are_enabled(Pod::of(&pod).spec())
-        };
-        let is_due = if change.new.is_some_and(|new| has_links(new)) {
-            let namespace = index.0.entry(pod.namespace().into()).or_default();
-            namespace.add(pod.clone());
-            namespace.is_awaited()
-        } else {
-            index.remove(pod)
-        };
-        if is_due {
-            effects.enqueue(key_of(pod.namespace()));
-        }
-    }
-
     fn config_map_changed(&self, change: &Change, effects: &mut Effects) {
         let [old, new] = [change.old, change.new]
             .map(|object| object.map(|object| ConfigMap::from_json(object.without_spec())));
@@ -68,7 +55,7 @@ impl LinksController {
 
     /// Wakes the namespace's pods if the host has what was planned.
     fn compare(&self, namespace: &str, on_host: Option<&ConfigMap>, effects: &mut Effects) {
-        let mut index = locked(&self.view.0);
+        let mut index = self.links.0.lock();
         if (index.0.get_mut(namespace)).is_some_and(|it| it.compare(config_map::content(on_host))) {
             effects.wake(key_of(namespace));
         }
@@ -76,50 +63,11 @@ impl LinksController {
 }
 
 impl Controller for LinksController {
-    fn traits(&self) -> Traits {
-        Traits::new("links", Traits::status_or_host_refused)
-    }
-
-    /// The host's ConfigMaps are the mount controller's watch.
-    fn watches(&self, _: &Planner) -> Vec<Watch> {
-        vec![Watch {
-            trim: |_, service| {
-                let spec = [ServiceSpec::CLUSTER_IP.name(), ServiceSpec::PORTS.name()];
-                // A Service that has no address has no variables.
-                let address = Fields::of(service.spec.as_deref()).text(spec[0]);
-                let has_address = address.parse::<IpAddr>().is_ok();
-                service.keep_of_service(if has_address { &spec } else { &spec[..1] }, &[]);
-                true
-            },
-            ..Watch::new(Side::Virtual, Resource::SERVICE)
-        }]
-    }
-
-    fn permissions(&self, _: &Planner) -> Vec<Permission> {
-        vec![Permission::new(
-            Side::Host,
-            Resource::CONFIG_MAP,
-            &["get", "create", "update", "delete"],
-        )]
-    }
-
     fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
         match change.kind() {
-            (Side::Virtual, Resource::POD) if change.is_another_object() => {
-                self.pod_changed(change, effects)
-            }
-            (Side::Virtual, Resource::SERVICE)
-                if change.is_another_object() || change.is_edit() =>
-            {
-                let name = change.address.key.namespace();
-                if let Some(namespace) = locked(&self.view.0).0.get_mut(name) {
-                    namespace.generation += 1;
-                    effects.enqueue(key_of(name));
-                }
-            }
             (Side::Host, Resource::CONFIG_MAP) => self.config_map_changed(change, effects),
             _ if is_new_owner(change, context) => {
-                for namespace in locked(&self.view.0).0.keys() {
+                for namespace in self.links.0.lock().0.keys() {
                     effects.enqueue(key_of(namespace));
                 }
             }
@@ -127,10 +75,18 @@ impl Controller for LinksController {
         }
     }
 
+    fn on_signal(&mut self, signal: Signal, _: &Context, effects: &mut Effects) {
+        if let Signal::Invalidated(key) = signal
+            && key.resource == Resource::SERVICE
+        {
+            effects.enqueue(key.clone());
+        }
+    }
+
     fn lane(&self, key: &Address, context: &Context) -> Option<Lane> {
         let namespace = key.key.namespace();
         let address = config_map::address(&context.planner.names, namespace);
-        let is_used = locked(&self.view.0).0.contains_key(namespace);
+        let is_used = self.links.0.lock().0.contains_key(namespace);
         let verb = match (is_used, context.stores.find(&address)) {
             (true, None) => "create",
             (true, Some(_)) => "update",
@@ -158,7 +114,7 @@ impl Controller for LinksController {
         let is_doubted = context.stores.is_behind(&address);
         let stored = (context.stores.find(&address)).filter(|_| !matches!(request.reads, [None]));
         let current = stored.map(|it| it.without_spec());
-        let mut index = locked(&self.view.0);
+        let mut index = self.links.0.lock();
         let Some(namespace) = index.0.get_mut(name) else {
             config_map::plan(address, None, current.as_ref(), &mut plan);
             return Step::Apply(plan);
@@ -182,7 +138,7 @@ impl Controller for LinksController {
         if large().map(|service| service.text_len()).sum::<usize>() > config_map::MOST_PORT_BYTES
             || large().any(|service| service.is_cut())
         {
-            plan.warn(REFUSED, config_map::over_the_limit());
+            plan.warn(Notice::POD_REFUSED, config_map::over_the_limit());
             return Step::Apply(plan);
         }
         let abridged = (services().filter(|service| service.is_abridged))
@@ -219,7 +175,7 @@ impl Controller for LinksController {
                     self.compare(name, current.as_ref().map(ConfigMap::of), effects);
                 }
             }
-            Err(why) => plan.warn(REFUSED, why),
+            Err(why) => plan.warn(Notice::POD_REFUSED, why),
         }
         Step::Apply(plan)
     }
@@ -229,15 +185,10 @@ impl Controller for LinksController {
         let name = result.key.key.namespace();
         if let Outcome::Written { .. } = result.outcome {
             self.compare(name, Some(ConfigMap::of(&result.action.body)), effects);
-            if let Some(namespace) = locked(&self.view.0).0.get_mut(name) {
+            if let Some(namespace) = self.links.0.lock().0.get_mut(name) {
                 namespace.written_at = Some(Instant::now());
                 namespace.verified.note_write(result.outcome);
             }
         }
-    }
-
-    /// A pod that waits for the ConfigMap says so itself.
-    fn subjects(&self, _: &Address) -> Vec<Address> {
-        Vec::new()
     }
 }

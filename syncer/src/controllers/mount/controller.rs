@@ -1,28 +1,25 @@
-//! Keeps the host's copies. A key is the address of the virtual ConfigMap or Secret, or of a virtual
-//! pod whose references are yet to be [indexed](super::pods).
+//! Keeps the host's copies. A key is the address of the virtual ConfigMap or Secret.
 
 use patch_rules::Side;
 
-use super::{
-    KINDS, Mount, copies,
-    index::{Content, MountView, Use},
-    pods::Pods,
-};
+use super::copies;
 use crate::{
-    Permission, Planner,
-    controllers::{links::variables, node::NodeView, pod::is_new_owner},
-    lock::locked,
-    object::{
+    Permission,
+    api::{
         address::{Address, Key, Resource},
-        api::ObjectMeta,
         json::Json,
-        marks,
-        stored::Object,
     },
+    cluster::{
+        Setup,
+        mounts::{Content, KINDS, Mount, Mounts, Use},
+        service_links::variables,
+        watches::{self, is_new_owner},
+    },
+    object::{marks, stored::Object},
     plan::{Plan, Write},
     runtime::{
-        Change, Context, Controller, Effects, Lane, Operation, Outcome, Priority, Request,
-        Selector, Step, Traits, Watch, WriteResult,
+        Change, Context, Controller, ControllerOptions, Effects, Lane, Operation, Outcome,
+        Priority, Request, Signal, Step, Watch, WriteResult,
     },
 };
 
@@ -30,26 +27,36 @@ use crate::{
 /// the copy says so itself.
 const MOST_PODS_WARNED: usize = 20;
 
-pub(crate) struct MountController {
-    view: MountView,
-    pods: Pods,
+pub(crate) fn register(setup: &mut Setup) {
+    for resource in KINDS {
+        // A source is read only when a pod needs it, so all that matters is that it has changed.
+        setup.watch(Watch {
+            trims: vec![|_, _| false],
+            ..Watch::of_metadata(Side::Virtual, resource)
+        });
+        setup.watch(watches::own_objects(&setup.planner, resource));
+        setup.allow(Permission::new(Side::Virtual, resource, &["get"]));
+        setup.allow(Permission::new(
+            Side::Host,
+            resource,
+            &["get", "create", "update", "delete"],
+        ));
+    }
+    let options = ControllerOptions {
+        refusal_reason: |_| "MountFailed",
+        ..ControllerOptions::new("mount")
+    };
+    let mounts = setup.indexes.mounts.clone();
+    setup.add(options, MountController { mounts });
+}
+
+struct MountController {
+    mounts: Mounts,
 }
 
 impl MountController {
-    pub fn new(nodes: NodeView) -> Self {
-        let view = MountView::default();
-        Self {
-            pods: Pods::new(view.clone(), nodes),
-            view,
-        }
-    }
-
-    pub fn view(&self) -> MountView {
-        self.view.clone()
-    }
-
     fn source_changed(&self, source: &Address, effects: &mut Effects) {
-        if let Some(used) = locked(&self.view.0).used.get_mut(&Mount::of(source)) {
+        if let Some(used) = self.mounts.index.lock().used.get_mut(&Mount::of(source)) {
             used.invalidate();
             effects.enqueue(source.clone());
         }
@@ -66,7 +73,7 @@ impl MountController {
             return;
         };
         let source = Address::in_virtual(change.address.resource, key);
-        let mut index = locked(&self.view.0);
+        let mut index = self.mounts.index.lock();
         if index
             .used
             .get_mut(&Mount::of(&source))
@@ -83,45 +90,8 @@ fn digest_of(copy: &Object) -> Option<String> {
 }
 
 impl Controller for MountController {
-    fn traits(&self) -> Traits {
-        Traits::new("mount", |_| "MountFailed")
-    }
-
-    fn watches(&self, planner: &Planner) -> Vec<Watch> {
-        // A source is read only when a pod needs it, so all that matters is that it has changed.
-        let sources = KINDS.map(|resource| Watch {
-            trim: |_, _| false,
-            ..Watch::of_metadata(Side::Virtual, resource)
-        });
-        let copies = KINDS.map(|resource| Watch {
-            selector: Some(Selector::Label(marks::OWNER, planner.names.cluster.clone())),
-            trim: |_, copy| {
-                copy.user_metadata.keep(&[
-                    ObjectMeta::ANNOTATIONS.name(),
-                    ObjectMeta::OWNER_REFERENCES.name(),
-                ]);
-                copy.keep_identity();
-                true
-            },
-            source: |_, copy| Some(Key::named(&copy.definition.annotation(marks::SOURCE)?)),
-            ..Watch::of_metadata(Side::Host, resource)
-        });
-        [sources, copies].concat()
-    }
-
-    fn permissions(&self, _: &Planner) -> Vec<Permission> {
-        let read = |resource| Permission::new(Side::Virtual, resource, &["get"]);
-        let write = |resource| {
-            Permission::new(Side::Host, resource, &["get", "create", "update", "delete"])
-        };
-        [KINDS.map(read), KINDS.map(write)].concat()
-    }
-
     fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
         match change.kind() {
-            (Side::Virtual, Resource::POD) => self.pods.pod_changed(change, context, effects),
-            (Side::Host, Resource::POD) => self.pods.host_pod_changed(change, context, effects),
-            (_, Resource::NODE) => (self.pods).node_changed(&change.address.key, context, effects),
             (Side::Virtual, Resource::CONFIG_MAP | Resource::SECRET) => {
                 self.source_changed(change.address, effects)
             }
@@ -129,7 +99,7 @@ impl Controller for MountController {
                 self.copy_changed(change, effects)
             }
             _ if is_new_owner(change, context) => {
-                for mount in locked(&self.view.0).used.keys() {
+                for mount in self.mounts.index.lock().used.keys() {
                     effects.enqueue(mount.source());
                 }
             }
@@ -137,32 +107,31 @@ impl Controller for MountController {
         }
     }
 
-    fn on_list(&mut self, kind: (Side, Resource), _: &Context, effects: &mut Effects) {
-        // Sources are not stored, so any of them may have changed.
-        for (mount, used) in &mut locked(&self.view.0).used {
-            if kind == (Side::Virtual, mount.resource) {
-                used.invalidate();
-                effects.enqueue(mount.source());
+    fn on_signal(&mut self, signal: Signal, _: &Context, effects: &mut Effects) {
+        match signal {
+            // A source that a pod needs may not have been wanted until now.
+            Signal::Needed(source) | Signal::Invalidated(source)
+                if KINDS.contains(&source.resource) =>
+            {
+                effects.enqueue(source.clone())
             }
-        }
-    }
-
-    fn on_needed(&mut self, address: &Address, effects: &mut Effects) {
-        // It may not have been wanted until now.
-        if KINDS.contains(&address.resource) {
-            effects.enqueue(address.clone());
+            // Sources are not stored, so any of them may have changed.
+            Signal::Listed(Side::Virtual, resource) => {
+                for (mount, used) in &mut self.mounts.index.lock().used {
+                    if mount.resource == resource {
+                        used.invalidate();
+                        effects.enqueue(mount.source());
+                    }
+                }
+            }
+            _ => {}
         }
     }
 
     fn lane(&self, key: &Address, context: &Context) -> Option<Lane> {
-        if key.resource == Resource::POD {
-            self.view.unindexed(&key.key)?;
-            let (operation, namespace) = (Operation::on(key, "list"), key.key.namespace());
-            return Some(Lane::new(Priority::Prerequisite, operation, namespace));
-        }
         let mount = Mount::of(key);
         let copy = mount.copy(&context.planner.names);
-        let is_used = locked(&self.view.0).used.contains_key(&mount);
+        let is_used = self.mounts.index.lock().used.contains_key(&mount);
         let verb = match (is_used, context.stores.find(&copy)) {
             (true, None) => "create",
             (true, Some(_)) => "update",
@@ -177,14 +146,10 @@ impl Controller for MountController {
     }
 
     fn targets(&self, key: &Address, context: &Context) -> Vec<Address> {
-        let copy = || Mount::of(key).copy(&context.planner.names);
-        Vec::from_iter((key.resource != Resource::POD).then(copy))
+        vec![Mount::of(key).copy(&context.planner.names)]
     }
 
     fn reconcile(&mut self, request: &Request, context: &Context, effects: &mut Effects) -> Step {
-        if request.key.resource == Resource::POD {
-            return self.pods.reconcile(request.key, context, effects);
-        }
         let (names, mount, mut plan) = (
             &context.planner.names,
             Mount::of(request.key),
@@ -200,11 +165,10 @@ impl Controller for MountController {
         let copied = copy
             .as_ref()
             .and_then(|copy| copy.annotation(marks::CONTENT));
-        let mut index = locked(&self.view.0);
+        let is_wanted = self.mounts.is_wanted(&mount, context);
+        let mut index = self.mounts.index.lock();
         let unread = index.unread_in(mount.key.namespace()).cloned();
-        let mut used = index.used.get_mut(&mount);
-        let is_wanted = (used.as_mut()).is_some_and(|it| self.pods.want(&mount, it, context));
-        let used = match used {
+        let used = match index.used.get_mut(&mount) {
             Some(used) if is_wanted => used,
             unwanted => {
                 unwanted.into_iter().for_each(Use::invalidate);
@@ -273,7 +237,7 @@ impl Controller for MountController {
         } = *result;
         if let Outcome::Written { .. } = outcome
             && action.verb != Write::Delete
-            && let Some(used) = locked(&self.view.0).used.get_mut(&Mount::of(key))
+            && let Some(used) = self.mounts.index.lock().used.get_mut(&Mount::of(key))
         {
             used.verified.note_write(outcome);
             if used.compare(action.body.annotation(marks::CONTENT)) {
@@ -282,8 +246,8 @@ impl Controller for MountController {
         }
     }
 
-    fn subjects(&self, key: &Address) -> Vec<Address> {
-        let index = locked(&self.view.0);
+    fn event_subjects(&self, key: &Address) -> Vec<Address> {
+        let index = self.mounts.index.lock();
         let pods = index
             .used
             .get(&Mount::of(key))

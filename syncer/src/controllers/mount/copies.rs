@@ -2,16 +2,14 @@
 
 use serde_json::Value;
 
-use super::{Mount, marked, tampering::CONTENT_FIELDS};
 use crate::{
     Action, Purpose,
-    object::{
-        api::*,
-        json::digest,
-        marks::{
-            Names, {self},
-        },
+    api::{json::digest, *},
+    cluster::{
+        copies::{CONTENT_FIELDS, marked},
+        mounts::Mount,
     },
+    object::marks::{self, Names},
     plan::{Plan, Write},
 };
 
@@ -89,7 +87,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::object::address::{Key, Resource};
+    use crate::api::address::{Key, Resource};
 
     fn actions(source: Option<&Value>, copy: Option<&Value>) -> Vec<Action> {
         let mut made = Plan::default();

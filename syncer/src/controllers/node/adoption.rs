@@ -8,10 +8,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{
-    object::{api::*, marks},
-    plan::Plan,
-};
+use crate::{api::*, object::marks, plan::Plan};
 
 /// No request to an API server lasts longer.
 const GUARDED_FOR: SignedDuration = SignedDuration::from_secs(60);
@@ -36,7 +33,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::controllers::pod::fixtures::now;
+    use crate::fixtures::now;
 
     #[test]
     fn the_mark_comes_with_the_adoption_and_goes_a_minute_later() {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::object::api::*;
+use crate::api::*;
 
 /// By resource, in thousandths.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -6,44 +6,72 @@ use patch_rules::Side;
 use tracing::{info, warn};
 
 use super::{
-    Snapshot, additions, csi,
-    index::NodeView,
-    is_mirrored, mirror,
+    Snapshot, csi, mirror,
     neighbours::{self, NEIGHBOURS, Neighbours},
-    steering_address,
+    proxy,
 };
 use crate::{
-    NodeMode, Permission, Planner, Purpose, Scheduler,
-    lock::locked,
-    notice::Notice,
-    object::{
-        address::{Address, Key, Resource},
-        api::{Node, View},
+    NodeMode, Permission, Purpose, Scheduler,
+    api::address::{Address, Key, Resource},
+    cluster::{
+        Setup,
+        nodes::{KINDS, Nodes},
+        watches,
     },
-    plan::Plan,
+    plan::{Plan, notice::Notice},
     runtime::{
-        Change, Context, Controller, Effects, Lane, Operation, Outcome, Priority, Report, Request,
-        Step, Traits, Watch, WriteResult,
+        Change, Context, Controller, ControllerOptions, Effects, Lane, Operation, Outcome,
+        Priority, Report, Request, Signal, Step, Watch, WriteResult,
     },
 };
 
-const KINDS: [Resource; 2] = [Resource::NODE, Resource::CSI_NODE];
+pub(super) fn register(setup: &mut Setup) {
+    let options = setup.planner.options.clone();
+    setup.watch(Watch::new(Side::Virtual, Resource::CSI_NODE));
+    if options.node_mode != NodeMode::Placeholder {
+        setup.watch(watches::of_host_nodes(&options, Resource::CSI_NODE));
+    }
+    if options.scheduler == Scheduler::Virtual {
+        setup.watch(neighbours::watch());
+    }
+    for resource in KINDS {
+        setup.allow(Permission::new(
+            Side::Virtual,
+            resource,
+            &["create", "patch", "delete"],
+        ));
+    }
+    setup
+        .allow(Permission::new(Side::Virtual, Resource::NODE, &["patch"]).on_subresource("status"));
+    if !options.node_write_back.is_empty() {
+        setup.allow(Permission::new(Side::Host, Resource::NODE, &["patch"]));
+    }
+    if options.kubelet_proxy_by_ip {
+        setup.watch(proxy::watch());
+        setup.allow(Permission::new(Side::Host, Resource::SERVICE, &["create"]));
+    }
+    let controller = NodeController {
+        nodes: setup.indexes.nodes.clone(),
+        neighbours: Neighbours::default(),
+        refusals: BTreeMap::new(),
+    };
+    setup.add(
+        ControllerOptions {
+            leaves_out_refused_fields: true,
+            ..ControllerOptions::new("node")
+        },
+        controller,
+    );
+}
 
-#[derive(Default)]
-pub(crate) struct NodeController {
-    view: NodeView,
+struct NodeController {
+    nodes: Nodes,
     neighbours: Neighbours,
     /// Why a rule keeps an object from being mirrored, as last logged.
     refusals: BTreeMap<Address, String>,
-    /// The mirrored nodes whose additions the steering may lack: they are abridged, or there is no room.
-    unsteered: BTreeSet<Key>,
 }
 
 impl NodeController {
-    pub fn view(&self) -> NodeView {
-        self.view.clone()
-    }
-
     /// An object that was never created can have no event, so only the log can tell of it.
     fn log_refusal(&mut self, key: &Address, plan: &Plan, context: &Context) {
         let is_missing = context.stores.find(key).is_none();
@@ -57,6 +85,7 @@ impl NodeController {
     }
 
     fn forget_refusals(&mut self, node: &Key) {
+        self.nodes.set_refused(node, false);
         for resource in KINDS {
             self.refusals
                 .remove(&Address::in_virtual(resource, node.clone()));
@@ -70,82 +99,6 @@ impl NodeController {
             None => self.neighbours.forget(mirror.key.as_str()),
         }
     }
-
-    fn mirror_changed(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
-        let node = &change.address.key;
-        if change.new.is_none() {
-            self.neighbours.forget(node.as_str());
-        }
-        if change.is_another_object() || change.is_edit() {
-            self.steer(node, context, effects);
-        }
-    }
-
-    /// Notes what the tenant has added to the stored node.
-    fn steer(&mut self, node: &Key, context: &Context, effects: &mut Effects) {
-        let mirror = (context.stores).get(Side::Virtual, Resource::NODE, node.as_str());
-        let additions = match mirror.filter(|node| node.source.is_some()) {
-            Some(mirror) if mirror.is_abridged => None,
-            Some(mirror) => Some(additions::of(Node::of(&mirror.value()))),
-            None => Some(Default::default()),
-        };
-        let budget = &context.stores.budget;
-        let is_news = additions.and_then(|it| locked(&self.view.0).steer(node, it, budget));
-        match is_news {
-            Some(_) => self.unsteered.remove(node),
-            None => self.unsteered.insert(node.clone()),
-        };
-        if is_news == Some(true) {
-            effects.wake(steering_address());
-        }
-    }
-
-    /// In `used` mode with no selector, no plan reads a host node that is neither used nor in the virtual cluster.
-    fn want(&self, node: &Key, context: &Context, effects: &mut Effects) {
-        let is_virtual = |kind| {
-            (context.stores)
-                .get(Side::Virtual, kind, node.as_str())
-                .is_some()
-        };
-        let is_wanted =
-            KINDS.into_iter().any(is_virtual) || self.view.usage(node.as_str(), context).hosts_pods;
-        for resource in KINDS {
-            effects.want(Address::on_host(resource, node.as_str()), is_wanted);
-        }
-    }
-
-    fn pod_changed(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
-        let side = change.address.side;
-        let [before, after] = [change.old, change.new].map(|pod| {
-            let ours = pod.filter(|pod| side == Side::Virtual || pod.source.is_some());
-            let definition = &ours?.definition;
-            definition
-                .node_name
-                .as_ref()
-                .filter(|_| !definition.is_daemon)
-        });
-        if before == after {
-            return;
-        }
-        let mut index = locked(&self.view.0);
-        let emptied = before.filter(|node| index.remove(side, node));
-        let first_used = after.filter(|node| index.add(side, node));
-        let forgotten = emptied.map(|_| index.prune(context.planner.options.node_linger));
-        drop(index);
-        for node in forgotten.iter().flatten() {
-            self.forget_refusals(node);
-        }
-        for node in emptied
-            .into_iter()
-            .chain(first_used)
-            .chain(forgotten.iter().flatten())
-        {
-            self.want(node, context, effects);
-            enqueue(node, effects);
-            // Whether a pod may name the node depends on its use.
-            effects.wake(Address::on_host(Resource::NODE, node.as_str()));
-        }
-    }
 }
 
 fn enqueue(node: &Key, effects: &mut Effects) {
@@ -157,125 +110,65 @@ fn enqueue(node: &Key, effects: &mut Effects) {
 }
 
 impl Controller for NodeController {
-    fn traits(&self) -> Traits {
-        Traits {
-            leaves_out_refused_fields: true,
-            ..Traits::new("node", Traits::status_or_host_refused)
-        }
-    }
-
-    fn watches(&self, planner: &Planner) -> Vec<Watch> {
-        let virtual_nodes = Watch {
-            source: |_, node| is_mirrored(&node.without_spec()).then(|| node.key.clone()),
-            ..Watch::new(Side::Virtual, Resource::NODE)
-        };
-        let options = &planner.options;
-        let on_host = |resource| Watch {
-            by_name: options.node_mode == NodeMode::Used && options.node_selector.is_none(),
-            ..Watch::new(Side::Host, resource)
-        };
-        let host_nodes = Watch {
-            trim: |planner, node| {
-                if let Some(status) = node
-                    .status
-                    .as_mut()
-                    .filter(|_| !planner.options.node_images)
-                {
-                    status.0.remove("images");
-                }
-                true
-            },
-            ..on_host(Resource::NODE)
-        };
-        let mut watches = vec![virtual_nodes, Watch::new(Side::Virtual, Resource::CSI_NODE)];
-        if planner.options.node_mode != NodeMode::Placeholder {
-            watches.extend([host_nodes, on_host(Resource::CSI_NODE)]);
-        }
-        watches.extend((planner.options.scheduler == Scheduler::Virtual).then(neighbours::watch));
-        watches
-    }
-
-    fn permissions(&self, planner: &Planner) -> Vec<Permission> {
-        let write =
-            |resource| Permission::new(Side::Virtual, resource, &["create", "patch", "delete"]);
-        let mut all = Vec::from(KINDS.map(write));
-        all.push(
-            Permission::new(Side::Virtual, Resource::NODE, &["patch"]).on_subresource("status"),
-        );
-        if !planner.options.node_write_back.is_empty() {
-            all.push(Permission::new(Side::Host, Resource::NODE, &["patch"]));
-        }
-        if planner.options.kubelet_proxy_by_ip {
-            all.push(Permission::new(Side::Host, Resource::SERVICE, &["create"]));
-        }
-        all
-    }
-
     fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
         let Address {
             side,
             resource,
             key,
         } = change.address;
-        if *side == Side::Virtual && KINDS.contains(resource) && change.is_another_object() {
-            self.want(key, context, effects);
-            if change.old_is_gone() {
-                effects.reset(change.address.clone());
-            }
-        }
-        if *side == Side::Host && KINDS.contains(resource) && change.new.is_none() {
-            self.forget_refusals(key);
-        }
-        if change.kind() == (Side::Virtual, Resource::NODE) {
-            self.mirror_changed(change, context, effects);
-        }
-        match *resource {
-            NEIGHBOURS => {
+        match change.kind() {
+            (_, NEIGHBOURS) => {
                 if let Some(node) = self.neighbours.note(change) {
                     self.room_changed(node, context, effects);
                 }
+                return;
             }
-            Resource::POD => self.pod_changed(change, context, effects),
-            Resource::NODE => enqueue(key, effects),
-            Resource::CSI_NODE => effects.enqueue(Address::in_virtual(*resource, key.clone())),
+            _ if !KINDS.contains(resource) => return,
+            (Side::Virtual, _) if change.old_is_gone() => effects.reset(change.address.clone()),
+            (Side::Host, _) if change.new.is_none() => self.forget_refusals(key),
             _ => {}
         }
-    }
-
-    fn on_list_begun(&mut self, (_, resource): (Side, Resource)) {
-        if resource == NEIGHBOURS {
-            self.neighbours.list_begun();
+        if *resource == Resource::CSI_NODE {
+            return effects.enqueue(Address::in_virtual(*resource, key.clone()));
         }
-    }
-
-    fn on_list(
-        &mut self,
-        (_, resource): (Side, Resource),
-        context: &Context,
-        effects: &mut Effects,
-    ) {
-        if resource == NEIGHBOURS {
-            for node in self.neighbours.list_ended() {
-                self.room_changed(node, context, effects);
-            }
+        if *side == Side::Virtual && change.new.is_none() {
+            self.neighbours.forget(key.as_str());
         }
+        enqueue(key, effects);
     }
 
-    fn on_settings(&mut self, context: &Context, effects: &mut Effects) {
-        for side in [Side::Host, Side::Virtual] {
-            for object in KINDS
-                .iter()
-                .flat_map(|resource| context.stores.all(side, *resource))
-            {
-                enqueue(&object.key, effects);
+    fn on_signal(&mut self, signal: Signal, context: &Context, effects: &mut Effects) {
+        match signal {
+            Signal::Invalidated(node) if node.resource == Resource::NODE => {
+                if self.lane(node, context).is_none() {
+                    self.forget_refusals(&node.key);
+                }
+                enqueue(&node.key, effects);
             }
+            Signal::ListBegun(Side::Host, NEIGHBOURS) => self.neighbours.list_begun(),
+            Signal::Listed(_, NEIGHBOURS) => {
+                for node in self.neighbours.list_ended() {
+                    self.room_changed(node, context, effects);
+                }
+            }
+            Signal::SettingsChanged => {
+                for side in [Side::Host, Side::Virtual] {
+                    for object in KINDS
+                        .iter()
+                        .flat_map(|resource| context.stores.all(side, *resource))
+                    {
+                        enqueue(&object.key, effects);
+                    }
+                }
+            }
+            _ => {}
         }
     }
 
     fn lane(&self, key: &Address, context: &Context) -> Option<Lane> {
         let (options, name) = (&context.planner.options, key.key.as_str());
         let may_be_shown = || {
-            let is_used = self.view.usage(name, context).hosts_pods;
+            let is_used = self.nodes.usage(name, context).hosts_pods;
             let on_host = context.stores.get(Side::Host, key.resource, name).is_some();
             match options.node_mode {
                 NodeMode::Placeholder => is_used && key.resource == Resource::NODE,
@@ -319,8 +212,8 @@ impl Controller for NodeController {
         if let Some(step) = Step::borrow(context, read) {
             return step;
         }
-        if self.unsteered.contains(name) {
-            self.steer(&key.key, context, effects);
+        if self.nodes.is_unsteered(name) {
+            self.nodes.steer(&key.key, context, effects);
         }
         let both = |resource| {
             [Side::Host, Side::Virtual].map(|side| context.stores.value(side, resource, name))
@@ -337,7 +230,7 @@ impl Controller for NodeController {
         };
         let (nodes, usage) = (
             [host.as_ref(), virtual_node.as_ref()],
-            self.view.usage(name, context),
+            self.nodes.usage(name, context),
         );
         let snapshot = Snapshot {
             neighbours,
@@ -351,11 +244,14 @@ impl Controller for NodeController {
             mirror::plan(&snapshot, &mut plan);
             plan.again_within(news_due);
             let mirror = context.stores.find(&node).filter(|it| it.source.is_some());
-            if mirror.is_some_and(|it| it.is_cut() || self.unsteered.contains(name)) {
+            if mirror.is_some_and(|it| it.is_cut() || self.nodes.is_unsteered(name)) {
                 let why = "The syncer has no memory for so many labels and taints on nodes, so pods are placed without some of this node's.";
-                plan.warn("EditRefused", why.into());
+                plan.warn(Notice::EDIT_REFUSED, why.into());
             }
-            if virtual_node.is_none() && plan.actions.is_empty() {
+            let stays_missing = virtual_node.is_none() && plan.actions.is_empty();
+            self.nodes
+                .set_refused(&key.key, stays_missing && !plan.warnings.is_empty());
+            if stays_missing {
                 effects.wake(key.clone());
             }
         } else {

@@ -3,13 +3,14 @@
 use patch_rules::Kind;
 use serde_json::Value;
 
-use super::{Snapshot, expiry, is_mirrored, is_shown, ownership, shaped};
+use super::{Snapshot, expiry, mutated, ownership};
 use crate::{
     Action, Purpose,
-    object::{
+    api::{
         address::{Address, Key, Resource},
-        api::*,
+        *,
     },
+    cluster::nodes::{is_shown, record::is_mirrored},
     plan::Plan,
 };
 
@@ -66,7 +67,7 @@ fn mirror(
     current: Option<&CsiNode>,
     plan: &mut Plan,
 ) {
-    let (ruling, mut source) = shaped(node, Kind::CsiNode, on_host, plan);
+    let (admission, mut source) = mutated(node, Kind::CsiNode, on_host, plan);
     let mut desired = (current.cloned())
         .unwrap_or_else(|| CsiNode::from_json(Resource::CSI_NODE.named(node.name)));
     // Its labels and annotations are merged as a node's are.
@@ -78,7 +79,7 @@ fn mirror(
     );
     *desired.spec_mut() = source.take(CsiNode::SPEC);
     let Some(current) = current else {
-        if ruling.allows_create(desired.json(), plan) {
+        if admission.allows_create(desired.json(), plan) {
             let create = Action::create(Purpose::Create, address, desired.into_json());
             plan.actions.push(create);
         }
@@ -102,9 +103,9 @@ fn mirror(
             same
         });
     }
-    let enforced = ruling.enforce(None, current.json(), desired.json_mut(), plan);
+    let enforced = admission.enforce(None, current.json(), desired.json_mut(), plan);
     let (current, desired) = (current.json(), desired.json());
     let patch = Action::patch(Purpose::Update, address, None, current, desired)
-        .filter(|_| ruling.allows(None, current, desired, enforced, plan));
+        .filter(|_| admission.allows(None, current, desired, enforced, plan));
     plan.actions.extend(patch);
 }

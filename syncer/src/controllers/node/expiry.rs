@@ -7,7 +7,7 @@ use patch_rules::Kind;
 use super::Snapshot;
 use crate::{
     Action, Purpose,
-    object::{address::Address, api::*},
+    api::{address::Address, *},
     plan::Plan,
 };
 

@@ -2,38 +2,37 @@
 
 use patch_rules::Side;
 
-use super::{NodeView, Snapshot, Usage, mirror};
+use super::{Snapshot, mirror};
 use crate::{
-    object::{address::Resource, api::*},
+    api::{address::Resource, *},
+    cluster::nodes::{Nodes, Usage},
     plan::{Plan, Write},
     runtime::Context,
 };
 
-impl NodeView {
-    /// `None` if there would be no such node, once it has lingered.
-    pub fn forecast(&self, name: &str, context: &Context) -> Option<Node> {
-        let [host, mut node] = [Side::Host, Side::Virtual]
-            .map(|side| context.stores.value(side, Resource::NODE, name));
-        let usage = Usage {
-            lingers_for: None,
-            ..self.usage(name, context)
-        };
-        let (nodes, mut plan) = ([host.as_ref(), node.as_ref()], Plan::default());
-        mirror::plan(
-            &Snapshot::new(context.planner, name, nodes, usage, context.now()),
-            &mut plan,
-        );
-        for action in plan
-            .actions
-            .into_iter()
-            .filter(|it| it.side() == Side::Virtual)
-        {
-            match (action.verb, &mut node) {
-                (Write::Delete, _) => node = None,
-                (Write::Merge(_), Some(node)) => json_patch::merge(node, &action.body),
-                _ => node = Some(action.body),
-            }
+/// `None` if there would be no such node, once it has lingered.
+pub(crate) fn forecast(index: &Nodes, name: &str, context: &Context) -> Option<Node> {
+    let [host, mut node] =
+        [Side::Host, Side::Virtual].map(|side| context.stores.value(side, Resource::NODE, name));
+    let usage = Usage {
+        lingers_for: None,
+        ..index.usage(name, context)
+    };
+    let (nodes, mut plan) = ([host.as_ref(), node.as_ref()], Plan::default());
+    mirror::plan(
+        &Snapshot::new(context.planner, name, nodes, usage, context.now()),
+        &mut plan,
+    );
+    for action in plan
+        .actions
+        .into_iter()
+        .filter(|it| it.side() == Side::Virtual)
+    {
+        match (action.verb, &mut node) {
+            (Write::Delete, _) => node = None,
+            (Write::Merge(_), Some(node)) => json_patch::merge(node, &action.body),
+            _ => node = Some(action.body),
         }
-        node.map(Node::from_json)
     }
+    node.map(Node::from_json)
 }

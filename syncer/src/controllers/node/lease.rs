@@ -1,7 +1,7 @@
 //! Renews each mirrored node's Lease, as its kubelet would. Without that, a node lifecycle controller
 //! in the virtual cluster takes the node for dead. A key is the Lease's address.
 //!
-//! It has no watch, so that a syncer which may not touch Leases does all else.
+//! It needs no watch of Leases, since nothing else writes them.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -11,29 +11,38 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
-    Action, Permission, Planner, Purpose,
-    object::{
+    Action, Permission, Purpose,
+    api::{
         address::{Address, Key, Resource},
-        api::*,
+        *,
     },
+    cluster::Setup,
     plan::{Plan, Write},
     runtime::{
-        Change, Context, Controller, Effects, Lane, Operation, Outcome, Priority, Request, Step,
-        Traits, WriteResult,
+        Change, Context, Controller, ControllerOptions, Effects, Lane, Operation, Outcome,
+        Priority, Request, Step, WriteResult,
     },
 };
 
 const NAMESPACE: &str = "kube-node-lease";
 
-#[derive(Default)]
-pub(crate) struct LeaseController {
-    /// By node. A Lease that is not here may be missing, and is read before it is written.
-    renewed: BTreeMap<Key, Instant>,
+pub(super) fn register(setup: &mut Setup) {
+    let (interval, renewed) = (setup.planner.options.node_lease_interval, BTreeMap::new());
+    if !interval.is_zero() && !setup.planner.options.dry_run {
+        let verbs = ["get", "create", "patch"];
+        setup
+            .allow(Permission::new(Side::Virtual, Resource::LEASE, &verbs).in_namespace(NAMESPACE));
+        setup.add(
+            ControllerOptions::new("lease"),
+            LeaseController { interval, renewed },
+        );
+    }
 }
 
-fn interval(planner: &Planner) -> Option<Duration> {
-    let options = &planner.options;
-    Some(options.node_lease_interval).filter(|interval| !interval.is_zero() && !options.dry_run)
+struct LeaseController {
+    interval: Duration,
+    /// By node. A Lease that is not here may be missing, and is read before it is written.
+    renewed: BTreeMap<Key, Instant>,
 }
 
 /// Whether the host still hears from the node's kubelet.
@@ -71,19 +80,6 @@ fn renewal(lease: Address, node: &Node, exists: bool, every: Duration, now: Time
 }
 
 impl Controller for LeaseController {
-    fn traits(&self) -> Traits {
-        Traits {
-            is_optional: true,
-            ..Traits::new("lease", Traits::status_or_host_refused)
-        }
-    }
-
-    fn permissions(&self, planner: &Planner) -> Vec<Permission> {
-        let verbs = ["get", "create", "patch"];
-        let permission = Permission::new(Side::Virtual, Resource::LEASE, &verbs);
-        Vec::from_iter(interval(planner).map(|_| permission.in_namespace(NAMESPACE).optional()))
-    }
-
     fn on_change(&mut self, change: &Change, _: &Context, effects: &mut Effects) {
         if change.kind() == (Side::Virtual, Resource::NODE) {
             let node = &change.address.key;
@@ -97,7 +93,6 @@ impl Controller for LeaseController {
     }
 
     fn lane(&self, key: &Address, context: &Context) -> Option<Lane> {
-        interval(context.planner)?;
         let node = (context.stores).get(Side::Virtual, Resource::NODE, key.key.name())?;
         node.source.as_ref()?;
         Some(Lane::new(Priority::Status, Operation::on(key, "patch"), ""))
@@ -110,12 +105,11 @@ impl Controller for LeaseController {
     fn reconcile(&mut self, request: &Request, context: &Context, _: &mut Effects) -> Step {
         let (name, mut plan) = (request.key.key.name(), Plan::default());
         let node = context.stores.get(Side::Virtual, Resource::NODE, name);
-        let node = node.filter(|node| node.source.is_some());
-        let Some((node, every)) = node.zip(interval(context.planner)) else {
+        let Some(node) = node.filter(|node| node.source.is_some()) else {
             return Step::Apply(plan);
         };
         let renewed = self.renewed.get(name);
-        let rest = renewed.and_then(|at| every.checked_sub(at.elapsed()));
+        let rest = renewed.and_then(|at| self.interval.checked_sub(at.elapsed()));
         plan.again_after = rest.filter(|rest| !rest.is_zero());
         let read = Address::in_virtual(Resource::NODE, node.key.clone());
         if let Some(step) = Step::borrow(context, plan.again_after.is_none().then_some(read)) {
@@ -135,7 +129,13 @@ impl Controller for LeaseController {
                 };
             }
         };
-        let action = renewal(request.key.clone(), &node, exists, every, context.now());
+        let action = renewal(
+            request.key.clone(),
+            &node,
+            exists,
+            self.interval,
+            context.now(),
+        );
         plan.actions.push(action);
         Step::Apply(plan)
     }
@@ -149,11 +149,6 @@ impl Controller for LeaseController {
             }
             _ => self.renewed.remove(name),
         };
-    }
-
-    /// A Lease that is not renewed is the operator's business.
-    fn subjects(&self, _: &Address) -> Vec<Address> {
-        Vec::new()
     }
 }
 

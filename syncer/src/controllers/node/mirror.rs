@@ -5,19 +5,18 @@ use std::borrow::Cow;
 use patch_rules::{Kind, Side};
 
 use super::{
-    Snapshot, additions, adoption, expiry, is_mirrored, is_shown, may_be_named, ownership,
-    placeholder, proxy, shaped, taints,
+    Snapshot, adoption, expiry, mutated, ownership, placeholder, proxy, taints, tenant_spec,
 };
 use crate::{
     Action, NodeMode, Purpose, Scheduler,
-    object::{
+    api::{
         address::{Address, Key, Resource},
-        api::*,
-        marks,
+        *,
     },
-    plan::Plan,
-    refused,
-    ruling::Ruling,
+    cluster::nodes::{additions, is_shown, may_be_named, record::is_mirrored},
+    object::marks,
+    plan::{Plan, admission::Admission},
+    runtime::refused_fields,
 };
 
 /// A host node that has another value for one of these is another machine under the same name.
@@ -102,7 +101,7 @@ fn delete(snapshot: &Snapshot, virtual_node: &Node) -> Action {
 /// `predecessor` is the virtual node that this one replaces. What the tenant added to it is kept.
 fn create(snapshot: &Snapshot, predecessor: &Node, plan: &mut Plan) {
     let before_rules = source(snapshot);
-    let (ruling, source) = shaped(snapshot, Kind::Node, &before_rules, plan);
+    let (admission, source) = mutated(snapshot, Kind::Node, &before_rules, plan);
     let mut node = Node::from_json(Resource::NODE.named(snapshot.name));
     for map in [ObjectMeta::LABELS, ObjectMeta::ANNOTATIONS] {
         node.metadata_mut().copy(map, predecessor.metadata());
@@ -117,27 +116,20 @@ fn create(snapshot: &Snapshot, predecessor: &Node, plan: &mut Plan) {
         &mut Node::default(),
         &options.node_write_back,
     );
-    additions::merge_cordon_and_resources(&source, predecessor, &mut node, options);
-    if ruling.allows_create(node.json(), plan) {
+    tenant_spec::merge_cordon_and_resources(&source, predecessor, &mut node, options);
+    if admission.allows_create(node.json(), plan) {
         let create = Action::create(Purpose::Create, address(snapshot), node.into_json());
         plan.actions.push(create);
     }
-}
-
-/// Whether a rule keeps this node from being mirrored, so that no status should wait for it.
-pub(super) fn is_refused(snapshot: &Snapshot) -> bool {
-    let mut plan = Plan::default();
-    create(snapshot, Node::absent(), &mut plan);
-    plan.actions.is_empty()
 }
 
 fn update(snapshot: &Snapshot, virtual_node: &Node, plan: &mut Plan) {
     let (planner, current) = (snapshot.planner, virtual_node.json());
     let host_node = snapshot.host.map(Node::of);
     let before_rules = source(snapshot);
-    let (ruling, source) = shaped(snapshot, Kind::Node, &before_rules, plan);
+    let (admission, source) = mutated(snapshot, Kind::Node, &before_rules, plan);
 
-    if !ruling.has_failed()
+    if !admission.has_failed()
         && is_another_machine(source.spec(), virtual_node.spec())
         && !virtual_node.is_terminating()
     {
@@ -161,10 +153,10 @@ fn update(snapshot: &Snapshot, virtual_node: &Node, plan: &mut Plan) {
         &[]
     };
     ownership::merge(&source, &mut desired, &mut written_back, prefixes);
-    additions::merge_cordon_and_resources(&source, virtual_node, &mut desired, &planner.options);
+    tenant_spec::merge_cordon_and_resources(&source, virtual_node, &mut desired, &planner.options);
     adoption::mark(virtual_node, &mut desired, snapshot.now, plan);
-    let enforced = ruling.enforce(None, current, desired.json_mut(), plan);
-    refused::leave_out(snapshot.refused, current, desired.json_mut());
+    let enforced = admission.enforce(None, current, desired.json_mut(), plan);
+    refused_fields::leave_out(snapshot.refused, current, desired.json_mut());
     desired.set_status(virtual_node.status());
     let patch = Action::patch(
         Purpose::Update,
@@ -173,13 +165,19 @@ fn update(snapshot: &Snapshot, virtual_node: &Node, plan: &mut Plan) {
         current,
         desired.json(),
     )
-    .filter(|_| ruling.allows(None, current, desired.json(), enforced, plan));
+    .filter(|_| admission.allows(None, current, desired.json(), enforced, plan));
     plan.actions.extend(patch);
 
-    update_status(snapshot, virtual_node, &ruling, before_rules.clone(), plan);
+    update_status(
+        snapshot,
+        virtual_node,
+        &admission,
+        before_rules.clone(),
+        plan,
+    );
     if let Some(host_node) = host_node
         && !prefixes.is_empty()
-        && !ruling.has_failed()
+        && !admission.has_failed()
         && *host_node != written_back
     {
         write_back(snapshot, virtual_node, host_node, written_back, plan);
@@ -193,16 +191,16 @@ fn is_another_machine(new: &NodeSpec, old: &NodeSpec) -> bool {
 fn update_status(
     snapshot: &Snapshot,
     virtual_node: &Node,
-    ruling: &Ruling,
+    admission: &Admission,
     mut source: Node,
     plan: &mut Plan,
 ) {
     let current = virtual_node.json();
-    ruling.apply_to_status(current, source.json_mut(), plan);
+    admission.apply_to_status(current, source.json_mut(), plan);
     add_tenants_resources(snapshot, virtual_node, &mut source);
     let mut desired = virtual_node.clone();
     desired.set_status(source.take(Node::STATUS));
-    refused::leave_out(snapshot.refused, current, desired.json_mut());
+    refused_fields::leave_out(snapshot.refused, current, desired.json_mut());
     plan.actions.extend(Action::patch(
         Purpose::Status,
         address(snapshot),
@@ -214,7 +212,7 @@ fn update_status(
 
 /// All of such a resource is allocatable, as a kubelet would have it.
 fn add_tenants_resources(snapshot: &Snapshot, virtual_node: &Node, source: &mut Node) {
-    let own = additions::tenants_resources(source, virtual_node, &snapshot.planner.options);
+    let own = tenant_spec::tenants_resources(source, virtual_node, &snapshot.planner.options);
     for (name, amount) in own.iter() {
         for map in [NodeStatus::CAPACITY, NodeStatus::ALLOCATABLE] {
             source.status_mut().at(map).insert(name, amount);
@@ -230,15 +228,15 @@ fn write_back(
     mut desired: Node,
     plan: &mut Plan,
 ) {
-    let ruling = Ruling::new(snapshot.planner, Kind::Node, Side::Host)
+    let admission = Admission::new(snapshot.planner, Kind::Node, Side::Host)
         .source(Some(Cow::Borrowed(virtual_node.json())));
     let (current, mut ruled) = (host_node.json(), desired.clone());
-    let enforced = ruling.enforce(None, current, ruled.json_mut(), plan);
+    let enforced = admission.enforce(None, current, ruled.json_mut(), plan);
     desired.metadata_mut().set_labels(ruled.metadata().labels());
     desired.spec_mut().set_taints(ruled.spec().taints());
     let address = Address::on_host(Resource::NODE, snapshot.name);
     let patch = Action::patch(Purpose::Update, address, None, current, desired.json())
-        .filter(|_| ruling.allows(None, current, desired.json(), enforced, plan));
+        .filter(|_| admission.allows(None, current, desired.json(), enforced, plan));
     plan.actions.extend(patch);
 }
 

@@ -12,13 +12,13 @@ use tokio::time::Instant;
 use super::amounts::Amounts;
 use crate::{
     Planner,
-    object::{
+    api::{
         address::{ApiResource, Key, Resource},
-        api::*,
-        marks,
-        raw::Raw,
+        json::fingerprint,
+        *,
     },
-    plan::fingerprint,
+    cluster::pods::{self, StoredPod},
+    object::{marks, raw::Raw},
     runtime::{Change, Selector, Watch},
 };
 
@@ -35,7 +35,8 @@ pub(super) fn watch() -> Watch {
             "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed",
         )),
         is_stored: false,
-        trim: is_neighbour,
+        strategy: Some(pods::STRATEGY),
+        trims: vec![is_neighbour],
         ..Watch::new(Side::Host, NEIGHBOURS)
     }
 }
@@ -76,7 +77,7 @@ impl Neighbours {
     /// Returns the node whose sum has changed.
     pub fn note(&mut self, change: &Change) -> Option<Key> {
         let pod = change.new.or(change.last)?;
-        let taken = change.new.zip(pod.definition.node_name.as_ref());
+        let taken = change.new.zip(pod.node_name());
         let taken = taken.map(|(pod, node)| (node, Amounts::of_pod(PodSpec::of(&pod.spec()))));
         self.count(fingerprint(&pod.uid), taken)
     }

@@ -5,7 +5,7 @@ use std::env::consts::ARCH;
 use patch_rules::Version;
 
 use super::Snapshot;
-use crate::object::{address::Resource, api::*};
+use crate::api::{address::Resource, *};
 
 /// What vcluster's made-up nodes have.
 const CAPACITY: [(&str, &str); 4] = [

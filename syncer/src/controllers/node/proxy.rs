@@ -3,15 +3,18 @@
 //! By IP, each node needs a host Service that leads to vcluster's pod. vcluster deletes it once the
 //! node has gone.
 
+use patch_rules::Side;
+
 use super::Snapshot;
 use crate::{
-    Action, Purpose,
-    object::{
+    Action, Planner, Purpose,
+    api::{
         address::{Address, Resource},
-        api::*,
-        marks,
+        *,
     },
+    object::marks,
     plan::Plan,
+    runtime::Watch,
 };
 
 const KUBELET_PORT: i64 = 10250;
@@ -92,4 +95,17 @@ pub(super) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
         address,
         service.into_json(),
     ));
+}
+
+/// Watches vcluster's own Service, and those by which its proxy is reached.
+pub(super) fn watch() -> Watch {
+    Watch {
+        trims: vec![|Planner { names, .. }, service| {
+            let spec = [ServiceSpec::CLUSTER_IP.name(), ServiceSpec::SELECTOR.name()];
+            service.keep_only(&spec, &[ObjectMeta::LABELS.name()]);
+            let labels = service.user_metadata.inside(ObjectMeta::LABELS.name());
+            service.name() == names.cluster || labels.text(marks::BELONGS_TO) == names.cluster
+        }],
+        ..Watch::new(Side::Host, Resource::SERVICE)
+    }
 }

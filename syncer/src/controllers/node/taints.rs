@@ -4,7 +4,10 @@
 
 use patch_rules::{Kind, Side};
 
-use crate::{Planner, object::api::*};
+use crate::{
+    Planner,
+    api::{taints::tolerates, *},
+};
 
 pub(super) fn hide_tolerated(planner: &Planner, node: &mut Node) {
     if node.spec().taints().is_empty() {
@@ -24,32 +27,12 @@ fn tolerates_for_ever(toleration: &Toleration, taint: &Taint) -> bool {
     tolerates(toleration, taint) && toleration.toleration_seconds().is_none()
 }
 
-/// As a scheduler judges it.
-pub(crate) fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
-    let numbers = || {
-        taint
-            .value()
-            .parse::<i64>()
-            .ok()
-            .zip(toleration.value().parse().ok())
-    };
-    let fits = |own: &str, taints: &str| own.is_empty() || own == taints;
-    let value_fits = match toleration.operator() {
-        "Exists" => true,
-        "Equal" | "" => toleration.value() == taint.value(),
-        "Gt" => numbers().is_some_and(|(taints, own)| taints > own),
-        "Lt" => numbers().is_some_and(|(taints, own)| taints < own),
-        _ => false,
-    };
-    value_fits && fits(toleration.key(), taint.key()) && fits(toleration.effect(), taint.effect())
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::controllers::pod::fixtures::planner;
+    use crate::fixtures::planner;
 
     #[test]
     fn a_taint_is_hidden_only_if_every_pod_tolerates_it_for_ever() {

@@ -2,11 +2,13 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Snapshot, Usage, csi, may_be_named, mirror};
+use super::{Snapshot, csi, mirror};
 use crate::{
     NodeMode, Planner, Side,
-    controllers::pod::fixtures::{now, planner, summary, with},
-    object::{api::View, json::Json, marks},
+    api::{View, json::Json},
+    cluster::nodes::{Usage, may_be_named},
+    fixtures::{now, planner, summary, with},
+    object::marks,
     plan::{Plan, Write},
 };
 
@@ -459,7 +461,7 @@ fn a_cordon_is_the_tenants_unless_the_host_has_one() {
     let cordon = |on: bool| json!({"spec": {"unschedulable": on.then_some(true)}});
     let state = |story: &Story| {
         let node = story.tenant.as_ref().unwrap();
-        let steers = !super::additions::of(super::Node::of(node))
+        let steers = !crate::cluster::nodes::additions::of(super::Node::of(node))
             .taints
             .is_empty();
         (node["spec"]["unschedulable"] == true, steers)

@@ -4,8 +4,14 @@ use std::{cell::LazyCell, collections::BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{containers, has_ended, sent::Sent, status::Generations, stuck};
-use crate::object::{api::*, marks};
+use super::{sent::Sent, status::Generations, stuck};
+use crate::{
+    api::{
+        pod::{containers, has_ended},
+        *,
+    },
+    object::marks,
+};
 
 pub(super) const DISRUPTION_TARGET: &str = "DisruptionTarget";
 pub(super) const POD_SCHEDULED: &str = "PodScheduled";

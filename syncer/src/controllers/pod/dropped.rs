@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::containers;
-use crate::{notice::Notice, object::api::*, plan::Review};
+use crate::{
+    api::{pod::containers, *},
+    plan::{Review, notice::Notice},
+};
 
 /// How many fields a message names.
 const MOST_NAMED: usize = 10;

@@ -12,12 +12,15 @@ mod spec;
 use super::{Snapshot, limits, rule_inputs, sent::Sent, translate};
 use crate::{
     Action, Purpose,
-    object::{api::*, cut::Cut},
-    plan::Plan,
-    ruling::{Enforced, Ruling},
+    api::*,
+    cluster::pods::are_running_pair,
+    object::cut::Cut,
+    plan::{
+        Plan,
+        admission::{Admission, Enforced},
+        notice::Notice,
+    },
 };
-
-pub(super) const REFUSED: &str = "EditRefused";
 
 pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
     let Some((virtual_pod, host_pod)) = snapshot
@@ -36,7 +39,7 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
     if !edits.is_cut(&[ObjectMeta::LABELS.name()]) {
         edits.metadata();
     }
-    if snapshot.running_pair().is_some() {
+    if are_running_pair(&snapshot.planner.names, virtual_pod, host_pod) {
         edits.readiness();
         edits.spec();
     }
@@ -63,7 +66,7 @@ struct Edits<'a> {
     snapshot: &'a Snapshot<'a>,
     virtual_pod: &'a Pod,
     host_pod: &'a Pod,
-    ruling: Ruling<'a>,
+    admission: Admission<'a>,
     /// The host pod as it would be created now.
     wanted: Pod,
     /// Its ephemeral containers, which no create carries, before the rules.
@@ -83,12 +86,13 @@ impl<'a> Edits<'a> {
         host_pod: &'a Pod,
         plan: &'a mut Plan,
     ) -> Option<Self> {
-        let (mut ruling, namespace) = rule_inputs::to_host(snapshot, virtual_pod, host_pod, plan)?;
+        let (mut admission, namespace) =
+            rule_inputs::to_host(snapshot, virtual_pod, host_pod, plan)?;
         let undebugged = limits::check_containers(virtual_pod.spec())
             .err()
             .map(|why| {
                 plan.warn(
-                    REFUSED,
+                    Notice::EDIT_REFUSED,
                     format!("No debug container reaches the host. {why}"),
                 );
                 let mut pod = virtual_pod.clone();
@@ -98,7 +102,7 @@ impl<'a> Edits<'a> {
         let translated = undebugged.as_ref().unwrap_or(virtual_pod);
         let mut wanted = translate::to_host(snapshot, translated, &namespace);
         let ephemeral = wanted.spec_mut().take(PodSpec::EPHEMERAL_CONTAINERS);
-        ruling.shape(wanted.json_mut(), plan);
+        admission.mutate(wanted.json_mut(), plan);
         let stored = Sent::read(host_pod);
         if stored.as_ref().is_some_and(|sent| sent.packed.is_some()) {
             let annotations = wanted.metadata_mut().annotations_mut();
@@ -117,7 +121,7 @@ impl<'a> Edits<'a> {
         for cut @ Cut { part, field, .. } in &cuts {
             let why = limits::why_cut(cut);
             let message = format!("Edits of {part}.{field} do not reach the host. {why}");
-            plan.warn(REFUSED, message);
+            plan.warn(Notice::EDIT_REFUSED, message);
         }
         Some(Self {
             cuts,
@@ -125,7 +129,7 @@ impl<'a> Edits<'a> {
             virtual_pod,
             host_pod,
             wanted,
-            ruling,
+            admission,
             ephemeral,
             current,
             sent,
@@ -164,7 +168,7 @@ impl<'a> Edits<'a> {
 
     fn enforce(&mut self, subresource: Option<&'static str>, desired: &mut Pod) -> Enforced {
         let current = self.host_pod.json();
-        (self.ruling).enforce(subresource, current, desired.json_mut(), self.plan)
+        (self.admission).enforce(subresource, current, desired.json_mut(), self.plan)
     }
 
     fn allows(
@@ -174,7 +178,7 @@ impl<'a> Edits<'a> {
         enforced: Enforced,
     ) -> bool {
         let current = self.host_pod.json();
-        (self.ruling).allows(subresource, current, edited.json(), enforced, self.plan)
+        (self.admission).allows(subresource, current, edited.json(), enforced, self.plan)
     }
 
     fn patch(

@@ -5,71 +5,25 @@ use std::{collections::BTreeSet, sync::Arc};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Snapshot, Surroundings, VirtualNode, reads};
+use super::{ClusterState, Snapshot, reads};
 use crate::{
-    Options, Planner, PodSecurity, Purpose,
-    controllers::{mount::Mount, node::Steering},
-    object::{
+    Planner, Purpose,
+    api::{
+        Pod, PodSpec, View,
         address::{Key, Resource},
-        api::{Pod, PodSpec, View},
         json::Json,
     },
+    cluster::{
+        mounts::Mount,
+        nodes::{VirtualNode, additions::Steering},
+    },
+    fixtures::{now, planner, running, with},
     plan::{Plan, Write},
 };
 
-pub(crate) fn now() -> Timestamp {
-    "2030-01-01T00:10:00Z".parse().unwrap()
-}
-
-/// It admits any pod, and needs no Services. The tests of those defaults set them again.
-pub(crate) fn planner() -> Planner {
-    let options = Options {
-        pod_security: Some(PodSecurity::Privileged),
-        no_wait_for_api: true,
-        no_wait_for_dns: true,
-        ..Options::default()
-    };
-    Planner::new("vc", "host", options).unwrap()
-}
-
-/// `base` after a merge patch.
-pub(crate) fn with(mut base: Value, patch: Value) -> Value {
-    json_patch::merge(&mut base, &patch);
-    base
-}
-
-/// A new virtual pod.
-pub(crate) fn tenant() -> Value {
-    json!({
-        "metadata": {"name": "web", "namespace": "shop", "uid": "v1", "resourceVersion": "1", "generation": 1, "creationTimestamp": "2030-01-01T00:00:00Z"},
-        "spec": {"containers": [{"name": "app", "image": "app:1"}]},
-        "status": {"phase": "Pending", "qosClass": "BestEffort"},
-    })
-}
-
-pub(crate) fn running() -> Value {
-    json!({"status": {
-        "phase": "Running",
-        "startTime": "2030-01-01T00:00:01Z",
-        "conditions": [{"type": "Ready", "status": "True"}],
-        "containerStatuses": [{"name": "app", "ready": true, "state": {"running": {}}}],
-    }})
-}
-
-/// The container ends at 00:05:00.
-pub(crate) fn exited(code: i64) -> Value {
-    let state = json!({"terminated": {"exitCode": code, "finishedAt": "2030-01-01T00:05:00Z"}});
-    json!({"status": {"phase": if code == 0 { "Succeeded" } else { "Failed" }, "containerStatuses": [{"name": "app", "state": state}]}})
-}
-
-/// The deletion was asked for at 00:04:00.
-pub(crate) fn terminating(grace: i64) -> Value {
-    json!({"metadata": {"deletionTimestamp": format!("2030-01-01T00:04:{grace:02}Z"), "deletionGracePeriodSeconds": grace}})
-}
-
 /// What the caches hold besides the two pods.
 #[derive(Default)]
-pub(crate) struct Around {
+pub(crate) struct FakeCluster {
     pub node: Option<VirtualNode>,
     pub forbids_nodes: bool,
     pub mounts_are_late: bool,
@@ -82,7 +36,7 @@ pub(crate) struct Around {
     pub steering: Arc<Steering>,
 }
 
-impl Surroundings for Around {
+impl ClusterState for FakeCluster {
     fn virtual_node(&self, _: &str) -> VirtualNode {
         self.node.unwrap_or(VirtualNode::Mirrored)
     }
@@ -130,7 +84,7 @@ impl Surroundings for Around {
 /// One pod on both sides, which a test changes step by step.
 pub(crate) struct Story {
     pub planner: Planner,
-    pub around: Around,
+    pub cluster: FakeCluster,
     pub tenant: Option<Value>,
     pub host: Option<Value>,
     pub deleted_host: Option<Value>,
@@ -145,7 +99,7 @@ impl Story {
     pub fn new(tenant: Value) -> Self {
         Self {
             planner: planner(),
-            around: Around::default(),
+            cluster: FakeCluster::default(),
             tenant: Some(tenant),
             host: None,
             deleted_host: None,
@@ -211,7 +165,7 @@ impl Story {
             late_writes_for: self.late_writes_for,
             ..Snapshot::new(
                 &self.planner,
-                &self.around,
+                &self.cluster,
                 &key,
                 self.tenant.as_ref(),
                 self.host.as_ref(),
@@ -283,24 +237,6 @@ pub(crate) fn with_parsed_specs(
     assert_same_plan(decide, whole, plan);
 }
 
-/// The same for the plan that issues tokens, which reads these fields of both specs.
-pub(crate) fn with_spec_fields(
-    fields: &[&str],
-    decide: impl Fn(&Snapshot, &mut Plan),
-    whole: &Snapshot,
-    plan: &mut Plan,
-) {
-    let [virtual_pod, host_pod] =
-        [whole.virtual_pod, whole.host_pod].map(|pod| pod.map(|pod| cut_down(pod.json(), fields)));
-    let parsed = Snapshot {
-        virtual_pod: virtual_pod.as_ref().map(Pod::of),
-        host_pod: host_pod.as_ref().map(Pod::of),
-        ..*whole
-    };
-    decide(&parsed, plan);
-    assert_same_plan(decide, whole, plan);
-}
-
 fn cut_down(pod: &Value, spec_fields: &[&str]) -> Value {
     let mut pod = pod.clone();
     if let Some(spec) = pod.get_mut("spec").and_then(Value::as_object_mut) {
@@ -316,28 +252,4 @@ fn assert_same_plan(decide: impl Fn(&Snapshot, &mut Plan), whole: &Snapshot, pla
         plan.actions == expected.actions && format!("{plan:?}") == format!("{expected:?}"),
         "it reads a field that is not parsed for it: {plan:?}, but for whole pods {expected:?}"
     );
-}
-
-/// A plan in a few words, such as `Status virtual, Delete virtual 30`.
-pub(crate) fn summary(plan: &Plan) -> String {
-    let actions = plan.actions.iter().map(|action| {
-        let grace = action.body["gracePeriodSeconds"]
-            .as_i64()
-            .map(|grace| format!(" {grace}"));
-        format!(
-            "{:?} {}{}",
-            action.purpose,
-            action.side(),
-            grace.unwrap_or_default()
-        )
-    });
-    let warnings = plan
-        .warnings
-        .iter()
-        .map(|warning| warning.reason.to_owned());
-    actions
-        .chain(warnings)
-        .chain(plan.confirm.then(|| "confirm".into()))
-        .collect::<Vec<_>>()
-        .join(", ")
 }

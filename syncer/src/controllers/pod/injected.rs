@@ -1,7 +1,12 @@
 //! Containers that only the host pod has: the tenant sees none, unless one keeps the pod from starting.
 
-use super::{CONTAINER_LISTS, has_ended};
-use crate::object::{api::*, marks::cut};
+use crate::{
+    api::{
+        pod::{CONTAINER_LISTS, has_ended},
+        *,
+    },
+    object::marks::cut,
+};
 
 const INITIALIZING: &str = "PodInitializing";
 const CREATING: &str = "ContainerCreating";

@@ -7,21 +7,24 @@ mod placement;
 use std::time::Duration;
 
 use super::{
-    Snapshot, VirtualNode, dropped, grace, has_ended, is_restored, is_virtually_scheduled, limits,
-    mirrored_from, mirrored_mark, node_name,
+    Snapshot, dropped, limits,
     scheduling::{self, is_replaced},
     status::{self, StatusUpdate},
-    stuck::HOST_NAME_TAKEN,
     translate,
 };
 use crate::{
     Action, Purpose,
-    object::{
+    api::{
         address::{Address, Key, Resource},
-        api::*,
-        marks,
+        pod::{grace, has_ended, node_name},
+        *,
     },
-    plan::{Plan, Write},
+    cluster::{
+        nodes::VirtualNode,
+        pods::{is_restored, is_virtually_scheduled, mirrored_from, mirrored_mark},
+    },
+    object::marks,
+    plan::{Plan, Write, notice::Notice},
 };
 
 /// Our watch does not show a host pod that lacks our label, so only polling tells what becomes of it.
@@ -161,7 +164,7 @@ impl<'a> Lifecycle<'a> {
                         self.plan,
                     ) =>
             {
-                self.let_go(virtual_pod, host_pod)
+                self.release(virtual_pod, host_pod)
             }
             _ => {
                 if self.bind(virtual_pod, host_pod) {
@@ -189,7 +192,7 @@ impl<'a> Lifecycle<'a> {
         let marked = mirrored_from(virtual_pod).is_some();
         let has_run = has_run(virtual_pod);
         let node = node_name(virtual_pod);
-        let is_unknown = |node| self.snapshot.around.virtual_node(node) != VirtualNode::Mirrored;
+        let is_unknown = |node| self.snapshot.cluster.virtual_node(node) != VirtualNode::Mirrored;
         // A pod that has run on a node that we do not know may be another kubelet's, until all that is
         // left to do is to remove it.
         let is_over = has_ended(virtual_pod) && virtual_pod.is_terminating();
@@ -213,9 +216,9 @@ impl<'a> Lifecycle<'a> {
     /// Whether a pod that was never mirrored is another kubelet's, or is kept back by an embedder's filter.
     fn is_not_ours(&self, virtual_pod: &Pod) -> bool {
         let Snapshot {
-            around, planner, ..
+            cluster, planner, ..
         } = self.snapshot;
-        let is_tenants = |node| around.virtual_node(node) == VirtualNode::Tenants;
+        let is_tenants = |node| cluster.virtual_node(node) == VirtualNode::Tenants;
         mirrored_from(virtual_pod).is_none()
             && (self.snapshot.is_on_tenants_node == Some(true)
                 || node_name(virtual_pod).is_some_and(is_tenants)
@@ -243,29 +246,29 @@ impl<'a> Lifecycle<'a> {
         }
         // A pod whose host pod we replace must not lose its name by that.
         if virtual_pod.annotation(marks::REPLACING).is_none()
-            && snapshot.around.is_name_reserved(snapshot.key)
+            && snapshot.cluster.is_name_reserved(snapshot.key)
         {
             self.plan.again_after = Some(RESERVED_NAME_POLL);
             return self.plan.waits.push(snapshot.host_address());
         }
         let Some(pod) = translate::for_creation(snapshot, virtual_pod, self.plan) else {
-            let is_outside = |node| !snapshot.around.may_use_node(node);
+            let is_outside = |node| !snapshot.cluster.may_use_node(node);
             if is_virtual && node_name(virtual_pod).is_some_and(is_outside) {
-                self.make_way(virtual_pod, "The pod's node is no longer this cluster's.");
+                self.preempt(virtual_pod, "The pod's node is no longer this cluster's.");
             }
             return;
         };
         if let Some(wait) = self.late_create_for(virtual_pod) {
             // A host pod of ours could run and go before the earlier leader's create is stored.
             self.plan.again_after = Some(wait);
-        } else if let Some(why) = scheduling::objection(snapshot, &pod, self.plan) {
-            self.make_way(virtual_pod, &why);
-            self.plan.warn(translate::REFUSED, why);
+        } else if let Some(why) = scheduling::untolerated_taint(snapshot, &pod, self.plan) {
+            self.preempt(virtual_pod, &why);
+            self.plan.warn(Notice::POD_REFUSED, why);
         } else if let Some(wait) = snapshot.paused_for {
             self.plan.again_after = Some(wait);
             let why =
                 "The pod's node has just rejected another like it, so it waits for up to a minute.";
-            self.plan.warn(translate::REFUSED, why.into());
+            self.plan.warn(Notice::POD_REFUSED, why.into());
         } else if !self.snapshot.predates_us(virtual_pod) || self.is_confirmed() {
             self.plan.actions.push(Action {
                 review: Some(dropped::review(&pod)),
@@ -291,13 +294,13 @@ impl<'a> Lifecycle<'a> {
                     "Pod {} has the same name on the host, {name}. This pod waits until that one is gone.",
                     source.pod
                 );
-                self.plan.warn(HOST_NAME_TAKEN, message);
+                self.plan.warn(Notice::HOST_NAME_TAKEN, message);
             }
             None => {
                 let message = format!(
                     "A host pod that is not this cluster's has the name {name}. This pod waits until that one is gone."
                 );
-                self.plan.warn(HOST_NAME_TAKEN, message);
+                self.plan.warn(Notice::HOST_NAME_TAKEN, message);
                 self.plan.again_after = Some(UNWATCHED_POD_POLL);
             }
         }
@@ -311,7 +314,7 @@ impl<'a> Lifecycle<'a> {
         let Some(node) = node_name(host_pod).filter(|_| due) else {
             return true;
         };
-        match self.snapshot.around.virtual_node(node) {
+        match self.snapshot.cluster.virtual_node(node) {
             VirtualNode::Mirrored | VirtualNode::Tenants => {
                 let mut mark = vec![(marks::MIRRORED, Some(mirrored_mark(virtual_pod, host_pod)))];
                 limits::keep_fitting(virtual_pod, &mut mark);

@@ -2,17 +2,16 @@
 //!
 //! An error is the message of the tenant's event, and names the limit.
 
-use super::{Snapshot, containers, translate::REFUSED};
+use super::Snapshot;
 use crate::{
-    controllers::token::secret as tokens,
+    api::{pod::containers, selector::requirements, *},
+    cluster::pods::tokens,
     object::{
-        api::*,
-        budget::room_address,
         cut::{self, Count, Cut},
         marks,
+        memory::room_address,
     },
-    plan::Plan,
-    selector::requirements,
+    plan::{Plan, notice::Notice},
 };
 
 /// A plan has several copies of a pod, and each object in them is a map of its own.
@@ -72,7 +71,7 @@ pub(crate) enum Room {
 
 /// If there is no room, `plan` says why and what to wait for.
 pub(super) fn has_room(snapshot: &Snapshot, plan: &mut Plan) -> bool {
-    let (address, lacked_for) = match snapshot.around.room(snapshot.key) {
+    let (address, lacked_for) = match snapshot.cluster.room(snapshot.key) {
         Room::Enough => return true,
         Room::Unknown => (snapshot.virtual_address(), None),
         Room::NoneForItsReferences => (
@@ -86,7 +85,7 @@ pub(super) fn has_room(snapshot: &Snapshot, plan: &mut Plan) -> bool {
         let why = format!(
             "The pod waits, since the syncer has no memory left for {what}. Delete pods that are not needed, or ask the host's operator to raise its --memory-limit."
         );
-        plan.warn(REFUSED, why);
+        plan.warn(Notice::POD_REFUSED, why);
     }
     false
 }

@@ -4,11 +4,9 @@ mod conditions;
 mod controller;
 mod dropped;
 pub(crate) mod edits;
-mod harm;
 mod injected;
 pub(crate) mod lifecycle;
 mod limits;
-mod offline;
 pub(crate) mod reads;
 mod rule_inputs;
 mod scheduling;
@@ -16,7 +14,6 @@ mod sent;
 mod status;
 mod stuck;
 pub(crate) mod translate;
-pub(crate) mod wording;
 
 #[cfg(test)]
 pub(crate) mod fixtures;
@@ -26,40 +23,25 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-pub(crate) use self::{
-    conditions::is_hosts_condition,
-    controller::{
-        EditController, Explainer, LifecycleController, UNLABELLED, Views, host_pod, is_new_owner,
-        log, stands_for,
-    },
-    scheduling::is_virtually_scheduled,
-    stuck::message_for_tenant,
-};
+pub(super) use self::controller::register;
+pub(crate) use self::{conditions::is_hosts_condition, controller::PodPlans};
 use crate::{
     Planner,
-    controllers::{mount::Mount, node::Steering},
-    object::{
+    api::{
         address::{Address, Key, Resource},
-        api::*,
-        marks,
+        pod::node_name,
+        *,
     },
-    refused::RefusedField,
+    cluster::{
+        mounts::Mount,
+        nodes::{VirtualNode, additions::Steering},
+        pods::{belong_together, is_restored, mirrored_from},
+    },
+    runtime::refused_fields::RefusedField,
 };
 
-/// What stands under a node's name in the virtual cluster.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum VirtualNode {
-    Mirrored,
-    /// The tenant made it, and its kubelet is the tenant's.
-    Tenants,
-    /// It is about to be mirrored.
-    Coming,
-    /// It is missing, and waiting would not bring it.
-    Missing,
-}
-
 /// What the caches know besides the two pods. The defaults describe two bare clusters.
-pub(crate) trait Surroundings {
+pub(crate) trait ClusterState {
     fn virtual_node(&self, _name: &str) -> VirtualNode {
         VirtualNode::Mirrored
     }
@@ -118,15 +100,11 @@ pub(crate) trait Surroundings {
     }
 }
 
-pub(crate) struct Bare;
-
-impl Surroundings for Bare {}
-
 /// Everything that a decision about one pod may depend on.
 #[derive(Clone, Copy)]
 pub(crate) struct Snapshot<'a> {
     pub planner: &'a Planner,
-    pub around: &'a dyn Surroundings,
+    pub cluster: &'a dyn ClusterState,
     /// The virtual pod's.
     pub key: &'a Key,
     pub virtual_pod: Option<&'a Pod>,
@@ -163,7 +141,7 @@ pub(crate) struct Snapshot<'a> {
 impl<'a> Snapshot<'a> {
     pub fn new(
         planner: &'a Planner,
-        around: &'a dyn Surroundings,
+        cluster: &'a dyn ClusterState,
         key: &'a Key,
         virtual_pod: Option<&'a Value>,
         host_pod: Option<&'a Value>,
@@ -171,7 +149,7 @@ impl<'a> Snapshot<'a> {
     ) -> Self {
         Self {
             planner,
-            around,
+            cluster,
             key,
             virtual_pod: virtual_pod.map(Pod::of),
             host_pod: host_pod.map(Pod::of),
@@ -199,13 +177,8 @@ impl<'a> Snapshot<'a> {
         Address::on_host(Resource::POD, &self.planner.names.host_name(self.key))
     }
 
-    /// Whether `host_pod` is the one host pod that `virtual_pod` may ever have.
     fn belong_together(&self, virtual_pod: &Pod, host_pod: &Pod) -> bool {
-        self.planner
-            .names
-            .source(host_pod.json())
-            .is_some_and(|source| *source.uid == *virtual_pod.uid())
-            && mirrored_from(virtual_pod).is_none_or(|uid| uid == host_pod.uid())
+        belong_together(&self.planner.names, virtual_pod, host_pod)
     }
 
     /// The host pod that this virtual pod has had, if that is gone and was not just making way for another.
@@ -234,97 +207,4 @@ impl<'a> Snapshot<'a> {
             created.duration_since(self.writing_since) < SignedDuration::from_secs(1)
         })
     }
-
-    /// Both pods, if they belong together and neither has ended.
-    pub fn running_pair(&self) -> Option<(&'a Pod, &'a Pod)> {
-        let (virtual_pod, host_pod) = (self.virtual_pod?, self.host_pod?);
-        (self.belong_together(virtual_pod, host_pod)
-            && !has_ended(virtual_pod)
-            && !has_ended(host_pod))
-        .then_some((virtual_pod, host_pod))
-    }
-}
-
-/// Whether its phase is terminal.
-fn has_ended(pod: &Pod) -> bool {
-    matches!(pod.status().phase(), "Succeeded" | "Failed")
-}
-
-/// Whether the pod has ended, or any of its containers has.
-fn has_exit_codes(pod: &Pod) -> bool {
-    let lists = [
-        PodStatus::INIT_CONTAINER_STATUSES,
-        PodStatus::CONTAINER_STATUSES,
-    ];
-    let mut containers = lists.iter().flat_map(|list| pod.status()[*list].iter());
-    has_ended(pod) || containers.any(|container| container.state().has(ContainerState::TERMINATED))
-}
-
-/// The grace of a terminating pod, in seconds.
-fn grace(pod: &Pod) -> Option<i64> {
-    let grace = pod.metadata().deletion_grace_period_seconds();
-    pod.is_terminating().then(|| grace.unwrap_or(0))
-}
-
-/// When its deletion was asked for, in Unix seconds, by what this state of the pod shows.
-fn terminating_since(pod: &Pod) -> Option<i64> {
-    let deadline = pod.metadata().deletion_timestamp()?;
-    Some(deadline.as_second().saturating_sub(grace(pod)?))
-}
-
-pub(crate) fn node_name(pod: &Pod) -> Option<&str> {
-    pod.spec()[PodSpec::NODE_NAME].non_empty()
-}
-
-type ContainerList = Field<PodSpec, List<Container>>;
-
-/// Each list of containers in a spec, with its list in the status.
-const CONTAINER_LISTS: [(ContainerList, Field<PodStatus, List<ContainerStatus>>); 3] = [
-    (PodSpec::INIT_CONTAINERS, PodStatus::INIT_CONTAINER_STATUSES),
-    (PodSpec::CONTAINERS, PodStatus::CONTAINER_STATUSES),
-    (
-        PodSpec::EPHEMERAL_CONTAINERS,
-        PodStatus::EPHEMERAL_CONTAINER_STATUSES,
-    ),
-];
-
-/// The lists whose containers a pod is created with.
-const REGULAR_AND_INIT: [ContainerList; 2] = [PodSpec::INIT_CONTAINERS, PodSpec::CONTAINERS];
-
-pub(crate) fn is_container_list(field: &str) -> bool {
-    CONTAINER_LISTS
-        .iter()
-        .any(|(spec_list, status_list)| field == spec_list.name() || field == status_list.name())
-}
-
-/// The containers of all three lists.
-pub(crate) fn containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
-    CONTAINER_LISTS
-        .iter()
-        .flat_map(|(list, _)| spec[*list].iter())
-}
-
-/// The mark has the virtual UID too, so that a pod made from a saved manifest starts afresh.
-fn mirrored_mark(virtual_pod: &Pod, host_pod: &Pod) -> String {
-    format!("{}/{}", virtual_pod.uid(), host_pod.uid())
-}
-
-/// Whether `vcluster restore` has put the pod back, and it has had no status since. That command writes
-/// to the store itself, and leaves each pod its UID and marks, but no node and no status. A pod that is
-/// created through the API always has a phase, and can never lose its QoS class.
-fn is_restored(virtual_pod: &Pod) -> bool {
-    let status = virtual_pod.status();
-    !status.has(PodStatus::PHASE) && !status.has(PodStatus::QOS_CLASS)
-}
-
-/// The UID of the host pod that this virtual pod was mirrored from. A restored pod starts afresh.
-pub(crate) fn mirrored_from(virtual_pod: &Pod) -> Option<&str> {
-    let mark = virtual_pod.annotation(marks::MIRRORED)?;
-    host_uid_in(mark, virtual_pod.uid()).filter(|_| !is_restored(virtual_pod))
-}
-
-/// The same, from the pod's [mark](mirrored_mark) and its UID.
-pub(crate) fn host_uid_in<'a>(mark: &'a str, virtual_uid: &str) -> Option<&'a str> {
-    let (marked_uid, host_uid) = mark.split_once('/')?;
-    (marked_uid == virtual_uid).then_some(host_uid)
 }

@@ -4,8 +4,12 @@
 use patch_rules::{Kind, Side};
 use serde_json::Value;
 
-use super::{mirrored_from, node_name, status::has_unobserved_edits};
-use crate::{Planner, object::api::*};
+use super::status::has_unobserved_edits;
+use crate::{
+    Planner,
+    api::{pod::node_name, *},
+    cluster::pods::mirrored_from,
+};
 
 /// All that is read of a virtual pod's spec, unless [`whole_virtual_spec`] is true.
 pub(crate) const VIRTUAL_SPEC: [&str; 6] = [
@@ -41,7 +45,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::controllers::pod::fixtures::{Story, tenant, with, with_parsed_specs};
+    use crate::{
+        controllers::pod::fixtures::{Story, with_parsed_specs},
+        fixtures::{tenant, with},
+    };
 
     #[test]
     #[should_panic = "it reads a field that is not parsed for it"]

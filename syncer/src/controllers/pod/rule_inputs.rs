@@ -7,12 +7,11 @@ use serde_json::Value;
 
 use super::Snapshot;
 use crate::{
-    object::{
+    api::{
         address::{Address, Key, Resource},
-        api::*,
+        *,
     },
-    plan::Plan,
-    ruling::Ruling,
+    plan::{Plan, admission::Admission},
 };
 
 /// The rules for a host pod, and the pod's Namespace. `None` while that is not known. `host_pod` is
@@ -22,15 +21,15 @@ pub(super) fn to_host<'a>(
     virtual_pod: &'a Pod,
     host_pod: &Pod,
     plan: &mut Plan,
-) -> Option<(Ruling<'a>, AnyObject)> {
-    let Some(namespace) = snapshot.around.namespace(snapshot.key.namespace()) else {
+) -> Option<(Admission<'a>, AnyObject)> {
+    let Some(namespace) = snapshot.cluster.namespace(snapshot.key.namespace()) else {
         plan.waits.push(namespace_address(snapshot));
         return None;
     };
-    let ruling = Ruling::new(snapshot.planner, Kind::Pod, Side::Host)
+    let admission = Admission::new(snapshot.planner, Kind::Pod, Side::Host)
         .source(Some(source_for(virtual_pod, host_pod)))
         .namespace(reads_namespace(snapshot, Side::Host).then(|| namespace.clone()));
-    Some((ruling, AnyObject::from_json(namespace)))
+    Some((admission, AnyObject::from_json(namespace)))
 }
 
 /// The rules for a virtual pod's status. They never wait for the Namespace.
@@ -38,10 +37,10 @@ pub(super) fn to_virtual<'a>(
     snapshot: &Snapshot<'a>,
     host_pod: Option<&'a Pod>,
     plan: &mut Plan,
-) -> Ruling<'a> {
+) -> Admission<'a> {
     let namespace = follow_namespace(snapshot, Side::Virtual, plan)
-        .then(|| snapshot.around.namespace(snapshot.key.namespace()));
-    Ruling::new(snapshot.planner, Kind::Pod, Side::Virtual)
+        .then(|| snapshot.cluster.namespace(snapshot.key.namespace()));
+    Admission::new(snapshot.planner, Kind::Pod, Side::Virtual)
         .source(host_pod.map(|pod| Cow::Borrowed(pod.json())))
         .namespace(namespace.flatten())
 }

@@ -2,15 +2,17 @@
 
 use std::time::Duration;
 
-use super::{Snapshot, node_name, translate::Placement};
+use super::{Snapshot, translate::Placement};
 use crate::{
-    Options, Scheduler,
-    controllers::node::{cordon_taint, steering_address, tolerates},
-    object::{
+    Scheduler,
+    api::{
         address::{Address, Resource},
-        api::*,
-        marks,
+        pod::{controller_of, node_name},
+        taints::{cordon_taint, tolerates},
+        *,
     },
+    cluster::{nodes::additions::steering_address, pods::is_virtually_scheduled},
+    object::marks,
     plan::Plan,
 };
 
@@ -18,17 +20,6 @@ use crate::{
 /// its replacement can go elsewhere.
 const PATIENCE: Duration = Duration::from_secs(20);
 const RESPITE: Duration = Duration::from_secs(5);
-
-/// Whether a scheduler in the virtual cluster is to place this pod.
-pub(crate) fn is_virtually_scheduled(options: &Options, spec: &PodSpec) -> bool {
-    let (hosts, name) = (&options.allow_scheduler, spec.scheduler_name());
-    // `*` stands for every other scheduler.
-    let is_hosts = match name {
-        "default-scheduler" => hosts.iter().any(|allowed| allowed == name),
-        other => crate::options::allows(hosts, other),
-    };
-    options.scheduler == Scheduler::Virtual && !is_hosts
-}
 
 /// Whether the virtual pod has let go of this host pod, which never had a node.
 pub(super) fn is_replaced(virtual_pod: &Pod, host_pod: &Pod) -> bool {
@@ -55,7 +46,11 @@ pub(super) fn is_misplaced(
 
 /// How much longer a host pod stays that has only just replaced another. Admission that strips the
 /// mark would otherwise have each replaced at once.
-pub(super) fn respite(snapshot: &Snapshot, virtual_pod: &Pod, host_pod: &Pod) -> Option<Duration> {
+pub(super) fn replacement_delay(
+    snapshot: &Snapshot,
+    virtual_pod: &Pod,
+    host_pod: &Pod,
+) -> Option<Duration> {
     virtual_pod.annotation(marks::REPLACING)?;
     let age = snapshot
         .now
@@ -65,10 +60,14 @@ pub(super) fn respite(snapshot: &Snapshot, virtual_pod: &Pod, host_pod: &Pod) ->
 
 /// Why the host's scheduler would not have put this new host pod on the node that it names. Only the
 /// host's own state counts: the tenant can edit the mirror.
-pub(super) fn objection(snapshot: &Snapshot, host_pod: &Pod, plan: &mut Plan) -> Option<String> {
+pub(super) fn untolerated_taint(
+    snapshot: &Snapshot,
+    host_pod: &Pod,
+    plan: &mut Plan,
+) -> Option<String> {
     let is_checked = snapshot.planner.options.scheduler == Scheduler::Virtual;
     let name = node_name(host_pod).filter(|_| is_checked)?;
-    let node = Node::from_json(snapshot.around.host_object(Resource::NODE, name)?);
+    let node = Node::from_json(snapshot.cluster.host_object(Resource::NODE, name)?);
     let cordon = (node.spec().unschedulable() == Some(true)).then(cordon_taint);
     let tolerations = host_pod.spec().tolerations();
     let taint = (node.spec().taints().iter().chain(&cordon))
@@ -91,12 +90,6 @@ pub(super) fn patience(snapshot: &Snapshot, virtual_pod: &Pod) -> Option<Duratio
         .or(virtual_pod.metadata().creation_timestamp())?;
     let waited = Duration::try_from(snapshot.now.duration_since(bound));
     Some(PATIENCE.saturating_sub(waited.unwrap_or_default()))
-}
-
-/// The UID of what would make another pod in this one's place.
-pub(super) fn controller_of(pod: &Pod) -> Option<&str> {
-    let mut owners = pod.metadata().owner_references().iter();
-    Some(owners.find(|owner| owner.controller() == Some(true))?.uid())
 }
 
 /// Whether a kubelet has refused to admit the pod, as with `OutOfcpu`.

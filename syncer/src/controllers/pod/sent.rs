@@ -12,10 +12,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(super) use self::packed::BYTES_PER_KEY;
-use super::{ContainerList, REGULAR_AND_INIT, translate::is_fixed_mark};
+use super::translate::is_fixed_mark;
 use crate::{
     Planner,
-    object::{api::*, json::digest, marks},
+    api::{
+        json::digest,
+        pod::{ContainerList, REGULAR_AND_INIT},
+        *,
+    },
+    object::marks,
 };
 
 pub(super) type Digests = BTreeMap<String, String>;

@@ -4,16 +4,21 @@ use jiff::Timestamp;
 use patch_rules::{Kind, Side};
 
 use super::{
-    CONTAINER_LISTS, Snapshot,
+    Snapshot,
     conditions::{self, CONTAINERS_READY, DISRUPTION_TARGET, READY},
-    edits, has_ended, injected, limits, mirrored_from, mirrored_mark, rule_inputs,
-    wording::VirtualNames,
+    edits, injected, limits, rule_inputs,
 };
 use crate::{
     Action, Purpose,
-    object::{api::*, json::Json, marks},
+    api::{
+        json::Json,
+        pod::{CONTAINER_LISTS, has_ended},
+        *,
+    },
+    cluster::pods::{mirrored_from, mirrored_mark, wording::VirtualNames},
+    object::marks,
     plan::{Plan, Write},
-    refused,
+    runtime::refused_fields,
 };
 
 /// A virtual pod with the status that it is about to get.
@@ -160,7 +165,7 @@ impl<'a> StatusUpdate<'a> {
             desired.json_mut(),
             plan,
         );
-        refused::leave_out(snapshot.refused, virtual_pod.json(), desired.json_mut());
+        refused_fields::leave_out(snapshot.refused, virtual_pod.json(), desired.json_mut());
         if annotations.is_empty() && desired.status() == shown {
             return;
         }

@@ -3,52 +3,37 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::Value;
 
-use super::{
-    Snapshot, conditions::POD_SCHEDULED, has_ended, mirrored_from, node_name,
-    scheduling::is_replaced, wording::VirtualNames,
-};
+use super::{Snapshot, conditions::POD_SCHEDULED, scheduling::is_replaced};
 use crate::{
-    Action, Planner, Purpose,
-    notice::Notice,
-    object::{
+    Action, Purpose,
+    api::{
         address::{Address, Resource},
-        api::*,
-        marks::cut,
+        pod::{has_ended, node_name},
+        *,
     },
-    plan::{Plan, Write},
-    ruling,
+    cluster::pods::{mirrored_from, wording::message_for_tenant},
+    object::marks::cut,
+    plan::{Plan, Write, admission, notice::Notice},
 };
-
-pub(super) const HOST_NAME_TAKEN: &str = "HostNameTaken";
 
 /// A quota's refusal quotes its usage, which changes all the time.
 const NEW_MESSAGE_EVERY: Duration = Duration::from_secs(60);
 
 /// The reasons for which a pod can be without its host pod.
 const REASONS: [&str; 7] = [
-    "PodRefused",
+    Notice::POD_REFUSED,
     "HostRefused",
     "MountFailed",
-    HOST_NAME_TAKEN,
-    ruling::DENIED,
-    ruling::FAILED,
+    Notice::HOST_NAME_TAKEN,
+    admission::DENIED,
+    admission::FAILED,
     Notice::SYNC_FAILED,
 ];
 
 /// Whether this `PodScheduled` condition is one that [`plan`] wrote.
 pub(super) fn is_ours(condition: &PodCondition) -> bool {
     condition.status() == "False" && REASONS.contains(&condition.reason())
-}
-
-/// The notice's text, with the host's names for the pod and its references turned into the tenant's.
-pub(crate) fn message_for_tenant(planner: &Planner, notice: &Notice, pod: &Value) -> String {
-    match notice.reason {
-        // Its point is to name the host pod that is in the way.
-        HOST_NAME_TAKEN => notice.message.clone(),
-        _ => VirtualNames::of(&planner.names, Pod::of(pod)).put_into(&notice.message),
-    }
 }
 
 /// Sets `PodScheduled=False` with this reason. The pod does not count as mirrored for it.
@@ -69,7 +54,7 @@ pub(super) fn plan(snapshot: &Snapshot, why: &Notice, plan: &mut Plan) {
         return;
     }
     // It may be another kubelet's, on a node that the watch has yet to show. Its event must do.
-    let unknown_node = node_name(pod).filter(|node| !snapshot.around.may_use_node(node));
+    let unknown_node = node_name(pod).filter(|node| !snapshot.cluster.may_use_node(node));
     if let Some(node) = unknown_node.filter(|_| !is_ours(shown)) {
         return plan.waits.push(Address::on_host(Resource::NODE, node));
     }
@@ -130,8 +115,11 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::controllers::pod::fixtures::{Story, now, tenant, terminating, with};
-    use crate::object::json::stamp;
+    use crate::{
+        api::json::stamp,
+        controllers::pod::fixtures::Story,
+        fixtures::{now, tenant, terminating, with},
+    };
 
     fn planned(story: &Story) -> Plan {
         let why = Notice::new("HostRefused", "web-x-shop-x-vc is over quota".into());
@@ -151,7 +139,7 @@ mod tests {
     fn a_pod_that_may_be_another_kubelets_is_left_alone() {
         let mut story = Story::new(with(tenant(), json!({"spec": {"nodeName": "own"}})));
         assert_eq!(planned(&story).actions.len(), 1);
-        story.around.forbids_nodes = true;
+        story.cluster.forbids_nodes = true;
         let plan = planned(&story);
         assert_eq!((plan.actions.len(), plan.waits.len()), (0, 1));
     }

@@ -8,15 +8,17 @@ use tokio::time::Instant;
 use super::slices::{self, ENDPOINT_SLICE, NAMESPACE, service_address};
 use crate::{
     Permission, Planner,
-    object::{
-        address::{Address, Resource},
-        marks,
-        stored::{Object, Phase},
+    api::address::{Address, Resource},
+    cluster::{
+        Setup,
+        pods::{Phase, StoredPod},
+        watches,
     },
+    object::{marks, stored::Object},
     plan::Plan,
     runtime::{
-        Change, Context, Controller, Effects, Lane, Operation, Priority, Request, Selector, Step,
-        Traits, Watch,
+        Change, Context, Controller, ControllerOptions, Effects, Lane, Operation, Priority,
+        Request, Selector, Signal, Step, Watch,
     },
 };
 
@@ -26,57 +28,54 @@ const PAUSE: Duration = Duration::from_secs(10);
 /// Our slices have less JSON than this. A tenant's that have our label are deleted unread past it.
 const MOST_READ: usize = 16 << 20;
 
+pub(crate) fn register(setup: &mut Setup) {
+    let Planner { options, names, .. } = &setup.planner;
+    if !options.kubelet_proxy_by_hostname && !options.kubelet_proxy_by_ip {
+        return;
+    }
+    setup.watch(Watch {
+        selector: Some(Selector::Label(marks::OWNER, names.cluster.clone())),
+        ..Watch::new(Side::Virtual, ENDPOINT_SLICE)
+    });
+    setup.watch(watches::service_addresses());
+    let on =
+        |resource, verbs| Permission::new(Side::Virtual, resource, verbs).in_namespace(NAMESPACE);
+    setup.allow(on(Resource::SERVICE, &["create"]));
+    setup.allow(on(ENDPOINT_SLICE, &["create", "delete"]));
+    let options = ControllerOptions {
+        refusal_reason: |_| "ProxyFailed",
+        ..ControllerOptions::new("pod-names")
+    };
+    setup.add(options, PodNamesController::default());
+}
+
 #[derive(Default)]
-pub(crate) struct PodNamesController {
+struct PodNamesController {
     planned_at: Option<Instant>,
     /// What that plan was to write.
     targets: Vec<Address>,
 }
 
-fn is_on(planner: &Planner) -> bool {
-    planner.options.kubelet_proxy_by_hostname || planner.options.kubelet_proxy_by_ip
-}
-
 fn is_on_a_node(pod: &Arc<Object>) -> bool {
-    pod.definition.node_name.is_some() && pod.phase != Phase::Terminal
+    pod.node_name().is_some() && pod.phase() != Phase::Terminal
 }
 
 impl Controller for PodNamesController {
-    fn traits(&self) -> Traits {
-        Traits::new("pod-names", |_| "ProxyFailed")
-    }
-
-    fn watches(&self, planner: &Planner) -> Vec<Watch> {
-        Vec::from_iter(is_on(planner).then(|| Watch {
-            selector: Some(Selector::Label(marks::OWNER, planner.names.cluster.clone())),
-            ..Watch::new(Side::Virtual, ENDPOINT_SLICE)
-        }))
-    }
-
-    fn permissions(&self, planner: &Planner) -> Vec<Permission> {
-        let all = [
-            Permission::new(Side::Virtual, Resource::SERVICE, &["create"]),
-            Permission::new(Side::Virtual, ENDPOINT_SLICE, &["create", "delete"]),
-        ];
-        let needed = all.into_iter().filter(|_| is_on(planner));
-        Vec::from_iter(needed.map(|permission| permission.in_namespace(NAMESPACE)))
-    }
-
-    fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
-        let matters = || match change.kind() {
+    fn on_change(&mut self, change: &Change, _: &Context, effects: &mut Effects) {
+        let matters = match change.kind() {
             (Side::Virtual, Resource::POD) => {
                 change.old.is_some_and(is_on_a_node) != change.new.is_some_and(is_on_a_node)
             }
             (Side::Virtual, Resource::SERVICE) => *change.address == service_address(),
             kind => kind == (Side::Virtual, ENDPOINT_SLICE),
         };
-        if is_on(context.planner) && matters() {
+        if matters {
             effects.enqueue(service_address());
         }
     }
 
-    fn on_list(&mut self, kind: (Side, Resource), _: &Context, effects: &mut Effects) {
-        if kind == (Side::Virtual, ENDPOINT_SLICE) {
+    fn on_signal(&mut self, signal: Signal, _: &Context, effects: &mut Effects) {
+        if let Signal::Listed(Side::Virtual, ENDPOINT_SLICE) = signal {
             effects.enqueue(service_address());
         }
     }

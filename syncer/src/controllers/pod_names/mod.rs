@@ -7,4 +7,4 @@
 mod controller;
 mod slices;
 
-pub(crate) use controller::PodNamesController;
+pub(super) use self::controller::register;

@@ -9,12 +9,12 @@ use serde_json::Value;
 
 use crate::{
     Action, Purpose,
-    object::{
+    api::{
         address::{Address, ApiResource, Key, Resource},
-        api::*,
         json::digest,
-        marks,
+        *,
     },
+    object::marks,
     plan::Plan,
 };
 
@@ -115,7 +115,7 @@ fn slice_of(cluster: &str, service_uid: &str, pods: &[&Key]) -> EndpointSlice {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{object::json::Json, plan::Write};
+    use crate::{api::json::Json, plan::Write};
 
     fn keys(names: &str) -> Vec<Key> {
         Vec::from_iter(names.split_whitespace().map(|name| Key::new("a", name)))

@@ -6,38 +6,54 @@ use patch_rules::Side;
 
 use super::secret;
 use crate::{
-    Action, Permission, Planner, Purpose,
-    controllers::{
-        node::NodeView,
-        pod::{self, Bare, Snapshot, VirtualNode, host_pod},
-    },
-    object::{
+    Action, Permission, Purpose,
+    api::{
+        Pod, View,
         address::{Address, Key, Resource},
-        stored::{Object, Phase},
     },
+    cluster::{
+        Setup,
+        nodes::{Nodes, VirtualNode},
+        pods::{Phase, StoredPod, host_pod, log},
+        watches,
+    },
+    object::stored::Object,
     plan::Plan,
     runtime::{
-        Change, Context, Controller, Effects, Lane, Operation, Priority, Request, Step, Traits,
-        log::Line,
+        Change, Context, Controller, ControllerOptions, Effects, Lane, Operation, Priority,
+        Request, Step,
     },
 };
-
-/// It has no watch of its own: the host's Secrets are watched for the copies.
-pub(crate) struct TokenController {
-    nodes: NodeView,
-}
 
 /// No change tells that a Binding has failed.
 const BINDING_POLL: Duration = Duration::from_secs(2);
 
-impl TokenController {
-    pub fn new(nodes: NodeView) -> Self {
-        Self { nodes }
-    }
+pub(crate) fn register(setup: &mut Setup) {
+    setup.watch(watches::own_objects(&setup.planner, Resource::SECRET));
+    setup.allow(
+        Permission::new(Side::Virtual, Resource::SERVICE_ACCOUNT, &["create"])
+            .on_subresource("token"),
+    );
+    // `get` is for the binary, which reads vcluster's config. It shows no more than `list` does.
+    let verbs = ["get", "create", "update", "delete"];
+    setup.allow(Permission::new(Side::Host, Resource::SECRET, &verbs));
+    let options = ControllerOptions {
+        log,
+        refusal_reason: |_| "TokenFailed",
+        ..ControllerOptions::new("token")
+    };
+    let nodes = setup.indexes.nodes.clone();
+    setup.add(options, TokenController { nodes });
+}
 
+struct TokenController {
+    nodes: Nodes,
+}
+
+impl TokenController {
     /// A token names its pod's node, and so waits for the Binding, unless none can be made.
     fn awaits_binding(&self, pod: &Address, node: &Key, context: &Context) -> bool {
-        let is_unbound = |pod: &Arc<Object>| pod.definition.node_name.is_none();
+        let is_unbound = |pod: &Arc<Object>| pod.node_name().is_none();
         context.stores.find(pod).is_some_and(is_unbound)
             && !context.planner.options.dry_run
             && context.problem(pod).is_none()
@@ -47,10 +63,7 @@ impl TokenController {
 
 /// What a pod's tokens depend on, besides which pod it is.
 fn stage(pod: &Arc<Object>) -> (bool, bool) {
-    (
-        pod.definition.node_name.is_some(),
-        pod.phase == Phase::Terminal,
-    )
+    (pod.node_name().is_some(), pod.phase() == Phase::Terminal)
 }
 
 fn secret_of(pod: &Address, context: &Context) -> Option<Address> {
@@ -62,23 +75,6 @@ fn secret_of(pod: &Address, context: &Context) -> Option<Address> {
 }
 
 impl Controller for TokenController {
-    fn traits(&self) -> Traits {
-        Traits::new("token", |_| "TokenFailed")
-    }
-
-    fn permissions(&self, _: &Planner) -> Vec<Permission> {
-        vec![
-            Permission::new(Side::Virtual, Resource::SERVICE_ACCOUNT, &["create"])
-                .on_subresource("token"),
-            // `get` is for the binary, which reads vcluster's config. It shows no more than `list`.
-            Permission::new(
-                Side::Host,
-                Resource::SECRET,
-                &["get", "list", "watch", "create", "update", "delete"],
-            ),
-        ]
-    }
-
     fn on_change(&mut self, change: &Change, _: &Context, effects: &mut Effects) {
         match change.kind() {
             (Side::Virtual, Resource::POD) if change.is_another_object() => {
@@ -100,7 +96,7 @@ impl Controller for TokenController {
 
     fn lane(&self, key: &Address, context: &Context) -> Option<Lane> {
         let host = (context.stores.find(key)).and_then(|_| host_pod(&key.key, context))?;
-        let verb = if host.phase == Phase::Terminal {
+        let verb = if host.phase() == Phase::Terminal {
             "delete"
         } else {
             "create"
@@ -123,7 +119,7 @@ impl Controller for TokenController {
             return Step::Apply(plan);
         };
         let stored = secret_of(key, context).and_then(|address| context.stores.find(&address));
-        if pods.1.phase == Phase::Terminal {
+        if pods.1.phase() == Phase::Terminal {
             // It would count against the host's quota. One whose pod is going goes with that.
             let spent = secret_of(key, context)
                 .zip(stored)
@@ -135,7 +131,7 @@ impl Controller for TokenController {
             return Step::Apply(plan);
         }
         let stored = stored.map(|stored| stored.value());
-        let Some(node) = &pods.1.definition.node_name else {
+        let Some(node) = pods.1.node_name() else {
             return Step::Apply(plan);
         };
         if self.awaits_binding(key, node, context) {
@@ -150,22 +146,14 @@ impl Controller for TokenController {
             if let Some(step) = Step::borrow(context, [key.clone(), on_host]) {
                 return step;
             }
-            let [virtual_pod, host] =
-                [pods.0, pods.1].map(|pod| pod.with_spec_fields(&secret::SPEC_FIELDS));
-            let snapshot = Snapshot::new(
-                context.planner,
-                &Bare,
-                &key.key,
-                Some(&virtual_pod),
-                Some(&host),
-                now,
+            let pods = [pods.0, pods.1].map(|pod| pod.with_spec_fields(&secret::SPEC_FIELDS));
+            secret::plan(
+                &context.planner.names,
+                pods.each_ref().map(Pod::of),
+                stored.as_ref(),
+                &mut plan,
             );
-            secret::plan(&snapshot, stored.as_ref(), &mut plan);
         }
         Step::Apply(plan)
-    }
-
-    fn log(&self, key: &Address, line: &Line, planner: &Planner) {
-        pod::log(&key.key, line, planner);
     }
 }

@@ -3,4 +3,4 @@
 mod controller;
 pub(crate) mod secret;
 
-pub(crate) use self::controller::TokenController;
+pub(super) use self::controller::register;

@@ -8,15 +8,19 @@ use serde_json::Value;
 
 use crate::{
     Action, Purpose,
-    controllers::{mount::marked, pod::Snapshot},
-    object::{
+    api::{
         address::{Address, Key, Resource},
-        api::*,
         json::stamp,
-        marks::{
-            Names, {self},
+        *,
+    },
+    cluster::{
+        copies::marked,
+        pods::{
+            are_running_pair,
+            tokens::{projections, secret_key, sources},
         },
     },
+    object::marks::{self, Names},
     plan::{Input, Plan, Write},
 };
 
@@ -28,65 +32,6 @@ pub(crate) const SPEC_FIELDS: [&str; 2] = [
 
 /// As a kubelet does, so that no token depends on an old signing key.
 const RENEW_AT_LEAST_EVERY: SignedDuration = SignedDuration::from_hours(24);
-
-/// The sources of a spec's projected volumes.
-fn sources(spec: &PodSpec) -> impl Iterator<Item = &VolumeProjection> {
-    (spec.volumes().iter()).flat_map(|volume| volume.projected().sources().iter())
-}
-
-/// The tokens that a spec asks for.
-pub(crate) fn projections(spec: &PodSpec) -> impl Iterator<Item = &TokenProjection> {
-    sources(spec)
-        .map(VolumeProjection::service_account_token)
-        .filter(|token| !token.is_absent())
-}
-
-fn secret_key(index: usize) -> String {
-    format!("token-{index}")
-}
-
-/// Makes each token projection read the pod's token Secret, since the host would issue its own.
-pub(crate) fn project_from_secret(names: &Names, virtual_pod: &Pod, spec: &mut PodSpec) {
-    let mode = file_mode(spec);
-    let sources = (spec.each(PodSpec::VOLUMES))
-        .filter_map(|volume| volume.existing(Volume::PROJECTED))
-        .flat_map(|projected| projected.each(ProjectedVolumeSource::SOURCES));
-    let tokens = sources.filter(|source| source.has(VolumeProjection::SERVICE_ACCOUNT_TOKEN));
-    for (index, source) in tokens.enumerate() {
-        let token = source.take(VolumeProjection::SERVICE_ACCOUNT_TOKEN);
-        source.set_secret(build!(SecretProjection {
-            name: names.token_secret_name(virtual_pod.uid()),
-            items: [build!(KeyToPath {
-                key: secret_key(index),
-                path: token.path(),
-                mode: mode
-            })],
-        }));
-    }
-}
-
-/// A kubelet gives a token the mode 0600, whatever the volume's, if it can give it to the pod's
-/// group or to its one user. A Secret's file stays root's, so another user needs a wider mode.
-fn file_mode(spec: &PodSpec) -> Option<i64> {
-    let context = spec.security_context();
-    let mut users = (spec
-        .init_containers()
-        .iter()
-        .chain(spec.containers().iter()))
-    .map(|container| {
-        container
-            .security_context()
-            .run_as_user()
-            .or(context.run_as_user())
-    });
-    let first = users.next().flatten();
-    match first.filter(|_| users.all(|user| user == first)) {
-        _ if context.fs_group().is_some() => Some(0o600),
-        Some(0) => Some(0o600),
-        Some(_) => Some(0o644),
-        None => None,
-    }
-}
 
 fn renew_at(secret: &Secret) -> Option<Timestamp> {
     secret.annotation(marks::RENEW_AT)?.parse().ok()
@@ -101,18 +46,22 @@ pub(crate) fn fresh_for(secret: &Value, host_uid: &str, now: Timestamp) -> Optio
 }
 
 /// Issues the pod's tokens. `secret` is the metadata of a Secret that is no longer [fresh](fresh_for).
-pub(crate) fn plan(snapshot: &Snapshot, secret: Option<&Value>, plan: &mut Plan) {
-    let names = &snapshot.planner.names;
-    let Some((virtual_pod, host_pod)) = snapshot.running_pair() else {
+pub(crate) fn plan(
+    names: &Names,
+    [virtual_pod, host_pod]: [&Pod; 2],
+    secret: Option<&Value>,
+    plan: &mut Plan,
+) {
+    if !are_running_pair(names, virtual_pod, host_pod) {
         return;
-    };
+    }
     let name = names.token_secret_name(virtual_pod.uid());
     // A pod that vcluster made has tokens of its own.
     if !sources(host_pod.spec()).any(|source| source.secret().name() == name) {
         return;
     }
     let address = Address::on_host(Resource::SECRET, &name);
-    let mut desired = marked(names, &address, snapshot.key);
+    let mut desired = marked(names, &address, &virtual_pod.key());
     let owner = build!(OwnerReference {
         api_version: Resource::POD.api_version(),
         kind: Resource::POD.kind(),
@@ -184,18 +133,33 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::controllers::pod::fixtures::{Story, now, tenant, with, with_spec_fields};
+    use crate::fixtures::{now, planner, tenant, with};
 
     #[test]
     fn tokens_are_bound_to_the_pod_and_renewed_at_four_fifths_of_their_life() {
         let projection = json!({"serviceAccountToken": {"path": "token", "audience": "vault", "expirationSeconds": 1000}});
-        let story = Story::sent(with(
-            tenant(),
-            json!({"spec": {"volumes": [{"name": "t", "projected": {"sources": [projection]}}]}}),
-        ));
+        let names = planner().names;
+        let mounting = |source: Value| json!({"spec": {"volumes": [{"name": "t", "projected": {"sources": [source]}}]}});
+        let virtual_pod = with(tenant(), mounting(projection));
+        let mut host_pod = mounting(json!({"secret": {"name": names.token_secret_name("v1")}}));
+        names.mark_as_copy(Resource::POD, &virtual_pod, &mut host_pod);
+        host_pod["metadata"]["uid"] = "h1".into();
         let tokens = |secret: Option<&Value>| {
-            let decide = |snapshot: &Snapshot, made: &mut Plan| plan(snapshot, secret, made);
-            story.plan(|snapshot, made| with_spec_fields(&SPEC_FIELDS, decide, snapshot, made))
+            let [whole, parsed] = [false, true].map(|is_cut| {
+                let mut pods = [virtual_pod.clone(), host_pod.clone()];
+                for pod in pods.iter_mut().filter(|_| is_cut) {
+                    (pod["spec"].as_object_mut().unwrap())
+                        .retain(|field, _| SPEC_FIELDS.contains(&&**field));
+                }
+                let mut made = Plan::default();
+                plan(&names, pods.each_ref().map(Pod::of), secret, &mut made);
+                made
+            });
+            assert!(
+                whole.actions == parsed.actions,
+                "it reads a field that is not parsed for it"
+            );
+            parsed
         };
 
         let Action {
@@ -223,26 +187,6 @@ mod tests {
             );
         }
         assert!(tokens(Some(&secret)).actions[0].verb == Write::Replace);
-    }
-
-    #[test]
-    fn a_token_can_be_read_wherever_a_kubelets_could() {
-        let user = |id: i64| json!({"securityContext": {"runAsUser": id}});
-        for (context, containers, expected) in [
-            (json!({}), json!([{}]), None),
-            (json!({}), json!([user(1), user(2)]), None),
-            (json!({}), json!([user(1), {}]), None),
-            (json!({"runAsUser": 1}), json!([user(1), {}]), Some(0o644)),
-            (json!({"runAsUser": 0}), json!([{}]), Some(0o600)),
-            (
-                json!({"fsGroup": 5}),
-                json!([user(1), user(2)]),
-                Some(0o600),
-            ),
-        ] {
-            let spec = json!({"securityContext": context, "containers": containers});
-            assert_eq!(file_mode(PodSpec::of(&spec)), expected, "{spec}");
-        }
     }
 
     #[test]

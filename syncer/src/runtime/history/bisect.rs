@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use super::Sought;
+use super::SearchTarget;
 
 /// Into how many parts the history is cut, to locate the objects that nothing points to.
 const SAMPLES: u64 = 64;
@@ -57,8 +57,8 @@ pub(super) struct Bisection {
 }
 
 impl Bisection {
-    pub fn new(sought: &[Sought], replayed_from: u64, now: u64) -> Self {
-        let bounds = |it: &Sought| Some((it.question.known.as_ref()?.resource_version, now));
+    pub fn new(sought: &[SearchTarget], replayed_from: u64, now: u64) -> Self {
+        let bounds = |it: &SearchTarget| Some((it.question.known.as_ref()?.resource_version, now));
         let since = sought.iter().map(|it| it.question.since).min();
         Self {
             bounds: sought.iter().map(bounds).collect(),
@@ -74,7 +74,7 @@ impl Bisection {
     }
 
     /// Whether no further list could tell more of this object.
-    pub fn is_settled(&self, index: usize, sought: &Sought) -> bool {
+    pub fn is_settled(&self, index: usize, sought: &SearchTarget) -> bool {
         if let Some(revision) = sought.doubt() {
             return revision == self.last_listed[index];
         }
@@ -89,7 +89,7 @@ impl Bisection {
     }
 
     /// It gives the same probe again until that has been answered. `None` once all are settled.
-    pub fn next_probe(&mut self, sought: &[Sought]) -> Option<Probe> {
+    pub fn next_probe(&mut self, sought: &[SearchTarget]) -> Option<Probe> {
         let open = (0..sought.len()).filter(|index| !self.is_settled(*index, &sought[*index]));
         let (located, unlocated): (Vec<_>, Vec<_>) =
             open.partition(|index| self.bounds[*index].is_some());

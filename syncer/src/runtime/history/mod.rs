@@ -9,27 +9,26 @@
 
 mod bisect;
 mod replay;
-mod sought;
+mod target;
 
 use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
 use tokio::time::sleep;
 use tracing::warn;
 
-pub(crate) use self::sought::{Answer, Question};
+pub(crate) use self::target::{HistoryQuery, HistoryResult};
 use self::{
     bisect::{Bisection, Probe},
-    sought::Sought,
+    target::SearchTarget,
 };
-use super::{Runtime, Selector, queue::Item};
+use super::{Runtime, Selector, Signal, queue::Item};
 use crate::{
-    client::{Backoff, Client, Collection, ErrorClass, RequestError},
-    object::{
+    api::{
+        Event, View,
         address::{Key, Resource},
-        api::{Event, View},
-        raw::Raw,
-        stored::Object,
     },
+    client::{Backoff, Client, Collection, ErrorClass, RequestError},
+    object::{raw::Raw, stored::Object},
 };
 
 /// How long a search waits for more questions before it begins.
@@ -52,7 +51,10 @@ pub(super) async fn run(runtime: &Runtime) -> Infallible {
             let kind = (question.address.side, question.address.resource);
             let (askers, sought) = by_kind.entry(kind).or_default();
             askers.push(Some(item));
-            sought.push(Sought::new(question));
+            sought.push(SearchTarget::new(
+                question,
+                runtime.strategy(kind.0, kind.1),
+            ));
         }
         for ((side, resource), (askers, sought)) in by_kind {
             let mut search = Search {
@@ -78,7 +80,7 @@ struct Search<'a> {
     resource: Resource,
     /// For each of `sought`, who is still waiting for its answer.
     askers: Vec<Option<Item>>,
-    sought: Vec<Sought>,
+    sought: Vec<SearchTarget>,
     /// A resource version at which all that is sought was gone.
     now: u64,
 }
@@ -137,16 +139,20 @@ impl Search<'_> {
         Ok(())
     }
 
-    fn answer(&mut self, is_due: impl Fn(usize, &Sought) -> bool) {
+    fn answer(&mut self, is_due: impl Fn(usize, &SearchTarget) -> bool) {
         for (index, (asker, sought)) in self.askers.iter_mut().zip(&self.sought).enumerate() {
             if let Some(item) = asker.take_if(|_| is_due(index, sought)) {
-                let answer = Answer {
+                let answer = HistoryResult {
                     ticket: sought.question.ticket,
                     last: sought.question.known.clone(),
                     searched_to: self.now,
                 };
                 (self.runtime.dispatcher()).notify(&item, |controller, context, effects| {
-                    controller.on_answer(&item.key, answer, context, effects);
+                    controller.on_signal(
+                        Signal::HistorySearched(&item.key, &answer),
+                        context,
+                        effects,
+                    );
                 });
             }
         }

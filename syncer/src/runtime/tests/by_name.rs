@@ -10,15 +10,14 @@ use tokio::time::sleep;
 use super::{
     MINUTE,
     rig::{Clusters, Process, answer, succeed, until},
-    widgets::{WIDGET, Widgets},
+    widgets::{self, WIDGET, Widgets},
 };
 use crate::{
-    Action, Permission, Planner, Purpose,
-    object::address::{Address, Key, Resource},
+    Action, Purpose,
+    api::address::{Address, Key, Resource},
     plan::Plan,
     runtime::{
-        Change, Context, Controller, Effects, Lane, Request, Step, Traits, Watch,
-        by_name::MOST_NAMES,
+        Change, Context, Controller, Effects, Lane, Request, Step, Watch, by_name::MOST_NAMES,
     },
 };
 
@@ -32,24 +31,16 @@ fn node_of(key: &Address) -> Address {
     Address::on_host(Resource::NODE, key.key.name())
 }
 
+fn watches() -> Vec<Watch> {
+    let mut watches = widgets::watches();
+    watches.push(Watch {
+        by_name: true,
+        ..Watch::new(Side::Host, Resource::NODE)
+    });
+    watches
+}
+
 impl Controller for Racks {
-    fn traits(&self) -> Traits {
-        self.0.traits()
-    }
-
-    fn watches(&self, planner: &Planner) -> Vec<Watch> {
-        let mut watches = self.0.watches(planner);
-        watches.push(Watch {
-            by_name: true,
-            ..Watch::new(Side::Host, Resource::NODE)
-        });
-        watches
-    }
-
-    fn permissions(&self, planner: &Planner) -> Vec<Permission> {
-        self.0.permissions(planner)
-    }
-
     fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
         let address = change.address;
         if address.side == Side::Virtual {
@@ -120,7 +111,9 @@ async fn an_object_is_followed_only_while_it_is_wanted() {
     let clusters = Clusters::new();
     add_node(&clusters, "used");
     add_node(&clusters, "other");
-    let process = clusters.start_pinged(Racks::default(), true).await;
+    let process = clusters
+        .start_pinged(Racks::default(), watches(), true)
+        .await;
     clusters.create("a", "used", "");
     clusters.create("a", "missing", "");
     until(|| clusters.on_host("a.used") == "old").await;
@@ -149,7 +142,9 @@ async fn a_key_waits_until_its_object_is_listed_and_other_keys_do_not() {
         let clusters = Clusters::new();
         add_node(&clusters, "slow");
         add_node(&clusters, "quick");
-        let process = clusters.start_pinged(Racks::default(), true).await;
+        let process = clusters
+            .start_pinged(Racks::default(), watches(), true)
+            .await;
         let fails = matches!(fate, Interception::Answer { .. });
         (clusters.host).intercept(move |request| is_about(request, "slow").then(|| fate.clone()));
         clusters.create("a", "slow", "");
@@ -172,7 +167,9 @@ async fn a_key_waits_until_its_object_is_listed_and_other_keys_do_not() {
 async fn the_whole_kind_is_watched_for_many_names_or_without_pings() {
     for (is_pinged, count) in [(true, MOST_NAMES), (false, 1)] {
         let clusters = Clusters::new();
-        let _process = clusters.start_pinged(Racks::default(), is_pinged).await;
+        let _process = clusters
+            .start_pinged(Racks::default(), watches(), is_pinged)
+            .await;
         for name in (0..count).map(|number| format!("n{number}")) {
             add_node(&clusters, &name);
             clusters.create("a", &name, "");

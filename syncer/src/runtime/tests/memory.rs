@@ -6,7 +6,7 @@ use tokio::time::sleep;
 use super::{
     MINUTE, SECOND,
     rig::{Clusters, Process, until},
-    widgets::Widgets,
+    widgets::{self, Widgets},
 };
 use crate::Options;
 
@@ -49,7 +49,8 @@ async fn stored_objects_are_abridged_to_make_room() {
         memory_limit: 32 << 20,
         ..Options::default()
     };
-    let process = (clusters.start_with(options, Box::<Widgets>::default(), None)).await;
+    let process =
+        (clusters.start_with(options, Box::<Widgets>::default(), widgets::watches(), None)).await;
     process.runtime.health.fail("test", "", "held".into(), true);
     let spec = noise(4000);
     for number in 0..2000 {
@@ -69,7 +70,8 @@ async fn more_objects_than_fit_even_abridged_are_left_out_until_there_is_room() 
         memory_limit: 1 << 20,
         ..Options::default()
     };
-    let process = (clusters.start_with(options, Box::<Widgets>::default(), None)).await;
+    let process =
+        (clusters.start_with(options, Box::<Widgets>::default(), widgets::watches(), None)).await;
     process.runtime.health.fail("test", "", "held".into(), true);
     let budget = (process.runtime).inspect(|context| context.stores.budget.clone());
     for number in 0..600 {

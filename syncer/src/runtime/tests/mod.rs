@@ -1,7 +1,6 @@
 //! The runtime on a paused clock, with a controller that it knows nothing about.
 
 mod by_name;
-mod imports;
 mod memory;
 mod panics;
 mod rig;
@@ -17,13 +16,12 @@ use tokio::time::{Instant, sleep};
 
 use self::{
     rig::{Clusters, answer, until},
-    widgets::{POISON, UNSURE, WIDGET, Widgets},
+    widgets::{POISON, UNSURE, WIDGET},
 };
 use super::{Priority, queue::Item};
 use crate::{
-    Options, Planner,
+    api::address::{Address, Key},
     client::SERVER_WRITE_TIMEOUT,
-    object::address::{Address, Key},
 };
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -44,20 +42,6 @@ async fn a_made_up_kind_is_synced_with_one_write_for_each_change() {
     let verbs: Vec<_> = clusters.writes().iter().map(|write| write.verb).collect();
     assert_eq!(verbs, [Verb::Post, Verb::Merge, Verb::Delete]);
     assert_eq!(process.state(), 0);
-}
-
-#[test]
-fn a_made_up_kind_gets_the_permissions_of_its_watches_and_its_writes() {
-    let planner = Planner::new("vc", "host", Options::default()).unwrap();
-    let all = super::permissions(&planner, &[Box::new(Widgets::default())]);
-    let of_widgets = all.iter().filter(|it| it.resource() == "widgets");
-    assert_eq!(
-        of_widgets.map(ToString::to_string).collect::<Vec<_>>(),
-        [
-            "list, watch, create, patch, delete widgets.example.com in host",
-            "list, watch widgets.example.com cluster-wide"
-        ]
-    );
 }
 
 #[tokio::test(start_paused = true)]

@@ -10,12 +10,11 @@ use tokio::time::sleep;
 use super::{
     SECOND,
     rig::{Clusters, until},
-    widgets::Widgets,
+    widgets::{self, Widgets},
 };
 use crate::{
-    Permission, Planner,
-    object::address::Address,
-    runtime::{Change, Context, Controller, Effects, Lane, Request, Step, Traits, Watch},
+    api::address::Address,
+    runtime::{Change, Context, Controller, Effects, Lane, Request, Step, Watch},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,21 +46,13 @@ impl Drop for PanicsWhenDropped {
 #[derive(Default)]
 struct Unsteady(Widgets);
 
+fn watches() -> Vec<Watch> {
+    let mut watches = widgets::watches();
+    watches[1].trims = vec![|_, _| !is_due(Place::Trim) || panic!("a bug")];
+    watches
+}
+
 impl Controller for Unsteady {
-    fn traits(&self) -> Traits {
-        self.0.traits()
-    }
-
-    fn watches(&self, planner: &Planner) -> Vec<Watch> {
-        let mut watches = self.0.watches(planner);
-        watches[1].trim = |_, _| !is_due(Place::Trim) || panic!("a bug");
-        watches
-    }
-
-    fn permissions(&self, planner: &Planner) -> Vec<Permission> {
-        self.0.permissions(planner)
-    }
-
     fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
         assert!(!is_due(Place::Controller), "a bug");
         if is_due(Place::Runtime) {
@@ -87,7 +78,9 @@ async fn is_synced_after_a_panic(place: Place, in_a_list: bool) {
     let clusters = Clusters::new();
     clusters.create("a", "w", "old");
     NEXT_PANIC.set(in_a_list.then_some(place));
-    let process = clusters.start_pinged(Unsteady::default(), false).await;
+    let process = clusters
+        .start_pinged(Unsteady::default(), watches(), false)
+        .await;
     until(|| !process.runtime.is_applying_list()).await;
     until(|| clusters.on_host("a.w") == "old").await;
     sleep(SECOND).await;

@@ -13,12 +13,12 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::widgets::Widgets;
+use super::widgets::{self, Widgets};
 use crate::{
     Options, Planner,
     client::Clients,
     metrics::Metrics,
-    runtime::{Controller, Runtime},
+    runtime::{Controller, ControllerOptions, Runtime, Watch},
 };
 
 /// Clones share both servers.
@@ -127,7 +127,9 @@ impl Clusters {
         let warnings = controller.warnings.clone();
         Process {
             warnings,
-            ..self.start_with(options, Box::new(controller), None).await
+            ..self
+                .start_with(options, Box::new(controller), widgets::watches(), None)
+                .await
         }
     }
 
@@ -135,16 +137,18 @@ impl Clusters {
     pub async fn start_pinged(
         &self,
         controller: impl Controller + 'static,
+        watches: Vec<Watch>,
         is_pinged: bool,
     ) -> Process {
         let pinging = is_pinged.then(|| self.host.client());
-        (self.start_with(Options::default(), Box::new(controller), pinging)).await
+        (self.start_with(Options::default(), Box::new(controller), watches, pinging)).await
     }
 
     pub async fn start_with(
         &self,
         options: Options,
         controller: Box<dyn Controller>,
+        watches: Vec<Watch>,
         pinging: Option<kube::Client>,
     ) -> Process {
         let (planner, registry) = (
@@ -159,7 +163,17 @@ impl Clusters {
             &metrics,
         )
         .with_pinging(pinging);
-        let runtime = Arc::new(Runtime::new(clients, planner, vec![controller], metrics));
+        let options = ControllerOptions {
+            refusal_reason: |_| "WidgetRefused",
+            ..ControllerOptions::new("widget")
+        };
+        let runtime = Arc::new(Runtime::new(
+            clients,
+            planner,
+            watches,
+            vec![(options, controller)],
+            metrics,
+        ));
         let running = runtime.clone();
         let task = tokio::spawn(async move { running.run(std::future::pending()).await });
         until(|| runtime.health.failing().is_empty()).await;

@@ -5,12 +5,12 @@ use std::sync::{Arc, Mutex};
 use patch_rules::Side;
 
 use crate::{
-    Action, Permission, Planner, Purpose,
-    object::address::{Address, ApiResource, Key, Resource},
+    Action, Purpose,
+    api::address::{Address, ApiResource, Key, Resource},
     plan::Plan,
     runtime::{
-        Change, Context, Controller, Effects, Lane, Operation, Priority, Report, Request, Step,
-        Traits, Watch,
+        Change, Context, Controller, Effects, Lane, Operation, Priority, Request, Signal, Step,
+        Watch,
     },
 };
 
@@ -36,32 +36,15 @@ fn copy_of(key: &Address) -> Address {
 }
 
 impl Controller for Widgets {
-    fn traits(&self) -> Traits {
-        Traits::new("widget", |_| "WidgetRefused")
-    }
-
-    fn watches(&self, _: &Planner) -> Vec<Watch> {
-        let copies = Watch {
-            source: |_, copy| Some(Key::named(&copy.key.as_str().replace('.', "/"))),
-            ..Watch::new(Side::Host, WIDGET)
-        };
-        vec![copies, Watch::new(Side::Virtual, WIDGET)]
-    }
-
-    fn permissions(&self, _: &Planner) -> Vec<Permission> {
-        vec![Permission::new(
-            Side::Host,
-            WIDGET,
-            &["create", "patch", "delete"],
-        )]
-    }
-
     fn on_change(&mut self, change: &Change, _: &Context, effects: &mut Effects) {
         let key = change.sources().next().unwrap_or(&change.address.key);
         effects.enqueue(Address::in_virtual(WIDGET, key.clone()));
     }
 
-    fn on_report(&mut self, report: &Report, _: &Context, _: &mut Effects) {
+    fn on_signal(&mut self, signal: Signal, _: &Context, _: &mut Effects) {
+        let Signal::Reported(report) = signal else {
+            return;
+        };
         let warning = format!("{} {}", report.subject.key, report.notice.reason);
         self.warnings.lock().unwrap().push(warning);
     }
@@ -120,4 +103,12 @@ impl Controller for Widgets {
             ..Plan::default()
         })
     }
+}
+
+pub fn watches() -> Vec<Watch> {
+    let copies = Watch {
+        sources: vec![|_, copy| Some(Key::named(&copy.key.as_str().replace('.', "/")))],
+        ..Watch::new(Side::Host, WIDGET)
+    };
+    vec![copies, Watch::new(Side::Virtual, WIDGET)]
 }

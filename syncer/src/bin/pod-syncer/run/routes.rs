@@ -1,7 +1,5 @@
 //! The handlers of `/healthz`, `/readyz` and `/metrics`.
 
-use std::collections::BTreeMap;
-
 use axum::{
     Router,
     http::{StatusCode, header},
@@ -12,12 +10,16 @@ use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
 
 pub fn router(handle: Handle, registry: Registry) -> Router {
     let ready = move || async move {
-        let checks = handle.failing_checks();
-        let by_name =
-            BTreeMap::from_iter(checks.iter().map(|check| (check.name(), check.reason())));
-        let failing: String = by_name
+        let failing: String = handle
+            .failing_checks()
             .iter()
-            .map(|(check, why)| format!("{check}: {}\n", why.replace(char::is_control, " ")))
+            .map(|it| {
+                format!(
+                    "{}: {}\n",
+                    it.name(),
+                    it.reason().replace(char::is_control, " ")
+                )
+            })
             .collect();
         if failing.is_empty() {
             (StatusCode::OK, "ok\n".into())

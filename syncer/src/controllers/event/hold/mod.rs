@@ -15,9 +15,8 @@ use tracing::warn;
 
 use self::notices::HoldEvent;
 use crate::{
-    FailingCheck, Permission,
+    FailingCheck,
     client::{ErrorClass, RequestError, serialized},
-    object::address::Resource,
     runtime::{Leader, Runtime},
 };
 
@@ -29,11 +28,6 @@ const REPEAT_AFTER: Duration = Duration::from_secs(1800);
 /// A server that does not answer must not delay the other's events for long.
 const PATIENCE: Duration = Duration::from_secs(5);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
-
-pub(super) fn permissions() -> [Permission; 2] {
-    let on = |side| Permission::new(side, Resource::EVENT, &["create"]);
-    [on(Side::Host).optional(), on(Side::Virtual)]
-}
 
 /// How long a check must hold the writes before that is worth an event. A server may just be restarting.
 fn grace(hold: &FailingCheck) -> Duration {

@@ -7,18 +7,17 @@ use patch_rules::Side;
 
 use crate::{
     Action, FailingCheck, Planner, Purpose,
-    controllers::{
-        event::mirror::name_prefix,
-        pod::{host_pod, stands_for},
-    },
-    object::{
+    api::{
         address::{Address, Key, Resource},
-        api::*,
-        json::digest,
-        marks::{self, cut},
-        stored::{self, Phase},
+        json::{digest, fingerprint},
+        *,
     },
-    plan::fingerprint,
+    cluster::pods::{Phase, StoredPod, own_host_pod},
+    controllers::event::mirror::name_prefix,
+    object::{
+        marks::{self, cut},
+        stored,
+    },
     runtime::Context,
 };
 
@@ -160,12 +159,12 @@ pub(super) fn for_tenant<'a>(
 
 fn is_waiting(pod: &stored::Object, others_may_sync: bool, context: &Context) -> bool {
     let has_own_kubelet = || {
-        let node = pod.definition.node_name.as_ref();
+        let node = pod.node_name();
         let node =
             node.and_then(|it| (context.stores).get(Side::Virtual, Resource::NODE, it.as_str()));
         node.is_some_and(|node| node.source.is_none())
     };
-    let is_seen_to = || host_pod(&pod.key, context).is_some_and(|host| stands_for(host, pod));
+    let is_seen_to = || own_host_pod(pod, context).is_some();
     // The embedder's filter needs the whole pod. It may also panic, which must stop only this pod.
     let is_selected = || {
         (context.planner.filter.as_ref()).is_none_or(|filter| {
@@ -173,7 +172,7 @@ fn is_waiting(pod: &stored::Object, others_may_sync: bool, context: &Context) ->
                 && catch_unwind(AssertUnwindSafe(|| filter(&pod.value()))).unwrap_or(false)
         })
     };
-    (pod.phase == Phase::Pending || pod.is_terminating)
+    (pod.phase() == Phase::Pending || pod.is_terminating)
         && !has_own_kubelet()
         && !(others_may_sync && is_seen_to())
         && is_overdue(Pod::of(&pod.without_spec()), others_may_sync, context.now())

@@ -2,12 +2,12 @@ use serde_json::json;
 
 use super::{notices::*, *};
 use crate::{
-    controllers::pod::fixtures::{now, planner, with},
-    object::{
-        address::{Address, Key},
-        api::{Pod, View},
-        marks,
+    api::{
+        Pod, View,
+        address::{Address, Key, Resource},
     },
+    fixtures::{now, planner, with},
+    object::marks,
 };
 
 fn about_pod(number: usize) -> HoldEvent {

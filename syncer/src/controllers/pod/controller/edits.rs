@@ -1,53 +1,46 @@
 //! Runs the plan of a pod's [edits](crate::controllers::pod::edits).
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use patch_rules::{Kind, Side};
 
-use super::{
-    LifecycleController, Views, history::History, host_address, host_pod, log, namespace_address,
-    surroundings::Stored, virtual_address,
-};
+use super::{cluster_state::Stored, history::History, namespace_address};
 use crate::{
-    Permission, Planner,
-    controllers::pod::{Snapshot, edits},
-    lock::locked,
-    object::{
+    Planner,
+    api::{
+        Pod,
         address::{Address, Key, Resource},
-        api::Pod,
-        stored::Object,
     },
+    cluster::{
+        Indexes,
+        pods::{StoredPod, host_address, host_pod, virtual_address},
+    },
+    controllers::pod::{Snapshot, edits},
+    object::stored::Object,
     plan::Plan,
     runtime::{
-        Change, Context, Controller, Effects, Lane, Operation, Priority, Request, Step, Traits,
-        log::Line,
+        Change, Context, Controller, Effects, Lane, Operation, Priority, Request, Signal, Step,
     },
 };
 
-pub(crate) struct EditController {
-    views: Views,
-    history: Arc<Mutex<History>>,
-}
-
-impl EditController {
-    pub fn new(views: Views, lifecycle: &LifecycleController) -> Self {
-        let history = lifecycle.history.clone();
-        Self { views, history }
-    }
+pub(super) struct EditController {
+    pub indexes: Indexes,
+    pub history: Arc<Mutex<History>>,
 }
 
 /// `pods` are the virtual pod, and whatever has its host name.
 pub(super) fn plan(
-    views: &Views,
+    indexes: &Indexes,
     key: &Key,
     pods: [Option<&Arc<Object>>; 2],
     context: &Context,
 ) -> Plan {
     let [virtual_pod, host] = pods.map(|pod| pod.map(|pod| pod.value()));
-    let (around, mut plan) = (Stored { views, context }, Plan::default());
+    let (cluster, mut plan) = (Stored { indexes, context }, Plan::default());
     let snapshot = Snapshot::new(
         context.planner,
-        &around,
+        &cluster,
         key,
         virtual_pod.as_ref(),
         host.as_ref(),
@@ -71,28 +64,15 @@ fn may_change_a_rules_input(change: &Change, planner: &Planner) -> bool {
     let target = planner.target(Kind::Pod, Side::Host);
     let reads = |field| planner.rules.reads_source(&target, field);
     change.old.zip(change.new).is_some_and(|(old, new)| {
-        let is_newly_bound = old.definition.node_name != new.definition.node_name;
+        let is_newly_bound = old.node_name() != new.node_name();
         reads(Pod::STATUS.name()) || (is_newly_bound && reads(Pod::SPEC.name()))
     })
 }
 
 impl Controller for EditController {
-    fn traits(&self) -> Traits {
-        Traits::new("pod-edit", |_| edits::REFUSED)
-    }
-
-    fn permissions(&self, _: &Planner) -> Vec<Permission> {
-        let patch = || Permission::new(Side::Host, Resource::POD, &["patch"]);
-        let of_subresources =
-            ["status", "resize", "ephemeralcontainers"].map(|name| patch().on_subresource(name));
-        [patch()].into_iter().chain(of_subresources).collect()
-    }
-
     fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
         // Their conditions go to the host, and are part of a status.
-        let has_readiness_gates = change
-            .new
-            .is_some_and(|pod| pod.definition.has_readiness_gates);
+        let has_readiness_gates = change.new.is_some_and(|pod| pod.has_readiness_gates());
         match change.kind() {
             (Side::Virtual, Resource::POD) => {
                 if change.old_is_gone() {
@@ -123,20 +103,12 @@ impl Controller for EditController {
         }
     }
 
-    /// A host pod that the watch announces was made from its virtual pod just now. Listed ones may be old.
-    fn on_list(
-        &mut self,
-        (_, resource): (Side, Resource),
-        context: &Context,
-        effects: &mut Effects,
-    ) {
-        if resource == Resource::POD {
+    fn on_signal(&mut self, signal: Signal, context: &Context, effects: &mut Effects) {
+        // A host pod that the watch announces was made from its virtual pod just now, but a listed
+        // one may lack edits.
+        if let Signal::Listed(_, Resource::POD) | Signal::SettingsChanged = signal {
             enqueue_all("", context, effects);
         }
-    }
-
-    fn on_settings(&mut self, context: &Context, effects: &mut Effects) {
-        enqueue_all("", context, effects);
     }
 
     fn lane(&self, key: &Address, context: &Context) -> Option<Lane> {
@@ -154,7 +126,7 @@ impl Controller for EditController {
         let host = match request.reads {
             // This may be the only sight of its exit codes.
             [read, ..] => {
-                (read.as_ref()).inspect(|host| locked(&self.history).host_pod_read(host, context))
+                (read.as_ref()).inspect(|host| self.history.lock().host_pod_read(host, context))
             }
             // The stored pod may lack our last edit, which would then be sent again.
             [] if request.stores_in_doubt => {
@@ -173,10 +145,6 @@ impl Controller for EditController {
         if let Some(step) = Step::borrow(context, read.filter(|_| host.is_some())) {
             return step;
         }
-        Step::Apply(plan(&self.views, key, pods, context))
-    }
-
-    fn log(&self, key: &Address, line: &Line, planner: &Planner) {
-        log(&key.key, line, planner);
+        Step::Apply(plan(&self.indexes, key, pods, context))
     }
 }

@@ -7,16 +7,17 @@ use std::{
 
 use patch_rules::Side;
 
-use super::{host_pod, rejections::Rejections, searches::Searches, stands_for};
+use super::{rejections::Rejections, searches::Searches};
 use crate::{
-    controllers::pod::{grace, has_exit_codes, scheduling},
-    object::{
+    api::{
+        Pod, View,
         address::{Key, Resource},
-        api::{Pod, View},
-        marks::Names,
-        stored::{Object, Phase},
+        pod::{controller_of, grace, has_exit_codes},
     },
-    runtime::{Answer, Change, Context},
+    cluster::pods::{Phase, StoredPod, host_pod, stands_for},
+    controllers::pod::scheduling,
+    object::{marks::Names, stored::Object},
+    runtime::{Change, Context, HistoryResult},
 };
 
 const MOST_UNCLAIMED: usize = 64;
@@ -49,15 +50,15 @@ struct Deleted {
     is_removal: bool,
 }
 
-/// The host pod's state at its removal, if this change is that. A watch also sends DELETED for a pod that
+/// Says whether this change is the host pod's removal. A watch also sends DELETED for a pod that
 /// has only lost the label which it selects. A server gives a pod a grace of 0 before it removes it.
-pub(super) fn removal<'a>(change: &Change<'a>) -> Option<&'a Arc<Object>> {
-    let is_removed = |host: &&Arc<Object>| grace(Pod::of(&host.without_spec())) == Some(0);
-    change.last.filter(is_removed)
+pub(super) fn is_removal(change: &Change) -> bool {
+    change
+        .last
+        .is_some_and(|host| grace(Pod::of(&host.without_spec())) == Some(0))
 }
 
 impl History {
-    /// `is_removal` tells whether the change is a [`removal`].
     pub fn host_pod_changed(&mut self, change: &Change, is_removal: bool, context: &Context) {
         self.note_rejection(change, context);
         let gone = change.old.filter(|_| change.old_is_gone());
@@ -125,13 +126,13 @@ impl History {
 
     fn note_rejection(&mut self, change: &Change, context: &Context) {
         if let Some((old, new)) = change.old.zip(change.new)
-            && (old.phase, new.phase) == (Phase::Pending, Phase::Terminal)
-            && let Some((node, pod)) = new.definition.node_name.as_ref().zip(new.source.as_ref())
+            && (old.phase(), new.phase()) == (Phase::Pending, Phase::Terminal)
+            && let Some((node, pod)) = new.node_name().zip(new.source.as_ref())
             && scheduling::is_rejected(Pod::of(&new.without_spec()))
             && let Some(pod) = context
                 .stores
                 .get(Side::Virtual, Resource::POD, pod.as_str())
-            && let Some(controller) = scheduling::controller_of(Pod::of(&pod.without_spec()))
+            && let Some(controller) = controller_of(Pod::of(&pod.without_spec()))
         {
             self.rejections.note(node.as_str(), controller);
         }
@@ -164,9 +165,9 @@ impl History {
         }
     }
 
-    pub fn searched(&mut self, pod: &Key, answer: Answer) {
-        if self.searches.answered(pod, &answer)
-            && let Some(host) = answer.last
+    pub fn searched(&mut self, pod: &Key, answer: &HistoryResult) {
+        if self.searches.answered(pod, answer)
+            && let Some(host) = answer.last.clone()
         {
             let is_removal = false;
             self.keep(pod, Deleted { host, is_removal });
@@ -208,7 +209,7 @@ impl History {
         // The process before this one may have sent any pod that was there at the start.
         if !std::mem::replace(&mut self.has_listed, true) {
             let pods = context.stores.all(Side::Virtual, Resource::POD);
-            for pod in pods.filter(|pod| pod.phase != Phase::Other) {
+            for pod in pods.filter(|pod| pod.phase() != Phase::Other) {
                 self.searches.may_have_been_sent(&pod.key, 0);
             }
         }

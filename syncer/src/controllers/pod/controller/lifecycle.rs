@@ -1,41 +1,41 @@
 //! Runs a pod's [lifecycle](crate::controllers::pod::lifecycle) from the stores, or from live reads
 //! where the stores cannot settle it.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
+use parking_lot::Mutex;
 use patch_rules::Side;
 use tracing::Level;
 
 use super::{
-    Explainer, Views,
-    history::{History, removal},
-    host_address, host_pod, log, namespace_address,
+    history::{History, is_removal},
+    namespace_address, prerequisites,
     snapshot::{Planning, Pods},
-    unlabelled::{self, UNLABELLED},
-    virtual_address, watches,
 };
 use crate::{
-    Permission, Planner, Purpose,
-    controllers::{node::is_mirrored, pod::stuck},
-    lock::locked,
-    object::{
+    Purpose,
+    api::{
+        Pod, View,
         address::{Address, Key, Resource},
-        api::{Pod, View},
-        stored::{Object, Phase},
     },
+    cluster::{
+        Indexes,
+        nodes::record::is_mirrored,
+        pods::{Phase, StoredPod, host_address, host_pod, log, virtual_address},
+        watches::UNLABELLED,
+    },
+    controllers::pod::stuck,
+    object::stored::Object,
     plan::Plan,
     runtime::{
-        Answer, Change, Context, Controller, Effects, Lane, Operation, Outcome, Priority, Request,
-        Step, Traits, Watch, WriteResult, log::Line,
+        Change, Context, Controller, Effects, Lane, Operation, Outcome, Priority, Request, Signal,
+        Step, WriteResult, log::Line,
     },
 };
 
-pub(crate) struct LifecycleController {
-    views: Views,
-    pub(super) history: Arc<Mutex<History>>,
+pub(super) struct LifecycleController {
+    indexes: Indexes,
+    history: Arc<Mutex<History>>,
     /// The pods whose host name may be that of a pod which lacks our label, and which no store shows.
     /// Each has whether a live read has begun since we learnt that.
     unwatched: BTreeMap<Key, bool>,
@@ -51,10 +51,10 @@ pub(crate) struct LifecycleController {
 }
 
 impl LifecycleController {
-    pub fn new(views: Views) -> Self {
+    pub fn new(indexes: Indexes, history: Arc<Mutex<History>>) -> Self {
         Self {
-            views,
-            history: Arc::default(),
+            indexes,
+            history,
             unwatched: BTreeMap::new(),
             creating_after: BTreeMap::new(),
             awaited_deletions: BTreeMap::new(),
@@ -63,15 +63,8 @@ impl LifecycleController {
         }
     }
 
-    pub fn explainer(&self) -> Explainer {
-        Explainer {
-            views: self.views.clone(),
-            history: self.history.clone(),
-        }
-    }
-
     fn forget(&mut self, pod: &Key) {
-        locked(&self.history).searches.forget(pod);
+        self.history.lock().searches.forget(pod);
         self.creating_after.remove(pod);
         self.awaited_deletions.remove(pod);
         self.status_from.remove(pod);
@@ -80,8 +73,8 @@ impl LifecycleController {
 
     fn plan(&self, request: &Request, pods: Pods, context: &Context) -> Plan {
         let planning = Planning {
-            views: &self.views,
-            history: &locked(&self.history),
+            indexes: &self.indexes,
+            history: &self.history.lock(),
             context,
             key: &request.key.key,
             refused: request.refused_fields,
@@ -159,7 +152,7 @@ impl LifecycleController {
             stored.uid != read.uid && stored.resource_version > read.resource_version
         };
         let is_replaced = |read: &Arc<Object>| {
-            locked(&self.history).has_created_after(read, names)
+            self.history.lock().has_created_after(read, names)
                 && names.source(&read.without_spec()).is_none()
         };
         if pods.host.zip(stored_host).is_some_and(is_overtaken)
@@ -172,7 +165,7 @@ impl LifecycleController {
         let is_later = |stored: &&Arc<Object>| {
             !stored.is_abridged && pods.host.is_some_and(|read| stored.stands_in_for(read))
         };
-        let is_there = |read: &&Arc<Object>| !locked(&self.history).saw_removal(key, read);
+        let is_there = |read: &&Arc<Object>| !self.history.lock().saw_removal(key, read);
         let pods = Pods {
             host: stored_host.filter(is_later).or(pods.host.filter(is_there)),
             ..pods
@@ -208,14 +201,12 @@ impl LifecycleController {
         }
         let mut plan = self.plan(request, pods, context);
         if plan.confirm
-            && let Some(node) = pods
-                .virtual_pod
-                .and_then(|pod| pod.definition.node_name.clone())
+            && let Some(node) = pods.virtual_pod.and_then(|pod| pod.node_name().cloned())
         {
             return Step::List(Address::in_virtual(Resource::NODE, node));
         }
         if let Some(pod) = pods.virtual_pod.filter(|_| plan.searches_history) {
-            let mut history = locked(&self.history);
+            let mut history = self.history.lock();
             let newest = stored_host.or(history.deleted(key)).cloned();
             let question = history.searches.ask(pod, newest.as_ref(), context);
             effects.search_history(request.key.clone(), question);
@@ -239,46 +230,23 @@ impl LifecycleController {
 }
 
 impl Controller for LifecycleController {
-    fn traits(&self) -> Traits {
-        Traits {
-            reads_when_in_doubt: true,
-            leaves_out_refused_fields: true,
-            ..Traits::new("pod", Traits::status_or_host_refused)
-        }
-    }
-
-    fn watches(&self, planner: &Planner) -> Vec<Watch> {
-        [watches::all(planner), vec![unlabelled::watch()]].concat()
-    }
-
-    fn permissions(&self, _: &Planner) -> Vec<Permission> {
-        let on = |side, verbs| Permission::new(side, Resource::POD, verbs);
-        vec![
-            on(Side::Host, &["get", "create", "patch", "delete"]),
-            on(Side::Virtual, &["get", "delete"]),
-            on(Side::Virtual, &["patch"]).on_subresource("status"),
-            on(Side::Virtual, &["create"]).on_subresource("binding"),
-        ]
-    }
-
     fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
         match change.kind() {
-            _ if watches::is_new_owner(change, context) => {
-                (context.owner).follow(change.address, change.new.map(|it| &*it.uid));
-            }
             (Side::Virtual, Resource::POD) => {
                 if change.old_is_gone() {
                     self.forget(&change.address.key);
                     effects.reset(change.address.clone());
                 }
                 if change.new.is_none() {
-                    locked(&self.history).virtual_pod_gone(change, context);
+                    self.history.lock().virtual_pod_gone(change, context);
                 }
                 effects.enqueue(change.address.clone());
             }
             (Side::Host, Resource::POD) => {
-                let is_removal = removal(change).is_some();
-                locked(&self.history).host_pod_changed(change, is_removal, context);
+                let is_removal = is_removal(change);
+                self.history
+                    .lock()
+                    .host_pod_changed(change, is_removal, context);
                 // A host pod that has left the watch in any other way may still be running.
                 let left = change.old.filter(|_| change.old_is_gone() && !is_removal);
                 self.unwatched
@@ -297,22 +265,30 @@ impl Controller for LifecycleController {
         }
     }
 
-    fn on_list(&mut self, kind: (Side, Resource), context: &Context, _: &mut Effects) {
-        if kind == (Side::Virtual, Resource::POD) {
-            locked(&self.history).virtual_pods_listed(context);
+    fn on_signal(&mut self, signal: Signal, context: &Context, effects: &mut Effects) {
+        match signal {
+            Signal::Listed(Side::Virtual, Resource::POD) => {
+                self.history.lock().virtual_pods_listed(context)
+            }
+            Signal::SettingsChanged => {
+                self.status_from.clear();
+                self.settled.clear();
+                for pod in context.stores.all(Side::Virtual, Resource::POD) {
+                    effects.enqueue(virtual_address(&pod.key));
+                }
+            }
+            Signal::Started => prerequisites::warn_of_missing(context),
+            Signal::HistorySearched(key, result) => {
+                let mut history = self.history.lock();
+                history.searched(&key.key, result);
+                // If the virtual pod has gone, no later change of it would drop the search.
+                if context.stores.find(key).is_none() {
+                    history.searches.forget(&key.key);
+                }
+                effects.enqueue(key.clone());
+            }
+            _ => {}
         }
-    }
-
-    fn on_settings(&mut self, context: &Context, effects: &mut Effects) {
-        self.status_from.clear();
-        self.settled.clear();
-        for pod in context.stores.all(Side::Virtual, Resource::POD) {
-            effects.enqueue(virtual_address(&pod.key));
-        }
-    }
-
-    fn on_start(&mut self, context: &Context) {
-        watches::warn_of_missing(context);
     }
 
     fn lane(&self, key: &Address, context: &Context) -> Option<Lane> {
@@ -330,12 +306,12 @@ impl Controller for LifecycleController {
             }
             (Some(pod), _)
                 if pod.is_terminating
-                    || pod.phase != Phase::Pending
-                    || locked(&self.history).deleted(&key.key).is_some() =>
+                    || pod.phase() != Phase::Pending
+                    || self.history.lock().deleted(&key.key).is_some() =>
             {
                 (Priority::Status, Side::Virtual, "status")
             }
-            (Some(pod), Some(_)) if pod.definition.node_name.is_none() => {
+            (Some(pod), Some(_)) if pod.node_name().is_none() => {
                 (Priority::Start, Side::Virtual, "binding")
             }
             (Some(_), Some(_)) => (Priority::Start, Side::Virtual, "status"),
@@ -365,7 +341,7 @@ impl Controller for LifecycleController {
         self.creating_after.remove(key);
         let step = match request.reads {
             // The answer queues the key again.
-            [] if locked(&self.history).searches.is_running(key) => Step::Idle,
+            [] if self.history.lock().searches.is_running(key) => Step::Idle,
             [] => {
                 let unwatched = self.unwatched.get_mut(key);
                 let trusts_stores = !request.stores_in_doubt && unwatched.is_none();
@@ -377,7 +353,7 @@ impl Controller for LifecycleController {
             }
             [host] => {
                 if let Some(host) = host {
-                    locked(&self.history).host_pod_read(host, context);
+                    self.history.lock().host_pod_read(host, context);
                 }
                 read(request.key.clone())
             }
@@ -395,26 +371,10 @@ impl Controller for LifecycleController {
         if let Step::Apply(plan) = &step
             && plan.actions.iter().any(|it| it.purpose == Purpose::Create)
         {
-            let reached = locked(&self.history).searches.reached;
+            let reached = self.history.lock().searches.reached;
             self.creating_after.insert(key.clone(), reached);
         }
         step
-    }
-
-    fn on_answer(
-        &mut self,
-        key: &Address,
-        answer: Answer,
-        context: &Context,
-        effects: &mut Effects,
-    ) {
-        let mut history = locked(&self.history);
-        history.searched(&key.key, answer);
-        // No change of the virtual pod would come to drop the search.
-        if context.stores.find(key).is_none() {
-            history.searches.forget(&key.key);
-        }
-        effects.enqueue(key.clone());
     }
 
     fn on_result(&mut self, result: &WriteResult, context: &Context, effects: &mut Effects) {
@@ -427,9 +387,7 @@ impl Controller for LifecycleController {
                 ..
             } = result.outcome
         {
-            locked(&self.history)
-                .searches
-                .may_have_been_sent(key, after);
+            self.history.lock().searches.may_have_been_sent(key, after);
         }
         match (result.outcome, action.purpose) {
             (
@@ -446,14 +404,14 @@ impl Controller for LifecycleController {
                     resource_version: Some(written),
                 },
                 Purpose::Create,
-            ) if is_stored => locked(&self.history).host_pod_created(key, written, context),
+            ) if is_stored => self.history.lock().host_pod_created(key, written, context),
             (Outcome::Written { .. }, Purpose::Fail) => {
                 let line = Line {
                     level: Level::WARN,
                     message: format_args!("failed a pod whose outcome is unknown"),
                     why: Some(Pod::of(&action.body).status().message()),
                 };
-                log(key, &line, context.planner);
+                log(result.key, &line, context.planner);
             }
             // The next plan shows the failure on the pod.
             (Outcome::Failed { .. }, Purpose::Create) if context.problem(result.key).is_some() => {
@@ -461,9 +419,5 @@ impl Controller for LifecycleController {
             }
             _ => {}
         }
-    }
-
-    fn log(&self, key: &Address, line: &Line, planner: &Planner) {
-        log(&key.key, line, planner);
     }
 }

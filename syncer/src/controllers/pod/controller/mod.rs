@@ -3,71 +3,108 @@
 //! A pod's lifecycle and its edits have a controller each, so that an edit which is refused, or
 //! slow, delays no status. The key of both is the virtual pod's address.
 
+mod cluster_state;
 mod edits;
-mod explain;
 mod history;
-mod impact;
 mod lifecycle;
+mod prerequisites;
 mod rejections;
 mod searches;
 mod snapshot;
-mod surroundings;
-mod unlabelled;
-mod watches;
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use patch_rules::Side;
 
-pub(crate) use self::{
-    edits::EditController, explain::Explainer, lifecycle::LifecycleController, surroundings::Views,
-    unlabelled::UNLABELLED, watches::is_new_owner,
+use self::{
+    edits::EditController,
+    history::History,
+    lifecycle::LifecycleController,
+    snapshot::{Planning, Pods},
 };
 use crate::{
-    Planner,
-    object::{
-        address::{Address, Key, Resource},
-        marks,
-        stored::Object,
-    },
-    runtime::{
-        Context,
-        log::{Line, log_line},
-    },
+    Permission,
+    api::address::{Address, Key, Resource},
+    cluster::{Indexes, Setup, pods::log, watches},
+    object::stored::Object,
+    plan::{Plan, notice::Notice},
+    runtime::{Context, ControllerOptions, Watch},
 };
-
-/// Whichever pod of this cluster has this virtual pod's host name.
-pub(crate) fn host_pod<'a>(pod: &Key, context: &Context<'a>) -> Option<&'a Arc<Object>> {
-    context.stores.get(
-        Side::Host,
-        Resource::POD,
-        &context.planner.names.host_name(pod),
-    )
-}
-
-/// Whether a stored host pod stands for this virtual pod, and not for another that has had its name.
-pub(crate) fn stands_for(host: &Object, pod: &Object) -> bool {
-    host.source.as_ref() == Some(&pod.key)
-        && host.definition.annotation(marks::OBJECT_UID).as_deref() == Some(&pod.uid)
-}
-
-fn virtual_address(pod: &Key) -> Address {
-    Address::in_virtual(Resource::POD, pod.clone())
-}
 
 fn namespace_address(pod: &Key) -> Address {
     Address::in_virtual(Resource::NAMESPACE, Key::named(pod.namespace()))
 }
 
-fn host_address(pod: &Key, planner: &Planner) -> Address {
-    Address::on_host(Resource::POD, &planner.names.host_name(pod))
+pub(crate) fn register(setup: &mut Setup) -> PodPlans {
+    prerequisites::register(setup);
+    setup.watch(Watch::of_metadata(Side::Virtual, Resource::NAMESPACE));
+    setup.watch(watches::unlabelled_pods());
+    let on = |side, verbs| Permission::new(side, Resource::POD, verbs);
+    setup.allow(on(Side::Host, &["get", "create", "patch", "delete"]));
+    for subresource in ["status", "resize", "ephemeralcontainers"] {
+        setup.allow(on(Side::Host, &["patch"]).on_subresource(subresource));
+    }
+    setup.allow(on(Side::Virtual, &["get", "delete"]));
+    setup.allow(on(Side::Virtual, &["patch"]).on_subresource("status"));
+    setup.allow(on(Side::Virtual, &["create"]).on_subresource("binding"));
+
+    let plans = PodPlans {
+        indexes: setup.indexes.clone(),
+        history: Arc::default(),
+    };
+    let PodPlans { indexes, history } = plans.clone();
+    let options = ControllerOptions {
+        log,
+        reads_when_in_doubt: true,
+        leaves_out_refused_fields: true,
+        ..ControllerOptions::new("pod")
+    };
+    setup.add(
+        options,
+        LifecycleController::new(indexes.clone(), history.clone()),
+    );
+    let options = ControllerOptions {
+        log,
+        refusal_reason: |_| Notice::EDIT_REFUSED,
+        ..ControllerOptions::new("pod-edit")
+    };
+    setup.add(options, EditController { indexes, history });
+    plans
 }
 
-/// Logs a line with the pod's name on both sides.
-pub(crate) fn log(pod: &Key, line: &Line, planner: &Planner) {
-    log_line!(
-        line,
-        pod = pod.as_str(),
-        host_pod = planner.names.host_name(pod)
-    );
+/// Plans a pod as its two controllers would, for those who only want to see the plans.
+#[derive(Clone)]
+pub(crate) struct PodPlans {
+    pub indexes: Indexes,
+    history: Arc<Mutex<History>>,
+}
+
+impl PodPlans {
+    /// Returns the plans of the lifecycle and of the edits. It takes both pods to be current.
+    pub fn of(
+        &self,
+        key: &Key,
+        [virtual_pod, host]: [Option<&Arc<Object>>; 2],
+        context: &Context,
+    ) -> [Plan; 2] {
+        let planning = Planning {
+            indexes: &self.indexes,
+            history: &self.history.lock(),
+            context,
+            key,
+            refused: &[],
+            may_search: false,
+        };
+        let pods = Pods {
+            virtual_pod,
+            host,
+            are_live: true,
+            is_on_tenants_node: Some(false),
+        };
+        [
+            planning.lifecycle(pods, |_, _| ()),
+            edits::plan(&self.indexes, key, [virtual_pod, host], context),
+        ]
+    }
 }

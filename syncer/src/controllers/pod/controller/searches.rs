@@ -5,16 +5,11 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use tokio::time::Instant;
 
-use super::host_address;
 use crate::{
-    controllers::pod::mirrored_from,
-    object::{
-        address::Key,
-        api::{Pod, View},
-        marks,
-        stored::Object,
-    },
-    runtime::{Answer, Context, Question},
+    api::{Pod, View, address::Key},
+    cluster::pods::{StoredPod, host_address, mirrored_from},
+    object::{marks, stored::Object},
+    runtime::{Context, HistoryQuery, HistoryResult},
 };
 
 /// By virtual pod, while that exists.
@@ -81,7 +76,7 @@ impl Searches {
         pod: &Object,
         newest: Option<&Arc<Object>>,
         context: &Context,
-    ) -> Question {
+    ) -> HistoryQuery {
         self.tickets += 1;
         let search = Search {
             uid: pod.uid.clone(),
@@ -98,7 +93,7 @@ impl Searches {
             Some(uid) => host.uid == *uid,
             // One that never had a node has not run, and may be made again.
             None => {
-                host.definition.node_name.is_some()
+                host.node_name().is_some()
                     && names.was_made_for(&host.without_spec()).is_some()
                     && host.definition.annotation(marks::OBJECT_UID).as_deref()
                         == Some(&virtual_uid)
@@ -108,7 +103,7 @@ impl Searches {
         // Of a state that was kept without its status, the search must find even that one again.
         let known_to =
             (known.as_ref()).map(|it| it.resource_version.saturating_sub(it.lacks_status.into()));
-        Question {
+        HistoryQuery {
             address: host_address(&pod.key, context.planner),
             since: known_to.or(since).unwrap_or(0),
             is_match: Box::new(is_match),
@@ -118,7 +113,7 @@ impl Searches {
     }
 
     /// Returns whether the answer is still wanted.
-    pub fn answered(&mut self, pod: &Key, answer: &Answer) -> bool {
+    pub fn answered(&mut self, pod: &Key, answer: &HistoryResult) -> bool {
         self.reached = self.reached.max(answer.searched_to);
         let search = self.searches.get_mut(pod);
         let awaited = search.and_then(|it| it.ticket.take_if(|ticket| *ticket == answer.ticket));

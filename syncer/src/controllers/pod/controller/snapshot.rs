@@ -5,18 +5,18 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{Views, history::History, host_pod, surroundings::Stored};
+use super::{cluster_state::Stored, history::History};
 use crate::{
-    controllers::pod::{Snapshot, lifecycle, node_name, reads, scheduling},
-    object::{
+    api::{
+        Object as _, Pod, View,
         address::Key,
-        api::{Object as _, Pod, View},
-        marks,
-        stored::Object,
+        pod::{controller_of, node_name},
     },
+    cluster::{Indexes, pods::host_pod},
+    controllers::pod::{Snapshot, lifecycle, reads},
+    object::{marks, stored::Object},
     plan::Plan,
-    refused::RefusedField,
-    runtime::Context,
+    runtime::{Context, refused_fields::RefusedField},
 };
 
 /// A virtual pod, and whatever has its host name.
@@ -31,7 +31,7 @@ pub(super) struct Pods<'a> {
 }
 
 pub(super) struct Planning<'a> {
-    pub views: &'a Views,
+    pub indexes: &'a Indexes,
     pub history: &'a History,
     pub context: &'a Context<'a>,
     pub key: &'a Key,
@@ -44,7 +44,7 @@ impl Planning<'_> {
     /// `complete` may add to the plan.
     pub fn lifecycle(&self, pods: Pods, complete: impl FnOnce(&Snapshot, &mut Plan)) -> Plan {
         let Self {
-            views,
+            indexes,
             history,
             context,
             key,
@@ -88,12 +88,10 @@ impl Planning<'_> {
             .term
             .late_writes_until
             .map(|until| until - Instant::now());
-        let paused_for =
-            (virtual_pod.as_ref().map(Pod::of).filter(|_| host.is_none())).and_then(|pod| {
-                (history.rejections).pause(node_name(pod)?, scheduling::controller_of(pod)?)
-            });
+        let paused_for = (virtual_pod.as_ref().map(Pod::of).filter(|_| host.is_none()))
+            .and_then(|pod| (history.rejections).pause(node_name(pod)?, controller_of(pod)?));
         let saw_deletion = last_state.is_some_and(|host| history.saw_removal(key, host));
-        let around = Stored { views, context };
+        let cluster = Stored { indexes, context };
         let snapshot = Snapshot {
             deleted_host: deleted_host.as_ref(),
             saw_deletion,
@@ -102,7 +100,7 @@ impl Planning<'_> {
                 || last_state.is_some() && !saw_deletion,
             is_history_searched: (pods.virtual_pod)
                 .is_none_or(|pod| !may_search || history.searches.is_done(pod, context)),
-            finished_undisturbed: followed.clone().any(|host| host.finished_undisturbed),
+            finished_undisturbed: followed.clone().any(|host| host.ended_before_deletion),
             deletion_asked: followed.filter_map(|host| host.deletion_asked).min(),
             confirmed: pods.are_live,
             is_on_tenants_node: pods.is_on_tenants_node,
@@ -112,7 +110,7 @@ impl Planning<'_> {
             refused,
             ..Snapshot::new(
                 context.planner,
-                &around,
+                &cluster,
                 key,
                 virtual_pod.as_ref(),
                 host.as_ref(),

@@ -7,15 +7,13 @@ use patch_rules::Version;
 use super::Edits;
 use crate::{
     Action, Purpose,
+    api::{pod::REGULAR_AND_INIT, *},
     controllers::pod::{
-        REGULAR_AND_INIT,
         rule_inputs::source_for,
         sent::{Digests, Sent, is_due},
         translate,
     },
-    object::api::*,
-    plan::Write,
-    ruling::Enforced,
+    plan::{Write, admission::Enforced},
 };
 
 /// Each try applies every rule to the whole pod, and a tenant can add any number of debug containers.
@@ -71,11 +69,12 @@ impl Edits<'_> {
             pod
         };
         let (current, mut desired) = (host_pod.json(), with(containers));
-        let ruling = (self.ruling.clone()).source(Some(source_for(self.virtual_pod, &desired)));
-        let enforced = ruling.apply(SUBRESOURCE, current, desired.json_mut(), self.plan);
+        let admission =
+            (self.admission.clone()).source(Some(source_for(self.virtual_pod, &desired)));
+        let enforced = admission.apply(SUBRESOURCE, current, desired.json_mut(), self.plan);
         let added = missing_from(host_pod, desired.spec().ephemeral_containers());
         let edited = with(&added);
-        let is_allowed = ruling.allows(
+        let is_allowed = admission.allows(
             Some(SUBRESOURCE),
             current,
             edited.json(),

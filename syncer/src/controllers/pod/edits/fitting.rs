@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 
 use crate::{
+    api::*,
     controllers::pod::{
         limits::excess_annotation_bytes,
         sent::{BYTES_PER_KEY, Digests, Sent, digest_of},
     },
-    object::{api::*, marks},
+    object::marks,
 };
 
 /// The downward API's files, which repeat the tenant's annotations and labels, one on each line.

@@ -1,10 +1,11 @@
 //! Labels and annotations. The host's own keys, and its rewrites of the tenant's, stand.
 
-use super::{Edits, REFUSED, fitting};
+use super::{Edits, fitting};
 use crate::{
     Purpose,
+    api::*,
     controllers::pod::{sent::Digests, translate::compact},
-    object::api::*,
+    plan::notice::Notice,
 };
 
 impl Edits<'_> {
@@ -25,7 +26,7 @@ impl Edits<'_> {
             compact::make_room(self.virtual_pod, &mut desired, &mut sent);
             let before = (self.host_pod, &self.sent);
             if let Some(why) = fitting::hold_back(before, &mut desired, &mut sent) {
-                self.plan.warn(REFUSED, why);
+                self.plan.warn(Notice::EDIT_REFUSED, why);
             }
         }
         let enforced = self.enforce(None, &mut desired);

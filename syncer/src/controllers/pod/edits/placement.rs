@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::object::api::*;
+use crate::api::*;
 
 /// Adds the wanted node selector and node affinity to the host's. A gated pod can only gain them.
 pub(super) fn narrow(spec: &mut PodSpec, wanted: &PodSpec) {

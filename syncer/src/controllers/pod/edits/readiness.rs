@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Edits;
-use crate::{Purpose, controllers::pod::conditions, object::api::*};
+use crate::{Purpose, api::*, controllers::pod::conditions};
 
 impl Edits<'_> {
     pub(super) fn readiness(&mut self) {

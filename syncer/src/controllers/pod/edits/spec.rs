@@ -3,11 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{Edits, placement};
-use crate::{
-    Purpose,
-    controllers::pod::sent::Sent,
-    object::{api::*, marks},
-};
+use crate::{Purpose, api::*, controllers::pod::sent::Sent, object::marks};
 
 impl Edits<'_> {
     pub(super) fn scheduling(&mut self) {

@@ -4,8 +4,10 @@ use serde_json::{Value, json};
 use super::plan;
 use crate::{
     Purpose,
-    controllers::pod::fixtures::{Story, summary, tenant, with},
-    object::{json::Json, marks},
+    api::json::Json,
+    controllers::pod::fixtures::Story,
+    fixtures::{summary, tenant, with},
+    object::marks,
 };
 
 const MIRROR: &str = "{name: mirror, kind: Pod, to: host, \

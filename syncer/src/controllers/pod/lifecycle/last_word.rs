@@ -2,10 +2,12 @@
 
 use super::{Lifecycle, has_run};
 use crate::{
-    controllers::pod::{
-        grace, has_ended, is_restored, mirrored_from, status::StatusUpdate, terminating_since,
+    api::{
+        pod::{grace, has_ended, terminating_since},
+        *,
     },
-    object::api::*,
+    cluster::pods::{is_restored, mirrored_from},
+    controllers::pod::status::StatusUpdate,
 };
 
 const LOST: &str = "The pod's host pod is gone, and its outcome is unknown.";

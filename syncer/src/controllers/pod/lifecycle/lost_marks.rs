@@ -3,8 +3,10 @@
 use super::UNWATCHED_POD_POLL;
 use crate::{
     Action, Purpose,
-    controllers::pod::{Snapshot, mirrored_from, translate},
-    object::{api::*, marks},
+    api::{address::Resource, *},
+    cluster::pods::mirrored_from,
+    controllers::pod::Snapshot,
+    object::marks,
     plan::Plan,
 };
 
@@ -21,7 +23,7 @@ pub(super) fn marked_again(snapshot: &Snapshot, host_pod: &Pod) -> Option<Pod> {
             && (host_pod.annotation(marks::OBJECT_UID)).is_none_or(|uid| uid == virtual_pod.uid())
     };
     if let Some(virtual_pod) = snapshot.virtual_pod.filter(is_mirrored_from_it) {
-        translate::identify(names, virtual_pod, &mut marked);
+        names.mark_as_copy(Resource::POD, virtual_pod.json(), marked.json_mut());
     } else if names.was_made_for(host_pod.json()).is_some() {
         (marked.metadata_mut().labels_mut()).insert(marks::MANAGED_BY, names.cluster.as_str());
     }

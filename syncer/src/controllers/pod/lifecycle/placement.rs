@@ -5,15 +5,16 @@ use std::time::Duration;
 use super::Lifecycle;
 use crate::{
     Action, Purpose,
+    api::*,
     controllers::pod::{scheduling, status::StatusUpdate},
-    object::{api::*, marks},
+    object::marks,
 };
 
 impl Lifecycle<'_> {
     /// The first step in replacing a host pod that has no node. Without this mark, its deletion would
     /// end the virtual pod.
-    pub(super) fn let_go(&mut self, virtual_pod: &Pod, host_pod: &Pod) {
-        self.plan.again_after = scheduling::respite(self.snapshot, virtual_pod, host_pod);
+    pub(super) fn release(&mut self, virtual_pod: &Pod, host_pod: &Pod) {
+        self.plan.again_after = scheduling::replacement_delay(self.snapshot, virtual_pod, host_pod);
         if self.plan.again_after.is_some() {
             return;
         }
@@ -41,7 +42,7 @@ impl Lifecycle<'_> {
     }
 
     /// In time, fails a pod that its node is closed to, so that its controller makes another.
-    pub(super) fn make_way(&mut self, virtual_pod: &Pod, why: &str) {
+    pub(super) fn preempt(&mut self, virtual_pod: &Pod, why: &str) {
         let patience = scheduling::patience(self.snapshot, virtual_pod);
         match patience.map(|left| left.max(self.late_create_for(virtual_pod).unwrap_or_default())) {
             Some(Duration::ZERO) if self.may_end(virtual_pod) => {

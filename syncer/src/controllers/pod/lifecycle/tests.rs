@@ -1,13 +1,11 @@
 use serde_json::{Value, json};
 
 use crate::{
-    controllers::pod::{
-        VirtualNode,
-        fixtures::{
-            Story, exited, lifecycle as plan, now, running, summary, tenant, terminating, with,
-        },
-    },
-    object::{json::Json, marks},
+    api::json::Json,
+    cluster::nodes::VirtualNode,
+    controllers::pod::fixtures::{Story, lifecycle as plan},
+    fixtures::{exited, now, running, summary, tenant, terminating, with},
+    object::marks,
 };
 
 fn scheduled() -> Story {
@@ -32,7 +30,7 @@ fn lost(story: Story) -> Story {
 }
 
 fn on_node(node: VirtualNode, story: Story) -> Story {
-    changed(story, |story| story.around.node = Some(node))
+    changed(story, |story| story.cluster.node = Some(node))
 }
 
 /// The metadata of a pod that someone else has made.
@@ -212,7 +210,7 @@ fn a_pods_life() {
         ),
         (
             "on a node that it may not name",
-            changed(named_node(), |story| story.around.forbids_nodes = true),
+            changed(named_node(), |story| story.cluster.forbids_nodes = true),
             "PodRefused",
         ),
         (

@@ -4,11 +4,14 @@
 use serde_json::{Value, json};
 
 use crate::{
+    api::json::Json,
+    cluster::nodes::VirtualNode,
     controllers::pod::{
-        Snapshot, VirtualNode,
-        fixtures::{Story, exited, lifecycle, now, summary, tenant, terminating, with},
+        Snapshot,
+        fixtures::{Story, lifecycle},
     },
-    object::{json::Json, marks},
+    fixtures::{exited, now, summary, tenant, terminating, with},
+    object::marks,
     plan::Plan,
 };
 
@@ -45,7 +48,7 @@ fn the_history_is_searched_wherever_it_may_know_more() {
     after_a_leader.planner.options.leader_elect = true;
     after_a_leader.writing_since = now();
     let mut tenants = new().on_virtual(on_node("own"));
-    tenants.around.node = Some(VirtualNode::Tenants);
+    tenants.cluster.node = Some(VirtualNode::Tenants);
     let unconfirmed = Story {
         confirmed: false,
         ..lost(live())
@@ -208,7 +211,7 @@ fn a_restored_pod_runs_again() {
 #[test]
 fn a_pod_with_no_host_pod_is_ended_only_once_its_node_has_been_read() {
     let mut deleted = Story::new(with(tenant(), on_node("own"))).on_virtual(terminating(30));
-    deleted.around.node = Some(VirtualNode::Missing);
+    deleted.cluster.node = Some(VirtualNode::Missing);
     let ended = "Fail virtual, Delete virtual 0";
     for (story, is_tenants, expected) in [
         (&deleted, None, "confirm"),

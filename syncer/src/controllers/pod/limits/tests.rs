@@ -2,11 +2,12 @@ use serde_json::{Map, Value, json};
 
 use super::*;
 use crate::{
+    api::json::Json,
     controllers::pod::{
         edits,
-        fixtures::{Story, lifecycle, summary, tenant, with},
+        fixtures::{Story, lifecycle},
     },
-    object::json::Json,
+    fixtures::{summary, tenant, with},
 };
 
 fn annotated(annotations: impl IntoIterator<Item = (String, Value)>) -> Value {

@@ -2,11 +2,8 @@ use serde_json::{Value, json};
 
 use crate::{
     PodSecurity,
-    controllers::pod::{
-        edits,
-        fixtures::{Story, exited, summary, tenant, terminating, with},
-        lifecycle,
-    },
+    controllers::pod::{edits, fixtures::Story, lifecycle},
+    fixtures::{exited, summary, tenant, terminating, with},
 };
 
 const NEVER: &str = "{name: never, kind: Pod, to: host, deny: Not here.}";
@@ -156,7 +153,7 @@ fn a_computed_annotation_follows_its_inputs() {
         (None, Some("web"), Some("web")),
         (None, None, None),
     ] {
-        story.around.namespace_labels = namespaces.map(|team| json!({"team": team})).into();
+        story.cluster.namespace_labels = namespaces.map(|team| json!({"team": team})).into();
         story = story
             .on_virtual(labels(json!({"team": own})))
             .settled(edits::plan);

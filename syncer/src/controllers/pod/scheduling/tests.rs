@@ -4,11 +4,10 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    controllers::{
-        node::Additions,
-        pod::fixtures::{Story, lifecycle, now, summary, tenant, with},
-    },
-    object::{address::Key, json::stamp},
+    api::{address::Key, json::stamp},
+    cluster::nodes::additions::Additions,
+    controllers::pod::fixtures::{Story, lifecycle},
+    fixtures::{now, summary, tenant, with},
 };
 
 fn cordoned(mut story: Story) -> Story {
@@ -16,7 +15,7 @@ fn cordoned(mut story: Story) -> Story {
         taints: vec![cordon_taint()],
         ..Additions::default()
     };
-    story.around.steering = Arc::new([(Key::named("n1"), Arc::new(additions))].into());
+    story.cluster.steering = Arc::new([(Key::named("n1"), Arc::new(additions))].into());
     story
 }
 
@@ -86,10 +85,10 @@ fn at_most_once_only_a_host_pod_that_has_no_node_is_replaced() {
         );
     }
 
-    let let_go = || sent().on_virtual(replacing("h1"));
-    let delete = &let_go().plan(lifecycle).actions[0];
+    let release = || sent().on_virtual(replacing("h1"));
+    let delete = &release().plan(lifecycle).actions[0];
     assert!(delete.body["preconditions"]["resourceVersion"].is_string());
-    let outrun = summary(&let_go().on_host(on("n1")).plan(lifecycle));
+    let outrun = summary(&release().on_host(on("n1")).plan(lifecycle));
     assert!(outrun.starts_with("Bind virtual"), "{outrun}");
 }
 
@@ -132,8 +131,8 @@ fn a_virtually_scheduled_pod_goes_only_where_the_hosts_scheduler_could_put_it() 
     ] {
         let mut story = virtually(Story::new(with(with(tenant(), on("n1")), pod.clone())));
         let host_node = json!({"metadata": {"name": "n1"}, "spec": node});
-        story.around.host_objects.push((Resource::NODE, host_node));
-        story.around.forbids_nodes = !is_ours;
+        story.cluster.host_objects.push((Resource::NODE, host_node));
+        story.cluster.forbids_nodes = !is_ours;
         let made = story.plan(lifecycle);
         let purposes = made
             .actions

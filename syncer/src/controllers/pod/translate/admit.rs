@@ -4,24 +4,24 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
-use super::{Placement, identity, network, references::references_in};
+use super::{Placement, identity, network};
 use crate::{
     HostServiceAccounts,
-    controllers::{
-        links,
-        mount::Mount,
-        node::steering_address,
-        pod::{Snapshot, containers, is_virtually_scheduled, limits, node_name},
-    },
-    object::{
+    api::{
         address::{Address, Key, Resource},
-        api::*,
+        pod::{containers, node_name},
+        *,
     },
+    cluster::{
+        mounts::Mount,
+        nodes::additions::steering_address,
+        pods::{is_virtually_scheduled, references::references_in},
+        service_links,
+    },
+    controllers::pod::{Snapshot, limits},
     options::{ADDRESSED_VOLUMES, allows},
-    plan::Plan,
+    plan::{Plan, notice::Notice},
 };
-
-pub(crate) const REFUSED: &str = "PodRefused";
 
 /// A pod waits for all of its claims, so it need be woken by only a few of thousands that are missing.
 const MOST_WAITS: usize = 16;
@@ -63,18 +63,18 @@ pub(super) const REFUSED_FIELDS: [Field<PodSpec, Any>; 3] = [
 pub(super) fn admit(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Plan) -> bool {
     let spec = virtual_pod.spec();
     if let Err(why) = check(snapshot, virtual_pod) {
-        plan.warn(REFUSED, why);
+        plan.warn(Notice::POD_REFUSED, why);
         return false;
     }
     if let Err(why) = Placement::of(snapshot, virtual_pod) {
         plan.waits.push(steering_address());
-        plan.warn(REFUSED, why);
+        plan.warn(Notice::POD_REFUSED, why);
         return false;
     }
-    if let Some(node) = node_name(virtual_pod).filter(|node| !snapshot.around.may_use_node(node)) {
+    if let Some(node) = node_name(virtual_pod).filter(|node| !snapshot.cluster.may_use_node(node)) {
         wait_for_node(node, plan);
         plan.warn(
-            REFUSED,
+            Notice::POD_REFUSED,
             format!("Node {node:?} is not one that this cluster's pods may name."),
         );
         return false;
@@ -82,12 +82,13 @@ pub(super) fn admit(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Plan) -> 
     if !has_account(snapshot, plan) || !has_dns(snapshot, spec, plan) {
         return false;
     }
-    let lacks_links = links::are_enabled(spec)
+    let lacks_links = service_links::are_enabled(spec)
         && !snapshot
-            .around
+            .cluster
             .are_links_ready(snapshot.key, virtual_pod.uid());
     if lacks_links {
-        plan.needs.push(links::key_of(virtual_pod.namespace()));
+        plan.needs
+            .push(service_links::key_of(virtual_pod.namespace()));
     }
     let mut has_identity = true;
     for (resource, key) in identity::synced(&snapshot.planner.options, virtual_pod) {
@@ -106,7 +107,7 @@ fn has_account(snapshot: &Snapshot, plan: &mut Plan) -> bool {
     let (planner, resource) = (snapshot.planner, Resource::SERVICE_ACCOUNT);
     let name = planner.workload_service_account();
     let is_missing = planner.options.host_service_accounts == HostServiceAccounts::Shared
-        && snapshot.around.host_object(resource, &name).is_none();
+        && snapshot.cluster.host_object(resource, &name).is_none();
     if is_missing {
         let why = format!("The pod waits for the host's service account {name:?}.");
         wait_for(snapshot, Address::on_host(resource, &name), why, plan);
@@ -153,7 +154,7 @@ pub(in crate::controllers::pod) fn admit_containers(
     plan: &mut Plan,
 ) -> bool {
     if let Err(why) = containers(spec).try_for_each(check_container) {
-        plan.warn(REFUSED, why);
+        plan.warn(Notice::POD_REFUSED, why);
         return false;
     }
     if !has_api_server(snapshot, plan) || !limits::has_room(snapshot, plan) {
@@ -170,7 +171,7 @@ pub(in crate::controllers::pod) fn admit_containers(
         }
         // Even an optional one is waited for: a container reads its environment only at its start.
         let mount = Mount { resource, key };
-        if !snapshot.around.is_mount_ready(&mount) {
+        if !snapshot.cluster.is_mount_ready(&mount) {
             plan.needs.push(mount.source());
         }
     }
@@ -186,10 +187,10 @@ fn has_vclusters_copy(snapshot: &Snapshot, resource: Resource, key: &Key, plan: 
         _ => "priority class",
     };
     let copy = Address::on_host(resource, &names.vclusters_copy(resource, key));
-    match snapshot.around.host_object(resource, copy.key.as_str()) {
+    match snapshot.cluster.host_object(resource, copy.key.as_str()) {
         Some(found) if names.is_vclusters_copy(resource, key, &found) => return true,
         Some(_) => {
-            plan.warn(REFUSED, format!("The host name of {what} {name:?} belongs to another {what}. Give this one another name."));
+            plan.warn(Notice::POD_REFUSED, format!("The host name of {what} {name:?} belongs to another {what}. Give this one another name."));
             plan.waits.push(copy);
         }
         None => {
@@ -211,7 +212,7 @@ pub(super) fn wait_for(snapshot: &Snapshot, address: Address, why: String, plan:
     if age.unsigned_abs() < PATIENCE {
         plan.again_after = Some(PATIENCE);
     } else {
-        plan.warn(REFUSED, why);
+        plan.warn(Notice::POD_REFUSED, why);
     }
 }
 

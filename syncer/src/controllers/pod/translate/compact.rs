@@ -5,8 +5,9 @@
 
 use super::downward;
 use crate::{
+    api::*,
     controllers::pod::{limits, sent::Sent},
-    object::{api::*, marks},
+    object::marks,
 };
 
 /// The marks whose size the tenant decides.

@@ -2,13 +2,11 @@
 
 use serde_json::Value;
 
-use super::{each_in_containers, metadata::own_annotations};
-use crate::object::{
-    api::*,
-    json::Json,
-    marks::{
-        Names, {self},
-    },
+use super::metadata::own_annotations;
+use crate::{
+    api::{json::Json, *},
+    cluster::pods::references::each_in_containers,
+    object::marks::{self, Names},
 };
 
 /// Where a pod names one of its own fields.

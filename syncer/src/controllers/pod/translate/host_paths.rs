@@ -10,8 +10,8 @@ use std::{
 
 use crate::{
     Planner,
-    controllers::pod::REGULAR_AND_INIT,
-    object::{api::*, marks::Names},
+    api::{pod::REGULAR_AND_INIT, *},
+    object::marks::Names,
 };
 
 #[derive(PartialEq)]
@@ -177,7 +177,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::{Options, object::json::Json};
+    use crate::{Options, api::json::Json};
 
     fn redirected(spec: Value, host_path_mapper: bool) -> Value {
         let options = Options {

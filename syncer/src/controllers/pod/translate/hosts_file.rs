@@ -2,7 +2,7 @@
 //!
 //! A kubelet would write a name in the host namespace, and only the running pod knows its address.
 
-use crate::{controllers::pod::REGULAR_AND_INIT, object::api::*};
+use crate::api::{pod::REGULAR_AND_INIT, *};
 
 /// The name of the container, and of its volume.
 const HOSTS: &str = "pod-syncer-hosts";

@@ -2,11 +2,11 @@
 
 use crate::{
     HostPriorityClasses, HostServiceAccounts, Options,
-    controllers::pod::Snapshot,
-    object::{
+    api::{
         address::{Key, Resource},
-        api::*,
+        *,
     },
+    controllers::pod::Snapshot,
     options::allows,
 };
 

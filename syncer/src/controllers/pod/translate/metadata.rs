@@ -3,13 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::downward;
-use crate::Planner;
-use crate::object::{
-    address::Resource,
-    api::*,
-    marks::{
-        Names, {self},
-    },
+use crate::{
+    Planner,
+    api::{address::Resource, *},
+    object::marks,
 };
 
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
@@ -133,27 +130,6 @@ pub(super) fn host_metadata(
             controller: controller.is_some(),
         })]
     }));
-    identify(names, virtual_pod, &mut pod);
+    names.mark_as_copy(Resource::POD, virtual_pod.json(), pod.json_mut());
     pod
-}
-
-/// Writes the name and the marks that say which virtual pod this is.
-pub(in crate::controllers::pod) fn identify(names: &Names, virtual_pod: &Pod, pod: &mut Pod) {
-    let host_name = names.host_name(&virtual_pod.key());
-    let metadata = pod.metadata_mut();
-    metadata.set_name(host_name.as_str());
-    metadata.set_namespace(names.host_namespace.as_str());
-    let labels = metadata.labels_mut();
-    labels.insert(marks::MANAGED_BY, names.cluster.as_str());
-    labels.insert(marks::NAMESPACE, virtual_pod.namespace());
-    for (key, value) in [
-        (marks::OBJECT_NAME, virtual_pod.name()),
-        (marks::OBJECT_NAMESPACE, virtual_pod.namespace()),
-        (marks::OBJECT_UID, virtual_pod.uid()),
-        (marks::OBJECT_KIND, "/v1, Kind=Pod"),
-        (marks::OBJECT_HOST_NAME, &host_name),
-        (marks::OBJECT_HOST_NAMESPACE, &names.host_namespace),
-    ] {
-        metadata.annotations_mut().insert(key, value);
-    }
 }

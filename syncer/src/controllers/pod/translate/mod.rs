@@ -10,26 +10,19 @@ mod metadata;
 mod network;
 mod placement;
 mod pod_folders;
-mod references;
 mod steering;
+mod tokens;
 
 use patch_rules::Side;
-use serde_json::Value;
 
-pub(super) use self::{
-    admit::admit_containers,
-    metadata::{identify, is_fixed_mark},
-    steering::{Placement, meets},
-};
-pub(crate) use self::{
-    admit::{REFUSED, check},
-    references::{host_name_of, references, references_in},
-};
-use super::{Snapshot, is_virtually_scheduled, limits, node_name, rule_inputs, sent::Sent};
+pub(crate) use self::admit::check;
+pub(super) use self::{admit::admit_containers, metadata::is_fixed_mark, steering::Placement};
+use super::{Snapshot, limits, rule_inputs, sent::Sent};
 use crate::{
-    controllers::token::secret as tokens,
-    object::{address::Resource, api::*, json::Json, marks},
-    plan::Plan,
+    api::{address::Resource, pod::node_name, *},
+    cluster::pods::{is_virtually_scheduled, references},
+    object::marks,
+    plan::{Plan, notice::Notice},
 };
 
 /// Fields that the host must fill in itself, or that would speak to the host's controllers.
@@ -46,18 +39,19 @@ pub(super) fn for_creation(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Pl
     if !admit::admit(snapshot, virtual_pod, plan) {
         return None;
     }
-    let (mut ruling, namespace) = rule_inputs::to_host(snapshot, virtual_pod, Pod::absent(), plan)?;
+    let (mut admission, namespace) =
+        rule_inputs::to_host(snapshot, virtual_pod, Pod::absent(), plan)?;
     let mut pod = to_host(snapshot, virtual_pod, &namespace);
     pod.spec_mut().take(PodSpec::EPHEMERAL_CONTAINERS);
     if let Err(why) = limits::check_host_spec(pod.spec()) {
-        plan.warn(admit::REFUSED, why);
+        plan.warn(Notice::POD_REFUSED, why);
         return None;
     }
     if !pod_folders::redirect(snapshot, pod.spec_mut(), plan) {
         return None;
     }
-    ruling.shape(pod.json_mut(), plan);
-    if !ruling.allows_create(pod.json(), plan) {
+    admission.mutate(pod.json_mut(), plan);
+    if !admission.allows_create(pod.json(), plan) {
         rule_inputs::follow_namespace(snapshot, Side::Host, plan);
         return None;
     }
@@ -65,13 +59,16 @@ pub(super) fn for_creation(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Pl
     let sent = Sent::of(snapshot.planner, virtual_pod, &pod);
     if let Some(hook) = &snapshot.planner.hook {
         if let Err(why) = hook(virtual_pod.json(), pod.json_mut()) {
-            plan.warn(admit::REFUSED, why);
+            plan.warn(Notice::POD_REFUSED, why);
             return None;
         }
-        metadata::identify(&snapshot.planner.names, virtual_pod, &mut pod);
+        snapshot
+            .planner
+            .names
+            .mark_as_copy(Resource::POD, virtual_pod.json(), pod.json_mut());
     }
     if let Err(why) = compact::write_record(virtual_pod, &mut pod, sent) {
-        plan.warn(admit::REFUSED, why);
+        plan.warn(Notice::POD_REFUSED, why);
         return None;
     }
     Some(pod)
@@ -81,7 +78,7 @@ pub(super) fn for_creation(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Pl
 pub(crate) fn to_host(snapshot: &Snapshot, virtual_pod: &Pod, namespace: &AnyObject) -> Pod {
     let planner = snapshot.planner;
     let api_service = snapshot
-        .around
+        .cluster
         .host_object(Resource::SERVICE, &planner.names.cluster)
         .map(Service::from_json);
     let mut pod = metadata::host_metadata(
@@ -145,16 +142,6 @@ pub(crate) fn is_translated(field: &str) -> bool {
     let in_spec = |name| field.starts_with("spec.") && field.rsplit('.').next() == Some(name);
     let annotation = |key| field == format!("metadata.annotations[{key:?}]");
     FIELDS.into_iter().any(in_spec) || metadata::FOR_AUTOSCALER.into_iter().any(annotation)
-}
-
-/// Calls `visit` on what exists at `path` in each container of each list.
-/// Paths come from tables, which `schema_tests` checks.
-fn each_in_containers(spec: &mut PodSpec, path: &str, visit: &mut dyn FnMut(&mut Value)) {
-    for (list, _) in super::CONTAINER_LISTS {
-        for container in spec.each(list) {
-            container.json_mut().each(path, visit);
-        }
-    }
 }
 
 #[cfg(test)]

@@ -5,19 +5,20 @@ use std::net::{IpAddr, SocketAddr};
 use super::hosts_file;
 use crate::{
     Planner,
-    controllers::{
-        links::{
+    api::{
+        address::{Key, Resource},
+        pod::CONTAINER_LISTS,
+        *,
+    },
+    cluster::{
+        mounts::Mount,
+        service_links::{
             self,
             variables::{self, Variables, cluster_ip},
         },
-        mount::Mount,
-        pod::{CONTAINER_LISTS, Snapshot},
     },
-    object::{
-        address::{Key, Resource},
-        api::*,
-        marks::cut,
-    },
+    controllers::pod::Snapshot,
+    object::marks::cut,
 };
 
 pub(super) fn connect(snapshot: &Snapshot, virtual_pod: &Pod, spec: &mut PodSpec) {
@@ -83,7 +84,7 @@ pub(super) fn dns_address(snapshot: &Snapshot) -> Option<IpAddr> {
 }
 
 fn service_ip(snapshot: &Snapshot, name: &str) -> Option<IpAddr> {
-    let service = snapshot.around.host_object(Resource::SERVICE, name)?;
+    let service = snapshot.cluster.host_object(Resource::SERVICE, name)?;
     cluster_ip(Service::of(&service))
 }
 
@@ -118,14 +119,14 @@ fn use_dns_server(server: IpAddr, namespace: &str, domain: &str, spec: &mut PodS
     spec.set_dns_policy("None");
 }
 
-/// Gives the containers [service links](links). A pod that has them off still gets the API server's.
+/// Gives the containers [service links](service_links). A pod that has them off still gets the API server's.
 fn link_services(
     snapshot: &Snapshot,
     virtual_pod: &Pod,
     api: Option<SocketAddr>,
     spec: &mut PodSpec,
 ) {
-    let config_map = links::are_enabled(spec).then(|| {
+    let config_map = service_links::are_enabled(spec).then(|| {
         build!(EnvFromSource {
             config_map_ref: build!(ConfigMapEnvSource {
                 name: snapshot.planner.names.links_name(virtual_pod.namespace()),
@@ -141,7 +142,7 @@ fn link_services(
         };
         let key = Key::new(virtual_pod.namespace(), name);
         (variable.strip_prefix(source.prefix()))
-            .is_some_and(|end| snapshot.around.has_api_key(&Mount { resource, key }, end))
+            .is_some_and(|end| snapshot.cluster.has_api_key(&Mount { resource, key }, end))
     };
     spec.set_enable_service_links(false);
     for (list, _) in CONTAINER_LISTS {

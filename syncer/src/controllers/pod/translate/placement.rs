@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 
 use crate::{
     NodeSelector,
+    api::{
+        selector::{Matcher, one_of, requirements},
+        *,
+    },
     controllers::pod::Snapshot,
-    object::{api::*, marks},
-    selector::{Matcher, one_of, requirements},
+    object::marks,
 };
 
 pub(super) fn confine(snapshot: &Snapshot, virtual_pod: &Pod, spec: &mut PodSpec) {
@@ -109,7 +112,7 @@ impl Terms<'_> {
             // namespaces that match at this moment are added to the list.
             (_, false) => {
                 let matcher = Matcher::new(&by_label);
-                let selected = (self.snapshot.around.namespaces().map(AnyObject::from_json))
+                let selected = (self.snapshot.cluster.namespaces().map(AnyObject::from_json))
                     .filter(|namespace| matcher.matches(namespace.metadata().labels()))
                     .map(|namespace| namespace.name().to_owned());
                 let selected = Vec::from_iter(selected);

@@ -7,11 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{admit::wait_for, host_paths::KUBELET_PODS};
 use crate::{
-    controllers::pod::{Snapshot, has_ended, node_name},
-    object::{
+    api::{
         address::{Address, Key, Resource},
-        api::*,
+        pod::{has_ended, node_name},
+        *,
     },
+    controllers::pod::Snapshot,
     plan::Plan,
 };
 
@@ -27,10 +28,10 @@ pub(super) fn redirect(snapshot: &Snapshot, spec: &mut PodSpec, plan: &mut Plan)
         return true;
     }
     let mut host_uids = BTreeMap::new();
-    for other in snapshot.around.virtual_pods(&uids) {
+    for other in snapshot.cluster.virtual_pods(&uids) {
         let (key, other) = (Key::of(&other), Pod::of(&other));
         let name = snapshot.planner.names.host_name(&key);
-        let host_pod = (snapshot.around.host_object(Resource::POD, &name)).map(Pod::from_json);
+        let host_pod = (snapshot.cluster.host_object(Resource::POD, &name)).map(Pod::from_json);
         // One that has no node has no folder, and may yet be replaced.
         match host_pod.filter(|it| snapshot.belong_together(other, it) && node_name(it).is_some()) {
             Some(host_pod) => {
@@ -69,7 +70,10 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::controllers::pod::fixtures::{Story, exited, lifecycle, summary, tenant, with};
+    use crate::{
+        controllers::pod::fixtures::{Story, lifecycle},
+        fixtures::{exited, summary, tenant, with},
+    };
 
     /// A pod that mounts `path`, beside the one of `other`.
     fn beside(other: Story, path: &str) -> Story {
@@ -77,8 +81,8 @@ mod tests {
         let own =
             json!({"metadata": {"name": "backup", "uid": "v2"}, "spec": {"volumes": volumes}});
         let mut story = Story::new(with(tenant(), own));
-        story.around.virtual_pods.extend(other.tenant);
-        (story.around.host_objects).extend(other.host.map(|pod| (Resource::POD, pod)));
+        story.cluster.virtual_pods.extend(other.tenant);
+        (story.cluster.host_objects).extend(other.host.map(|pod| (Resource::POD, pod)));
         story
     }
 

@@ -7,11 +7,10 @@ use super::{
     DROPPED,
     admit::{ENV_FROM_KINDS, ENV_KINDS, PROJECTION_KINDS, REFUSED_FIELDS, VOLUME_KINDS},
     downward,
-    references::{IN_CONTAINER, IN_SPEC},
 };
 use crate::{
-    controllers::pod::CONTAINER_LISTS,
-    object::{api::Field, json::Json},
+    api::{Field, json::Json, pod::CONTAINER_LISTS},
+    cluster::pods::references::{IN_CONTAINER, IN_SPEC},
     options::ADDRESSED_VOLUMES,
 };
 

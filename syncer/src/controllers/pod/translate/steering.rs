@@ -5,12 +5,18 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    controllers::{
-        node::{Additions, Steering, tolerates},
-        pod::{Snapshot, is_virtually_scheduled, limits, node_name},
+    api::{
+        json::digest,
+        pod::node_name,
+        selector::{meets, one_of},
+        taints::tolerates,
+        *,
     },
-    object::{api::*, json::digest},
-    selector::one_of,
+    cluster::{
+        nodes::additions::{Additions, Steering},
+        pods::is_virtually_scheduled,
+    },
+    controllers::pod::{Snapshot, limits},
 };
 
 /// A pod's node selector and node affinity, once they are steered.
@@ -22,7 +28,7 @@ pub(in crate::controllers::pod) struct Placement {
 impl Placement {
     /// `None` if nothing that the tenant has added bears on the pod. An error names a limit.
     pub fn of(snapshot: &Snapshot, virtual_pod: &Pod) -> Result<Option<Self>, String> {
-        let (nodes, spec) = (snapshot.around.steering(), virtual_pod.spec());
+        let (nodes, spec) = (snapshot.cluster.steering(), virtual_pod.spec());
         if nodes.is_empty() || is_virtually_scheduled(&snapshot.planner.options, spec) {
             return Ok(None);
         }
@@ -156,20 +162,6 @@ fn by_name(term: NodeSelectorTerm, labelled: &Nodes, barred: &Nodes) -> Vec<Node
     terms
 }
 
-/// Whether a label that a node has, with this value, meets a requirement on its key.
-pub(in crate::controllers::pod) fn meets(value: &str, requirement: &Requirement) -> bool {
-    let mut values = requirement.values().iter().map(Text::read);
-    let number = |text: &str| text.parse::<i64>().ok();
-    match requirement.operator() {
-        "In" => values.any(|wanted| wanted == value),
-        "NotIn" => values.all(|unwanted| unwanted != value),
-        "Exists" => true,
-        "Gt" => (number(value).zip(values.next().and_then(number))).is_some_and(|(a, b)| a > b),
-        "Lt" => (number(value).zip(values.next().and_then(number))).is_some_and(|(a, b)| a < b),
-        _ => false,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
@@ -177,7 +169,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::object::address::Key;
+    use crate::api::address::Key;
 
     /// The nodes among a to e that the host's scheduler would allow. Each has the host's label `zone=x`,
     /// but for `b`.

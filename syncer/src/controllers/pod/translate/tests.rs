@@ -4,12 +4,13 @@ use serde_json::{Value, json};
 
 use crate::{
     Options, PodSecurity,
-    controllers::pod::fixtures::{Story, lifecycle, summary, tenant, with},
-    object::{
+    api::{
         address::{Key, Resource},
         json::Json,
-        marks,
     },
+    controllers::pod::fixtures::{Story, lifecycle},
+    fixtures::{summary, tenant, with},
+    object::marks,
     options::ADDRESSED_VOLUMES,
 };
 
@@ -41,7 +42,7 @@ fn services() -> Vec<(Resource, Value)> {
 fn by_default(spec: Value) -> Story {
     let mut story = story(spec);
     story.planner.options = Options::default();
-    story.around.host_objects = services();
+    story.cluster.host_objects = services();
     story
 }
 
@@ -78,10 +79,10 @@ fn storage_by_address_needs_its_own_type_allowed() {
 #[test]
 fn a_pod_waits_for_what_it_would_otherwise_take_from_the_host() {
     type Change = fn(&mut Story);
-    let no_account: Change = |story| story.around.lacks_account = true;
-    let no_api: Change = |story| drop(story.around.host_objects.remove(0));
-    let no_dns: Change = |story| drop(story.around.host_objects.remove(1));
-    let headless: Change = |it| it.around.host_objects[1].1["spec"]["clusterIP"] = "None".into();
+    let no_account: Change = |story| story.cluster.lacks_account = true;
+    let no_api: Change = |story| drop(story.cluster.host_objects.remove(0));
+    let no_dns: Change = |story| drop(story.cluster.host_objects.remove(1));
+    let headless: Change = |it| it.cluster.host_objects[1].1["spec"]["clusterIP"] = "None".into();
     let hosts_api: Change = |story| story.planner.options.no_wait_for_api = true;
     let hosts_dns: Change = |story| story.planner.options.no_wait_for_dns = true;
     for (policy, changes, awaited) in [
@@ -115,7 +116,7 @@ fn a_pod_waits_for_what_it_would_otherwise_take_from_the_host() {
 
 #[test]
 fn only_ours_forged_marks_gain_nothing() {
-    let names = crate::controllers::pod::fixtures::planner().names;
+    let names = crate::fixtures::planner().names;
     let forged = json!({"metadata": {
         "labels": {"release": "vc", marks::MANAGED_BY: "other", marks::NAMESPACE: "kube-system", names.namespace_label("team"): "admins", marks::OWNER: "vc"},
         "annotations": {marks::OBJECT_UID: "other", marks::OBJECT_NAME: "other", marks::SENT: "{}"},
@@ -178,7 +179,7 @@ fn only_ours_a_claim_must_be_the_pods_own() {
         ));
         let marks = json!({"name": "a-x-b-x-shop-x-vc", "labels": {marks::MANAGED_BY: "vc"}, "annotations": {marks::OBJECT_NAME: name, marks::OBJECT_NAMESPACE: namespace}});
         story
-            .around
+            .cluster
             .host_objects
             .push((Resource::CLAIM, json!({"metadata": marks})));
         assert_eq!(summary(&story.plan(lifecycle)), expected);
@@ -188,7 +189,7 @@ fn only_ours_a_claim_must_be_the_pods_own() {
 #[test]
 fn a_pod_waits_for_its_copies() {
     let mut story = story(volume(json!({"secret": {"secretName": "db"}})));
-    story.around.mounts_are_late = true;
+    story.cluster.mounts_are_late = true;
     let plan = story.plan(lifecycle);
     assert_eq!((summary(&plan).as_str(), plan.needs.len()), ("", 1));
 }
@@ -260,7 +261,7 @@ fn the_downward_api_reads_virtual_values() {
 #[test]
 fn a_pod_finds_its_api_server_and_its_dns() {
     let mut story = story(json!({"dnsConfig": {"options": [{"name": "ndots", "value": "1"}]}}));
-    story.around.host_objects = services();
+    story.cluster.host_objects = services();
     let spec = host_spec(story);
     let variable = |name| {
         spec["containers"][0]["env"]
@@ -409,7 +410,7 @@ fn the_host_pod_tells_the_autoscaler_what_owns_the_virtual_one() {
 
 #[test]
 fn an_affinity_term_selects_within_the_right_namespaces() {
-    let names = crate::controllers::pod::fixtures::planner().names;
+    let names = crate::fixtures::planner().names;
     let by_label = json!({"matchLabels": {"team": "a"}});
     for (scope, expected) in [
         (
@@ -437,7 +438,7 @@ fn an_affinity_term_selects_within_the_right_namespaces() {
         let mut story = story(
             json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}),
         );
-        story.around.namespaces = vec![
+        story.cluster.namespaces = vec![
             json!({"metadata": {"name": "y", "labels": {"team": "a"}}}),
             json!({"metadata": {"name": "z"}}),
         ];
@@ -511,7 +512,7 @@ fn service_links_come_before_a_containers_own_sources_and_are_waited_for() {
         assert_eq!(first == links, has_links, "{first}");
 
         let mut early = pod();
-        early.around.links_are_late = true;
+        early.cluster.links_are_late = true;
         let plan = early.plan(crate::controllers::pod::lifecycle::plan);
         assert_eq!(
             (plan.needs.len(), plan.actions.len()),

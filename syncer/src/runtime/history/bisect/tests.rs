@@ -2,11 +2,9 @@ use serde_json::json;
 
 use super::*;
 use crate::{
-    object::{
-        address::{Address, Resource},
-        raw::Raw,
-    },
-    runtime::Question,
+    api::address::{Address, Resource},
+    object::{raw::Raw, strategy::Strategy},
+    runtime::HistoryQuery,
 };
 
 const NOW: u64 = 1_000_000_000;
@@ -31,14 +29,19 @@ impl Life {
     }
 }
 
-fn unknown() -> Sought {
-    Sought::new(Question {
+fn unknown() -> SearchTarget {
+    const ENDS: &Strategy = &Strategy {
+        has_ended: |raw| raw.status.as_ref().unwrap().text("phase") != "Running",
+        ..*Strategy::PLAIN
+    };
+    let query = HistoryQuery {
         address: Address::on_host(Resource::POD, "any"),
         is_match: Box::new(|_| true),
         known: None,
         since: 0,
         ticket: 0,
-    })
+    };
+    SearchTarget::new(query, ENDS)
 }
 
 /// Searches a history that has these lives and this many other objects, after a restart of the server.
@@ -127,7 +130,7 @@ fn the_states_before_an_end_that_is_also_terminating_tell_which_came_first() {
             }
             json!({"metadata": metadata, "status": {"phase": phase}}).to_string()
         };
-        let see = |sought: &mut Sought, revision| {
+        let see = |sought: &mut SearchTarget, revision| {
             sought.see(
                 &Raw::parse(state_at(revision).as_bytes()).unwrap(),
                 Into::into,
@@ -143,7 +146,7 @@ fn the_states_before_an_end_that_is_also_terminating_tell_which_came_first() {
         let last = sought[0].question.known.as_ref().unwrap();
         let expected = if by_itself { 2 } else { 3 };
         assert_eq!(
-            (last.finished_undisturbed, last.resource_version),
+            (last.ended_before_deletion, last.resource_version),
             (by_itself, expected)
         );
     }

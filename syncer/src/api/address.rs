@@ -1,0 +1,228 @@
+//! How an object is found: its server, its kind and its key.
+
+use std::{
+    cmp::Ordering,
+    fmt,
+    hash::{Hash, Hasher},
+    ptr,
+    sync::Arc,
+};
+
+use patch_rules::Side;
+use serde_json::Value;
+
+use super::json::Json;
+
+/// `namespace/name` for the virtual cluster's namespaced objects. Only the name for cluster-wide
+/// objects, and for the host's, which all share one namespace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Key(Arc<str>);
+
+impl Key {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self([namespace, name].join("/").into())
+    }
+
+    pub fn named(name: &str) -> Self {
+        Self(name.into())
+    }
+
+    /// The key of a namespaced virtual object.
+    pub fn of(object: &Value) -> Self {
+        Self::new(object.namespace(), object.name())
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.0
+            .split_once('/')
+            .map_or("", |(namespace, _)| namespace)
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.split_once('/').map_or(&self.0, |(_, name)| name)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl std::borrow::Borrow<str> for Key {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// A kind of object, as the API names it. A controller can declare one of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Resource(pub &'static ApiResource);
+
+impl Hash for Resource {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.label().hash(state);
+    }
+}
+
+impl Ord for Resource {
+    /// Each lookup in a map of addresses compares a kind with itself many times.
+    fn cmp(&self, other: &Self) -> Ordering {
+        match ptr::eq(self.0, other.0) {
+            true => Ordering::Equal,
+            false => self.0.cmp(other.0),
+        }
+    }
+}
+
+impl PartialOrd for Resource {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ApiResource {
+    kind: &'static str,
+    plural: &'static str,
+    label: &'static str,
+    api_version: &'static str,
+    namespaced: bool,
+}
+
+impl ApiResource {
+    pub const fn namespaced(
+        api_version: &'static str,
+        kind: &'static str,
+        plural: &'static str,
+    ) -> Self {
+        Self {
+            kind,
+            plural,
+            label: plural,
+            api_version,
+            namespaced: true,
+        }
+    }
+
+    pub const fn cluster_wide(
+        api_version: &'static str,
+        kind: &'static str,
+        plural: &'static str,
+    ) -> Self {
+        Self {
+            namespaced: false,
+            ..Self::namespaced(api_version, kind, plural)
+        }
+    }
+
+    /// For a second watch of one resource.
+    pub const fn labelled(self, label: &'static str) -> Self {
+        Self { label, ..self }
+    }
+}
+
+impl Resource {
+    pub const POD: Self = Self(&ApiResource::namespaced("v1", "Pod", "pods"));
+    pub const NODE: Self = Self(&ApiResource::cluster_wide("v1", "Node", "nodes"));
+    pub const CSI_NODE: Self = Self(&ApiResource::cluster_wide(
+        "storage.k8s.io/v1",
+        "CSINode",
+        "csinodes",
+    ));
+    pub const CONFIG_MAP: Self = Self(&ApiResource::namespaced("v1", "ConfigMap", "configmaps"));
+    pub const SECRET: Self = Self(&ApiResource::namespaced("v1", "Secret", "secrets"));
+    pub const SERVICE: Self = Self(&ApiResource::namespaced("v1", "Service", "services"));
+    pub const SERVICE_ACCOUNT: Self = Self(&ApiResource::namespaced(
+        "v1",
+        "ServiceAccount",
+        "serviceaccounts",
+    ));
+    pub const CLAIM: Self = Self(&ApiResource::namespaced(
+        "v1",
+        "PersistentVolumeClaim",
+        "persistentvolumeclaims",
+    ));
+    pub const NAMESPACE: Self = Self(&ApiResource::cluster_wide("v1", "Namespace", "namespaces"));
+    pub const EVENT: Self = Self(&ApiResource::namespaced("v1", "Event", "events"));
+    pub const PRIORITY_CLASS: Self = Self(&ApiResource::cluster_wide(
+        "scheduling.k8s.io/v1",
+        "PriorityClass",
+        "priorityclasses",
+    ));
+    pub const LEASE: Self = Self(&ApiResource::namespaced(
+        "coordination.k8s.io/v1",
+        "Lease",
+        "leases",
+    ));
+
+    pub fn kind(self) -> &'static str {
+        self.0.kind
+    }
+
+    pub fn plural(self) -> &'static str {
+        self.0.plural
+    }
+
+    /// What metrics and checks call its watch.
+    pub fn label(self) -> &'static str {
+        self.0.label
+    }
+
+    pub fn api_version(self) -> &'static str {
+        self.0.api_version
+    }
+
+    pub fn is_namespaced(self) -> bool {
+        self.0.namespaced
+    }
+
+    /// The start of a new object of this kind.
+    pub fn named(self, name: &str) -> Value {
+        serde_json::json!({"apiVersion": self.api_version(), "kind": self.kind(), "metadata": {"name": name}})
+    }
+}
+
+/// One object, whether or not it exists.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Address {
+    pub side: Side,
+    pub resource: Resource,
+    pub key: Key,
+}
+
+impl Address {
+    pub fn on_host(resource: Resource, name: &str) -> Self {
+        Self {
+            side: Side::Host,
+            resource,
+            key: Key::named(name),
+        }
+    }
+
+    pub fn in_virtual(resource: Resource, key: Key) -> Self {
+        Self {
+            side: Side::Virtual,
+            resource,
+            key,
+        }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} {}", self.side, self.resource.kind(), self.key)
+    }
+}
+
+pub(crate) fn is_dns_label(text: &str) -> bool {
+    (1..=63).contains(&text.len())
+        && text.trim_matches('-') == text
+        && text
+            .bytes()
+            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+}

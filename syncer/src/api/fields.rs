@@ -1,0 +1,246 @@
+//! The fields of the Kubernetes API that the controllers use. A test checks each against its schema.
+
+use super::{
+    address::Key,
+    json::Json,
+    view::{Any, Bool, Field, Fits, Int, List, Map, Text, Time, View, views},
+};
+
+views! {
+    /// An object of any kind.
+    AnyObject { metadata: ObjectMeta }
+    ObjectMeta {
+        name: Text, namespace: Text, uid: Text, generation: Int,
+        labels: Map<Text>, annotations: Map<Text>, owner_references: List<OwnerReference>,
+        creation_timestamp: Time, deletion_timestamp: Time, deletion_grace_period_seconds: Int,
+    }
+    OwnerReference { api_version: Text, kind: Text, name: Text, uid: Text, controller: Bool }
+    ObjectReference {
+        api_version: Text, kind: Text, name: Text, namespace: Text, uid: Text, field_path: Text,
+        resource_version: Text,
+    }
+    LabelSelector { match_labels: Map<Text>, match_expressions: List<Requirement> }
+    /// Of a label selector, or of a node selector term.
+    Requirement { key: Text, operator: Text, values: List<Text> }
+
+    Pod { metadata: ObjectMeta, spec: PodSpec, status: PodStatus }
+    PodSpec {
+        containers: List<Container>, init_containers: List<Container>,
+        ephemeral_containers: List<Container>, volumes: List<Volume>, image_pull_secrets: Any,
+        node_name: Text, node_selector: Map<Text>, affinity: Affinity, tolerations: List<Toleration>,
+        topology_spread_constraints: List<TopologySpreadConstraint>,
+        scheduler_name: Text, scheduling_gates: List<PodSchedulingGate>, scheduling_group: Any,
+        priority: Any, priority_class_name: Text, preemption_policy: Any, overhead: Any,
+        runtime_class_name: Text, resource_claims: Any, eviction_responders: Any,
+        service_account: Any, service_account_name: Text, automount_service_account_token: Bool,
+        hostname: Text, subdomain: Text, host_network: Bool, host_aliases: List<HostAlias>,
+        dns_policy: Text, dns_config: PodDnsConfig, enable_service_links: Bool,
+        active_deadline_seconds: Int, readiness_gates: List<PodReadinessGate>,
+        security_context: PodSecurityContext, host_users: Bool, resources: ResourceRequirements,
+        os: PodOs, restart_policy: Text,
+    }
+    PodOs { name: Text }
+    DaemonSet { metadata: ObjectMeta, spec: DaemonSetSpec }
+    DaemonSetSpec { template: PodTemplateSpec }
+    PodTemplateSpec { spec: PodSpec }
+    ResourceQuota { metadata: ObjectMeta, status: ResourceQuotaStatus }
+    ResourceQuotaStatus { hard: Map<Any>, used: Map<Any> }
+    /// Or an ephemeral container.
+    Container {
+        name: Text, image: Text, command: List<Text>, env: List<EnvVar>, env_from: List<EnvFromSource>,
+        resources: ResourceRequirements, volume_mounts: List<VolumeMount>,
+        security_context: SecurityContext, restart_policy: Text,
+    }
+    EnvVar { name: Text, value: Text, value_from: Any }
+    EnvFromSource { prefix: Text, config_map_ref: ConfigMapEnvSource, secret_ref: SecretEnvSource }
+    SecretEnvSource { name: Text }
+    ConfigMapEnvSource { name: Text, optional: Bool }
+    ResourceRequirements { requests: Map<Any>, limits: Map<Any> }
+    VolumeMount {
+        name: Text, mount_path: Text, sub_path: Text, read_only: Bool, recursive_read_only: Text,
+        mount_propagation: Text, sub_path_expr: Text,
+    }
+    PodSecurityContext {
+        run_as_user: Int, fs_group: Int, supplemental_groups_policy: Text,
+        app_armor_profile: AppArmorProfile, windows_options: WindowsOptions,
+    }
+    SecurityContext {
+        run_as_non_root: Bool, run_as_user: Int, allow_privilege_escalation: Bool,
+        read_only_root_filesystem: Bool, capabilities: Capabilities, seccomp_profile: SeccompProfile,
+        app_armor_profile: AppArmorProfile, windows_options: WindowsOptions,
+    }
+    AppArmorProfile { r#type: Text }
+    Capabilities { drop: List<Text> }
+    SeccompProfile { r#type: Text }
+    WindowsOptions { gmsa_credential_spec_name: Text }
+    HostAlias { ip: Text, hostnames: List<Text> }
+    PodDnsConfig { nameservers: List<Text>, searches: List<Text>, options: List<PodDnsConfigOption> }
+    PodDnsConfigOption { name: Text, value: Text }
+    PodReadinessGate { condition_type: Text }
+    PodSchedulingGate { name: Text }
+
+    Volume {
+        name: Text, empty_dir: EmptyDirVolumeSource, ephemeral: Any, csi: CsiVolumeSource,
+        persistent_volume_claim: ClaimVolumeSource, projected: ProjectedVolumeSource,
+        host_path: HostPathVolumeSource,
+    }
+    EmptyDirVolumeSource { medium: Text }
+    HostPathVolumeSource { path: Text, r#type: Text }
+    CsiVolumeSource { driver: Text }
+    ClaimVolumeSource { claim_name: Text }
+    ProjectedVolumeSource { sources: List<VolumeProjection> }
+    VolumeProjection { secret: SecretProjection, service_account_token: TokenProjection }
+    SecretProjection { name: Text, items: List<KeyToPath> }
+    KeyToPath { key: Text, path: Text, mode: Int }
+    TokenProjection { audience: Text, expiration_seconds: Int, path: Text }
+
+    Toleration { key: Text, operator: Text, value: Text, effect: Text, toleration_seconds: Int }
+    Affinity { node_affinity: NodeAffinity, pod_affinity: PodAffinity, pod_anti_affinity: PodAffinity }
+    NodeAffinity {
+        required as "requiredDuringSchedulingIgnoredDuringExecution": NodeSelectorTerms,
+        preferred as "preferredDuringSchedulingIgnoredDuringExecution": List<PreferredTerm>,
+    }
+    PreferredTerm { weight: Int, preference: NodeSelectorTerm }
+    NodeSelectorTerms { node_selector_terms: List<NodeSelectorTerm> }
+    NodeSelectorTerm { match_expressions: List<Requirement>, match_fields: List<Requirement> }
+    /// Or anti-affinity.
+    PodAffinity {
+        required as "requiredDuringSchedulingIgnoredDuringExecution": List<PodAffinityTerm>,
+        preferred as "preferredDuringSchedulingIgnoredDuringExecution": List<WeightedPodAffinityTerm>,
+    }
+    WeightedPodAffinityTerm { pod_affinity_term: PodAffinityTerm }
+    PodAffinityTerm {
+        label_selector: LabelSelector, match_label_keys: List<Text>, mismatch_label_keys: List<Text>,
+        namespaces: List<Text>, namespace_selector: LabelSelector,
+    }
+    TopologySpreadConstraint { label_selector: LabelSelector, match_label_keys: List<Text> }
+
+    PodStatus {
+        phase: Text, reason: Text, message: Text, start_time: Time, observed_generation: Int,
+        qos_class: Text,
+        conditions: List<PodCondition>, container_statuses: List<ContainerStatus>,
+        init_container_statuses: List<ContainerStatus>,
+        ephemeral_container_statuses: List<ContainerStatus>,
+    }
+    PodCondition {
+        r#type: Text, status: Text, reason: Text, message: Text,
+        last_probe_time: Time, last_transition_time: Time, observed_generation: Int,
+    }
+    ContainerStatus {
+        name: Text, image: Text, image_id as "imageID": Text, restart_count: Int,
+        ready: Bool, started: Bool, state: ContainerState, volume_mounts: List<VolumeMountStatus>,
+    }
+    ContainerState {
+        waiting: ContainerStateWaiting, running: ContainerStateRunning, terminated: ContainerStateTerminated,
+    }
+    ContainerStateWaiting { reason: Text, message: Text }
+    ContainerStateRunning { started_at: Time }
+    ContainerStateTerminated {
+        exit_code: Int, reason: Text, message: Text, started_at: Time, finished_at: Time,
+    }
+    VolumeMountStatus { name: Text }
+    Binding { api_version: Text, kind: Text, metadata: ObjectMeta, target: ObjectReference }
+
+    Node { metadata: ObjectMeta, spec: NodeSpec, status: NodeStatus }
+    NodeSpec {
+        provider_id as "providerID": Any, pod_cidr as "podCIDR": Any, pod_cidrs as "podCIDRs": Any,
+        taints: List<Taint>, unschedulable: Bool,
+    }
+    Taint { key: Text, value: Text, effect: Text }
+    NodeStatus {
+        conditions: List<NodeCondition>, daemon_endpoints: NodeDaemonEndpoints, node_info: NodeSystemInfo,
+        capacity: Map<Any>, allocatable: Map<Any>, images: Any, volumes_attached: Any, volumes_in_use: Any,
+        declared_features: List<Text>, addresses: List<NodeAddress>,
+    }
+    NodeAddress { r#type: Text, address: Text }
+    NodeCondition {
+        r#type: Text, status: Text, reason: Text, last_heartbeat_time: Time, last_transition_time: Time,
+    }
+    NodeDaemonEndpoints { kubelet_endpoint: DaemonEndpoint }
+    DaemonEndpoint { port as "Port": Int }
+    NodeSystemInfo {
+        architecture: Text, boot_id as "bootID": Text, container_runtime_version: Text,
+        kernel_version: Text, kube_proxy_version: Text, kubelet_version: Text,
+        machine_id as "machineID": Text, operating_system: Text, os_image: Text,
+        system_uuid as "systemUUID": Text,
+    }
+    Lease { metadata: ObjectMeta, spec: LeaseSpec }
+    LeaseSpec { holder_identity: Text, lease_duration_seconds: Int, renew_time: Any }
+    CsiNode { metadata: ObjectMeta, spec: CsiNodeSpec }
+    CsiNodeSpec { drivers: List<CsiNodeDriver> }
+    CsiNodeDriver { name: Text, node_id as "nodeID": Any, topology_keys: Any, allocatable: Any }
+
+    Service { metadata: ObjectMeta, spec: ServiceSpec }
+    ServiceSpec { cluster_ip as "clusterIP": Text, ports: List<ServicePort>, selector: Map<Text> }
+    ServicePort { name: Text, port: Int, protocol: Text, target_port: Any }
+    EndpointSlice { metadata: ObjectMeta, address_type: Text, endpoints: List<Endpoint> }
+    Endpoint { addresses: List<Text>, conditions: EndpointConditions, target_ref: ObjectReference }
+    EndpointConditions { ready: Bool }
+    ConfigMap { metadata: ObjectMeta, data: Map<Text>, binary_data: Map<Text>, immutable: Bool }
+    Secret { metadata: ObjectMeta, r#type: Text, data: Map<Text> }
+
+    TokenRequest { api_version: Text, kind: Text, spec: TokenRequestSpec, status: TokenRequestStatus }
+    TokenRequestSpec { audiences: List<Text>, expiration_seconds: Int, bound_object_ref: BoundObjectReference }
+    BoundObjectReference { api_version: Text, kind: Text, name: Text, uid: Text }
+    TokenRequestStatus { token: Text, expiration_timestamp: Time }
+
+    Event {
+        metadata: ObjectMeta, involved_object: ObjectReference, r#type: Text, reason: Text, message: Text,
+        count: Int, series: EventSeries, source: EventSource, reporting_component: Text,
+        first_timestamp: Time, last_timestamp: Time, event_time: Time,
+    }
+    EventSeries { count: Int, last_observed_time: Time }
+    EventSource { component: Text }
+}
+
+impl PodSpec {
+    /// Kubernetes 1.35 has it. Later schemas do not, so a table test guards its spelling.
+    pub const WORKLOAD_REF: Field<Self, Any> = Field::new("workloadRef");
+}
+
+/// A view of a whole object, which has metadata.
+pub(crate) trait Object: View {
+    fn name(&self) -> &str {
+        self.json().name()
+    }
+
+    fn namespace(&self) -> &str {
+        self.json().namespace()
+    }
+
+    fn uid(&self) -> &str {
+        self.json().uid()
+    }
+
+    /// For a namespaced virtual object.
+    fn key(&self) -> Key {
+        Key::of(self.json())
+    }
+
+    fn label(&self, key: &str) -> Option<&str> {
+        self.json().label(key)
+    }
+
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self.json().annotation(key)
+    }
+
+    /// `None` removes the annotation.
+    fn annotate(&mut self, key: &str, value: impl Fits<Text>) {
+        self.json_mut().annotate(key, value.into_value());
+    }
+
+    fn is_terminating(&self) -> bool {
+        self.json().is_terminating()
+    }
+}
+
+impl Object for AnyObject {}
+impl Object for ConfigMap {}
+impl Object for CsiNode {}
+impl Object for EndpointSlice {}
+impl Object for Event {}
+impl Object for Node {}
+impl Object for Pod {}
+impl Object for Secret {}
+impl Object for Service {}

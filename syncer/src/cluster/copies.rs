@@ -1,0 +1,113 @@
+//! The syncer's own ConfigMaps and Secrets on the host: their marks, and the repair of others' edits.
+//!
+//! The watch shows only metadata, so an object is read once at each version that we did not write.
+
+use serde_json::Value;
+
+use crate::{
+    Action, Purpose,
+    api::{
+        address::{Address, Key},
+        *,
+    },
+    object::{
+        marks::{self, Names},
+        stored::Object as Stored,
+    },
+    plan::{Plan, Write},
+    runtime::{Outcome, lacks_owner},
+};
+
+/// A Secret has the first of them too, so a Secret is read as a ConfigMap but for its type.
+pub(crate) const CONTENT_FIELDS: [Field<ConfigMap, Map<Text>>; 2] =
+    [ConfigMap::DATA, ConfigMap::BINARY_DATA];
+
+/// The resource version at which an object was last known to hold what we gave it.
+#[derive(Default)]
+pub(crate) struct Verified(u64);
+
+impl Verified {
+    pub fn covers(&self, stored: &Stored) -> bool {
+        stored.resource_version <= self.0
+    }
+
+    pub fn note_write(&mut self, outcome: Outcome) {
+        if let Outcome::Written {
+            resource_version: Some(resource_version),
+        } = outcome
+        {
+            self.0 = resource_version;
+        }
+    }
+
+    /// Plans the repair of `read`, which should be `desired`, or else notes that it needs none.
+    pub fn check(&mut self, address: Address, read: &Stored, desired: Value, plan: &mut Plan) {
+        let repairs = repairs(address, &read.value(), desired);
+        if repairs.is_empty() {
+            self.0 = read.resource_version;
+        }
+        plan.actions.extend(repairs);
+    }
+}
+
+/// Labels and annotations that others have added are no reason for a write. A missing owner is.
+fn repairs(address: Address, current: &Value, desired: Value) -> Vec<Action> {
+    let (now, wanted) = (ConfigMap::of(current), ConfigMap::of(&desired));
+    if now.immutable() == Some(true) {
+        return vec![
+            Action::delete(Purpose::Delete, address.clone(), current, None).blocking(),
+            Action::create(Purpose::Create, address, desired),
+        ];
+    }
+    let is_edited = CONTENT_FIELDS
+        .iter()
+        .any(|field| now[*field] != wanted[*field])
+        || lacks_owner(current, &desired);
+    let replace = || Action::guarded(Purpose::Update, address, Write::Replace, current, desired);
+    Vec::from_iter(is_edited.then(replace))
+}
+
+/// The start of a host object that stands for `source`.
+pub(crate) fn marked(names: &Names, address: &Address, source: &Key) -> Value {
+    let mut object = AnyObject::from_json(address.resource.named(address.key.name()));
+    (object.metadata_mut().labels_mut()).insert(marks::OWNER, names.cluster.as_str());
+    object.annotate(marks::SOURCE, source.as_str());
+    object.into_json()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::address::Resource;
+
+    #[test]
+    fn only_an_edit_of_the_content_is_undone() {
+        let data = json!({"a": "1"});
+        for (current, expected) in [
+            (
+                json!({"data": data, "metadata": {"labels": {"backup": "yes"}}}),
+                &[][..],
+            ),
+            (json!({"data": {"a": "2"}}), &[Purpose::Update]),
+            (json!({}), &[Purpose::Update]),
+            (
+                json!({"data": data, "binaryData": {"b": "YQ=="}}),
+                &[Purpose::Update],
+            ),
+            (
+                json!({"data": data, "immutable": true}),
+                &[Purpose::Delete, Purpose::Create],
+            ),
+        ] {
+            let address = Address::on_host(Resource::CONFIG_MAP, "copy");
+            let actions = repairs(address, &current, json!({"data": data}));
+            assert_eq!(
+                Vec::from_iter(actions.iter().map(Action::purpose)),
+                expected,
+                "{current}"
+            );
+        }
+    }
+}

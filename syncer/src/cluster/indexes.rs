@@ -1,0 +1,71 @@
+//! Keeps the shared indexes in step with the stores.
+
+use patch_rules::Side;
+
+use super::{mounts::Mounts, nodes::Nodes, service_links::ServiceLinks, watches::is_new_owner};
+use crate::{
+    api::address::{Address, Resource},
+    runtime::{Change, Context, Controller, Effects, Lane, Operation, Priority, Request, Step},
+};
+
+/// The facts that would take a scan of all pods to work out from the stores. Clones share them.
+#[derive(Clone)]
+pub(crate) struct Indexes {
+    pub nodes: Nodes,
+    pub mounts: Mounts,
+    pub links: ServiceLinks,
+}
+
+impl Indexes {
+    pub(super) fn new() -> Self {
+        let nodes = Nodes::default();
+        Self {
+            mounts: Mounts::new(nodes.clone()),
+            links: ServiceLinks::default(),
+            nodes,
+        }
+    }
+}
+
+/// The runtime calls this before any other controller, so those find the indexes up to date. It writes
+/// nothing. Its only keys are pods that must be read again before their references can be indexed.
+impl Controller for Indexes {
+    fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
+        if is_new_owner(change, context) {
+            (context.owner).follow(change.address, change.new.map(|it| &*it.uid));
+        }
+        self.nodes.on_change(change, context, effects);
+        self.links.on_change(change, effects);
+        // The mounts come last, since they call an embedder's filter, which may panic.
+        match change.kind() {
+            (Side::Virtual, Resource::POD) => self.mounts.pod_changed(change, context, effects),
+            (Side::Host, Resource::POD) => self.mounts.host_pod_changed(change, context, effects),
+            (_, Resource::NODE) => self
+                .mounts
+                .node_changed(&change.address.key, context, effects),
+            _ => {}
+        }
+    }
+
+    fn lane(&self, pod: &Address, _: &Context) -> Option<Lane> {
+        self.mounts.unindexed(&pod.key)?;
+        Some(Lane::new(
+            Priority::Prerequisite,
+            Operation::on(pod, "list"),
+            pod.key.namespace(),
+        ))
+    }
+
+    fn targets(&self, _: &Address, _: &Context) -> Vec<Address> {
+        Vec::new()
+    }
+
+    fn reconcile(&mut self, request: &Request, context: &Context, effects: &mut Effects) -> Step {
+        self.mounts.reconcile(request.key, context, effects)
+    }
+
+    /// A pod that waits for its references says so itself.
+    fn event_subjects(&self, _: &Address) -> Vec<Address> {
+        Vec::new()
+    }
+}

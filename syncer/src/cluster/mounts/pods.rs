@@ -1,0 +1,248 @@
+//! Keeps the index in step with the pods: what each refers to, and whether it wants the copies.
+//!
+//! A pod is indexed as it arrives, if it is whole and there is room for its references. Any other
+//! becomes a key of the indexer's, and is indexed once it has been read or there is room.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use patch_rules::Side;
+use serde_json::Value;
+
+use super::{KINDS, Mount, Mounts, Unindexed, index::Index};
+use crate::{
+    Scheduler,
+    api::{
+        Pod, PodSpec, View,
+        address::{Address, Key, Resource},
+    },
+    cluster::{
+        nodes::VirtualNode,
+        pods::{Phase, StoredPod, is_virtually_scheduled, own_host_pod, references::references_in},
+    },
+    object::{memory::room_address, stored::Object},
+    plan::Plan,
+    runtime::{Change, Context, Effects, Step},
+};
+
+/// How often a pod with many references looks whether the index has room for them.
+const ROOM_POLL: Duration = Duration::from_secs(5);
+/// The cost of a pod that is past the limits on its size, and so never gets a host pod.
+const REFUSED: usize = usize::MAX;
+
+impl Mounts {
+    pub(in crate::cluster) fn pod_changed(
+        &self,
+        change: &Change,
+        context: &Context,
+        effects: &mut Effects,
+    ) {
+        let key = &change.address.key;
+        let mut index = self.index.lock();
+        if let Some(old) = change.old.filter(|_| change.old_is_gone()) {
+            index.filtered_out.remove(&old.key);
+            if let Some(node) = old.node_name()
+                && (index.elsewhere.get_mut(node))
+                    .is_some_and(|it| it.remove(&old.key) && it.is_empty())
+            {
+                index.elsewhere.remove(node);
+            }
+        }
+        // A pod that has ended reads nothing, and its copies would count against the host's quota.
+        let [old, new] =
+            [change.old, change.new].map(|pod| pod.filter(|pod| pod.phase() != Phase::Terminal));
+        let is_news =
+            change.is_another_object() || change.is_edit() || old.is_some() != new.is_some();
+        let is_filtered = context.planner.filter.is_some() && !index.of_pod(key).is_empty();
+        if is_news || is_filtered && new.is_some_and(|pod| pod.is_abridged) {
+            let was_unindexed = index.unindexed(key).is_some();
+            index.mark(key, Some(Unindexed::Unread));
+            let budget = &context.stores.budget;
+            let mounts = match new {
+                Some(pod) if pod.is_abridged || pod.is_cut() => None,
+                Some(pod) => Some(mounts_of(key, pod.spec())),
+                None => Some(BTreeSet::new()),
+            };
+            if let Some(mounts) =
+                mounts.filter(|it| index.has_room_for(index.cost(key, it), budget))
+            {
+                enqueue(index.set(key, mounts, budget), effects);
+                index.mark(key, None);
+            }
+            if was_unindexed || index.unindexed(key).is_some() {
+                effects.enqueue(change.address.clone());
+            }
+        }
+        let Some(pod) = change.new else {
+            return;
+        };
+        let was_bound = change
+            .old
+            .is_some_and(|old| old.node_name() != pod.node_name());
+        // A pod that someone else binds may go to the host now, or never, and its copies must follow.
+        if was_bound && !own_host_pod(pod, context).is_some() {
+            index.reconsider(key);
+            enqueue(index.of_pod(key).to_vec(), effects);
+        }
+        if !pod.is_abridged {
+            self.filter(pod, &mut index, context, effects);
+        }
+    }
+
+    fn filter(&self, pod: &Object, index: &mut Index, context: &Context, effects: &mut Effects) {
+        let filter = context.planner.filter.as_ref();
+        if let Some(filter) = filter.filter(|_| !index.of_pod(&pod.key).is_empty()) {
+            // In this order, a filter that panics sends no Secret to the host.
+            index.filtered_out.insert(pod.key.clone());
+            if filter(&pod.value()) {
+                index.filtered_out.remove(&pod.key);
+                enqueue(index.reconsider(&pod.key), effects);
+            }
+        }
+    }
+
+    pub(in crate::cluster) fn host_pod_changed(
+        &self,
+        change: &Change,
+        context: &Context,
+        effects: &mut Effects,
+    ) {
+        if change.is_another_object() || change.is_edit() {
+            let mut index = self.index.lock();
+            for pod in change.sources() {
+                enqueue(index.reconsider(pod), effects);
+                // A pod that has a host pod needs its copies, room or no room.
+                if index.unindexed(pod).is_some() {
+                    index.mark(pod, Some(Unindexed::Unread));
+                    effects.enqueue(Address::in_virtual(Resource::POD, pod.clone()));
+                }
+            }
+        }
+        // Whether a pod may name a node depends on its use.
+        if let Some(node) = change.new.and_then(|it| it.node_name()) {
+            self.node_changed(node, context, effects);
+        }
+    }
+
+    pub(in crate::cluster) fn node_changed(
+        &self,
+        node: &Key,
+        context: &Context,
+        effects: &mut Effects,
+    ) {
+        let mut index = self.index.lock();
+        if index.elsewhere.contains_key(node) && !self.is_closed(node, context) {
+            for pod in index.elsewhere.remove(node).unwrap_or_default() {
+                enqueue(index.reconsider(&pod), effects);
+            }
+        }
+    }
+
+    fn is_closed(&self, node: &Key, context: &Context) -> bool {
+        self.nodes.virtual_node(node.as_str(), context) == VirtualNode::Tenants
+            || !self.nodes.may_be_named(node.as_str(), context)
+    }
+
+    /// Indexes a pod that could not be indexed as it arrived.
+    pub(in crate::cluster) fn reconcile(
+        &self,
+        address: &Address,
+        context: &Context,
+        effects: &mut Effects,
+    ) -> Step {
+        let (key, budget) = (&address.key, &context.stores.budget);
+        let mut index = self.index.lock();
+        let Some(pod) = context.stores.find(address) else {
+            return Step::Idle;
+        };
+        if let Some(Unindexed::Postponed(cost)) = index.unindexed(key)
+            && !index.has_room_for(cost, budget)
+        {
+            return Step::Apply(Plan {
+                waits: Vec::from_iter(budget.is_spent().then(room_address)),
+                again_after: (cost != REFUSED && !budget.is_spent()).then_some(ROOM_POLL),
+                ..Plan::default()
+            });
+        }
+        if let Some(step) = Step::borrow(context, [address.clone()]) {
+            return step;
+        }
+        let mut mounts = mounts_of(key, pod.spec());
+        let has_host_pod = own_host_pod(pod, context).is_some();
+        let cost = match pod.is_cut() && !has_host_pod {
+            true => REFUSED,
+            false => index.cost(key, &mounts),
+        };
+        let has_room = cost != REFUSED && index.has_room_for(cost, budget);
+        if !has_room {
+            let known = index.of_pod(key).iter().filter(|it| mounts.contains(it));
+            let mut needed = BTreeSet::from_iter(known.cloned());
+            if has_host_pod {
+                // Only a new debug container can wait, since all else is on the host already.
+                let mut spec = pod.spec();
+                PodSpec::of_mut(&mut spec).take(PodSpec::EPHEMERAL_CONTAINERS);
+                needed.extend(mounts_of(key, spec));
+            }
+            let is_all = has_host_pod && needed == mounts;
+            mounts = needed;
+            index.mark(key, (!is_all).then_some(Unindexed::Postponed(cost)));
+        } else {
+            index.mark(key, None);
+        }
+        enqueue(index.set(key, mounts, budget), effects);
+        effects.wake(address.clone());
+        effects.enqueue(address.clone());
+        self.filter(pod, &mut index, context, effects);
+        Step::Apply(Plan::default())
+    }
+
+    /// Says whether any pod wants the copy. One that never goes to the host must not take its Secrets there.
+    pub fn is_wanted(&self, mount: &Mount, context: &Context) -> bool {
+        let mut index = self.index.lock();
+        while let Some(key) = index.used.get(mount).and_then(|used| used.pods.first()) {
+            let pod = (context.stores).get(Side::Virtual, Resource::POD, key.as_str());
+            if pod.is_some_and(|pod| self.wants(&mut index, pod, mount, context)) {
+                return true;
+            }
+            index
+                .used
+                .get_mut(mount)
+                .and_then(|used| used.pods.pop_first());
+        }
+        false
+    }
+
+    /// Each change that can turn this true has the pod [reconsidered](Index::reconsider).
+    fn wants(&self, index: &mut Index, pod: &Object, mount: &Mount, context: &Context) -> bool {
+        let options = &context.planner.options;
+        if let Some(host_pod) = own_host_pod(pod, context) {
+            return !mount.is_left_to_vcluster(&context.planner.names, pod, host_pod);
+        }
+        match pod.node_name() {
+            _ if index.filtered_out.contains(&pod.key) => false,
+            Some(node) if self.is_closed(node, context) => {
+                let pods = index.elsewhere.entry(node.clone()).or_default();
+                pods.insert(pod.key.clone());
+                false
+            }
+            None if options.scheduler == Scheduler::Virtual => {
+                let pod = pod.with_spec_fields(&[PodSpec::SCHEDULER_NAME.name()]);
+                !is_virtually_scheduled(options, Pod::of(&pod).spec())
+            }
+            _ => true,
+        }
+    }
+}
+
+fn enqueue(mounts: Vec<Mount>, effects: &mut Effects) {
+    for mount in mounts {
+        effects.invalidate(mount.source());
+    }
+}
+
+fn mounts_of(pod: &Key, spec: Value) -> BTreeSet<Mount> {
+    let references = references_in(pod, spec).into_iter();
+    let copied = references.filter(|(resource, _)| KINDS.contains(resource));
+    copied
+        .map(|(resource, key)| Mount { resource, key })
+        .collect()
+}

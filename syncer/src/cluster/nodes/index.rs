@@ -1,0 +1,311 @@
+//! Keeps count of the pods on each node, and of what the tenant has added to the nodes.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use patch_rules::Side;
+use tokio::time::Instant;
+
+use super::{
+    KINDS, Usage, VirtualNode,
+    additions::{self, Additions, Steering, steering_address},
+    is_shown, may_be_named,
+};
+use crate::{
+    api::{
+        Node, View,
+        address::{Address, Key, Resource},
+    },
+    cluster::pods::StoredPod,
+    object::memory::{Charge, MemoryBudget},
+    runtime::{Change, Context, Effects},
+};
+
+#[derive(Default)]
+struct Index {
+    /// How many pods of each side are on a node. It holds no zero.
+    pods: BTreeMap<Side, BTreeMap<Key, usize>>,
+    /// When a node's last host pod went, while it may still linger.
+    emptied: BTreeMap<Key, Instant>,
+    steering: Arc<Steering>,
+    /// What `steering` holds.
+    steering_bytes: usize,
+    charge: Option<Charge>,
+    /// The mirrored nodes whose additions `steering` may lack, since they are abridged or there is no room.
+    unsteered: BTreeSet<Key>,
+    /// The nodes that a rule keeps from being mirrored.
+    refused: BTreeSet<Key>,
+}
+
+impl Index {
+    /// A pod has come to the node. True if it is the first of its side.
+    pub fn add(&mut self, side: Side, node: &Key) -> bool {
+        let count = self
+            .pods
+            .entry(side)
+            .or_default()
+            .entry(node.clone())
+            .or_default();
+        *count += 1;
+        *count == 1
+    }
+
+    /// A pod has left the node. True if it was the last of its side.
+    pub fn remove(&mut self, side: Side, node: &Key) -> bool {
+        let counts = self.pods.entry(side).or_default();
+        if let Some(count) = counts.get_mut(node).filter(|count| **count > 1) {
+            *count -= 1;
+            return false;
+        }
+        counts.remove(node);
+        if side == Side::Host {
+            self.emptied.insert(node.clone(), Instant::now());
+        }
+        true
+    }
+
+    /// Forgets the nodes that have lingered for this long, and returns them.
+    pub fn prune(&mut self, linger: Duration) -> Vec<Key> {
+        let over = self.emptied.extract_if(.., |_, at| at.elapsed() >= linger);
+        over.map(|(node, _)| node).collect()
+    }
+
+    /// Notes what the tenant has added to a node. True if that is news, and `None` if there is no
+    /// room for it, in which case what was noted before stands.
+    pub fn steer(
+        &mut self,
+        node: &Key,
+        additions: Additions,
+        budget: &MemoryBudget,
+    ) -> Option<bool> {
+        let additions = Some(additions).filter(|it| *it != Additions::default());
+        let known = self.steering.get(node).map(Arc::as_ref);
+        let is_news = known != additions.as_ref();
+        let [before, after] = [known, additions.as_ref()].map(|it| it.map_or(0, Additions::size));
+        let bytes = self.steering_bytes - before + after;
+        if after > before && bytes > budget.size() / 8 {
+            return None;
+        }
+        (self.steering_bytes, self.charge) = (bytes, Some(budget.charge(bytes)));
+        match additions.filter(|_| is_news) {
+            Some(new) => Arc::make_mut(&mut self.steering).insert(node.clone(), Arc::new(new)),
+            None if is_news => Arc::make_mut(&mut self.steering).remove(node),
+            None => None,
+        };
+        Some(is_news)
+    }
+
+    fn has_pods(&self, side: Side, node: &str) -> bool {
+        self.pods
+            .get(&side)
+            .is_some_and(|counts| counts.contains_key(node))
+    }
+}
+
+/// What the controllers may know about nodes. Clones share one index.
+#[derive(Clone, Default)]
+pub(crate) struct Nodes(Arc<Mutex<Index>>);
+
+impl Nodes {
+    pub fn steering(&self) -> Arc<Steering> {
+        self.0.lock().steering.clone()
+    }
+
+    pub fn virtual_node(&self, name: &str, context: &Context) -> VirtualNode {
+        let options = &context.planner.options;
+        let is_coming = || {
+            let host = context.stores.value(Side::Host, Resource::NODE, name);
+            is_shown(options, host.as_ref(), self.usage(name, context))
+                && !context.is_failing(&Address::in_virtual(Resource::NODE, Key::named(name)))
+                && !self.0.lock().refused.contains(name)
+        };
+        match context.stores.get(Side::Virtual, Resource::NODE, name) {
+            Some(node) if node.source.is_some() => VirtualNode::Mirrored,
+            Some(_) => VirtualNode::Tenants,
+            None if (context.stores).is_being_listed(&Address::on_host(Resource::NODE, name)) => {
+                VirtualNode::Coming
+            }
+            None if !is_coming() => VirtualNode::Missing,
+            // A dry run goes on as if its earlier writes had been made.
+            None if options.dry_run => VirtualNode::Mirrored,
+            None => VirtualNode::Coming,
+        }
+    }
+
+    /// Whether a pod may go to this host node by name.
+    pub fn may_be_named(&self, name: &str, context: &Context) -> bool {
+        let host = context.stores.value(Side::Host, Resource::NODE, name);
+        may_be_named(
+            &context.planner.options,
+            host.as_ref(),
+            self.usage(name, context),
+        )
+    }
+
+    pub fn usage(&self, node: &str, context: &Context) -> Usage {
+        let index = self.0.lock();
+        let has_host_pods = index.has_pods(Side::Host, node);
+        let linger_after = |start: &Instant| {
+            let left = context
+                .planner
+                .options
+                .node_linger
+                .checked_sub(start.elapsed());
+            left.filter(|left| !left.is_zero() && !has_host_pods)
+        };
+        let after_last_pod = index.emptied.get(node).and_then(linger_after);
+        Usage {
+            hosts_pods: has_host_pods || after_last_pod.is_some(),
+            has_bound_pods: index.has_pods(Side::Virtual, node),
+            // Its last pod may have gone just before this process began to write.
+            lingers_for: after_last_pod.or_else(|| linger_after(&context.term.began)),
+        }
+    }
+}
+
+impl Nodes {
+    pub(in crate::cluster) fn on_change(
+        &self,
+        change: &Change,
+        context: &Context,
+        effects: &mut Effects,
+    ) {
+        let Address {
+            side,
+            resource,
+            key,
+        } = change.address;
+        if *side == Side::Virtual && KINDS.contains(resource) && change.is_another_object() {
+            self.want(key, context, effects);
+        }
+        match change.kind() {
+            (Side::Virtual, Resource::NODE) if change.is_another_object() || change.is_edit() => {
+                self.steer(key, context, effects)
+            }
+            (_, Resource::POD) => self.pod_changed(change, context, effects),
+            _ => {}
+        }
+    }
+
+    /// Notes whether a rule keeps the node from being mirrored, in which case no pod waits for it.
+    pub fn set_refused(&self, node: &Key, is_refused: bool) {
+        match is_refused {
+            true => self.0.lock().refused.insert(node.clone()),
+            false => self.0.lock().refused.remove(node),
+        };
+    }
+
+    /// Says whether the steering lacks some of the tenant's additions to this node.
+    pub fn is_unsteered(&self, node: &str) -> bool {
+        self.0.lock().unsteered.contains(node)
+    }
+
+    /// Notes what the tenant has added to the stored node.
+    pub fn steer(&self, node: &Key, context: &Context, effects: &mut Effects) {
+        let mirror = (context.stores).get(Side::Virtual, Resource::NODE, node.as_str());
+        let additions = match mirror.filter(|node| node.source.is_some()) {
+            Some(mirror) if mirror.is_abridged => None,
+            Some(mirror) => Some(additions::of(Node::of(&mirror.value()))),
+            None => Some(Default::default()),
+        };
+        let budget = &context.stores.budget;
+        let is_news = additions.and_then(|it| self.0.lock().steer(node, it, budget));
+        match is_news {
+            Some(_) => self.0.lock().unsteered.remove(node),
+            None => self.0.lock().unsteered.insert(node.clone()),
+        };
+        if is_news == Some(true) {
+            effects.wake(steering_address());
+        }
+    }
+
+    /// In `used` mode with no selector, no plan reads a host node that is neither used nor in the virtual cluster.
+    fn want(&self, node: &Key, context: &Context, effects: &mut Effects) {
+        let is_virtual = |kind| {
+            (context.stores)
+                .get(Side::Virtual, kind, node.as_str())
+                .is_some()
+        };
+        let is_wanted =
+            KINDS.into_iter().any(is_virtual) || self.usage(node.as_str(), context).hosts_pods;
+        for resource in KINDS {
+            effects.want(Address::on_host(resource, node.as_str()), is_wanted);
+        }
+    }
+
+    fn pod_changed(&self, change: &Change, context: &Context, effects: &mut Effects) {
+        let side = change.address.side;
+        let [before, after] = [change.old, change.new].map(|pod| {
+            let ours = pod.filter(|pod| side == Side::Virtual || pod.source.is_some());
+            ours.filter(|pod| !pod.is_daemon())?.node_name()
+        });
+        if before == after {
+            return;
+        }
+        let mut index = self.0.lock();
+        let emptied = before.filter(|node| index.remove(side, node));
+        let first_used = after.filter(|node| index.add(side, node));
+        let forgotten = emptied.map(|_| index.prune(context.planner.options.node_linger));
+        drop(index);
+
+        for node in emptied
+            .into_iter()
+            .chain(first_used)
+            .chain(forgotten.iter().flatten())
+        {
+            self.want(node, context, effects);
+            effects.invalidate(Address::in_virtual(Resource::NODE, node.clone()));
+            // Whether a pod may name the node depends on its use.
+            effects.wake(Address::on_host(Resource::NODE, node.as_str()));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::taints::cordon_taint;
+
+    #[test]
+    fn the_tenants_additions_have_only_a_share_of_the_memory() {
+        let (mut index, budget) = (Index::default(), MemoryBudget::within(256 << 20));
+        for (node, taints, expected) in [
+            ("n1", 9000, Some(true)),
+            ("n2", 9000, None),
+            ("n2", 1, Some(true)),
+            ("n2", 1, Some(false)),
+            ("n1", 0, Some(true)),
+            ("n2", 9000, Some(true)),
+            ("n2", 0, Some(true)),
+        ] {
+            let additions = Additions {
+                taints: vec![cordon_taint(); taints],
+                ..Additions::default()
+            };
+            assert_eq!(index.steer(&Key::named(node), additions, &budget), expected);
+        }
+        assert_eq!(budget.held(), 0);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_node_is_forgotten_once_it_has_lingered_without_pods() {
+        let (mut index, node, linger) =
+            (Index::default(), Key::named("n1"), Duration::from_secs(60));
+        assert_eq!(
+            [(); 2].map(|()| index.add(Side::Host, &node)),
+            [true, false]
+        );
+        assert_eq!(
+            [(); 2].map(|()| index.remove(Side::Host, &node)),
+            [false, true]
+        );
+        assert_eq!(index.prune(linger), []);
+        tokio::time::advance(linger).await;
+        assert_eq!(index.prune(linger), [node]);
+        assert!(index.emptied.is_empty() && index.pods.values().all(BTreeMap::is_empty));
+    }
+}

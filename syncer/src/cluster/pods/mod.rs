@@ -1,0 +1,114 @@
+//! What several controllers must know about a pod: its host pod, its marks, and what it refers to.
+
+pub(crate) mod references;
+mod stored;
+pub(crate) mod tokens;
+pub(crate) mod wording;
+
+use std::sync::Arc;
+
+use patch_rules::Side;
+
+pub(crate) use self::stored::{Phase, STRATEGY, StoredPod};
+use crate::{
+    Options, Planner, Scheduler,
+    api::{
+        Object as _,
+        address::{Address, Key, Resource},
+        pod::has_ended,
+        *,
+    },
+    object::{
+        marks::{self, Names},
+        stored::Object,
+    },
+    runtime::{
+        Context,
+        log::{Line, log_line},
+    },
+};
+
+pub(crate) fn virtual_address(pod: &Key) -> Address {
+    Address::in_virtual(Resource::POD, pod.clone())
+}
+
+pub(crate) fn host_address(pod: &Key, planner: &Planner) -> Address {
+    Address::on_host(Resource::POD, &planner.names.host_name(pod))
+}
+
+/// Whichever pod of this cluster has this virtual pod's host name.
+pub(crate) fn host_pod<'a>(pod: &Key, context: &Context<'a>) -> Option<&'a Arc<Object>> {
+    context.stores.get(
+        Side::Host,
+        Resource::POD,
+        &context.planner.names.host_name(pod),
+    )
+}
+
+/// Whether a stored host pod stands for this virtual pod, and not for another that has had its name.
+pub(crate) fn stands_for(host: &Object, pod: &Object) -> bool {
+    host.source.as_ref() == Some(&pod.key)
+        && host.definition.annotation(marks::OBJECT_UID).as_deref() == Some(&pod.uid)
+}
+
+/// Logs a line with the pod's name on both sides.
+pub(crate) fn log(Address { key: pod, .. }: &Address, line: &Line, planner: &Planner) {
+    log_line!(
+        line,
+        pod = pod.as_str(),
+        host_pod = planner.names.host_name(pod)
+    );
+}
+
+/// The mark has the virtual UID too, so that a pod made from a saved manifest starts afresh.
+pub(crate) fn mirrored_mark(virtual_pod: &Pod, host_pod: &Pod) -> String {
+    format!("{}/{}", virtual_pod.uid(), host_pod.uid())
+}
+
+/// Whether `vcluster restore` has put the pod back, and it has had no status since. That command writes
+/// to the store itself, and leaves each pod its UID and marks, but no node and no status. A pod that is
+/// created through the API always has a phase, and can never lose its QoS class.
+pub(crate) fn is_restored(virtual_pod: &Pod) -> bool {
+    let status = virtual_pod.status();
+    !status.has(PodStatus::PHASE) && !status.has(PodStatus::QOS_CLASS)
+}
+
+/// The UID of the host pod that this virtual pod was mirrored from. A restored pod starts afresh.
+pub(crate) fn mirrored_from(virtual_pod: &Pod) -> Option<&str> {
+    let mark = virtual_pod.annotation(marks::MIRRORED)?;
+    host_uid_in(mark, virtual_pod.uid()).filter(|_| !is_restored(virtual_pod))
+}
+
+/// The same, from the pod's [mark](mirrored_mark) and its UID.
+pub(crate) fn host_uid_in<'a>(mark: &'a str, virtual_uid: &str) -> Option<&'a str> {
+    let (marked_uid, host_uid) = mark.split_once('/')?;
+    (marked_uid == virtual_uid).then_some(host_uid)
+}
+
+/// Whether a scheduler in the virtual cluster is to place this pod.
+pub(crate) fn is_virtually_scheduled(options: &Options, spec: &PodSpec) -> bool {
+    let (hosts, name) = (&options.allow_scheduler, spec.scheduler_name());
+    // `*` stands for every other scheduler.
+    let is_hosts = match name {
+        "default-scheduler" => hosts.iter().any(|allowed| allowed == name),
+        other => crate::options::allows(hosts, other),
+    };
+    options.scheduler == Scheduler::Virtual && !is_hosts
+}
+
+/// Returns the stored host pod of this very virtual pod.
+pub(crate) fn own_host_pod<'a>(pod: &Object, context: &Context<'a>) -> Option<&'a Arc<Object>> {
+    host_pod(&pod.key, context).filter(|host| stands_for(host, pod))
+}
+
+/// Says whether `host_pod` is the one host pod that `virtual_pod` may ever have.
+pub(crate) fn belong_together(names: &Names, virtual_pod: &Pod, host_pod: &Pod) -> bool {
+    let source = names.source(host_pod.json());
+    source.is_some_and(|source| *source.uid == *virtual_pod.uid())
+        && mirrored_from(virtual_pod).is_none_or(|uid| uid == host_pod.uid())
+}
+
+/// Says whether the two pods belong together, and neither has ended.
+pub(crate) fn are_running_pair(names: &Names, virtual_pod: &Pod, host_pod: &Pod) -> bool {
+    belong_together(names, virtual_pod, host_pod) && !has_ended(virtual_pod) && !has_ended(host_pod)
+}

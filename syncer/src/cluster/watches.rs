@@ -1,0 +1,149 @@
+//! The watches that the indexes need, and those that several controllers ask for.
+
+use std::net::IpAddr;
+
+use patch_rules::Side;
+
+use super::{
+    nodes::record::is_mirrored,
+    pods::{self, host_uid_in, own_host_pod},
+};
+use crate::{
+    NodeMode, Options, Planner,
+    api::{
+        NodeStatus, ObjectMeta, ServiceSpec,
+        address::{ApiResource, Key, Resource},
+    },
+    object::{marks, raw::Fields, stored::Object},
+    runtime::{Change, Context, Need, Selector, Watch},
+};
+
+/// The pods of the host namespace that have no such label. Those of other virtual clusters all have one.
+pub(crate) const UNLABELLED: Resource =
+    Resource(&ApiResource::namespaced("v1", "Pod", "pods").labelled("unlabelled pods"));
+
+/// Finds the host pods of ours that have lost the label by which the watch of host pods selects them.
+pub(crate) fn unlabelled_pods() -> Watch {
+    Watch {
+        selector: Some(Selector::NoLabel(marks::MANAGED_BY)),
+        is_stored: false,
+        trims: vec![|planner, pod| planner.names.may_be_host_name(pod.name())],
+        sources: vec![|planner, pod| planner.names.was_made_for(&pod.without_spec())],
+        ..Watch::of_metadata(Side::Host, UNLABELLED)
+    }
+}
+
+fn need_of(context: &Context, pod: &Object) -> Need {
+    let is_mirrored = || {
+        let mark = pod.definition.annotation(marks::MIRRORED);
+        mark.is_some_and(|mark| host_uid_in(&mark, &pod.uid).is_some())
+    };
+    let [in_virtual, on_host] =
+        [Side::Virtual, Side::Host].map(|side| context.stores.count(side, Resource::POD));
+    if own_host_pod(pod, context).is_some() {
+        Need::Always
+    } else if is_mirrored() {
+        // Its host pod has gone, and the host will not remember the outcome for long.
+        Need::WhileThereIsRoom
+    } else {
+        Need::OneOfTheWaiting(in_virtual.saturating_sub(on_host))
+    }
+}
+
+/// Whether the Service of the virtual API server has come or gone. It owns the host pods, and so all
+/// else that the syncer makes.
+pub(crate) fn is_new_owner(change: &Change, context: &Context) -> bool {
+    let Planner { options, names, .. } = context.planner;
+    change.kind() == (Side::Host, Resource::SERVICE)
+        && change.address.key.name() == names.cluster
+        && change.is_another_object()
+        && !options.no_owner
+}
+
+/// Returns the watches that every syncer has, and that no controller need ask for: both sides' pods and
+/// nodes, the Service that owns what the syncer makes on the host, and the tenant's Services.
+pub(super) fn for_indexes(Planner { names, options, .. }: &Planner) -> Vec<Watch> {
+    let pods = |side| Watch {
+        essential: true,
+        may_abridge: true,
+        strategy: Some(pods::STRATEGY),
+        ..Watch::new(side, Resource::POD)
+    };
+    let mut all = vec![
+        Watch {
+            selector: Some(Selector::Label(marks::MANAGED_BY, names.cluster.clone())),
+            sources: vec![|planner, pod| planner.names.stands_for(&pod.without_spec())],
+            ..pods(Side::Host)
+        },
+        Watch {
+            need: Some(need_of),
+            ..pods(Side::Virtual)
+        },
+        Watch {
+            sources: vec![|_, node| is_mirrored(&node.without_spec()).then(|| node.key.clone())],
+            ..Watch::new(Side::Virtual, Resource::NODE)
+        },
+        Watch {
+            trims: vec![|planner, service| {
+                service.keep_only(&[], &[]);
+                service.name() == planner.names.cluster
+            }],
+            ..Watch::new(Side::Host, Resource::SERVICE)
+        },
+        service_addresses(),
+    ];
+    all.extend((options.node_mode != NodeMode::Placeholder).then(|| Watch {
+        trims: vec![|planner, node| {
+            if let Some(status) = node
+                .status
+                .as_mut()
+                .filter(|_| !planner.options.node_images)
+            {
+                status.0.remove(NodeStatus::IMAGES.name());
+            }
+            true
+        }],
+        ..of_host_nodes(options, Resource::NODE)
+    }));
+    all
+}
+
+/// Watches the host's Nodes or CSINodes. If the tenant sees only those that it uses, so does the watch.
+pub(crate) fn of_host_nodes(options: &Options, resource: Resource) -> Watch {
+    Watch {
+        by_name: options.node_mode == NodeMode::Used && options.node_selector.is_none(),
+        ..Watch::new(Side::Host, resource)
+    }
+}
+
+/// Watches the address and the ports of each of the tenant's Services.
+pub(crate) fn service_addresses() -> Watch {
+    Watch {
+        trims: vec![|_, service| {
+            let spec = [ServiceSpec::CLUSTER_IP.name(), ServiceSpec::PORTS.name()];
+            // A Service that has no address has no variables, so its ports are not needed.
+            let address = Fields::of(service.spec.as_deref()).text(spec[0]);
+            let has_address = address.parse::<IpAddr>().is_ok();
+            service.keep_only(if has_address { &spec } else { &spec[..1] }, &[]);
+            true
+        }],
+        ..Watch::new(Side::Virtual, Resource::SERVICE)
+    }
+}
+
+/// Watches the marks of the syncer's own ConfigMaps or Secrets on the host, and none of their data.
+pub(crate) fn own_objects(planner: &Planner, resource: Resource) -> Watch {
+    Watch {
+        selector: Some(Selector::Label(marks::OWNER, planner.names.cluster.clone())),
+        trims: vec![|_, object| {
+            object.user_metadata.keep(&[
+                ObjectMeta::ANNOTATIONS.name(),
+                ObjectMeta::OWNER_REFERENCES.name(),
+            ]);
+            object.keep_identity();
+            true
+        }],
+        sources: vec![|_, object| Some(Key::named(&object.definition.annotation(marks::SOURCE)?))],
+        ..Watch::of_metadata(Side::Host, resource)
+    }
+}

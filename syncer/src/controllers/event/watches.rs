@@ -1,0 +1,61 @@
+//! The watches of events: the host's about our pods, and those that the syncer has written.
+
+use patch_rules::Side;
+
+use crate::{
+    Planner,
+    api::{
+        Event, EventSource, ObjectReference, View,
+        address::{Key, Resource},
+    },
+    object::marks,
+    runtime::{Selector, Watch},
+};
+
+/// What is stored of an event that we have shown is shorter than this, however its message is escaped.
+const LONGEST_SHOWN: usize = 8 << 10;
+
+pub(super) fn all(planner: &Planner) -> [Watch; 2] {
+    let on_host = Watch {
+        selector: Some(Selector::Field("involvedObject.kind", "Pod".into())),
+        trims: vec![|planner, event| {
+            let about = event.rest.inside(Event::INVOLVED_OBJECT.name());
+            planner
+                .names
+                .may_be_host_name(about.text(ObjectReference::NAME.name()))
+        }],
+        sources: vec![|_, event| {
+            Some(Key::named(
+                Event::of(&event.without_spec()).involved_object().name(),
+            ))
+        }],
+        // A kubelet's message can quote a tenant's text of any length.
+        may_abridge: true,
+        ..Watch::new(Side::Host, Resource::EVENT)
+    };
+    let shown = Watch {
+        selector: Some(Selector::Label(marks::OWNER, planner.names.cluster.clone())),
+        trims: vec![|_, event| {
+            let source = event.rest.inside(Event::SOURCE.name());
+            let is_own = source.text(EventSource::COMPONENT.name()) == marks::CONTROLLER;
+            let kept = [
+                Event::COUNT.name(),
+                Event::INVOLVED_OBJECT.name(),
+                Event::MESSAGE.name(),
+            ];
+            event.rest.keep(if is_own { &kept } else { &kept[..2] });
+            event.keep_identity();
+            event.user_metadata.keep(&[]);
+            // Any other is a tenant's, which has our label.
+            event.rest.text_len() <= LONGEST_SHOWN
+        }],
+        sources: vec![|_, event| {
+            let value = event.without_spec();
+            let about = Event::of(&value).involved_object();
+            (about.kind() == Resource::POD.kind())
+                .then(|| Key::new(event.key.namespace(), about.name()))
+        }],
+        ..Watch::new(Side::Virtual, Resource::EVENT)
+    };
+    [on_host, shown]
+}

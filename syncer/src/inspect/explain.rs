@@ -1,0 +1,107 @@
+//! Gathers what an [`Explanation`] needs.
+
+use std::sync::Arc;
+
+use patch_rules::Side;
+use serde_json::Value;
+
+use crate::{
+    Error, Explanation,
+    api::{
+        Event, View,
+        address::{Key, Resource},
+    },
+    client::{Collection, RequestError},
+    cluster::pods::{host_address, virtual_address},
+    controllers::pod::PodPlans,
+    object::{marks, raw::Raw, stored::Object},
+    runtime::{Runtime, Selector},
+};
+
+/// Plans a pod as its controllers would, and changes nothing.
+#[derive(Clone)]
+pub(crate) struct Explainer {
+    pub plans: PodPlans,
+}
+
+impl Explainer {
+    /// A host name may be shortened, so it is looked up and not parsed.
+    pub fn virtual_key(runtime: &Runtime, host_name: &str) -> Option<Key> {
+        runtime.inspect(|context| {
+            let (stores, names) = (context.stores, &context.planner.names);
+            let on_host = stores.get(Side::Host, Resource::POD, host_name);
+            on_host.and_then(|pod| pod.source.clone()).or_else(|| {
+                (stores.all(Side::Virtual, Resource::POD))
+                    .find(|pod| names.host_name(&pod.key) == host_name)
+                    .map(|pod| pod.key.clone())
+            })
+        })
+    }
+
+    pub async fn explain(&self, runtime: &Runtime, key: &Key) -> Result<Explanation, Error> {
+        let on = |side| {
+            move |error: RequestError| Error::Unavailable {
+                side,
+                problem: error.to_string(),
+            }
+        };
+        let on_host = runtime.inspect(|context| host_address(key, context.planner));
+        let host = runtime
+            .get(&on_host)
+            .await
+            .map_err(on(Side::Host))?
+            .map(Arc::new);
+        let virtual_pod = runtime
+            .get(&virtual_address(key))
+            .await
+            .map_err(on(Side::Virtual))?
+            .map(Arc::new);
+        let last_warning = match &virtual_pod {
+            Some(pod) => last_warning(runtime, pod)
+                .await
+                .map_err(on(Side::Virtual))?,
+            None => None,
+        };
+        let (virtual_pod, host) = (virtual_pod.as_ref(), host.as_ref());
+        Ok(runtime.inspect(|context| {
+            let plans = self.plans.of(key, [virtual_pod, host], context);
+            let [virtual_pod, host] = [virtual_pod, host].map(|pod| pod.map(|pod| pod.value()));
+            Explanation::new(
+                context.planner,
+                key,
+                virtual_pod.as_ref(),
+                host.as_ref(),
+                &plans,
+                last_warning.as_ref(),
+            )
+        }))
+    }
+}
+
+/// The process that was refused may be another, so its events are the record.
+async fn last_warning(runtime: &Runtime, pod: &Object) -> Result<Option<Value>, RequestError> {
+    let events = Collection {
+        resource: Resource::EVENT,
+        namespace: pod.key.namespace(),
+        selector: Some(Selector::Field("involvedObject.uid", pod.uid.to_string()).as_parameter()),
+        metadata_only: false,
+    };
+    let all = list(runtime, Side::Virtual, &events).await?.into_iter();
+    Ok(all
+        .filter(|event| Event::of(event).source().component() == marks::CONTROLLER)
+        .max_by_key(|event| Event::of(event).last_timestamp()))
+}
+
+pub(super) async fn list(
+    runtime: &Runtime,
+    side: Side,
+    collection: &Collection<'_>,
+) -> Result<Vec<Value>, RequestError> {
+    // A limit of 0 asks for all.
+    let mut page = runtime.clients.of(side).list(collection, 0, "").await?;
+    let mut all = Vec::new();
+    while let Some(object) = page.next(|raw: Raw| raw.value()).await? {
+        all.push(object);
+    }
+    Ok(all)
+}

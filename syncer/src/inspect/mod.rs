@@ -1,0 +1,13 @@
+//! Answers questions about pods with the controllers' own plans, and writes nothing.
+
+pub(crate) mod explain;
+mod explanation;
+pub(crate) mod impact;
+mod offline;
+mod preview;
+
+pub use self::{
+    explanation::Explanation,
+    impact::{Harm, Impact},
+    preview::Preview,
+};

@@ -1,0 +1,97 @@
+//! A tenant's manifest as the host would get it, with no cluster.
+
+use jiff::Timestamp;
+use patch_rules::{Inputs, Kind, Side, Trace, Translation};
+use serde_json::{Value, json};
+
+use crate::{
+    Error, Planner,
+    api::{address::Key, *},
+    controllers::pod::{ClusterState, Snapshot, translate},
+};
+
+/// What [`Planner::preview`] makes of a pod.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Preview {
+    /// The host pod before the rules, and the objects that they read.
+    pub translation: Translation,
+    /// The host pod after the rules.
+    pub host_pod: Value,
+    /// What the rules did, and whether one refuses the pod.
+    pub trace: Trace,
+    /// Why the syncer itself refuses the pod, as for a runtime class that is not allowed.
+    pub refusal: Option<String>,
+}
+
+/// Two bare clusters, but for the pod's namespace.
+struct InNamespace<'a>(&'a Value);
+
+impl ClusterState for InNamespace<'_> {
+    fn namespace(&self, _: &str) -> Option<Value> {
+        Some(self.0.clone())
+    }
+}
+
+impl Planner {
+    /// Translates a pod's manifest and applies the rules, whether or not it would be refused.
+    ///
+    /// It fills in the names and the few defaults that the translation reads. No admission plugin
+    /// runs, and the host is taken to have no Services.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if `pod` does not have the form of a pod.
+    pub fn preview(&self, pod: &Value, namespace: Option<&Value>) -> Result<Preview, Error> {
+        let invalid = |problem: &str| Error::Invalid {
+            setting: "pod",
+            problem: problem.into(),
+        };
+        if Pod::of(pod).spec().containers().is_empty() {
+            return Err(invalid("it has no spec.containers"));
+        }
+        let (source, namespace) =
+            as_stored(Pod::of(pod), AnyObject::of(namespace.unwrap_or_default()));
+        let (key, cluster) = (Key::of(&source), InNamespace(&namespace));
+        let snapshot = Snapshot::new(self, &cluster, &key, Some(&source), None, Timestamp::MAX);
+        let desired =
+            translate::to_host(&snapshot, Pod::of(&source), AnyObject::of(&namespace)).into_json();
+        let mut host_pod = desired.clone();
+        let inputs = Inputs::default().source(&source).namespace(&namespace);
+        let target = self.target(Kind::Pod, Side::Host);
+        let trace = self.rules.apply_with(&target, inputs, None, &mut host_pod);
+        let refusal = translate::check(&snapshot, Pod::of(&source)).err();
+        Ok(Preview {
+            translation: Translation::new(source, namespace, desired),
+            host_pod,
+            trace,
+            refusal,
+        })
+    }
+}
+
+/// The pod and its Namespace, with what a server would fill in.
+fn as_stored(pod: &Pod, namespace: &AnyObject) -> (Value, Value) {
+    let names = [pod.namespace(), namespace.name()];
+    let name = names.into_iter().find(|name| !name.is_empty());
+    let name = name.unwrap_or("default");
+    let mut stored = json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "pod", "namespace": name, "uid": "00000000-0000-0000-0000-000000000000"},
+        "spec": {
+            "dnsPolicy": "ClusterFirst",
+            "restartPolicy": "Always",
+            "schedulerName": "default-scheduler",
+            "serviceAccountName": "default",
+        },
+    });
+    json_patch::merge(&mut stored, pod.json());
+    // No create carries them.
+    Pod::of_mut(&mut stored)
+        .spec_mut()
+        .take(PodSpec::EPHEMERAL_CONTAINERS);
+    let mut own = json!({"metadata": namespace.metadata().json()});
+    let identity = json!({"name": name, "labels": {"kubernetes.io/metadata.name": name}});
+    json_patch::merge(&mut own, &json!({"metadata": identity}));
+    (stored, own)
+}

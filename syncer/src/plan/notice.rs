@@ -1,0 +1,44 @@
+//! What the tenant is told.
+
+use crate::object::marks::cut;
+
+/// A message can quote a tenant's text of any length, and is kept for as long as it holds.
+const LONGEST_MESSAGE: usize = 2048;
+
+/// Something that the tenant should see as an event.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Notice {
+    pub reason: &'static str,
+    pub message: String,
+    /// Notices of one reason and topic are counted on one event. `None` makes the message the topic.
+    pub topic: Option<String>,
+}
+
+impl Notice {
+    /// The reason for a fault of a server or of the syncer, as opposed to a refusal.
+    pub const SYNC_FAILED: &str = "SyncFailed";
+    /// The syncer itself keeps a pod from the host, for good or for now.
+    pub const POD_REFUSED: &str = "PodRefused";
+    /// The tenant's edit of an object does not take effect.
+    pub const EDIT_REFUSED: &str = "EditRefused";
+    /// Another object has the name that this one would get on the host.
+    pub const HOST_NAME_TAKEN: &str = "HostNameTaken";
+
+    pub fn new(reason: &'static str, message: String) -> Self {
+        Self {
+            reason,
+            message: cut(&message, LONGEST_MESSAGE).into(),
+            topic: None,
+        }
+    }
+
+    pub fn topic(&self) -> &str {
+        self.topic.as_ref().unwrap_or(&self.message)
+    }
+
+    pub fn of_panic() -> Self {
+        let message =
+            "This object has met a bug in pod-syncer, which goes on trying. Its log says where.";
+        Self::new(Self::SYNC_FAILED, message.into())
+    }
+}

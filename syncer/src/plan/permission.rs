@@ -1,0 +1,135 @@
+//! What a syncer must be allowed to do.
+
+use std::{collections::BTreeMap, fmt};
+
+use patch_rules::Side;
+
+use crate::api::address::Resource;
+
+/// Some verbs on one resource, as a rule of an RBAC role grants them.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Permission {
+    side: Side,
+    resource: Resource,
+    subresource: Option<&'static str>,
+    namespace: Option<String>,
+    name: Option<String>,
+    verbs: Vec<&'static str>,
+}
+
+impl Permission {
+    /// On the host, a permission on a namespaced resource is for the syncer's namespace alone.
+    pub(crate) fn new(side: Side, resource: Resource, verbs: &[&'static str]) -> Self {
+        Self {
+            side,
+            resource,
+            subresource: None,
+            namespace: None,
+            name: None,
+            verbs: verbs.into(),
+        }
+    }
+
+    pub(crate) fn on_subresource(mut self, subresource: &'static str) -> Self {
+        self.subresource = Some(subresource);
+        self
+    }
+
+    pub(crate) fn in_namespace(mut self, namespace: &str) -> Self {
+        self.namespace = Some(namespace.into());
+        self
+    }
+
+    pub(crate) fn for_name(mut self, name: &str) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// Puts the host's in its namespace, and joins those that differ only in their verbs.
+    pub(crate) fn merge(mut all: Vec<Self>, host_namespace: &str) -> Vec<Self> {
+        const ORDER: [&str; 7] = [
+            "get", "list", "watch", "create", "update", "patch", "delete",
+        ];
+        // Two watches of one resource have a `Resource` each, and need the same permission.
+        let mut resources = BTreeMap::new();
+        for permission in &mut all {
+            let it = permission.resource;
+            let path = (it.api_version(), it.plural(), it.is_namespaced());
+            permission.resource = *resources.entry(path).or_insert(it);
+            if permission.side == Side::Host && permission.resource.is_namespaced() {
+                permission.namespace = Some(host_namespace.into());
+            }
+        }
+        all.sort();
+        all.dedup_by(|next, kept| {
+            let verbs = std::mem::replace(&mut next.verbs, kept.verbs.clone());
+            let same = next == kept;
+            if same {
+                kept.verbs.extend(&verbs);
+            }
+            next.verbs = verbs;
+            same
+        });
+        for Self { verbs, .. } in &mut all {
+            verbs.sort_by_key(|verb| ORDER.iter().position(|known| known == verb));
+            verbs.dedup();
+        }
+        all
+    }
+
+    /// The server that must grant it.
+    pub fn side(&self) -> Side {
+        self.side
+    }
+
+    /// The resource's API group, which is empty for the core group.
+    pub fn api_group(&self) -> &str {
+        let group = self.resource.api_version().split_once('/');
+        group.map_or("", |(group, _)| group)
+    }
+
+    /// The resource, such as `pods`.
+    pub fn resource(&self) -> &str {
+        self.resource.plural()
+    }
+
+    /// The subresource, such as `status`.
+    pub fn subresource(&self) -> Option<&str> {
+        self.subresource
+    }
+
+    /// The verbs, such as `list` and `watch`.
+    pub fn verbs(&self) -> &[&str] {
+        &self.verbs
+    }
+
+    /// The one namespace where it is needed. `None` means the whole cluster.
+    pub fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
+    }
+
+    /// The one object for which it is needed. `None` means all.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    /// All but the verbs, such as `leases.coordination.k8s.io pod-syncer-shop in tenant-shop`.
+    pub fn target(&self) -> String {
+        let mut text = self.resource().to_owned();
+        let group = Some(self.api_group()).filter(|group| !group.is_empty());
+        for (separator, part) in [("/", self.subresource), (".", group), (" ", self.name())] {
+            text.extend(part.into_iter().flat_map(|part| [separator, part]));
+        }
+        match &self.namespace {
+            Some(namespace) => format!("{text} in {namespace}"),
+            None => format!("{text} cluster-wide"),
+        }
+    }
+}
+
+/// Such as `get, update leases.coordination.k8s.io pod-syncer-shop in tenant-shop`.
+impl fmt::Display for Permission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.verbs.join(", "), self.target())
+    }
+}

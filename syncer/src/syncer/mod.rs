@@ -1,0 +1,190 @@
+//! How a program builds a syncer and runs it.
+
+mod handle;
+
+use std::{fmt, sync::Arc};
+
+use patch_rules::Rules;
+use prometheus::Registry;
+use serde_json::Value;
+
+pub use self::handle::Handle;
+use crate::{
+    Error, Options, Planner,
+    client::Clients,
+    controllers::{self, event::announce_holds},
+    inspect::explain::Explainer,
+    metrics::{Metrics, Reservation},
+    plan::{Filter, Hook},
+};
+
+/// Mirrors one virtual cluster's pods and nodes. The [crate's front page](crate) has an example.
+#[derive(Debug)]
+pub struct Syncer {
+    handle: Handle,
+    _metrics: Reservation,
+}
+
+impl Syncer {
+    /// Begins a syncer for the virtual cluster `name`, whose pods run in `host_namespace`.
+    ///
+    /// Make both clients with `default_retry` off: the syncer retries from fresh state, and a
+    /// request that the client repeats by itself may be one that it would no longer make.
+    pub fn builder(
+        host: kube::Client,
+        virtual_cluster: kube::Client,
+        name: impl Into<String>,
+        host_namespace: impl Into<String>,
+    ) -> Builder {
+        Builder {
+            host,
+            host_watches: None,
+            virtual_cluster,
+            name: name.into(),
+            host_namespace: host_namespace.into(),
+            options: Options::default(),
+            rules: None,
+            registry: Registry::new(),
+            filter: None,
+            hook: None,
+        }
+    }
+
+    /// A handle for use while it runs.
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Runs until `cancelled` completes, and then for a few seconds at most, to write the statuses
+    /// that it has seen and give up its Lease. Dropping the future instead is as safe as a crash.
+    ///
+    /// No fault of a cluster ends it: it holds its writes, says why in [`Handle::failing_checks`] and
+    /// in events, and retries.
+    pub async fn run(self, cancelled: impl Future<Output = ()>) {
+        let runtime = &self.handle.runtime;
+        tokio::select! {
+            biased;
+            () = runtime.run(cancelled) => {}
+            never = announce_holds(runtime) => match never {},
+        }
+    }
+}
+
+/// The optional parts of a [`Syncer`].
+#[must_use]
+pub struct Builder {
+    host: kube::Client,
+    host_watches: Option<kube::Client>,
+    virtual_cluster: kube::Client,
+    name: String,
+    host_namespace: String,
+    options: Options,
+    rules: Option<Rules>,
+    registry: Registry,
+    filter: Option<Filter>,
+    hook: Option<Hook>,
+}
+
+impl Builder {
+    /// Replaces the default options.
+    pub fn options(self, options: Options) -> Self {
+        Self { options, ..self }
+    }
+
+    /// Replaces the rules. Start from [`builtin_rules`](crate::builtin_rules).
+    pub fn rules(self, rules: Rules) -> Self {
+        Self {
+            rules: Some(rules),
+            ..self
+        }
+    }
+
+    /// Registers the metrics here. Several syncers can share a registry: each has its own `tenant` label.
+    ///
+    /// A syncer's metrics go once it and all its [`Handle`]s are dropped. As soon as the syncer itself
+    /// has stopped or is dropped, another of its name can be built, whose metrics replace them.
+    pub fn registry(self, registry: &Registry) -> Self {
+        Self {
+            registry: registry.clone(),
+            ..self
+        }
+    }
+
+    /// Lists and watches the host through this client, which must ping its HTTP/2 connections and close one
+    /// that does not answer. kube's default client does neither.
+    ///
+    /// Where the host answers in HTTP/2, the syncer then leaves its watches open in place of renewing
+    /// them every 30 s, and watches only the nodes that it shows.
+    pub fn pinging_host_client(self, client: kube::Client) -> Self {
+        Self {
+            host_watches: Some(client),
+            ..self
+        }
+    }
+
+    /// Sends to the host only the virtual pods for which `filter` is true, and leaves the others alone.
+    ///
+    /// A pod that has reached the host is synced to its end, whatever the filter says later.
+    /// The filter must be quick, and must not call a [`Handle`]. A panic in it stops only that pod.
+    pub fn filter(self, filter: impl Fn(&Value) -> bool + Send + Sync + 'static) -> Self {
+        Self {
+            filter: Some(Arc::new(filter)),
+            ..self
+        }
+    }
+
+    /// Calls `hook` with the virtual pod and the host pod, after the rules and before the creation.
+    ///
+    /// It may edit the host pod, but for its name and its identity marks. An `Err` refuses the pod,
+    /// and the tenant sees the text as a Warning event. The hook may be called more than once for a
+    /// pod. It must be quick, and must not call a [`Handle`]. A panic in it stops only that pod.
+    pub fn hook(
+        self,
+        hook: impl Fn(&Value, &mut Value) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            hook: Some(Arc::new(hook)),
+            ..self
+        }
+    }
+
+    /// Checks the settings. No request is made until [`Syncer::run`].
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] names a setting that cannot work. [`Error::Metrics`] means that the
+    /// registry is in use by a syncer of this name and host namespace, which has not stopped.
+    pub fn build(self) -> Result<Syncer, Error> {
+        let mut planner = Planner::new(&self.name, &self.host_namespace, self.options)?;
+        (planner.filter, planner.hook) = (self.filter, self.hook);
+        if let Some(rules) = self.rules {
+            planner.rules = rules;
+        }
+        let reservation = Reservation::new(&planner.names, &self.registry)?;
+        let metrics = Metrics::new(&planner.names, &self.registry)?;
+        let clients = Clients::new(
+            self.host,
+            self.virtual_cluster,
+            &self.host_namespace,
+            &metrics,
+        )
+        .with_pinging(self.host_watches);
+        let (setup, plans) = controllers::all(planner);
+        let (runtime, explainer) = (
+            Arc::new(setup.into_runtime(clients, metrics)),
+            Explainer { plans },
+        );
+        Ok(Syncer {
+            handle: Handle { runtime, explainer },
+            _metrics: reservation,
+        })
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder")
+            .field("name", &self.name)
+            .field("host_namespace", &self.host_namespace)
+            .finish_non_exhaustive()
+    }
+}
