@@ -104,6 +104,12 @@ pods:
     # With one, a tenant can mount whatever a node can reach, a neighbour's disk included.
     volumeTypes: []
 
+# Besides pods and nodes, the syncer can sync these kinds. Switch off vcluster's own syncer for each that you enable.
+sync:
+  # This copies the tenant's PodDisruptionBudgets to the host, so that a drain there keeps to them.
+  # vcluster's own setting is sync.toHost.podDisruptionBudgets.enabled.
+  disruptionBudgets: false
+
 # Leader election lets only one replica write at a time, also during a rolling update.
 leaderElection:
   enabled: true

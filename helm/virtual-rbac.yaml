@@ -35,6 +35,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch, create, patch]
+  # Only `sync.disruptionBudgets` needs this rule.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -14,6 +14,8 @@
 - {flag: no-owner, value: setOwner, when: false}
 - {flag: memory-limit, value: resources.limits.memory}
 
+- {flag: sync, value: sync.disruptionBudgets, when: true, text: disruption-budgets}
+
 - {flag: node-mode, value: nodes.mode}
 - {flag: node-selector, value: nodes.selector}
 - {flag: node-images, value: nodes.images, when: true}

@@ -34,6 +34,11 @@ rules:
     resources: [services]
     verbs: [create]
   {{- end }}
+  {{- if .Values.sync.disruptionBudgets }}
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch, create, patch, delete]
+  {{- end }}
   {{- if .Values.leaderElection.enabled }}
   # This rule names no Lease, because RBAC cannot limit `create` by name.
   - apiGroups: [coordination.k8s.io]

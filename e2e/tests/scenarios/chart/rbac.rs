@@ -6,7 +6,7 @@ use e2e::helm::{Helm, render};
 use e2e::object::{items, text};
 use e2e::{Permissions, Scope};
 use patch_rules::Side;
-use pod_syncer::{NodeMode, Options, Planner};
+use pod_syncer::{NodeMode, Options, Planner, SyncedKind};
 use serde_json::{Value, json};
 
 use super::standalone;
@@ -110,7 +110,10 @@ async fn the_hosts_roles_are_exact_for_each_setting() {
 #[tokio::test]
 async fn each_mode_adds_just_its_own_permissions() {
     type Flag = fn(&mut Options);
-    let cases: [(Value, Flag); 5] = [
+    let cases: [(Value, Flag); 6] = [
+        (json!({"sync": {"disruptionBudgets": true}}), |o| {
+            o.sync = vec![SyncedKind::DisruptionBudgets]
+        }),
         (
             json!({"nodes": {"mode": "all"}, "pods": {"scheduler": "virtual"}}),
             |o| {
@@ -156,7 +159,10 @@ fn the_virtual_clusters_roles_are_exact() {
     let yaml = std::fs::read_to_string(format!("{}/virtual-rbac.yaml", Helm::CHART)).unwrap();
     let manifests: Vec<Value> = serde_saphyr::from_multiple(&yaml).unwrap();
 
-    let needed = declared(Side::Virtual, Options::default());
+    // The file is not a template, so it also grants what the optional kinds need.
+    let mut options = Options::default();
+    options.sync = vec![SyncedKind::DisruptionBudgets];
+    let needed = declared(Side::Virtual, options);
 
     assert_exact(&granted(&manifests), &needed, "virtual-rbac.yaml");
 }

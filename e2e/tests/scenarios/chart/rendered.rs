@@ -152,6 +152,7 @@ async fn every_value_is_a_flag_of_the_binary_and_every_flag_a_value() {
             },
         },
         "leaderElection": {"leaseDuration": "20s"},
+        "sync": {"disruptionBudgets": true},
         "acceptPairing": "a",
         "acceptNewCluster": true,
         "setOwner": false,

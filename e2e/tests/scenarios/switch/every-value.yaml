@@ -16,6 +16,7 @@ pods:
   hostAnnotations: [a/b]
   hostPathMapper: true
   allow: {priorityClasses: [a], runtimeClasses: [b], schedulers: [c], csiDrivers: [d, e], volumeTypes: [nfs, fc]}
+sync: {disruptionBudgets: true}
 leaderElection: {leaseDuration: 1m}
 log: {format: text, level: debug}
 port: 9191

@@ -303,6 +303,35 @@ fn a_sidecars_pull_secret_goes_to_a_service_account_that_our_template_makes() {
 }
 
 #[test]
+fn disruption_budgets_stay_with_whoever_syncs_them_and_two_syncers_are_refused() {
+    const SETTING: &str = "sync.toHost.podDisruptionBudgets.enabled";
+    let with = |by_vcluster: bool, by_syncer: bool| {
+        let mut theirs = values("{}");
+        theirs.set(SETTING, by_vcluster);
+        run(
+            theirs,
+            values(&format!("sync: {{disruptionBudgets: {by_syncer}}}")),
+            "",
+        )
+    };
+
+    for (by_vcluster, by_syncer) in [(false, false), (true, false), (false, true)] {
+        let [theirs, _] = with(by_vcluster, by_syncer).unwrap();
+        let env = theirs.items(vcluster_values::SIDECARS)[0]["env"].to_string();
+        assert_eq!(theirs.get(SETTING), by_vcluster);
+        assert_eq!(
+            env.contains(r#"POD_SYNCER_SYNC","value":"disruption-budgets""#),
+            by_syncer
+        );
+    }
+    let problems = with(true, true).err().unwrap_or_default();
+    assert!(
+        matches!(&problems[..], [only] if only.starts_with(SETTING)),
+        "{problems:?}"
+    );
+}
+
+#[test]
 fn on_its_own_output_it_changes_only_the_image() {
     for (theirs, flags) in [
         ("{}", ""),

@@ -4,6 +4,7 @@
 //! `doctor` prints the change that each finding asks for, and `migrate` applies it.
 
 mod change;
+mod kinds;
 mod nodes;
 mod pods;
 mod rules;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{NODE_LABELS, Settings, Values, nodes, pods, rules, store};
+use super::{NODE_LABELS, Settings, Values, kinds, nodes, pods, rules, store};
 use crate::report::Finding;
 
 enum Class {
@@ -67,6 +67,7 @@ const TABLE: &[(&str, Class)] = &[
     ("controlPlane.statefulSet.persistence", ReadElsewhere),
     ("experimental.syncSettings.setOwner", Carried(pods::owner)),
     ("sync.fromHost.events.enabled", Carried(pods::events)),
+    ("sync.toHost.podDisruptionBudgets.enabled", Carried(kinds::disruption_budgets)),
 
     ("sync.toHost.pods.hybridScheduling.enabled", Refused("--scheduler virtual with --allow-scheduler does the same")),
     ("sync.toHost.pods.patches", Refused(PATCHES)),

@@ -419,3 +419,22 @@ fn a_mode_must_be_on_both_sides_or_on_neither() {
         assert!(with_flag(true).is_empty(), "{path}");
     }
 }
+
+#[test]
+fn disruption_budgets_must_not_be_synced_by_both() {
+    let path = "sync.toHost.podDisruptionBudgets.enabled";
+    let mut options = Options::default();
+    options.sync = vec![pod_syncer::SyncedKind::DisruptionBudgets];
+    let with_flag = |on| {
+        problems(
+            &config(path, json!(on)),
+            &options,
+            "",
+            PodSecurity::Privileged,
+        )
+    };
+
+    assert_eq!(only(with_flag(true), Status::Fail).check, path);
+    assert!(with_flag(false).is_empty());
+    assert!(by_default(&config(path, json!(true))).is_empty());
+}
