@@ -1,4 +1,4 @@
-//! How long to wait before trying again.
+//! Computes the pause before a retry.
 
 use std::time::Duration;
 
@@ -7,8 +7,8 @@ use patch_rules::Side;
 
 use super::ErrorClass;
 
-/// Pauses that double from `first` to `longest`. Jitter then lengthens each by up to as much again,
-/// so that the syncers of one host do not all return at the same moment.
+/// Pauses double from `first` to `longest`. Jitter adds up to 100%, so that the syncers of one host do not
+/// all retry at the same moment.
 #[derive(Clone, Copy)]
 pub(crate) struct Backoff {
     first: Duration,
@@ -23,7 +23,6 @@ impl Backoff {
         }
     }
 
-    /// For a request about one object.
     pub fn of_request(class: ErrorClass) -> Self {
         match class {
             ErrorClass::Conflict | ErrorClass::Transient => Self::from_millis(100, 10_000),
@@ -31,7 +30,7 @@ impl Backoff {
         }
     }
 
-    /// For a list or a watch. A host serves a whole fleet of syncers, and a virtual server only one.
+    /// Returns the backoff of lists and watches. It is longer for a host, which serves many syncers.
     pub fn of_connection(side: Side) -> Self {
         match side {
             Side::Host => Self::from_millis(500, 10_000),
@@ -39,7 +38,7 @@ impl Backoff {
         }
     }
 
-    /// The pause after this many failures in a row, and at least what the server has asked for.
+    /// Returns the pause after this many failures in a row, which is never shorter than `retry_after`.
     pub fn pause(self, failures: u32, retry_after: Option<Duration>) -> Duration {
         let first = self.first.max(retry_after.unwrap_or_default());
         let doublings = failures.saturating_sub(1).min(16);

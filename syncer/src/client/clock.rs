@@ -1,4 +1,4 @@
-//! A server's time, so that a skewed local clock decides nothing.
+//! Tracks a server's time, so that no decision depends on a skewed local clock.
 
 use std::sync::Arc;
 
@@ -6,12 +6,12 @@ use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimeParser};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// The server's time at an instant of ours. Clones share it.
+/// Pairs the server's last reported time with the local instant of that report. Clones share the pair.
 #[derive(Clone, Default)]
 pub(crate) struct ServerClock(Arc<Mutex<Option<(Timestamp, Instant)>>>);
 
 impl ServerClock {
-    /// Never ahead of the server's own clock, and behind it by a second or so at most.
+    /// Returns the server's time. The estimate is never ahead, and is about a second behind at most.
     pub fn now(&self) -> Timestamp {
         let reading = *self.0.lock();
         reading
@@ -19,12 +19,12 @@ impl ServerClock {
             .unwrap_or_else(Timestamp::now)
     }
 
-    /// Takes in a reply's `Date` header.
+    /// Corrects the estimate from a reply's `Date` header.
     pub(super) fn adjust(&self, date: &str) {
         let Ok(date) = DateTimeParser::new().parse_timestamp(date) else {
             return;
         };
-        // A date is cut to the second, so one that is a little behind our reckoning says nothing new.
+        // The header has whole seconds only, so a date just behind the estimate is no reason to adjust.
         let behind = self.now().duration_since(date);
         let mut reading = self.0.lock();
         if reading.is_none()

@@ -1,4 +1,4 @@
-//! Why a request did not succeed, and what that means for trying it again.
+//! Describes why a request failed, and classifies the failure for retries.
 
 use std::{error::Error as _, fmt, time::Duration};
 
@@ -6,20 +6,18 @@ use serde::Deserialize;
 
 use crate::{Action, object::marks::cut, plan::Write};
 
-/// A validation message can quote a whole object. More than this helps nobody, and would be kept
-/// for every object that is refused.
+/// Messages are cut to this length, since one can quote a whole object and is kept for each refused object.
 const LONGEST_MESSAGE: usize = 2048;
 
-/// A server's `Status`, or what kept it from answering.
+/// Holds the `Status` that a server returned, or the reason why no reply came.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct RequestError {
-    /// 0 if no answer came, in which case a write may or may not have been made.
+    /// The code is 0 if no reply came, in which case a write may or may not have been stored.
     pub code: u16,
     pub reason: String,
     pub message: String,
     pub details: Box<Details>,
-    /// How long the server has asked us to wait.
     #[serde(skip)]
     pub retry_after: Option<Duration>,
 }
@@ -29,7 +27,7 @@ pub(crate) struct RequestError {
 pub(crate) struct Details {
     pub name: String,
     pub causes: Vec<Cause>,
-    /// A watch's `ERROR` event has no headers, and says it here.
+    /// A watch's `ERROR` event has no headers, so it gives its `Retry-After` here.
     retry_after_seconds: Option<u64>,
 }
 
@@ -42,11 +40,11 @@ pub(crate) struct Cause {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum ErrorClass {
-    /// The target is no longer as the plan saw it.
+    /// The target has changed since the plan was made.
     Conflict,
-    /// The server was not there, or was not well. The write may have been made all the same.
+    /// The server was unreachable or unhealthy. The write may still have been stored.
     Transient,
-    /// The server will not take this write as things stand.
+    /// The server rejects this write, and will do so until something changes.
     Refused,
 }
 
@@ -80,11 +78,11 @@ impl RequestError {
         self
     }
 
-    /// What this means as the answer to the action's own request.
+    /// Classifies this error as the reply to the action's write.
     pub fn class_for(&self, action: &Action) -> ErrorClass {
         let creates = action.verb == Write::Create;
         match self.code {
-            // A subresource that the server lacks is a 404 too, but it names no object.
+            // A missing subresource also gives a 404, but that 404 names no object.
             404 if !creates && !self.details.name.is_empty() => ErrorClass::Conflict,
             // Two creates can race for a quota.
             409 if creates && self.reason == "Conflict" => ErrorClass::Transient,
@@ -93,7 +91,7 @@ impl RequestError {
         }
     }
 
-    /// What this means for a request that has no precondition.
+    /// Classifies this error for a request that has no precondition.
     pub fn class(&self) -> ErrorClass {
         match self.code {
             400 | 402..=407 | 409..=428 => ErrorClass::Refused,
@@ -101,14 +99,14 @@ impl RequestError {
         }
     }
 
-    /// Whether a write that ended so may have been stored. Webhooks are called before anything is.
+    /// Says whether the failed write may have been stored. A webhook's failure comes before storage.
     pub fn may_hide_a_write(&self) -> bool {
         let is_webhooks = self.is_from_admission()
             || (self.message).starts_with("Internal error occurred: failed calling webhook");
         matches!(self.code, 0 | 500..) && !is_webhooks
     }
 
-    /// The part of an RBAC refusal that names the missing permission.
+    /// Returns the part of an RBAC refusal that names the missing permission.
     pub fn missing_permission(&self) -> Option<&str> {
         let denial = &self.message[self.message.find("User \"")?..];
         (self.code == 403 && !self.is_from_admission() && denial.contains(" cannot "))
@@ -120,7 +118,7 @@ impl RequestError {
             || self.message.contains("ValidatingAdmissionPolicy ")
     }
 
-    /// The fields that the server's own validation refused of this object.
+    /// Returns the fields of this object that the server's own validation refused.
     ///
     /// A webhook's causes arrive in the same place, but the server begins its message with the
     /// webhook's name, so a webhook cannot pass for the validation.
@@ -134,8 +132,8 @@ impl RequestError {
         }
     }
 
-    /// Whether the server's watch cache cannot serve this resource, as when it cannot decrypt one
-    /// object of it in any namespace.
+    /// Says whether the server's watch cache cannot serve this resource. That happens, for example, when the
+    /// server cannot decrypt one object of the resource in any namespace.
     pub fn is_watch_cache_down(&self) -> bool {
         self.code == 429 && self.message.contains("storage is (re)initializing")
     }

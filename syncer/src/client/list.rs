@@ -1,13 +1,8 @@
-//! Splits a list into its items as its bytes arrive, so that a page is never in memory whole.
-//!
-//! `serde_json` reads only from a blocking reader, and the streaming lists of the API itself are off
-//! by default on most of the tested versions. So this finds where each item ends, and leaves all
-//! parsing and checking to `serde_json`.
+//! Splits a list into its items as its bytes arrive, so that a whole page is never in memory.
 
-/// Feed it the bytes of one `{"metadata": ..., "items": [...]}`, in any order of those keys.
+/// Finds where each item of one `{"metadata": ..., "items": [...]}` ends. The keys may come in any order.
 #[derive(Default)]
 pub(crate) struct ListSplitter {
-    /// The list with its items left out.
     envelope: Vec<u8>,
     item: Vec<u8>,
     item_is_whole: bool,
@@ -18,8 +13,7 @@ pub(crate) struct ListSplitter {
 }
 
 impl ListSplitter {
-    /// Takes bytes from the front of `input` up to the end of the next item, and returns that item.
-    /// `None` once `input` is used up.
+    /// Consumes `input` up to the end of the next item, and returns the item, or `None` if `input` runs out.
     pub fn next_item(&mut self, input: &mut &[u8]) -> Option<&[u8]> {
         if std::mem::take(&mut self.item_is_whole) {
             self.item.clear();
@@ -41,7 +35,7 @@ impl ListSplitter {
         None
     }
 
-    /// It parses only if the whole list has arrived.
+    /// Returns the list without its items. The text is valid JSON only if the whole list has arrived.
     pub fn envelope(&self) -> &[u8] {
         &self.envelope
     }
@@ -70,7 +64,7 @@ impl ListSplitter {
     }
 }
 
-/// The items and the envelope of a list that arrives in chunks of this size.
+/// Returns the items and the envelope of a list that arrives in chunks of this size.
 #[cfg(any(test, fuzzing))]
 pub(crate) fn split(list: &[u8], chunk_size: usize) -> (Vec<Vec<u8>>, Vec<u8>) {
     let (mut splitter, mut items) = (ListSplitter::default(), Vec::new());

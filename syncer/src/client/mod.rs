@@ -1,4 +1,4 @@
-//! Requests to an API server, for objects of any kind.
+//! Sends requests to an API server, for objects of any kind.
 
 mod backoff;
 mod clock;
@@ -33,9 +33,9 @@ use crate::{
 
 /// kube sets no deadline of its own, so a silent connection would hang a request for ever.
 const READ_TIMEOUT: Duration = Duration::from_secs(20);
-/// A server gives a write this long, which slow admission webhooks can use up.
+/// An API server allows a write this long, and slow admission webhooks can use all of that time.
 pub(crate) const SERVER_WRITE_TIMEOUT: Duration = Duration::from_secs(34);
-/// Longer than the server's own, since hanging up would cancel a write that can still succeed.
+/// This exceeds the server's timeout, since hanging up would cancel a write that can still succeed.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(40);
 const USER_AGENT: &str = concat!("pod-syncer/", env!("CARGO_PKG_VERSION"));
 
@@ -45,7 +45,6 @@ const METADATA: &str =
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
-/// The clients of both servers.
 pub(crate) struct Clients([Client; 2]);
 
 impl Clients {
@@ -67,7 +66,7 @@ impl Clients {
         }))
     }
 
-    /// Has the host's lists and watches use this client, which pings its HTTP/2 connections.
+    /// Makes the host's lists and watches use this client, which pings its HTTP/2 connections.
     pub fn with_pinging(mut self, client: Option<kube::Client>) -> Self {
         self.0[0].pinging = client;
         self
@@ -77,7 +76,6 @@ impl Clients {
         &self.0[usize::from(side == Side::Virtual)]
     }
 
-    /// `None` if there is no such object.
     pub async fn get(&self, address: &Address) -> Result<Option<Object>, RequestError> {
         self.get_through(Pool::Writes, address, Strategy::PLAIN)
             .await
@@ -108,20 +106,20 @@ impl Clients {
     }
 }
 
-/// The connections that a request takes. After an address has moved, they can lead to different clusters.
+/// Selects a request's connection pool. After an address has moved, the pools can reach different clusters.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Pool {
     Writes,
-    /// Those of lists and watches, which are others only if there is a client that pings.
+    /// Lists and watches have a pool of their own only if there is a client that pings.
     Watches,
 }
 
-/// The objects of one kind that a list or a watch is about.
+/// Selects the objects of one kind for a list or a watch.
 pub(crate) struct Collection<'a> {
     pub resource: Resource,
-    /// Empty for all of the virtual cluster's. The host's is always the syncer's own.
+    /// An empty name selects all virtual namespaces. On the host, the syncer's own namespace is always used.
     pub namespace: &'a str,
-    /// A query parameter, such as `labelSelector`, and its value.
+    /// The pair is a query parameter, such as `labelSelector`, and its value.
     pub selector: Option<(&'static str, String)>,
     pub metadata_only: bool,
 }
@@ -129,9 +127,9 @@ pub(crate) struct Collection<'a> {
 pub(crate) struct Client {
     pub side: Side,
     kube: kube::Client,
-    /// The client for lists and watches, if there is one that pings.
+    /// Lists and watches use this client, if it is set.
     pinging: Option<kube::Client>,
-    /// Whether the last watch was answered on a pinged connection. `None` before the first.
+    /// Says whether the last watch ran on a pinged connection. It is `None` before the first watch.
     is_pinged: watch::Sender<Option<bool>>,
     host_namespace: String,
     metrics: Metrics,
@@ -139,13 +137,13 @@ pub(crate) struct Client {
 }
 
 struct Call {
-    /// As RBAC and our metrics name it.
+    /// The verb is spelled as in RBAC and in our metrics.
     verb: &'static str,
     pool: Pool,
     method: Method,
     path: String,
     accept: &'static str,
-    /// With its content type.
+    /// The pair is the content type and the content.
     body: Option<(&'static str, Bytes)>,
 }
 
@@ -163,7 +161,6 @@ impl Call {
 }
 
 impl Client {
-    /// The server's `gitVersion`.
     pub async fn version(&self) -> Result<String, RequestError> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
@@ -176,7 +173,7 @@ impl Client {
         Ok(parse::<Info>(&reply)?.git_version)
     }
 
-    /// At most `limit` items, from where the page before said to `continue`.
+    /// Lists at most `limit` items, starting at the `continue` token of the previous page.
     pub async fn list(
         &self,
         collection: &Collection<'_>,
@@ -191,7 +188,7 @@ impl Client {
         Ok(Page::new(reply.into_body()))
     }
 
-    /// The first page of the objects as they were at this revision. It is a 410 once etcd has compacted that.
+    /// Lists the first page as it was at this revision. The server returns 410 if etcd has compacted it.
     pub async fn list_at(
         &self,
         collection: &Collection<'_>,
@@ -203,12 +200,12 @@ impl Client {
         Ok(Page::new(reply.into_body()))
     }
 
-    /// Follows whether watches are pinged. `None` if they never are.
+    /// Subscribes to whether watches run on pinged connections. Returns `None` if no client pings.
     pub fn pinged(&self) -> Option<watch::Receiver<Option<bool>>> {
         self.pinging.as_ref().map(|_| self.is_pinged.subscribe())
     }
 
-    /// The changes after this resource version.
+    /// Watches the changes after the resource version `from`.
     pub async fn watch(
         &self,
         collection: &Collection<'_>,
@@ -228,7 +225,7 @@ impl Client {
         Ok(Events::new(reply.into_body(), trusted_for))
     }
 
-    /// The same, for a watch that the server ends after this long.
+    /// Opens a watch from the resource version `from`, which the server ends after `lifetime`.
     pub async fn watch_for(
         &self,
         collection: &Collection<'_>,
@@ -276,12 +273,10 @@ impl Client {
         self.within(READ_TIMEOUT, verb, self.send(call)).await
     }
 
-    /// Sends the action with this as its body.
     pub async fn write(&self, action: &Action, body: Bytes) -> Result<Reply, RequestError> {
         self.send_write(action, body, "").await
     }
 
-    /// What the server would answer to a create.
     pub async fn dry_run(&self, create: &Action, body: Bytes) -> Result<Reply, RequestError> {
         self.send_write(create, body, "&dryRun=All").await
     }
@@ -294,7 +289,7 @@ impl Client {
     ) -> Result<Reply, RequestError> {
         let Address { resource, key, .. } = &action.target;
         let path = match (action.verb, action.subresource()) {
-            // The deadline then also covers the time in the server's queue. A new leader relies on it.
+            // With `timeout`, the deadline includes time in the server's queue. A new leader relies on that.
             (Write::Create, _) => format!(
                 "{}?timeout={}s{more_query}",
                 self.collection_path(*resource, key.namespace()),
@@ -324,7 +319,7 @@ impl Client {
             body: Some((content_type, body)),
         };
         let body = self.call(call).await?;
-        // Most of a reply is `managedFields`, which come after the resource version.
+        // Most of a reply is `managedFields`, so the scan stops at the resource version before them.
         let resource_version = match Scanner::pick::<&str>(&body, &["metadata", "resourceVersion"])
         {
             Some(version) => version.parse().ok(),
@@ -336,7 +331,7 @@ impl Client {
         })
     }
 
-    /// Asks for an input of a write, and returns the `status` of the reply.
+    /// Requests an input of a write, such as a token, and returns the `status` of the reply.
     pub async fn request_input(&self, input: &Input) -> Result<Value, RequestError> {
         #[derive(Deserialize)]
         struct Reply {
@@ -367,7 +362,7 @@ impl Client {
         }
     }
 
-    /// One object can refer to another by any text. What cannot be a name is never put in a path.
+    /// Returns the object's path. A reference can hold any text, so an invalid name gives a 404 instead.
     fn path(&self, address: &Address) -> Result<String, RequestError> {
         let name = address.key.name();
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
@@ -446,15 +441,14 @@ impl Client {
     }
 }
 
-/// The answer to a write.
 pub(crate) struct Reply {
-    /// That which the write left, if the server says.
+    /// The object has this resource version after the write, if the reply gives one.
     pub resource_version: Option<u64>,
     body: Bytes,
 }
 
 impl Reply {
-    /// Only an action that has a review is answered with more than metadata.
+    /// Returns the written object, which has only metadata unless the action has a review.
     pub fn object(&self) -> Value {
         Raw::parse(&self.body)
             .map(|raw| raw.value())
@@ -462,7 +456,7 @@ impl Reply {
     }
 }
 
-/// An object or a list, of which only the place in the server's history matters.
+/// Parses only the resource version and the `continue` token of an object or a list.
 #[derive(Deserialize)]
 struct WithListMeta {
     #[serde(default)]
@@ -473,7 +467,7 @@ struct WithListMeta {
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct ListMeta {
     resource_version: String,
-    /// Where the next page begins. Empty on the last.
+    /// The next page begins at this token, which is empty on the last page.
     pub r#continue: String,
 }
 
@@ -484,7 +478,7 @@ impl ListMeta {
 }
 
 pub(crate) fn serialized(body: &Value) -> Bytes {
-    // A `Value` has only text for keys, so this cannot fail.
+    // The keys of a `Value` are always strings, so serialization cannot fail.
     serde_json::to_vec(body).unwrap_or_default().into()
 }
 
@@ -502,7 +496,6 @@ fn parse<'a, T: Deserialize<'a>>(reply: &'a [u8]) -> Result<T, RequestError> {
     })
 }
 
-/// For the value of a query parameter.
 fn escaped(text: &str) -> impl fmt::Display {
     utf8_percent_encode(text, NON_ALPHANUMERIC)
 }

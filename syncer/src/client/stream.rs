@@ -1,4 +1,4 @@
-//! The replies that are read piece by piece: a list's items, and a watch's events.
+//! Reads a list's items and a watch's events as they arrive.
 
 use std::{io, time::Duration};
 
@@ -15,15 +15,15 @@ use super::{
 };
 use crate::object::{raw::Raw, scan::Scanner};
 
-/// A watch that is quiet for this much longer than it was to last has gone silent.
+/// A watch counts as dead when it sends nothing for its whole lifetime plus this long.
 const GRACE: Duration = Duration::from_secs(10);
-/// A buffer that one large object has grown is not kept.
+/// The line buffer shrinks back to this size after a large event.
 const USUAL_EVENT: usize = 64 * 1024;
 
-/// How long the server is to keep a watch open.
+/// Returns how long the server should keep a watch open.
 ///
-/// With no pings, its end is the only sign that a quiet connection works: a server sends no bookmark
-/// while nothing changes. Pings do not see past a proxy that answers them, so an essential watch stays short.
+/// Without pings, only the end of a watch shows that a quiet connection works, since an idle server sends no
+/// bookmarks. A proxy can answer pings for a dead server, so an essential watch stays short even with them.
 pub(super) fn watch_lifetime(is_pinged: bool, is_essential: bool) -> Duration {
     Duration::from_secs(match (is_pinged, is_essential) {
         (false, _) => 30,
@@ -49,7 +49,6 @@ async fn unless_silent<T>(
     result.map_err(RequestError::unanswered)
 }
 
-/// One page of a list.
 pub(crate) struct Page {
     reader: Reader,
     splitter: ListSplitter,
@@ -63,7 +62,7 @@ impl Page {
         }
     }
 
-    /// Hands the next item to `take`. `None` after the last.
+    /// Passes the next item to `take`. Returns `None` after the last item.
     pub async fn next<T>(
         &mut self,
         take: impl FnOnce(Raw) -> T,
@@ -83,7 +82,7 @@ impl Page {
         }
     }
 
-    /// Skips any items that are left. It fails if the page was cut short.
+    /// Skips the remaining items and returns the list's metadata. Fails if the page was cut short.
     pub async fn finish(mut self) -> Result<ListMeta, RequestError> {
         while self.next(|_| ()).await?.is_some() {}
         Ok(parse::<WithListMeta>(self.splitter.envelope())?.metadata)
@@ -110,7 +109,6 @@ impl<'a> WatchEvent<'a> {
     }
 }
 
-/// An open watch.
 pub(crate) struct Events {
     reader: Reader,
     line: Vec<u8>,
@@ -126,7 +124,7 @@ impl Events {
         }
     }
 
-    /// `None` once the server has ended the watch.
+    /// Returns the next event, or `None` once the server has ended the watch.
     pub async fn next(&mut self) -> Result<Option<WatchEvent<'_>>, RequestError> {
         self.line.clear();
         self.line.shrink_to(USUAL_EVENT);
@@ -138,7 +136,7 @@ impl Events {
     }
 }
 
-/// An `ERROR` event is an error.
+/// Parses one line of a watch. An `ERROR` event becomes an `Err`.
 pub(crate) fn parse_event(line: &[u8]) -> Result<WatchEvent<'_>, RequestError> {
     #[derive(Deserialize)]
     struct Failure<'a> {
@@ -147,7 +145,7 @@ pub(crate) fn parse_event(line: &[u8]) -> Result<WatchEvent<'_>, RequestError> {
     }
     match Scanner::read(line, WatchEvent::scan) {
         Some(event) if event.r#type != "ERROR" => Ok(event),
-        // Its object has text for a `status`, and so may not have parsed.
+        // The `status` of an `ERROR` event's object is a string, so the scan above may have failed.
         _ => match parse::<Failure>(line) {
             Ok(event) if event.r#type == "ERROR" => Err(event.object.received(None)),
             _ => Err(malformed()),

@@ -1,4 +1,4 @@
-//! What the targets in `e2e/fuzz` run. Each takes any input, and panics if a parser is wrong about it.
+//! The targets in `e2e/fuzz` call these functions, which take any input and panic if a parser is wrong.
 
 use patch_rules::Side;
 use serde::de::IgnoredAny;
@@ -13,7 +13,7 @@ use crate::{
     runtime::refused_fields::{RefusedField, leave_out},
 };
 
-/// What `serde_json` makes of it, but for the one key that it reads in a way of its own.
+/// Parses with `serde_json`. Returns `None` if the input has a key that `serde_json` treats specially.
 fn reference(bytes: &[u8]) -> Option<Value> {
     let value = serde_json::from_slice::<Value>(bytes).ok()?;
     let ours = crate::api::parse::value(str::from_utf8(bytes).ok()?).ok()?;
@@ -22,7 +22,7 @@ fn reference(bytes: &[u8]) -> Option<Value> {
     (!is_special).then_some(value)
 }
 
-/// Each line is a state of one object, which a store gives back as it came.
+/// Takes each line as a state of one object, and checks that a store returns the state unchanged.
 pub fn stored_object(input: &[u8]) {
     let mut old = None;
     for line in input.split(|byte| *byte == b'\n') {
@@ -51,13 +51,13 @@ pub fn stored_object(input: &[u8]) {
     }
 }
 
-/// No server repeats a key, and parsers differ on which one counts.
+/// Says whether a key may be repeated. No server repeats one, and parsers differ on which value counts.
 fn has_duplicates(text: &[u8]) -> bool {
     let colons = |text: &[u8]| text.iter().filter(|byte| **byte == b':').count();
     reference(text).is_none_or(|value| colons(value.to_string().as_bytes()) != colons(text))
 }
 
-/// `None` if no API server would send it.
+/// Returns the object as a store keeps it, or `None` if no API server would send it.
 fn as_stored(mut object: Value) -> Option<Value> {
     let fields = object.as_object_mut()?;
     fields.retain(|name, value| match name.as_str() {
@@ -73,8 +73,8 @@ fn as_stored(mut object: Value) -> Option<Value> {
         .then_some(object)
 }
 
-/// The first byte is the size of the chunks, and the rest a list. Its items and its metadata are
-/// those that `serde_json` finds, and one that is cut short is not taken for whole.
+/// Checks that a list splits as `serde_json` parses it, and that a truncated list is detected. The first byte
+/// gives the size of the chunks, and the rest is the list.
 pub fn list(input: &[u8]) {
     let Some((&chunk_size, list)) = input.split_first() else {
         return;
@@ -101,8 +101,7 @@ pub fn list(input: &[u8]) {
     }
 }
 
-/// One line of a watch has the type and the resource version that `serde_json` finds. An `ERROR` is
-/// never taken for an object.
+/// Checks a watch event's type and resource version against `serde_json`, and that an `ERROR` is no object.
 pub fn watch_event(line: &[u8]) {
     let parsed = parse_event(line);
     let Some(event) = reference(line).filter(|event| event.is_object() && !has_duplicates(line))
@@ -129,7 +128,7 @@ pub fn watch_event(line: &[u8]) {
     }
 }
 
-/// A server's `Status` is bounded, teaches nothing if it is a webhook's, and never costs a phase.
+/// Checks that a `Status` is bounded, that a webhook's is not trusted, and that no phase is ever omitted.
 pub fn refusal(status: &[u8]) {
     let Ok(error) = serde_json::from_slice::<RequestError>(status) else {
         return;
@@ -169,7 +168,7 @@ pub fn refusal(status: &[u8]) {
     assert_eq!(statuses[0]["state"]["terminated"]["exitCode"], 8);
 }
 
-/// Two selectors, one a line, match together exactly what each matches alone.
+/// Checks that two selectors, one on each line, match when joined exactly what both match alone.
 pub fn selector(text: &str) {
     let (first, second) = text.split_once('\n').unwrap_or((text, "a"));
     let parts = [first, second].map(str::parse::<NodeSelector>);

@@ -1,4 +1,4 @@
-//! One syncer's metrics. No label ever holds a tenant's text.
+//! Defines one syncer's metrics. No label ever holds a tenant's text.
 
 use std::{
     cell::RefCell,
@@ -37,13 +37,13 @@ pub(crate) struct Metrics {
     budget_used: Gauge,
     check_failing: IntGaugeVec,
     pods: IntGaugeVec,
-    /// All of the above. The registry shows them for as long as this lives.
+    /// Owns all the metrics above. The registry exports them only while this field lives.
     all: Arc<Collectors>,
 }
 
 type Collectors = Vec<Box<dyn Collector>>;
 
-/// Stands in a registry for many metrics, so that they are registered all at once or not at all.
+/// Represents many metrics in a registry, so that they are registered all at once or not at all.
 #[derive(Clone, Debug)]
 struct Entry {
     description: Desc,
@@ -51,7 +51,7 @@ struct Entry {
 }
 
 impl Entry {
-    /// To a registry, two entries with one `name` and tenant are the same.
+    /// A registry treats two entries with the same `name` and tenant as duplicates.
     fn new(name: &str, names: &Names, metrics: Weak<Collectors>) -> prometheus::Result<Self> {
         let description = options(name, "It is never shown.", names).describe()?;
         Ok(Self {
@@ -90,7 +90,7 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        // It fails only for what is not registered.
+        // Unregistering fails only if the entry is not registered.
         self.registry.unregister(Box::new(self.entry.clone())).ok();
     }
 }
@@ -103,7 +103,7 @@ fn options(name: &str, help: &str, names: &Names) -> Opts {
 }
 
 impl Metrics {
-    /// They replace those of an earlier syncer of this tenant, so hold its [`Reservation`].
+    /// Registers the metrics in place of this tenant's earlier ones. The caller must hold a [`Reservation`].
     pub fn new(names: &Names, registry: &Registry) -> prometheus::Result<Self> {
         fn add<M: Collector + Clone + 'static>(
             all: &RefCell<Collectors>,
@@ -208,7 +208,7 @@ impl Metrics {
             all: Arc::new(all.take()),
         };
         let entry = Entry::new("metrics", names, Arc::downgrade(&metrics.all))?;
-        // It fails only if there was no earlier syncer.
+        // Unregistering fails only if there was no earlier syncer.
         registry.unregister(Box::new(entry.clone())).ok();
         registry.register(Box::new(entry))?;
         // A series that first appears at 1 shows no increase, and so fires no alert.
@@ -279,7 +279,7 @@ impl Metrics {
         }
     }
 
-    /// Begins its series at 0, so that its first panic shows as an increase.
+    /// Starts the controller's panic counter at 0, so that its first panic shows as an increase.
     pub fn add_controller(&self, name: &str) {
         self.panics.with_label_values(&[name]);
     }

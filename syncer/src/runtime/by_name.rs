@@ -1,7 +1,7 @@
-//! Fills a store with one watch for each object that is wanted, while those are few.
+//! Fills a store with one watch for each wanted object, as long as few objects are wanted.
 //!
-//! A server has no selector for a set of names. Many watches are cheap only on a pinged connection,
-//! which they share, and on which they need no renewal.
+//! An API server has no selector for a set of names. Many watches are cheap only on a pinged connection,
+//! because they share the connection and are seldom renewed.
 
 use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
 
@@ -15,10 +15,10 @@ use tokio::sync::Notify;
 use super::{Runtime, reflector::Reflector, watch::Watch};
 use crate::api::address::Key;
 
-/// With this many of two kinds, the watches still fit in the 100 streams of one connection.
+/// The watches of two kinds with this many names each still fit in the 100 streams of one connection.
 pub(super) const MOST_NAMES: usize = 30;
 
-/// The names that a store is to hold.
+/// Tracks the names that a store must hold.
 #[derive(Default)]
 pub(super) struct Wanted {
     names: BTreeMap<Key, Name>,
@@ -27,7 +27,7 @@ pub(super) struct Wanted {
 
 #[derive(Default)]
 struct Name {
-    /// The resource version that its watch has reached. `None` until it has been listed.
+    /// The name's watch has reached this resource version. It is `None` until the first list.
     reached: Option<u64>,
     has_failed: bool,
     reflector: Option<AbortHandle>,
@@ -80,7 +80,7 @@ impl Wanted {
         (self.names.values_mut()).for_each(|name| *name = Name::default());
     }
 
-    /// The names that have no reflector yet. `None` if there are too many names.
+    /// Returns the names that need a reflector, or `None` if there are too many names.
     fn unstarted(&mut self) -> Option<Vec<(Key, AbortRegistration)>> {
         if self.names.len() > MOST_NAMES {
             return None;
@@ -95,8 +95,8 @@ impl Wanted {
     }
 }
 
-/// Keeps the store of any watch in step. Once it has taken the whole kind it stays with that, so
-/// that no tenant can have the kind listed over and over.
+/// Keeps a watch's store up to date. After falling back to watching the whole kind, it never returns to
+/// single names, so that a tenant cannot cause the kind to be listed over and over.
 pub(super) async fn reflect(runtime: &Runtime, watch: &Watch) -> Infallible {
     if let Some(mut pinged) = runtime
         .clients
@@ -112,15 +112,15 @@ pub(super) async fn reflect(runtime: &Runtime, watch: &Watch) -> Infallible {
                 biased;
                 _ = pinged.wait_for(|is_pinged| *is_pinged == Some(false)) => break,
                 _ = identity.changed() => with_wanted(runtime, watch, Wanted::start_over),
-                () = Box::pin(while_few(runtime, watch)) => break,
+                () = Box::pin(watch_each_name(runtime, watch)) => break,
             }
         }
     }
     Reflector::new(runtime, watch, None).run().await
 }
 
-async fn while_few(runtime: &Runtime, watch: &Watch) {
-    // With no name wanted, nothing else would show that the permission is missing.
+async fn watch_each_name(runtime: &Runtime, watch: &Watch) {
+    // This list reveals a missing permission even while no name is wanted.
     Reflector::new(runtime, watch, None).until_listable().await;
     let added = with_wanted(runtime, watch, |wanted| wanted.added.clone());
     let mut reflectors = FuturesUnordered::new();

@@ -1,4 +1,4 @@
-//! What the runtime tells the controllers.
+//! Defines the changes and signals that the runtime passes to the controllers.
 
 use std::sync::Arc;
 
@@ -10,12 +10,12 @@ use crate::{
     object::stored::Object,
 };
 
-/// One object before and after. Both are `None` for an object that its watch does not store.
+/// Holds an object's states before and after a change. Both are `None` if the watch's `trims` reject it.
 pub(crate) struct Change<'a> {
     pub address: &'a Address,
     pub old: Option<&'a Arc<Object>>,
     pub new: Option<&'a Arc<Object>>,
-    /// The object as its DELETED event showed it, which may be newer than `old`.
+    /// Holds the object as its DELETED event showed it, which may be newer than `old`.
     pub last: Option<&'a Arc<Object>>,
 }
 
@@ -24,33 +24,33 @@ impl Change<'_> {
         (self.address.side, self.address.resource)
     }
 
-    /// The object has come or gone, or another has taken its name.
+    /// Says whether the object was created or deleted, or replaced by another of the same name.
     pub fn is_another_object(&self) -> bool {
         self.old.map(|old| &old.uid) != self.new.map(|new| &new.uid)
     }
 
-    /// The stored object has gone, whether or not another has taken its name.
+    /// Says whether the stored object was deleted, even if another has taken its name.
     pub fn old_is_gone(&self) -> bool {
         self.old.is_some() && self.is_another_object()
     }
 
-    /// The [`Object::source`] of each of its states.
+    /// Yields the distinct [`Object::source`]s of the old and the new state.
     pub fn sources(&self) -> impl Iterator<Item = &Key> {
         let [old, new] = [self.old, self.new.or(self.last)].map(|object| object?.source.as_ref());
         old.filter(|_| old != new).into_iter().chain(new)
     }
 
-    /// Its spec, labels, annotations or owners have changed.
+    /// Says whether the object's spec, labels, annotations or owners have changed.
     pub fn is_edit(&self) -> bool {
         let both = self.old.zip(self.new);
         both.is_some_and(|(old, new)| old.definition.digest != new.definition.digest)
     }
 }
 
-/// Something other than a change of an object. Most controllers care for one or two of these at most.
+/// Announces something other than a change of an object. Most controllers handle one or two signals at most.
 #[derive(Clone, Copy)]
 pub(crate) enum Signal<'a> {
-    /// A kind that is not stored is about to be listed. Whatever the list does not show has gone.
+    /// A kind that is not stored is about to be listed. Any object that the list omits has been deleted.
     ListBegun(Side, Resource),
     /// A kind has been listed, and each difference has been passed on as a [`Change`].
     Listed(Side, Resource),

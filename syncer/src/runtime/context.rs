@@ -1,4 +1,4 @@
-//! What a controller can read when it is called.
+//! Defines what a controller can read when it is called.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use crate::{
     plan::notice::Notice,
 };
 
-/// This and the [indexes](crate::cluster::Indexes) are all that controllers share.
+/// Controllers share only this context and the [indexes](crate::cluster::Indexes).
 pub(crate) struct Context<'a> {
     pub planner: &'a Planner,
     pub stores: &'a Stores,
@@ -26,33 +26,33 @@ pub(crate) struct Context<'a> {
 }
 
 impl Context<'_> {
-    /// By the virtual server's clock.
+    /// Returns the time on the virtual server's clock.
     pub fn now(&self) -> Timestamp {
         self.clock.now()
     }
 
-    /// What to keep of an object that may have to outlast its server's copy.
+    /// Returns a copy of the object to keep after its deletion, trimmed to fit the memory budget.
     pub fn last_state(&self, object: &Object) -> Arc<Object> {
         object.last_state(&self.stores.budget, &self.planner.options.host_annotation)
     }
 
-    /// Whether the last try at some write for this key has failed.
+    /// Says whether the last attempt at some write for this key has failed.
     pub fn is_failing(&self, key: &Address) -> bool {
         self.retries.of_key(key).any(RetryState::is_failing)
     }
 
-    /// What keeps this key from making progress, once that is worth telling the tenant.
+    /// Returns what blocks this key, once that is worth telling the tenant.
     pub fn problem(&self, key: &Address) -> Option<&Notice> {
         self.retries.of_key(key).find_map(RetryState::problem)
     }
 }
 
-/// The time for which this process has been the one that writes.
+/// Describes this process's current term as the leader.
 #[derive(Clone, Copy)]
 pub(crate) struct Term {
     pub began: Instant,
-    /// The same by the virtual server's clock, and never earlier than the truth.
+    /// The term began at this time on the virtual server's clock, or slightly before it.
     pub began_at: Timestamp,
-    /// Until then, a create that an earlier leader sent may still be stored.
+    /// Until this time, a create that an earlier leader sent may still be stored.
     pub late_writes_until: Option<Instant>,
 }

@@ -1,4 +1,4 @@
-//! What a controller is to the runtime.
+//! Defines the interface between the runtime and a controller.
 
 use std::sync::Arc;
 
@@ -36,7 +36,7 @@ use crate::{
 /// The other three methods are optional. A key is never reconciled twice at once, and a panic in any
 /// method stops only the object that it was about.
 pub(crate) trait Controller: Send {
-    /// The stores and the shared indexes already show the change.
+    /// Handles a change of a watched object. The stores and the shared indexes already show the change.
     fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects);
 
     /// Chooses the key's lane by the write that it most likely needs. Return `None` if nothing is left
@@ -61,19 +61,19 @@ pub(crate) trait Controller: Send {
     }
 }
 
-/// How the runtime treats one controller.
+/// Configures how the runtime treats one controller.
 #[derive(Clone, Copy)]
 pub(crate) struct ControllerOptions {
-    /// Metrics have this as their label `controller`.
+    /// Metrics use this name as their `controller` label.
     pub name: &'static str,
     /// Gives the reason of the Warning event for a write that this server keeps refusing.
     pub refusal_reason: fn(Side) -> &'static str,
-    /// Logs a line about one of its keys.
+    /// Logs a line about one of the controller's keys.
     pub log: fn(&Address, &Line, &Planner),
-    /// It answers [`Request::stores_in_doubt`] with live reads, and so need not wait for a watch to
-    /// show what became of a failed write.
+    /// The controller makes live reads when [`Request::stores_in_doubt`] is set, so it need not wait for a
+    /// watch to show what became of a failed write.
     pub reads_when_in_doubt: bool,
-    /// Its plans leave out [`Request::refused_fields`].
+    /// The controller's plans omit [`Request::refused_fields`].
     pub leaves_out_refused_fields: bool,
 }
 
@@ -94,20 +94,20 @@ impl ControllerOptions {
 
 pub(crate) type Controllers = Vec<(ControllerOptions, Box<dyn Controller>)>;
 
-/// One key to reconcile.
+/// Asks a controller to reconcile one key.
 pub(crate) struct Request<'a> {
     pub key: &'a Address,
-    /// The answers to this run's earlier [`Step::Read`]s, in order.
+    /// Holds the results of this run's earlier [`Step::Read`]s, in order.
     pub reads: &'a [Option<Arc<Object>>],
-    /// A write may have been made though it failed, or a watch has not shown one in time.
+    /// The stores may be stale, because a failed write may have been stored or a watch is overdue.
     pub stores_in_doubt: bool,
-    /// What the virtual server has refused of this object, or of all of its kind.
+    /// The virtual server has refused these fields, for this object or for its whole kind.
     pub refused_fields: &'a [RefusedField],
     pub(super) retry: Option<&'a RetryState>,
 }
 
 impl Request<'_> {
-    /// Why the action would not be sent now, if that is worth telling the tenant.
+    /// Returns why the action is backing off, if that is worth telling the tenant.
     pub fn problem_of(&self, action: &Action) -> Option<&Notice> {
         self.retry?.problem_of(action)
     }
@@ -117,12 +117,12 @@ pub(crate) enum Step {
     /// Read this object from its server, and reconcile again.
     Read {
         address: Address,
-        /// If it is missing, make sure that the server is still the one that we are paired with.
+        /// If the object is missing, check that the server is still the paired one.
         confirm_absence: bool,
     },
-    /// The same by a list of its name, which needs no permission but that of its kind's watch.
+    /// Read this object with a list by name, which needs only the watch's permissions, and reconcile again.
     List(Address),
-    /// Read these abridged objects whole, and reconcile again with them in the stores.
+    /// Read these abridged objects in full, and reconcile again with them in the stores.
     Borrow(Vec<Address>),
     Apply(Plan),
     /// The last plan still stands.
@@ -130,8 +130,7 @@ pub(crate) enum Step {
 }
 
 impl Step {
-    /// For a plan that reads more of these objects than is kept of an abridged one. `None` if the
-    /// stores have all of them whole, or not at all.
+    /// Returns a step that reads in full those of the objects that are abridged, or `None` if none is.
     pub fn borrow(context: &Context, objects: impl IntoIterator<Item = Address>) -> Option<Self> {
         let is_abridged = |it: &Address| context.stores.find(it).is_some_and(|it| it.is_abridged);
         let abridged = Vec::from_iter(objects.into_iter().filter(is_abridged));
@@ -142,7 +141,7 @@ impl Step {
 pub(crate) struct WriteResult<'a> {
     pub key: &'a Address,
     pub action: &'a Action,
-    /// The rules that had a part in the plan.
+    /// These rules contributed to the plan.
     pub rules: &'a [String],
     pub outcome: Outcome,
 }
@@ -157,7 +156,7 @@ pub(crate) enum Outcome {
         class: ErrorClass,
         /// The syncer lacks a permission, which an operator will grant.
         denied: bool,
-        /// The server may have made the write all the same.
+        /// The server may still have stored the write.
         may_be_stored: bool,
     },
 }

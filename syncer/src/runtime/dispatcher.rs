@@ -33,26 +33,26 @@ use crate::{
     plan::notice::Notice,
 };
 
-/// More than this many warnings from one plan tell the tenant nothing further.
+/// Only this many of a plan's warnings are reported, since more would not help the tenant.
 const MOST_WARNINGS: usize = 8;
-/// An object that has caused a panic is likely to cause it again.
+/// An object that caused a panic is likely to do so again, so its redelivery waits this long.
 const REPEAT_AFTER_PANIC: Duration = Duration::from_secs(30);
 
-/// All that the syncer knows. It is behind the runtime's one lock, which is held across no await.
+/// Holds all of the syncer's state. It is behind the runtime's one lock, which is never held across an await.
 pub(super) struct Dispatcher {
     pub planner: Planner,
     pub stores: Stores,
     pub schedule: Schedule,
     pub refusals: Refusals,
-    /// While a list is half applied, a store is in a state that its server never had.
+    /// Reconciles pause while a list is half applied, since the store then shows a state that never existed.
     pub lists_being_applied: usize,
-    /// What is to be looked for in the servers' history, and for whom.
-    pub questions: Vec<(Item, HistoryQuery)>,
-    pub question_asked: Arc<Notify>,
+    /// These history queries wait for a search, each with the item that made it.
+    pub history_queries: Vec<(Item, HistoryQuery)>,
+    pub query_added: Arc<Notify>,
     controllers: Controllers,
-    /// Each with the controller that asked for it.
+    /// Each effect comes with the index of the controller that asked for it.
     effects: VecDeque<(usize, Effect)>,
-    /// The objects whose change a controller may have missed by a panic, and when to tell of them again.
+    /// A panic may have kept these objects' changes from a controller, so each is redelivered at its time.
     missed: BTreeMap<Address, Instant>,
     term: Term,
     clock: ServerClock,
@@ -76,8 +76,8 @@ impl Dispatcher {
             schedule: Schedule::default(),
             refusals: Refusals::new(metrics.clone()),
             lists_being_applied: 0,
-            questions: Vec::new(),
-            question_asked: Arc::default(),
+            history_queries: Vec::new(),
+            query_added: Arc::default(),
             controllers,
             effects: VecDeque::new(),
             missed: BTreeMap::new(),
@@ -112,11 +112,11 @@ impl Dispatcher {
         (self.options(item).log)(&item.key, line, &self.planner);
     }
 
-    /// Until now, another process may have been the one that writes.
+    /// Starts a term as the leader. Until now, another process may have been writing.
     pub fn begin_term(&mut self, late_writes_until: Option<Instant>) {
         self.term = Term {
             began: Instant::now(),
-            // Our reckoning of the server's clock may be a second behind.
+            // Our estimate of the server's clock may be a second behind.
             began_at: (self
                 .clock
                 .now()
@@ -126,7 +126,7 @@ impl Dispatcher {
         };
     }
 
-    /// Puts `new` in the object's store, or takes the object out, and tells the controllers.
+    /// Stores `new`, or removes the object if `new` is `None`, and tells the controllers.
     pub fn store(
         &mut self,
         address: &Address,
@@ -160,7 +160,7 @@ impl Dispatcher {
         self.apply_effects();
     }
 
-    /// Passes on again the objects that have caused a panic, as a change that changes nothing.
+    /// Redelivers each object that caused a panic, as a change whose old and new states are equal.
     pub fn repeat_missed(&mut self) {
         let now = Instant::now();
         for (address, _) in Vec::from_iter(self.missed.extract_if(.., |_, at| *at <= now)) {
@@ -170,12 +170,12 @@ impl Dispatcher {
         }
     }
 
-    /// The server no longer has this stored object, and the item waits for the watch to show that.
-    pub fn await_end_of(&mut self, item: &Item, address: &Address) {
+    /// Makes the item wait until the watch shows the deletion of an object that the server no longer has.
+    pub fn await_deletion(&mut self, item: &Item, address: &Address) {
         let Some(seen) = self.stores.kept(address).map(|it| it.resource_version) else {
             return self.enqueue(item.clone());
         };
-        // To expect it again would keep the watch from ever being overdue.
+        // Renewing the expectation would extend its deadline, and the watch would never become overdue.
         if !self.stores.is_behind(address) {
             (self.stores.of_address(address)).expect_change(&address.key, seen);
         }
@@ -194,7 +194,7 @@ impl Dispatcher {
         self.apply_effects();
     }
 
-    /// Queues the items whose time has come, and returns when to ask again.
+    /// Queues the items that are due, and returns the time of the next timer.
     pub fn fire_timers(&mut self) -> Option<Instant> {
         let now = Instant::now();
         while let Some(item) = self.schedule.wakeups.pop_timer(now) {
@@ -210,10 +210,9 @@ impl Dispatcher {
             .min()
     }
 
-    /// Asks the controller what to do, once the stores have caught up. `None` if it panicked.
+    /// Asks the controller for its next step, once the stores have caught up. Returns `None` after a panic.
     ///
-    /// What a plan waits for is noted under the lock that it was made under, so no change can slip
-    /// in between.
+    /// A plan is made and its waits are recorded under one lock, so no change can be missed in between.
     pub fn reconcile(&mut self, item: &Item, reads: &[Option<Arc<Object>>]) -> Option<Step> {
         let options = self.options(item);
         let retry = self.schedule.retries.get(item);
@@ -260,7 +259,7 @@ impl Dispatcher {
                 }
             }
             Some(Step::Idle) => self.schedule.wakeups.stop_waiting(item),
-            // The object may change before the plan that would wait for that has been made.
+            // The object may change between this read and the plan, so the item starts waiting now.
             Some(Step::Read { address, .. } | Step::List(address)) => {
                 self.schedule.wakeups.also_wait(item, address)
             }
@@ -280,7 +279,7 @@ impl Dispatcher {
         self.apply_effects();
     }
 
-    /// Tells every controller, and carries out what they ask for.
+    /// Sends the signal to every controller, and carries out their effects.
     pub fn signal(&mut self, signal: Signal) {
         self.broadcast(signal);
         self.apply_effects();
@@ -294,7 +293,7 @@ impl Dispatcher {
         }
     }
 
-    /// Tells the tenant of a problem of this item.
+    /// Gives the tenant a Warning about this item.
     pub fn warn(&mut self, item: &Item, notice: &Notice) {
         for subject in self.controllers[item.controller]
             .1
@@ -317,7 +316,7 @@ impl Dispatcher {
         self.apply_effects();
     }
 
-    /// Whether the item has anything left to act on.
+    /// Says whether the item has anything left to act on.
     pub fn exists(&mut self, item: &Item) -> bool {
         self.lane(item).is_some()
     }
@@ -325,7 +324,7 @@ impl Dispatcher {
     pub fn finish(&mut self, item: &Item) {
         if !self.exists(item) {
             self.schedule.forget(item);
-            // What it was to make may never come now.
+            // Other items may wait for an object that this item will now never create.
             self.wake(&item.key);
         }
         self.schedule.finish(item);
@@ -364,7 +363,7 @@ impl Dispatcher {
         result.ok()
     }
 
-    /// Counts a panic that has been caught in this part of the syncer.
+    /// Counts a caught panic. The object `about` gets a Warning, and is redelivered later.
     pub fn panicked(&mut self, part: &str, about: Option<&Address>) {
         self.metrics.count_panic(part);
         if let Some(address) = about {
@@ -418,9 +417,9 @@ impl Dispatcher {
                 Effect::ExpectChange(address, seen) => {
                     (self.stores.of_address(&address)).expect_change(&address.key, seen);
                 }
-                Effect::SearchHistory(key, question) => {
-                    self.questions.push((Item { key, controller }, question));
-                    self.question_asked.notify_one();
+                Effect::SearchHistory(key, query) => {
+                    self.history_queries.push((Item { key, controller }, query));
+                    self.query_added.notify_one();
                 }
                 Effect::Report(report) => self.broadcast(Signal::Reported(&report)),
                 Effect::Invalidate(key) => self.broadcast(Signal::Invalidated(&key)),
@@ -440,7 +439,7 @@ impl Dispatcher {
 
     fn forget(&mut self, item: &Item) {
         self.schedule.forget(item);
-        // It may have had the turn that another waits for.
+        // The item may have held in-flight bytes that another item is waiting for.
         if self.schedule.in_flight.is_awaited() {
             self.work_arrived.notify_one();
         }

@@ -1,9 +1,9 @@
-//! What a controller can ask the runtime to do, besides the writes of its plans.
+//! Defines what a controller can ask the runtime to do, besides the writes of its plans.
 
 use super::HistoryQuery;
 use crate::{api::address::Address, plan::notice::Notice};
 
-/// What a controller asks of the runtime. It is done once every controller has had its call.
+/// Collects a controller's requests to the runtime, which carries them out after calling all controllers.
 #[derive(Default)]
 pub(crate) struct Effects(pub(super) Vec<Effect>);
 
@@ -21,7 +21,7 @@ pub(super) enum Effect {
 }
 
 impl Effects {
-    /// Has this controller reconcile the key.
+    /// Queues the key for this controller.
     pub fn enqueue(&mut self, key: Address) {
         self.0.push(Effect::Enqueue(key));
     }
@@ -32,12 +32,12 @@ impl Effects {
         self.0.push(Effect::Invalidate(key));
     }
 
-    /// The key stands for another object now, so its retry state is void.
+    /// Drops the key's retry state, because the key now stands for another object.
     pub fn reset(&mut self, key: Address) {
         self.0.push(Effect::Reset(key));
     }
 
-    /// Tells the plans that wait for this address, as a change of its object would.
+    /// Wakes the plans that wait for this address, as a change of its object would.
     pub fn wake(&mut self, address: Address) {
         self.0.push(Effect::Wake(address));
     }
@@ -53,19 +53,19 @@ impl Effects {
         self.0.push(Effect::Want(address, is_wanted));
     }
 
-    /// A read has shown the object at this resource version, and the store must catch up with it.
+    /// Records that a read showed the object at this resource version, so the store must catch up.
     pub fn expect(&mut self, address: Address, resource_version: u64) {
         self.0.push(Effect::Expect(address, resource_version));
     }
 
-    /// A read has shown that the object is no longer at this resource version.
+    /// Records that a read showed the object to have changed since the resource version `seen`.
     pub fn expect_change(&mut self, address: Address, seen: u64) {
         self.0.push(Effect::ExpectChange(address, seen));
     }
 
-    /// Has the question answered for this key, through [`Signal::HistorySearched`](super::Signal::HistorySearched).
-    pub fn search_history(&mut self, key: Address, question: HistoryQuery) {
-        self.0.push(Effect::SearchHistory(key, question));
+    /// Starts a search, which ends in [`Signal::HistorySearched`](super::Signal::HistorySearched).
+    pub fn search_history(&mut self, key: Address, query: HistoryQuery) {
+        self.0.push(Effect::SearchHistory(key, query));
     }
 
     pub fn report(&mut self, report: Report) {
@@ -73,7 +73,7 @@ impl Effects {
     }
 }
 
-/// Something for the tenant to see about a virtual object.
+/// Holds a notice for the tenant about a virtual object.
 pub(crate) struct Report {
     pub subject: Address,
     pub uid: Box<str>,

@@ -1,4 +1,4 @@
-//! One run of one item: its reads, its plan, and the plan's writes.
+//! Reconciles one item: makes its reads, gets its plan, and sends the plan's writes.
 
 use std::{panic::AssertUnwindSafe, sync::Arc};
 
@@ -25,15 +25,15 @@ use crate::{
     plan::{Plan, Review, Write},
 };
 
-/// A parsed body takes some twenty times its text, so a larger one is not kept while it is in flight.
+/// Parsed JSON takes about twenty times its text, so a larger body is kept only as text while in flight.
 const LARGE_BODY: usize = 32 * 1024;
 
 pub(super) struct Run<'a> {
     pub runtime: &'a Runtime,
     pub item: Item,
-    /// When the item was queued.
+    /// The item was queued at this time.
     pub since: Instant,
-    /// What was read in one term must not be acted on in another.
+    /// The run writes only in this term as leader, since its reads may be stale in a later term.
     pub term: TermId,
 }
 
@@ -63,7 +63,7 @@ impl Run<'_> {
                 loans.lend(&mut dispatcher.stores);
                 dispatcher.reconcile(&self.item, &reads)
             };
-            // The reads are boxed, since they are large and rare.
+            // The futures of the reads are boxed, since they are large and rarely needed.
             let (read, address) = match step {
                 Some(Step::Apply(plan)) => break plan,
                 Some(Step::Idle) => return,
@@ -101,12 +101,12 @@ impl Run<'_> {
         }
     }
 
-    /// Whether this run may hold so many bytes. If not, it must end, and is begun again in its turn.
+    /// Says whether this run may hold so many bytes. If not, the run must end, and its item is requeued.
     fn claim(&self, bytes: usize) -> bool {
         self.runtime.dispatcher().schedule.claim(&self.item, bytes)
     }
 
-    /// False if this run must end. The item then waits for whatever was in the way.
+    /// Reads these abridged objects in full. Returns false if the run must end and the item must wait.
     async fn borrow(
         &self,
         addresses: &[Address],
@@ -124,7 +124,10 @@ impl Run<'_> {
         for address in addresses {
             match loans.borrow(address).await {
                 Ok(true) => continue,
-                Ok(false) => self.runtime.dispatcher().await_end_of(&self.item, address),
+                Ok(false) => self
+                    .runtime
+                    .dispatcher()
+                    .await_deletion(&self.item, address),
                 Err(error) => self.recorder().read_failed(address, &error),
             }
             return false;
@@ -137,7 +140,7 @@ impl Run<'_> {
         address: &Address,
         confirm_absence: bool,
     ) -> Result<Option<Object>, RequestError> {
-        let turn = self.runtime.turn_to_read(address.side).await;
+        let turn = self.runtime.read_permit(address.side).await;
         let object = self.runtime.get(address).await?;
         drop(turn);
         self.runtime.health.granted(Operation::on(address, "get"));
@@ -158,7 +161,7 @@ impl Run<'_> {
             metadata_only: false,
         };
         let client = self.runtime.clients.of(address.side);
-        let _turn = self.runtime.turn_to_read(address.side).await;
+        let _turn = self.runtime.read_permit(address.side).await;
         let mut page = client.list(&collection, 1, "").await?;
         let strategy = self.runtime.strategy(address.side, address.resource);
         let object =
@@ -177,9 +180,9 @@ impl Run<'_> {
                 return self.runtime.dispatcher().enqueue(self.item.clone());
             }
             let (target, blocks) = (action.target.clone(), action.blocks);
-            // What was deleted to make way for the next write must not stay away for want of room.
-            let insist = std::mem::replace(&mut replaces, blocks && action.verb == Write::Delete);
-            let next = match self.admit(&action, insist) {
+            // After a blocking delete, the write that replaces the object must not wait for a full lane.
+            let force = std::mem::replace(&mut replaces, blocks && action.verb == Write::Delete);
+            let next = match self.admit(&action, force) {
                 Some(next) => next,
                 None if self.runtime.dry_run => self.recorder().logged_dry_run(&action, &rules),
                 None => {
@@ -196,15 +199,15 @@ impl Run<'_> {
         }
     }
 
-    /// The target may have changed while an earlier write of the plan was under way.
+    /// Says whether the target has changed, as it can while an earlier write of the plan is in flight.
     fn would_conflict(&self, action: &Action) -> bool {
         let dispatcher = self.runtime.dispatcher();
         let stored = dispatcher.stores.find(&action.target);
         action.is_guarded() && stored.is_some_and(|stored| stored.resource_version > action.seen)
     }
 
-    /// `None` if the action is to be sent now.
-    fn admit(&self, action: &Action, insist: bool) -> Option<Next> {
+    /// Returns `None` if the action should be sent now, and otherwise how the plan continues without it.
+    fn admit(&self, action: &Action, force: bool) -> Option<Next> {
         let schedule = &mut self.runtime.dispatcher().schedule;
         let retry = schedule.retries.get(&self.item);
         match retry.map_or(Verdict::Due, |retry| retry.verdict(action)) {
@@ -217,14 +220,14 @@ impl Run<'_> {
                 let has_room =
                     schedule
                         .queue
-                        .change_lanes(&self.item, Operation::of(action), insist);
+                        .change_lanes(&self.item, Operation::of(action), force);
                 (!has_room).then_some(Next::Skip)
             }
         }
     }
 
     async fn write(&self, mut action: Action, rules: &[String]) -> Next {
-        // The lane that it has left may have room for another.
+        // The item may have changed lanes, which leaves room for another item in its old lane.
         self.runtime.work_arrived.notify_one();
         let began = Instant::now();
         let mut result = self.send(&mut action).await;
@@ -262,10 +265,10 @@ impl Run<'_> {
         }
     }
 
-    /// An error comes with the input's operation, if it was the request for an input that failed.
+    /// Sends the action. If the request for an input fails, the error comes with that request's operation.
     ///
-    /// `None` if this process may not write. That is checked last of all, since a frozen process may
-    /// lose its Lease at any await.
+    /// Returns `None` if this process may not write. That is checked just before each request, since a frozen
+    /// process can lose its Lease at any await.
     async fn send(
         &self,
         action: &mut Action,
@@ -290,7 +293,7 @@ impl Run<'_> {
         let body = serialized(&action.body);
         if let Some(validate) = action.review.and_then(|review| review.before) {
             may_write()?;
-            // Boxed, since it is large and rare.
+            // The future is boxed, since it is large and rarely needed.
             let reply = Box::pin(clients.of(action.side()).dry_run(action, body.clone())).await;
             let verdict = reply.and_then(|reply| {
                 validate(&action.body, &reply.object())

@@ -1,4 +1,4 @@
-//! Why the syncer is not ready, and whether that holds its writes.
+//! Tracks why the syncer is not ready, and whether each reason holds its writes.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -8,10 +8,10 @@ use tracing::{error, info};
 use super::{leader::ELECT, queue::Operation};
 use crate::{client::RequestError, metrics::Metrics};
 
-/// A refused write is tried again sooner than this, so an older denial has no write behind it.
-const DENIAL_LIFE: Duration = Duration::from_secs(45);
+/// A denied write is retried within this time, so an older denial belongs to no pending write.
+const DENIAL_TTL: Duration = Duration::from_secs(45);
 
-/// A readiness check that does not pass.
+/// Describes a readiness check that does not pass.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FailingCheck {
     name: String,
@@ -20,17 +20,17 @@ pub struct FailingCheck {
 }
 
 impl FailingCheck {
-    /// Such as `host`, `virtual` or `pairing`, or the name given to [`Handle::hold`](crate::Handle::hold).
+    /// Returns the name, such as `host` or `pairing`, or one given to [`Handle::hold`](crate::Handle::hold).
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Why it fails, for a person to read.
+    /// Returns why the check fails, for a person to read.
     pub fn reason(&self) -> &str {
         &self.reason
     }
 
-    /// Whether it fails only because its step of the start has not come yet.
+    /// Says whether the check fails only because a startup step has not finished yet.
     pub fn is_starting(&self) -> bool {
         self.starting
     }
@@ -49,12 +49,12 @@ impl FailingCheck {
 pub(super) struct Problem {
     why: String,
     holds_writes: bool,
-    /// A start-up step that is not done yet, and no fault.
+    /// The problem is an unfinished startup step, and not a fault.
     starting: bool,
     denied_at: Option<Instant>,
 }
 
-/// By check, and by the part of it that has the problem.
+/// The key is the name of the check, and the part of the check that has the problem.
 type Problems = BTreeMap<(String, String), Problem>;
 
 pub(crate) struct Health {
@@ -84,7 +84,7 @@ impl Health {
         );
     }
 
-    /// The runtime has ended, as it was asked to.
+    /// Records that the runtime has stopped on request.
     pub(super) fn stopped(&self) {
         let problem = Problem {
             why: "stopped".into(),
@@ -111,8 +111,8 @@ impl Health {
         );
     }
 
-    /// True if the error is a missing permission, which stops only the requests that need it.
-    pub(super) fn note_denial(&self, operation: Operation, error: &RequestError) -> bool {
+    /// Fails a check and returns true if the error is a missing permission. Other writes continue.
+    pub(super) fn record_denial(&self, operation: Operation, error: &RequestError) -> bool {
         let denied = error.missing_permission().is_some();
         if denied {
             let problem = Problem {
@@ -137,7 +137,7 @@ impl Health {
         for ((check, part), _) in problems.iter().filter(|(_, problem)| {
             problem
                 .denied_at
-                .is_some_and(|at| at.elapsed() > DENIAL_LIFE)
+                .is_some_and(|at| at.elapsed() > DENIAL_TTL)
         }) {
             self.pass(check, part);
         }
@@ -145,7 +145,7 @@ impl Health {
 
     fn set(&self, check: &str, part: &str, problem: Problem) {
         self.problems.send_if_modified(|problems| {
-            // Every watch of a server that is down has the same thing to say.
+            // All watches of a server that is down report the same error, so it is logged only once.
             let said = of_check(problems, check).any(|known| known.why == problem.why);
             if !said && !problem.starting {
                 let why = problem.why.replace(char::is_control, " ");
@@ -185,18 +185,17 @@ impl Health {
             .any(|problem| problem.holds_writes)
     }
 
-    /// Whether this check holds the writes, be it only for a step of the start.
+    /// Says whether this check holds the writes, even if only for a startup step.
     pub fn is_held_by(&self, check: &str) -> bool {
         of_check(&self.problems.borrow(), check).any(|problem| problem.holds_writes)
     }
 
-    /// Waits until there is one of [`Self::holds`].
+    /// Waits until [`Self::holds`] is not empty.
     pub async fn until_held(&self) {
         self.until(|problems| (problems.iter()).any(|((_, part), problem)| is_hold(part, problem)))
             .await;
     }
 
-    /// Whether some step of the start has yet to come.
     pub(super) fn is_starting(&self) -> bool {
         self.problems
             .borrow()
@@ -219,7 +218,7 @@ impl Health {
     }
 
     async fn until(&self, condition: impl FnMut(&Problems) -> bool) {
-        // It fails only when the sender is dropped, which `self` prevents.
+        // The wait fails only if the sender is dropped, and `self` owns the sender.
         self.problems.subscribe().wait_for(condition).await.ok();
     }
 
@@ -227,12 +226,12 @@ impl Health {
         self.problems.subscribe()
     }
 
-    /// Each failing check, with a fault for its reason if it has one.
+    /// Returns each failing check once. A fault takes precedence over a startup step as the reason.
     pub fn failing(&self) -> Vec<FailingCheck> {
         self.checks(|_, _| true)
     }
 
-    /// The checks in which a fault keeps this process from writing.
+    /// Returns the checks in which a fault keeps this process from writing.
     pub fn holds(&self) -> Vec<FailingCheck> {
         self.checks(is_hold)
     }
@@ -253,7 +252,7 @@ impl Health {
     }
 }
 
-/// A replica that is denied the Lease writes no more than one that is held.
+/// Says whether the problem is a fault that stops writes, which includes being denied access to the Lease.
 fn is_hold(part: &str, problem: &Problem) -> bool {
     !problem.starting && (problem.holds_writes || part.starts_with(ELECT))
 }

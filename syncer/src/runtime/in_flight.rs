@@ -1,8 +1,8 @@
 //! Limits the bytes that runs hold while their requests are in flight.
 //!
-//! The [queue](super::queue) limits how many requests there are, which is enough while they are small.
-//! A run that holds more claims its bytes here. If they are not to be had it ends, so that it keeps
-//! no other from its lane, and its item is queued again when its turn has come.
+//! The [queue](super::queue) limits the number of requests, which is enough while they are small. A larger
+//! run claims its bytes here. If the claim fails, the run ends so that it does not block its lane, and its
+//! item is requeued when the bytes are available.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -10,19 +10,19 @@ use serde_json::Value;
 
 use super::queue::{Item, Priority};
 
-/// A run that holds no more than this claims nothing.
+/// A run that holds at most this many bytes needs no claim.
 const SMALL: usize = 256 << 10;
-/// For all the runs of one share. One that holds more runs alone.
+/// The runs of one share may hold this many bytes in total. A run that needs more runs alone.
 const MOST_BYTES: usize = 8 << 20;
 
-/// Statuses and deletions have a share of their own, so that they wait for no create, edit or copy.
+/// Statuses and deletions have their own share, so that they never wait for a create, an edit or a copy.
 #[derive(Default)]
 pub(super) struct InFlight([Share; 2]);
 
 #[derive(Default)]
 struct Share {
     claims: HashMap<Item, usize>,
-    /// What each item in `line` waits for, unless it has been forgotten since.
+    /// Holds the bytes that each item in `line` waits for. A forgotten item stays in `line` but not here.
     wanted: HashMap<Item, usize>,
     line: VecDeque<Item>,
 }
@@ -48,7 +48,7 @@ impl Share {
 }
 
 impl InFlight {
-    /// Whether the item may hold this many bytes in all. If not, it waits in line.
+    /// Says whether the item may hold this many bytes in total. If not, the item waits in line.
     pub fn claim(&mut self, item: &Item, priority: Priority, bytes: usize) -> bool {
         let share = &mut self.0[usize::from(priority > Priority::Start)];
         if bytes <= SMALL || share.claims.get(item).is_some_and(|own| *own >= bytes) {
@@ -64,7 +64,7 @@ impl InFlight {
         is_granted
     }
 
-    /// The next item whose turn has come. It has its bytes until it has run.
+    /// Returns the next waiting item that fits, and reserves its bytes until it has run.
     pub fn admit_next(&mut self) -> Option<Item> {
         self.0.iter_mut().find_map(Share::admit_next)
     }
@@ -93,7 +93,7 @@ impl InFlight {
     }
 }
 
-/// About what a write takes: its body parsed, its text, and the reply.
+/// Estimates the memory of a write: the parsed body, its text, and the reply.
 pub(super) fn size_of_body(body: &Value) -> usize {
     match body {
         Value::Object(fields) => {

@@ -1,4 +1,4 @@
-//! Makes an object that a server has sent into what its store keeps.
+//! Converts an object from a server into the form that its store keeps.
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -11,10 +11,10 @@ use crate::{
     object::{abridged::Extras, raw::Raw, stored::Object},
 };
 
-/// The panic has been counted.
+/// Reports that converting an object panicked. The panic has already been counted.
 pub(super) struct Panicked;
 
-/// The object as its store would keep it. `None` for one that it would not keep.
+/// Returns the object as its store would keep it, or `None` if the watch's `trim` rejects it.
 pub(super) fn ingest(
     dispatcher: &mut Dispatcher,
     watch: &Watch,
@@ -46,7 +46,7 @@ pub(super) fn ingest(
     })
 }
 
-/// All that the watch keeps of the object. `old` is an earlier state of it.
+/// Returns the object trimmed but not abridged. `old` is an earlier state of the object.
 pub(super) fn whole(
     planner: &Planner,
     watch: &Watch,

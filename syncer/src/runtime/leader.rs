@@ -1,7 +1,4 @@
-//! One writer at a time, by a Lease in the host namespace.
-//!
-//! kube has no leader election. This one is written here because it must compare no two clocks, spawn
-//! no task, stand back while its writes are held, and tell its successor of writes still in flight.
+//! Elects one replica to write, through a Lease in the host namespace.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -23,13 +20,13 @@ use crate::{
     plan::Write,
 };
 
-/// How often a standby looks, and so how long a hand-over takes.
+/// A standby reads the Lease this often, which bounds the time of a handover.
 const POLL: Duration = Duration::from_millis(500);
 
-/// The name of the operation that takes or renews the Lease.
+/// Names the operation that takes or renews the Lease.
 pub(super) const ELECT: &str = "elect";
 
-/// Who writes, as a replica that cannot write sees it.
+/// Says who leads, as seen by a replica that cannot write.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Leader {
     Another,
@@ -38,7 +35,7 @@ pub(crate) enum Leader {
     Unknown,
 }
 
-/// Tells one spell of leadership from the next.
+/// Distinguishes one period of leadership from the next.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct TermId(u64);
 
@@ -46,7 +43,7 @@ pub(super) struct TermId(u64);
 struct Leadership {
     term: TermId,
     until: Option<Instant>,
-    /// Until then, a write of an earlier leader may still be stored.
+    /// Until this time, a write of an earlier leader may still be stored.
     late_writes_until: Option<Instant>,
 }
 
@@ -61,7 +58,7 @@ struct LeaseSpec {
     lease_transitions: Option<u32>,
 }
 
-/// Another's Lease is timed by our own clock, from when we saw it change.
+/// Records when the Lease last changed, so that its expiry is measured on the local clock alone.
 struct Observed {
     resource_version: u64,
     at: Instant,
@@ -70,7 +67,7 @@ struct Observed {
 pub(super) struct LeaderElection {
     lease: Address,
     duration: Duration,
-    /// No other process has it, not even a restarted one in the same pod.
+    /// The identity is unique to this process, so a restart in the same pod gets a new one.
     identity: String,
     leadership: Mutex<Leadership>,
     observed: Mutex<Option<Observed>>,
@@ -80,7 +77,7 @@ pub(super) struct LeaderElection {
 }
 
 impl LeaderElection {
-    /// `None` if this process may write without a Lease.
+    /// Returns `None` if this process needs no Lease.
     pub fn new(
         planner: &Planner,
         clients: Arc<Clients>,
@@ -109,7 +106,7 @@ impl LeaderElection {
         vec![on_leases(&["create"]), on_ours]
     }
 
-    /// `None` unless this process is the leader now.
+    /// Returns `None` unless this process is the leader now.
     pub fn term(&self) -> Option<TermId> {
         let Leadership { term, until, .. } = *self.leadership.lock();
         until.filter(|until| Instant::now() < *until).map(|_| term)
@@ -119,13 +116,13 @@ impl LeaderElection {
         self.leadership.lock().late_writes_until
     }
 
-    /// Takes the Lease when it can, and renews it. `renewed` is told each time that it has.
+    /// Takes the Lease when it is free and keeps renewing it. Each success notifies `renewed`.
     pub async fn run(&self, renewed: &Notify) -> Infallible {
         let operation = Operation::on(&self.lease, ELECT);
         let mut failures = 0;
         let renewal = self.duration / 5;
         loop {
-            // A replica that cannot work must leave the Lease to one that can.
+            // A replica whose writes are held must leave the Lease to a healthy replica.
             self.health.cleared("").await;
             let began = Instant::now();
             let result = timeout(self.duration / 3, self.claim()).await;
@@ -134,7 +131,7 @@ impl LeaderElection {
                 Ok(leads) => {
                     failures = 0;
                     self.health.granted(operation);
-                    // The last third is for writes that are on their way.
+                    // The last third of the Lease is left for writes in flight to finish.
                     self.lead_until(leads.then_some(began + self.duration * 2 / 3));
                     if leads {
                         renewed.notify_one();
@@ -144,13 +141,13 @@ impl LeaderElection {
                 Err(error) => {
                     failures += 1;
                     let leads = self.term().is_some();
-                    if !self.health.note_denial(operation, &error) && (leads || failures == 1) {
+                    if !self.health.record_denial(operation, &error) && (leads || failures == 1) {
                         let verb = if leads { "renew" } else { "take" };
                         warn!(why = error.to_string(), "cannot {verb} the Lease");
                     }
                     let pause =
                         Backoff::of_connection(Side::Host).pause(failures, error.retry_after);
-                    // A leader has only seconds left, unless the server has asked it to wait.
+                    // A leader has only seconds left, so it retries sooner unless told to wait.
                     let hurries = leads && error.retry_after.is_none();
                     if hurries {
                         pause.min(renewal / 2)
@@ -173,19 +170,19 @@ impl LeaderElection {
         }
     }
 
-    /// Reads the Lease, and leaves it as it is.
+    /// Says who leads, without writing the Lease.
     pub async fn leader(&self) -> Leader {
         let Ok((resource_version, lease)) = self.read().await else {
             return Leader::Unknown;
         };
-        match self.anothers_until(resource_version, &lease) {
+        match self.other_holder_expiry(resource_version, &lease) {
             Some(expiry) if Instant::now() < expiry => Leader::Another,
             _ => Leader::NoOther,
         }
     }
 
-    /// When the Lease, which has just been read, expires. `None` unless it names another replica.
-    fn anothers_until(&self, resource_version: u64, lease: &LeaseSpec) -> Option<Instant> {
+    /// Returns when the Lease that was just read expires, or `None` unless another replica holds it.
+    fn other_holder_expiry(&self, resource_version: u64, lease: &LeaseSpec) -> Option<Instant> {
         let mut observed = self.observed.lock();
         observed.take_if(|observed| observed.resource_version != resource_version);
         let observed = observed.get_or_insert_with(|| Observed {
@@ -197,15 +194,15 @@ impl LeaderElection {
             .then(|| observed.at + Duration::from_secs(lease.lease_duration_seconds.into()))
     }
 
-    /// Takes or renews the Lease. False if it is another's.
+    /// Takes or renews the Lease. Returns false if another replica holds it.
     async fn claim(&self) -> Result<bool, RequestError> {
         let (resource_version, current) = self.read().await?;
         let ours = current.holder_identity == self.identity;
-        if let Some(expiry) = self.anothers_until(resource_version, &current) {
+        if let Some(expiry) = self.other_holder_expiry(resource_version, &current) {
             if Instant::now() < expiry {
                 return Ok(false);
             }
-            // Its holder may be frozen or cut off, and so cannot have hung up on its last requests.
+            // The old leader may be frozen or cut off, so its last requests may still be in flight.
             self.leadership.lock().late_writes_until = Some(expiry + SERVER_WRITE_TIMEOUT);
         }
         let now = Some(format!("{:.6}", self.clients.of(Side::Host).clock.now()));
@@ -229,9 +226,9 @@ impl LeaderElection {
         }
     }
 
-    /// Lets a standby take over at once. A Lease that is given up says that no write is in flight, so
-    /// one that cannot say so is left to expire.
-    pub async fn resign(&self, has_writes_in_flight: bool) -> Result<(), RequestError> {
+    /// Releases the Lease, so that a standby takes over at once. A released Lease promises that no write is
+    /// in flight, so the Lease is left to expire if one might be.
+    pub async fn release(&self, has_writes_in_flight: bool) -> Result<(), RequestError> {
         let led = self.leadership.lock().until.take().is_some();
         let inherited = self
             .late_writes_until()
@@ -246,7 +243,7 @@ impl LeaderElection {
         self.write(resource_version, &spec).await
     }
 
-    /// The resource version is 0 if there is no Lease.
+    /// Returns the Lease's resource version and spec. The version is 0 if there is no Lease.
     async fn read(&self) -> Result<(u64, LeaseSpec), RequestError> {
         let Some(lease) = self.clients.get(&self.lease).await? else {
             return Ok(Default::default());

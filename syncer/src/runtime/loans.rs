@@ -1,4 +1,4 @@
-//! Reads abridged objects again, and lends them whole to the stores for the length of one run.
+//! Reads abridged objects in full, and lends them to the stores for the length of one run.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::{
     object::{raw::Raw, stored::Object},
 };
 
-/// What one run has borrowed. Never drop it while the runtime's lock is held.
+/// Holds the objects that one run has borrowed. Never drop it while the runtime's lock is held.
 pub(super) struct Loans<'a> {
     runtime: &'a Runtime,
     objects: Vec<(Address, Arc<Object>)>,
@@ -23,22 +23,21 @@ impl<'a> Loans<'a> {
         }
     }
 
-    /// The length of their text.
     pub fn bytes(&self) -> usize {
         self.objects.iter().map(|(_, it)| it.text_len()).sum()
     }
 
-    /// Before each step, since another run may have lent one of them too, and ended.
+    /// Lends the objects. Call it before each step, since another run may have taken back the same object.
     pub fn lend(&self, stores: &mut Stores) {
         for (address, object) in &self.objects {
             stores.of_address(address).lend(object);
         }
     }
 
-    /// False if the server no longer has the object that the store has. Otherwise the run goes on,
-    /// and may ask for the object again.
+    /// Reads the object in full. Returns false if the server no longer has the stored object. Otherwise the
+    /// run continues, and may ask for the object again.
     ///
-    /// It is a list of one name, which needs no permission but the watch's own.
+    /// The read is a list by name, so it needs no permission beyond those of the watch.
     pub async fn borrow(&mut self, address: &Address) -> Result<bool, RequestError> {
         let runtime = self.runtime;
 
@@ -59,13 +58,13 @@ impl<'a> Loans<'a> {
             Some(dispatcher.stores.kept(address)?.resource_version)
         };
         let before = stored_version();
-        let _turn = runtime.turn_to_read(address.side).await;
+        let _turn = runtime.read_permit(address.side).await;
         let client = runtime.clients.of(address.side);
         let mut page = client.list(&collection, 1, "").await?;
         let object = page.next(read).await?.flatten();
         page.finish().await?;
         let Some(object) = object else {
-            // The watch may have overtaken the read, which then shows nothing.
+            // If the watch has stored a newer version meanwhile, the mismatch does not mean a deletion.
             return Ok(stored_version() != before);
         };
         let mut dispatcher = runtime.dispatcher();

@@ -1,4 +1,4 @@
-//! A log line about one key, to which its controller can add fields.
+//! Defines a log line about one key, to which the key's controller can add fields.
 
 use std::fmt;
 
@@ -7,11 +7,11 @@ use tracing::Level;
 pub(crate) struct Line<'a> {
     pub level: Level,
     pub message: fmt::Arguments<'a>,
-    /// A server's or a tenant's text, which is logged as a quoted field.
+    /// This text comes from a server or a tenant, so it is logged as a quoted field.
     pub why: Option<&'a str>,
 }
 
-/// Logs a [`Line`] with these further fields. `tracing` takes only a constant for a level.
+/// Logs a [`Line`] with extra fields. It matches on the level because `tracing` needs a constant there.
 macro_rules! log_line {
     ($line:expr $(, $field:ident = $value:expr)*) => {{
         let $crate::runtime::log::Line { level, message, why } = *$line;

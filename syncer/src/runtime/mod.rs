@@ -74,10 +74,10 @@ use crate::{
     object::{memory::room_address, stored::Object, strategy::Strategy},
 };
 
-/// How long a clean stop may spend on statuses that only this process has seen, and then on the Lease.
+/// A clean stop has this long to write pending statuses, and then `RELEASE_TIMEOUT` to release the Lease.
 const DRAIN: Duration = Duration::from_secs(5);
-const RESIGNATION: Duration = Duration::from_secs(2);
-/// For each server. The size of a reply is not known before it has come.
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
+/// Concurrent reads of each server are limited by count, since a reply's size is not known in advance.
 const MOST_READS: usize = 12;
 
 pub(crate) struct Runtime {
@@ -85,11 +85,11 @@ pub(crate) struct Runtime {
     pub health: Arc<Health>,
     watches: Vec<Watch>,
     pairing: Pairing,
-    /// Whether the stores show that two clusters with no pairing record do not belong together.
+    /// Says whether the stores show that two clusters with no pairing record do not belong together.
     pub look_unrelated: fn(&Context) -> bool,
     election: Option<LeaderElection>,
     dispatcher: Mutex<Dispatcher>,
-    /// The version that each server last gave.
+    /// Holds the version that each server last reported.
     versions: Mutex<[Option<Version>; 2]>,
     work_arrived: Arc<Notify>,
     reads: [Semaphore; 2],
@@ -101,7 +101,7 @@ pub(crate) struct Runtime {
 }
 
 impl Runtime {
-    /// What the runtime needs for its watches, its pairing records and its Lease.
+    /// Returns the permissions for the runtime's watches, its pairing records and its Lease.
     pub fn permissions(planner: &Planner, watches: &[Watch]) -> Vec<Permission> {
         let mut all = Pairing::permissions(&planner.names);
         all.extend(LeaderElection::permissions(planner));
@@ -168,7 +168,7 @@ impl Runtime {
         runtime
     }
 
-    /// Lets `read` see what a controller would.
+    /// Calls `read` with the context that a controller would get.
     pub fn inspect<T>(&self, read: impl FnOnce(&Context) -> T) -> T {
         read(&self.dispatcher().context())
     }
@@ -232,7 +232,7 @@ impl Runtime {
         drop(background);
         if let Some(election) = &self.election
             && let Ok(Err(error)) =
-                timeout(RESIGNATION, election.resign(has_writes_in_flight)).await
+                timeout(RELEASE_TIMEOUT, election.release(has_writes_in_flight)).await
         {
             warn!(why = error.to_string(), "cannot give up the Lease");
         }
@@ -275,7 +275,7 @@ impl Runtime {
             if stop_by.is_some_and(|deadline| running.is_empty() || deadline <= Instant::now()) {
                 return running.len();
             }
-            // A timer that fires early costs one empty round, which is less than resetting it each time.
+            // A timer that fires early costs one empty iteration, which is cheaper than always resetting it.
             if let Some(at) = next_timer.filter(|at| *at < timer.deadline() || timer.is_elapsed()) {
                 timer.set(sleep_until(at));
             }
@@ -304,7 +304,7 @@ impl Runtime {
         }
     }
 
-    /// Each second: keeps the stores within their budget, and the gauges true.
+    /// Once a second, keeps the stores within their budget, drops expired state and updates the gauges.
     async fn housekeeping(&self) -> Infallible {
         loop {
             {
@@ -323,7 +323,7 @@ impl Runtime {
                 }
                 for (&(side, resource), store) in dispatcher.stores.iter_mut() {
                     self.metrics.set_stored(side, resource, store.objects.len());
-                    store.drop_hopeless_expectations();
+                    store.drop_expired_expectations();
                 }
             }
             self.metrics.set_leader(self.leading_term().is_some());
@@ -365,7 +365,7 @@ impl Runtime {
         self.dispatcher.lock()
     }
 
-    async fn turn_to_read(&self, side: Side) -> Option<SemaphorePermit<'_>> {
+    async fn read_permit(&self, side: Side) -> Option<SemaphorePermit<'_>> {
         let reads = &self.reads[usize::from(side == Side::Virtual)];
         reads.acquire().await.ok()
     }
@@ -378,14 +378,14 @@ impl Runtime {
         (self.election.as_ref()).map_or(Some(TermId::default()), LeaderElection::term)
     }
 
-    /// `None` while this process may not write.
+    /// Returns `None` while this process may not write.
     fn writing_term(&self) -> Option<TermId> {
         self.leading_term().filter(|_| !self.health.holds_writes())
     }
 
     fn publish(&self, action: Action) {
         if self.writes.receiver_count() > 0 {
-            // It fails only if the last subscriber has just gone.
+            // Sending fails only if the last subscriber has just gone.
             self.writes.send(action.without_secret_data()).ok();
         }
     }

@@ -1,4 +1,4 @@
-//! The objects of one store, by key and in order.
+//! Holds the objects of one store, for lookup by key and for iteration in key order.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -8,7 +8,7 @@ use std::{
 
 use crate::{api::address::Key, object::stored::Object};
 
-/// Each change of an object looks it up a dozen times, and a tree alone would read as many keys for each.
+/// Lookups use a hash map, since each change needs about a dozen of them and a tree is slower.
 #[derive(Default)]
 pub(super) struct Objects {
     by_key: HashMap<Key, Arc<Object>>,
@@ -32,7 +32,7 @@ impl Objects {
         self.order.iter()
     }
 
-    /// In no order.
+    /// Yields the objects in no particular order.
     pub fn values(&self) -> impl Iterator<Item = &Arc<Object>> {
         self.by_key.values()
     }
@@ -50,7 +50,7 @@ impl Objects {
             .get(self.order.range::<Key, _>(..key).next_back()?)
     }
 
-    /// Returns the object that had its key.
+    /// Returns the object that previously had the same key.
     pub fn insert(&mut self, object: Arc<Object>) -> Option<Arc<Object>> {
         let key = object.key.clone();
         let old = self.by_key.insert(key.clone(), object);

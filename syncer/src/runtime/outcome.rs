@@ -1,4 +1,4 @@
-//! What each answer means for an item: when it runs again, and who is told.
+//! Decides, from the result of a request, when an item runs again and who is told.
 
 use std::time::Duration;
 
@@ -22,32 +22,32 @@ use crate::{
     plan::{Write, notice::Notice},
 };
 
-/// A server that is unwell is reported after this many failures in a row, or after one this slow.
+/// A transient error is reported after more than this many failures in a row, or after one slow failure.
 const TOLERATED_FAILURES: u32 = 2;
 const TOLERATED_DELAY: Duration = Duration::from_secs(5);
 
-/// What the rest of a plan does after one of its actions.
+/// Says how a plan continues after one of its actions.
 pub(super) enum Next {
-    /// The target is as the action wanted it.
+    /// The target already is as the action wanted it.
     Proceed,
-    /// Likewise, and the target has a new resource version.
+    /// The action succeeded, and gave the target a new resource version.
     ProceedPastChange,
-    /// The action is not done, and will be tried again.
+    /// The action is not done, and will be retried later.
     Skip,
-    /// The plan was made from a state that has passed.
+    /// The plan is stale, so its remaining actions are dropped.
     Stop,
 }
 
 pub(super) struct FailedWrite<'a> {
     pub action: &'a Action,
     pub rules: &'a [String],
-    /// Set if it was the request for one of the action's inputs that failed.
+    /// This is set if the request for one of the action's inputs failed, and not the write itself.
     pub input: Option<Operation>,
     pub error: RequestError,
     pub took: Duration,
 }
 
-/// Records one answer, under the runtime's lock.
+/// Records the result of one request, and holds the runtime's lock while it does.
 pub(super) struct Recorder<'a> {
     runtime: &'a Runtime,
     dispatcher: MutexGuard<'a, Dispatcher>,
@@ -112,7 +112,7 @@ impl<'a> Recorder<'a> {
             Some(operation) => (operation, error.class()),
             None => (Operation::of(action), error.class_for(action)),
         };
-        let denied = self.runtime.health.note_denial(operation, error);
+        let denied = self.runtime.health.record_denial(operation, error);
         self.obey_retry_after(error);
         if class == ErrorClass::Refused {
             (self.runtime.metrics).count_refusal(operation.side, operation.resource);
@@ -131,7 +131,7 @@ impl<'a> Recorder<'a> {
         let is_worth_telling = match class {
             ErrorClass::Refused => true,
             ErrorClass::Transient => count > TOLERATED_FAILURES || write.took > TOLERATED_DELAY,
-            // A name that stays taken is someone else's, which no watch of ours will show.
+            // If the name stays taken, the object is someone else's, and our watches will never show it.
             ErrorClass::Conflict if exists_already => !options.reads_when_in_doubt && count > 1,
             ErrorClass::Conflict => count > TOLERATED_FAILURES,
         };
@@ -151,7 +151,7 @@ impl<'a> Recorder<'a> {
             may_be_stored: write.input.is_none() && error.may_hide_a_write(),
         };
         self.tell_controller(action, write.rules, outcome);
-        // The controller may have given up.
+        // The controller may have dropped the key in response to the failure.
         if !self.dispatcher.exists(self.item) {
             return Next::Stop;
         }
@@ -180,7 +180,7 @@ impl<'a> Recorder<'a> {
         let denied = self
             .runtime
             .health
-            .note_denial(Operation::on(address, "get"), error);
+            .record_denial(Operation::on(address, "get"), error);
         self.obey_retry_after(error);
         let retry = self.dispatcher.schedule.retries.entry(self.item);
         let failures = retry.planning_failed(error.class(), error.retry_after);
@@ -195,7 +195,7 @@ impl<'a> Recorder<'a> {
         self.report(failure, denied, message, &error.to_string());
     }
 
-    /// The panic has been counted. The same object is likely to cause it again, so it backs off.
+    /// Backs off after a panic, which the same object is likely to cause again. The caller counts the panic.
     pub fn panicked(mut self) {
         let retry = self.dispatcher.schedule.retries.entry(self.item);
         let failures = retry.planning_failed(ErrorClass::Refused, None);
@@ -209,16 +209,16 @@ impl<'a> Recorder<'a> {
         );
     }
 
-    /// Sets the item's timer, and tells the log, the tenant and those who wait for the item.
+    /// Sets the item's retry timer, logs the failure, warns the tenant and wakes the items that wait for it.
     fn report(&mut self, failure: Failure, denied: bool, message: std::fmt::Arguments, why: &str) {
         let schedule = &mut self.dispatcher.schedule;
         schedule.wakeups.at(self.item, failure.retry_at);
-        if failure.is_first || failure.is_news {
+        if failure.is_first || failure.has_new_reason {
             schedule.tell_waiters(self.item);
         }
         self.runtime.work_arrived.notify_one();
-        // A missing permission has been logged as a failing check.
-        let level = if failure.is_news && !denied {
+        // A missing permission has already been logged as a failing check.
+        let level = if failure.has_new_reason && !denied {
             Level::WARN
         } else {
             Level::DEBUG
@@ -235,7 +235,7 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    /// True if the patch is worth sending again without the fields that the refusal names.
+    /// Returns true if the patch should be sent again without the fields that the refusal names.
     fn learn_refused_fields(&mut self, action: &Action, error: &RequestError) -> bool {
         let options = self.dispatcher.options(self.item);
         let Dispatcher {
@@ -283,19 +283,19 @@ impl<'a> Recorder<'a> {
     }
 }
 
-/// One failure, as those outside the item see it.
+/// Holds what must be reported about one failure.
 struct Failure {
     retry_at: Instant,
     is_first: bool,
     problem: Option<Notice>,
-    /// No problem of this reason has been reported since the failures began.
-    is_news: bool,
+    /// The problem has a different reason from the one last reported for this series of failures.
+    has_new_reason: bool,
 }
 
 impl Failure {
     fn note(failures: &mut Failures, problem: Option<Notice>) -> Self {
         let known = failures.problem.as_ref().map(|known| known.reason);
-        let is_news = problem
+        let has_new_reason = problem
             .as_ref()
             .is_some_and(|problem| Some(problem.reason) != known);
         if problem.is_some() {
@@ -305,12 +305,12 @@ impl Failure {
             retry_at: failures.retry_at,
             is_first: failures.count == 1,
             problem,
-            is_news,
+            has_new_reason,
         }
     }
 }
 
-/// `refusal_reason` is the reason if the server has refused, and not failed.
+/// Turns an error into a notice. `refusal_reason` applies only if the server refused the request.
 fn notice_of(
     refusal_reason: &'static str,
     side: Side,
@@ -322,7 +322,7 @@ fn notice_of(
             refusal_reason,
             format!("The {side} cluster refused: {}", error.message),
         ),
-        // The cause may name the host's address, which is the operator's business.
+        // The cause may contain the host's address, which the tenant must not see.
         _ if error.code == 0 => (
             Notice::SYNC_FAILED,
             format!("The {side} cluster does not answer."),

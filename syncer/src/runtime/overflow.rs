@@ -1,7 +1,7 @@
-//! Leaves a tenant's new objects out of a store while it has more than the syncer can keep track of.
+//! Leaves a tenant's new objects out of a store while the syncer has no memory for them.
 //!
-//! Even an abridged object takes memory, and a tenant can store any number. What is left out is as if it
-//! did not exist, until one of its changes or a later list finds room for it.
+//! Even an abridged object takes memory, and a tenant can create any number. An object that is left out is
+//! treated as absent, until there is room at its next change or at a later list.
 
 use std::time::Duration;
 
@@ -11,32 +11,32 @@ use tracing::warn;
 use super::{dispatcher::Dispatcher, watch::Watch};
 use crate::{object::stored::Object, plan::notice::Notice};
 
-/// How often a kind is listed again while some of it is left out.
+/// A kind is listed again this often while some of its objects are left out.
 pub(super) const RELIST_AFTER: Duration = Duration::from_secs(60);
-/// How many of the pods that are left out get an event, from one list to the next.
-const MOST_TOLD: usize = 20;
+/// Between two lists, at most this many left-out pods get an event.
+const MOST_WARNED: usize = 20;
 
-/// How much the syncer needs an object that its store does not have yet.
+/// Says how much the syncer needs an object that is not stored yet.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Need {
-    /// Something on the host depends on it.
+    /// Something on the host depends on the object.
     Always,
     WhileThereIsRoom,
-    /// It may have to wait, and a reason, a timer and an event then take more memory than the object does.
-    /// The store has this many others of the sort.
+    /// The object may have to wait, and its reason, timer and event then take more memory than it does. The
+    /// number counts the waiting objects that are already stored.
     OneOfTheWaiting(usize),
 }
 
-/// What one watch has left out since it last began a list.
+/// Counts the objects that one watch has left out since its last list began.
 #[derive(Default)]
 pub(super) struct Overflow {
     left_out: usize,
-    /// The waiting objects of a list that is under way, which are not in the store yet.
+    /// Counts the waiting objects that the current list has admitted but not yet stored.
     pub listed: usize,
 }
 
 impl Overflow {
-    /// Whether the object goes into its store.
+    /// Says whether the object may be stored, and warns if it may not.
     pub fn admits(&mut self, dispatcher: &mut Dispatcher, watch: &Watch, object: &Object) -> bool {
         let address = watch.address(object.key.clone());
         if watch.side == Side::Host || dispatcher.stores.kept(&address).is_some() {
@@ -65,7 +65,7 @@ impl Overflow {
                 "no memory is left for more of the tenant's objects: raise --memory-limit"
             );
         }
-        if self.left_out <= MOST_TOLD && watch.essential {
+        if self.left_out <= MOST_WARNED && watch.essential {
             let why = "This pod waits with others, since this cluster has more objects than the syncer has memory for. Delete those that are not needed, or ask the host's operator to raise its --memory-limit.";
             let notice = Notice::new(Notice::SYNC_FAILED, why.into());
             dispatcher.warn_of_unstored(address, object, notice);
@@ -77,7 +77,7 @@ impl Overflow {
         self.left_out > 0
     }
 
-    /// Whether a list must pause until the host has been listed, which tells what is [needed](Need).
+    /// Says whether a list must pause until the host is listed, which shows what is [needed](Need).
     pub fn must_pause(&self, dispatcher: &Dispatcher, watch: &Watch) -> bool {
         let budget = &dispatcher.stores.budget;
         let is_full = budget.is_spent() || self.listed >= budget.most_waiting();

@@ -1,4 +1,4 @@
-//! The host object that owns what the syncer makes there, so that all of it goes when that does.
+//! Tracks the host object that owns everything the syncer creates, so that deleting it cleans up the host.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use crate::{
 const CHECK: &str = "owner";
 
 pub(crate) struct Owner {
-    /// As an item of `ownerReferences`.
+    /// The value has the form of an item of `ownerReferences`.
     reference: Sender<Option<Value>>,
     health: Arc<Health>,
 }
@@ -27,8 +27,8 @@ impl Owner {
         }
     }
 
-    /// Notes the owner's UID, or that it has been deleted. The host then collects what it owned, and
-    /// whatever was made again would stay for ever. So all writes are held until it is back.
+    /// Records the owner's UID, or its deletion. After a deletion all writes are held until the owner is
+    /// back, since the garbage collector removes its dependents and would never remove new ones.
     pub fn follow(&self, address: &Address, uid: Option<&str>) {
         let Some(uid) = uid else {
             let why = format!(
@@ -54,7 +54,7 @@ impl Owner {
         own(self.reference.borrow().as_ref(), object);
     }
 
-    /// Whether this host object was made before the owner, or by a release that gave none.
+    /// Says whether this host object lacks the owner, as one made before the owner or by an old release does.
     pub fn is_missing_from(&self, object: &Value) -> bool {
         let mut desired = Value::Null;
         self.own(&mut desired);
@@ -77,7 +77,7 @@ pub(super) fn own(owner: Option<&Value>, object: &mut Value) {
     }
 }
 
-/// Whether `desired` has an owner that `current` has not.
+/// Says whether `desired` has an owner that `current` lacks.
 pub(crate) fn lacks_owner(current: &Value, desired: &Value) -> bool {
     let [present, wanted] = [current, desired].map(|it| &it["metadata"]["ownerReferences"]);
     let mut present = present.as_array().into_iter().flatten();

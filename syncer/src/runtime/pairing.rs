@@ -1,7 +1,7 @@
 //! Makes sure that these two clusters belong together.
 //!
-//! An empty or a wrong cluster looks just like one whose pods were all deleted. So each side
-//! records the other's identity: the UID of the host namespace, and of the virtual `kube-system`.
+//! An empty or wrong cluster looks just like one whose pods were all deleted. So each side records both
+//! identities: the UID of the host namespace, and the UID of the virtual `kube-system`.
 
 use std::{convert::Infallible, sync::Arc};
 
@@ -29,11 +29,11 @@ use crate::{
 };
 
 const CHECK: &str = "pairing";
-/// The virtual cluster's namespace that gives its identity and holds its record, and that record.
+/// This namespace identifies the virtual cluster, and holds the pairing ConfigMap `VIRTUAL_RECORD`.
 const SYSTEM_NAMESPACE: &str = "kube-system";
 const VIRTUAL_RECORD: &str = "pod-syncer";
 
-/// The UID that tells a cluster from any other. `None` until it has been read.
+/// A namespace's UID identifies a cluster. It is `None` until it has been read.
 pub(super) type Identity = Option<Box<str>>;
 
 pub(super) struct Pairing {
@@ -93,7 +93,7 @@ impl Pairing {
         ]
     }
 
-    /// Follows who answers on that side.
+    /// Subscribes to the identity of the cluster on this side.
     pub fn identity(&self, side: Side) -> Receiver<Identity> {
         self.sender(side).subscribe()
     }
@@ -109,7 +109,7 @@ impl Pairing {
         self.health.pending(CHECK, "", "not checked yet");
     }
 
-    /// Asks a server who it is. If it is another than before, nothing is written until all is checked again.
+    /// Reads a server's identity. If it has changed, writes are held until a new list and pairing check.
     pub async fn identify(&self, side: Side, pool: Pool) -> Result<(), RequestError> {
         let name = match side {
             Side::Host => &self.names.host_namespace,
@@ -125,7 +125,7 @@ impl Pairing {
             .get_through(pool, &address, Strategy::PLAIN)
             .await
             .map_err(|mut error| {
-                // A Role goes with its namespace, and the server checks the permission first.
+                // A Role is deleted with its namespace, so a missing namespace gives a 403 and not a 404.
                 if side == Side::Host && error.missing_permission().is_some() {
                     error.message += ", or that namespace does not exist";
                 }
@@ -141,8 +141,8 @@ impl Pairing {
         Ok(())
     }
 
-    /// Checks the pairing whenever either side, or the owner, is another than before.
-    /// `look_unrelated` judges by their objects two clusters that have no record yet.
+    /// Checks the pairing whenever either identity or the owner changes. For two clusters that have no record
+    /// yet, `look_unrelated` decides from their objects.
     pub async fn run(&self, look_unrelated: impl Fn() -> bool) -> Infallible {
         let mut identities = [Side::Host, Side::Virtual].map(|side| self.identity(side));
         let (mut owner, mut failures) = (self.owner.subscribe(), 0);
@@ -229,7 +229,7 @@ impl Pairing {
         Ok(())
     }
 
-    /// Whether the virtual kubeconfig leads to the host, which has no record and so looks like a new cluster.
+    /// Says whether the virtual kubeconfig leads to the host, which has no record and so would look new.
     async fn is_host(&self, host_uid: &str) -> Result<bool, RequestError> {
         let key = Key::named(&self.names.host_namespace);
         let address = Address::in_virtual(Resource::NAMESPACE, key);
@@ -238,16 +238,16 @@ impl Pairing {
     }
 }
 
-/// Which other pair than the recorded one the operator has agreed to.
+/// Says which pair the operator has accepted besides the recorded one.
 #[derive(Clone, Copy, Default)]
 struct Accepted<'a> {
     token: Option<&'a str>,
-    /// Any virtual cluster that is not another host namespace's or name's.
+    /// Any virtual cluster is accepted, unless it is paired with another host namespace or name.
     new_cluster: bool,
 }
 
 impl Accepted<'_> {
-    /// Whether the operator has agreed to the pair of this token, despite what is `wrong` with it.
+    /// Fails with the message `wrong`, unless the operator has passed this pair's token.
     fn check(self, wrong: &str, token: &str) -> Result<(), String> {
         if self.token == Some(token) {
             return Ok(());
@@ -267,7 +267,7 @@ struct Unpaired {
     retry_after: Option<std::time::Duration>,
 }
 
-/// The writes that leave both records naming this pair, or why there must be none.
+/// Returns the writes that make both records name this pair, or the reason why pairing is refused.
 fn plan(
     names: &Names,
     host_uid: &str,

@@ -1,8 +1,8 @@
-//! Items that wait to be reconciled, and the fair sharing of requests in flight among them.
+//! Queues the items that wait to be reconciled, and shares the requests in flight fairly among them.
 //!
-//! An item waits in a *lane*: one operation on one server, for one virtual namespace. A webhook or a
-//! quota acts on about that much, so one that hangs fills only its own lanes. The lanes of one
-//! operation form a *pool*, in which they take turns.
+//! An item waits in a *lane*: one operation on one server, for one virtual namespace. A webhook or a quota
+//! has about that scope, so a webhook that hangs fills only its own lanes. The lanes of one operation form a
+//! *pool*, in which they take turns.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -14,24 +14,24 @@ use crate::{
     api::address::{Address, Key, Resource},
 };
 
-/// A lane with nothing in flight may begin a request until its pool has this many.
+/// A lane with nothing in flight may begin a request until its pool has this many in flight.
 const MOST_IN_FLIGHT: usize = 32;
 
-/// One key of one controller.
+/// Identifies one key of one controller.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Item {
     pub key: Address,
     pub controller: usize,
 }
 
-/// The order in which work gets the processor.
+/// Work runs in the order of these variants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Priority {
-    /// What the tenant's controllers are waiting to see.
+    /// The tenant's controllers are waiting to see this write.
     Status,
-    /// The first steps of something that has reached the host.
+    /// The write is one of the first steps for an object that has reached the host.
     Start,
-    /// What a create needs.
+    /// A create depends on this write.
     Prerequisite,
     Edit,
     Create,
@@ -48,23 +48,23 @@ impl Priority {
         Self::Background,
     ];
 
-    /// Its value of the metrics' label `priority`.
+    /// Returns the value of the metrics' `priority` label.
     pub(super) fn label(self) -> &'static str {
         ["status", "start", "mount", "edit", "create", "event"][self as usize]
     }
 
-    /// Past this many requests in a pool, only a lane that has none may begin one.
+    /// Once a pool has this many requests in flight, only a lane with none may begin another.
     fn usual_in_flight(self) -> usize {
         [8, 4, 4, 4, 4, 2][self as usize]
     }
 }
 
-/// A kind of request, as admission and RBAC tell them apart.
+/// Identifies a kind of request, in the way that admission and RBAC distinguish requests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Operation {
     pub side: Side,
     pub resource: Resource,
-    /// The subresource, or else the verb.
+    /// The name is the subresource if there is one, and otherwise the verb.
     pub name: &'static str,
 }
 
@@ -89,7 +89,7 @@ impl Operation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct PoolKey {
     priority: Priority,
-    /// What keeps failing has pools of its own, where it delays nothing that works.
+    /// Items that keep failing have their own pools, so that they do not delay healthy items.
     failing: bool,
     operation: Operation,
 }
@@ -101,7 +101,7 @@ pub(crate) struct Lane {
 }
 
 impl Lane {
-    /// `namespace` is the virtual one that the work is for, or empty.
+    /// `namespace` is the virtual namespace that the work is for, or is empty.
     pub fn new(priority: Priority, operation: Operation, namespace: &str) -> Self {
         Self {
             pool: PoolKey {
@@ -119,7 +119,7 @@ impl Lane {
     }
 }
 
-/// An item's place in line, which it keeps when it changes lanes.
+/// Records an item's place in line, which the item keeps when it changes lanes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Ticket {
     number: u64,
@@ -130,16 +130,16 @@ struct Ticket {
 struct LaneState {
     waiting: BTreeMap<Ticket, Item>,
     in_flight: usize,
-    /// When it last got a request, on the count of tickets.
+    /// The ticket counter had this value when the lane last began a request.
     last_turn: u64,
-    /// By a server's `Retry-After`.
+    /// A server's `Retry-After` has paused the lane.
     paused: bool,
 }
 
 #[derive(Default)]
 struct Pool {
     lanes: BTreeMap<Key, LaneState>,
-    /// The lanes that have work: first those with the fewest in flight, then by turns.
+    /// Orders the lanes that have work by fewest requests in flight, and then by oldest turn.
     ready: BTreeSet<(usize, u64, Key)>,
     in_flight: usize,
 }
@@ -154,15 +154,15 @@ impl Pool {
 struct Running {
     lane: Lane,
     since: Instant,
-    /// A lane that had no room for one of its writes.
-    turned_away_from: Option<Lane>,
+    /// The item will wait in this lane next, because the lane had no room for one of its writes.
+    deferred_to: Option<Lane>,
 }
 
 /// An item is queued once however often it is pushed, and never runs twice at once.
 #[derive(Default)]
 pub(super) struct Queue {
     pools: BTreeMap<PoolKey, Pool>,
-    /// Those that are running enter their lanes when they finish.
+    /// An item that is pushed while it runs enters its lane only when it finishes.
     pushed: HashMap<Item, (Lane, Ticket)>,
     running: HashMap<Item, Running>,
     pauses: BTreeMap<Lane, Instant>,
@@ -209,12 +209,12 @@ impl Queue {
     pub fn remove(&mut self, item: &Item) {
         self.withdraw(item);
         if let Some(running) = self.running.get_mut(item) {
-            running.turned_away_from = None;
+            running.deferred_to = None;
         }
     }
 
-    /// The next item, down to `lowest`, that has room to run, and since when it has waited. It runs
-    /// until [`Self::finish`].
+    /// Starts the next item that has room and at least the priority `lowest`, and returns it with the time at
+    /// which it was queued. The item counts as running until [`Self::finish`].
     pub fn pop(&mut self, lowest: Priority) -> Option<(Item, Instant)> {
         let mut pools = self
             .pools
@@ -238,21 +238,21 @@ impl Queue {
         let running = Running {
             lane,
             since,
-            turned_away_from: None,
+            deferred_to: None,
         };
         self.running.insert(item.clone(), running);
         Some((item, since))
     }
 
-    /// `None` unless the item is running.
+    /// Returns `None` unless the item is running.
     pub fn priority_of(&self, item: &Item) -> Option<Priority> {
         Some(self.running.get(item)?.lane.pool.priority)
     }
 
     /// Moves a running item to the lane of the write that it turns out to need.
     ///
-    /// False if that lane has no room, and the item then waits in it once it has finished.
-    pub fn change_lanes(&mut self, item: &Item, operation: Operation, insist: bool) -> bool {
+    /// Returns false if that lane is full and `force` is off. The item then waits there after its run.
+    pub fn change_lanes(&mut self, item: &Item, operation: Operation, force: bool) -> bool {
         let Some(running) = self.running.get_mut(item) else {
             return true;
         };
@@ -266,8 +266,8 @@ impl Queue {
             !state.is_some_and(|state| state.paused)
                 && pool.has_room(lane.pool.priority, state.map_or(0, |state| state.in_flight))
         });
-        if !has_room && !insist {
-            running.turned_away_from.get_or_insert(lane);
+        if !has_room && !force {
+            running.deferred_to.get_or_insert(lane);
             return false;
         }
         let left = std::mem::replace(&mut running.lane, lane.clone());
@@ -281,14 +281,14 @@ impl Queue {
             return;
         };
         self.update(&running.lane, |state| state.in_flight -= 1);
-        let turned_away = |lane| (lane, self.ticket(running.since));
-        let turned_away = running.turned_away_from.map(turned_away);
-        if let Some((lane, ticket)) = self.pushed.remove(item).or(turned_away) {
+        let deferred = |lane| (lane, self.ticket(running.since));
+        let deferred = running.deferred_to.map(deferred);
+        if let Some((lane, ticket)) = self.pushed.remove(item).or(deferred) {
             self.enter(item.clone(), lane, ticket);
         }
     }
 
-    /// Begins nothing more in this running item's lane until then.
+    /// Pauses the lane of this running item until the given time.
     pub fn pause_lane_of(&mut self, item: &Item, until: Instant) {
         if let Some(lane) = self.running.get(item).map(|running| running.lane.clone()) {
             self.update(&lane, |state| state.paused = true);
@@ -296,7 +296,7 @@ impl Queue {
         }
     }
 
-    /// Ends the pauses that are over, and returns when the next one is.
+    /// Resumes the lanes whose pauses are over, and returns when the next pause ends.
     pub fn resume_lanes(&mut self, now: Instant) -> Option<Instant> {
         let over: Vec<_> = self
             .pauses
@@ -308,7 +308,7 @@ impl Queue {
         self.pauses.values().min().copied()
     }
 
-    /// How many items wait, and since when the first in a lane has.
+    /// Returns how many items wait at this priority, and when the oldest head of a lane was queued.
     pub fn backlog(&self, priority: Priority) -> (usize, Option<Instant>) {
         let pools = self
             .pools
@@ -320,7 +320,7 @@ impl Queue {
         (lanes.map(|lane| lane.waiting.len()).sum(), oldest)
     }
 
-    /// Every change of a lane goes through here, which keeps its pool in step and drops it when idle.
+    /// Changes a lane, updates its pool to match, and drops the lane if it is idle. All changes must use it.
     fn update<T>(&mut self, lane: &Lane, change: impl FnOnce(&mut LaneState) -> T) -> T {
         let pool = self.pools.entry(lane.pool).or_default();
         let state = pool.lanes.entry(lane.namespace.clone()).or_default();

@@ -1,20 +1,20 @@
 //! Takes back a ConfigMap or Secret of ours from which something on the host has removed our label.
 //!
-//! Its watch selects by that label, so the object seems to be gone, and each create of it then finds its
-//! name taken.
+//! The watch selects by that label, so the object seems to be gone, yet every create fails with
+//! AlreadyExists.
 
 use serde_json::Value;
 
 use crate::{Action, Side, api::json::Json, client::RequestError, object::marks, plan::Write};
 
-/// Whether the object that made this create fail may be one of ours.
+/// Says whether the object that made this create fail may be one of ours.
 pub(super) fn may_apply(create: &Action, error: &RequestError) -> bool {
     (create.verb, create.side()) == (Write::Create, Side::Host)
         && error.reason == "AlreadyExists"
         && create.body.label(marks::OWNER).is_some()
 }
 
-/// The write that puts the create's body in the place of `current`, if that is ours and has no label.
+/// Returns a write that replaces `current` with the create's body, if `current` is ours and lacks the label.
 pub(super) fn replacement(create: &Action, current: &Value) -> Option<Action> {
     let is_for_the_same = |mark| {
         (current.annotation(mark)).is_some_and(|it| Some(it) == create.body.annotation(mark))

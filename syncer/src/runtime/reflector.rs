@@ -1,8 +1,4 @@
 //! Keeps one store in step with its server, by a list and then a watch.
-//!
-//! kube-runtime's `watcher` does most of this. It is not used because it holds each page of a list
-//! whole and parses every object into a type, while memory here must not grow with a page of large
-//! objects. Nor can it check, between a list and its use, which cluster the list came from.
 
 use std::{
     collections::BTreeMap, convert::Infallible, mem, panic::AssertUnwindSafe, sync::Arc,
@@ -31,31 +27,31 @@ use crate::{
 };
 
 const PAGE_SIZE: usize = 200;
-/// An object that caused a panic is likely to cause it again, so the list that mends it is not hurried.
+/// An object that caused a panic is likely to do so again, so the next list waits this long.
 const RELIST_AFTER_PANIC: Duration = Duration::from_secs(30);
 
 pub(super) struct Reflector<'a> {
     runtime: &'a Runtime,
     watch: &'a Watch,
-    /// The one object that it is about. `None` for all.
+    /// The reflector watches only this object, or all objects if it is `None`.
     name: Option<Key>,
-    /// The part of its side's readiness check that it answers for.
+    /// The reflector reports its problems under this part of its side's readiness check.
     part: String,
-    /// The resource version where the next watch begins. `None` calls for a list.
+    /// The next watch begins at this resource version. `None` forces a list.
     position: Option<u64>,
-    /// The cluster that the store was listed from.
+    /// The store was last listed from this cluster.
     listed_from: Identity,
     failures: u32,
-    /// The last failure was that its position is no longer in the server's history.
+    /// The last failure was a 410, which means that the position has left the server's history.
     has_expired: bool,
-    /// A server whose watch cache is down serves only lists that have no selector.
+    /// Lists omit the selector, since a server whose watch cache is down serves no other lists.
     lists_everything: bool,
-    /// When to list again, since a panic or a lack of memory has kept something from the store.
+    /// The next list is due then, because a panic or a lack of memory kept an object out of the store.
     relist_at: Option<Instant>,
     overflow: Overflow,
 }
 
-/// Counts as a list that is half applied until it is dropped, be that by a panic.
+/// Marks a list as half applied until it is dropped, which also happens on a panic.
 struct Applying<'a>(&'a Runtime);
 
 impl<'a> Applying<'a> {
@@ -89,7 +85,7 @@ impl<'a> Reflector<'a> {
         }
     }
 
-    /// Until its watch is open.
+    /// Holds all writes until this reflector's watch is open.
     pub fn hold_writes(&self) {
         (self.runtime.health).pending(self.watch.side.as_str(), &self.part, "not listed yet");
     }
@@ -118,7 +114,7 @@ impl<'a> Reflector<'a> {
         }
     }
 
-    /// Lists if need be, and then watches until the server ends the watch.
+    /// Lists if necessary, and then watches until the server ends the watch.
     async fn list_and_watch(&mut self) -> Result<(), RequestError> {
         let (
             runtime,
@@ -128,7 +124,7 @@ impl<'a> Reflector<'a> {
         ) = (self.runtime, self.watch);
         let interrupted = self.failures > 0 || self.position.is_none();
         if interrupted && self.name.is_some() {
-            // To list one object costs less than to find out whether that is needed.
+            // Listing one object costs less than checking whether a list is needed.
             self.position = None;
         } else if interrupted {
             runtime.pairing.identify(*side, Pool::Watches).await?;
@@ -141,7 +137,7 @@ impl<'a> Reflector<'a> {
         let mut identity = runtime.pairing.identity(*side);
         let cluster = identity.borrow_and_update().clone();
         let position = match self.position.filter(|_| self.listed_from == cluster) {
-            // A server that was restored from a backup has gone back in time.
+            // A server that was restored from a backup is behind our position, and must be listed again.
             Some(position) if !interrupted || self.newest_resource_version().await? >= position => {
                 position
             }
@@ -199,7 +195,7 @@ impl<'a> Reflector<'a> {
                 }
                 let key = raw.key(watch.side, watch.resource);
                 let mut dispatcher = runtime.dispatcher();
-                // The object exists, so its last state stays in the store.
+                // After a panic the object still exists, so its previous state stays in the store.
                 ingest(&mut dispatcher, watch, raw, false)
                     .map_err(|Panicked| dispatcher.stores.kept(&watch.address(key)).cloned())
             };
@@ -252,7 +248,7 @@ impl<'a> Reflector<'a> {
         is_admitted
     }
 
-    /// Makes the store what the list shows, one difference at a time.
+    /// Makes the store match the list, one difference at a time.
     async fn replace(&self, objects: BTreeMap<Key, Arc<Object>>, resource_version: u64) {
         let (runtime, watch) = (self.runtime, self.watch);
         let (side, resource) = (watch.side, watch.resource);
@@ -260,7 +256,7 @@ impl<'a> Reflector<'a> {
         let differences: Vec<_> = {
             let mut dispatcher = runtime.dispatcher();
             let store = dispatcher.stores.of(side, resource);
-            // What waits for a wanted object must also hear that there is none.
+            // Items that wait for a wanted object must also be woken if the object does not exist.
             let unlisted = store
                 .wanted
                 .take()
@@ -270,7 +266,7 @@ impl<'a> Reflector<'a> {
             let is_stored = |key: &Key, new: &Object| {
                 stored
                     .get(key.as_str())
-                    // The stored one may have been abridged while the list was read.
+                    // The stored object may have been abridged while the list was read.
                     .is_some_and(|old| old.stands_in_for(new) && new.stands_in_for(old))
             };
             let changed = objects.iter().filter(|(key, new)| !is_stored(key, new));
@@ -347,11 +343,11 @@ impl<'a> Reflector<'a> {
             }
             return;
         }
-        // All that was listed is in the store by now.
+        // Every listed object is in the store by now.
         self.overflow.listed = 0;
         let object = object.filter(|object| is_gone || self.admits(&mut dispatcher, object));
         drop(dispatcher);
-        // The stored key is shared, so that no index keeps a text of its own.
+        // Reusing the object's key lets all indexes share one allocation.
         let key = object.as_ref().map_or(key, |object| object.key.clone());
         match is_gone {
             true => self.store(key, resource_version, None, object),
@@ -385,7 +381,7 @@ impl<'a> Reflector<'a> {
             },
         ) = (self.runtime, self.watch);
         self.failures = self.failures.saturating_add(1);
-        // The server is back, and the last pause has spread a fleet's lists out already.
+        // A first 410 shows that the server is back. Earlier pauses have spread the syncers' lists out.
         if !mem::replace(&mut self.has_expired, error.code == 410) && self.has_expired {
             self.failures = 1;
         }
@@ -398,7 +394,7 @@ impl<'a> Reflector<'a> {
             }
             dispatcher.wake(&self.watch.address(name.clone()));
         }
-        // That can last for days. Lists of metadata are cheap enough to stand in for the watch.
+        // A watch cache can stay down for days. Lists of metadata are cheap enough to replace the watch.
         if error.is_watch_cache_down() && self.watch.metadata_only {
             self.lists_everything = true;
             self.position.take_if(|_| self.failures > 2);
@@ -408,7 +404,7 @@ impl<'a> Reflector<'a> {
         } else {
             let is_listed = self.listed_from.is_some()
                 && self.listed_from == *runtime.pairing.identity(*side).borrow();
-            // What needs one named object waits for it, and the rest need not.
+            // A failed watch of one name delays only the items that need that object, so it holds no writes.
             let holds_writes = *essential || !is_listed && self.name.is_none();
             (runtime.health).fail(side.as_str(), &self.part, error.to_string(), holds_writes);
         }
@@ -417,7 +413,7 @@ impl<'a> Reflector<'a> {
 }
 
 impl Drop for Reflector<'_> {
-    /// The problems of a name go when it is wanted no longer.
+    /// Clears the readiness problems of a name that is no longer wanted.
     fn drop(&mut self) {
         if self.name.is_some() {
             (self.runtime.health).pass(self.watch.side.as_str(), &self.part);

@@ -1,4 +1,4 @@
-//! What is learned from a patch that the virtual server's validation has refused.
+//! Remembers the fields that the virtual server's validation has refused, so that later patches omit them.
 
 use std::collections::BTreeSet;
 
@@ -12,23 +12,22 @@ use crate::{
     plan::Write,
 };
 
-/// Each field that is learned earns a retry with no pause, and a metric's series. Real servers have
-/// needed one or two.
+/// Each new field costs an immediate retry and a metric series. Real servers have refused only one or two.
 const MOST_FIELDS: usize = 16;
 
 pub(super) struct Refusals {
-    /// Fields that the virtual server has called immutable, which holds for every object of the kind.
+    /// The virtual server called these fields immutable, so they are omitted for every object of the kind.
     immutable: Vec<(Resource, RefusedField)>,
-    /// The fields that have a series of the metric, and that the log has suggested a rule for.
+    /// These fields have a metric series, and the log has already suggested a rule for them.
     reported: BTreeSet<(Resource, String)>,
     metrics: Metrics,
 }
 
 #[derive(Default)]
 pub(super) struct RefusedFields {
-    /// The patch is worth sending again at once, without the fields.
+    /// The patch should be sent again at once, without the refused fields.
     pub retry: bool,
-    /// Lines for the operator.
+    /// These log lines suggest rules to the operator.
     pub advice: Vec<String>,
 }
 
@@ -41,12 +40,12 @@ impl Refusals {
         }
     }
 
-    /// A server of another version may allow them.
+    /// Forgets the immutable fields, since a server of another version may allow them.
     pub fn forget_immutable(&mut self) {
         self.immutable.clear();
     }
 
-    /// The fields that this item's plans leave out.
+    /// Returns the fields that this item's plans must omit.
     pub fn of(
         &self,
         item: &Item,
@@ -68,7 +67,7 @@ impl Refusals {
             .collect()
     }
 
-    /// Notes the fields that a refusal names.
+    /// Records the fields that a refusal names.
     pub fn learn(
         &mut self,
         (action, target): (&Action, &Object),
@@ -93,7 +92,7 @@ impl Refusals {
             if field.values.is_none() {
                 keep(&mut self.immutable, (resource, field.clone()));
             }
-            // The value may change on every retry, so only a field that is new to this object earns one.
+            // The value may change on every retry, so only a field that is new to this object causes a retry.
             let own = &mut retry.refused_fields;
             let is_new = own.extract_if(.., |known| known.path == field.path).count() == 0;
             refused.retry |= keep(own, field) && is_new;
@@ -123,7 +122,7 @@ impl Refusals {
     }
 }
 
-/// False if the list is full.
+/// Adds the entry unless it is present. Returns false if there was no room for it.
 fn keep<T: PartialEq>(list: &mut Vec<T>, entry: T) -> bool {
     let is_known = list.contains(&entry);
     let has_room = list.len() < MOST_FIELDS;

@@ -1,4 +1,4 @@
-//! Fields that a server has refused, so that the rest of a patch can go without them.
+//! Describes the fields that a server has refused, so that a patch can be sent again without them.
 
 use patch_rules::Path;
 use serde_json::Value;
@@ -8,15 +8,15 @@ use crate::client::Cause;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct RefusedField {
     pub path: Path,
-    /// The values that were refused. `None` where the field is immutable, so that any would be.
+    /// Holds the refused values. It is `None` for an immutable field, since any value would be refused.
     pub values: Option<Vec<Value>>,
 }
 
 impl RefusedField {
-    /// Reads one of the `causes` in the refusal of `desired`. `None` if leaving a field out cannot answer it.
+    /// Parses one cause of the refusal of `desired`. Returns `None` if the field cannot be omitted.
     pub fn from_cause(cause: &Cause, desired: &Value) -> Option<Self> {
         let field = cause.field.as_str();
-        // Without its phase a status is worthless, and the marks say whose an object is.
+        // A status is useless without its phase, and the metadata says who owns an object, so both stay.
         let vital = ["status", "status.phase", "spec"].contains(&field);
         if vital
             || !["status.", "spec."]
@@ -26,8 +26,8 @@ impl RefusedField {
             return None;
         }
         let path: Path = field.parse().ok()?;
-        // An index names a different item in each object, so it says nothing about the others. A
-        // message can quote a value before its last words. Exit codes are never given up for all pods.
+        // A path with an index applies to one object only. Only the message's end counts, since it may quote
+        // a value. Container statuses hold exit codes, so they are never omitted for all pods.
         let immutable = cause.message.ends_with("field is immutable")
             && !field.contains('[')
             && !field.to_lowercase().ends_with("containerstatuses");
@@ -35,7 +35,7 @@ impl RefusedField {
         Some(Self { path, values })
     }
 
-    /// The path with `[*]` for each index and key, which may be a tenant's text.
+    /// Returns the path with `[*]` for each index and key, since a key may be a tenant's text.
     pub fn in_any_item(&self) -> String {
         let path = self.path.to_string();
         let outside_brackets = path

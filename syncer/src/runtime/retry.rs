@@ -1,4 +1,4 @@
-//! What is remembered of an item's failures and last writes. None of it is needed after a restart.
+//! Remembers each item's failures and last writes. None of this state is needed after a restart.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -13,7 +13,6 @@ use crate::{
     plan::{Plan, notice::Notice},
 };
 
-/// The retry state of every item that has any.
 #[derive(Default)]
 pub(super) struct Retries(BTreeMap<Item, RetryState>);
 
@@ -26,7 +25,7 @@ impl Retries {
         self.0.entry(item.clone()).or_default()
     }
 
-    /// That of each controller that has this key.
+    /// Yields this key's retry state in each controller that has one.
     pub fn of_key(&self, key: &Address) -> impl Iterator<Item = &RetryState> {
         let item = |controller| Item {
             key: key.clone(),
@@ -56,31 +55,31 @@ impl Retries {
 #[derive(Default)]
 pub(super) struct RetryState {
     attempts: Vec<Attempt>,
-    /// Reads that failed, or panics, since the last plan.
+    /// Counts the failed reads and the panics since the last plan.
     planning: Option<Box<Failures>>,
-    /// The first warning of the last plan.
+    /// Holds the first warning of the last plan.
     warning: Option<Box<Notice>>,
-    /// A write has failed since the last plan, and may have been made all the same.
+    /// A write has failed since the last plan, but may still have been stored.
     pub outcome_unknown: bool,
-    /// Fields that were refused for this object alone.
+    /// These fields were refused for this object alone.
     pub refused_fields: Vec<RefusedField>,
 }
 
-/// The last try at the write with one purpose on one server.
+/// Records the last attempt at a write with one purpose on one server.
 struct Attempt {
     write: (Purpose, Side),
     intent: u64,
-    /// The target's resource version: after the write if it was made, else before it.
+    /// Holds the target's resource version after a successful write, or before a failed one.
     resource_version: u64,
     failures: Option<Box<Failures>>,
 }
 
-/// Failures in a row, and what the last of them was.
+/// Counts consecutive failures, and describes the last one.
 pub(super) struct Failures {
     pub count: u32,
     class: ErrorClass,
     pub retry_at: Instant,
-    /// What the tenant has been told of them.
+    /// The tenant was last told this about the failures.
     pub problem: Option<Notice>,
 }
 
@@ -105,7 +104,7 @@ impl Failures {
 #[derive(Debug, PartialEq)]
 pub(super) enum Verdict {
     Due,
-    /// The server has stored all of it that it ever will.
+    /// The same write has already succeeded on this version, so repeating it would change nothing.
     Done,
     BackingOff {
         until: Instant,
@@ -137,7 +136,7 @@ impl RetryState {
         self.failures().next().is_some()
     }
 
-    /// A conflict is part of ordinary work, and a server gives it at once.
+    /// Says whether a failure other than a conflict is pending. Conflicts are normal, and return quickly.
     pub fn keeps_failing(&self) -> bool {
         self.failures()
             .any(|failures| failures.class != ErrorClass::Conflict)
@@ -156,7 +155,7 @@ impl RetryState {
         failures.problem.as_ref().filter(|_| is_backing_off)
     }
 
-    /// Forgets the attempts at writes that this new plan wants no longer.
+    /// Forgets the attempts at writes that the new plan no longer contains.
     pub fn planned(&mut self, plan: &Plan) {
         let is_wanted = |attempt: &Attempt| {
             plan.actions
@@ -172,18 +171,18 @@ impl RetryState {
         let Some(attempt) = self.attempt(action) else {
             return Verdict::Due;
         };
-        let same_aim = attempt.intent == action.intent;
+        let same_intent = attempt.intent == action.intent;
         let same_target = attempt.resource_version == action.seen;
         match attempt.failures.as_ref().map(|it| (it.class, it.retry_at)) {
-            None if same_aim && same_target => Verdict::Done,
-            Some((ErrorClass::Refused, _)) if !same_aim => Verdict::Due,
+            None if same_intent && same_target => Verdict::Done,
+            Some((ErrorClass::Refused, _)) if !same_intent => Verdict::Due,
             Some((ErrorClass::Conflict, _)) if !same_target => Verdict::Due,
             Some((_, until)) if until > Instant::now() => Verdict::BackingOff { until },
             _ => Verdict::Due,
         }
     }
 
-    /// `resource_version` is the target's after the write, where the reply gave it.
+    /// Records a success. `resource_version` is the target's version after the write, if the reply gave it.
     pub fn succeeded(&mut self, action: &Action, resource_version: Option<u64>) {
         self.take(action);
         if let Some(resource_version) = resource_version {
@@ -197,7 +196,7 @@ impl RetryState {
         class: ErrorClass,
         retry_after: Option<Duration>,
     ) -> &mut Failures {
-        // A conflict with a newer state of the target is a new one.
+        // A conflict on a newer version of the target restarts the count.
         let is_same = |attempt: &Attempt| {
             class != ErrorClass::Conflict || attempt.resource_version == action.seen
         };
@@ -211,7 +210,7 @@ impl RetryState {
             .insert(Failures::one_more(earlier, class, retry_after))
     }
 
-    /// No plan could be made.
+    /// Records that a failed read or a panic prevented a plan.
     pub fn planning_failed(
         &mut self,
         class: ErrorClass,
@@ -234,7 +233,7 @@ impl RetryState {
     }
 
     fn record(&mut self, action: &Action, resource_version: u64) -> &mut Attempt {
-        // Most items only ever have one.
+        // Most items only ever have one attempt.
         self.attempts.reserve_exact(1);
         self.attempts.push_mut(Attempt {
             write: write_of(action),
@@ -270,7 +269,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn what_ends_a_backoff_early_depends_on_the_class_of_the_failure() {
-        for (class, for_new_target, for_new_aim) in [
+        for (class, for_new_target, for_new_intent) in [
             (ErrorClass::Refused, false, true),
             (ErrorClass::Conflict, true, false),
             (ErrorClass::Transient, false, false),
@@ -280,7 +279,7 @@ mod tests {
             let is_due = |action| state.verdict(&action) == Verdict::Due;
             assert_eq!(
                 [edit("1", "a"), edit("2", "a"), edit("1", "b")].map(is_due),
-                [false, for_new_target, for_new_aim]
+                [false, for_new_target, for_new_intent]
             );
             tokio::time::sleep_until(retry_at).await;
             assert!(is_due(edit("1", "a")));

@@ -1,4 +1,4 @@
-//! Everything that the runtime keeps for an item, in one place, so that it all goes with the item.
+//! Holds all the runtime's state for each item in one place, so that forgetting an item removes all of it.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::plan::Plan;
 
 /// An event expires after an hour, so a warning that still holds is given again well before that.
 const WARN_AGAIN_AFTER: Duration = Duration::from_secs(600);
-/// Those who wait for many keys that fail together then plan once, and not once for each.
+/// With this delay, an item that waits for many keys reconciles only once when they all fail together.
 const TELL_WAITERS_AFTER: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
@@ -40,7 +40,7 @@ impl Schedule {
         Some((item, since))
     }
 
-    /// Notes what a new plan waits for, and takes those waits out of it.
+    /// Moves a new plan's waits into the wakeups, and updates the item's timer and retry state.
     pub fn planned(&mut self, item: &Item, plan: &mut Plan) {
         let (any, all) = (
             std::mem::take(&mut plan.waits),
@@ -64,12 +64,12 @@ impl Schedule {
         }
     }
 
-    /// Wakes those who wait for this item's key, since it has run into trouble.
+    /// Wakes the items that wait for this item's key, because the key has a problem.
     pub fn tell_waiters(&mut self, item: &Item) {
         (self.wakeups).interrupt(&item.key, Instant::now() + TELL_WAITERS_AFTER);
     }
 
-    /// Whether this running item may hold so many bytes. If not, it is queued again in its turn.
+    /// Says whether this running item may hold so many bytes. If not, it is requeued when they are free.
     pub fn claim(&mut self, item: &Item, bytes: usize) -> bool {
         let priority = self.queue.priority_of(item);
         priority.is_none_or(|priority| self.in_flight.claim(item, priority, bytes))
@@ -88,7 +88,6 @@ impl Schedule {
         self.retries.remove(item);
     }
 
-    /// How many entries it holds in all.
     #[cfg(test)]
     pub fn len(&self) -> usize {
         self.queue.len() + self.wakeups.len() + self.retries.len() + self.in_flight.len()

@@ -1,4 +1,4 @@
-//! The objects that the watches have shown, and the writes of ours that they have yet to show.
+//! Holds the objects that the watches have shown, and the syncer's own writes that they have yet to show.
 
 use std::{
     collections::{BTreeMap, BinaryHeap},
@@ -16,14 +16,14 @@ use crate::{
     object::{abridged::Extras, memory::MemoryBudget, stored::Object},
 };
 
-/// After this, a watch that has not shown a write is doubted.
+/// A watch that has not shown a write after this long is overdue.
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(10);
-/// A silent watch has been replaced long before this, so the object is one that it will never show.
+/// A dead watch is replaced much sooner than this, so an object that is still missing will never be shown.
 const NEVER_SHOWN: Duration = Duration::from_secs(300);
 
-/// One store for each watch. Controllers can only read them.
+/// Holds one store for each watch. Controllers can only read the stores.
 ///
-/// An object in them may be [abridged](crate::object::abridged), unless a run has borrowed it.
+/// A stored object may be [abridged](crate::object::abridged), unless a run has borrowed it.
 pub(crate) struct Stores {
     by_kind: BTreeMap<(Side, Resource), Store>,
     pub budget: MemoryBudget,
@@ -46,13 +46,13 @@ impl Stores {
         self.get(address.side, address.resource, address.key.as_str())
     }
 
-    /// The object as the watch has shown it, whatever is lent.
+    /// Returns the object as the watch stored it, and ignores any loan.
     pub(super) fn kept(&self, address: &Address) -> Option<&Arc<Object>> {
         let store = self.by_kind.get(&(address.side, address.resource))?;
         store.objects.get(address.key.as_str())
     }
 
-    /// Abridges the largest objects of these kinds, until the budget has no excess.
+    /// Abridges the largest objects of these kinds, until the stores fit the budget.
     pub(super) fn make_room(&mut self, kinds: impl Iterator<Item = (Side, Resource)>) {
         if self.budget.excess() == 0 {
             return;
@@ -73,12 +73,10 @@ impl Stores {
         }
     }
 
-    /// The whole object, parsed.
     pub fn value(&self, side: Side, resource: Resource, key: &str) -> Option<Value> {
         self.get(side, resource, key).map(|object| object.value())
     }
 
-    /// The objects whose keys begin with `prefix`.
     pub fn with_prefix(
         &self,
         side: Side,
@@ -89,7 +87,7 @@ impl Stores {
         store.flat_map(move |store| (store.objects.with_prefix(prefix)).map(|it| store.or_loan(it)))
     }
 
-    /// The object of that kind whose key comes just before this one's.
+    /// Returns the object of the same kind whose key sorts just before this address.
     pub fn before(&self, address: &Address) -> Option<&Arc<Object>> {
         let store = self.by_kind.get(&(address.side, address.resource))?;
         store.objects.before(&address.key)
@@ -99,7 +97,7 @@ impl Stores {
         self.with_prefix(side, resource, "")
     }
 
-    /// Whether the object is there, or its kind has not been listed yet.
+    /// Says whether the object is stored, or its kind has not been listed yet.
     pub fn may_have(&self, side: Side, resource: Resource, key: &str) -> bool {
         let store = self.by_kind.get(&(side, resource));
         store.is_none_or(|store| !store.listed || store.objects.has(key))
@@ -113,19 +111,19 @@ impl Stores {
         (self.by_kind.get(&(side, resource))).map_or(0, |store| store.objects.len())
     }
 
-    /// Whether objects of this kind have been [left out](super::overflow) for lack of memory.
+    /// Says whether objects of this kind have been [left out](super::overflow) for lack of memory.
     pub fn lacks_some(&self, side: Side, resource: Resource) -> bool {
         (self.by_kind.get(&(side, resource))).is_some_and(|store| store.lacks_some)
     }
 
-    /// Whether the object is wanted by name, and its first list has neither come nor failed.
+    /// Says whether the object is wanted by name, and its first list has neither finished nor failed.
     pub fn is_being_listed(&self, address: &Address) -> bool {
         let store = self.by_kind.get(&(address.side, address.resource));
         let wanted = store.and_then(|store| store.wanted.as_ref());
         wanted.is_some_and(|wanted| wanted.is_being_listed(&address.key))
     }
 
-    /// Whether the server is known to have a state of the object that the watch has yet to show.
+    /// Says whether the server is known to have a state of the object that the watch has yet to show.
     pub fn is_behind(&self, address: &Address) -> bool {
         let store = self.by_kind.get(&(address.side, address.resource));
         store.is_some_and(|store| store.expected.contains_key(&address.key))
@@ -139,7 +137,7 @@ impl Stores {
         self.of(address.side, address.resource)
     }
 
-    /// `None` for a kind that is written, and never watched.
+    /// Returns `None` for a kind that is written but not watched.
     pub(super) fn watching(&mut self, address: &Address) -> Option<&mut Store> {
         self.by_kind.get_mut(&(address.side, address.resource))
     }
@@ -152,15 +150,15 @@ impl Stores {
 #[derive(Default)]
 pub(super) struct Store {
     pub objects: Objects,
-    /// The whole forms of abridged objects, while a run needs them.
+    /// Holds the full forms of abridged objects while a run needs them.
     loans: BTreeMap<Key, Arc<Object>>,
-    /// `None` if the store is of the whole kind.
+    /// This is `None` if the store holds the whole kind.
     pub wanted: Option<Wanted>,
     listed: bool,
     pub lacks_some: bool,
-    /// The newest resource version that the watch has reached.
+    /// The watch has reached this resource version.
     resource_version: u64,
-    /// The watch is known to be broken, which explains why it shows nothing.
+    /// The watch is known to be broken, so its silence does not make it overdue.
     pub interrupted: bool,
     expected: BTreeMap<Key, Expectation>,
 }
@@ -214,12 +212,12 @@ impl Store {
         (self.wanted.as_ref()).is_some_and(|it| it.has(key) && it.reached(key).is_none())
     }
 
-    /// The newest resource version that this object's watch has reached.
+    /// Returns the newest resource version that this object's watch has reached.
     fn reached(&self, key: &Key) -> u64 {
         (self.wanted.as_ref()).map_or(self.resource_version, |it| it.reached(key).unwrap_or(0))
     }
 
-    /// The server has this object at `resource_version`.
+    /// Records that the server has this object at `resource_version`, so the watch must show it.
     pub fn expect(&mut self, key: &Key, resource_version: u64) {
         let stored = self.objects.get(key.as_str());
         let shown = stored.is_some_and(|object| object.resource_version >= resource_version);
@@ -228,7 +226,7 @@ impl Store {
         }
     }
 
-    /// The server's object is no longer at `seen`, which is 0 for one that did not exist.
+    /// Records that the server's object has changed since version `seen`, which is 0 if it did not exist.
     pub fn expect_change(&mut self, key: &Key, seen: u64) {
         let unchanged = match self.objects.get(key.as_str()) {
             Some(object) => object.resource_version <= seen,
@@ -248,7 +246,7 @@ impl Store {
         self.expected.insert(key.clone(), expectation);
     }
 
-    /// The watch has shown this object, or its deletion, at `resource_version`.
+    /// Records that the watch has shown this object, or its deletion, at `resource_version`.
     pub fn saw(&mut self, key: &Key, resource_version: u64) {
         self.resource_version = self.resource_version.max(resource_version);
         if let Some(wanted) = &mut self.wanted {
@@ -260,12 +258,12 @@ impl Store {
         }
     }
 
-    /// A whole list at `resource_version` is in. Returns the keys that are expected no longer.
+    /// Records a complete list at `resource_version`, and returns the keys that are no longer expected.
     pub fn saw_list(&mut self, resource_version: u64) -> Vec<Key> {
         (self.listed, self.resource_version) = (true, resource_version);
         let now = Instant::now();
         let is_over = |key: &Key, expected: &mut Expectation| {
-            // For a write whose version is not known, only the object shows whether the list has it.
+            // A write's version may be unknown, so the object's own version counts before the list's.
             let listed = self.objects.get(key.as_str());
             let reached = listed.map_or(resource_version, |it| it.resource_version);
             expected.resource_version <= reached || expected.until < now
@@ -290,7 +288,7 @@ impl Store {
     }
 
     /// Stops expecting what the watch will never show, such as someone else's object.
-    pub fn drop_hopeless_expectations(&mut self) {
+    pub fn drop_expired_expectations(&mut self) {
         let Self {
             objects, expected, ..
         } = self;
@@ -337,10 +335,10 @@ mod tests {
     async fn what_a_watch_never_shows_is_forgotten() {
         let (mut store, key) = (Store::default(), Key::named("someone-elses"));
         store.expect_change(&key, 0);
-        store.drop_hopeless_expectations();
+        store.drop_expired_expectations();
         assert_eq!(store.expected.len(), 1);
         tokio::time::advance(LONGEST_WAIT + NEVER_SHOWN).await;
-        store.drop_hopeless_expectations();
+        store.drop_expired_expectations();
         assert_eq!(store.expected.len(), 0);
     }
 }

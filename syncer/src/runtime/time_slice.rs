@@ -1,7 +1,7 @@
 //! Keeps a long run of work from starving the other tasks of its thread, such as `/healthz`.
 //!
-//! Tokio's own budget counts operations, and one plan of a large object can take as long as
-//! thousands of small ones.
+//! Tokio's own budget is not enough, because it counts operations, and one plan for a large object can take
+//! as long as thousands of small plans.
 
 use std::{future::poll_fn, pin::pin, time::Duration};
 
@@ -10,7 +10,7 @@ use tokio::{task::yield_now, time::Instant};
 
 const LENGTH: Duration = Duration::from_millis(10);
 
-/// When the future that it measures was last polled.
+/// Records when the measured future was last polled.
 pub(super) struct TimeSlice(Mutex<Instant>);
 
 impl TimeSlice {

@@ -1,4 +1,4 @@
-//! When an item that is not queued runs again: at a time, or when something that it waits for changes.
+//! Tracks when an idle item runs again: at a set time, or when an object that it waits for changes.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -18,12 +18,12 @@ pub(super) struct Wakeups {
 #[derive(Default)]
 struct Waits {
     any: Vec<Address>,
-    /// Waking for each of thousands, only to find the rest missing, would be quadratic.
+    /// The item wakes only when all of these have changed, since waking for each would be quadratic.
     all: BTreeSet<Address>,
 }
 
 impl Wakeups {
-    /// Sets the item's timer, unless it is set for earlier.
+    /// Sets the item's timer, unless the timer is already set for an earlier time.
     pub fn at(&mut self, item: &Item, at: Instant) {
         if self.due.get(item).is_none_or(|known| at < *known) {
             self.cancel_timer(item);
@@ -48,7 +48,7 @@ impl Wakeups {
         }
     }
 
-    /// The item wakes when one of `any` has changed, or each of `all`. This replaces its earlier waits.
+    /// Replaces the item's waits. The item wakes when one of `any` has changed, or all of `all` have.
     pub fn wait(&mut self, item: &Item, any: Vec<Address>, all: Vec<Address>) {
         self.stop_waiting(item);
         if any.is_empty() && all.is_empty() {
@@ -95,7 +95,7 @@ impl Wakeups {
         woken
     }
 
-    /// Wakes all that wait for this address at that time, whatever else they wait for.
+    /// Sets a timer for every item that waits for this address, whatever else the item waits for.
     pub fn interrupt(&mut self, address: &Address, at: Instant) {
         for item in self.waiters.get(address).cloned().unwrap_or_default() {
             self.at(&item, at);

@@ -1,4 +1,4 @@
-//! What is watched of one kind, and what is kept of its objects.
+//! Describes the watch of one kind, and what its store keeps of each object.
 
 use patch_rules::Side;
 
@@ -10,30 +10,30 @@ use crate::{
     object::{raw::Raw, stored::Object, strategy::Strategy},
 };
 
-/// One kind of object on one server. Every controller sees its changes, and can read its store.
+/// Describes the watch of one kind on one server. Every controller sees its changes and can read its store.
 #[derive(Clone)]
 pub(crate) struct Watch {
     pub side: Side,
     pub resource: Resource,
-    /// Has the server leave out what is not ours.
+    /// The server sends only the objects that match this selector.
     pub selector: Option<Selector>,
     pub metadata_only: bool,
-    /// Its store need hold only the objects that are [wanted](super::Effects::want). It is for a kind
-    /// that is in no namespace, and takes no selector.
+    /// The store needs only the [wanted](super::Effects::want) objects. This works only for a cluster-scoped
+    /// kind without a selector.
     pub by_name: bool,
-    /// All writes are held while it is broken. Any other store may go stale once it has been listed.
+    /// All writes are held while an essential watch is broken. Other stores may go stale once listed.
     pub essential: bool,
-    /// Otherwise each object is only passed on, as a [`Change`](super::Change) that has no `old`.
+    /// If this is false, each object is only passed on, as a [`Change`](super::Change) that has no `old`.
     pub is_stored: bool,
-    /// Its objects may be stored [abridged](crate::object::abridged), since a tenant decides their size.
+    /// The objects may be stored [abridged](crate::object::abridged), since a tenant decides their size.
     pub may_abridge: bool,
     /// Decides which of a tenant's new objects are [left out](super::overflow) when memory runs short.
     pub need: Option<fn(&Context, &Object) -> Need>,
     pub strategy: Option<&'static Strategy>,
-    /// The store keeps what any of these keeps. With none, it keeps every object whole.
+    /// The store keeps each field that any of these functions keeps. With none, it keeps whole objects.
     pub trims: Vec<Trim>,
-    /// The first of these that has an answer gives [`Object::source`]. They are asked again only when
-    /// the object's definition changes.
+    /// The first function that returns a key gives [`Object::source`]. The functions are called again only
+    /// when the object's definition changes.
     pub sources: Vec<fn(&Planner, &Object) -> Option<Key>>,
 }
 
@@ -43,11 +43,11 @@ type Trim = fn(&Planner, &mut Raw) -> bool;
 #[derive(Clone, PartialEq)]
 pub(crate) enum Selector {
     Label(&'static str, String),
-    /// The objects that lack this label.
+    /// Selects the objects that lack this label.
     NoLabel(&'static str),
-    /// A field of `metadata` or of another object at the top level, such as `metadata.name`.
+    /// Selects by a field that is two levels deep, such as `metadata.name`.
     Field(&'static str, String),
-    /// Any field selector. It is not for a watch of metadata, which may have to judge for itself.
+    /// Holds any field selector. [`Self::matches`] cannot evaluate it, so a metadata watch must not use it.
     Fields(&'static str),
 }
 
@@ -69,7 +69,6 @@ impl Watch {
         }
     }
 
-    /// One whose server sends only the objects' metadata.
     pub fn of_metadata(side: Side, resource: Resource) -> Self {
         Self {
             metadata_only: true,
@@ -139,7 +138,7 @@ impl Selector {
         }
     }
 
-    /// What the server would decide.
+    /// Evaluates the selector locally, for a list that was made without it.
     pub(super) fn matches(&self, raw: &Raw) -> bool {
         match self {
             Self::Label(key, value) => raw.user_metadata.inside("labels").text(key) == value,

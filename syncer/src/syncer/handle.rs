@@ -1,4 +1,4 @@
-//! How a program observes and steers a running syncer.
+//! Lets a program observe and control a running syncer.
 
 use std::{fmt, sync::Arc};
 
@@ -25,7 +25,7 @@ impl Handle {
         self.runtime.health.ready().await;
     }
 
-    /// The checks that fail now, each with its reason. It is empty when the syncer is ready.
+    /// Returns the failing checks, each with its reason. The list is empty when the syncer is ready.
     pub fn failing_checks(&self) -> Vec<FailingCheck> {
         self.runtime.health.failing()
     }
@@ -52,7 +52,7 @@ impl Handle {
         self.runtime.health.pass(check, HELD);
     }
 
-    /// The namespace and name of the virtual pod that has this name on the host, or would have it.
+    /// Returns the namespace and name of the virtual pod that has this name on the host, or would have it.
     /// Await [`Self::ready`] first.
     pub fn virtual_name(&self, host_pod: &str) -> Option<(String, String)> {
         let key = Explainer::virtual_key(&self.runtime, host_pod)?;
@@ -82,7 +82,7 @@ impl Handle {
     }
 }
 
-/// Keeps an embedder's hold apart from the syncer's own problems under the same check.
+/// Keeps a hold by the embedding program apart from the syncer's own problems under the same check.
 const HELD: &str = "held";
 
 impl fmt::Debug for Handle {

@@ -1,4 +1,4 @@
-//! How a program builds a syncer and runs it.
+//! Lets a program build a syncer and run it.
 
 mod handle;
 
@@ -50,7 +50,7 @@ impl Syncer {
         }
     }
 
-    /// A handle for use while it runs.
+    /// Returns a handle for use while the syncer runs.
     pub fn handle(&self) -> Handle {
         self.handle.clone()
     }
@@ -58,8 +58,8 @@ impl Syncer {
     /// Runs until `cancelled` completes, and then for a few seconds at most, to write the statuses
     /// that it has seen and give up its Lease. Dropping the future instead is as safe as a crash.
     ///
-    /// No fault of a cluster ends it: it holds its writes, says why in [`Handle::failing_checks`] and
-    /// in events, and retries.
+    /// A cluster's fault never ends the run. The syncer holds its writes, gives the reason in
+    /// [`Handle::failing_checks`] and in events, and retries.
     pub async fn run(self, cancelled: impl Future<Output = ()>) {
         let runtime = &self.handle.runtime;
         tokio::select! {
@@ -70,7 +70,7 @@ impl Syncer {
     }
 }
 
-/// The optional parts of a [`Syncer`].
+/// Sets the optional parts of a [`Syncer`].
 #[must_use]
 pub struct Builder {
     host: kube::Client,
@@ -101,8 +101,8 @@ impl Builder {
 
     /// Registers the metrics here. Several syncers can share a registry: each has its own `tenant` label.
     ///
-    /// A syncer's metrics go once it and all its [`Handle`]s are dropped. As soon as the syncer itself
-    /// has stopped or is dropped, another of its name can be built, whose metrics replace them.
+    /// A syncer's metrics disappear once it and all its [`Handle`]s are dropped. As soon as the syncer has
+    /// stopped or is dropped, another with the same name can be built, and its metrics replace the old ones.
     pub fn registry(self, registry: &Registry) -> Self {
         Self {
             registry: registry.clone(),
@@ -113,8 +113,8 @@ impl Builder {
     /// Lists and watches the host through this client, which must ping its HTTP/2 connections and close one
     /// that does not answer. kube's default client does neither.
     ///
-    /// Where the host answers in HTTP/2, the syncer then leaves its watches open in place of renewing
-    /// them every 30 s, and watches only the nodes that it shows.
+    /// If the host speaks HTTP/2, the syncer then keeps its watches open instead of renewing them every 30 s,
+    /// and watches only the nodes that the tenant sees.
     pub fn pinging_host_client(self, client: kube::Client) -> Self {
         Self {
             host_watches: Some(client),
@@ -135,9 +135,9 @@ impl Builder {
 
     /// Calls `hook` with the virtual pod and the host pod, after the rules and before the creation.
     ///
-    /// It may edit the host pod, but for its name and its identity marks. An `Err` refuses the pod,
-    /// and the tenant sees the text as a Warning event. The hook may be called more than once for a
-    /// pod. It must be quick, and must not call a [`Handle`]. A panic in it stops only that pod.
+    /// The hook may edit the host pod, except for its name and its identity marks. An `Err` refuses the pod,
+    /// and the tenant sees the text as a Warning event. The hook may be called more than once for a pod. It
+    /// must be quick, and must not call a [`Handle`]. A panic in it stops only that pod.
     pub fn hook(
         self,
         hook: impl Fn(&Value, &mut Value) -> Result<(), String> + Send + Sync + 'static,

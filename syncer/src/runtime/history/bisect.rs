@@ -1,101 +1,100 @@
-//! Chooses the revisions of etcd at which to look for objects that are gone. It does no I/O.
+//! Chooses the etcd revisions at which to look for deleted objects. It does no I/O.
 //!
-//! First each object has to be *located*: seen at any one revision. Its last state then lies between
-//! that revision and one at which it is gone, and each list halves the distance.
+//! Each object must first be *located*, which means seen at any one revision. Its last state then lies
+//! between that revision and a revision at which it is gone, and each list halves that range.
 
 use std::collections::{BTreeSet, VecDeque};
 
 use super::SearchTarget;
 
-/// Into how many parts the history is cut, to locate the objects that nothing points to.
+/// The history is sampled at this many revisions, to locate objects that no event points to.
 const SAMPLES: u64 = 64;
-/// A list of the whole kind serves every question at once, but costs the server each object that is in it.
-/// After this many objects, lists are only by name.
+/// A list of the whole kind serves all queries at once, but the server must read every object in it. After
+/// this many objects have been read, the search lists only by name.
 const MOST_OBJECTS: usize = 10_000;
-/// How many of the resource versions that events give are tried for one object, newest first.
+/// At most this many resource versions from events are tried for one object, newest first.
 const MOST_HINTS: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Probe {
     List(List),
-    /// List the events, for the resource versions that they name.
+    /// Lists the events, to learn the resource versions that they refer to.
     Events,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct List {
     pub revision: u64,
-    /// The one object whose name is listed. `None` lists the whole kind.
+    /// The list selects the name of the target with this index. `None` lists the whole kind.
     pub only: Option<usize>,
 }
 
-/// What one list showed.
 #[derive(Default)]
 pub(super) struct Listed {
-    /// The places of those that are sought and were in it.
+    /// Holds the indexes of the targets whose objects were in the list.
     pub present: BTreeSet<usize>,
-    /// How many objects it had in all.
+    /// Counts all the objects in the list.
     pub objects: usize,
 }
 
 pub(super) struct Bisection {
-    /// For each object that is located: a revision from which its end is yet to come, and one past its end.
+    /// Holds, for each located object, a revision at which it existed and a later one at which it was gone.
     bounds: Vec<Option<(u64, u64)>>,
-    /// The replay has shown all that came after this revision.
+    /// The replay has shown every change after this revision.
     replayed_from: u64,
     now: u64,
-    /// All revisions up to this one are compacted, or are of no interest.
+    /// All revisions up to this one are compacted, or are older than any query needs.
     compacted: u64,
     has_met_compaction: bool,
-    /// The oldest revision that is known to be there.
+    /// This is the oldest revision that etcd is known to have.
     oldest: Option<u64>,
-    /// The lists that are left for locating objects. `None` until the oldest revision is known.
+    /// These probes remain for locating objects. It is `None` until the oldest revision is known.
     locating: Option<VecDeque<Probe>>,
-    /// For each object, the revision that was last listed for it alone.
+    /// Holds, for each object, the revision at which it was last listed by name.
     last_listed: Vec<u64>,
     objects_read: usize,
 }
 
 impl Bisection {
-    pub fn new(sought: &[SearchTarget], replayed_from: u64, now: u64) -> Self {
-        let bounds = |it: &SearchTarget| Some((it.question.known.as_ref()?.resource_version, now));
-        let since = sought.iter().map(|it| it.question.since).min();
+    pub fn new(targets: &[SearchTarget], replayed_from: u64, now: u64) -> Self {
+        let bounds = |it: &SearchTarget| Some((it.query.known.as_ref()?.resource_version, now));
+        let since = targets.iter().map(|it| it.query.since).min();
         Self {
-            bounds: sought.iter().map(bounds).collect(),
+            bounds: targets.iter().map(bounds).collect(),
             replayed_from,
             now,
             compacted: since.unwrap_or(0),
             has_met_compaction: false,
             oldest: None,
             locating: None,
-            last_listed: vec![0; sought.len()],
+            last_listed: vec![0; targets.len()],
             objects_read: 0,
         }
     }
 
-    /// Whether no further list could tell more of this object.
-    pub fn is_settled(&self, index: usize, sought: &SearchTarget) -> bool {
-        if let Some(revision) = sought.doubt() {
+    /// Says whether further lists could reveal nothing more about this object.
+    pub fn is_settled(&self, index: usize, target: &SearchTarget) -> bool {
+        if let Some(revision) = target.revision_to_check() {
             return revision == self.last_listed[index];
         }
-        sought.is_final()
+        target.is_final()
             || match self.bounds[index] {
                 Some((present, gone)) => present.max(self.compacted) + 1 >= gone,
                 None => {
-                    sought.question.since.max(self.compacted) >= self.replayed_from
+                    target.query.since.max(self.compacted) >= self.replayed_from
                         || self.locating.as_ref().is_some_and(VecDeque::is_empty)
                 }
             }
     }
 
-    /// It gives the same probe again until that has been answered. `None` once all are settled.
-    pub fn next_probe(&mut self, sought: &[SearchTarget]) -> Option<Probe> {
-        let open = (0..sought.len()).filter(|index| !self.is_settled(*index, &sought[*index]));
+    /// Returns the same probe until its result is recorded, and `None` once all targets are settled.
+    pub fn next_probe(&mut self, targets: &[SearchTarget]) -> Option<Probe> {
+        let open = (0..targets.len()).filter(|index| !self.is_settled(*index, &targets[*index]));
         let (located, unlocated): (Vec<_>, Vec<_>) =
             open.partition(|index| self.bounds[*index].is_some());
         let may_share = self.objects_read < MOST_OBJECTS;
         match unlocated.first().and_then(|index| self.locate(*index)) {
-            // Objects that went together were mostly there together.
+            // Objects that were deleted together usually existed together, so one list can locate many.
             Some(Probe::List(list))
                 if may_share && unlocated.len() > 1 && self.locating.is_some() =>
             {
@@ -105,7 +104,7 @@ impl Bisection {
             None => {}
         }
         let index = *located.first()?;
-        if let Some(revision) = sought[index].doubt() {
+        if let Some(revision) = targets[index].revision_to_check() {
             let only = Some(index);
             return Some(Probe::List(List { revision, only }));
         }
@@ -119,7 +118,7 @@ impl Bisection {
 
     fn locate(&mut self, index: usize) -> Option<Probe> {
         let revision = match self.oldest {
-            // Most often the history either ends with the replay, or has not been compacted at all.
+            // Usually etcd has either nothing older than the replay, or has compacted nothing at all.
             None => self.replayed_from,
             Some(oldest) if self.locating.is_some() || oldest <= self.compacted + 1 => {
                 return self.next_to_locate(oldest);
@@ -152,7 +151,7 @@ impl Bisection {
         probes.front().copied()
     }
 
-    /// Answers [`Probe::Events`] with revisions at which an object may have been there.
+    /// Records the result of [`Probe::Events`]: revisions at which an object may have existed.
     pub fn add_hints(&mut self, mut hints: Vec<(usize, u64)>) {
         let probes = self.locating.get_or_insert_default();
         probes.retain(|probe| *probe != Probe::Events);
@@ -167,13 +166,13 @@ impl Bisection {
         }
     }
 
-    /// Answers [`Probe::List`]. `listed` is `None` if the revision has been compacted.
+    /// Records the result of [`Probe::List`]. `listed` is `None` if the revision has been compacted.
     pub fn learn(&mut self, list: List, listed: Option<&Listed>) {
         let revision = list.revision;
         if let Some(probes) = &mut self.locating {
-            let is_answered =
+            let is_covered =
                 |it: &List| it.revision == revision && list.only.is_none() || *it == list;
-            probes.retain(|probe| !matches!(probe, Probe::List(it) if is_answered(it)));
+            probes.retain(|probe| !matches!(probe, Probe::List(it) if is_covered(it)));
         }
         if let Some(index) = list.only {
             self.last_listed[index] = revision;
@@ -200,7 +199,7 @@ impl Bisection {
     }
 }
 
-/// Revisions from `first` on, spread over `span`, in an order that halves the gaps between them each round.
+/// Yields revisions from `first` to `first + span`, in an order that halves the gaps in each round.
 fn samples(first: u64, span: u64) -> impl Iterator<Item = u64> {
     let mut taken = BTreeSet::new();
     (0..SAMPLES)

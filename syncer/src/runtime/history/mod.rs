@@ -1,11 +1,10 @@
-//! Finds the last state of objects that were deleted while no watch of ours was looking.
+//! Finds the last state of objects that were deleted while the syncer was not watching.
 //!
-//! A server has two memories. Its watch cache can [replay](replay) recent changes in one request, but
-//! starts empty whenever the server does. etcd outlives that, and keeps each revision until it is
-//! compacted, but shows only one revision for each request, so it has to be [bisected](bisect).
+//! A server keeps history in two places. Its watch cache can [replay](replay) recent changes in one request,
+//! but is empty after a restart. etcd keeps each revision until compaction, but shows only one revision per
+//! request, so it has to be [bisected](bisect).
 //!
-//! The questions that arrive together share one search. It runs beside the queue, and so holds up no
-//! key but theirs.
+//! Queries that arrive together share one search, which runs outside the queue and delays only their keys.
 
 mod bisect;
 mod replay;
@@ -31,57 +30,54 @@ use crate::{
     object::{raw::Raw, stored::Object},
 };
 
-/// How long a search waits for more questions before it begins.
-const GATHERING: Duration = Duration::from_millis(200);
+/// A search waits this long for more queries before it begins.
+const BATCH_DELAY: Duration = Duration::from_millis(200);
 const PAGE_SIZE: usize = 500;
-/// A search whose server works, and yet fails this many of its requests in a row, makes do with what it
-/// has found. That takes about two minutes.
+/// After this many failures in a row against a healthy server, a search returns what it has found so far. The
+/// failures take about two minutes.
 const MOST_FAILURES: u32 = 12;
 
-/// Answers the controllers' questions, for as long as the runtime runs.
+/// Serves the controllers' history queries, for as long as the runtime runs.
 pub(super) async fn run(runtime: &Runtime) -> Infallible {
-    let asked = runtime.dispatcher().question_asked.clone();
+    let query_added = runtime.dispatcher().query_added.clone();
     loop {
-        while runtime.dispatcher().questions.is_empty() {
-            asked.notified().await;
+        while runtime.dispatcher().history_queries.is_empty() {
+            query_added.notified().await;
         }
-        sleep(GATHERING).await;
+        sleep(BATCH_DELAY).await;
         let mut by_kind: BTreeMap<_, (Vec<_>, Vec<_>)> = BTreeMap::new();
-        for (item, question) in std::mem::take(&mut runtime.dispatcher().questions) {
-            let kind = (question.address.side, question.address.resource);
-            let (askers, sought) = by_kind.entry(kind).or_default();
-            askers.push(Some(item));
-            sought.push(SearchTarget::new(
-                question,
-                runtime.strategy(kind.0, kind.1),
-            ));
+        for (item, query) in std::mem::take(&mut runtime.dispatcher().history_queries) {
+            let kind = (query.address.side, query.address.resource);
+            let (waiters, targets) = by_kind.entry(kind).or_default();
+            waiters.push(Some(item));
+            targets.push(SearchTarget::new(query, runtime.strategy(kind.0, kind.1)));
         }
-        for ((side, resource), (askers, sought)) in by_kind {
+        for ((side, resource), (waiters, targets)) in by_kind {
             let mut search = Search {
                 runtime,
                 client: runtime.clients.of(side),
                 resource,
-                askers,
-                sought,
+                waiters,
+                targets,
                 now: 0,
             };
             if let Err(error) = search.run().await {
                 warn!(%side, why = error.to_string(), "cannot search the server's history");
             }
-            search.answer(|_, _| true);
+            search.deliver(|_, _| true);
         }
     }
 }
 
-/// One search, for objects of one kind on one server.
+/// Searches for objects of one kind on one server.
 struct Search<'a> {
     runtime: &'a Runtime,
     client: &'a Client,
     resource: Resource,
-    /// For each of `sought`, who is still waiting for its answer.
-    askers: Vec<Option<Item>>,
-    sought: Vec<SearchTarget>,
-    /// A resource version at which all that is sought was gone.
+    /// Holds, for each target, the item that waits for the result, until the result is delivered.
+    waiters: Vec<Option<Item>>,
+    targets: Vec<SearchTarget>,
+    /// All the objects were already gone at this resource version.
     now: u64,
 }
 
@@ -89,7 +85,7 @@ impl Search<'_> {
     async fn run(&mut self) -> Result<(), RequestError> {
         let mut failures = 0;
         self.now = loop {
-            let name = self.sought[0].name().clone();
+            let name = self.targets[0].name().clone();
             match self.list(Some(&name), None).await {
                 Ok((now, _)) => break now,
                 Err(error) => self.back_off(error, &mut failures).await?,
@@ -99,17 +95,17 @@ impl Search<'_> {
             warn!(why = error.to_string(), "cannot replay the server's watch");
             self.now
         });
-        let mut bisection = Bisection::new(&self.sought, replayed_from, self.now);
+        let mut bisection = Bisection::new(&self.targets, replayed_from, self.now);
         loop {
-            let probe = bisection.next_probe(&self.sought);
-            self.answer(|index, sought| bisection.is_settled(index, sought));
+            let probe = bisection.next_probe(&self.targets);
+            self.deliver(|index, target| bisection.is_settled(index, target));
             let result = match &probe {
                 None => return Ok(()),
                 Some(Probe::Events) => {
                     (self.versions_in_events().await).map(|versions| bisection.add_hints(versions))
                 }
                 Some(Probe::List(list)) => {
-                    let name = list.only.map(|index| self.sought[index].name().clone());
+                    let name = list.only.map(|index| self.targets[index].name().clone());
                     match self.list(name.as_ref(), Some(list.revision)).await {
                         Err(RequestError { code: 410, .. }) => Ok(None),
                         result => result.map(|(_, listed)| Some(listed)),
@@ -124,9 +120,9 @@ impl Search<'_> {
         }
     }
 
-    /// Waits until the request may be tried again, or returns the error if that is of no use.
+    /// Waits until the request may be retried, or returns the error if retrying is pointless.
     async fn back_off(&self, error: RequestError, failures: &mut u32) -> Result<(), RequestError> {
-        // While writes are held the server may be down, and the answers are not needed yet.
+        // While writes are held, the server may be down and no result is needed yet, so retries go on.
         if error.class() == ErrorClass::Refused || *failures >= MOST_FAILURES {
             if !self.runtime.health.holds_writes() {
                 return Err(error);
@@ -139,17 +135,17 @@ impl Search<'_> {
         Ok(())
     }
 
-    fn answer(&mut self, is_due: impl Fn(usize, &SearchTarget) -> bool) {
-        for (index, (asker, sought)) in self.askers.iter_mut().zip(&self.sought).enumerate() {
-            if let Some(item) = asker.take_if(|_| is_due(index, sought)) {
-                let answer = HistoryResult {
-                    ticket: sought.question.ticket,
-                    last: sought.question.known.clone(),
+    fn deliver(&mut self, is_due: impl Fn(usize, &SearchTarget) -> bool) {
+        for (index, (waiter, target)) in self.waiters.iter_mut().zip(&self.targets).enumerate() {
+            if let Some(item) = waiter.take_if(|_| is_due(index, target)) {
+                let result = HistoryResult {
+                    ticket: target.query.ticket,
+                    last: target.query.known.clone(),
                     searched_to: self.now,
                 };
                 (self.runtime.dispatcher()).notify(&item, |controller, context, effects| {
                     controller.on_signal(
-                        Signal::HistorySearched(&item.key, &answer),
+                        Signal::HistorySearched(&item.key, &result),
                         context,
                         effects,
                     );
@@ -158,20 +154,20 @@ impl Search<'_> {
         }
     }
 
-    /// The places in `sought`, by name. Two questions can be about one name.
+    /// Groups the indexes of `targets` by name, since two queries can be about the same name.
     fn by_name(&self) -> BTreeMap<Key, Vec<usize>> {
         let mut by_name: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (index, sought) in self.sought.iter().enumerate() {
+        for (index, target) in self.targets.iter().enumerate() {
             by_name
-                .entry(sought.name().clone())
+                .entry(target.name().clone())
                 .or_default()
                 .push(index);
         }
         by_name
     }
 
-    /// All of the kind, or only the one that has this name. It has no label selector, since an object
-    /// may have lost its labels.
+    /// Selects the whole kind, or one name. It uses no label selector, since an object may have lost its
+    /// labels.
     fn collection<'k>(&self, name: Option<&'k Key>) -> Collection<'k> {
         Collection {
             resource: self.resource,
@@ -181,8 +177,8 @@ impl Search<'_> {
         }
     }
 
-    /// Shows `sought` the objects as they were at this revision, or as they are. Returns the list's
-    /// resource version, and what was in it.
+    /// Lists at this revision, or at the present, and updates the targets. Returns the list's resource
+    /// version and a summary of its contents.
     async fn list(
         &mut self,
         name: Option<&Key>,
@@ -194,15 +190,16 @@ impl Search<'_> {
             listed.objects += 1;
             let named = by_name.get(&raw.key(side, collection.resource));
             let found = named.into_iter().flatten();
-            (listed.present)
-                .extend(found.filter(|index| self.sought[**index].see(&raw, keeper(self.runtime))));
+            (listed.present).extend(
+                found.filter(|index| self.targets[**index].see(&raw, fit_to_budget(self.runtime))),
+            );
         };
         let version = each_listed(self.runtime, self.client, &collection, revision, see).await?;
         Ok((version, listed))
     }
 
-    /// An event names the resource version of the object that it is about, and outlives that object.
-    /// Returns such versions, each with its place in `sought`.
+    /// Returns the resource versions that events give for the objects, each with the index of its target.
+    /// Events are useful here because they outlive their object.
     async fn versions_in_events(&self) -> Result<Vec<(usize, u64)>, RequestError> {
         let kind = Selector::Field("involvedObject.kind", self.resource.kind().into());
         let events = Collection {
@@ -225,11 +222,11 @@ impl Search<'_> {
     }
 }
 
-fn keeper(runtime: &Runtime) -> impl FnOnce(Object) -> Arc<Object> {
+fn fit_to_budget(runtime: &Runtime) -> impl FnOnce(Object) -> Arc<Object> {
     |object| runtime.inspect(|context| context.last_state(&object))
 }
 
-/// Hands each object of every page to `see`, and returns the list's resource version.
+/// Passes each object of every page to `see`, and returns the list's resource version.
 async fn each_listed(
     runtime: &Runtime,
     client: &Client,

@@ -1,25 +1,25 @@
-//! Has a server's watch cache send the changes that it still holds.
+//! Replays the changes that a server's watch cache still holds.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Search, keeper};
+use super::{Search, fit_to_budget};
 use crate::client::RequestError;
 
-/// Nothing marks the end of a replay. A watch that sends nothing for this long has none left to send.
+/// Nothing marks the end of a replay, so it counts as finished when a watch sends nothing for this long.
 const QUIET: Duration = Duration::from_secs(1);
-/// How often a replay begins again because the cache has moved on, before it is left to etcd.
+/// A replay restarts at most this often because the cache has moved on. The search then relies on etcd.
 const MOST_RESTARTS: u32 = 6;
 
 impl Search<'_> {
     /// Returns the resource version after which every change has been seen.
     pub(super) async fn replay(&mut self) -> Result<u64, RequestError> {
         // A watch from 0 would begin at the present.
-        let earliest = self.sought.iter().map(|it| it.question.since).min();
+        let earliest = self.targets.iter().map(|it| it.query.since).min();
         let mut from = earliest.unwrap_or(0).max(1);
         let (mut position, mut restarts, mut failures) = (from, 0, 0);
-        while position < self.now && !self.sought.iter().all(|it| it.is_final()) {
+        while position < self.now && !self.targets.iter().all(|it| it.is_final()) {
             let before = position;
             match self.watch(&mut position).await {
                 Ok(()) if position == before => break,
@@ -29,7 +29,7 @@ impl Search<'_> {
                     else {
                         return Ok(self.now);
                     };
-                    // A busy cache drops its oldest changes all the time, so each try aims further ahead.
+                    // A busy cache keeps dropping its oldest changes, so each retry starts further ahead.
                     let lead = oldest.saturating_sub(position) << restarts;
                     from = oldest + if restarts == 0 { 0 } else { lead };
                     (position, restarts) = (from, restarts + 1);
@@ -40,7 +40,7 @@ impl Search<'_> {
         Ok(from.min(self.now))
     }
 
-    /// One short watch, which moves `position` on.
+    /// Runs one short watch, and advances `position` past the events that arrive.
     async fn watch(&mut self, position: &mut u64) -> Result<(), RequestError> {
         let (by_name, began, from) = (self.by_name(), Instant::now(), *position);
         let collection = self.collection(None);
@@ -49,19 +49,19 @@ impl Search<'_> {
             *position = event.object.resource_version();
             let named = by_name.get(&event.object.key(self.client.side, self.resource));
             for index in named.into_iter().flatten() {
-                let sought = &mut self.sought[*index];
-                if sought.see(&event.object, keeper(self.runtime)) {
-                    sought.is_removed = event.r#type == "DELETED";
+                let target = &mut self.targets[*index];
+                if target.see(&event.object, fit_to_budget(self.runtime)) {
+                    target.is_removed = event.r#type == "DELETED";
                 }
             }
             if *position >= self.now
-                || named.is_some() && self.sought.iter().all(|it| it.is_final())
+                || named.is_some() && self.targets.iter().all(|it| it.is_final())
             {
                 return Ok(());
             }
             self.runtime.watch_slice.yield_if_spent().await;
         }
-        // A server that is stopping ends its watches at once, and that shows nothing.
+        // A server that is shutting down ends watches at once, which does not mean that the replay is done.
         if *position == from && began.elapsed() < QUIET / 2 {
             return Err(RequestError::unanswered("the watch was ended early"));
         }
@@ -69,8 +69,8 @@ impl Search<'_> {
     }
 }
 
-/// The oldest version that a watch can begin at, from `too old resource version: ASKED (OLDEST)`. A server
-/// that has no watch cache gives none.
+/// Parses the oldest version that a watch can begin at from `too old resource version: ASKED (OLDEST)`. A
+/// server without a watch cache gives no such version.
 fn oldest_cached(error: &RequestError) -> Option<u64> {
     let (_, oldest) = error.message.strip_suffix(')')?.rsplit_once('(')?;
     oldest.parse().ok()

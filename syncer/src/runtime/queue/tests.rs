@@ -21,7 +21,7 @@ fn pop(queue: &mut Queue) -> Option<Item> {
     queue.pop(Priority::Background).map(|(item, _)| item)
 }
 
-/// Forty items of one namespace, as many of which are in flight as may be.
+/// Returns a queue with forty items of one namespace, whose lane is full.
 fn clogged(operation: Operation) -> Queue {
     let mut queue = Queue::default();
     (0..40).for_each(|n| push(&mut queue, item("hung", n), Priority::Status, operation));

@@ -1,4 +1,4 @@
-//! A store that holds only the objects that are wanted.
+//! Tests a store that holds only the wanted objects.
 
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ use crate::{
 
 const NODES: &str = "/api/v1/nodes";
 
-/// It gives the virtual Widget `a/NAME` a host Widget with the label `rack` of the host's node `NAME`.
+/// Gives the virtual Widget `a/NAME` a host Widget whose spec is the `rack` label of the host node `NAME`.
 #[derive(Default)]
 struct Racks(Widgets);
 
@@ -94,7 +94,7 @@ fn is_about(request: &Sent, node: &str) -> bool {
     request.path.starts_with(NODES) && request.path.contains(&format!("%3D{node}&"))
 }
 
-/// How often all nodes have been watched.
+/// Counts the watches of all nodes.
 fn whole_watches(clusters: &Clusters) -> usize {
     let paths = clusters.host.requests().into_iter().map(|it| it.path);
     let watches = paths.filter(|path| path.starts_with(NODES) && path.contains("watch=true"));
@@ -138,15 +138,16 @@ async fn an_object_is_followed_only_while_it_is_wanted() {
 #[tokio::test(start_paused = true)]
 async fn a_key_waits_until_its_object_is_listed_and_other_keys_do_not() {
     let delay = Interception::Delay(Duration::from_secs(10));
-    for fate in [delay, answer(500, None)] {
+    for interception in [delay, answer(500, None)] {
         let clusters = Clusters::new();
         add_node(&clusters, "slow");
         add_node(&clusters, "quick");
         let process = clusters
             .start_pinged(Racks::default(), watches(), true)
             .await;
-        let fails = matches!(fate, Interception::Answer { .. });
-        (clusters.host).intercept(move |request| is_about(request, "slow").then(|| fate.clone()));
+        let fails = matches!(interception, Interception::Answer { .. });
+        (clusters.host)
+            .intercept(move |request| is_about(request, "slow").then(|| interception.clone()));
         clusters.create("a", "slow", "");
         sleep(Duration::from_secs(5)).await;
         clusters.create("a", "quick", "");

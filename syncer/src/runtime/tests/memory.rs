@@ -1,4 +1,4 @@
-//! Objects that the stores have no room for.
+//! Tests objects that the stores have no room for.
 
 use simulator::{Interception, Request};
 use tokio::time::sleep;
@@ -77,7 +77,7 @@ async fn more_objects_than_fit_even_abridged_are_left_out_until_there_is_room() 
     for number in 0..600 {
         clusters.create("a", &format!("w{number}"), "small");
     }
-    // The first minute is the watch's, and the second begins with a list.
+    // The watch fills the store in the first minute, and a new list refills it in the second.
     for _ in 0..2 {
         sleep(MINUTE).await;
         let percent = budget.held() * 100 / budget.size();

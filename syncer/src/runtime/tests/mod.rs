@@ -1,4 +1,4 @@
-//! The runtime on a paused clock, with a controller that it knows nothing about.
+//! Tests the runtime on a paused clock, with a controller for a made-up kind.
 
 mod by_name;
 mod memory;
@@ -134,8 +134,8 @@ async fn a_failing_read_backs_off_and_warns() {
 
 #[tokio::test(start_paused = true)]
 async fn a_keys_state_goes_with_its_object() {
-    // Backing off, with its request in flight, and never run at all.
-    for (fate, is_standby) in [
+    // The cases are a key that backs off, a key whose request is in flight, and a key on a standby.
+    for (interception, is_standby) in [
         (answer(403, None), false),
         (Interception::Delay(2 * MINUTE), false),
         (answer(403, None), true),
@@ -145,7 +145,7 @@ async fn a_keys_state_goes_with_its_object() {
         until(|| first.runtime.leading_term().is_some()).await;
         let second = clusters.start(true).await;
         let process = if is_standby { &second } else { &first };
-        clusters.intercept_creates("a.", fate);
+        clusters.intercept_creates("a.", interception);
         clusters.create("a", "w", "1");
         sleep(5 * SECOND).await;
         assert_ne!(process.state(), 0);
@@ -176,12 +176,12 @@ async fn a_panic_stops_only_its_object() {
 
 #[tokio::test(start_paused = true)]
 async fn a_hung_or_throttled_namespace_delays_no_other_and_not_the_lease() {
-    for fate in [Interception::Delay(10 * MINUTE), answer(429, Some(30))] {
+    for interception in [Interception::Delay(10 * MINUTE), answer(429, Some(30))] {
         let clusters = Clusters::new();
         let process = clusters.start(true).await;
         let term = || process.runtime.leading_term();
         until(|| term().is_some()).await;
-        let (first_term, tries) = (term(), clusters.intercept_creates("a.", fate));
+        let (first_term, tries) = (term(), clusters.intercept_creates("a.", interception));
         for index in 0..100 {
             clusters.create("a", &format!("w{index}"), "1");
         }

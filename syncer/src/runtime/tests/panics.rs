@@ -1,4 +1,4 @@
-//! A panic on an object's way from a watch to the controllers loses nothing for good.
+//! Tests that an object is still synced after a panic on its way from a watch to the controllers.
 
 use std::{
     cell::Cell,
@@ -19,10 +19,10 @@ use crate::{
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Place {
-    /// While the object is read from its text.
+    /// The panic happens while the object is parsed.
     Trim,
     Controller,
-    /// In the runtime itself, after the object is in its store.
+    /// The panic happens in the runtime itself, after the object is stored.
     Runtime,
 }
 
@@ -34,7 +34,7 @@ fn is_due(place: Place) -> bool {
     NEXT_PANIC.get() == Some(place) && NEXT_PANIC.take().is_some()
 }
 
-/// As the payload of a panic, it causes another where the first has been caught.
+/// As a panic's payload, this causes a second panic in the code that caught the first.
 struct PanicsWhenDropped;
 
 impl Drop for PanicsWhenDropped {
@@ -44,7 +44,7 @@ impl Drop for PanicsWhenDropped {
 }
 
 #[derive(Default)]
-struct Unsteady(Widgets);
+struct Panicking(Widgets);
 
 fn watches() -> Vec<Watch> {
     let mut watches = widgets::watches();
@@ -52,7 +52,7 @@ fn watches() -> Vec<Watch> {
     watches
 }
 
-impl Controller for Unsteady {
+impl Controller for Panicking {
     fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
         assert!(!is_due(Place::Controller), "a bug");
         if is_due(Place::Runtime) {
@@ -79,7 +79,7 @@ async fn is_synced_after_a_panic(place: Place, in_a_list: bool) {
     clusters.create("a", "w", "old");
     NEXT_PANIC.set(in_a_list.then_some(place));
     let process = clusters
-        .start_pinged(Unsteady::default(), watches(), false)
+        .start_pinged(Panicking::default(), watches(), false)
         .await;
     until(|| !process.runtime.is_applying_list()).await;
     until(|| clusters.on_host("a.w") == "old").await;

@@ -1,4 +1,4 @@
-//! A runtime with the Widget controller, between two of the simulator's servers.
+//! Runs a runtime with the Widget controller between two of the simulator's servers.
 
 use std::{
     sync::{Arc, Mutex},
@@ -38,7 +38,7 @@ pub fn succeed(cluster: &Cluster, verb: Verb, path: String, body: Value) {
 }
 
 impl Clusters {
-    /// The virtual one has the namespaces `a` and `b`.
+    /// Creates both servers. The virtual server has the namespaces `a` and `b`.
     pub fn new() -> Self {
         let [host, virtual_cluster] =
             [Side::Host, Side::Virtual].map(|side| Cluster::new(side, 34));
@@ -82,7 +82,7 @@ impl Clusters {
         succeed(&self.virtual_cluster, Verb::Delete, path, json!({}));
     }
 
-    /// The spec of the host's Widget. Null if there is none.
+    /// Returns the spec of the host's Widget, or null if there is no such Widget.
     pub fn on_host(&self, name: &str) -> Value {
         let path = format!("{}/{name}", widgets("host"));
         self.host
@@ -91,7 +91,7 @@ impl Clusters {
             .clone()
     }
 
-    /// What has been sent to the host's Widgets, in order.
+    /// Returns the writes to the host's Widgets, in order.
     pub fn writes(&self) -> Vec<Request> {
         self.host
             .requests()
@@ -100,11 +100,11 @@ impl Clusters {
             .collect()
     }
 
-    /// Gives the creates of host Widgets whose names begin with `prefix` this fate, and records their times.
+    /// Intercepts the creates of host Widgets whose names begin with `prefix`, and records their times.
     pub fn intercept_creates(
         &self,
         prefix: &'static str,
-        fate: Interception,
+        interception: Interception,
     ) -> Arc<Mutex<Vec<Instant>>> {
         let times = Arc::new(Mutex::new(Vec::new()));
         let recorded = times.clone();
@@ -112,7 +112,7 @@ impl Clusters {
             let name = request.body["metadata"]["name"].as_str()?;
             (is_widget_write(request) && name.starts_with(prefix)).then(|| {
                 recorded.lock().unwrap().push(Instant::now());
-                fate.clone()
+                interception.clone()
             })
         });
         times
@@ -133,7 +133,7 @@ impl Clusters {
         }
     }
 
-    /// With another controller, and perhaps a client for the host that is said to ping.
+    /// Starts this controller. With `is_pinged`, the runtime takes the host's client for one that pings.
     pub async fn start_pinged(
         &self,
         controller: impl Controller + 'static,
@@ -207,7 +207,7 @@ pub struct Process {
 }
 
 impl Process {
-    /// How many entries the runtime keeps for keys.
+    /// Counts the entries that the runtime keeps for keys.
     pub fn state(&self) -> usize {
         self.runtime.dispatcher().schedule.len()
     }
@@ -227,7 +227,7 @@ impl Process {
     }
 }
 
-/// Returns how long it took, on the paused clock.
+/// Waits for the condition, and returns how long that took on the paused clock.
 pub async fn until(condition: impl Fn() -> bool) -> Duration {
     let began = Instant::now();
     while !condition() {

@@ -1,4 +1,4 @@
-//! A controller for a made-up kind. It gives each virtual Widget a host Widget with the same spec.
+//! This controller of a made-up kind gives each virtual Widget a host Widget with the same spec.
 
 use std::sync::{Arc, Mutex};
 
@@ -20,14 +20,14 @@ pub const WIDGET: Resource = Resource(&ApiResource::namespaced(
     "widgets",
 ));
 
-/// It panics on a Widget that has this for its spec.
+/// The controller panics on a Widget with this spec.
 pub const POISON: &str = "poison";
-/// It reads a Widget that has this for its spec from the server.
+/// The controller reads a Widget with this spec from the server.
 pub const UNSURE: &str = "unsure";
 
 #[derive(Default)]
 pub struct Widgets {
-    /// Each warning, as `KEY REASON`.
+    /// Records each warning as `KEY REASON`.
     pub warnings: Arc<Mutex<Vec<String>>>,
 }
 

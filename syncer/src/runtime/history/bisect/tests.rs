@@ -8,10 +8,10 @@ use crate::{
 };
 
 const NOW: u64 = 1_000_000_000;
-/// etcd has compacted all up to here, which leaves 100,000 revisions.
+/// etcd has compacted everything up to this revision, which leaves 100,000 revisions.
 const COMPACTED: u64 = NOW - 100_000;
 
-/// The revisions at which an object was created, finished and removed, counted from [`COMPACTED`].
+/// Holds the revisions at which an object was created, finished and removed, counted from [`COMPACTED`].
 #[derive(Clone, Copy)]
 struct Life(i64, i64, i64);
 
@@ -44,12 +44,12 @@ fn unknown() -> SearchTarget {
     SearchTarget::new(query, ENDS)
 }
 
-/// Searches a history that has these lives and this many other objects, after a restart of the server.
-/// Returns how many of them were found finished, and how many requests that took.
+/// Searches a history that has these objects and `others` more, after a restart of the server. Returns how
+/// many objects were found finished, and how many requests the search took.
 fn search(lives: &[Life], others: usize, has_events: bool) -> (usize, usize) {
-    let mut sought = Vec::from_iter(lives.iter().map(|_| unknown()));
-    let (mut bisection, mut requests) = (Bisection::new(&sought, NOW, NOW), 0);
-    while let Some(probe) = bisection.next_probe(&sought) {
+    let mut targets = Vec::from_iter(lives.iter().map(|_| unknown()));
+    let (mut bisection, mut requests) = (Bisection::new(&targets, NOW, NOW), 0);
+    while let Some(probe) = bisection.next_probe(&targets) {
         requests += 1;
         assert!(requests < 10_000, "it never ends");
         let Probe::List(list) = probe else {
@@ -64,15 +64,15 @@ fn search(lives: &[Life], others: usize, has_events: bool) -> (usize, usize) {
         for (index, life) in lives.iter().enumerate() {
             let is_listed = list.revision > COMPACTED && list.only.is_none_or(|it| it == index);
             if let Some(state) = life.state_at(list.revision).filter(|_| is_listed) {
-                assert!(sought[index].see(&Raw::parse(state.as_bytes()).unwrap(), Into::into));
+                assert!(targets[index].see(&Raw::parse(state.as_bytes()).unwrap(), Into::into));
                 listed.present.insert(index);
                 listed.objects += 1;
             }
         }
         bisection.learn(list, (list.revision > COMPACTED).then_some(&listed));
     }
-    assert!((sought.iter().enumerate()).all(|(index, it)| bisection.is_settled(index, it)));
-    (sought.iter().filter(|it| it.is_final()).count(), requests)
+    assert!((targets.iter().enumerate()).all(|(index, it)| bisection.is_settled(index, it)));
+    (targets.iter().filter(|it| it.is_final()).count(), requests)
 }
 
 #[test]
@@ -130,20 +130,20 @@ fn the_states_before_an_end_that_is_also_terminating_tell_which_came_first() {
             }
             json!({"metadata": metadata, "status": {"phase": phase}}).to_string()
         };
-        let see = |sought: &mut SearchTarget, revision| {
-            sought.see(
+        let see = |target: &mut SearchTarget, revision| {
+            target.see(
                 &Raw::parse(state_at(revision).as_bytes()).unwrap(),
                 Into::into,
             )
         };
-        let mut sought = [unknown()];
-        see(&mut sought[0], 4);
-        let mut bisection = Bisection::new(&sought, 9, 9);
-        while let Some(Probe::List(list)) = bisection.next_probe(&sought) {
-            see(&mut sought[0], list.revision);
+        let mut targets = [unknown()];
+        see(&mut targets[0], 4);
+        let mut bisection = Bisection::new(&targets, 9, 9);
+        while let Some(Probe::List(list)) = bisection.next_probe(&targets) {
+            see(&mut targets[0], list.revision);
             bisection.learn(list, Some(&Listed::default()));
         }
-        let last = sought[0].question.known.as_ref().unwrap();
+        let last = targets[0].query.known.as_ref().unwrap();
         let expected = if by_itself { 2 } else { 3 };
         assert_eq!(
             (last.ended_before_deletion, last.resource_version),
