@@ -1,5 +1,5 @@
-//! Every plan, on seeded objects that no table has: well-typed ones with extreme values, and ones
-//! with arbitrary JSON in any field. Besides what each test asserts, nothing may panic or overflow.
+//! Runs every plan on random objects: well-typed objects with extreme values, and objects with arbitrary JSON
+//! in any field. Besides what each test asserts, nothing may panic or overflow.
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -130,7 +130,7 @@ impl Generator {
         }
     }
 
-    /// `base` with other values in some fields. A server keeps its name and its UID.
+    /// Returns `base` with random values in some fields. Its name and UID stay, as on a server.
     fn changed<V: View>(&mut self, base: &Value) -> Value {
         let mut object = with(base.clone(), self.value(&V::shape()));
         for field in ["name", "namespace", "uid"] {
@@ -142,7 +142,7 @@ impl Generator {
     }
 }
 
-/// As the executor would log them.
+/// Describes the plan's actions as the executor would log them.
 fn describe(plan: &Plan) -> String {
     Vec::from_iter(plan.actions.iter().map(Action::to_string)).join("; ")
 }

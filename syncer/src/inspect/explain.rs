@@ -25,7 +25,7 @@ pub(crate) struct Explainer {
 }
 
 impl Explainer {
-    /// A host name may be shortened, so it is looked up and not parsed.
+    /// Finds the virtual pod that has this host name. A host name may be shortened, so it cannot be parsed.
     pub fn virtual_key(runtime: &Runtime, host_name: &str) -> Option<Key> {
         runtime.inspect(|context| {
             let (stores, names) = (context.stores, &context.planner.names);
@@ -78,7 +78,7 @@ impl Explainer {
     }
 }
 
-/// The process that was refused may be another, so its events are the record.
+/// Returns the syncer's newest event about the pod. Another process may have met the refusal.
 async fn last_warning(runtime: &Runtime, pod: &Object) -> Result<Option<Value>, RequestError> {
     let events = Collection {
         resource: Resource::EVENT,
@@ -97,7 +97,7 @@ pub(super) async fn list(
     side: Side,
     collection: &Collection<'_>,
 ) -> Result<Vec<Value>, RequestError> {
-    // A limit of 0 asks for all.
+    // A limit of 0 asks for every object in one page.
     let mut page = runtime.clients.of(side).list(collection, 0, "").await?;
     let mut all = Vec::new();
     while let Some(object) = page.next(|raw: Raw| raw.value()).await? {

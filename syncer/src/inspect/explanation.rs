@@ -1,4 +1,4 @@
-//! The answer to "why is my pod stuck?".
+//! Answers the question "why is my pod stuck?".
 
 use std::{collections::BTreeMap, fmt};
 
@@ -18,7 +18,7 @@ use crate::{
     plan::Plan,
 };
 
-/// One pod on both sides, and what the syncer makes of it. Print it, or serialise it.
+/// Describes one pod in both clusters, and what the syncer plans for it. Print it, or serialise it.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Explanation {
@@ -106,7 +106,7 @@ impl Explanation {
         }
     }
 
-    /// Whether either side has the pod.
+    /// Says whether either cluster has the pod.
     pub fn pod_exists(&self) -> bool {
         self.r#virtual.exists || self.host.exists
     }
@@ -147,11 +147,11 @@ impl Side {
     }
 }
 
-/// A pod's fields by path, with containers by name and conditions by type.
+/// Returns a pod's fields by path, with containers by name and conditions by type.
 fn flatten(pod: &Value) -> BTreeMap<String, &Value> {
     let mut fields = BTreeMap::new();
     for map in ["labels", "annotations"] {
-        // The marks always differ, and vcluster keeps tokens among them.
+        // The marks are left out, since they always differ and vcluster keeps tokens among them.
         let unmarked = pod["metadata"][map].entries().filter(|(key, _)| {
             !key.starts_with("vcluster.loft.sh/") && !key.starts_with(marks::PREFIX)
         });
@@ -222,15 +222,14 @@ fn owner(field: &str, on_virtual: &Value) -> &'static str {
     }
 }
 
-/// In characters.
+/// A table's cell holds at most this many characters.
 const CELL_WIDTH: usize = 40;
 
-/// A value on one line of a table.
 fn cell(value: &Value) -> String {
     excerpt(&one_line(value), 0)
 }
 
-/// Two values that differ. Long ones are shown from a little before their first difference.
+/// Formats two values that differ. Long values are shown from a little before their first difference.
 fn differing_cells(values: [&Value; 2]) -> [String; 2] {
     const CONTEXT: usize = 12;
     let [a, b] = values.map(one_line);

@@ -1,4 +1,4 @@
-//! The pod plans, for an embedder who has no syncer.
+//! Offers the pod plans to an embedder who runs no syncer.
 
 use std::time::SystemTime;
 
@@ -12,7 +12,7 @@ use crate::{
     plan::Plan,
 };
 
-/// Two bare clusters, but for the host's service account.
+/// Describes two clusters that are empty, except for the host's service account.
 struct WithAccount(String);
 
 impl ClusterState for WithAccount {
@@ -22,10 +22,10 @@ impl ClusterState for WithAccount {
 }
 
 impl Planner {
-    /// The writes that these two pods call for, most urgent first. Make the first, then plan again.
+    /// Returns the writes that these two pods need, most urgent first. Make the first, then plan again.
     ///
-    /// `None` means that the server was asked and has no such pod. The planner takes it that the
-    /// pod's node, mounts and shared service account are in place, and that the host has no claims.
+    /// `None` means that the server was asked and has no such pod. The planner assumes that the pod's node,
+    /// mounts and shared service account are in place, and that the host has no claims.
     ///
     /// It sees no Services, and so cannot wait for one. Before you create a pod that it has planned,
     /// set [`api_address`](crate::Options::api_address) and [`dns_address`](crate::Options::dns_address):

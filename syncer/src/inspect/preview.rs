@@ -1,4 +1,4 @@
-//! A tenant's manifest as the host would get it, with no cluster.
+//! Shows a tenant's manifest as the host would get it, without any cluster.
 
 use jiff::Timestamp;
 use patch_rules::{Inputs, Kind, Side, Trace, Translation};
@@ -10,21 +10,21 @@ use crate::{
     controllers::pod::{ClusterState, Snapshot, translate},
 };
 
-/// What [`Planner::preview`] makes of a pod.
+/// Holds what [`Planner::preview`] makes of a pod.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Preview {
-    /// The host pod before the rules, and the objects that they read.
+    /// Holds the host pod before the rules, and the objects that the rules read.
     pub translation: Translation,
-    /// The host pod after the rules.
+    /// This is the host pod after the rules.
     pub host_pod: Value,
-    /// What the rules did, and whether one refuses the pod.
+    /// Says what the rules did, and whether a rule refuses the pod.
     pub trace: Trace,
-    /// Why the syncer itself refuses the pod, as for a runtime class that is not allowed.
+    /// Says why the syncer itself refuses the pod, as for a runtime class that is not allowed.
     pub refusal: Option<String>,
 }
 
-/// Two bare clusters, but for the pod's namespace.
+/// Describes two clusters that are empty, except for the pod's namespace.
 struct InNamespace<'a>(&'a Value);
 
 impl ClusterState for InNamespace<'_> {
@@ -69,7 +69,7 @@ impl Planner {
     }
 }
 
-/// The pod and its Namespace, with what a server would fill in.
+/// Returns the pod and its Namespace, with the fields that an API server would fill in.
 fn as_stored(pod: &Pod, namespace: &AnyObject) -> (Value, Value) {
     let names = [pod.namespace(), namespace.name()];
     let name = names.into_iter().find(|name| !name.is_empty());
@@ -86,7 +86,7 @@ fn as_stored(pod: &Pod, namespace: &AnyObject) -> (Value, Value) {
         },
     });
     json_patch::merge(&mut stored, pod.json());
-    // No create carries them.
+    // A create cannot carry ephemeral containers.
     Pod::of_mut(&mut stored)
         .spec_mut()
         .take(PodSpec::EPHEMERAL_CONTAINERS);

@@ -1,4 +1,4 @@
-//! Which side owns each of a pod's conditions.
+//! Decides which cluster owns each of a pod's conditions.
 
 use std::{cell::LazyCell, collections::BTreeSet};
 
@@ -18,7 +18,7 @@ pub(super) const POD_SCHEDULED: &str = "PodScheduled";
 pub(super) const CONTAINERS_READY: &str = "ContainersReady";
 pub(super) const READY: &str = "Ready";
 
-/// The kubelet's and the scheduler's.
+/// The host's kubelet and scheduler write these conditions.
 const HOST_OWNED: [&str; 8] = [
     POD_SCHEDULED,
     "PodReadyToStartContainers",
@@ -30,8 +30,8 @@ const HOST_OWNED: [&str; 8] = [
     "AllContainersRestarting",
 ];
 
-/// The reasons of a `DisruptionTarget` that is written just before a pod is deleted, even if the pod has
-/// finished. The kubelet and the pod garbage collector write theirs as they fail a pod.
+/// A `DisruptionTarget` with one of these reasons is written just before a pod is deleted, even if the pod
+/// has finished. The kubelet and the pod garbage collector use other reasons, as they fail a pod.
 const BEFORE_DELETION: [&str; 3] = [
     "EvictionByEvictionAPI",
     "PreemptionByScheduler",
@@ -40,7 +40,7 @@ const BEFORE_DELETION: [&str; 3] = [
 
 pub(super) struct Merged {
     pub conditions: Vec<PodCondition>,
-    /// The value of [`marks::HOST_CONDITIONS`].
+    /// This becomes the value of the annotation [`marks::HOST_CONDITIONS`].
     pub from_host: Option<String>,
 }
 
@@ -48,7 +48,6 @@ pub(crate) fn is_hosts_condition(kind: &str) -> bool {
     HOST_OWNED.contains(&kind)
 }
 
-/// Whether the condition says only that the pod is being deleted.
 pub(super) fn announces_deletion(condition: &PodCondition) -> bool {
     condition.r#type() == DISRUPTION_TARGET && BEFORE_DELETION.contains(&condition.reason())
 }
@@ -57,13 +56,13 @@ fn is_custom(kind: &str) -> bool {
     kind != DISRUPTION_TARGET && !is_hosts_condition(kind)
 }
 
-/// The types of the virtual pod's custom conditions that came from the host.
+/// Returns the types of the virtual pod's custom conditions that came from the host.
 fn came_from_host(virtual_pod: &Pod) -> BTreeSet<&str> {
     let listed = virtual_pod.annotation(marks::HOST_CONDITIONS);
     listed.unwrap_or_default().lines().collect()
 }
 
-/// The virtual pod's conditions, with the host's brought up to date and the tenant's kept.
+/// Returns the virtual pod's conditions, with the host's brought up to date and the tenant's kept.
 pub(super) fn merge(
     virtual_pod: &Pod,
     host_pod: &Pod,
@@ -87,8 +86,8 @@ pub(super) fn merge(
         let kind = theirs.r#type();
         let shown = in_virtual.get(kind);
         let is_mirrored = match kind {
-            // After a Binding or with a gate, the virtual server sets this one itself. A difference
-            // in its time alone is not worth a write.
+            // After a Binding or with a scheduling gate, the virtual API server sets this condition itself. A
+            // difference in its time alone is not worth a write.
             POD_SCHEDULED => shown.is_none_or(|shown| {
                 [
                     PodCondition::STATUS,
@@ -113,7 +112,7 @@ pub(super) fn merge(
         );
         if !is_mirrored {
             conditions.extend(shown.cloned().map(|mut shown| {
-                // It comes with the first status, and is not worth a write of its own after that.
+                // The first status sets `observedGeneration`. Adding it later is not worth a write.
                 if kind == POD_SCHEDULED && (!has_started || shown.observed_generation().is_some())
                 {
                     shown.set_observed_generation(observed);
@@ -155,10 +154,10 @@ pub(super) fn merge(
     }
 }
 
-/// A kubelet writes `containers with unready status: [app sidecar]`.
+/// A kubelet lists containers in a message as in `containers with unready status: [app sidecar]`.
 const CONTAINER_LIST_START: &str = "status: [";
 
-/// A kubelet also quotes readiness gates' free text here, so a message can have any number of lists.
+/// A message can have any number of lists, since a kubelet also quotes readiness gates' free text in it.
 fn without_injected_containers(message: &str, own_containers: &BTreeSet<&str>) -> String {
     let (mut cleaned, mut rest) = (String::new(), message);
     while let Some((head, list)) = rest.split_once(CONTAINER_LIST_START)
@@ -174,7 +173,7 @@ fn without_injected_containers(message: &str, own_containers: &BTreeSet<&str>) -
     cleaned + rest
 }
 
-/// The conditions that the tenant wrote for its readiness gates, which the host's kubelet must see.
+/// Returns the conditions that the tenant wrote for readiness gates, which the host's kubelet must see.
 pub(super) fn for_readiness_gates(virtual_pod: &Pod) -> impl Iterator<Item = &PodCondition> {
     let came_from_host = came_from_host(virtual_pod);
     let gates = (virtual_pod.spec().readiness_gates()).by(PodReadinessGate::CONDITION_TYPE);
@@ -188,7 +187,7 @@ pub(super) fn for_readiness_gates(virtual_pod: &Pod) -> impl Iterator<Item = &Po
         })
 }
 
-/// Adds or replaces a condition, unless it already has that status.
+/// Adds or replaces a condition, unless the pod already has that condition with the same status.
 pub(super) fn set(status: &mut PodStatus, mut condition: PodCondition, now: Timestamp) {
     condition.set_last_transition_time(now);
     let known =

@@ -1,4 +1,4 @@
-//! The fields that a host drops from a new pod, as one does that is too old or has a gate off.
+//! Finds the fields that the host drops from a new pod, because it is too old or has a feature gate off.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,11 +9,11 @@ use crate::{
     plan::{Review, notice::Notice},
 };
 
-/// How many fields a message names.
-const MOST_NAMED: usize = 10;
+/// A message names at most this many fields.
+const MAX_NAMED: usize = 10;
 
-/// How the host's reply to the create of this pod is judged. Once created a pod may start at any
-/// moment, so one that asks for isolation is tried first.
+/// Returns the checks on the host's reply to this pod's create. A created pod may start at any moment, so a
+/// pod that asks for isolation is first sent as a dry run.
 pub(super) fn review(pod: &Pod) -> Review {
     Review {
         after: warn_of_dropped,
@@ -45,14 +45,14 @@ fn refuse_if_exposed(sent: &Value, stored: &Value) -> Result<(), String> {
 }
 
 fn listed(fields: &[String]) -> String {
-    let named = fields[..fields.len().min(MOST_NAMED)].join(", ");
-    match fields.len().saturating_sub(MOST_NAMED) {
+    let named = fields[..fields.len().min(MAX_NAMED)].join(", ");
+    match fields.len().saturating_sub(MAX_NAMED) {
         0 => named,
         more => format!("{named} and {more} more"),
     }
 }
 
-/// What confines the pod, of the fields that some supported host may drop.
+/// Lists the fields that isolate the pod, and that some supported host may drop.
 fn isolation(pod: &Pod) -> impl Iterator<Item = String> {
     let (spec, context) = (pod.spec(), pod.spec().security_context());
     let of_pod = [
@@ -106,7 +106,7 @@ fn find_dropped(sent: &Value, stored: &Value, path: &mut String, found: &mut Vec
                 descend(&format!(".{field}"), value, &stored[field]);
             }
         }
-        // Admission adds and moves items, so only one that has its name to itself can be followed.
+        // Admission adds and moves items, so an item is matched by a unique name, or else by position.
         (Value::Array(sent), Value::Array(stored)) => {
             let mut by_name = BTreeMap::new();
             for item in stored {
@@ -131,12 +131,12 @@ fn find_dropped(sent: &Value, stored: &Value, path: &mut String, found: &mut Vec
     }
 }
 
-/// Containers, volumes and variables have one. Empty for any other item of a list.
+/// Returns the name of a container, a volume or a variable, or "" for an item that has no name.
 fn name_of(item: &Value) -> &str {
     Container::of(item).name()
 }
 
-/// Whether it is a value that a server leaves out, since it means the same as none.
+/// Says whether a server omits this value because it means the same as an absent field.
 fn is_zero(value: &Value, path: &str) -> bool {
     match value {
         Value::Null => true,

@@ -1,6 +1,6 @@
-//! The tenant's edits of a pod, on their way to the host.
+//! Sends the tenant's edits of a pod to the host.
 //!
-//! Each kind of edit is a write of its own, so that a refused one stops only itself.
+//! Each kind of edit is a separate write, so that a refused edit holds back no other kind.
 
 mod containers;
 mod fitting;
@@ -28,7 +28,7 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
         .zip(snapshot.host_pod)
         .filter(|(virtual_pod, host_pod)| snapshot.belong_together(virtual_pod, host_pod))
     else {
-        // The host pod may be on its way, made from an older state of the virtual one.
+        // The host pod may be about to appear, made from an older state of the virtual pod.
         return plan
             .waits
             .extend(snapshot.virtual_pod.map(|_| snapshot.host_address()));
@@ -45,7 +45,7 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
     }
 }
 
-/// Whether the host pod lacks an edit of the virtual pod's spec.
+/// Says whether the host pod lacks an edit of the virtual pod's spec.
 pub(super) fn is_spec_behind(snapshot: &Snapshot, virtual_pod: &Pod, host_pod: &Pod) -> bool {
     let mut plan = Plan::default();
     if let Some(mut edits) = Edits::new(snapshot, virtual_pod, host_pod, &mut plan) {
@@ -59,7 +59,7 @@ pub(super) fn is_spec_behind(snapshot: &Snapshot, virtual_pod: &Pod, host_pod: &
         || !plan.needs.is_empty()
 }
 
-/// A kind of edit: the fields of the spec that it reads, and what plans it.
+/// A kind of edit consists of the spec fields that it reads, and the function that plans it.
 type Kind<'f, 'a> = (&'f [&'static str], fn(&mut Edits<'a>));
 
 struct Edits<'a> {
@@ -67,14 +67,14 @@ struct Edits<'a> {
     virtual_pod: &'a Pod,
     host_pod: &'a Pod,
     admission: Admission<'a>,
-    /// The host pod as it would be created now.
+    /// This is the host pod as it would be created now.
     wanted: Pod,
-    /// Its ephemeral containers, which no create carries, before the rules.
+    /// These are the translated ephemeral containers, before the rules. A create cannot carry them.
     ephemeral: List<Container>,
-    /// What the record would be with every edit sent.
+    /// This is what the record would be if every edit had been sent.
     current: Sent,
     sent: Sent,
-    /// The fields of either pod that are past a limit, and of which only a part is known.
+    /// These fields of either pod are over a size limit, so only a part of each is known.
     cuts: Vec<Cut>,
     plan: &'a mut Plan,
 }
@@ -88,7 +88,7 @@ impl<'a> Edits<'a> {
     ) -> Option<Self> {
         let (mut admission, namespace) =
             rule_inputs::to_host(snapshot, virtual_pod, host_pod, plan)?;
-        let undebugged = limits::check_containers(virtual_pod.spec())
+        let without_debug = limits::check_containers(virtual_pod.spec())
             .err()
             .map(|why| {
                 plan.warn(
@@ -99,21 +99,21 @@ impl<'a> Edits<'a> {
                 pod.spec_mut().take(PodSpec::EPHEMERAL_CONTAINERS);
                 pod
             });
-        let translated = undebugged.as_ref().unwrap_or(virtual_pod);
+        let translated = without_debug.as_ref().unwrap_or(virtual_pod);
         let mut wanted = translate::to_host(snapshot, translated, &namespace);
         let ephemeral = wanted.spec_mut().take(PodSpec::EPHEMERAL_CONTAINERS);
         admission.mutate(wanted.json_mut(), plan);
         let stored = Sent::read(host_pod);
         if stored.as_ref().is_some_and(|sent| sent.packed.is_some()) {
             let annotations = wanted.metadata_mut().annotations_mut();
-            translate::compact::spare_marks(virtual_pod, host_pod.spec(), annotations);
+            translate::compact::remove_optional_marks(virtual_pod, host_pod.spec(), annotations);
         }
         let current = Sent::of(snapshot.planner, virtual_pod, &wanted);
         let mut sent = match stored {
             Some(stored) => stored.unpacked(&current, host_pod),
             None => Sent::adopt(&current, host_pod),
         };
-        // Older records lack it, and a pod that was never edited has had no resize.
+        // Older records lack `pod_resources`. A pod that was never edited has had no resize to send.
         if sent.pod_resources.is_empty() && virtual_pod.metadata().generation() <= Some(1) {
             sent.pod_resources.clone_from(&current.pod_resources);
         }
@@ -189,8 +189,8 @@ impl<'a> Edits<'a> {
         sent: &Sent,
         enforced: Enforced,
     ) {
-        let is_news = edited != *self.host_pod || *sent != self.sent;
-        if is_news && !self.allows(subresource, &edited, enforced) {
+        let is_changed = edited != *self.host_pod || *sent != self.sent;
+        if is_changed && !self.allows(subresource, &edited, enforced) {
             return;
         }
         sent.write(&mut edited);

@@ -1,4 +1,4 @@
-//! Pods for the table tests.
+//! Builds pods for the table tests.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -21,7 +21,7 @@ use crate::{
     plan::{Plan, Write},
 };
 
-/// What the caches hold besides the two pods.
+/// Stands in for what the stores hold besides the two pods.
 #[derive(Default)]
 pub(crate) struct FakeCluster {
     pub node: Option<VirtualNode>,
@@ -81,7 +81,7 @@ impl ClusterState for FakeCluster {
     }
 }
 
-/// One pod on both sides, which a test changes step by step.
+/// Holds one pod in both clusters, which a test changes step by step.
 pub(crate) struct Story {
     pub planner: Planner,
     pub cluster: FakeCluster,
@@ -111,7 +111,7 @@ impl Story {
         }
     }
 
-    /// The host pod has been created.
+    /// Returns a pod whose host pod has just been created.
     pub fn sent(tenant: Value) -> Self {
         Self::new(tenant).send()
     }
@@ -122,7 +122,7 @@ impl Story {
         self
     }
 
-    /// It runs on both sides, and all is quiet.
+    /// Returns a pod that runs in both clusters, with nothing left to write.
     pub fn running(tenant: Value) -> Self {
         Self::sent(tenant)
             .on_host(json!({"spec": {"nodeName": "n1"}}))
@@ -140,7 +140,7 @@ impl Story {
         self
     }
 
-    /// The host pod goes, and its DELETED event is seen.
+    /// Removes the host pod, as if the watch had shown its DELETED event.
     pub fn host_deleted(mut self) -> Self {
         self.deleted_host = self.host.take();
         self
@@ -177,7 +177,7 @@ impl Story {
         plan
     }
 
-    /// Makes the planned Bindings and merge patches until none is left, which must be soon.
+    /// Applies the planned Bindings and merge patches until none is left. Panics if that takes ten steps.
     pub fn settled(mut self, decide: impl Fn(&Snapshot, &mut Plan)) -> Self {
         for _ in 0..10 {
             let Some(action) = self
@@ -206,12 +206,12 @@ impl Story {
     }
 }
 
-/// The lifecycle's plan, for pods that have only as much of a spec as a running syncer parses.
+/// Plans the lifecycle for pods that have only as much of a spec as a running syncer parses.
 pub(crate) fn lifecycle(snapshot: &Snapshot, plan: &mut Plan) {
     with_parsed_specs(super::lifecycle::plan, snapshot, plan);
 }
 
-/// Panics if `decide` would plan anything else for whole pods.
+/// Plans for partly parsed pods, and panics if `decide` would plan anything else for whole pods.
 pub(crate) fn with_parsed_specs(
     decide: fn(&Snapshot, &mut Plan),
     whole: &Snapshot,

@@ -1,4 +1,4 @@
-//! Containers that only the host pod has: the tenant sees none, unless one keeps the pod from starting.
+//! Hides the containers that only the host pod has, unless such a container keeps the pod from starting.
 
 use crate::{
     api::{
@@ -12,11 +12,11 @@ const INITIALIZING: &str = "PodInitializing";
 const CREATING: &str = "ContainerCreating";
 const INITIALIZED: &str = "Initialized";
 
-/// The host pod's status, as it would be with the tenant's containers alone.
+/// Returns the host pod's status as it would be with the tenant's containers alone.
 pub(super) fn hidden(host_pod: &Pod, virtual_spec: &PodSpec) -> PodStatus {
     let mut status = host_pod.status().clone();
     let is_starting = status.phase() == "Pending";
-    let (mut obstacle, mut has_injected_init) = (None, false);
+    let (mut failure, mut has_injected_init) = (None, false);
     for (spec_list, status_list) in CONTAINER_LISTS {
         let is_init = spec_list.name() == PodSpec::INIT_CONTAINERS.name();
         let own_containers = virtual_spec[spec_list].by(Container::NAME);
@@ -24,8 +24,8 @@ pub(super) fn hidden(host_pod: &Pod, virtual_spec: &PodSpec) -> PodStatus {
         containers.retain(|container| {
             let Some(own) = own_containers.get(container.name()) else {
                 has_injected_init |= is_init;
-                if obstacle.is_none() && (is_starting || is_init && has_ended(host_pod)) {
-                    obstacle = Obstacle::of(container);
+                if failure.is_none() && (is_starting || is_init && has_ended(host_pod)) {
+                    failure = StartFailure::of(container);
                 }
                 return false;
             };
@@ -37,8 +37,8 @@ pub(super) fn hidden(host_pod: &Pod, virtual_spec: &PodSpec) -> PodStatus {
         });
         status.put(status_list, containers);
     }
-    if let Some(obstacle) = obstacle {
-        obstacle.show(&mut status);
+    if let Some(failure) = failure {
+        failure.show(&mut status);
     }
     if has_injected_init && virtual_spec.init_containers().is_empty() {
         as_without_init_containers(&mut status);
@@ -46,13 +46,13 @@ pub(super) fn hidden(host_pod: &Pod, virtual_spec: &PodSpec) -> PodStatus {
     status
 }
 
-/// Why an injected container does not get past its start.
-struct Obstacle {
+/// Says why an injected container does not start.
+struct StartFailure {
     reason: String,
     message: String,
 }
 
-impl Obstacle {
+impl StartFailure {
     fn of(container: &ContainerStatus) -> Option<Self> {
         let (waiting, ended) = (container.state().waiting(), container.state().terminated());
         let (reason, detail) = match (waiting.reason(), ended.exit_code()) {
@@ -69,7 +69,7 @@ impl Obstacle {
         })
     }
 
-    /// `kubectl get` prints the reason of a container that waits. If none does, the pod says it.
+    /// Puts the reason on waiting containers, where `kubectl get` prints it, and in the pod's message.
     fn show(&self, status: &mut PodStatus) {
         let mut is_shown = false;
         for waiting in waiting_for_init_containers(status) {
@@ -79,7 +79,7 @@ impl Obstacle {
             });
             is_shown = true;
         }
-        // A sidecar is stopped with an error, too, once the tenant's containers have run.
+        // A sidecar also exits with an error after the tenant's containers have run, which is no failure.
         let is_held_up = is_shown || status.phase() == "Pending";
         if is_held_up && !status.has(PodStatus::MESSAGE) {
             status.set_message(self.message.as_str());
@@ -96,7 +96,7 @@ fn waiting_for_init_containers(
         .filter(|waiting| waiting.reason() == INITIALIZING)
 }
 
-/// A pod that has no init containers is initialized from the first.
+/// Makes the status that of a pod without init containers, which is initialized from the start.
 fn as_without_init_containers(status: &mut PodStatus) {
     for waiting in waiting_for_init_containers(status) {
         waiting.set_reason(CREATING);

@@ -1,4 +1,4 @@
-//! A pod's life: creation, binding, status and deletion.
+//! Plans a pod's life: its creation, binding, status and deletion.
 
 mod last_word;
 mod lost_marks;
@@ -27,16 +27,16 @@ use crate::{
     plan::{Plan, Write, notice::Notice},
 };
 
-/// Our watch does not show a host pod that lacks our label, so only polling tells what becomes of it.
+/// Our watch does not show a host pod that lacks our label, so such a pod is polled.
 const UNWATCHED_POD_POLL: Duration = Duration::from_secs(5);
-/// The pod for which a host name is reserved may turn out not to get a host pod, which no watch shows.
+/// A host name's reservation can lapse without any watch event, so a pod that waits for the name polls.
 const RESERVED_NAME_POLL: Duration = Duration::from_secs(1);
 
 pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
     let [host_pod, deleted_host] = [snapshot.host_pod, snapshot.deleted_host.map(Pod::of)]
-        .map(|pod| lost_marks::marked_again(snapshot, pod?));
+        .map(|pod| lost_marks::with_marks(snapshot, pod?));
     if let Some((current, marked)) = snapshot.host_pod.zip(host_pod.as_ref()) {
-        lost_marks::put_back(snapshot, current, marked, plan);
+        lost_marks::restore(snapshot, current, marked, plan);
     }
     let snapshot = &Snapshot {
         host_pod: host_pod.as_ref().or(snapshot.host_pod),
@@ -52,7 +52,7 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
     };
     let ours = |host_pod: &&Pod| snapshot.belong_together(virtual_pod, host_pod);
     let is_unmirrored = mirrored_from(virtual_pod).is_none() && !has_run(virtual_pod);
-    // A new syncer could not tell that such a pod has had a host pod, so it stays when that goes.
+    // A restarted syncer could not tell that this pod had a host pod, so the pod outlives its host pod.
     let ended_unmirrored = is_unmirrored && has_ended(virtual_pod) && !virtual_pod.is_terminating();
     match (
         snapshot.host_pod.filter(ours),
@@ -62,9 +62,9 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
             lifecycle.remove_replaced(host_pod)
         }
         (Some(host_pod), _) if ended_unmirrored && host_pod.is_terminating() => {}
-        // A restore deletes the host pods. Each restored pod gets a new one when the old one has gone.
+        // A restore deletes the host pods. Each restored pod gets a new host pod once its old one is gone.
         (Some(host_pod), _) if is_restored(virtual_pod) && host_pod.is_terminating() => {}
-        // A grace of 0 has ended the pod, though a finalizer may keep the object.
+        // A grace period of 0 has ended the pod, though a finalizer may keep the object.
         (Some(host_pod), _) if grace(host_pod) == Some(0) => {
             lifecycle.finish_and_delete(virtual_pod, Some(host_pod))
         }
@@ -77,7 +77,7 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
                 _ if lifecycle.may_have_missed_an_end(virtual_pod, deleted) => {
                     lifecycle.plan.searches_history = lifecycle.is_confirmed()
                 }
-                // The last leader may not have seen this host pod, and may have sent another.
+                // The previous leader may not have seen this host pod, and may have sent another.
                 Some(_) if is_unmirrored && late_create.is_some() => {
                     lifecycle.plan.again_after = late_create
                 }
@@ -86,19 +86,19 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
             }
         }
     }
-    // A standby's watch may have yet to show a host pod that the last leader made in this one's
-    // place, or a status that it mirrored.
+    // The previous leader may have replaced this host pod, or mirrored a later status, before our watch shows
+    // it. A write then needs live reads.
     let is_behind = |host_pod| status::shows_later_state(virtual_pod, host_pod);
     if snapshot.planner.options.leader_elect
         && (is_unmirrored || snapshot.host_pod.is_some_and(is_behind))
-        && snapshot.predates_us(virtual_pod)
+        && snapshot.predates_term(virtual_pod)
         && !lifecycle.plan.actions.is_empty()
     {
         lifecycle.is_confirmed();
     }
 }
 
-/// vcluster leaves no mark on the pods that it mirrored, and a tenant can remove ours.
+/// Goes by the status, since vcluster leaves no mark on pods that it mirrored and a tenant can remove ours.
 fn has_run(virtual_pod: &Pod) -> bool {
     let status = virtual_pod.status();
     status.has(PodStatus::START_TIME) || !status.container_statuses().is_empty()
@@ -110,7 +110,7 @@ struct Lifecycle<'a> {
 }
 
 impl<'a> Lifecycle<'a> {
-    /// Both pods exist.
+    /// Plans for a virtual pod whose host pod exists.
     fn follow(&mut self, virtual_pod: &Pod, host_pod: &Pod) {
         if let Some(asked) = grace(virtual_pod)
             && grace(host_pod).is_none_or(|granted| asked < granted)
@@ -125,7 +125,7 @@ impl<'a> Lifecycle<'a> {
             has_ended(host_pod),
             on_different_nodes,
         ) {
-            // The tenant's Job may have a replacement running already.
+            // The host pod of an ended pod is stopped, since a Job may already be running a replacement.
             (true, false, _) => {
                 if !virtual_pod.is_terminating()
                     && !host_pod.is_terminating()
@@ -134,13 +134,13 @@ impl<'a> Lifecycle<'a> {
                     self.delete_host_pod(host_pod, None);
                 }
             }
-            // A scheduler in the virtual cluster has placed the restored pod anew.
+            // A scheduler in the virtual cluster has bound the restored pod to another node.
             (false, false, Some(_)) if is_restored(virtual_pod) => {
                 if !virtual_pod.is_terminating() && self.is_confirmed() {
                     self.delete_host_pod(host_pod, None);
                 }
             }
-            // One that has finished keeps its real outcome, or its Job would run the work again.
+            // Only an unfinished pod is failed. A finished pod keeps its outcome, or its Job would run again.
             (false, false, Some((here, there))) => {
                 let why =
                     format!("The pod is bound to node {here}, but the host placed it on {there}.");
@@ -175,14 +175,14 @@ impl<'a> Lifecycle<'a> {
         }
     }
 
-    /// The host is deleting a pod that the tenant has not asked to delete.
+    /// Deletes the virtual pod because the host is deleting its host pod, unasked by the tenant.
     fn pass_deletion_up(&mut self, virtual_pod: &Pod, host_pod: &Pod) {
         if !self.bind(virtual_pod, host_pod) {
             return;
         }
         self.status_of_deleted(virtual_pod, host_pod)
             .send(Some(host_pod), self.plan);
-        // The server removes an unbound pod at once, before it has its final status.
+        // The server would remove an unbound pod at once, so its deletion waits for its final status.
         if node_name(virtual_pod).is_some() || has_ended(host_pod) {
             self.delete_virtual_pod(virtual_pod, grace(host_pod));
         }
@@ -193,17 +193,17 @@ impl<'a> Lifecycle<'a> {
         let has_run = has_run(virtual_pod);
         let node = node_name(virtual_pod);
         let is_unknown = |node| self.snapshot.cluster.virtual_node(node) != VirtualNode::Mirrored;
-        // A pod that has run on a node that we do not know may be another kubelet's, until all that is
-        // left to do is to remove it.
+        // A pod that has run on an unknown node may belong to another kubelet. It is left alone until it has
+        // ended and is being deleted.
         let is_over = has_ended(virtual_pod) && virtual_pod.is_terminating();
-        let may_be_anothers = !marked && has_run && !is_over && node.is_some_and(is_unknown);
-        if self.is_not_ours(virtual_pod) || may_be_anothers {
+        let may_run_elsewhere = !marked && has_run && !is_over && node.is_some_and(is_unknown);
+        if self.is_not_ours(virtual_pod) || may_run_elsewhere {
             return self.plan.waits.extend(node.map(node_address));
         }
         if marked || has_run || virtual_pod.is_terminating() {
             let late_create = self.late_create_for(virtual_pod);
             if !marked && !has_run && late_create.is_some() {
-                // The pod could yet start, after we have said that it never did.
+                // An earlier leader's create could still start the pod after we say that it never ran.
                 self.plan.again_after = late_create;
             } else if self.may_end(virtual_pod) {
                 self.finish_and_delete(virtual_pod, None);
@@ -213,7 +213,7 @@ impl<'a> Lifecycle<'a> {
         }
     }
 
-    /// Whether a pod that was never mirrored is another kubelet's, or is kept back by an embedder's filter.
+    /// Says whether a never mirrored pod is another kubelet's, or is excluded by an embedder's filter.
     fn is_not_ours(&self, virtual_pod: &Pod) -> bool {
         let Snapshot {
             cluster, planner, ..
@@ -225,14 +225,14 @@ impl<'a> Lifecycle<'a> {
                 || (planner.filter.as_ref()).is_some_and(|wanted| !wanted(virtual_pod.json())))
     }
 
-    /// Whether live reads have shown that a pod with no host pod is ours to end. If not, the plan asks for
-    /// them. The watch may have yet to show a node that the tenant has made, whose kubelet has the pod.
+    /// Says whether live reads have shown that we may end this pod, which has no host pod. If not, the plan
+    /// asks for them, since the pod may run on a node of the tenant's that the watch has not shown yet.
     fn may_end(&mut self, virtual_pod: &Pod) -> bool {
-        let may_be_anothers = mirrored_from(virtual_pod).is_none()
+        let may_run_elsewhere = mirrored_from(virtual_pod).is_none()
             && node_name(virtual_pod).is_some()
             && self.snapshot.is_on_tenants_node.is_none();
-        self.plan.confirm |= may_be_anothers;
-        self.is_confirmed() && !may_be_anothers
+        self.plan.confirm |= may_run_elsewhere;
+        self.is_confirmed() && !may_run_elsewhere
     }
 
     fn create_on_host(&mut self, virtual_pod: &Pod) {
@@ -244,7 +244,7 @@ impl<'a> Lifecycle<'a> {
         if let Some(other) = snapshot.host_pod {
             return self.wait_for_name(other);
         }
-        // A pod whose host pod we replace must not lose its name by that.
+        // Another pod of this host name may be between two host pods, and must not lose the name then.
         if virtual_pod.annotation(marks::REPLACING).is_none()
             && snapshot.cluster.is_name_reserved(snapshot.key)
         {
@@ -259,7 +259,7 @@ impl<'a> Lifecycle<'a> {
             return;
         };
         if let Some(wait) = self.late_create_for(virtual_pod) {
-            // A host pod of ours could run and go before the earlier leader's create is stored.
+            // Our host pod could run and be gone before an earlier leader's create ran the pod again.
             self.plan.again_after = Some(wait);
         } else if let Some(why) = scheduling::untolerated_taint(snapshot, &pod, self.plan) {
             self.preempt(virtual_pod, &why);
@@ -269,7 +269,7 @@ impl<'a> Lifecycle<'a> {
             let why =
                 "The pod's node has just rejected another like it, so it waits for up to a minute.";
             self.plan.warn(Notice::POD_REFUSED, why.into());
-        } else if !self.snapshot.predates_us(virtual_pod) || self.is_confirmed() {
+        } else if !self.snapshot.predates_term(virtual_pod) || self.is_confirmed() {
             self.plan.actions.push(Action {
                 review: Some(dropped::review(&pod)),
                 ..Action::create(Purpose::Create, snapshot.host_address(), pod.into_json())
@@ -277,17 +277,17 @@ impl<'a> Lifecycle<'a> {
         }
     }
 
-    /// For how long an earlier leader's create of the pod may still be stored.
+    /// Returns how much longer an earlier leader's create of this pod may still be stored.
     fn late_create_for(&self, virtual_pod: &Pod) -> Option<Duration> {
         let wait = self.snapshot.late_writes_for;
-        wait.filter(|_| self.snapshot.predates_us(virtual_pod))
+        wait.filter(|_| self.snapshot.predates_term(virtual_pod))
     }
 
     fn wait_for_name(&mut self, other: &Pod) {
         let name = other.name();
         self.plan.waits.push(self.snapshot.host_address());
         match self.snapshot.planner.names.source(other.json()) {
-            // Its own predecessor, which is being removed.
+            // The name is held by an earlier host pod of this virtual name, which is being removed.
             Some(source) if source.pod == *self.snapshot.key => {}
             Some(source) => {
                 let message = format!(
@@ -306,8 +306,8 @@ impl<'a> Lifecycle<'a> {
         }
     }
 
-    /// Binds the pod if it needs that. False while its node is not mirrored yet: the status then
-    /// waits too, so that a pod does not run before it has a node.
+    /// Binds the pod to its host pod's node, if that is due. Returns false while the node is about to be
+    /// mirrored. The status then waits too, so that the pod does not run before it has a node.
     fn bind(&mut self, virtual_pod: &Pod, host_pod: &Pod) -> bool {
         let gated = !virtual_pod.spec().scheduling_gates().is_empty();
         let due = node_name(virtual_pod).is_none() && !virtual_pod.is_terminating() && !gated;
@@ -349,8 +349,7 @@ impl<'a> Lifecycle<'a> {
         }
     }
 
-    /// Deletes a host pod of this virtual name if its virtual pod is gone, or was mirrored from
-    /// another host pod.
+    /// Deletes a host pod of this virtual name if its virtual pod is gone, or mirrors another host pod.
     fn remove_orphan(&mut self) {
         let names = &self.snapshot.planner.names;
         if let Some(host_pod) = self.snapshot.host_pod
@@ -364,8 +363,8 @@ impl<'a> Lifecycle<'a> {
         }
     }
 
-    /// A cache may be behind, so what cannot be undone needs a live read. If the snapshot is not
-    /// from one, the plan asks for it.
+    /// Says whether the snapshot comes from live reads, and if not, makes the plan ask for them. A store may
+    /// be behind, so a write that cannot be undone needs live reads.
     fn is_confirmed(&mut self) -> bool {
         self.plan.confirm |= !self.snapshot.confirmed;
         self.snapshot.confirmed

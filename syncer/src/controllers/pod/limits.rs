@@ -1,4 +1,4 @@
-//! How large a pod may be. Each limit is far above real use, and is a row of `docs/limits.md`.
+//! Limits the size of a pod. Each limit is far above real use, and is a row of `docs/limits.md`.
 //!
 //! An error is the message of the tenant's event, and names the limit.
 
@@ -14,23 +14,23 @@ use crate::{
     plan::{Plan, notice::Notice},
 };
 
-/// A plan has several copies of a pod, and each object in them is a map of its own.
+/// The objects are limited because a plan holds several copies of a pod, and each object is a map.
 const MAX_SPEC_OBJECTS: usize = cut::SPEC_LIMIT.objects;
 const SPEC_OBJECTS: &str = "JSON objects in its spec, such as containers, variables and volumes";
-/// The translation gives each a dozen objects more, and a kubelet as many in the status.
+/// The translation adds a dozen objects to each container, and a kubelet adds as many to the status.
 const MAX_CONTAINERS: usize = 1000;
-/// Each is a request at every renewal, and all share one Secret, which has room for 1 MiB.
+/// Each token costs a request at every renewal, and a pod's tokens share one Secret of at most 1 MiB.
 const MAX_TOKENS: usize = 256;
-/// In terms that also list namespaces: each is tried on every namespace.
+/// In an affinity term that also lists namespaces, each requirement is tried on every namespace.
 const MAX_NAMESPACE_REQUIREMENTS: usize = 100;
 /// A pod's node selector and node affinity are repeated for each node that the tenant steers it by.
 const MAX_STEERED_SIZE: usize = 2 << 20;
-/// Kubernetes' own limit on an object's annotations, keys and values together.
+/// This is Kubernetes' own limit on an object's annotations, keys and values together.
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
-/// Left free on a new host pod if that is possible, for the host's admission and network plugin.
+/// A new host pod leaves this many bytes free if it can, for the host's admission and network plugin.
 const ROOM_FOR_THE_HOST: usize = 8 << 10;
 
-/// Before a pod is translated.
+/// Checks a virtual pod before it is translated.
 pub(super) fn check(virtual_pod: &Pod) -> Result<(), String> {
     if let Some(cut) = cuts(virtual_pod).next() {
         return Err(why_cut(&cut));
@@ -39,7 +39,7 @@ pub(super) fn check(virtual_pod: &Pod) -> Result<(), String> {
     check_spec(virtual_pod.spec())
 }
 
-/// The fields of the pod's spec and metadata that were too large to parse.
+/// Returns the fields of the pod's spec and metadata that were too large to parse.
 pub(super) fn cuts(pod: &Pod) -> impl Iterator<Item = Cut> + use<> {
     (cut::of(pod.json()).into_iter()).filter(|cut| !cut.is_of_status())
 }
@@ -59,17 +59,17 @@ pub(super) fn why_cut(cut: &Cut) -> String {
         .unwrap_or_default()
 }
 
-/// Whether the syncer has the memory for more of a pod on the host.
+/// Says whether the syncer has the memory to put another pod or container on the host.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Room {
     Enough,
-    /// It is yet to count the pod's references.
+    /// The syncer has not counted the pod's references yet.
     Unknown,
     NoneForItsReferences,
     None,
 }
 
-/// If there is no room, `plan` says why and what to wait for.
+/// Says whether there is room for the pod. If not, `plan` says why and what to wait for.
 pub(super) fn has_room(snapshot: &Snapshot, plan: &mut Plan) -> bool {
     let (address, lacked_for) = match snapshot.cluster.room(snapshot.key) {
         Room::Enough => return true,
@@ -122,7 +122,7 @@ pub(super) fn check_containers(spec: &PodSpec) -> Result<(), String> {
     at_most(MAX_CONTAINERS, containers(spec).count(), "containers")
 }
 
-/// A host pod must come back from its watch whole.
+/// Checks that the host pod will be small enough to be parsed whole when its watch shows it.
 pub(super) fn check_host_spec(spec: &PodSpec) -> Result<(), String> {
     let (count, limit, slack) = (
         Count::of_parsed(spec.json()),
@@ -142,7 +142,7 @@ pub(super) fn check_host_spec(spec: &PodSpec) -> Result<(), String> {
     )
 }
 
-/// Before a pod's placement is spelt out for this many nodes.
+/// Checks the size that a pod's node affinity would have once it names this many nodes.
 pub(super) fn check_steering(spec: &PodSpec, nodes: usize) -> Result<(), String> {
     const ONE_NAME: usize = 100;
     let affinity = spec.affinity().node_affinity();
@@ -171,8 +171,8 @@ fn check_virtual_annotations(virtual_pod: &Pod) -> Result<(), String> {
     )
 }
 
-/// Leaves out those of these changes to a virtual pod's annotations that it has no room for. The server
-/// would refuse the status that they go with, and every status after a Binding that overfilled the pod.
+/// Drops the annotation changes that the virtual pod has no room for. The server would refuse the status that
+/// carries them, and would refuse every status after a Binding that overfilled the pod.
 pub(super) fn keep_fitting(virtual_pod: &Pod, changes: &mut Vec<(&str, Option<String>)>) {
     let mut bytes = None;
     changes.retain(|(key, value)| {
@@ -191,7 +191,7 @@ pub(super) fn check_host_annotations(host_pod: &Pod) -> Result<(), String> {
     at_most(MAX_ANNOTATION_BYTES, annotation_bytes(host_pod), what)
 }
 
-/// By how many bytes the host pod's annotations would be over the limit, with `spare` more.
+/// Returns by how many bytes the host pod's annotations, plus `spare` bytes, exceed the limit.
 pub(super) fn excess_annotation_bytes(host_pod: &Pod, spare: usize) -> usize {
     (annotation_bytes(host_pod) + spare).saturating_sub(MAX_ANNOTATION_BYTES)
 }
@@ -200,8 +200,8 @@ pub(super) fn leaves_room_for_the_host(host_pod: &Pod) -> bool {
     annotation_bytes(host_pod) + ROOM_FOR_THE_HOST <= MAX_ANNOTATION_BYTES
 }
 
-/// The host pod's value for each of these keys, less those that the virtual pod has no room for. They
-/// go with its status, which must not be refused for their sake.
+/// Returns the host pod's value for each of these keys that the virtual pod has room for. The values are
+/// written with the status, and must not get that write refused.
 pub(super) fn fitting_host_annotations<'a>(
     keys: &'a [String],
     virtual_pod: &Pod,

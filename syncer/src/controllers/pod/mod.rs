@@ -40,23 +40,23 @@ use crate::{
     runtime::refused_fields::RefusedField,
 };
 
-/// What the caches know besides the two pods. The defaults describe two bare clusters.
+/// Gives what the stores know besides the two pods. The defaults describe two empty clusters.
 pub(crate) trait ClusterState {
     fn virtual_node(&self, _name: &str) -> VirtualNode {
         VirtualNode::Mirrored
     }
 
-    /// Whether a pod may name this host node. Only the host's state may decide that.
+    /// Says whether a pod may name this host node. Only the host's state may decide that.
     fn may_use_node(&self, _name: &str) -> bool {
         true
     }
 
-    /// What the tenant has added to the mirrored nodes.
+    /// Returns the labels, taints and cordons that the tenant has added to the mirrored nodes.
     fn steering(&self) -> Arc<Steering> {
         Arc::default()
     }
 
-    /// Whether another pod of the same host name has let go of its host pod, and is about to get the next.
+    /// Says whether another pod of the same host name has released its host pod, and awaits the next.
     fn is_name_reserved(&self, _pod: &Key) -> bool {
         false
     }
@@ -65,32 +65,32 @@ pub(crate) trait ClusterState {
         limits::Room::Enough
     }
 
-    /// Whether the copy on the host is up to date, or is missing because its source is.
+    /// Says whether the mount's copy on the host is up to date, or is missing because its source is.
     fn is_mount_ready(&self, _mount: &Mount) -> bool {
         true
     }
 
-    /// Whether a source that is ready has this key, which ends a variable for the API server.
+    /// Says whether a ready mount has this key, which is the end of an API server variable's name.
     fn has_api_key(&self, _mount: &Mount, _key: &str) -> bool {
         false
     }
 
-    /// Whether the host has the service links that this pod must see.
+    /// Says whether the host has the service links that this pod must see.
     fn are_links_ready(&self, _pod: &Key, _uid: &str) -> bool {
         true
     }
 
-    /// `None` while the namespace is not known.
+    /// Returns the virtual namespace, or `None` while it is not known.
     fn namespace(&self, name: &str) -> Option<Value> {
         Some(Resource::NAMESPACE.named(name))
     }
 
-    /// Every virtual namespace, parsed one at a time.
+    /// Returns every virtual namespace, parsed one at a time.
     fn namespaces(&self) -> Box<dyn Iterator<Item = Value> + '_> {
         Box::new(std::iter::empty())
     }
 
-    /// The virtual pods that have one of these UIDs, [abridged](crate::object::abridged).
+    /// Returns the virtual pods that have one of these UIDs, [abridged](crate::object::abridged).
     fn virtual_pods(&self, _uids: &BTreeSet<&str>) -> Vec<Value> {
         Vec::new()
     }
@@ -100,19 +100,19 @@ pub(crate) trait ClusterState {
     }
 }
 
-/// Everything that a decision about one pod may depend on.
+/// Holds everything that a decision about one pod may depend on.
 #[derive(Clone, Copy)]
 pub(crate) struct Snapshot<'a> {
     pub planner: &'a Planner,
     pub cluster: &'a dyn ClusterState,
-    /// The virtual pod's.
+    /// This is the virtual pod's key.
     pub key: &'a Key,
     pub virtual_pod: Option<&'a Pod>,
-    /// Whatever has the pod's host name, ours or not.
+    /// This is whichever pod has the host name, even if it is not ours.
     pub host_pod: Option<&'a Pod>,
-    /// The newest known state of a host pod that is gone.
+    /// This is the newest known state of a host pod that is gone.
     pub deleted_host: Option<&'a Value>,
-    /// That state is the one of its DELETED event, so there is no later one.
+    /// `deleted_host` comes from the DELETED event, so there is no later state.
     pub saw_deletion: bool,
     /// The pod may have had a host pod whose end our watch has not shown.
     pub may_have_been_sent: bool,
@@ -120,21 +120,21 @@ pub(crate) struct Snapshot<'a> {
     pub is_history_searched: bool,
     /// The host pod was seen to finish before anyone asked for its deletion.
     pub finished_undisturbed: bool,
-    /// When the host pod's deletion was asked for, in Unix seconds, if an earlier state showed that.
-    /// The kubelet's final delete moves `deletionTimestamp` to its own time.
+    /// Holds when the host pod's deletion was requested, in Unix seconds, if an earlier state showed that.
+    /// The kubelet's final delete overwrites `deletionTimestamp` with its own time.
     pub deletion_asked: Option<i64>,
-    /// Both pods come from their servers, and not from the caches.
+    /// Both pods come from live reads, and not from the stores.
     pub confirmed: bool,
-    /// Whether the node that the pod names is one that the tenant made, if its server has been asked.
+    /// Says whether the tenant made the pod's node. It is `None` until that node has been read.
     pub is_on_tenants_node: Option<bool>,
-    /// Before this, another process may have written what the caches do not show yet.
+    /// Before this time, another process may have made writes that the stores do not show yet.
     pub writing_since: Timestamp,
-    /// For how much longer a create that such a process sent may still be stored.
+    /// A create that an earlier process sent may still be stored for this much longer.
     pub late_writes_for: Option<Duration>,
-    /// How much longer the pod waits, since its node has rejected its like.
+    /// The pod waits this much longer, since its node has rejected another pod of its controller.
     pub paused_for: Option<Duration>,
     pub refused: &'a [RefusedField],
-    /// By the virtual server's clock.
+    /// This is the time by the virtual API server's clock.
     pub now: Timestamp,
 }
 
@@ -181,27 +181,27 @@ impl<'a> Snapshot<'a> {
         belong_together(&self.planner.names, virtual_pod, host_pod)
     }
 
-    /// The host pod that this virtual pod has had, if that is gone and was not just making way for another.
+    /// Returns this virtual pod's deleted host pod, unless another host pod is to take its place.
     fn deleted_host_of(&self, virtual_pod: &Pod) -> Option<&'a Pod> {
-        // One that had no node and was never mirrored leaves no trace that counts, so a leader before us
-        // may have gone on to create another. We do as that one would.
-        let is_traceless = |host_pod| {
+        // A host pod that had no node and was never mirrored leaves no trace on the virtual pod. An earlier
+        // leader may therefore have created another, so we ignore the deleted host pod too.
+        let may_be_superseded = |host_pod| {
             self.planner.options.leader_elect
-                && self.predates_us(virtual_pod)
+                && self.predates_term(virtual_pod)
                 && mirrored_from(virtual_pod).is_none()
                 && node_name(host_pod).is_none()
         };
         self.deleted_host.map(Pod::of).filter(|host_pod| {
             self.belong_together(virtual_pod, host_pod)
-                && !is_traceless(host_pod)
+                && !may_be_superseded(host_pod)
                 && !scheduling::is_replaced(virtual_pod, host_pod)
                 && !is_restored(virtual_pod)
         })
     }
 
-    /// Whether an earlier process may have sent the pod to the host.
-    fn predates_us(&self, virtual_pod: &Pod) -> bool {
-        // Creation times are cut to the second.
+    /// Says whether the pod is old enough that an earlier process may have sent it to the host.
+    fn predates_term(&self, virtual_pod: &Pod) -> bool {
+        // A creation timestamp is rounded down to the second.
         let created = virtual_pod.metadata().creation_timestamp();
         created.is_some_and(|created| {
             created.duration_since(self.writing_since) < SignedDuration::from_secs(1)

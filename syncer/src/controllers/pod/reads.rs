@@ -1,5 +1,5 @@
-//! How much of each pod's spec the [lifecycle](super::lifecycle) reads. Parsing the rest for every
-//! status would be much of a pod's cost. The table tests cut their pods down in the same way.
+//! Says how much of each pod's spec the [lifecycle](super::lifecycle) reads. Parsing the rest for every
+//! status would be much of a pod's cost. The table tests trim their pods in the same way.
 
 use patch_rules::{Kind, Side};
 use serde_json::Value;
@@ -11,7 +11,7 @@ use crate::{
     cluster::pods::mirrored_from,
 };
 
-/// All that is read of a virtual pod's spec, unless [`whole_virtual_spec`] is true.
+/// The lifecycle reads only these fields of a virtual pod's spec, unless [`whole_virtual_spec`] is true.
 pub(crate) const VIRTUAL_SPEC: [&str; 6] = [
     PodSpec::CONTAINERS.name(),
     PodSpec::EPHEMERAL_CONTAINERS.name(),
@@ -21,8 +21,8 @@ pub(crate) const VIRTUAL_SPEC: [&str; 6] = [
     PodSpec::SCHEDULING_GATES.name(),
 ];
 
-/// A pod that is not mirrored yet may be filtered or translated, and one that has no node steered.
-/// `virtual_pod` needs no spec but its node name.
+/// Says whether the whole spec is read. A pod that is not mirrored yet may be filtered or translated, and a
+/// pod that has no node may be steered. Of the spec, `virtual_pod` needs only the node name.
 pub(crate) fn whole_virtual_spec(planner: &Planner, virtual_pod: &Value) -> bool {
     let virtual_pod = Pod::of(virtual_pod);
     mirrored_from(virtual_pod).is_none()
@@ -33,7 +33,7 @@ pub(crate) fn whole_virtual_spec(planner: &Planner, virtual_pod: &Value) -> bool
             .looks_into(Kind::Pod, Side::Virtual, Pod::SPEC.name())
 }
 
-/// Otherwise only the host pod's node name is read.
+/// Says whether the host pod's whole spec is read. If not, only its node name is read.
 pub(crate) fn whole_host_spec(planner: &Planner, virtual_pod: Option<&Value>) -> bool {
     let target = planner.target(Kind::Pod, Side::Virtual);
     virtual_pod.map(Pod::of).is_some_and(has_unobserved_edits)

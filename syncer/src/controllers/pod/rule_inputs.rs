@@ -1,4 +1,4 @@
-//! What the rules on a write to a pod read, besides that pod.
+//! Gathers what the patch rules read on a write to a pod, besides that pod.
 
 use std::borrow::Cow;
 
@@ -14,8 +14,8 @@ use crate::{
     plan::{Plan, admission::Admission},
 };
 
-/// The rules for a host pod, and the pod's Namespace. `None` while that is not known. `host_pod` is
-/// absent before the creation.
+/// Returns the rules for a host pod and the pod's Namespace, or `None` while the Namespace is not known.
+/// `host_pod` is absent before the creation.
 pub(super) fn to_host<'a>(
     snapshot: &Snapshot<'a>,
     virtual_pod: &'a Pod,
@@ -23,7 +23,7 @@ pub(super) fn to_host<'a>(
     plan: &mut Plan,
 ) -> Option<(Admission<'a>, AnyObject)> {
     let Some(namespace) = snapshot.cluster.namespace(snapshot.key.namespace()) else {
-        plan.waits.push(namespace_address(snapshot));
+        plan.waits.push(namespace_address(snapshot.key));
         return None;
     };
     let admission = Admission::new(snapshot.planner, Kind::Pod, Side::Host)
@@ -32,7 +32,7 @@ pub(super) fn to_host<'a>(
     Some((admission, AnyObject::from_json(namespace)))
 }
 
-/// The rules for a virtual pod's status. They never wait for the Namespace.
+/// Returns the rules for a virtual pod's status. They never wait for the Namespace.
 pub(super) fn to_virtual<'a>(
     snapshot: &Snapshot<'a>,
     host_pod: Option<&'a Pod>,
@@ -49,7 +49,7 @@ pub(super) fn to_virtual<'a>(
 pub(super) fn follow_namespace(snapshot: &Snapshot, to: Side, plan: &mut Plan) -> bool {
     let is_read = reads_namespace(snapshot, to);
     plan.waits
-        .extend(is_read.then(|| namespace_address(snapshot)));
+        .extend(is_read.then(|| namespace_address(snapshot.key)));
     is_read
 }
 
@@ -60,12 +60,12 @@ fn reads_namespace(snapshot: &Snapshot, to: Side) -> bool {
         .reads_namespace(&planner.target(Kind::Pod, to))
 }
 
-fn namespace_address(snapshot: &Snapshot) -> Address {
-    Address::in_virtual(Resource::NAMESPACE, Key::named(snapshot.key.namespace()))
+pub(super) fn namespace_address(pod: &Key) -> Address {
+    Address::in_virtual(Resource::NAMESPACE, Key::named(pod.namespace()))
 }
 
-/// The virtual pod, with only those debug containers that `host_pod` has. A denied one can never be
-/// removed from the virtual pod, and would otherwise get every later write denied too.
+/// Returns the virtual pod with only those debug containers that `host_pod` has. A denied container can never
+/// be removed from the virtual pod, and would otherwise get every later write denied too.
 pub(super) fn source_for<'a>(virtual_pod: &'a Pod, host_pod: &Pod) -> Cow<'a, Value> {
     let on_host = host_pod.spec().ephemeral_containers().by(Container::NAME);
     let own = virtual_pod.spec().ephemeral_containers().iter();

@@ -1,4 +1,4 @@
-//! What follows from who has placed a pod: when its host pod is replaced, and when none may be made.
+//! Decides when an unscheduled host pod is replaced, and when a pod may not run on the node that it names.
 
 use std::time::Duration;
 
@@ -16,18 +16,17 @@ use crate::{
     plan::Plan,
 };
 
-/// How long a controller's pod waits on a node that the host has closed, before it is failed so that
-/// its replacement can go elsewhere.
-const PATIENCE: Duration = Duration::from_secs(20);
-const RESPITE: Duration = Duration::from_secs(5);
+/// A controller's pod waits this long for a node that is closed to it, and is then failed and replaced.
+const CLOSED_NODE_TIMEOUT: Duration = Duration::from_secs(20);
+const MIN_AGE_TO_REPLACE: Duration = Duration::from_secs(5);
 
-/// Whether the virtual pod has let go of this host pod, which never had a node.
+/// Says whether the virtual pod has released this host pod, which never had a node.
 pub(super) fn is_replaced(virtual_pod: &Pod, host_pod: &Pod) -> bool {
     node_name(host_pod).is_none()
         && virtual_pod.annotation(marks::REPLACING) == Some(host_pod.uid())
 }
 
-/// Whether a host pod that has no node yet could get the wrong one, or never get the right one.
+/// Says whether a host pod that has no node yet could get the wrong node, or never get the right node.
 pub(super) fn is_misplaced(
     snapshot: &Snapshot,
     virtual_pod: &Pod,
@@ -44,8 +43,8 @@ pub(super) fn is_misplaced(
         || !digest.is_ok_and(|digest| digest.as_deref() == host_pod.annotation(marks::STEERING))
 }
 
-/// How much longer a host pod stays that has only just replaced another. Admission that strips the
-/// mark would otherwise have each replaced at once.
+/// Returns how much longer a host pod must stay if it has only just replaced another. Without this delay,
+/// admission that strips our steering mark would have each host pod replaced at once.
 pub(super) fn replacement_delay(
     snapshot: &Snapshot,
     virtual_pod: &Pod,
@@ -55,11 +54,11 @@ pub(super) fn replacement_delay(
     let age = snapshot
         .now
         .duration_since(host_pod.metadata().creation_timestamp()?);
-    Some(RESPITE.saturating_sub(age.unsigned_abs())).filter(|left| !left.is_zero())
+    Some(MIN_AGE_TO_REPLACE.saturating_sub(age.unsigned_abs())).filter(|left| !left.is_zero())
 }
 
-/// Why the host's scheduler would not have put this new host pod on the node that it names. Only the
-/// host's own state counts: the tenant can edit the mirror.
+/// Says why the host's scheduler would not have put this new host pod on the node that it names. Only the
+/// host's node counts, since the tenant can edit the mirrored node.
 pub(super) fn untolerated_taint(
     snapshot: &Snapshot,
     host_pod: &Pod,
@@ -81,18 +80,18 @@ pub(super) fn untolerated_taint(
     ))
 }
 
-/// How much longer a pod may wait for its node to open. `None` for one that nothing would replace.
-pub(super) fn patience(snapshot: &Snapshot, virtual_pod: &Pod) -> Option<Duration> {
+/// Returns how much longer a pod may wait for its node, or `None` if no controller would replace it.
+pub(super) fn time_left_on_closed_node(snapshot: &Snapshot, virtual_pod: &Pod) -> Option<Duration> {
     controller_of(virtual_pod)?;
     let conditions = virtual_pod.status().conditions();
     let bound = (conditions.find(PodCondition::TYPE, super::conditions::POD_SCHEDULED))
         .and_then(PodCondition::last_transition_time)
         .or(virtual_pod.metadata().creation_timestamp())?;
     let waited = Duration::try_from(snapshot.now.duration_since(bound));
-    Some(PATIENCE.saturating_sub(waited.unwrap_or_default()))
+    Some(CLOSED_NODE_TIMEOUT.saturating_sub(waited.unwrap_or_default()))
 }
 
-/// Whether a kubelet has refused to admit the pod, as with `OutOfcpu`.
+/// Says whether a kubelet has refused to admit the pod, as with `OutOfcpu`.
 pub(super) fn is_rejected(host_pod: &Pod) -> bool {
     let status = host_pod.status();
     let mut containers = status.container_statuses().iter();

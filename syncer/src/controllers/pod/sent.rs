@@ -1,6 +1,6 @@
-//! The record, on a host pod, of what was last sent to it.
+//! Records, in an annotation on each host pod, what was last sent to that pod.
 //!
-//! It tells "the tenant changed this" from "the host changed this": a field is sent again only when
+//! The record tells "the tenant changed this" from "the host changed this": a field is sent again only when
 //! the tenant's value no longer has the recorded digest.
 
 mod packed;
@@ -30,30 +30,30 @@ pub(super) type Digests = BTreeMap<String, String>;
 pub(super) struct Sent {
     pub labels: Digests,
     pub annotations: Digests,
-    /// By container. Taken before the rules, so that a new rule alone restarts nothing. If a rule
-    /// computes the field, two more digests follow: of the rules, and of their result.
+    /// Holds a digest for each container, taken before the rules so that a new rule alone restarts nothing.
+    /// If a rule computes the field, digests of the rules and of their result follow.
     pub images: Digests,
-    /// Likewise.
+    /// Holds each container's resources, in the same form as `images`.
     pub resources: Digests,
-    /// The pod's own resources, before the rules.
+    /// This is the digest of the pod-level resources, before the rules.
     #[serde(rename = "podResources", skip_serializing_if = "String::is_empty")]
     pub pod_resources: String,
     pub deadline: String,
     pub tolerations: String,
-    /// The node selector and node affinity.
+    /// This is the digest of the node selector and the node affinity.
     pub placement: String,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub gates: BTreeSet<String>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub conditions: BTreeSet<String>,
-    /// Set for a compact pod, whose `labels` and `annotations` are stored here. In memory both are
-    /// empty, once the record is [unpacked](Self::unpacked).
+    /// A compact pod stores its `labels` and `annotations` here. Both strings are empty in memory, once the
+    /// record is [unpacked](Self::unpacked).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub packed: Option<[String; 2]>,
 }
 
 impl Sent {
-    /// The record of a host pod that has all of `wanted`, the translation of `virtual_pod`.
+    /// Returns the record of a host pod that has all of `wanted`, the translation of `virtual_pod`.
     pub fn of(planner: &Planner, virtual_pod: &Pod, wanted: &Pod) -> Self {
         let by_container = |field: Field<Container, Any>| {
             let mut digests = Digests::new();
@@ -90,8 +90,8 @@ impl Sent {
         }
     }
 
-    /// The record while this resize is under way, in which its resources match no value. Otherwise
-    /// the resize would stay if the tenant took it back before it was recorded.
+    /// Returns the record to store during this resize, whose digests of resources match no value. Otherwise
+    /// the host would keep a resize that the tenant reverted before we had recorded it.
     pub fn before_resize(&self, resize: &PodSpec) -> Self {
         const UNSETTLED: &str = "?";
         let mut record = self.clone();
@@ -111,7 +111,7 @@ impl Sent {
         serde_json::from_str(host_pod.annotation(marks::SENT)?).ok()
     }
 
-    /// With the digests of those keys that the host pod has, or that `current` wants it to have.
+    /// Unpacks the digests of those keys that the host pod has, or that `current` wants it to have.
     pub fn unpacked(mut self, current: &Self, host_pod: &Pod) -> Self {
         if let Some([labels, annotations]) = self.packed.as_mut().map(std::mem::take) {
             let unpack = |text: &str, wanted: &Digests, on_host: &Map<Text>| {
@@ -130,7 +130,7 @@ impl Sent {
         self
     }
 
-    /// The record for a pod that vcluster made, where `current` describes the virtual pod.
+    /// Returns the record for a pod that vcluster made, where `current` describes the virtual pod.
     ///
     /// Images and resources count as sent: a difference may be a rewrite by vcluster or by
     /// admission, and undoing that would restart the container.
@@ -162,7 +162,7 @@ impl Sent {
     }
 }
 
-/// The digests of those labels or annotations that are `included` and that an edit can change.
+/// Returns the digests of those labels or annotations that are `included` and that an edit can change.
 fn by_key(map: &Map<Text>, included: &dyn Fn(&str) -> bool) -> Digests {
     map.iter()
         .filter(|(key, _)| included(key) && !is_fixed_mark(key))
@@ -170,8 +170,8 @@ fn by_key(map: &Map<Text>, included: &dyn Fn(&str) -> bool) -> Digests {
         .collect()
 }
 
-/// Whether a container's image or resources are to be sent, by their record now and as last sent:
-/// the tenant has changed them, or the same rules compute another value.
+/// Says whether a container's image or resources must be sent, given their current and last sent records.
+/// They must if the tenant has changed them, or if unchanged rules now compute another value.
 pub(super) fn is_due(now: Option<&String>, sent: Option<&String>) -> bool {
     let [now, sent] = [now, sent].map(|record| record.map(|text| Vec::from_iter(text.split(' '))));
     match (now.as_deref(), sent.as_deref()) {
@@ -180,7 +180,7 @@ pub(super) fn is_due(now: Option<&String>, sent: Option<&String>) -> bool {
     }
 }
 
-/// A digest of the rules in force, if one of them computes this field of a container.
+/// Returns a digest of the rules in force, if any rule computes this field of a container.
 fn computing_rules(
     planner: &Planner,
     list: ContainerList,
@@ -190,7 +190,7 @@ fn computing_rules(
     let path = format!("spec.{}[*].{}", list.name(), field.name())
         .parse()
         .ok()?;
-    // The server's version and the standard select among the rules.
+    // The host's version and the Pod Security Standard decide which rules apply.
     let selected = || {
         let standard = planner.options.pod_security.map_or("", PodSecurity::as_str);
         let (revision, version) = (planner.rules.revision(), planner.host_version);

@@ -1,4 +1,4 @@
-//! The status that a virtual pod should show.
+//! Works out the status that a virtual pod should show.
 
 use jiff::Timestamp;
 use patch_rules::{Kind, Side};
@@ -21,12 +21,12 @@ use crate::{
     runtime::refused_fields,
 };
 
-/// A virtual pod with the status that it is about to get.
+/// Holds a virtual pod and the status that it is about to get.
 pub(super) struct StatusUpdate<'a> {
     snapshot: &'a Snapshot<'a>,
     virtual_pod: &'a Pod,
     status: PodStatus,
-    /// The annotations that change with it. `None` removes one.
+    /// These annotations change in the same write. `None` removes an annotation.
     annotations: Vec<(&'a str, Option<String>)>,
     purpose: Purpose,
     is_from_host: bool,
@@ -44,14 +44,14 @@ impl<'a> StatusUpdate<'a> {
         }
     }
 
-    /// The host pod's status, without injected containers and with the tenant's own conditions.
+    /// Starts from the host pod's status, without injected containers and with the tenant's own conditions.
     pub fn mirrored(snapshot: &'a Snapshot<'a>, virtual_pod: &'a Pod, host_pod: &Pod) -> Self {
         let (mut status, shown) = (
             injected::hidden(host_pod, virtual_pod.spec()),
             virtual_pod.status(),
         );
         reword_waiting(snapshot, virtual_pod, &mut status);
-        // A drain evicts finished pods too. Their Job must not take that for a reason to run them again.
+        // A drain also evicts finished pods. Their Job must not take that as a reason to run them again.
         if has_ended(host_pod) && (snapshot.finished_undisturbed || !host_pod.is_terminating()) {
             (status.conditions_mut()).retain(|it| !conditions::announces_deletion(it));
         }
@@ -84,7 +84,7 @@ impl<'a> StatusUpdate<'a> {
         }
     }
 
-    /// Adds `DisruptionTarget`, which a Job's pod failure policy matches, unless it is there.
+    /// Adds the condition `DisruptionTarget`, which a Job's pod failure policy matches, if the pod lacks it.
     pub fn disrupted(mut self, why: &str) -> Self {
         let condition = build!(PodCondition {
             r#type: DISRUPTION_TARGET,
@@ -96,7 +96,7 @@ impl<'a> StatusUpdate<'a> {
         self
     }
 
-    /// Ends the pod as a kubelet ends one whose containers it cannot find.
+    /// Fails the pod, as a kubelet fails a pod whose containers it cannot find.
     pub fn failed(mut self, why: &str) -> Self {
         if !self.status.has(PodStatus::MESSAGE) {
             self.status.set_message(why);
@@ -136,7 +136,7 @@ impl<'a> StatusUpdate<'a> {
         self
     }
 
-    /// Plans the write, if there is anything to write. What is planned after it waits for it.
+    /// Plans the write, if there is anything to write. Later actions of the plan wait for this write.
     pub fn send(self, host_pod: Option<&Pod>, plan: &mut Plan) {
         let Self {
             snapshot,
@@ -150,7 +150,7 @@ impl<'a> StatusUpdate<'a> {
         let target = planner
             .target(Kind::Pod, Side::Virtual)
             .subresource("status");
-        // A status that is shown already has had the rules applied.
+        // The rules have already been applied to the status that the virtual pod shows.
         let rules_may_add = is_from_host && planner.rules.may_change(&target);
         if annotations.is_empty() && !rules_may_add && status == *shown {
             return;
@@ -170,7 +170,7 @@ impl<'a> StatusUpdate<'a> {
             return;
         }
 
-        // Only the status is the host's, whatever a rule names.
+        // Only the status is written, even if a rule has changed other fields.
         let mut patch = Pod::default();
         let changes = patch_rules::merge_patch(shown.json(), desired.status().json());
         patch.set_status(changes.map(PodStatus::from_json));
@@ -181,7 +181,7 @@ impl<'a> StatusUpdate<'a> {
             limits::keep_fitting(virtual_pod, &mut annotations);
         }
         for (key, value) in &annotations {
-            // Here a null must stay: it is how a merge patch removes a key.
+            // A null must stay here, since that is how a merge patch removes a key.
             *patch.metadata_mut().annotations_mut().json_mut().at(key) = value.clone().into();
         }
         let aim = (
@@ -199,7 +199,7 @@ impl<'a> StatusUpdate<'a> {
     }
 }
 
-/// A kubelet's reason for a wait names the pod, or a ConfigMap or Secret that a variable needs.
+/// Puts virtual names in the kubelet's waiting messages, which name the pod, a ConfigMap or a Secret.
 fn reword_waiting(snapshot: &Snapshot, virtual_pod: &Pod, status: &mut PodStatus) {
     let names = VirtualNames::of(&snapshot.planner.names, virtual_pod);
     for (_, list) in CONTAINER_LISTS {
@@ -227,7 +227,7 @@ fn never_reported(container: &Container) -> ContainerStatus {
     })
 }
 
-/// The container's status with an unknown exit, unless it has exited already.
+/// Returns the container's status with an unknown exit, unless the container has exited already.
 fn terminated(mut container: ContainerStatus, why: &str, now: Timestamp) -> ContainerStatus {
     if !container.state().has(ContainerState::TERMINATED) {
         let terminated = build!(ContainerStateTerminated {
@@ -246,7 +246,7 @@ fn terminated(mut container: ContainerStatus, why: &str, now: Timestamp) -> Cont
     container
 }
 
-/// Whether mirroring this host pod would take a running virtual pod back in time.
+/// Says whether a running virtual pod already shows a later state than this host pod has.
 pub(super) fn shows_later_state(virtual_pod: &Pod, host_pod: &Pod) -> bool {
     let (shown, status) = (virtual_pod.status(), host_pod.status());
     let progress = |container: &ContainerStatus| {
@@ -269,7 +269,7 @@ fn generation(pod: &Pod) -> i64 {
 }
 
 pub(super) fn has_unobserved_edits(virtual_pod: &Pod) -> bool {
-    // A deletion counts as a generation too.
+    // A deletion also raises the generation, but is no edit.
     generation(virtual_pod).saturating_sub(virtual_pod.is_terminating().into())
         > virtual_pod.status().observed_generation().unwrap_or(1)
 }
@@ -295,7 +295,7 @@ impl Generations {
         }
     }
 
-    /// `observed` is from a host status or condition, and `shown` from its virtual counterpart.
+    /// Translates `observed`, from a host status or condition. `shown` is the virtual pod's current value.
     pub fn translate(&self, observed: Option<i64>, shown: Option<i64>) -> Option<i64> {
         let reached = observed.map(|observed| {
             if self.caught_up {
@@ -305,7 +305,7 @@ impl Generations {
                 1
             }
         });
-        // Servers that store it refuse to clear it, so what is shown stays.
+        // A server that stores this field refuses to clear it, so the value never goes below `shown`.
         let generation = reached.max(shown).filter(|_| self.in_virtual > 0)?;
         Some(generation.clamp(1, self.in_virtual))
     }

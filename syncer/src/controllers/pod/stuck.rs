@@ -1,4 +1,4 @@
-//! Says on a pod itself why it has no host pod, since an event expires.
+//! Says in a pod's own condition why it has no host pod, since an event expires.
 
 use std::time::Duration;
 
@@ -17,10 +17,10 @@ use crate::{
     plan::{Plan, Write, admission, notice::Notice},
 };
 
-/// A quota's refusal quotes its usage, which changes all the time.
+/// The message is updated only this often, since a quota's refusal quotes its ever-changing usage.
 const NEW_MESSAGE_EVERY: Duration = Duration::from_secs(60);
 
-/// The reasons for which a pod can be without its host pod.
+/// These are the reasons for which a pod can lack its host pod.
 const REASONS: [&str; 7] = [
     Notice::POD_REFUSED,
     "HostRefused",
@@ -31,12 +31,12 @@ const REASONS: [&str; 7] = [
     Notice::SYNC_FAILED,
 ];
 
-/// Whether this `PodScheduled` condition is one that [`plan`] wrote.
+/// Says whether [`plan`] wrote this `PodScheduled` condition.
 pub(super) fn is_ours(condition: &PodCondition) -> bool {
     condition.status() == "False" && REASONS.contains(&condition.reason())
 }
 
-/// Sets `PodScheduled=False` with this reason. The pod does not count as mirrored for it.
+/// Sets `PodScheduled=False` with this reason. The write does not mark the pod as mirrored.
 pub(super) fn plan(snapshot: &Snapshot, why: &Notice, plan: &mut Plan) {
     let Some(pod) = snapshot
         .virtual_pod
@@ -49,11 +49,11 @@ pub(super) fn plan(snapshot: &Snapshot, why: &Notice, plan: &mut Plan) {
         .conditions()
         .find(PodCondition::TYPE, POD_SCHEDULED);
     let shown = shown.unwrap_or(PodCondition::absent());
-    // A scheduler in the virtual cluster has bound it, and its word stands.
+    // A scheduler in the virtual cluster has bound the pod, and we do not overwrite its condition.
     if shown.status() == "True" {
         return;
     }
-    // It may be another kubelet's, on a node that the watch has yet to show. Its event must do.
+    // The pod may be another kubelet's, on a node that we have not seen yet, so only an event says why.
     let unknown_node = node_name(pod).filter(|node| !snapshot.cluster.may_use_node(node));
     if let Some(node) = unknown_node.filter(|_| !is_ours(shown)) {
         return plan.waits.push(Address::on_host(Resource::NODE, node));
@@ -92,7 +92,7 @@ pub(super) fn plan(snapshot: &Snapshot, why: &Notice, plan: &mut Plan) {
     plan.actions.push(action.aiming_at(&(why.reason, message)));
 }
 
-/// A gated pod has the server's own reason, which is true.
+/// Says whether the pod waits for a host pod. A gated pod keeps the API server's own reason.
 fn is_waiting(snapshot: &Snapshot, pod: &Pod) -> bool {
     let is_own = |host| snapshot.belong_together(pod, host) && !is_replaced(pod, host);
     mirrored_from(pod).is_none()
@@ -145,7 +145,7 @@ mod tests {
     }
 
     #[test]
-    fn it_is_written_only_where_it_is_news() {
+    fn the_condition_is_written_only_when_it_changes() {
         let shown = |status, reason, message, age| {
             let at = stamp(now() - Duration::from_secs(age));
             let condition = json!({"type": "PodScheduled", "status": status, "reason": reason, "message": message, "lastProbeTime": at});

@@ -1,4 +1,4 @@
-//! What would befall a running pod, or its successor, if this syncer took over from another.
+//! Works out what would happen to a running pod, or its replacement, if this syncer took over from another.
 
 use std::collections::BTreeMap;
 
@@ -10,13 +10,13 @@ use crate::{
     cluster::pods::is_virtually_scheduled,
 };
 
-/// With its cause and its remedy.
+/// A finding consists of a harm, its cause and its remedy.
 pub(super) type Finding = (Harm, String, String);
 
-/// Each virtual node as it is, and as it would be.
+/// Holds each virtual node as it is now, and as it would be after the takeover.
 pub(super) type Nodes = BTreeMap<String, [Option<Node>; 2]>;
 
-/// What the tenant would call it, such as `Deployment shop/web`.
+/// Names the pod's workload as the tenant would, such as `Deployment shop/web`.
 pub(super) fn workload(pod: &Pod) -> String {
     let mut owners = pod.metadata().owner_references().iter();
     let owner = owners.find(|owner| owner.controller() == Some(true));
@@ -28,7 +28,7 @@ pub(super) fn workload(pod: &Pod) -> String {
     format!("{kind} {}/{name}", pod.namespace())
 }
 
-/// `template` is that of the pod's DaemonSet, whose node affinity the pod has not.
+/// Finds harm from changes to the pod's node. `template` has a DaemonSet pod's original node affinity.
 pub(super) fn from_nodes(
     options: &Options,
     pod: &Pod,
@@ -47,8 +47,8 @@ pub(super) fn from_nodes(
         ));
     };
     let new_taint = |effect| {
-        repelling(spec, after, effect)
-            .find(|taint| !repelling(spec, before, effect).any(|it| it.key() == taint.key()))
+        untolerated(spec, after, effect)
+            .find(|taint| !untolerated(spec, before, effect).any(|it| it.key() == taint.key()))
     };
     if let Some(taint) = new_taint("NoExecute") {
         return Some(for_taint(Harm::Evicted, name, taint));
@@ -60,7 +60,7 @@ pub(super) fn from_nodes(
         selects(node)
             && ["NoSchedule", "NoExecute"]
                 .iter()
-                .all(|it| repelling(spec, node, it).next().is_none())
+                .all(|it| untolerated(spec, node, it).next().is_none())
     };
     if template.is_none()
         && nodes
@@ -78,7 +78,7 @@ pub(super) fn from_nodes(
     new_taint("NoSchedule").map(|taint| for_taint(Harm::Unscheduled, name, taint))
 }
 
-/// The tenant has not seen the taint so far. A toleration would let all its pods onto such nodes.
+/// The remedy hides the taint, since a toleration would let all of the tenant's pods onto such nodes.
 fn for_taint(harm: Harm, node: &str, taint: &Taint) -> Finding {
     let (key, effect) = (taint.key(), taint.effect());
     let name = key.replace('/', ".");
@@ -91,7 +91,7 @@ fn for_taint(harm: Harm, node: &str, taint: &Taint) -> Finding {
     )
 }
 
-fn repelling<'a>(
+fn untolerated<'a>(
     spec: &'a PodSpec,
     node: &'a Node,
     effect: &'a str,
@@ -120,7 +120,7 @@ fn is_selected(spec: &PodSpec, node: &Node) -> bool {
         && (terms.is_empty() || terms.iter().any(matches))
 }
 
-/// The host pod that the pod's successor would get, or each reason why it would get none.
+/// Returns the host pod that the pod's replacement would get, or each reason why it would get none.
 pub(super) fn successor(
     planner: &Planner,
     pod: &Pod,
@@ -148,7 +148,7 @@ pub(super) fn successor(
     }
 }
 
-/// `plural` is `secrets` or `configmaps`, of which the host would get `more`.
+/// Checks whether the quota allows `more` objects of `plural`, which is `secrets` or `configmaps`.
 pub(super) fn from_quota(quota: &ResourceQuota, plural: &str, more: usize) -> Option<Finding> {
     // A server writes a thousand as `1k`.
     let count = |amounts: &Map<Any>, name: &str| {
@@ -186,7 +186,7 @@ mod tests {
         let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}});
         let requires = json!({"affinity": {"nodeAffinity": required}});
         let (evicted, unscheduled) = (Some(Harm::Evicted), Some(Harm::Unscheduled));
-        // The pod's spec, who places it, its node before and after, and whether another node has room.
+        // A row has the pod's spec, who places it, its node before and after, and whether another node fits.
         for (spec, placer, before, after, has_other, expected) in [
             (&plain, "host", &plain, plain.clone(), false, None),
             (&plain, "daemon", &plain, Value::Null, true, evicted),

@@ -1,34 +1,34 @@
-//! What a syncer would do to the workloads that already run.
+//! Reports what a syncer would do to the workloads that already run.
 
 mod harm;
 mod survey;
 
-/// A way in which a workload would suffer.
+/// Says in which way a workload would suffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Harm {
-    /// A running pod would be ended, or a container of it restarted.
+    /// A running pod would be ended, or one of its containers would be restarted.
     Evicted,
-    /// A DaemonSet would leave a node, or a workload would fit none.
+    /// A DaemonSet would leave a node, or a workload would fit on no node.
     Unscheduled,
-    /// Its next pod would not reach the host.
+    /// The workload's next pod would not reach the host.
     Refused,
-    /// Its next pods would need more ConfigMaps or Secrets than a quota on the host allows.
+    /// The workload's next pods would need more ConfigMaps or Secrets than a quota on the host allows.
     OverQuota,
-    /// Something that would tell could not be read.
+    /// The harm is not known, because some objects could not be listed.
     Unknown,
 }
 
-/// One cause of harm, from [`Handle::impact`](crate::Handle::impact).
+/// Describes one cause of harm. [`Handle::impact`](crate::Handle::impact) returns these.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Impact {
-    /// What would happen.
+    /// Says what would happen.
     pub harm: Harm,
-    /// Why.
+    /// Says why the harm would happen.
     pub cause: String,
-    /// What the operator can do about it.
+    /// Says what the operator can do to prevent the harm.
     pub remedy: String,
-    /// To whom, such as `Deployment shop/web`. Sorted.
+    /// Lists the affected workloads in sorted order, such as `Deployment shop/web`.
     pub workloads: Vec<String>,
 }

@@ -39,7 +39,7 @@ const STATEFUL_SET: Resource = Resource(&ApiResource::namespaced(
     "statefulsets",
 ));
 const CRON_JOB: Resource = Resource(&ApiResource::namespaced("batch/v1", "CronJob", "cronjobs"));
-/// The workloads that may have no pod now and make one later, each with the place of its template.
+/// These workloads may have no pod now and create one later. Each comes with the path of its template.
 const WORKLOADS: [(Resource, &str); 4] = [
     (DAEMON_SET, "/spec/template"),
     (DEPLOYMENT, "/spec/template"),
@@ -54,9 +54,9 @@ const QUOTA: Resource = Resource(&ApiResource::namespaced(
 
 #[derive(Default)]
 struct Survey {
-    /// With the workloads that each concerns.
+    /// Maps each finding to the workloads that it concerns.
     findings: BTreeMap<Finding, BTreeSet<String>>,
-    /// By kind: the host objects that the next pods would need, and whose pods those are.
+    /// For each kind, holds the host objects that the next pods would need, and those pods' workloads.
     needed: BTreeMap<Resource, [BTreeSet<String>; 2]>,
 }
 
@@ -99,7 +99,7 @@ impl Explainer {
         impacts.collect()
     }
 
-    /// A pod that has no host pod has nothing to lose.
+    /// Finds the harm to each pod. A pod that has no host pod has nothing to lose, and is skipped.
     fn survey(&self, context: &Context, daemon_sets: &[Value], survey: &mut Survey) {
         let (stores, planner) = (context.stores, context.planner);
         let nodes: Nodes = (stores.all(Side::Virtual, Resource::NODE))
@@ -143,7 +143,7 @@ impl Explainer {
         }
     }
 
-    /// A write of the syncer's own that would end the pod, or restart a container.
+    /// Finds a write that the syncer itself would make, and that would end the pod or restart a container.
     fn disruption(
         &self,
         pod: &Arc<Stored>,

@@ -1,4 +1,4 @@
-//! The stores and the shared indexes, as the pod plans read them.
+//! Presents the stores and the shared indexes to the pod plans.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -53,7 +53,7 @@ impl ClusterState for Stored<'_> {
 
     fn room(&self, pod: &Key) -> Room {
         let stores = self.context.stores;
-        // A pod that started now would lack the links of the Services that are left out.
+        // A pod that started now would lack the links of any Service that the store had no room for.
         let lacks_services = stores.lacks_some(Side::Virtual, Resource::SERVICE);
         match self.indexes.mounts.unindexed(pod) {
             _ if stores.budget.is_spent() || lacks_services => Room::None,
@@ -72,7 +72,7 @@ impl ClusterState for Stored<'_> {
     }
 
     fn are_links_ready(&self, pod: &Key, uid: &str) -> bool {
-        // The view speaks of the stored pod. A live read can be ahead, with a new pod of that name.
+        // The index describes the stored pod, but a live read may have found a newer pod of that name.
         let stored = (self.context.stores).get(Side::Virtual, Resource::POD, pod.as_str());
         let is_stored = stored.is_some_and(|stored| *stored.uid == *uid);
         self.context.planner.options.dry_run || is_stored && self.indexes.links.are_ready_for(pod)

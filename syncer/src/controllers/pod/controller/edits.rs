@@ -29,7 +29,7 @@ pub(super) struct EditController {
     pub history: Arc<Mutex<History>>,
 }
 
-/// `pods` are the virtual pod, and whatever has its host name.
+/// Plans the edits. `pods` holds the virtual pod, and whichever host pod has its host name.
 pub(super) fn plan(
     indexes: &Indexes,
     key: &Key,
@@ -59,7 +59,7 @@ fn enqueue_all(prefix: &str, context: &Context, effects: &mut Effects) {
     }
 }
 
-/// A status and a binding are no edits, but a rule may compute a value from them.
+/// Says whether a rule reads the status or the binding, which can change without an edit of the pod.
 fn may_change_a_rules_input(change: &Change, planner: &Planner) -> bool {
     let target = planner.target(Kind::Pod, Side::Host);
     let reads = |field| planner.rules.reads_source(&target, field);
@@ -71,7 +71,7 @@ fn may_change_a_rules_input(change: &Change, planner: &Planner) -> bool {
 
 impl Controller for EditController {
     fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
-        // Their conditions go to the host, and are part of a status.
+        // The conditions of readiness gates go to the host, so for such a pod a status change matters too.
         let has_readiness_gates = change.new.is_some_and(|pod| pod.has_readiness_gates());
         match change.kind() {
             (Side::Virtual, Resource::POD) => {
@@ -104,8 +104,8 @@ impl Controller for EditController {
     }
 
     fn on_signal(&mut self, signal: Signal, context: &Context, effects: &mut Effects) {
-        // A host pod that the watch announces was made from its virtual pod just now, but a listed
-        // one may lack edits.
+        // A host pod that the watch announces was just made from its virtual pod, but a host pod that a list
+        // finds may lack edits.
         if let Signal::Listed(_, Resource::POD) | Signal::SettingsChanged = signal {
             enqueue_all("", context, effects);
         }
@@ -124,7 +124,7 @@ impl Controller for EditController {
     fn reconcile(&mut self, request: &Request, context: &Context, _: &mut Effects) -> Step {
         let key = &request.key.key;
         let host = match request.reads {
-            // This may be the only sight of its exit codes.
+            // This read may be our only chance to see the host pod's exit codes.
             [read, ..] => {
                 (read.as_ref()).inspect(|host| self.history.lock().host_pod_read(host, context))
             }

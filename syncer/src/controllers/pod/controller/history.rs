@@ -1,4 +1,4 @@
-//! The last states of host pods that are gone. They hold exit codes that the host forgets within minutes.
+//! Keeps the last states of deleted host pods, whose exit codes the host forgets within minutes.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -20,25 +20,25 @@ use crate::{
     runtime::{Change, Context, HistoryResult},
 };
 
-const MOST_UNCLAIMED: usize = 64;
+const MAX_UNCLAIMED: usize = 64;
 
 fn may_exist(pod: &Key, context: &Context) -> bool {
     (context.stores).may_have(Side::Virtual, Resource::POD, pod.as_str())
 }
 
-/// By virtual pod, while that exists.
+/// Each map is keyed by virtual pod, and keeps an entry while that pod exists.
 #[derive(Default)]
 pub(super) struct History {
-    /// As the watch last showed it, or as a search of the host's history found it.
+    /// These states come from the watch, or from a search of the host's history.
     deleted: BTreeMap<Key, Deleted>,
-    /// As a live read showed it, since a relist may skip a pod's whole end.
+    /// These states come from live reads. They are kept because a relist may skip a pod's whole end.
     read: BTreeMap<Key, Arc<Object>>,
-    /// The resource version of a host pod that we created, until the watch has got that far. What it
-    /// shows before that is the end of a host pod that has been replaced.
+    /// Holds the resource version of each host pod that we created, until the watch reaches that version. Any
+    /// earlier state that the watch shows belongs to a host pod that has been replaced.
     created: BTreeMap<Key, u64>,
-    /// The keys of `deleted` that had no stored virtual pod when they came, oldest first.
+    /// Lists, oldest first, the keys of `deleted` that had no stored virtual pod when they were added.
     unclaimed: VecDeque<Key>,
-    /// The virtual pods have been listed once.
+    /// Says whether the virtual pods have been listed at least once.
     has_listed: bool,
     pub searches: Searches,
     pub rejections: Rejections,
@@ -46,12 +46,12 @@ pub(super) struct History {
 
 struct Deleted {
     host: Arc<Object>,
-    /// This state is the one in which the host removed it.
+    /// Says whether `host` is the state in which the API server removed the pod.
     is_removal: bool,
 }
 
-/// Says whether this change is the host pod's removal. A watch also sends DELETED for a pod that
-/// has only lost the label which it selects. A server gives a pod a grace of 0 before it removes it.
+/// Says whether this change is the host pod's removal. A watch also sends DELETED for a pod that has only
+/// lost the selected label, but a server sets the grace period to 0 before it really removes a pod.
 pub(super) fn is_removal(change: &Change) -> bool {
     change
         .last
@@ -87,7 +87,7 @@ impl History {
                 self.searches.host_pod_shown(pod);
             }
         }
-        // It was missing only from the list of another cluster, which answered for a while.
+        // The pod was not deleted after all: the list that lacked it came from another cluster.
         if let Some(host) = change.new
             && let Some(pod) = &host.source
             && self
@@ -98,7 +98,7 @@ impl History {
         }
     }
 
-    /// A search may have found a later state of the same host pod than a watch that is behind shows.
+    /// Stores a deleted host pod's state, unless a search has already found a later state than the watch.
     fn keep(&mut self, pod: &Key, deleted: Deleted) {
         let Object {
             uid,
@@ -111,12 +111,12 @@ impl History {
         }
     }
 
-    /// The virtual watch may be behind, and have yet to show the pod at all.
+    /// Keeps the state of a host pod whose virtual pod is unknown, since the virtual watch may be behind.
     fn keep_unclaimed(&mut self, pod: &Key, deleted: Deleted, context: &Context) {
         if self.deleted.insert(pod.clone(), deleted).is_none() {
             self.unclaimed.push_back(pod.clone());
         }
-        if self.unclaimed.len() > MOST_UNCLAIMED
+        if self.unclaimed.len() > MAX_UNCLAIMED
             && let Some(oldest) = self.unclaimed.pop_front()
             && !may_exist(&oldest, context)
         {
@@ -142,14 +142,14 @@ impl History {
         (self.created.get(pod)).is_some_and(|created| host.resource_version < *created)
     }
 
-    /// Whether we have since created another host pod of this one's name, which the watch has yet to show.
+    /// Says whether we have created a newer host pod of this name, which the watch has not shown yet.
     pub fn has_created_after(&self, host: &Object, names: &Names) -> bool {
         (self.created.iter()).any(|(pod, created)| {
             *created > host.resource_version && names.host_name(pod) == host.key.as_str()
         })
     }
 
-    /// The host has stored our create at this resource version.
+    /// Records that the host has stored our create at this resource version.
     pub fn host_pod_created(&mut self, pod: &Key, resource_version: u64, context: &Context) {
         let is_replaced = |host: &Arc<Object>| host.resource_version < resource_version;
         let mut shown = host_pod(pod, context).into_iter().chain(self.deleted(pod));
@@ -192,7 +192,7 @@ impl History {
         let pod = &change.address.key;
         self.read.remove(pod);
         self.created.remove(pod);
-        // It may be the host pod of a successor that the watch has yet to show.
+        // The deleted host pod may belong to a newer pod of this name, which the watch has not shown yet.
         if let Some(deleted) = self.deleted.remove(pod)
             && change
                 .old
@@ -203,10 +203,10 @@ impl History {
         }
     }
 
-    /// Until the virtual pods are first listed, any of them may exist.
+    /// Drops the states of pods that turn out not to exist. Before the first list, any pod may exist.
     pub fn virtual_pods_listed(&mut self, context: &Context) {
         self.deleted.retain(|pod, _| may_exist(pod, context));
-        // The process before this one may have sent any pod that was there at the start.
+        // An earlier process may have sent to the host any pod that existed when this process started.
         if !std::mem::replace(&mut self.has_listed, true) {
             let pods = context.stores.all(Side::Virtual, Resource::POD);
             for pod in pods.filter(|pod| pod.phase() != Phase::Other) {
@@ -219,13 +219,13 @@ impl History {
         Some(&self.deleted.get(pod)?.host)
     }
 
-    /// Whether the watch has shown the removal of this very host pod.
+    /// Says whether the watch has shown the removal of the host pod with this UID.
     pub fn saw_removal(&self, pod: &Key, host: &Object) -> bool {
         (self.deleted.get(pod)).is_some_and(|it| it.is_removal && it.host.uid == host.uid)
     }
 
-    /// The newest known state of the pod's host pod, if that is gone. `is_absent` tells whether a live
-    /// read has shown that the host pod with this UID is.
+    /// Returns the newest known state of the pod's host pod, if that host pod is gone. `is_absent` says
+    /// whether a live read has shown that the host pod with a given UID no longer exists.
     pub fn last_state<'a>(
         &'a self,
         pod: &Key,
@@ -242,7 +242,7 @@ impl History {
         let read = self.read.get(pod).filter(|read| {
             is_absent(&read.uid) || deleted.is_some_and(|deleted| deleted.uid == read.uid)
         });
-        // The one that was deleted may be that of an earlier pod of this name.
+        // The newest state wins, since the deleted host pod may belong to an earlier pod of this name.
         let states = [read, ended, deleted].into_iter().flatten();
         states.max_by_key(|host| (host.resource_version, !host.lacks_status))
     }

@@ -1,5 +1,5 @@
-//! Runs a pod's [lifecycle](crate::controllers::pod::lifecycle) from the stores, or from live reads
-//! where the stores cannot settle it.
+//! Runs a pod's [lifecycle](crate::controllers::pod::lifecycle) from the stores, or from live reads where the
+//! stores are not enough.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -36,17 +36,17 @@ use crate::{
 pub(super) struct LifecycleController {
     indexes: Indexes,
     history: Arc<Mutex<History>>,
-    /// The pods whose host name may be that of a pod which lacks our label, and which no store shows.
-    /// Each has whether a live read has begun since we learnt that.
+    /// Holds the pods whose host pod may lack our label, and so be missing from the store. The value says
+    /// whether a live read has begun since we learnt that.
     unwatched: BTreeMap<Key, bool>,
-    /// For a plan that creates the host pod, a resource version of the host's from before the plan.
+    /// For each plan that creates a host pod, holds a resource version that the host had reached before it.
     creating_after: BTreeMap<Key, u64>,
-    /// The stored resource version of a host pod that a read found gone, and whose DELETED event
-    /// has been waited for.
+    /// Holds the stored resource version of each host pod that a read found gone, once we have waited for its
+    /// DELETED event.
     awaited_deletions: BTreeMap<Key, u64>,
-    /// For a plan that is one status, the host pod's resource version that it was made from.
+    /// For each plan that only writes a status, holds the host pod's resource version that the plan read.
     status_from: BTreeMap<Key, u64>,
-    /// The resource versions that such a status has left, at which there is nothing to plan.
+    /// Holds both pods' resource versions after such a status write. At these there is nothing to plan.
     settled: BTreeMap<Key, [u64; 2]>,
 }
 
@@ -81,11 +81,11 @@ impl LifecycleController {
             may_search: true,
         };
         planning.lifecycle(pods, |snapshot, plan| {
-            let troubled = plan
+            let failing = plan
                 .needs
                 .iter()
                 .find_map(|need| Some((need.clone(), context.problem(need)?)));
-            if let Some((need, problem)) = troubled {
+            if let Some((need, problem)) = failing {
                 plan.waits.push(need);
                 plan.warnings.push(problem.clone());
             }
@@ -100,7 +100,7 @@ impl LifecycleController {
         })
     }
 
-    /// `None` if the stores cannot settle it.
+    /// Plans from the stores. Returns `None` if the plan needs live reads.
     fn reconcile_stored(&mut self, request: &Request, context: &Context) -> Option<Step> {
         let key = &request.key.key;
         let (virtual_pod, host) = (context.stores.find(request.key), host_pod(key, context));
@@ -147,7 +147,7 @@ impl LifecycleController {
     ) -> Step {
         let (key, names) = (&request.key.key, &context.planner.names);
         let (on_host, stored_host) = (host_address(key, context.planner), host_pod(key, context));
-        // The name may have passed to another pod while the second read was under way.
+        // Another host pod may have taken the name while the virtual pod was being read.
         let is_overtaken = |(read, stored): (&Arc<Object>, &Arc<Object>)| {
             stored.uid != read.uid && stored.resource_version > read.resource_version
         };
@@ -161,7 +161,7 @@ impl LifecycleController {
             effects.enqueue(request.key.clone());
             return Step::Idle;
         }
-        // The watch may also have shown a later state of the same pod, or its removal.
+        // The watch may also have shown a later state of the host pod that was read, or its removal.
         let is_later = |stored: &&Arc<Object>| {
             !stored.is_abridged && pods.host.is_some_and(|read| stored.stands_in_for(read))
         };
@@ -186,7 +186,7 @@ impl LifecycleController {
                 effects.expect(address.clone(), pod.resource_version);
             }
         }
-        // The DELETED event has the exit codes, so it is waited for, for a while.
+        // The host pod's DELETED event has the exit codes, so we wait a while for that event.
         if let Some(stored) = stored_host.filter(|host| host.source.as_ref() == Some(key))
             && pods.virtual_pod.is_some()
             && source.is_none_or(|source| source.pod != *key)
@@ -215,7 +215,7 @@ impl LifecycleController {
                 return Step::Idle;
             }
         }
-        // A relist may skip the whole life of a pod that only this read has shown.
+        // A relist may skip the whole life of a pod that only this read has shown, so the plan waits on it.
         let unseen = both.into_iter().filter(|(address, pod)| {
             let stored = context.stores.find(address);
             pod.is_some_and(|pod| stored.is_none_or(|stored| stored.uid != pod.uid))
@@ -247,7 +247,7 @@ impl Controller for LifecycleController {
                 self.history
                     .lock()
                     .host_pod_changed(change, is_removal, context);
-                // A host pod that has left the watch in any other way may still be running.
+                // A host pod that has left the watch without being removed may still be running.
                 let left = change.old.filter(|_| change.old_is_gone() && !is_removal);
                 self.unwatched
                     .extend(left.and_then(|host| Some((host.source.clone()?, false))));
@@ -281,7 +281,7 @@ impl Controller for LifecycleController {
             Signal::HistorySearched(key, result) => {
                 let mut history = self.history.lock();
                 history.searched(&key.key, result);
-                // If the virtual pod has gone, no later change of it would drop the search.
+                // If the virtual pod is already gone, no later event would clear this search.
                 if context.stores.find(key).is_none() {
                     history.searches.forget(&key.key);
                 }
@@ -325,7 +325,7 @@ impl Controller for LifecycleController {
     }
 
     fn targets(&self, key: &Address, context: &Context) -> Vec<Address> {
-        // The watch may never show what has become of a host pod that it has lost.
+        // The watch may never show what has become of a host pod that no longer matches its selector.
         let is_watched = !self.unwatched.contains_key(&key.key);
         let host = is_watched.then(|| host_address(&key.key, context.planner));
         [key.clone()].into_iter().chain(host).collect()
@@ -340,14 +340,14 @@ impl Controller for LifecycleController {
         self.status_from.remove(key);
         self.creating_after.remove(key);
         let step = match request.reads {
-            // The answer queues the key again.
+            // The search's answer queues the key again.
             [] if self.history.lock().searches.is_running(key) => Step::Idle,
             [] => {
                 let unwatched = self.unwatched.get_mut(key);
                 let trusts_stores = !request.stores_in_doubt && unwatched.is_none();
                 unwatched.into_iter().for_each(|is_read| *is_read = true);
                 let step = trusts_stores.then(|| self.reconcile_stored(request, context));
-                // The host first: a host pod that is read after its virtual pod could be its successor's.
+                // The host pod is read first. If read second, it could belong to a newer pod of this name.
                 step.flatten()
                     .unwrap_or_else(|| read(host_address(key, context.planner)))
             }

@@ -1,7 +1,7 @@
 //! Gathers what the pod plans read, and tells the runtime when to run them.
 //!
-//! A pod's lifecycle and its edits have a controller each, so that an edit which is refused, or
-//! slow, delays no status. The key of both is the virtual pod's address.
+//! A pod's lifecycle and its edits have a controller each, so that a refused or slow edit delays no status.
+//! Both controllers use the virtual pod's address as their key.
 
 mod cluster_state;
 mod edits;
@@ -23,18 +23,15 @@ use self::{
     lifecycle::LifecycleController,
     snapshot::{Planning, Pods},
 };
+use super::rule_inputs::namespace_address;
 use crate::{
     Permission,
-    api::address::{Address, Key, Resource},
+    api::address::{Key, Resource},
     cluster::{Indexes, Setup, pods::log, watches},
     object::stored::Object,
     plan::{Plan, notice::Notice},
     runtime::{Context, ControllerOptions, Watch},
 };
-
-fn namespace_address(pod: &Key) -> Address {
-    Address::in_virtual(Resource::NAMESPACE, Key::named(pod.namespace()))
-}
 
 pub(crate) fn register(setup: &mut Setup) -> PodPlans {
     prerequisites::register(setup);
@@ -73,7 +70,7 @@ pub(crate) fn register(setup: &mut Setup) -> PodPlans {
     plans
 }
 
-/// Plans a pod as its two controllers would, for those who only want to see the plans.
+/// Plans a pod as its two controllers would, for callers that only show the plans.
 #[derive(Clone)]
 pub(crate) struct PodPlans {
     pub indexes: Indexes,
@@ -81,7 +78,7 @@ pub(crate) struct PodPlans {
 }
 
 impl PodPlans {
-    /// Returns the plans of the lifecycle and of the edits. It takes both pods to be current.
+    /// Returns the plans of the lifecycle and of the edits. It assumes that both pods are current.
     pub fn of(
         &self,
         key: &Key,

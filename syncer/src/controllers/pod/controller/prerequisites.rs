@@ -1,4 +1,4 @@
-//! What a new pod needs on the host: its Services, its service account, its claims and its class.
+//! Watches what a new pod needs on the host: Services, its service account, claims and priority class.
 
 use patch_rules::Side;
 use tracing::warn;

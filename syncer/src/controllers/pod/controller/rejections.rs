@@ -1,7 +1,6 @@
-//! Slows down the pods that name a node whose kubelet keeps rejecting their like.
+//! Delays a controller's pods on a node whose kubelet keeps rejecting that controller's pods.
 //!
-//! A controller replaces a rejected pod at once, and a scheduler that does not know why picks the
-//! same node again.
+//! A controller replaces a rejected pod at once, and the scheduler would pick the same node again.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -10,12 +9,12 @@ use tokio::time::Instant;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-/// By node, and by the UID of the pods' controller: the last pause, and when it ends.
+/// Holds the length and the end of the last pause, by node and by the UID of the pods' controller.
 #[derive(Default)]
 pub(super) struct Rejections(BTreeMap<(String, String), (Duration, Instant)>);
 
 impl Rejections {
-    /// Pods that are rejected together count once.
+    /// Records a rejection. Further rejections during a pause do not lengthen the pause.
     pub fn note(&mut self, node: &str, controller: &str) {
         let now = Instant::now();
         self.0.retain(|_, (_, until)| now < *until + LONGEST_PAUSE);

@@ -1,5 +1,4 @@
-//! Which pods may have had a host pod that no watch of ours has shown, and for which of them the host's
-//! history has been searched.
+//! Tracks which pods may have had a host pod that no watch showed, and the searches for those host pods.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -12,45 +11,45 @@ use crate::{
     runtime::{Context, HistoryQuery, HistoryResult},
 };
 
-/// By virtual pod, while that exists.
+/// Each map is keyed by virtual pod, and keeps an entry while that pod exists.
 #[derive(Default)]
 pub(super) struct Searches {
-    /// The pods that may have a host pod which the watch has not shown. Each has a resource version of the
-    /// host's that came before that host pod.
+    /// Holds the pods that may have a host pod which the watch has not shown. The value is a resource version
+    /// that the host had reached before that host pod existed.
     unseen: BTreeMap<Key, u64>,
     searches: BTreeMap<Key, Search>,
     tickets: u64,
-    /// The newest resource version that the host is known to have reached.
+    /// This is the newest resource version that the host is known to have reached.
     pub reached: u64,
 }
 
 struct Search {
-    /// The virtual pod's.
+    /// This is the virtual pod's UID.
     uid: Box<str>,
-    /// When the term began in which it was asked for. Another leader may have sent the pod since.
+    /// The search counts only in the term that began at this time: a later leader may have sent the pod.
     term: Instant,
-    /// `None` once it has been answered.
+    /// This is `None` once the search has been answered.
     ticket: Option<u64>,
 }
 
 impl Searches {
-    /// A host pod may have been stored for this pod, after that resource version.
+    /// Records that a host pod may have been stored for this pod, after the resource version `after`.
     pub fn may_have_been_sent(&mut self, pod: &Key, after: u64) {
         self.unseen.entry(pod.clone()).or_insert(after);
         self.searches.remove(pod);
     }
 
-    /// Whether a host pod may have been stored that no watch has shown.
+    /// Says whether the pod may have a host pod that no watch has shown.
     pub fn is_unseen(&self, pod: &Key) -> bool {
         self.unseen.contains_key(pod)
     }
 
-    /// The pod has a host pod, whose end no earlier search can have seen.
+    /// Drops the pod's search, which cannot have seen the end of a host pod that still exists.
     pub fn host_pod_exists(&mut self, pod: &Key) {
         self.searches.remove(pod);
     }
 
-    /// The watch has shown the host pod that was last created.
+    /// Records that the watch has shown the host pod that was created last.
     pub fn host_pod_shown(&mut self, pod: &Key) {
         self.unseen.remove(pod);
     }
@@ -70,7 +69,7 @@ impl Searches {
         })
     }
 
-    /// Begins a search for the pod's host pod. `newest` is the newest known state that has its host name.
+    /// Begins a search for the pod's host pod. `newest` is the newest known state under its host name.
     pub fn ask(
         &mut self,
         pod: &Object,
@@ -85,13 +84,13 @@ impl Searches {
         };
         self.searches.insert(pod.key.clone(), search);
         let host_uid = mirrored_from(Pod::of(&pod.without_spec())).map(Box::<str>::from);
-        // Only this process's own creates say since when a host pod can have been there.
+        // We know the earliest version of the host pod only if no other process can have created it.
         let is_ours_alone = host_uid.is_none() && !context.planner.options.leader_elect;
         let since = self.unseen.get(&pod.key).filter(|_| is_ours_alone).copied();
         let (names, virtual_uid) = (context.planner.names.clone(), pod.uid.clone());
         let is_match = move |host: &Object| match &host_uid {
             Some(uid) => host.uid == *uid,
-            // One that never had a node has not run, and may be made again.
+            // A host pod that never had a node has not run, so it may be created again.
             None => {
                 host.node_name().is_some()
                     && names.was_made_for(&host.without_spec()).is_some()
@@ -100,7 +99,7 @@ impl Searches {
             }
         };
         let known = newest.filter(|host| is_match(host)).cloned();
-        // Of a state that was kept without its status, the search must find even that one again.
+        // If the known state was kept without its status, the search must find that state again.
         let known_to =
             (known.as_ref()).map(|it| it.resource_version.saturating_sub(it.lacks_status.into()));
         HistoryQuery {
@@ -112,7 +111,7 @@ impl Searches {
         }
     }
 
-    /// Returns whether the answer is still wanted.
+    /// Records the answer, and says whether it is still wanted.
     pub fn answered(&mut self, pod: &Key, answer: &HistoryResult) -> bool {
         self.reached = self.reached.max(answer.searched_to);
         let search = self.searches.get_mut(pod);

@@ -19,14 +19,14 @@ use crate::{
     runtime::{Context, refused_fields::RefusedField},
 };
 
-/// A virtual pod, and whatever has its host name.
+/// Holds a virtual pod, and whichever host pod has its host name.
 #[derive(Clone, Copy)]
 pub(super) struct Pods<'a> {
     pub virtual_pod: Option<&'a Arc<Object>>,
     pub host: Option<&'a Arc<Object>>,
-    /// Both come from their servers, and not from the stores.
+    /// Says whether both pods come from live reads, and not from the stores.
     pub are_live: bool,
-    /// Whether the virtual pod's node is one that the tenant made, if its server has been asked.
+    /// Says whether the tenant made the virtual pod's node. It is `None` until that node has been read.
     pub is_on_tenants_node: Option<bool>,
 }
 
@@ -36,12 +36,12 @@ pub(super) struct Planning<'a> {
     pub context: &'a Context<'a>,
     pub key: &'a Key,
     pub refused: &'a [RefusedField],
-    /// False for a plan that is only shown, since nothing would search the host's history for it.
+    /// This is false for a plan that is only shown, since no search of the host's history would follow.
     pub may_search: bool,
 }
 
 impl Planning<'_> {
-    /// `complete` may add to the plan.
+    /// Plans the pod's lifecycle, then lets `complete` add to the plan.
     pub fn lifecycle(&self, pods: Pods, complete: impl FnOnce(&Snapshot, &mut Plan)) -> Plan {
         let Self {
             indexes,
@@ -70,14 +70,14 @@ impl Planning<'_> {
         let last_state = history.last_state(key, stored_host, is_absent);
         let deleted_host = last_state.map(|host| {
             let mut value = parse_host(host);
-            // All that is known of its status is what has been mirrored.
+            // This state was kept without its status, so the mirrored status stands in for it.
             if host.lacks_status {
                 let shown = virtual_pod.as_ref().map_or(Pod::absent(), Pod::of);
                 Pod::of_mut(&mut value).set_status(shown.status());
             }
             value
         });
-        // A live read has one state alone, and knows nothing of those before it.
+        // A live read gives only the latest state, so earlier facts come from the states that we kept.
         let virtual_uid = pods.virtual_pod.map(|pod| &*pod.uid);
         let is_own = |host: &Value| Pod::of(host).annotation(marks::OBJECT_UID) == virtual_uid;
         let own_host = pods.host.filter(|_| host.as_ref().is_some_and(is_own));

@@ -1,4 +1,4 @@
-//! Images, resources and ephemeral containers. Containers are found by name: admission adds others.
+//! Sends edits of images, resources and ephemeral containers. Admission adds containers, so names match them.
 
 use std::mem;
 
@@ -16,8 +16,8 @@ use crate::{
     plan::{Write, admission::Enforced},
 };
 
-/// Each try applies every rule to the whole pod, and a tenant can add any number of debug containers.
-const MOST_TRIED_ALONE: usize = 4;
+/// Each try applies every rule to the whole pod, so only this many debug containers are tried one by one.
+const MAX_TRIED_ALONE: usize = 4;
 
 impl Edits<'_> {
     pub(super) fn images(&mut self) {
@@ -49,15 +49,15 @@ impl Edits<'_> {
         if self.add_debug_containers(&translated) || translated.len() == 1 {
             return;
         }
-        // A refused one stays in the virtual pod for ever, and must not hold back the others.
-        for container in translated.iter().rev().take(MOST_TRIED_ALONE) {
+        // A refused container stays in the virtual pod for ever, and must not hold back the others.
+        for container in translated.iter().rev().take(MAX_TRIED_ALONE) {
             if self.add_debug_containers(&[container]) {
                 break;
             }
         }
     }
 
-    /// False if a rule refuses them.
+    /// Plans the write that adds these containers. Returns false if a rule refuses them.
     fn add_debug_containers(&mut self, containers: &[&Container]) -> bool {
         const SUBRESOURCE: &str = "ephemeralcontainers";
         let host_pod = self.host_pod;
@@ -121,7 +121,7 @@ impl Edits<'_> {
         if is_pod_due && is_resized(wanted, self.host_pod.spec().resources()) {
             spec.set_resources(wanted);
             edited.spec_mut().set_resources(wanted);
-            // There its gate is off by default, and the host then says so itself.
+            // In 1.35 the feature gate is off by default, and the host's own refusal then says so.
             needs = ("a pod's own resources", 35);
         }
         if !spec.is_absent() {
@@ -162,7 +162,7 @@ impl Edits<'_> {
         );
     }
 
-    /// The host pod, with `field` up to date in just those containers where it [is due](is_due).
+    /// Returns the host pod, with `field` updated in just those containers where it [is due](is_due).
     fn with_container_field(
         &mut self,
         field: Field<Container, Any>,
@@ -208,7 +208,7 @@ fn missing_from<'a>(host_pod: &Pod, debug_containers: &'a List<Container>) -> Ve
         .collect()
 }
 
-/// What the host's LimitRange added stays, so a resize only ever sets values.
+/// Says whether `new` sets a value that `old` lacks. A resize keeps what the host's LimitRange added.
 fn is_resized(new: &ResourceRequirements, old: &ResourceRequirements) -> bool {
     [ResourceRequirements::REQUESTS, ResourceRequirements::LIMITS]
         .into_iter()

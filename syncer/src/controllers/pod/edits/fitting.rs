@@ -11,16 +11,16 @@ use crate::{
     object::marks,
 };
 
-/// The downward API's files, which repeat the tenant's annotations and labels, one on each line.
+/// These marks are the downward API's files. They repeat the tenant's annotations and labels, one a line.
 const FILES: [&str; 2] = [marks::ANNOTATIONS, marks::LABELS];
-/// What a file that is cut short leaves free, for the record of later edits.
+/// A shortened file leaves this many bytes free, for the record of later edits.
 const SPARE: usize = 2 << 10;
-/// How many keys a message names.
-const MOST_NAMED: usize = 5;
+/// A message names at most this many keys.
+const MAX_NAMED: usize = 5;
 
-/// Makes `desired`, which is compact, and its record fit, and says what they then lack.
+/// Makes the compact pod `desired` and its record fit, and returns a message that says what was left out.
 ///
-/// The files give way first, line by line. If that is not enough, the largest changes are taken back.
+/// The files lose lines first. If that is not enough, the largest changes are reverted.
 pub(super) fn hold_back(
     before: (&Pod, &Sent),
     desired: &mut Pod,
@@ -35,7 +35,7 @@ pub(super) fn hold_back(
         desired.annotate(key, "");
         Some((key, text))
     });
-    let unsent = take_back(before, desired, sent);
+    let unsent = revert_largest(before, desired, sent);
     let mut unshown = Vec::new();
     for (key, text) in files.into_iter().flatten().rev() {
         desired.annotate(key, text.as_str());
@@ -47,8 +47,8 @@ pub(super) fn hold_back(
     }
     sent.write(desired);
     let lacks = |what, keys: &[String]| {
-        let named = keys[..keys.len().min(MOST_NAMED)].join(", ");
-        let more = if keys.len() > MOST_NAMED {
+        let named = keys[..keys.len().min(MAX_NAMED)].join(", ");
+        let more = if keys.len() > MAX_NAMED {
             " and more"
         } else {
             ""
@@ -65,9 +65,9 @@ pub(super) fn hold_back(
     ))
 }
 
-/// Takes back changes until the rest fit, and returns their keys. Labels, which Services select by,
-/// come last, since each new one adds only to the record.
-fn take_back(before: (&Pod, &Sent), desired: &mut Pod, sent: &mut Sent) -> Vec<String> {
+/// Reverts changes until the rest fit, and returns their keys. Labels are reverted last, since Services
+/// select by them and each new label adds only to the record.
+fn revert_largest(before: (&Pod, &Sent), desired: &mut Pod, sent: &mut Sent) -> Vec<String> {
     let (host_pod, earlier) = before;
     let size = |pod: &Pod, key: &str| pod.annotation(key).map_or(0, |it| key.len() + it.len());
     let record = |known: &Digests, key: &str| usize::from(!known.contains_key(key)) * BYTES_PER_KEY;
@@ -109,7 +109,7 @@ fn take_back(before: (&Pod, &Sent), desired: &mut Pod, sent: &mut Sent) -> Vec<S
     unsent
 }
 
-/// The file, shorter by at least `excess` bytes. The keys of the lines that it loses go to `lost`.
+/// Returns the file, shorter by at least `excess` bytes, and adds the dropped lines' keys to `lost`.
 fn without_longest_lines(file: &str, mut excess: usize, lost: &mut Vec<String>) -> String {
     let mut lines = Vec::from_iter(file.lines().enumerate());
     lines.sort_by_key(|(_, line)| line.len());

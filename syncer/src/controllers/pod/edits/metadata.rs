@@ -1,4 +1,4 @@
-//! Labels and annotations. The host's own keys, and its rewrites of the tenant's, stand.
+//! Sends edits of labels and annotations. The host's own keys stay, as do its rewrites of the tenant's.
 
 use super::{Edits, fitting};
 use crate::{

@@ -1,10 +1,10 @@
-//! The node selector and node affinity of a pod that is still gated.
+//! Merges the node selector and node affinity of a pod that still has scheduling gates.
 
 use std::collections::HashSet;
 
 use crate::api::*;
 
-/// Adds the wanted node selector and node affinity to the host's. A gated pod can only gain them.
+/// Adds the wanted node selector and node affinity to `spec`. The API server allows only additions.
 pub(super) fn narrow(spec: &mut PodSpec, wanted: &PodSpec) {
     for (key, value) in wanted.node_selector().iter() {
         if spec.node_selector().get(key).is_none() {

@@ -1,4 +1,4 @@
-//! The conditions that a pod's readiness gates name, which the host's kubelet must see.
+//! Sends the conditions that a pod's readiness gates name, since the host's kubelet must see them.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! The fields of a pod's spec that can change, but for its containers.
+//! Sends edits of a pod's scheduling gates, placement, tolerations and deadline.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -8,7 +8,7 @@ use crate::{Purpose, api::*, controllers::pod::sent::Sent, object::marks};
 impl Edits<'_> {
     pub(super) fn scheduling(&mut self) {
         let gated = !self.host_pod.spec().scheduling_gates().is_empty();
-        // It is about to be replaced, and must not get past its gates first.
+        // The host pod is about to be replaced, and must not be scheduled before that happens.
         if gated
             && self.wanted.annotation(marks::STEERING) != self.host_pod.annotation(marks::STEERING)
         {
@@ -65,7 +65,7 @@ impl Edits<'_> {
         if self.current.deadline == self.sent.deadline {
             return;
         }
-        // It can only fall, and the host may have set a lower one.
+        // The deadline can only be lowered, and the host may have set a lower deadline of its own.
         let deadlines =
             [&self.wanted, self.host_pod].map(|pod| pod.spec().active_deadline_seconds());
         let mut spec = self.host_pod.spec().clone();

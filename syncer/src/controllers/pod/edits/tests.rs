@@ -239,7 +239,7 @@ fn vclusters_pod_is_adopted_with_its_tokens_and_its_image() {
     );
 }
 
-/// What the first release stored for this pod. Were it read otherwise, an upgrade would restart the pod.
+/// The first release stored this record. If it were read differently, an upgrade would restart the pod.
 #[test]
 fn the_stored_record_stays_readable() {
     let record = r#"{"labels":{},"annotations":{"cluster-autoscaler.kubernetes.io/safe-to-evict":"076de6e730df","vcluster.loft.sh/labels":"12ae32cb1ec0"},"images":{"app":"bc1b61cc2017"},"resources":{"app":""},"deadline":"","tolerations":"","placement":""}"#;

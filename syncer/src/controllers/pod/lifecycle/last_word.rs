@@ -1,4 +1,4 @@
-//! The final status of a pod whose host pod is gone, or is going.
+//! Plans the final status of a pod whose host pod is gone, or is being deleted.
 
 use super::{Lifecycle, has_run};
 use crate::{
@@ -13,15 +13,16 @@ use crate::{
 const LOST: &str = "The pod's host pod is gone, and its outcome is unknown.";
 
 impl<'a> Lifecycle<'a> {
-    /// Whether the host's history may know more of a pod that has no host pod than we do. `deleted` is the
-    /// newest known state of the one that it had.
+    /// Says whether the host's history may show an end of this pod that we missed. `deleted` is the newest
+    /// known state of the host pod that the pod had.
     pub(super) fn may_have_missed_an_end(&self, virtual_pod: &Pod, deleted: Option<&Pod>) -> bool {
         let snapshot = self.snapshot;
-        if snapshot.is_history_searched || has_last_word(virtual_pod) || is_restored(virtual_pod) {
+        if snapshot.is_history_searched || has_final_status(virtual_pod) || is_restored(virtual_pod)
+        {
             return false;
         }
         let has_started = mirrored_from(virtual_pod).is_some() || has_run(virtual_pod);
-        // Until an earlier leader's create can no longer be stored, the history is not complete.
+        // The history is not complete while an earlier leader's create may still be stored.
         if !has_started && self.late_create_for(virtual_pod).is_some() {
             return false;
         }
@@ -29,14 +30,14 @@ impl<'a> Lifecycle<'a> {
             Some(host_pod) => !snapshot.saw_deletion && !has_ended(host_pod),
             None => {
                 let had_another_leader =
-                    snapshot.planner.options.leader_elect && snapshot.predates_us(virtual_pod);
+                    snapshot.planner.options.leader_elect && snapshot.predates_term(virtual_pod);
                 (has_started || snapshot.may_have_been_sent || had_another_leader)
                     && !self.is_not_ours(virtual_pod)
             }
         }
     }
 
-    /// Writes the final status, then deletes the virtual pod. `host_pod` is the last known state.
+    /// Writes the final status, then deletes the virtual pod. `host_pod` is the host pod's last known state.
     pub(super) fn finish_and_delete(&mut self, virtual_pod: &Pod, host_pod: Option<&Pod>) {
         if let Some(host_pod) = host_pod
             && !self.bind(virtual_pod, host_pod)
@@ -74,7 +75,7 @@ impl<'a> Lifecycle<'a> {
         }
     }
 
-    /// The status of a host pod that is being deleted, or has been.
+    /// Returns the status to mirror from a host pod that is being deleted, or has been deleted.
     pub(super) fn status_of_deleted<'t>(
         &self,
         virtual_pod: &'t Pod,
@@ -87,7 +88,7 @@ impl<'a> Lifecycle<'a> {
         // A Job that ignores disruptions must still count a pod that had failed by itself.
         let finished = has_ended(host_pod)
             && (self.snapshot.finished_undisturbed || self.finished_before_deletion(host_pod));
-        // Once the tenant has asked for the deletion, it is no disruption.
+        // A deletion that the tenant asked for is no disruption.
         if finished
             || has_ended(virtual_pod)
             || virtual_pod.is_terminating()
@@ -98,7 +99,7 @@ impl<'a> Lifecycle<'a> {
         update.disrupted("The host deleted the pod.")
     }
 
-    /// Whether the times show that the last container had exited before the deletion was asked for.
+    /// Says whether the timestamps show that the last container exited before the deletion was requested.
     fn finished_before_deletion(&self, host_pod: &Pod) -> bool {
         let status = host_pod.status();
         let finished = (status.init_container_statuses().iter())
@@ -110,16 +111,16 @@ impl<'a> Lifecycle<'a> {
     }
 }
 
-/// A controller in the virtual cluster can fail a pod, which then still lacks its containers' exits.
-fn has_last_word(virtual_pod: &Pod) -> bool {
+/// Checks the containers' exits too, since a controller in the virtual cluster can fail a pod without them.
+fn has_final_status(virtual_pod: &Pod) -> bool {
     let containers = virtual_pod.status().container_statuses();
     has_ended(virtual_pod)
         && !containers.is_empty()
         && (containers.iter()).all(|it| it.state().has(ContainerState::TERMINATED))
 }
 
-/// The phase that the kubelet was about to report, if the containers' exits have settled it. A kubelet
-/// reports the exits about a second before the phase, and the pod can be removed in between.
+/// Returns the phase that the kubelet was about to report, if the exit codes decide it. A kubelet reports the
+/// exits about a second before the phase, and the pod can be removed in between.
 fn phase_by_exit_codes(virtual_pod: &Pod, host_pod: Option<&Pod>) -> Option<&'static str> {
     let (spec, reported) = (virtual_pod.spec(), host_pod.unwrap_or(virtual_pod).status());
     let statuses = reported.container_statuses().by(ContainerStatus::NAME);

@@ -1,4 +1,4 @@
-//! A host pod of ours from which something on the host has taken the marks that say so.
+//! Restores our labels and annotations on a host pod from which something on the host has removed them.
 
 use super::UNWATCHED_POD_POLL;
 use crate::{
@@ -10,9 +10,9 @@ use crate::{
     plan::Plan,
 };
 
-/// The pod with our marks, if it is a host pod of ours that lacks them. The plan goes by this, so the pod's
-/// life goes on even if the host refuses to take the marks back.
-pub(super) fn marked_again(snapshot: &Snapshot, host_pod: &Pod) -> Option<Pod> {
+/// Returns a copy of the pod with our marks, if it is our host pod and lacks them. The plan uses this copy,
+/// so the pod's life goes on even if the host refuses the write that restores the marks.
+pub(super) fn with_marks(snapshot: &Snapshot, host_pod: &Pod) -> Option<Pod> {
     let names = &snapshot.planner.names;
     if names.source(host_pod.json()).is_some() {
         return None;
@@ -31,7 +31,7 @@ pub(super) fn marked_again(snapshot: &Snapshot, host_pod: &Pod) -> Option<Pod> {
 }
 
 /// Plans the write that gives the host pod the marks of `marked`.
-pub(super) fn put_back(snapshot: &Snapshot, host_pod: &Pod, marked: &Pod, plan: &mut Plan) {
+pub(super) fn restore(snapshot: &Snapshot, host_pod: &Pod, marked: &Pod, plan: &mut Plan) {
     plan.again_within(Some(UNWATCHED_POD_POLL));
     // Two virtual pods can have one host name, and only one of them should make the write.
     if snapshot.planner.names.stands_for(marked.json()).as_ref() != Some(snapshot.key) {

@@ -1,4 +1,4 @@
-//! The writes for a pod that is, or would be, in the wrong place.
+//! Plans the writes for a pod that is on the wrong node, or would get the wrong node.
 
 use std::time::Duration;
 
@@ -11,8 +11,8 @@ use crate::{
 };
 
 impl Lifecycle<'_> {
-    /// The first step in replacing a host pod that has no node. Without this mark, its deletion would
-    /// end the virtual pod.
+    /// Starts to replace a host pod that has no node, by marking the virtual pod. Without this mark, the host
+    /// pod's deletion would end the virtual pod.
     pub(super) fn release(&mut self, virtual_pod: &Pod, host_pod: &Pod) {
         self.plan.again_after = scheduling::replacement_delay(self.snapshot, virtual_pod, host_pod);
         if self.plan.again_after.is_some() {
@@ -32,7 +32,7 @@ impl Lifecycle<'_> {
         self.plan.actions.extend(mark);
     }
 
-    /// The second. The host refuses it if its scheduler has been quicker, and the pod then stays.
+    /// Deletes a released host pod. If the host has scheduled it since, the delete fails and the pod stays.
     pub(super) fn remove_replaced(&mut self, host_pod: &Pod) {
         if !host_pod.is_terminating() {
             let address = self.snapshot.host_address();
@@ -41,10 +41,10 @@ impl Lifecycle<'_> {
         }
     }
 
-    /// In time, fails a pod that its node is closed to, so that its controller makes another.
+    /// Fails a pod that may not run on its node, after a timeout, so that its controller creates another.
     pub(super) fn preempt(&mut self, virtual_pod: &Pod, why: &str) {
-        let patience = scheduling::patience(self.snapshot, virtual_pod);
-        match patience.map(|left| left.max(self.late_create_for(virtual_pod).unwrap_or_default())) {
+        let timeout = scheduling::time_left_on_closed_node(self.snapshot, virtual_pod);
+        match timeout.map(|left| left.max(self.late_create_for(virtual_pod).unwrap_or_default())) {
             Some(Duration::ZERO) if self.may_end(virtual_pod) => {
                 let update = StatusUpdate::unchanged(self.snapshot, virtual_pod);
                 update.disrupted(why).failed(why).send(None, self.plan);

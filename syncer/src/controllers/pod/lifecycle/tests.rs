@@ -12,7 +12,7 @@ fn scheduled() -> Story {
     Story::sent(tenant()).on_host(json!({"spec": {"nodeName": "n1"}}))
 }
 
-fn live() -> Story {
+pub(super) fn live() -> Story {
     Story::running(tenant())
 }
 
@@ -25,7 +25,7 @@ fn unconfirmed(story: Story) -> Story {
     changed(story, |story| story.confirmed = false)
 }
 
-fn lost(story: Story) -> Story {
+pub(super) fn lost(story: Story) -> Story {
     changed(story, |story| story.host = None)
 }
 
@@ -33,7 +33,7 @@ fn on_node(node: VirtualNode, story: Story) -> Story {
     changed(story, |story| story.cluster.node = Some(node))
 }
 
-/// The metadata of a pod that someone else has made.
+/// Returns the metadata of a pod that someone else has made.
 fn strangers() -> Value {
     json!({"metadata": {"uid": "theirs", "labels": null, "annotations": null}})
 }
@@ -463,7 +463,7 @@ fn the_observed_generation_is_the_virtual_pods_own() {
 }
 
 #[test]
-fn a_status_whose_only_news_is_the_observed_generation_is_written_at_once() {
+fn a_change_of_the_observed_generation_alone_is_written_at_once() {
     let observed = |generation: i64| json!({"status": {"observedGeneration": generation}});
     let deleted = json!({"metadata": {"generation": 2, "deletionTimestamp": "2030-01-01T00:10:30Z", "deletionGracePeriodSeconds": 30}});
     let story = (live().on_host(observed(1)).settled(plan))

@@ -1,8 +1,9 @@
-//! What a pod's life makes of things that no watch has shown: a host pod's end, a restore, a node that the
-//! tenant has made, and a host pod that has lost its marks.
+//! Tests the lifecycle on things that no watch has shown: a host pod's end, a restore, a node that the tenant
+//! has made, and a host pod that has lost its marks.
 
 use serde_json::{Value, json};
 
+use super::tests::{live, lost};
 use crate::{
     api::json::Json,
     cluster::nodes::VirtualNode,
@@ -15,22 +16,11 @@ use crate::{
     plan::Plan,
 };
 
-fn live() -> Story {
-    Story::running(tenant())
-}
-
-fn lost(story: Story) -> Story {
-    Story {
-        host: None,
-        ..story
-    }
-}
-
 fn on_node(node: &str) -> Value {
     json!({"spec": {"nodeName": node}})
 }
 
-/// The plan in a few words, for the snapshot as `change` leaves it.
+/// Summarizes the plan for the story's snapshot, after `change` has edited that snapshot.
 fn planned(story: &Story, change: impl Fn(&mut Snapshot)) -> String {
     let plan = story.plan(|snapshot, plan: &mut Plan| {
         let mut snapshot = *snapshot;

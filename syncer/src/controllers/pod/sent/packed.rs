@@ -1,6 +1,6 @@
-//! The record's short form of labels or annotations: 14 bytes for each, in base64, however long its key.
+//! Packs the record of labels or annotations into 14 bytes for each, in base64, however long the key is.
 //!
-//! It is stored on host pods: never change it.
+//! This form is stored on host pods: never change it.
 
 use std::collections::BTreeMap;
 
@@ -9,11 +9,11 @@ use sha2::{Digest, Sha256};
 
 use super::Digests;
 
-/// Enough that a tenant cannot find a key that passes for one of the host's.
+/// A key's digest is long enough that a tenant cannot find a key that collides with one of the host's.
 const KEY_BYTES: usize = 8;
 const VALUE_BYTES: usize = 6;
 
-/// What one more key adds to the text, at least.
+/// Each key adds at least this many bytes to the packed text.
 pub(in crate::controllers::pod) const BYTES_PER_KEY: usize = (KEY_BYTES + VALUE_BYTES) * 4 / 3;
 
 fn key_digest(key: &str) -> Vec<u8> {
@@ -32,7 +32,7 @@ pub(super) fn pack(digests: &Digests) -> String {
     BASE64_STANDARD_NO_PAD.encode(bytes)
 }
 
-/// What `packed` says of these keys.
+/// Returns the digests that `packed` holds for these keys.
 pub(super) fn unpack<'a>(packed: &str, keys: impl Iterator<Item = &'a str>) -> Digests {
     let bytes = BASE64_STANDARD_NO_PAD.decode(packed).unwrap_or_default();
     let (entries, _) = bytes.as_chunks::<{ KEY_BYTES + VALUE_BYTES }>();

@@ -1,4 +1,4 @@
-//! What keeps a pod from the host: a reference that we cannot make safe, or something not there yet.
+//! Keeps a pod from the host if it refers to something that we cannot make safe, or that is not there yet.
 
 use std::time::Duration;
 
@@ -23,13 +23,13 @@ use crate::{
     plan::{Plan, notice::Notice},
 };
 
-/// A pod waits for all of its claims, so it need be woken by only a few of thousands that are missing.
-const MOST_WAITS: usize = 16;
+/// A pod needs all of its claims, so watching a few of the missing claims is enough to wake it.
+const MAX_WAITS: usize = 16;
 
-/// How long something that is usually on its way may be missing before the tenant is told.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// A dependency may be missing for this long before the tenant is told, since it is usually on its way.
+const WARN_AFTER: Duration = Duration::from_secs(5);
 
-/// Kinds that name nothing outside the pod, or whose references are renamed or checked.
+/// These volume kinds name nothing outside the pod, or have references that we rename or check.
 pub(super) const VOLUME_KINDS: [&str; 10] = [
     "configMap",
     "csi",
@@ -52,14 +52,14 @@ pub(super) const ENV_KINDS: [&str; 5] = [
     "secretKeyRef",
 ];
 pub(super) const ENV_FROM_KINDS: [&str; 3] = ["configMapRef", "prefix", "secretRef"];
-/// Fields that name objects which nothing copies to the host.
+/// These fields name objects that nothing copies to the host.
 pub(super) const REFUSED_FIELDS: [Field<PodSpec, Any>; 3] = [
     PodSpec::RESOURCE_CLAIMS,
     PodSpec::SCHEDULING_GROUP,
     PodSpec::WORKLOAD_REF,
 ];
 
-/// Whether the pod can be created now. If not, `plan` says why and what to wait for.
+/// Says whether the pod can be created now. If not, `plan` says why and what to wait for.
 pub(super) fn admit(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Plan) -> bool {
     let spec = virtual_pod.spec();
     if let Err(why) = check(snapshot, virtual_pod) {
@@ -95,14 +95,14 @@ pub(super) fn admit(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Plan) -> 
         has_identity &= has_vclusters_copy(snapshot, resource, &key, plan);
     }
     let is_admitted = admit_containers(snapshot, spec, plan) && has_identity && !lacks_links;
-    // No copy is made for a pod whose node has since gone, and the pod must then say that instead.
+    // No mount is copied for a pod whose node has gone, so the pod must be planned again if it goes.
     if let Some(node) = node_name(virtual_pod).filter(|_| !is_admitted) {
         wait_for_node(node, plan);
     }
     is_admitted
 }
 
-/// A host pod that names no account would run as the host namespace's `default`.
+/// Waits for the shared service account. Without it a pod would run as the host namespace's `default`.
 fn has_account(snapshot: &Snapshot, plan: &mut Plan) -> bool {
     let (planner, resource) = (snapshot.planner, Resource::SERVICE_ACCOUNT);
     let name = planner.workload_service_account();
@@ -115,7 +115,7 @@ fn has_account(snapshot: &Snapshot, plan: &mut Plan) -> bool {
     !is_missing
 }
 
-/// A DNS server's own pods have the policy `Default`, and so do not wait for its Service.
+/// Waits for the DNS Service. A DNS server's own pods have the policy `Default`, and so do not wait.
 fn has_dns(snapshot: &Snapshot, spec: &PodSpec, plan: &mut Plan) -> bool {
     let is_missing = !snapshot.planner.options.no_wait_for_dns
         && network::uses_cluster_dns(spec)
@@ -128,7 +128,7 @@ fn has_dns(snapshot: &Snapshot, spec: &PodSpec, plan: &mut Plan) -> bool {
     !is_missing
 }
 
-/// A kubelet gives each container the address of the host's API server, unless it has another.
+/// Waits for the API server's Service. Without it a kubelet gives containers the host's API server.
 fn has_api_server(snapshot: &Snapshot, plan: &mut Plan) -> bool {
     let is_missing =
         !snapshot.planner.options.no_wait_for_api && network::api_address(snapshot).is_none();
@@ -147,7 +147,7 @@ fn wait_for_node(node: &str, plan: &mut Plan) {
     ]);
 }
 
-/// The same for what the containers and volumes of `spec` refer to.
+/// Does what [`admit`] does, for the objects that the containers and volumes of `spec` refer to.
 pub(in crate::controllers::pod) fn admit_containers(
     snapshot: &Snapshot,
     spec: &PodSpec,
@@ -161,15 +161,15 @@ pub(in crate::controllers::pod) fn admit_containers(
         return false;
     }
     let waiting = plan.waits.len() + plan.needs.len();
-    let most_waits = plan.waits.len() + MOST_WAITS;
+    let max_waits = plan.waits.len() + MAX_WAITS;
     for (resource, key) in references_in(snapshot.key, spec.json().clone()) {
         if resource == Resource::CLAIM {
-            if plan.waits.len() < most_waits {
+            if plan.waits.len() < max_waits {
                 has_vclusters_copy(snapshot, resource, &key, plan);
             }
             continue;
         }
-        // Even an optional one is waited for: a container reads its environment only at its start.
+        // Even an optional mount is waited for, since a container reads its environment only at its start.
         let mount = Mount { resource, key };
         if !snapshot.cluster.is_mount_ready(&mount) {
             plan.needs.push(mount.source());
@@ -178,7 +178,7 @@ pub(in crate::controllers::pod) fn admit_containers(
     plan.waits.len() + plan.needs.len() == waiting
 }
 
-/// Two objects can have one host name, so the copy's marks decide.
+/// Says whether the host has vcluster's copy. Two objects can share a host name, so its marks decide.
 fn has_vclusters_copy(snapshot: &Snapshot, resource: Resource, key: &Key, plan: &mut Plan) -> bool {
     let (names, name) = (&snapshot.planner.names, key.name());
     let what = match resource {
@@ -209,14 +209,14 @@ pub(super) fn wait_for(snapshot: &Snapshot, address: Address, why: String, plan:
     let age = created.map_or(SignedDuration::MAX, |created| {
         snapshot.now.duration_since(created)
     });
-    if age.unsigned_abs() < PATIENCE {
-        plan.again_after = Some(PATIENCE);
+    if age.unsigned_abs() < WARN_AFTER {
+        plan.again_after = Some(WARN_AFTER);
     } else {
         plan.warn(Notice::POD_REFUSED, why);
     }
 }
 
-/// What refuses a pod whatever the clusters hold.
+/// Checks for what gets a pod refused whatever the clusters hold.
 pub(crate) fn check(snapshot: &Snapshot, virtual_pod: &Pod) -> Result<(), String> {
     limits::check(virtual_pod)?;
     check_spec(snapshot, virtual_pod.spec())?;
@@ -238,7 +238,7 @@ fn check_spec(snapshot: &Snapshot, spec: &PodSpec) -> Result<(), String> {
         &options.allow_runtime_class,
         "--allow-runtime-class",
     )?;
-    // A scheduler inside the virtual cluster may yet bind the pod, which is then let through.
+    // A scheduler inside the virtual cluster may still bind a refused pod, which is then admitted.
     if spec.scheduler_name() != "default-scheduler"
         && !spec.has(PodSpec::NODE_NAME)
         && !is_virtually_scheduled(options, spec)

@@ -1,7 +1,7 @@
 //! Makes room on a host pod whose annotations, with ours, would be more than Kubernetes allows.
 //!
-//! Such a pod is *compact* for the rest of its life: its [record](Sent) is packed, and it goes without
-//! the marks that nothing of ours reads. Every other pod has all the marks that vcluster gives one.
+//! Such a pod is *compact* for the rest of its life: its [record](Sent) is packed, and it lacks the marks
+//! that the syncer never reads. Every other pod has all the marks that vcluster would give it.
 
 use super::downward;
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
     object::marks,
 };
 
-/// The marks whose size the tenant decides.
+/// The tenant decides the size of these marks.
 const OPTIONAL: [&str; 4] = [
     marks::MANAGED_ANNOTATIONS,
     marks::OWNER_REFERENCES,
@@ -18,23 +18,23 @@ const OPTIONAL: [&str; 4] = [
     marks::ANNOTATIONS,
 ];
 
-/// Takes out the marks that a compact pod with this spec goes without, and returns their keys.
-/// Those that the tenant wrote, or that a container reads, stay.
-pub(in crate::controllers::pod) fn spare_marks(
+/// Removes the marks that a compact pod with this spec does without, and returns their keys. A mark stays if
+/// the tenant wrote it, or if a container reads it.
+pub(in crate::controllers::pod) fn remove_optional_marks(
     virtual_pod: &Pod,
     host_spec: &PodSpec,
     annotations: &mut Map<Text>,
 ) -> Vec<&'static str> {
-    let mut spared = OPTIONAL.to_vec();
-    spared.retain(|mark| {
+    let mut removed = OPTIONAL.to_vec();
+    removed.retain(|mark| {
         let is_tenants =
             *mark != marks::MANAGED_ANNOTATIONS && virtual_pod.annotation(mark).is_some();
         !is_tenants && !downward::reads(host_spec, mark)
     });
-    for mark in &spared {
+    for mark in &removed {
         annotations.remove(mark);
     }
-    spared
+    removed
 }
 
 /// Gives a new host pod its record, and makes the pod compact if it has to be.
@@ -49,14 +49,14 @@ pub(super) fn write_record(virtual_pod: &Pod, pod: &mut Pod, mut sent: Sent) -> 
     limits::check_host_annotations(pod)
 }
 
-/// Writes the record. If the pod is then too full, it becomes compact.
+/// Writes the record, and makes the pod compact if its annotations are then too large.
 pub(in crate::controllers::pod) fn make_room(virtual_pod: &Pod, pod: &mut Pod, sent: &mut Sent) {
     sent.write(pod);
     if limits::leaves_room_for_the_host(pod) {
         return;
     }
     let spec = pod.spec().clone();
-    for mark in spare_marks(virtual_pod, &spec, pod.metadata_mut().annotations_mut()) {
+    for mark in remove_optional_marks(virtual_pod, &spec, pod.metadata_mut().annotations_mut()) {
         sent.annotations.remove(mark);
     }
     sent.packed = Some(Default::default());

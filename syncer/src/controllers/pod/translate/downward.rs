@@ -1,4 +1,4 @@
-//! The downward API: containers read the virtual pod's fields, from annotations on the host pod.
+//! Redirects the downward API, so that containers read the virtual pod's fields from host pod annotations.
 
 use serde_json::Value;
 
@@ -9,7 +9,7 @@ use crate::{
     object::marks::{self, Names},
 };
 
-/// Where a pod names one of its own fields.
+/// At these paths a pod names one of its own fields.
 pub(super) const IN_CONTAINER: &str = "env/*/valueFrom/fieldRef/fieldPath";
 pub(super) const IN_SPEC: [&str; 2] = [
     "volumes/*/downwardAPI/items/*/fieldRef/fieldPath",
@@ -45,7 +45,7 @@ pub(super) fn redirect(names: &Names, virtual_pod: &Pod, spec: &mut PodSpec, pod
     for path in IN_SPEC {
         spec.json_mut().each(path, &mut redirect);
     }
-    // Only on demand: it doubles the annotations, which may hold 256 KiB in all.
+    // This mark is written only if it is read, since it doubles the annotations, which may hold 256 KiB.
     if reads_all_annotations && pod.annotation(marks::ANNOTATIONS).is_none() {
         pod.annotate(marks::ANNOTATIONS, as_file(own_annotations(virtual_pod)));
     }
@@ -55,12 +55,12 @@ fn path_of(annotation: &str) -> String {
     format!("metadata.annotations['{annotation}']")
 }
 
-/// Whether a container of this host pod may read this annotation.
+/// Says whether a container of this host pod may read this annotation.
 pub(super) fn reads(spec: &PodSpec, annotation: &str) -> bool {
     spec.json().to_string().contains(&path_of(annotation))
 }
 
-/// Has the containers read the host pod's annotations, marks and all, in place of the tenant's alone.
+/// Makes the containers read all of the host pod's annotations, and not the copy of the tenant's.
 pub(super) fn read_host_annotations(spec: &mut PodSpec) {
     let of_tenants = path_of(marks::ANNOTATIONS);
     for place in IN_SPEC {
@@ -72,7 +72,7 @@ pub(super) fn read_host_annotations(spec: &mut PodSpec) {
     }
 }
 
-/// Labels or annotations as a kubelet writes them to a file.
+/// Formats labels or annotations as a kubelet writes them to a file.
 pub(super) fn as_file<'a>(entries: impl Iterator<Item = (&'a str, &'a Text)>) -> String {
     let mut entries: Vec<_> = entries.collect();
     entries.sort_by_key(|(key, _)| *key);
@@ -83,9 +83,9 @@ pub(super) fn as_file<'a>(entries: impl Iterator<Item = (&'a str, &'a Text)>) ->
         .join("\n")
 }
 
-/// As Go's `%q` does, which readers of the file undo.
+/// Quotes the text as Go's `%q` does, since readers of the file expect that form.
 fn quoted(text: &str) -> String {
-    // Not alone, since Rust escapes a combining mark that comes first.
+    // The letter is tested after an `a`, since Rust escapes a combining mark that comes first.
     let is_printable = |letter: char| format!("a{letter}").escape_debug().count() == 2;
     let mut quoted = String::from('"');
     for letter in text.chars() {

@@ -1,7 +1,7 @@
 //! Points `hostPath` volumes of a node's log and pod folders at the tenant's own, as vcluster does.
 //!
-//! A stock log collector would otherwise ship the neighbours' logs. This is no boundary: a pod that may
-//! have a `hostPath` can name any other folder, or mount the whole of a parent.
+//! A stock log collector would otherwise ship the neighbours' logs. This is no security boundary: a pod that
+//! may have a `hostPath` can name any other folder, or mount the whole of a parent.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -17,9 +17,9 @@ use crate::{
 #[derive(PartialEq)]
 pub(super) struct Folder {
     on_node: &'static str,
-    /// Below the tenant's folder on the node, and below [`LINK_TARGETS`].
+    /// This path is relative both to the tenant's folder on the node and to [`LINK_TARGETS`].
     relative: &'static str,
-    /// The name of the volume that we add for the real folder.
+    /// We add a volume of this name for the node's real folder.
     volume: &'static str,
 }
 
@@ -39,24 +39,24 @@ pub(super) const KUBELET_PODS: Folder = Folder {
     volume: "pod-syncer-kubelet-pods",
 };
 
-/// Where, in a container, the links that vcluster's hostpath mapper makes lead.
+/// The links that vcluster's hostpath mapper makes lead to this path in a container.
 const LINK_TARGETS: &str = "/var/vcluster/physical";
 
 impl Folder {
-    /// Where the node has the tenant's own.
+    /// Returns the path of the tenant's own version of this folder on the node.
     pub fn of_tenant(&self, names: &Names) -> String {
         let (namespace, cluster) = (&names.host_namespace, &names.cluster);
         format!("/tmp/vcluster/{namespace}/{cluster}/{}", self.relative)
     }
 
-    /// The outermost folder that holds this path, and the rest of the path.
+    /// Returns the outermost folder that holds this path, and the rest of the path.
     fn holding(path: &Path) -> Option<(&'static Self, &Path)> {
         [&LOGS, &KUBELET_PODS]
             .into_iter()
             .find_map(|folder| Some((folder, path.strip_prefix(folder.on_node).ok()?)))
     }
 
-    /// The real folder into which the mapper's links in this path lead, if it makes any there.
+    /// Returns the real folder that the mapper's links under this path lead to, if there are any links.
     fn linked_from(path: &Path) -> Option<&'static Self> {
         if path.starts_with(POD_LOGS.on_node) || path.starts_with("/var/log/containers") {
             return Some(&POD_LOGS);
@@ -77,7 +77,7 @@ pub(super) fn redirect(planner: &Planner, spec: &mut PodSpec) {
         let own = Path::new(&folder.of_tenant(&planner.names)).join(rest);
         let source = volume.host_path_mut();
         source.set_path(own.to_string_lossy().trim_end_matches('/'));
-        // The node has the real folder, but nobody may have made the tenant's.
+        // The node has the real folder, but the tenant's folder may not exist yet.
         if source.r#type() == "Directory" {
             source.put(HostPathVolumeSource::TYPE, "DirectoryOrCreate");
         }
@@ -99,8 +99,7 @@ pub(super) fn redirect(planner: &Planner, spec: &mut PodSpec) {
     }
 }
 
-/// A path as a node reads it. `Path` itself skips each `.` and each repeated slash, and no server
-/// admits a `..`.
+/// Normalizes a path as a node does. `Path` skips `.` and repeated slashes, and no server admits `..`.
 fn resolved(path: &str) -> PathBuf {
     Path::new("/").join(path).components().collect()
 }
@@ -112,8 +111,8 @@ fn host_path(name: &str, path: &str) -> Volume {
     })
 }
 
-/// A mount can reach a folder from a parent's volume, as `/var` does with the sub-path `log/pods`.
-/// It then gets a volume of that folder, since other mounts may need the parent's.
+/// Gives a volume of its own to each mount that reaches a folder through a parent, as `/var` does with the
+/// sub-path `log/pods`. The parent's volume stays, since other mounts may need it.
 fn give_sub_paths_a_volume(spec: &mut PodSpec) {
     let volumes = spec.volumes().iter().filter(|it| it.has(Volume::HOST_PATH));
     let mut parents: BTreeMap<_, _> = volumes
@@ -148,7 +147,7 @@ fn give_sub_paths_a_volume(spec: &mut PodSpec) {
     }
 }
 
-/// A container that mounts one of the `redirected` volumes also gets the `real` folder.
+/// Adapts a container's mounts of the `redirected` volumes, and adds a mount of the `real` folder.
 fn adapt_mounts(container: &mut Container, redirected: &BTreeSet<String>, real: Option<&Folder>) {
     let mut read_only = None;
     for mount in container.each(Container::VOLUME_MOUNTS) {
@@ -156,7 +155,7 @@ fn adapt_mounts(container: &mut Container, redirected: &BTreeSet<String>, real: 
             continue;
         }
         read_only = Some(read_only.unwrap_or(true) && mount.read_only() == Some(true));
-        // What is mounted below the folder later must show. A recursively read-only mount forbids that.
+        // Later mounts below the folder must propagate, but a recursively read-only mount forbids that.
         if !mount.has(VolumeMount::MOUNT_PROPAGATION)
             && !mount.has(VolumeMount::RECURSIVE_READ_ONLY)
         {

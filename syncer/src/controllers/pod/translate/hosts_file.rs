@@ -1,17 +1,17 @@
-//! The init container that writes a pod's full name to `/etc/hosts`.
+//! Adds an init container that writes a pod's full name to `/etc/hosts`.
 //!
 //! A kubelet would write a name in the host namespace, and only the running pod knows its address.
 
 use crate::api::{pod::REGULAR_AND_INIT, *};
 
-/// The name of the container, and of its volume.
+/// Both the container and its volume have this name.
 const HOSTS: &str = "pod-syncer-hosts";
 const PATH: &str = "/etc/hosts";
 const SCRIPT: &str =
     r#"sed -E "s/^([0-9a-f.:]+[[:space:]]+)$1\$/\1$2\t$1/" /etc/hosts > /hosts/hosts"#;
 
 pub(super) fn rewrite(full_name: &str, image: &str, spec: &mut PodSpec) {
-    // Its command and its security context are Linux's.
+    // The init container's command and security context work only on Linux.
     if spec.os().name() == "windows" {
         return;
     }
@@ -58,15 +58,15 @@ pub(super) fn rewrite(full_name: &str, image: &str, spec: &mut PodSpec) {
     }));
 }
 
-/// One of the pod's own containers. An init container is better, since it is never resized.
+/// Picks the container to copy settings from. A plain init container is best, since it is never resized.
 fn model(spec: &PodSpec) -> &Container {
     let mut plain = (spec.init_containers().iter()).filter(|it| it.restart_policy().is_empty());
     (plain.next().or(spec.containers().iter().next())).unwrap_or(Container::absent())
 }
 
-/// A first init container that asks for what another container does passes the same LimitRange and
-/// quota, fits the pod's own limits, and changes neither the QoS class nor the effective request.
-/// Devices and huge pages have no part in any of those.
+/// Copies the model's CPU, memory and storage. A first init container that asks for the same as another
+/// container passes the same LimitRange and quota, fits the pod's own limits, and changes neither the QoS
+/// class nor the effective request. It needs no devices or huge pages for that.
 fn resources_like(model: &Container) -> ResourceRequirements {
     let mut resources = build!(ResourceRequirements {});
     for bound in [ResourceRequirements::REQUESTS, ResourceRequirements::LIMITS] {

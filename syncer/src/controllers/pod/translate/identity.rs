@@ -1,4 +1,4 @@
-//! A host pod's service account and priority class, which may be vcluster's copies of the tenant's.
+//! Assigns a host pod's service account and priority class, which may be vcluster's copies of the tenant's.
 
 use crate::{
     HostPriorityClasses, HostServiceAccounts, Options,
@@ -23,7 +23,7 @@ pub(super) fn assign(snapshot: &Snapshot, virtual_pod: &Pod, spec: &mut PodSpec)
     }
 }
 
-/// The virtual objects whose host copies the pod needs.
+/// Returns the virtual objects whose host copies the pod needs.
 pub(super) fn synced(
     options: &Options,
     pod: &Pod,

@@ -1,4 +1,4 @@
-//! A host pod's name, labels, annotations and owner.
+//! Builds a host pod's name, labels, annotations and owner.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local
 const DAEMONSET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
 pub(super) const FOR_AUTOSCALER: [&str; 2] = [SAFE_TO_EVICT, DAEMONSET_POD];
 
-/// Marks that are written at creation, and that no edit changes or removes.
+/// Says whether this mark is written at creation, and never changed or removed by an edit.
 pub(in crate::controllers::pod) fn is_fixed_mark(key: &str) -> bool {
     key.starts_with(marks::OBJECT_PREFIX)
         || [
@@ -29,7 +29,7 @@ pub(in crate::controllers::pod) fn is_fixed_mark(key: &str) -> bool {
         .contains(&key)
 }
 
-/// The tenant's annotations, less those that would pass for ours.
+/// Returns the tenant's annotations, without those that would pass for ours.
 pub(super) fn own_annotations(virtual_pod: &Pod) -> impl Iterator<Item = (&str, &Text)> {
     virtual_pod
         .metadata()
@@ -43,17 +43,17 @@ pub(super) fn own_annotations(virtual_pod: &Pod) -> impl Iterator<Item = (&str, 
         })
 }
 
-/// Whether the cluster autoscaler would spare the pod for what it keeps on its node's disk.
+/// Says whether the cluster autoscaler would refuse to evict the pod for its data on the node's disk.
 fn has_local_data(pod: &Pod) -> bool {
-    let dispensable = pod.annotation(SAFE_VOLUMES).unwrap_or_default();
-    let dispensable = BTreeSet::from_iter(dispensable.split(','));
+    let safe_volumes = pod.annotation(SAFE_VOLUMES).unwrap_or_default();
+    let safe_volumes = BTreeSet::from_iter(safe_volumes.split(','));
     pod.spec().volumes().iter().any(|volume| {
         let is_on_disk = volume.has(Volume::EMPTY_DIR) && volume.empty_dir().medium() != "Memory";
-        (is_on_disk || volume.has(Volume::HOST_PATH)) && !dispensable.contains(volume.name())
+        (is_on_disk || volume.has(Volume::HOST_PATH)) && !safe_volumes.contains(volume.name())
     })
 }
 
-/// A host pod with no spec yet.
+/// Returns a host pod that has metadata and no spec yet.
 pub(super) fn host_metadata(
     Planner { names, options, .. }: &Planner,
     virtual_pod: &Pod,
@@ -81,7 +81,7 @@ pub(super) fn host_metadata(
         owner.api_version() == "apps/v1"
             && ["DaemonSet", "ReplicaSet", "StatefulSet"].contains(&owner.kind())
     });
-    // The tenant's own value wins for these, which is how a vcluster inside a vcluster works.
+    // The tenant's own value wins for these keys, which is how a vcluster inside a vcluster works.
     for (key, value) in [
         (marks::NAME, Some(virtual_pod.name().to_owned())),
         (marks::NAMESPACE, Some(virtual_pod.namespace().to_owned())),
@@ -118,8 +118,8 @@ pub(super) fn host_metadata(
     let metadata = pod.metadata_mut();
     metadata.set_labels(labels);
     metadata.set_annotations(annotations);
-    // vcluster's Service owns the pod, so that an uninstall removes it. It counts as a controller
-    // if the virtual pod has one, since `kubectl drain` evicts only pods that do.
+    // vcluster's Service owns the pod, so that an uninstall removes the pod. The Service counts as a
+    // controller if the virtual pod has a controller, since `kubectl drain` evicts only such pods.
     let owner = api_service.filter(|_| !options.no_owner);
     metadata.set_owner_references(owner.map(|service| {
         [build!(OwnerReference {

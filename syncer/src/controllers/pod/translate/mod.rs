@@ -1,4 +1,4 @@
-//! The host pod that stands for a virtual pod.
+//! Translates a virtual pod into its host pod.
 
 mod admit;
 pub(super) mod compact;
@@ -25,7 +25,7 @@ use crate::{
     plan::{Plan, notice::Notice},
 };
 
-/// Fields that the host must fill in itself, or that would speak to the host's controllers.
+/// The host must fill in these fields itself, or its controllers would act on the tenant's values.
 const DROPPED: [Field<PodSpec, Any>; 5] = [
     PodSpec::PRIORITY,
     PodSpec::PREEMPTION_POLICY,
@@ -34,7 +34,7 @@ const DROPPED: [Field<PodSpec, Any>; 5] = [
     PodSpec::EVICTION_RESPONDERS,
 ];
 
-/// The pod to create. `None` if it must wait or is refused, and `plan` then says why.
+/// Returns the host pod to create, or `None` if it must wait or is refused. `plan` then says why.
 pub(super) fn for_creation(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Plan) -> Option<Pod> {
     if !admit::admit(snapshot, virtual_pod, plan) {
         return None;
@@ -55,7 +55,7 @@ pub(super) fn for_creation(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Pl
         rule_inputs::follow_namespace(snapshot, Side::Host, plan);
         return None;
     }
-    // Taken before the hook, whose changes then count as the host's own.
+    // The record is taken before the hook, so that the hook's changes count as the host's own.
     let sent = Sent::of(snapshot.planner, virtual_pod, &pod);
     if let Some(hook) = &snapshot.planner.hook {
         if let Err(why) = hook(virtual_pod.json(), pod.json_mut()) {
@@ -74,7 +74,7 @@ pub(super) fn for_creation(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Pl
     Some(pod)
 }
 
-/// The translation, before the rules.
+/// Returns the host pod before the rules are applied.
 pub(crate) fn to_host(snapshot: &Snapshot, virtual_pod: &Pod, namespace: &AnyObject) -> Pod {
     let planner = snapshot.planner;
     let api_service = snapshot
@@ -96,7 +96,7 @@ pub(crate) fn to_host(snapshot: &Snapshot, virtual_pod: &Pod, namespace: &AnyObj
         spec.take(PodSpec::SCHEDULER_NAME);
     }
     if is_virtually_scheduled(&planner.options, virtual_pod.spec()) {
-        // They have been judged, by labels that the host may lack.
+        // The virtual scheduler has already applied these fields, by labels that the host's nodes may lack.
         spec.take(PodSpec::NODE_SELECTOR);
         spec.take(PodSpec::AFFINITY);
         spec.take(PodSpec::TOPOLOGY_SPREAD_CONSTRAINTS);
@@ -115,7 +115,7 @@ pub(crate) fn to_host(snapshot: &Snapshot, virtual_pod: &Pod, namespace: &AnyObj
     pod
 }
 
-/// Whether the translation gives this field, such as `spec.dnsPolicy`, a value of its own.
+/// Says whether the translation gives this field, such as `spec.dnsPolicy`, a value of its own.
 pub(crate) fn is_translated(field: &str) -> bool {
     const FIELDS: [&str; 20] = [
         PodSpec::AFFINITY.name(),

@@ -1,4 +1,4 @@
-//! How a pod finds the virtual API server, its Services and its own name.
+//! Lets a pod find the virtual API server, its Services and its own name.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -88,7 +88,7 @@ fn service_ip(snapshot: &Snapshot, name: &str) -> Option<IpAddr> {
     cluster_ip(Service::of(&service))
 }
 
-/// What a kubelet does for `ClusterFirst`: the cluster's settings, then the pod's own.
+/// Does what a kubelet does for `ClusterFirst`: lists the cluster's DNS settings, then the pod's own.
 fn use_dns_server(server: IpAddr, namespace: &str, domain: &str, spec: &mut PodSpec) {
     let mut config = spec.take(PodSpec::DNS_CONFIG);
     let searches = vec![
@@ -119,7 +119,7 @@ fn use_dns_server(server: IpAddr, namespace: &str, domain: &str, spec: &mut PodS
     spec.set_dns_policy("None");
 }
 
-/// Gives the containers [service links](service_links). A pod that has them off still gets the API server's.
+/// Gives the containers [service links](service_links). The API server's are given even if links are off.
 fn link_services(
     snapshot: &Snapshot,
     virtual_pod: &Pod,
@@ -146,12 +146,12 @@ fn link_services(
     };
     spec.set_enable_service_links(false);
     for (list, _) in CONTAINER_LISTS {
-        // These still have the tenant's names for their sources.
+        // The original containers still have the tenant's names for their `envFrom` sources.
         for (container, original) in spec.each(list).zip(virtual_pod.spec()[list].iter()) {
             if let Some(config_map) = &config_map {
                 container.env_from_mut().push_front(config_map);
             }
-            // They go first, so that the container's own can expand them.
+            // The API server's variables go first, so that the container's own variables can expand them.
             let own = container.env().by(EnvVar::NAME);
             let env: Vec<EnvVar> = (of_api.iter())
                 .filter(|(name, _)| !own.contains(name))

@@ -1,4 +1,4 @@
-//! Where a pod may run: its selectors see only the tenant's pods and the tenant's nodes.
+//! Restricts a pod's selectors, so that they match only the tenant's pods and the tenant's nodes.
 
 use std::collections::BTreeSet;
 
@@ -28,7 +28,7 @@ pub(super) fn confine(snapshot: &Snapshot, virtual_pod: &Pod, spec: &mut PodSpec
             .for_each(|term| terms.confine(term));
     }
     for constraint in spec.each(PodSpec::TOPOLOGY_SPREAD_CONSTRAINTS) {
-        // It selects pods as an affinity term without namespaces does.
+        // A spread constraint selects pods as an affinity term without namespaces does.
         let mut term = build!(PodAffinityTerm {
             label_selector: constraint.take(TopologySpreadConstraint::LABEL_SELECTOR),
             match_label_keys: constraint.take(TopologySpreadConstraint::MATCH_LABEL_KEYS),
@@ -41,7 +41,6 @@ pub(super) fn confine(snapshot: &Snapshot, virtual_pod: &Pod, spec: &mut PodSpec
     }
 }
 
-/// Translates one pod's affinity terms.
 struct Terms<'a> {
     snapshot: &'a Snapshot<'a>,
     virtual_pod: &'a Pod,
@@ -71,8 +70,8 @@ impl Terms<'_> {
         }));
     }
 
-    /// Turns `matchLabelKeys` or `mismatchLabelKeys` into requirements. Newer servers have done so
-    /// already, and refuse a term that has both forms.
+    /// Turns `matchLabelKeys` or `mismatchLabelKeys` into requirements. Newer servers have done so already,
+    /// and refuse a term that has both forms.
     fn add_label_keys(&self, keys: &List<Text>, operator: &str, all: &mut Vec<Requirement>) {
         let mut known: BTreeSet<&str> = (all.iter())
             .filter(|requirement| requirement.operator() == operator)
@@ -139,7 +138,7 @@ fn confine_to_nodes(selector: &NodeSelector, spec: &mut PodSpec) {
             match_expressions: expressions
         }));
     }
-    // Terms are alternatives, so each needs them. An empty term matches no node, and stays so.
+    // Terms are alternatives, so each term needs the expressions. An empty term must still match no node.
     for term in (terms.iter_mut()).filter(|term| term.field_names().next().is_some()) {
         for expression in &expressions {
             term.match_expressions_mut().push(*expression);

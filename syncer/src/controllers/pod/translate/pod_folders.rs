@@ -18,7 +18,7 @@ use crate::{
 
 const PODS: &str = "/var/lib/kubelet/pods/";
 
-/// Whether the pod can be created now. If not, `plan` says what it waits for.
+/// Redirects the paths, and says whether the pod can be created now. If not, `plan` says why.
 pub(super) fn redirect(snapshot: &Snapshot, spec: &mut PodSpec, plan: &mut Plan) -> bool {
     let own = KUBELET_PODS.of_tenant(&snapshot.planner.names) + "/";
     let uids: BTreeSet<_> = (spec.volumes().iter())
@@ -32,7 +32,7 @@ pub(super) fn redirect(snapshot: &Snapshot, spec: &mut PodSpec, plan: &mut Plan)
         let (key, other) = (Key::of(&other), Pod::of(&other));
         let name = snapshot.planner.names.host_name(&key);
         let host_pod = (snapshot.cluster.host_object(Resource::POD, &name)).map(Pod::from_json);
-        // One that has no node has no folder, and may yet be replaced.
+        // A host pod that has no node has no folder, and may still be replaced.
         match host_pod.filter(|it| snapshot.belong_together(other, it) && node_name(it).is_some()) {
             Some(host_pod) => {
                 host_uids.insert(other.uid().to_owned(), host_pod.uid().to_owned());
@@ -59,7 +59,7 @@ pub(super) fn redirect(snapshot: &Snapshot, spec: &mut PodSpec, plan: &mut Plan)
     true
 }
 
-/// A pod's UID, and what follows it.
+/// Splits a path below `folder` into a pod's UID and the rest.
 fn split<'a>(folder: &str, path: &'a str) -> Option<(&'a str, &'a str)> {
     let below = path.strip_prefix(folder)?;
     Some(below.split_at(below.find('/').unwrap_or(below.len())))
@@ -75,7 +75,7 @@ mod tests {
         fixtures::{exited, summary, tenant, with},
     };
 
-    /// A pod that mounts `path`, beside the one of `other`.
+    /// Returns a pod that mounts `path`, in a cluster that also has the pod of `other`.
     fn beside(other: Story, path: &str) -> Story {
         let volumes = json!([{"name": "a", "hostPath": {"path": format!("{PODS}{path}")}}]);
         let own =

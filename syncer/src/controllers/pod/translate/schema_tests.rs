@@ -14,12 +14,12 @@ use crate::{
     options::ADDRESSED_VOLUMES,
 };
 
-/// Checked against the operator's lists, replaced, or refused, each by code of its own.
+/// Each of these fields has code of its own that checks it against a flag, replaces it or refuses it.
 const HANDLED: &str = "nodeName priorityClassName runtimeClassName schedulerName serviceAccountName volumes/*/csi/driver \
     volumes/*/ephemeral securityContext/windowsOptions/gmsaCredentialSpecName";
-/// Refused because they are missing from the lists of known kinds.
+/// These kinds are refused because they are missing from the lists of known kinds.
 const UNKNOWN_KINDS: &str = "volumes/*/glusterfs volumes/*/projected/sources/*/clusterTrustBundle volumes/*/projected/sources/*/podCertificate";
-/// Path endings that name a part of the pod, or something that is no API object.
+/// These path endings name a part of the pod, or something that is no API object.
 const HARMLESS: &str = "name dnsConfig/options/*/name schedulingGates/*/name sysctls/*/name volumes/*/name env/*/name ports/*/name \
     httpHeaders/*/name volumeMounts/*/name volumeDevices/*/name resources/claims/*/name resizePolicy/*/resourceName os/name \
     targetContainerName runAsUserName resourceFieldRef/containerName resourceFieldRef/resource resourceFieldRef/divisor \
@@ -27,7 +27,7 @@ const HARMLESS: &str = "name dnsConfig/options/*/name schedulingGates/*/name sys
     azureDisk/diskName azureFile/shareName flexVolume/driver flocker/datasetName gcePersistentDisk/pdName iscsi/initiatorName \
     scaleIO/volumeName storageos/volumeName storageos/volumeNamespace vsphereVolume/storagePolicyName";
 
-/// The path of each text field, such as `volumes/*/secret/secretName`.
+/// Collects the path of each text field, such as `volumes/*/secret/secretName`.
 fn text_fields(root: &Value, schema: &Value, path: &str, found: &mut Vec<String>) {
     let below = |step: &str| {
         if path.is_empty() {

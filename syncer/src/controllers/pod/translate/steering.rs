@@ -1,6 +1,6 @@
-//! Has the host's scheduler honour the cordons, taints and labels that the tenant has put on nodes.
+//! Makes the host's scheduler honour the cordons, taints and labels that the tenant has put on nodes.
 //!
-//! The host knows none of them, so they become node affinity by name.
+//! The host knows none of them, so they become node affinity that names the nodes.
 
 use std::collections::BTreeSet;
 
@@ -19,14 +19,14 @@ use crate::{
     controllers::pod::{Snapshot, limits},
 };
 
-/// A pod's node selector and node affinity, once they are steered.
+/// Holds a pod's node selector and node affinity, rewritten for the tenant's additions to nodes.
 pub(in crate::controllers::pod) struct Placement {
     selector: Map<Text>,
     affinity: NodeAffinity,
 }
 
 impl Placement {
-    /// `None` if nothing that the tenant has added bears on the pod. An error names a limit.
+    /// Returns `None` if nothing that the tenant has added affects the pod. An error names a limit.
     pub fn of(snapshot: &Snapshot, virtual_pod: &Pod) -> Result<Option<Self>, String> {
         let (nodes, spec) = (snapshot.cluster.steering(), virtual_pod.spec());
         if nodes.is_empty() || is_virtually_scheduled(&snapshot.planner.options, spec) {
@@ -35,7 +35,7 @@ impl Placement {
         Self::steered(&nodes, spec, node_name(virtual_pod).is_some())
     }
 
-    /// The value of the host pod's mark.
+    /// Returns the value of the host pod's steering annotation.
     pub fn digest(&self) -> String {
         digest(
             &format!("{}{}", self.selector.json(), self.affinity.json()),
@@ -48,7 +48,7 @@ impl Placement {
         spec.affinity_mut().set_node_affinity(self.affinity);
     }
 
-    /// A pod that names its node passes by taints and cordons, as on any cluster.
+    /// Taints and cordons do not apply to a pod that names its node, as on any cluster.
     fn steered(nodes: &Steering, spec: &PodSpec, is_bound: bool) -> Result<Option<Self>, String> {
         let own = spec.affinity().node_affinity();
         let preferences = own.preferred().iter().map(PreferredTerm::preference);
@@ -61,32 +61,33 @@ impl Placement {
             .map(Requirement::key)
             .chain(spec.node_selector().field_names())
             .collect();
-        let repels = |node: &Additions, is_firm: bool| {
+        let has_untolerated_taint = |node: &Additions, is_hard: bool| {
             let mut taints = node.taints.iter();
             !is_bound
                 && taints.any(|taint| {
-                    is_firm == (taint.effect() != "PreferNoSchedule")
+                    is_hard == (taint.effect() != "PreferNoSchedule")
                         && !spec.tolerations().iter().any(|it| tolerates(it, taint))
                 })
         };
-        let those = |is_one: &dyn Fn(&Additions) -> bool| {
-            let found = nodes.iter().filter(|(_, node)| is_one(node));
+        let nodes_where = |matches: &dyn Fn(&Additions) -> bool| {
+            let found = nodes.iter().filter(|(_, node)| matches(node));
             Vec::from_iter(found.map(|(name, node)| (name.as_str(), &**node)))
         };
-        let labelled = those(&|node| node.labels.field_names().any(|key| keys.contains(key)));
-        let [barred, avoided] = [true, false].map(|firm| those(&|node| repels(node, firm)));
-        if labelled.is_empty() && barred.is_empty() && avoided.is_empty() {
+        let labelled = nodes_where(&|node| node.labels.field_names().any(|key| keys.contains(key)));
+        let [excluded, avoided] =
+            [true, false].map(|is_hard| nodes_where(&|node| has_untolerated_taint(node, is_hard)));
+        if labelled.is_empty() && excluded.is_empty() && avoided.is_empty() {
             return Ok(None);
         }
-        limits::check_steering(spec, labelled.len() + barred.len() + avoided.len())?;
+        limits::check_steering(spec, labelled.len() + excluded.len() + avoided.len())?;
 
         let is_tenants = |key: &str| (labelled.iter()).any(|(_, it)| it.labels.get(key).is_some());
         let (moved, kept): (Vec<_>, Vec<_>) =
             (spec.node_selector().iter()).partition(|(key, _)| is_tenants(key));
         let mut affinity = own.clone();
-        if !moved.is_empty() || !barred.is_empty() || !own.required().is_absent() {
+        if !moved.is_empty() || !excluded.is_empty() || !own.required().is_absent() {
             let mut terms = Vec::from_iter(own.required().node_selector_terms().iter().cloned());
-            // An empty term matches no node, and must not come to match some.
+            // An empty term matches no node, but would match some if we added requirements to it.
             terms.retain(|term| term.field_names().next().is_some());
             if own.required().is_absent() {
                 terms.push(NodeSelectorTerm::default());
@@ -96,7 +97,7 @@ impl Placement {
                     term.match_expressions_mut()
                         .push(one_of(key, [value.read()]));
                 }
-                by_name(term, &labelled, &barred)
+                by_name(term, &labelled, &excluded)
             });
             let terms = Vec::from_iter(terms);
             if !terms.is_empty() {
@@ -128,11 +129,11 @@ impl Placement {
 
 type Nodes<'a> = [(&'a str, &'a Additions)];
 
-/// Terms that select on the host what `term` selects in the virtual cluster, less the `barred` nodes.
+/// Returns terms that select on the host what `term` selects in the virtual cluster, minus `excluded`.
 ///
-/// The first is for the nodes on which the host can judge it. Each other is for one node on which the
-/// tenant's labels meet their part, and leaves the rest to the host.
-fn by_name(term: NodeSelectorTerm, labelled: &Nodes, barred: &Nodes) -> Vec<NodeSelectorTerm> {
+/// The first term covers the nodes on which the host's labels decide. Each further term names one node whose
+/// tenant's labels meet their requirements, and leaves the other requirements to the host.
+fn by_name(term: NodeSelectorTerm, labelled: &Nodes, excluded: &Nodes) -> Vec<NodeSelectorTerm> {
     // A requirement on a field can have only one value.
     let name = |operator: &str, node: &str| {
         build!(Requirement {
@@ -141,7 +142,7 @@ fn by_name(term: NodeSelectorTerm, labelled: &Nodes, barred: &Nodes) -> Vec<Node
             values: [node]
         })
     };
-    let mut left_out: BTreeSet<&str> = barred.iter().map(|(node, _)| *node).collect();
+    let mut left_out: BTreeSet<&str> = excluded.iter().map(|(node, _)| *node).collect();
     let mut terms = Vec::new();
     for (node, Additions { labels, .. }) in labelled {
         let (tenants, hosts): (Vec<_>, Vec<_>) =
@@ -171,8 +172,7 @@ mod tests {
     use super::*;
     use crate::api::address::Key;
 
-    /// The nodes among a to e that the host's scheduler would allow. Each has the host's label `zone=x`,
-    /// but for `b`.
+    /// Returns the nodes among a to e that the host's scheduler would allow. All but b have `zone=x`.
     fn allowed(spec: Value, is_bound: bool) -> String {
         let additions = |labels, taints: Value| {
             let taints = taints.as_array().unwrap().iter().cloned();

@@ -26,7 +26,7 @@ fn volume(source: Value) -> Value {
     json!({"volumes": [with(json!({"name": "v"}), source)]})
 }
 
-/// The API server's, and the DNS server's.
+/// Returns the Services of the API server and of the DNS server.
 fn services() -> Vec<(Resource, Value)> {
     let service = |name, ip| json!({"metadata": {"name": name}, "spec": {"clusterIP": ip}});
     vec![
@@ -38,7 +38,7 @@ fn services() -> Vec<(Resource, Value)> {
     ]
 }
 
-/// With the default options, beside all that vcluster makes.
+/// Returns a pod under the default options, on a host that has all that vcluster makes.
 fn by_default(spec: Value) -> Story {
     let mut story = story(spec);
     story.planner.options = Options::default();

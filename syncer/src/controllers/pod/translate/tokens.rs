@@ -1,8 +1,8 @@
-//! Has a host pod mount its service account tokens from its token Secret.
+//! Makes a host pod mount its service account tokens from its token Secret.
 
 use crate::{api::*, cluster::pods::tokens::secret_key, object::marks::Names};
 
-/// Makes each token projection read the pod's token Secret, since the host would issue its own.
+/// Points each token projection at the pod's token Secret, since the host would issue a host token.
 pub(crate) fn project_from_secret(names: &Names, virtual_pod: &Pod, spec: &mut PodSpec) {
     let mode = file_mode(spec);
     let sources = (spec.each(PodSpec::VOLUMES))
@@ -22,8 +22,8 @@ pub(crate) fn project_from_secret(names: &Names, virtual_pod: &Pod, spec: &mut P
     }
 }
 
-/// A kubelet gives a token the mode 0600, whatever the volume's, if it can give it to the pod's
-/// group or to its one user. A Secret's file stays root's, so another user needs a wider mode.
+/// A kubelet gives a token the mode 0600, whatever the volume's mode, if the pod's group or its only user can
+/// own the file. A Secret's file stays root's, so any other user needs a wider mode.
 fn file_mode(spec: &PodSpec) -> Option<i64> {
     let context = spec.security_context();
     let mut users = (spec
