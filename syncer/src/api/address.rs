@@ -1,4 +1,4 @@
-//! How an object is found: its server, its kind and its key.
+//! An object is identified by its server, its kind and its key.
 
 use std::{
     cmp::Ordering,
@@ -13,8 +13,8 @@ use serde_json::Value;
 
 use super::json::Json;
 
-/// `namespace/name` for the virtual cluster's namespaced objects. Only the name for cluster-wide
-/// objects, and for the host's, which all share one namespace.
+/// A key is `namespace/name` for a namespaced virtual object. It is only the name for a cluster-scoped
+/// object, and for the host's objects, which all share one namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Key(Arc<str>);
 
@@ -27,7 +27,7 @@ impl Key {
         Self(name.into())
     }
 
-    /// The key of a namespaced virtual object.
+    /// Returns the key of a namespaced virtual object.
     pub fn of(object: &Value) -> Self {
         Self::new(object.namespace(), object.name())
     }
@@ -59,7 +59,7 @@ impl fmt::Display for Key {
     }
 }
 
-/// A kind of object, as the API names it. A controller can declare one of its own.
+/// Identifies a kind of object. A controller can declare a kind in its own folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Resource(pub &'static ApiResource);
 
@@ -70,7 +70,7 @@ impl Hash for Resource {
 }
 
 impl Ord for Resource {
-    /// Each lookup in a map of addresses compares a kind with itself many times.
+    /// Compares pointers first, since a lookup by address compares a kind with itself many times.
     fn cmp(&self, other: &Self) -> Ordering {
         match ptr::eq(self.0, other.0) {
             true => Ordering::Equal,
@@ -120,7 +120,7 @@ impl ApiResource {
         }
     }
 
-    /// For a second watch of one resource.
+    /// Sets another label, so that the resource can have a second, separate watch.
     pub const fn labelled(self, label: &'static str) -> Self {
         Self { label, ..self }
     }
@@ -168,7 +168,7 @@ impl Resource {
         self.0.plural
     }
 
-    /// What metrics and checks call its watch.
+    /// Returns the name of this resource's watch in metrics and health checks.
     pub fn label(self) -> &'static str {
         self.0.label
     }
@@ -181,13 +181,13 @@ impl Resource {
         self.0.namespaced
     }
 
-    /// The start of a new object of this kind.
+    /// Returns a new object of this kind that has only a name.
     pub fn named(self, name: &str) -> Value {
         serde_json::json!({"apiVersion": self.api_version(), "kind": self.kind(), "metadata": {"name": name}})
     }
 }
 
-/// One object, whether or not it exists.
+/// Identifies one object, whether or not the object exists.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Address {
     pub side: Side,

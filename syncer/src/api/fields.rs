@@ -1,4 +1,4 @@
-//! The fields of the Kubernetes API that the controllers use. A test checks each against its schema.
+//! Declares the API fields that the controllers use. A test checks each field against the API's schema.
 
 use super::{
     address::Key,
@@ -7,7 +7,6 @@ use super::{
 };
 
 views! {
-    /// An object of any kind.
     AnyObject { metadata: ObjectMeta }
     ObjectMeta {
         name: Text, namespace: Text, uid: Text, generation: Int,
@@ -20,7 +19,7 @@ views! {
         resource_version: Text,
     }
     LabelSelector { match_labels: Map<Text>, match_expressions: List<Requirement> }
-    /// Of a label selector, or of a node selector term.
+    /// Label selectors and node selector terms both use this view.
     Requirement { key: Text, operator: Text, values: List<Text> }
 
     Pod { metadata: ObjectMeta, spec: PodSpec, status: PodStatus }
@@ -45,7 +44,7 @@ views! {
     PodTemplateSpec { spec: PodSpec }
     ResourceQuota { metadata: ObjectMeta, status: ResourceQuotaStatus }
     ResourceQuotaStatus { hard: Map<Any>, used: Map<Any> }
-    /// Or an ephemeral container.
+    /// Ephemeral containers use this view too.
     Container {
         name: Text, image: Text, command: List<Text>, env: List<EnvVar>, env_from: List<EnvFromSource>,
         resources: ResourceRequirements, volume_mounts: List<VolumeMount>,
@@ -103,7 +102,7 @@ views! {
     PreferredTerm { weight: Int, preference: NodeSelectorTerm }
     NodeSelectorTerms { node_selector_terms: List<NodeSelectorTerm> }
     NodeSelectorTerm { match_expressions: List<Requirement>, match_fields: List<Requirement> }
-    /// Or anti-affinity.
+    /// `podAntiAffinity` uses this view too.
     PodAffinity {
         required as "requiredDuringSchedulingIgnoredDuringExecution": List<PodAffinityTerm>,
         preferred as "preferredDuringSchedulingIgnoredDuringExecution": List<WeightedPodAffinityTerm>,
@@ -194,11 +193,11 @@ views! {
 }
 
 impl PodSpec {
-    /// Kubernetes 1.35 has it. Later schemas do not, so a table test guards its spelling.
+    /// Kubernetes 1.35 has this field but later schemas do not, so a table test guards its spelling.
     pub const WORKLOAD_REF: Field<Self, Any> = Field::new("workloadRef");
 }
 
-/// A view of a whole object, which has metadata.
+/// Reads the metadata of a top-level API object.
 pub(crate) trait Object: View {
     fn name(&self) -> &str {
         self.json().name()
@@ -212,7 +211,7 @@ pub(crate) trait Object: View {
         self.json().uid()
     }
 
-    /// For a namespaced virtual object.
+    /// Returns the key, which is valid only for a namespaced virtual object.
     fn key(&self) -> Key {
         Key::of(self.json())
     }
@@ -225,7 +224,7 @@ pub(crate) trait Object: View {
         self.json().annotation(key)
     }
 
-    /// `None` removes the annotation.
+    /// Sets the annotation, or removes it if `value` is `None`.
     fn annotate(&mut self, key: &str, value: impl Fits<Text>) {
         self.json_mut().annotate(key, value.into_value());
     }

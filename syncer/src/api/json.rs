@@ -1,4 +1,4 @@
-//! Reading and editing API objects as JSON, so that fields newer than this build pass through.
+//! Reads and edits API objects as JSON, so that fields newer than this build pass through.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -6,26 +6,25 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-/// Accessors that read a missing or mistyped field as empty, and never panic.
+/// These accessors read a missing or mistyped field as empty, and never panic.
 pub(crate) trait Json {
     fn text(&self) -> &str;
     fn items(&self) -> &[Value];
     fn entries(&self) -> impl Iterator<Item = (&String, &Value)>;
     fn time(&self) -> Option<Timestamp>;
-    /// The item of this list whose `field` is `value`.
     fn item(&self, field: &str, value: &str) -> Option<&Value>;
 
     fn items_mut(&mut self) -> &mut [Value];
-    /// This value as a list, which it becomes if it was none.
+    /// Returns this value as a list, after replacing any other value with an empty list.
     fn list(&mut self) -> &mut Vec<Value>;
-    /// This value as an object, which it becomes if it was none.
+    /// Returns this value as an object, after replacing any other value with an empty object.
     fn object(&mut self) -> &mut Map<String, Value>;
-    /// The field, made if it was missing.
+    /// Returns the field, and adds it as null if it is missing.
     fn at(&mut self, field: &str) -> &mut Value;
     /// Sets the field. Null and empty collections remove it, since servers store them as absent.
     fn put(&mut self, field: &str, value: impl Into<Value>);
     fn unset(&mut self, field: &str) -> Value;
-    /// Calls `visit` on what exists at `a/*/b`, where `*` is each item of a list.
+    /// Calls `visit` on each value at a path such as `a/*/b`, where `*` means every item of a list.
     fn each(&mut self, path: &str, visit: &mut dyn FnMut(&mut Value));
 
     fn name(&self) -> &str;
@@ -151,22 +150,22 @@ impl Json for Value {
     }
 }
 
-/// The first `digits` hex digits of the SHA-256 of `text`. These are stored on objects: never change it.
+/// Returns the first hex digits of the text's SHA-256. Objects store the result, so it must never change.
 pub(crate) fn digest(text: &str, digits: usize) -> String {
     hex::encode(&Sha256::digest(text)[..digits / 2])
 }
 
-/// A time as API servers store it, in whole seconds.
+/// Formats a time as API servers store it, in whole seconds.
 pub(crate) fn stamp(time: Timestamp) -> Value {
     format!("{time:.0}").into()
 }
 
-/// The paths of the fields that a merge patch touches, without their values.
+/// Returns the paths of the fields that a merge patch touches, without their values.
 pub(crate) fn patched_fields(patch: &Value) -> Vec<String> {
     leaves(patch, |_| true)
 }
 
-/// Those of them that it removes.
+/// Returns the paths of the fields that a merge patch removes.
 pub(crate) fn removed_fields(patch: &Value) -> Vec<String> {
     leaves(patch, Value::is_null)
 }
@@ -183,7 +182,7 @@ fn leaves(patch: &Value, is_wanted: fn(&Value) -> bool) -> Vec<String> {
     paths
 }
 
-/// For comparing within one process. Never stored.
+/// Returns a hash that can be compared only within one process, and so must never be stored.
 pub(crate) fn fingerprint(value: &(impl Hash + ?Sized)) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);

@@ -1,5 +1,5 @@
-//! The Kubernetes API, as far as the syncer uses it: addresses, typed views of JSON, and what the
-//! fields mean. Nothing here is particular to a virtual cluster.
+//! Models the part of the Kubernetes API that the syncer uses: addresses, typed views of JSON, and what the
+//! fields mean. Nothing here is specific to a virtual cluster.
 
 pub(crate) mod address;
 mod fields;

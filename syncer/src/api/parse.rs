@@ -1,9 +1,8 @@
-//! JSON text to a [`Value`], for text that a tenant has had a hand in.
+//! Parses JSON text that a tenant can influence into a [`Value`].
 //!
-//! With its feature `raw_value`, which any crate of an embedder's can turn on, `serde_json` takes a map
-//! whose first key is `$serde_json::private::RawValue` for JSON text inside a string, and parses that
-//! with a new limit on depth. A CSI volume's attributes can have any key, so one pod could overflow
-//! the stack.
+//! Any dependency of an embedder can turn on `serde_json`'s feature `raw_value`. `serde_json` then treats a
+//! map whose first key is `$serde_json::private::RawValue` as JSON inside a string, and parses the string
+//! with a fresh depth limit. A CSI volume's attributes can have any key, so one pod could overflow the stack.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -13,12 +12,12 @@ use serde::{
 };
 use serde_json::{Map, Value};
 
-/// As `serde_json::from_str`, but every key is only a key.
+/// Works like `serde_json::from_str`, but gives no key a special meaning.
 pub(crate) fn value(text: &str) -> serde_json::Result<Value> {
     serde_json::from_str(text).map(|Literal(value)| value)
 }
 
-/// For `deserialize_with`, on a map of values.
+/// Parses a map of values as [`value`] does, for use in `deserialize_with`.
 pub(crate) fn map<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<BTreeMap<String, Value>, D::Error> {
@@ -26,7 +25,7 @@ pub(crate) fn map<'de, D: Deserializer<'de>>(
     Ok(map.into_iter().map(|(key, value)| (key, value.0)).collect())
 }
 
-/// For a [`Value`] inside a type that derives `Deserialize`.
+/// Wraps a [`Value`] so that a derived `Deserialize` parses it as [`value`] does.
 #[derive(Default)]
 pub(crate) struct Literal(pub Value);
 

@@ -1,13 +1,12 @@
-//! What a pod's fields mean.
+//! Interprets the fields of a pod.
 
 use super::*;
 
-/// Whether its phase is terminal.
 pub(crate) fn has_ended(pod: &Pod) -> bool {
     matches!(pod.status().phase(), "Succeeded" | "Failed")
 }
 
-/// Whether the pod has ended, or any of its containers has.
+/// Says whether the pod or any of its init or regular containers has ended.
 pub(crate) fn has_exit_codes(pod: &Pod) -> bool {
     let lists = [
         PodStatus::INIT_CONTAINER_STATUSES,
@@ -17,13 +16,13 @@ pub(crate) fn has_exit_codes(pod: &Pod) -> bool {
     has_ended(pod) || containers.any(|container| container.state().has(ContainerState::TERMINATED))
 }
 
-/// The grace of a terminating pod, in seconds.
+/// Returns the grace period in seconds, if the pod is terminating.
 pub(crate) fn grace(pod: &Pod) -> Option<i64> {
     let grace = pod.metadata().deletion_grace_period_seconds();
     pod.is_terminating().then(|| grace.unwrap_or(0))
 }
 
-/// When its deletion was asked for, in Unix seconds, by what this state of the pod shows.
+/// Returns when the pod's deletion was requested, in Unix seconds, as this version of the pod shows it.
 pub(crate) fn terminating_since(pod: &Pod) -> Option<i64> {
     let deadline = pod.metadata().deletion_timestamp()?;
     Some(deadline.as_second().saturating_sub(grace(pod)?))
@@ -35,7 +34,7 @@ pub(crate) fn node_name(pod: &Pod) -> Option<&str> {
 
 pub(crate) type ContainerList = Field<PodSpec, List<Container>>;
 
-/// Each list of containers in a spec, with its list in the status.
+/// Pairs each list of containers in the spec with its list in the status.
 pub(crate) const CONTAINER_LISTS: [(ContainerList, Field<PodStatus, List<ContainerStatus>>); 3] = [
     (PodSpec::INIT_CONTAINERS, PodStatus::INIT_CONTAINER_STATUSES),
     (PodSpec::CONTAINERS, PodStatus::CONTAINER_STATUSES),
@@ -45,7 +44,7 @@ pub(crate) const CONTAINER_LISTS: [(ContainerList, Field<PodStatus, List<Contain
     ),
 ];
 
-/// The lists whose containers a pod is created with.
+/// A pod is created with these lists, whereas ephemeral containers are added later.
 pub(crate) const REGULAR_AND_INIT: [ContainerList; 2] =
     [PodSpec::INIT_CONTAINERS, PodSpec::CONTAINERS];
 
@@ -55,14 +54,13 @@ pub(crate) fn is_container_list(field: &str) -> bool {
         .any(|(spec_list, status_list)| field == spec_list.name() || field == status_list.name())
 }
 
-/// The containers of all three lists.
 pub(crate) fn containers(spec: &PodSpec) -> impl Iterator<Item = &Container> {
     CONTAINER_LISTS
         .iter()
         .flat_map(|(list, _)| spec[*list].iter())
 }
 
-/// The UID of what would make another pod in this one's place.
+/// Returns the UID of the pod's controlling owner, which would create a replacement for the pod.
 pub(crate) fn controller_of(pod: &Pod) -> Option<&str> {
     let mut owners = pod.metadata().owner_references().iter();
     Some(owners.find(|owner| owner.controller() == Some(true))?.uid())

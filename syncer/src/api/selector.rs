@@ -1,10 +1,10 @@
-//! Label selectors, as objects hold them. kube does the matching.
+//! Reads the label selectors in API objects. The `kube` crate does the matching.
 
 use kube::core::{Expression, Selector, SelectorExt};
 
 use super::*;
 
-/// The requirements of a `LabelSelector`, all as expressions.
+/// Returns the selector's `matchLabels` and `matchExpressions` as one list of expressions.
 pub(crate) fn requirements(selector: &LabelSelector) -> Vec<Requirement> {
     let labels = selector.match_labels().iter();
     labels
@@ -21,12 +21,12 @@ pub(crate) fn one_of<'a>(key: &str, values: impl IntoIterator<Item = &'a str>) -
     })
 }
 
-/// Tells whether labels meet all of some requirements.
+/// Says whether a set of labels meets all the given requirements.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Matcher(Option<Selector>);
 
 impl Matcher {
-    /// With an unknown operator it matches nothing.
+    /// Builds a matcher, which matches nothing if any operator is unknown.
     pub fn new(requirements: &[Requirement]) -> Self {
         let expressions = requirements.iter().map(|requirement| {
             let key = requirement.key().to_owned();
@@ -50,7 +50,7 @@ impl Matcher {
     }
 }
 
-/// Whether a label that a node has, with this value, meets a requirement on its key.
+/// Says whether a node label with this value meets a requirement on the label's key.
 pub(crate) fn meets(value: &str, requirement: &Requirement) -> bool {
     let mut values = requirement.values().iter().map(Text::read);
     let number = |text: &str| text.parse::<i64>().ok();

@@ -1,8 +1,7 @@
-//! Taints and tolerations, as a scheduler reads them.
+//! Matches taints and tolerations as the scheduler does.
 
 use super::*;
 
-/// As a scheduler judges it.
 pub(crate) fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
     let numbers = || {
         taint
@@ -22,7 +21,7 @@ pub(crate) fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
     value_fits && fits(toleration.key(), taint.key()) && fits(toleration.effect(), taint.effect())
 }
 
-/// A scheduler lets a pod that tolerates this onto a cordoned node.
+/// Returns the taint that a pod must tolerate to be scheduled onto a cordoned node.
 pub(crate) fn cordon_taint() -> Taint {
     build!(Taint {
         key: "node.kubernetes.io/unschedulable",

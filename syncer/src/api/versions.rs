@@ -1,16 +1,16 @@
-//! The versions of Kubernetes that the tests cover.
+//! Declares the versions of Kubernetes that the tests cover.
 
 use std::fmt;
 
 use patch_rules::Version;
 
-/// The minor versions of Kubernetes that this release is tested on.
+/// This release is tested on these minor versions of Kubernetes.
 pub const TESTED_VERSIONS: TestedVersions = TestedVersions {
     oldest: 29,
     newest: 34,
 };
 
-/// A range of minor versions of Kubernetes. It prints as `1.29 to 1.34`.
+/// Holds a range of minor versions of Kubernetes, which prints as `1.29 to 1.34`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TestedVersions {
     oldest: u32,
@@ -18,17 +18,17 @@ pub struct TestedVersions {
 }
 
 impl TestedVersions {
-    /// The first release of the oldest.
+    /// Returns the first release of the oldest minor version.
     pub fn oldest(self) -> Version {
         Version::new(1, self.oldest, 0)
     }
 
-    /// The first release of the newest.
+    /// Returns the first release of the newest minor version.
     pub fn newest(self) -> Version {
         Version::new(1, self.newest, 0)
     }
 
-    /// Whether this is a release of one of them.
+    /// Says whether `version` is a release of a minor version in the range.
     pub fn contains(self, version: Version) -> bool {
         (self.oldest()..Version::new(1, self.newest + 1, 0)).contains(&version)
     }

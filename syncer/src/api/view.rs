@@ -1,7 +1,7 @@
-//! Typed views of JSON, in which a misspelt field does not compile.
+//! Provides typed views of JSON, in which a misspelt field does not compile.
 //!
-//! A view is a [`Value`] under another name, so it costs nothing, and fields that it does not declare
-//! pass through. A missing or mistyped field reads as empty. [`api`](super::api) declares the views.
+//! A view is a [`Value`] under another name, so it costs nothing, and fields that it does not declare pass
+//! through. A missing or mistyped field reads as empty. [`fields`](super::fields) declares the views.
 
 use std::{collections::BTreeMap, marker::PhantomData};
 
@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::json::{Json, stamp};
 
-/// A field of the view `Owner`, whose value has the view `V`.
+/// Names a field of the view `Owner`, whose value has the view `V`.
 pub(crate) struct Field<Owner, V>(&'static str, PhantomData<(Owner, V)>);
 
 impl<Owner, V> Field<Owner, V> {
@@ -19,12 +19,11 @@ impl<Owner, V> Field<Owner, V> {
         Self(name, PhantomData)
     }
 
-    /// Its name in JSON.
     pub const fn name(self) -> &'static str {
         self.0
     }
 
-    /// For a list of fields of several types.
+    /// Erases the value's type, so that fields of several types fit in one list.
     pub const fn any(self) -> Field<Owner, Any> {
         Field::new(self.0)
     }
@@ -38,9 +37,8 @@ impl<Owner, V> Clone for Field<Owner, V> {
 
 impl<Owner, V> Copy for Field<Owner, V> {}
 
-/// What every view can do.
 pub(crate) trait View: RefCast<From = Value> + Clone + 'static {
-    /// What the getter of a field of this type returns.
+    /// The getter of a field that has this view returns this type.
     type Read<'a>;
 
     fn read(&self) -> Self::Read<'_>;
@@ -58,7 +56,7 @@ pub(crate) trait View: RefCast<From = Value> + Clone + 'static {
         Self::ref_cast_mut(json)
     }
 
-    /// A value that is not there.
+    /// Returns a view of null, which stands for a missing value.
     fn absent<'a>() -> &'a Self {
         Self::of(<&Value>::default())
     }
@@ -75,17 +73,16 @@ pub(crate) trait View: RefCast<From = Value> + Clone + 'static {
         !self.json()[field.0].is_null()
     }
 
-    /// The field, made if it was missing.
+    /// Returns the field, and adds it as null if it is missing.
     fn at<V: View>(&mut self, field: Field<Self, V>) -> &mut V {
         V::of_mut(self.json_mut().at(field.0))
     }
 
-    /// The field, if it is there.
     fn existing<V: View>(&mut self, field: Field<Self, V>) -> Option<&mut V> {
         self.json_mut().get_mut(field.0).map(V::of_mut)
     }
 
-    /// The items of a list, which is not made if it was missing.
+    /// Returns the items of a list field, and leaves a missing list missing.
     fn each<V: View>(&mut self, field: Field<Self, List<V>>) -> impl Iterator<Item = &mut V> {
         let items = self.json_mut().get_mut(field.0).map(Json::items_mut);
         items.unwrap_or_default().iter_mut().map(V::of_mut)
@@ -105,13 +102,13 @@ pub(crate) trait View: RefCast<From = Value> + Clone + 'static {
         self.json_mut().put(field.0, source.json()[field.0].clone());
     }
 
-    /// The names of all its fields, declared or not.
+    /// Returns the names of all the object's fields, declared or not.
     fn field_names(&self) -> impl Iterator<Item = &str> {
         self.json().entries().map(|(name, _)| name.as_str())
     }
 }
 
-/// What a field with the view `V` can be set to.
+/// A field with the view `V` can be set to any type that implements this trait.
 pub(crate) trait Fits<V> {
     fn into_value(self) -> Value;
 }
@@ -152,7 +149,7 @@ macro_rules! fits {
 
 fits!(&str => Text, String => Text, i64 => Int, bool => Bool, Value => Any);
 
-/// Declares one view: what its getters return, and what the API's schema must say of it.
+/// Declares one view, with the type that its getters return and the shape that the API's schema must have.
 macro_rules! view {
     ($(#[$doc:meta])* $name:ident $(<$item:ident>)?, |$it:ident| -> $read:ty $body:block, $shape:expr) => {
         $(#[$doc])*
@@ -218,7 +215,7 @@ view!(
 );
 view!(Time, |it| -> Option<Timestamp> { it.0.time() }, Shape::Time);
 view!(
-    /// A value that is only copied, compared or removed.
+    /// This view suits a value that is only copied, compared or removed.
     Any, |it| -> &'a Self { it }, Shape::Any
 );
 view!(
@@ -227,7 +224,7 @@ view!(
     Shape::List(Box::new(V::shape()))
 );
 view!(
-    /// An object whose keys are data, such as labels.
+    /// This view suits an object whose keys are data, such as labels.
     Map<V>, |it| -> &'a Self { it }, Shape::Map(Box::new(V::shape()))
 );
 
@@ -276,8 +273,8 @@ macro_rules! views {
     };
 }
 
-/// A new object, written as a struct would be: `build!(EnvVar { name: "A", value: "1" })`.
-/// It leaves out a field that is `None`, and keeps one that is empty.
+/// Builds an object with the syntax of a struct: `build!(EnvVar { name: "A", value: "1" })`. It leaves out a
+/// field that is `None`, and keeps a field that is empty.
 macro_rules! build {
     ($name:ident { $($field:ident: $value:expr),* $(,)? }) => {
         ::pastey::paste! {
@@ -292,7 +289,6 @@ pub(crate) use build;
 pub(crate) use view;
 pub(crate) use views;
 
-/// For [`build`].
 pub(crate) fn entry<Owner, V>(
     field: Field<Owner, V>,
     value: impl Fits<V>,
@@ -300,7 +296,7 @@ pub(crate) fn entry<Owner, V>(
     (field.0, value.into_value())
 }
 
-/// For [`build`].
+/// Joins the entries that [`build`] has made into an object, and leaves out the nulls.
 pub(crate) fn object(entries: &mut [(&str, Value)]) -> Value {
     let mut object = serde_json::Map::new();
     for (name, value) in entries.iter_mut().filter(|(_, value)| !value.is_null()) {
@@ -310,7 +306,6 @@ pub(crate) fn object(entries: &mut [(&str, Value)]) -> Value {
 }
 
 impl Text {
-    /// `None` if it is missing or empty.
     pub fn non_empty(&self) -> Option<&str> {
         self.0.as_str().filter(|text| !text.is_empty())
     }
@@ -343,12 +338,11 @@ impl<V: View> List<V> {
         }
     }
 
-    /// The first item whose `key` is `value`. In a loop, use [`Self::by`].
+    /// Returns the first item whose `key` is `value`. In a loop, use [`Self::by`].
     pub fn find(&self, key: Field<V, Text>, value: &str) -> Option<&V> {
         self.0.item(key.0, value).map(V::of)
     }
 
-    /// An index of the items by one of their fields.
     pub fn by(&self, key: Field<V, Text>) -> Keyed<'_, V> {
         Keyed {
             positions: positions(self.0.items(), key.0),
@@ -365,7 +359,7 @@ fn positions<'a>(items: &'a [Value], key: &str) -> BTreeMap<&'a str, usize> {
     positions
 }
 
-/// A list's items by key. Of several with one key, the first counts.
+/// Finds a list's items by key. If several items share a key, it finds the first.
 pub(crate) struct Keyed<'a, V> {
     list: &'a List<V>,
     positions: BTreeMap<&'a str, usize>,
@@ -386,7 +380,7 @@ impl<'a, V: View> Keyed<'a, V> {
 }
 
 impl<V: View> Map<V> {
-    /// In the order of the keys.
+    /// Returns the entries in the order of their keys.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &V)> {
         self.0
             .entries()
@@ -397,7 +391,7 @@ impl<V: View> Map<V> {
         self.0.get(key).filter(|value| !value.is_null()).map(V::of)
     }
 
-    /// `None` removes the key.
+    /// Sets the key, or removes it if `value` is `None` or an empty collection.
     pub fn insert(&mut self, key: &str, value: impl Fits<V>) {
         self.0.put(key, value.into_value());
     }

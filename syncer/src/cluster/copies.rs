@@ -1,6 +1,6 @@
-//! The syncer's own ConfigMaps and Secrets on the host: their marks, and the repair of others' edits.
+//! Marks the syncer's own ConfigMaps and Secrets on the host, and reverts other writers' edits to them.
 //!
-//! The watch shows only metadata, so an object is read once at each version that we did not write.
+//! The watch shows only metadata, so an object is read in full at each version that the syncer did not write.
 
 use serde_json::Value;
 
@@ -18,11 +18,11 @@ use crate::{
     runtime::{Outcome, lacks_owner},
 };
 
-/// A Secret has the first of them too, so a Secret is read as a ConfigMap but for its type.
+/// A Secret has `data` too, so everything but its type is read through the ConfigMap view.
 pub(crate) const CONTENT_FIELDS: [Field<ConfigMap, Map<Text>>; 2] =
     [ConfigMap::DATA, ConfigMap::BINARY_DATA];
 
-/// The resource version at which an object was last known to hold what we gave it.
+/// Holds the last resource version at which an object was known to have the content that the syncer wrote.
 #[derive(Default)]
 pub(crate) struct Verified(u64);
 
@@ -40,7 +40,7 @@ impl Verified {
         }
     }
 
-    /// Plans the repair of `read`, which should be `desired`, or else notes that it needs none.
+    /// Plans the writes that turn `read` into `desired`. If none is needed, marks `read` as verified.
     pub fn check(&mut self, address: Address, read: &Stored, desired: Value, plan: &mut Plan) {
         let repairs = repairs(address, &read.value(), desired);
         if repairs.is_empty() {
@@ -50,7 +50,7 @@ impl Verified {
     }
 }
 
-/// Labels and annotations that others have added are no reason for a write. A missing owner is.
+/// Repairs changed content, immutability and a missing owner. Added labels and annotations cause no write.
 fn repairs(address: Address, current: &Value, desired: Value) -> Vec<Action> {
     let (now, wanted) = (ConfigMap::of(current), ConfigMap::of(&desired));
     if now.immutable() == Some(true) {
@@ -67,7 +67,7 @@ fn repairs(address: Address, current: &Value, desired: Value) -> Vec<Action> {
     Vec::from_iter(is_edited.then(replace))
 }
 
-/// The start of a host object that stands for `source`.
+/// Returns a new host object that has only its name, the owner label and the annotation that names `source`.
 pub(crate) fn marked(names: &Names, address: &Address, source: &Key) -> Value {
     let mut object = AnyObject::from_json(address.resource.named(address.key.name()));
     (object.metadata_mut().labels_mut()).insert(marks::OWNER, names.cluster.as_str());

@@ -8,7 +8,7 @@ use crate::{
     runtime::{Change, Context, Controller, Effects, Lane, Operation, Priority, Request, Step},
 };
 
-/// The facts that would take a scan of all pods to work out from the stores. Clones share them.
+/// Holds the facts that would otherwise take a scan of all pods. Clones share the same indexes.
 #[derive(Clone)]
 pub(crate) struct Indexes {
     pub nodes: Nodes,
@@ -27,8 +27,8 @@ impl Indexes {
     }
 }
 
-/// The runtime calls this before any other controller, so those find the indexes up to date. It writes
-/// nothing. Its only keys are pods that must be read again before their references can be indexed.
+/// The runtime calls this controller first, so the others find the indexes up to date. It writes nothing. Its
+/// only keys are pods that must be read again before their references can be indexed.
 impl Controller for Indexes {
     fn on_change(&mut self, change: &Change, context: &Context, effects: &mut Effects) {
         if is_new_owner(change, context) {
@@ -64,7 +64,7 @@ impl Controller for Indexes {
         self.mounts.reconcile(request.key, context, effects)
     }
 
-    /// A pod that waits for its references says so itself.
+    /// Reports no events, since the pod controller already warns about a pod that waits for its references.
     fn event_subjects(&self, _: &Address) -> Vec<Address> {
         Vec::new()
     }

@@ -1,8 +1,8 @@
-//! What the controllers share: every watch and store, and the facts that several of them need.
+//! Holds what the controllers share: every watch and store, and the facts that several controllers need.
 //!
-//! It is what shared informers and listers are to Kubernetes' own controllers. Each controller tells
-//! the [`Setup`] what it needs of a kind, and gets one watch and one store with all that any of them
-//! has asked for. A controller that must wait for another reads the [`Indexes`], and never calls it.
+//! This layer plays the part of Kubernetes' shared informers and listers. Each controller tells the [`Setup`]
+//! what it needs of a kind, and all get one watch and one store that cover every request. A controller that
+//! must wait for another reads the [`Indexes`], and never calls the other controller.
 
 pub(crate) mod copies;
 mod indexes;

@@ -1,12 +1,12 @@
-//! Whether two clusters that have no pairing record yet look like each other's.
+//! Judges whether two clusters that have no pairing record yet belong together.
 
 use patch_rules::Side;
 
 use super::pods::{Phase, StoredPod, own_host_pod};
 use crate::{api::address::Resource, object::stored::Object, runtime::Context};
 
-/// Whether one side has running pods that need the other, and the other has none of them. With a wrong
-/// kubeconfig or host namespace, the syncer's first act would be to end them all.
+/// Says whether one side has running pods and none has a counterpart on the other side. With a wrong
+/// kubeconfig or host namespace, the syncer would otherwise begin by ending all those pods.
 pub(crate) fn look_unrelated(context: &Context) -> bool {
     let stores = context.stores;
     let is_running = |pod: &Object| pod.phase() == Phase::Other && !pod.is_terminating;

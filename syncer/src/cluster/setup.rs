@@ -1,4 +1,4 @@
-//! Collects the controllers and what they need, and makes one watch of each kind from that.
+//! Collects the controllers and their needs, and merges the needs into one watch of each kind.
 
 use std::ptr::fn_addr_eq;
 
@@ -20,7 +20,7 @@ pub(crate) struct Setup {
 }
 
 impl Setup {
-    /// It begins with the indexes and [their watches](watches::for_indexes).
+    /// Starts with the indexes and [their watches](watches::for_indexes).
     pub fn new(planner: Planner) -> Self {
         let indexes = Indexes::new();
         Self {
@@ -32,8 +32,8 @@ impl Setup {
         }
     }
 
-    /// Asks for this much of a kind, and for the permission to watch it. The store may hold more,
-    /// since it also has what other controllers have asked for.
+    /// Asks for a watch, and for the permission that it needs. The store may hold more than `watch` asks for,
+    /// since it also serves the other controllers.
     pub fn watch(&mut self, watch: Watch) {
         let kind = |it: &Watch| (it.side, it.resource);
         match self.watches.iter_mut().find(|it| kind(it) == kind(&watch)) {
@@ -92,7 +92,7 @@ fn merge(watch: &mut Watch, other: Watch) {
         watch.trims.extend(other.trims);
     }
     watch.sources.extend(other.sources);
-    // Controllers often ask for the very same, which need be worked out only once for each object.
+    // Controllers often pass the same function, which needs to run only once for each object.
     watch.trims.dedup_by(|a, b| fn_addr_eq(*a, *b));
     watch.sources.dedup_by(|a, b| fn_addr_eq(*a, *b));
 }

@@ -1,4 +1,4 @@
-//! The watches that the indexes need, and those that several controllers ask for.
+//! Declares the watches that the indexes need, and the watches that several controllers ask for.
 
 use std::net::IpAddr;
 
@@ -18,11 +18,11 @@ use crate::{
     runtime::{Change, Context, Need, Selector, Watch},
 };
 
-/// The pods of the host namespace that have no such label. Those of other virtual clusters all have one.
+/// This resource covers the host pods that lack [`marks::MANAGED_BY`], which all virtual clusters' pods have.
 pub(crate) const UNLABELLED: Resource =
     Resource(&ApiResource::namespaced("v1", "Pod", "pods").labelled("unlabelled pods"));
 
-/// Finds the host pods of ours that have lost the label by which the watch of host pods selects them.
+/// Watches for the syncer's host pods that have lost the label by which the main watch selects them.
 pub(crate) fn unlabelled_pods() -> Watch {
     Watch {
         selector: Some(Selector::NoLabel(marks::MANAGED_BY)),
@@ -43,15 +43,15 @@ fn need_of(context: &Context, pod: &Object) -> Need {
     if own_host_pod(pod, context).is_some() {
         Need::Always
     } else if is_mirrored() {
-        // Its host pod has gone, and the host will not remember the outcome for long.
+        // The host pod has gone, and the host will not remember its outcome for long.
         Need::WhileThereIsRoom
     } else {
         Need::OneOfTheWaiting(in_virtual.saturating_sub(on_host))
     }
 }
 
-/// Whether the Service of the virtual API server has come or gone. It owns the host pods, and so all
-/// else that the syncer makes.
+/// Says whether the virtual API server's Service was created or deleted. That Service owns what the syncer
+/// creates on the host.
 pub(crate) fn is_new_owner(change: &Change, context: &Context) -> bool {
     let Planner { options, names, .. } = context.planner;
     change.kind() == (Side::Host, Resource::SERVICE)
@@ -108,7 +108,7 @@ pub(super) fn for_indexes(Planner { names, options, .. }: &Planner) -> Vec<Watch
     all
 }
 
-/// Watches the host's Nodes or CSINodes. If the tenant sees only those that it uses, so does the watch.
+/// Watches the host's Nodes or CSINodes, by name if the tenant sees only the nodes that it uses.
 pub(crate) fn of_host_nodes(options: &Options, resource: Resource) -> Watch {
     Watch {
         by_name: options.node_mode == NodeMode::Used && options.node_selector.is_none(),

@@ -1,4 +1,4 @@
-//! One folder for each kind of work. None imports another: what they share is in [`crate::cluster`].
+//! Each controller has a folder. None imports another: what they share is in [`crate::cluster`].
 
 mod disruption_budget;
 pub(crate) mod event;
@@ -26,7 +26,7 @@ pub(crate) fn all(planner: Planner) -> (Setup, pod::PodPlans) {
 }
 
 impl Planner {
-    /// All that a syncer with these options must be allowed to do, on both servers.
+    /// Returns every permission that a syncer with these options needs, on both servers.
     pub fn permissions(&self) -> Vec<Permission> {
         all(self.clone()).0.into_permissions()
     }

@@ -97,7 +97,7 @@ impl<V: View> Controller for CopiedKind<V> {
                 let is_name_taken = context
                     .problem(key)
                     .is_some_and(|it| it.reason == Notice::HOST_NAME_TAKEN);
-                // A source that its store lacks may still exist, so only a live read allows a deletion.
+                // A source that the store lacks may still exist, so only a live read allows a deletion.
                 if source.is_none() || request.stores_in_doubt || is_name_taken && on_host.is_none()
                 {
                     return Step::List(address);
@@ -107,7 +107,7 @@ impl<V: View> Controller for CopiedKind<V> {
                 }
                 [source, on_host]
             }
-            // The source is read second, since a copy that is read after it could be its successor's.
+            // The source is read after the copy, since a copy read later could belong to a new source.
             [_] => {
                 return Step::Read {
                     address: key.clone(),

@@ -1,4 +1,4 @@
-//! The writes that one source and its copy call for.
+//! Plans the writes that one source and its copy need.
 
 use std::time::Duration;
 
@@ -16,19 +16,17 @@ use crate::{
     plan::{Plan, notice::Notice},
 };
 
-/// The watch does not show a host object that lacks our label, so only polling tells when it has gone.
+/// The watch does not show a host object that lacks our label, so only polling notices its deletion.
 const UNWATCHED_POLL: Duration = Duration::from_secs(10);
 
-/// Everything that the plan may depend on.
 pub(super) struct Snapshot<'a> {
     pub planner: &'a Planner,
-    /// The source's key.
     pub key: &'a Key,
-    /// It is `None` only if the server has said that there is no source, or there is no copy to delete.
+    /// This is `None` only if the server has said that there is no source, or there is no copy to delete.
     pub source: Option<&'a Value>,
-    /// Whatever has the copy's name on the host, ours or not.
+    /// This object has the copy's name on the host, whether or not the syncer created it.
     pub on_host: Option<&'a Value>,
-    /// Gives a copy its owner.
+    /// Adds the owner reference to a copy.
     pub own: &'a dyn Fn(&mut Value),
 }
 

@@ -1,4 +1,4 @@
-//! The shared life, for a made-up kind whose spec goes down and whose status comes up.
+//! Tests the shared life cycle with a made-up kind whose spec goes down and whose status comes up.
 
 use serde_json::{Value, json};
 

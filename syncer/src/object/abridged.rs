@@ -1,5 +1,5 @@
-//! What is left of an object that is not kept whole: which object it is, and the few facts that are
-//! read at each change. A plan that needs more has the object [read again](crate::runtime::Step).
+//! Abridges an object to its identity and the few facts that are read at each change, in order to save
+//! memory. A plan that needs more has the object [read again](crate::runtime::Step).
 
 use super::{
     marks,
@@ -17,7 +17,7 @@ const METADATA: [&str; 8] = [
     "resourceVersion",
     "uid",
 ];
-/// The labels and annotations that say whose an object is, and which other it belongs with.
+/// These labels and annotations say who manages an object, and which object is its counterpart.
 const MARKS: [&str; 8] = [
     marks::CONTROLLED_BY,
     marks::MANAGED_BY,
@@ -28,18 +28,18 @@ const MARKS: [&str; 8] = [
     marks::OWNER,
     marks::REPLACING,
 ];
-/// The longest value that is kept. It has room for any name.
+/// No longer value is kept. Any name fits in this many bytes.
 const SHORT: usize = 512;
 
-/// What is kept besides, for the last state of an object that no server has any more.
+/// Says what else to keep of a deleted object, which cannot be read again.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Extras<'a> {
-    /// The status, if its text has no more than this many bytes.
+    /// The status is kept if its text has at most this many bytes.
     pub status: usize,
     pub annotations: &'a [String],
 }
 
-/// Calls `read` with the abridged object, and with whether that has its status.
+/// Calls `read` with the abridged object, and with whether the status was kept.
 pub(super) fn of<T>(
     mut raw: Raw,
     strategy: &Strategy,
@@ -62,7 +62,7 @@ pub(super) fn of<T>(
 
     let mut has_status = true;
     if let Some(status) = &mut raw.status {
-        // A tenant's conditions can be of any length, and must not cost its pod the exit codes.
+        // A tenant's conditions can be of any length, so they are dropped to make room for the exit codes.
         if status.text_len() > extras.status {
             status.0.remove("conditions");
         }
@@ -77,7 +77,7 @@ pub(super) fn of<T>(
     read(&raw, has_status)
 }
 
-/// Those of an object's labels or annotations that are [`MARKS`], or are among `others`.
+/// Keeps only the labels or annotations that are in [`MARKS`] or in `others`.
 pub(super) fn marks_of<'a>(mut map: Fields<'a>, others: &[String]) -> Fields<'a> {
     map.0.retain(|key, json| {
         MARKS.contains(key) && json.len() <= SHORT || others.iter().any(|other| other == key)

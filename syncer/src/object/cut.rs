@@ -1,8 +1,8 @@
 //! Cuts down an object that would take too much memory to parse.
 //!
-//! A parsed JSON object takes some 700 bytes however short its text, so one pod that a server stores
-//! can take hundreds of megabytes. Its parts are therefore counted as text. Of a part that is past its
-//! limit, the longest fields keep only their beginning, and the object says which those are.
+//! A parsed JSON object takes about 700 bytes however short its text is, so one pod that a server accepts can
+//! take hundreds of megabytes. Each part of an object is therefore counted before parsing. If a part is over
+//! its limit, its longest fields are truncated, and the object records which fields those are.
 
 use std::{cmp::Reverse, ops::Add};
 
@@ -15,19 +15,19 @@ use super::{
     strategy::Strategy,
 };
 
-/// The most that a spec may have.
+/// A spec may have at most this many objects and values.
 pub(crate) const SPEC_LIMIT: Count = Count::new(25_000, 100_000);
-/// A spec is cut only this far past that, so that the host pod of one within the limit is whole. The
-/// syncer may add half of it, and the rest is for the host's admission.
+/// A spec is cut only this far past the limit, so that a pod within the limit has an uncut host pod. The
+/// syncer may add half of this slack, and the rest is for the host's admission.
 pub(crate) const SPEC_SLACK: Count = Count::new(1_000, 4_000);
-/// The same as [`SPEC_LIMIT`] for a status, for the labels and owners, and for the rest of the metadata.
+/// This limit applies separately to the status, to the labels and owners, and to the rest of the metadata.
 const OTHER_LIMIT: Count = Count::new(10_000, 50_000);
-/// What is left of a field that is cut.
+/// A field that is cut keeps about this much.
 const KEPT: Count = Count::new(500, 2_000);
-/// The field at the top of an object that lists its [`Cut`]s. No server stores such a field.
+/// This top-level field lists an object's [`Cut`]s. No server stores such a field.
 pub(super) const RECORD: &str = "pod-syncer/cut";
 
-/// How many objects some JSON has, and how many values that have none inside them.
+/// Counts the objects and the leaf values in some JSON.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Count {
     pub objects: usize,
@@ -70,13 +70,13 @@ impl Add for Count {
     }
 }
 
-/// One field of which only the beginning is left.
+/// Describes one field that was truncated.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Cut {
-    /// `spec`, `status` or `metadata`.
+    /// The part is `spec`, `status` or `metadata`.
     pub part: String,
     pub field: String,
-    /// Of the whole part.
+    /// The count covers the whole part, before the cut.
     pub count: Count,
     pub limit: Count,
 }
@@ -87,7 +87,7 @@ impl Cut {
     }
 }
 
-/// What a parsed object lacks.
+/// Returns the cuts that were made in a parsed object.
 pub(crate) fn of(object: &Value) -> Vec<Cut> {
     Vec::deserialize(&object[RECORD]).unwrap_or_default()
 }
@@ -96,7 +96,7 @@ pub(crate) fn of(object: &Value) -> Vec<Cut> {
 pub(super) fn within_limits<T>(raw: &Raw, strategy: &Strategy, read: impl FnOnce(&Raw) -> T) -> T {
     let status = raw.status.as_ref().map_or(0, Fields::text_len);
     let metadata = raw.metadata.text_len() + raw.user_metadata.text_len();
-    // No object or value takes less than two bytes.
+    // Each object or value takes at least two bytes, so a short text is within the limits.
     if raw.spec.as_ref().map_or(0, |spec| spec.len()) <= 2 * SPEC_LIMIT.objects
         && status.max(metadata) <= 2 * OTHER_LIMIT.objects
     {
@@ -139,7 +139,7 @@ fn replace<'a>(fields: &mut Fields<'a>, with: &'a [(String, String)]) {
     (fields.0).extend(with.iter().map(|(name, json)| (&**name, &**json)));
 }
 
-/// The fields to cut, each with what is left of it, so that the others are within the limit.
+/// Cuts fields until the others are within the limit, and returns each cut field with what is left of it.
 fn shortened(
     part: &str,
     fields: &Fields,
@@ -172,7 +172,7 @@ fn shortened(
     shortened
 }
 
-/// The JSON up to the first comma after [`KEPT`], with all that is open there closed.
+/// Truncates the JSON at the first comma after [`KEPT`], and closes the brackets that are open there.
 fn beginning(json: &str) -> String {
     let (mut count, mut closers) = (Count::default(), Vec::new());
     for (at, byte) in punctuation(json) {
@@ -195,7 +195,7 @@ fn beginning(json: &str) -> String {
     json.into()
 }
 
-/// The brackets and commas that are in no string, each with its place.
+/// Returns the brackets and commas that are outside strings, each with its offset.
 fn punctuation(json: &str) -> impl Iterator<Item = (usize, u8)> {
     let (mut in_string, mut is_escaped) = (false, false);
     json.bytes().enumerate().filter(move |(_, byte)| {

@@ -1,6 +1,6 @@
-//! An object's definition, which a change of its status leaves alone: its labels, annotations, owners and spec.
+//! Stores an object's definition, which is its labels, annotations, owners and spec.
 //!
-//! They are most of a pod, and change seldom. So its states share them, and they are compressed.
+//! The definition is most of a pod and seldom changes, so it is compressed and shared between versions.
 
 use std::sync::Arc;
 
@@ -22,18 +22,16 @@ use crate::api::{
 pub(crate) struct Definition {
     user_metadata: Packed,
     spec: Option<Packed>,
-    /// Of the text that it was read from. `None` if it is abridged, and so stands for no text.
+    /// Identifies the text that the definition was read from. An abridged definition has `None`.
     text_digest: Option<u64>,
-    /// Changes when any part does, other than by our own Binding.
+    /// This hash changes when any part does, except by the syncer's own Binding.
     pub digest: u64,
-    /// The value of the kind's [assigned field](Strategy::assigned_field).
     pub assigned: Option<Key>,
-    /// What [`Strategy::definition_flags`] gave.
     pub flags: u8,
 }
 
 impl Definition {
-    /// `known` is that of an earlier state of the object.
+    /// Reuses `known`, the definition of an earlier version of the object, if the text is unchanged.
     pub fn read(raw: &Raw, strategy: &Strategy, known: Option<&Arc<Self>>) -> Arc<Self> {
         let spec = raw.spec.as_deref();
         let text_digest = Some(fingerprint(&(&raw.user_metadata, spec)));
@@ -59,7 +57,7 @@ impl Definition {
         })
     }
 
-    /// With the text of `abridged`, and the facts of the whole.
+    /// Returns a definition with the text of `abridged`, which keeps this definition's digest and flags.
     pub(super) fn abridged(&self, abridged: &Raw) -> Arc<Self> {
         Arc::new(Self {
             user_metadata: Packed::new(&abridged.user_metadata.to_json()),
@@ -70,13 +68,12 @@ impl Definition {
         })
     }
 
-    /// The JSON of its labels, annotations and owners, and that of its spec.
+    /// Returns the JSON of the labels, annotations and owners, and the JSON of the spec.
     pub(super) fn texts(&self) -> (String, Option<String>) {
         let spec = self.spec.as_ref().map(Packed::text);
         (self.user_metadata.text(), spec)
     }
 
-    /// The bytes that it holds.
     pub(super) fn size(&self) -> usize {
         self.user_metadata.0.len() + self.spec.as_ref().map_or(0, |spec| spec.0.len())
     }
@@ -87,17 +84,17 @@ impl Definition {
         object.at("metadata").object().append(fields.object());
     }
 
-    /// One annotation, without parsing the others.
+    /// Reads one annotation without parsing the others.
     pub fn annotation(&self, key: &str) -> Option<String> {
         Scanner::pick(self.user_metadata.text().as_bytes(), &["annotations", key])
     }
 
-    /// Whether its spec's JSON has this text, which is much quicker to find than to parse.
+    /// Says whether the spec's JSON contains this text, which is much quicker than parsing the spec.
     pub fn spec_contains(&self, text: &str) -> bool {
         (self.spec.as_ref()).is_some_and(|spec| spec.text().contains(text))
     }
 
-    /// Gives the object these fields of its spec, or all of them.
+    /// Gives the object the fields of its spec that `only` names, or all of them if `only` is `None`.
     pub fn add_spec(&self, object: &mut Value, only: Option<&[&str]>) {
         let Some(text) = self.spec.as_ref().map(Packed::text) else {
             return;

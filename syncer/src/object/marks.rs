@@ -1,4 +1,4 @@
-//! The names, labels and annotations that tie objects in the two clusters together.
+//! Defines the names, labels and annotations that tie objects in the two clusters together.
 //!
 //! All of them are stored in users' clusters, and vcluster's proxy, Services and network policies
 //! find host pods by them. None may change.
@@ -12,9 +12,9 @@ use crate::api::{
 
 pub(crate) const VCLUSTER_PREFIX: &str = "vcluster.loft.sh/";
 pub(crate) const MANAGED_BY: &str = "vcluster.loft.sh/managed-by";
-/// A label, and also an annotation for the downward API.
+/// This key is a label, and also an annotation for the downward API.
 pub(crate) const NAMESPACE: &str = "vcluster.loft.sh/namespace";
-/// vcluster's own syncers leave alone what has this label.
+/// vcluster's own syncers ignore an object that has this label.
 pub(crate) const CONTROLLED_BY: &str = "vcluster.loft.sh/controlled-by";
 pub(crate) const CONTROLLER: &str = "pod-syncer";
 
@@ -29,11 +29,11 @@ pub(crate) const MANAGED_ANNOTATIONS: &str = "vcluster.loft.sh/managed-annotatio
 pub(crate) const MANAGED_LABELS: &str = "vcluster.loft.sh/managed-labels";
 pub(crate) const OWNER_REFERENCES: &str = "vcluster.loft.sh/owner-references";
 pub(crate) const OWNER_SET_KIND: &str = "vcluster.loft.sh/owner-set-kind";
-// On the host Service by which the kubelet proxy reaches a node.
+// These labels go on the host Service by which the kubelet proxy reaches a node.
 pub(crate) const BELONGS_TO: &str = "vcluster.loft.sh/belongs-to";
 pub(crate) const NODE: &str = "vcluster.loft.sh/node";
 
-// What the downward API reads in place of the host pod's own fields.
+// The downward API reads these annotations instead of the host pod's own fields.
 pub(crate) const NAME: &str = "vcluster.loft.sh/name";
 pub(crate) const UID: &str = "vcluster.loft.sh/uid";
 pub(crate) const SERVICE_ACCOUNT: &str = "vcluster.loft.sh/service-account-name";
@@ -41,43 +41,43 @@ pub(crate) const LABELS: &str = "vcluster.loft.sh/labels";
 pub(crate) const ANNOTATIONS: &str = "pod-syncer/annotations";
 
 pub(crate) const PREFIX: &str = "pod-syncer/";
-/// On a host pod or a mirrored node: what was last sent to it.
+/// Records on a host pod or a mirrored node what was last sent to it.
 pub(crate) const SENT: &str = "pod-syncer/sent";
-/// On a virtual pod: `<its UID>/<its host pod's UID>`.
+/// Records `<virtual pod's UID>/<host pod's UID>` on a virtual pod.
 pub(crate) const MIRRORED: &str = "pod-syncer/mirrored";
-/// On a virtual pod, in place of that: the UID of a host pod that had no node, and is being replaced.
+/// Replaces [`MIRRORED`] while an unscheduled host pod is being replaced, and holds that host pod's UID.
 pub(crate) const REPLACING: &str = "pod-syncer/replacing";
-/// On a host pod: a digest of its placement, if the tenant's changes to nodes had a part in that.
+/// Records a digest of a host pod's placement, if the tenant's changes to nodes affected the placement.
 pub(crate) const STEERING: &str = "pod-syncer/steering";
-/// On a virtual pod: the custom conditions that came from the host.
+/// Lists on a virtual pod the custom conditions that came from the host.
 pub(crate) const HOST_CONDITIONS: &str = "pod-syncer/host-conditions";
-/// On a node that was vcluster's, for a minute: when it was adopted.
+/// Records, for one minute, when a node was adopted from vcluster.
 pub(crate) const ADOPTED_AT: &str = "pod-syncer/adopted-at";
-/// The label of copies, links, token Secrets, events and slices. With vcluster's label, it would delete them.
+/// Labels copies, links, token Secrets, events and slices. vcluster would delete them if they had its label.
 pub(crate) const OWNER: &str = "pod-syncer/owner";
-/// On a copy or a token Secret: the `namespace/name` of the virtual object or pod.
+/// Names the virtual object or pod, as `namespace/name`, that a copy or a token Secret is for.
 pub(crate) const SOURCE: &str = "pod-syncer/source";
-/// On a ConfigMap of service links: the virtual namespace that it is for.
+/// Names the virtual namespace that a ConfigMap of service links is for.
 pub(crate) const LINKS: &str = "pod-syncer/links";
-/// On a copy or a ConfigMap of service links: a digest of what it holds.
+/// Records a digest of the content of a copy or of a ConfigMap of service links.
 pub(crate) const CONTENT: &str = "pod-syncer/content";
-/// On a token Secret: when its first token has lived 80% of its life.
+/// Records on a token Secret when the first of its tokens is due for renewal.
 pub(crate) const RENEW_AT: &str = "pod-syncer/renew-at";
 
-/// Labels that select pods on the host. `release` is how vcluster's Service finds its API server.
+/// These labels select pods on the host. vcluster's Service finds its API server by `release`.
 const RESERVED_LABELS: [&str; 4] = ["release", NAMESPACE, MANAGED_BY, CONTROLLED_BY];
 
-/// The hex digits at the end of the names of our own host objects.
+/// The names of the syncer's own host objects end in this many hex digits.
 const UNIQUE_DIGITS: usize = 24;
 
-/// The virtual pod that a host pod stands for.
+/// Identifies the virtual pod that a host pod was made for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Source {
     pub pod: Key,
     pub uid: Box<str>,
 }
 
-/// The host names and label keys of one virtual cluster.
+/// Derives the host names and label keys of one virtual cluster.
 #[derive(Clone, Debug)]
 pub(crate) struct Names {
     pub cluster: String,
@@ -102,12 +102,12 @@ impl Names {
         }
     }
 
-    /// vcluster's name for a virtual object. Two objects can get the same one.
+    /// Returns vcluster's host name for a virtual object. Two objects can get the same name.
     pub fn host_name(&self, key: &Key) -> String {
         shorten([key.name(), key.namespace(), &self.cluster].join("-x-"))
     }
 
-    /// The name of vcluster's copy of an object of any kind.
+    /// Returns the name of vcluster's copy of an object, which may be namespaced or cluster-scoped.
     pub fn vclusters_copy(&self, resource: Resource, key: &Key) -> String {
         if resource.is_namespaced() {
             return self.host_name(key);
@@ -118,7 +118,7 @@ impl Names {
         ))
     }
 
-    /// Whether this host object, which has the name of that copy, is that copy by its marks.
+    /// Says whether the marks of `host`, which has the name of vcluster's copy, confirm that it is the copy.
     pub fn is_vclusters_copy(&self, resource: Resource, key: &Key, host: &Value) -> bool {
         if resource.is_namespaced() {
             return self.stands_for(host).as_ref() == Some(key);
@@ -127,17 +127,17 @@ impl Names {
             && host.annotation(OBJECT_NAME) == Some(key.as_str())
     }
 
-    /// The value of [`MANAGED_BY`] on a host object that is in no namespace.
+    /// Returns the value of [`MANAGED_BY`] on a cluster-scoped host object.
     pub fn cluster_wide_mark(&self) -> String {
         shorten(format!("{}-x-{}", self.host_namespace, self.cluster))
     }
 
-    /// vcluster's name for the Service by which its kubelet proxy reaches a node.
+    /// Returns vcluster's name for the Service by which its kubelet proxy reaches a node.
     pub fn node_service(&self, node: &str) -> String {
         shorten(format!("{}-node-{}", self.cluster, node.replace('.', "-")))
     }
 
-    /// Whether [`Self::host_name`] can have made this name.
+    /// Says whether [`Self::host_name`] could have made this name.
     pub fn may_be_host_name(&self, name: &str) -> bool {
         name.len() >= 62
             || name
@@ -145,12 +145,12 @@ impl Names {
                 .is_some_and(|rest| rest.ends_with("-x-"))
     }
 
-    /// The name of a ConfigMap's or Secret's copy, which no other object shares.
+    /// Returns the name of a ConfigMap's or Secret's copy. Unlike a host name, it is unique.
     pub fn copy_name(&self, key: &Key) -> String {
         unique(key.name(), &format!("{}/{key}", self.cluster))
     }
 
-    /// Whether [`Self::copy_name`] can have made this name.
+    /// Says whether [`Self::copy_name`] could have made this name.
     pub fn may_be_copy_name(&self, name: &str) -> bool {
         name.rsplit('-').next().map(str::len) == Some(UNIQUE_DIGITS)
     }
@@ -159,12 +159,12 @@ impl Names {
         unique("token", &format!("{}:{virtual_uid}", self.cluster))
     }
 
-    /// The name of the ConfigMap of a virtual namespace's service links.
+    /// Returns the name of the ConfigMap that holds a virtual namespace's service links.
     pub fn links_name(&self, namespace: &str) -> String {
         unique("links", &format!("{}:{namespace}", self.cluster))
     }
 
-    /// The name of the pairing record and of the Lease in the host namespace.
+    /// Returns the name of both the pairing record and the Lease in the host namespace.
     pub fn record_name(&self) -> String {
         format!("pod-syncer-{}", self.cluster)
     }
@@ -173,13 +173,13 @@ impl Names {
         self.host_name(&Key::new("kube-system", "kube-dns"))
     }
 
-    /// The key under which a tenant's label appears on the host.
+    /// Returns the key under which a tenant's label appears on the host.
     pub fn host_label<'a>(&'a self, key: &'a str) -> &'a str {
         let reserved = RESERVED_LABELS.iter().position(|reserved| *reserved == key);
         reserved.map_or(key, |index| &self.reserved_labels[index])
     }
 
-    /// The key under which a virtual namespace's label appears on its host pods.
+    /// Returns the key under which a virtual namespace's label appears on its host pods.
     pub fn namespace_label(&self, key: &str) -> String {
         shorten(format!(
             "{}{}",
@@ -188,7 +188,7 @@ impl Names {
         ))
     }
 
-    /// Whether a tenant's label would pass for one that we made.
+    /// Says whether a tenant's label could be mistaken for a label that the syncer sets.
     pub fn is_forged_label(&self, key: &str) -> bool {
         key.starts_with(PREFIX)
             || key.starts_with(cut(&self.namespace_label_prefix, 52))
@@ -222,14 +222,14 @@ impl Names {
         }
     }
 
-    /// The virtual object that this host object stands for, if its marks and its name agree.
+    /// Returns the virtual object that this host object was made for, if its marks and its name agree.
     pub fn stands_for(&self, host: &Value) -> Option<Key> {
         self.named_by(host)
             .filter(|_| host.label(MANAGED_BY) == Some(&self.cluster))
     }
 
-    /// The same for a host pod that may have lost [`MANAGED_BY`]. If that names another cluster, only our
-    /// own record on the pod shows that it is not that cluster's.
+    /// Works like [`Self::stands_for`], but the object may have lost [`MANAGED_BY`]. If that label names
+    /// another cluster, the object counts as this cluster's only if it has [`SENT`].
     pub fn was_made_for(&self, host: &Value) -> Option<Key> {
         let is_anothers = (host.label(MANAGED_BY)).is_some_and(|cluster| cluster != self.cluster);
         self.named_by(host)
@@ -244,7 +244,7 @@ impl Names {
         (self.host_name(&key) == host.name()).then_some(key)
     }
 
-    /// `None` for a host pod that is not ours.
+    /// Returns `None` for a host pod that does not belong to this virtual cluster.
     pub fn source(&self, host: &Value) -> Option<Source> {
         Some(Source {
             pod: self.stands_for(host)?,
@@ -253,12 +253,12 @@ impl Names {
     }
 }
 
-/// At most the first `length` bytes.
+/// Truncates the text to at most `length` bytes, at a character boundary.
 pub(crate) fn cut(text: &str, length: usize) -> &str {
     &text[..text.floor_char_boundary(length)]
 }
 
-/// The other keys that have this one's host name. The formula's separator can be part of a name.
+/// Returns the other keys that get the same host name. They exist because a name can contain `-x-`.
 pub(crate) fn keys_with_same_host_name(key: &Key) -> Vec<Key> {
     let joined = [key.name(), key.namespace()].join("-x-");
     let cuts = (0..joined.len()).filter(|at| *at != key.name().len());
@@ -276,7 +276,7 @@ fn shorten(name: String) -> String {
     format!("{}-{}", cut(&name, 52), digest(&name, 10)).replace(".-", "-")
 }
 
-/// A valid name whatever `hint` holds: a pod may refer to a Secret by any text at all.
+/// Returns a valid name whatever `hint` holds, since a pod may refer to a Secret by any text.
 fn unique(hint: &str, identity: &str) -> String {
     let plain = |letter: char| {
         if matches!(letter, 'a'..='z' | '0'..='9') {

@@ -1,4 +1,4 @@
-//! Counts the memory that the stores and the indexes hold, against what they may.
+//! Counts the memory that the stores and the indexes hold, against a budget.
 
 use std::sync::{
     Arc,
@@ -7,10 +7,10 @@ use std::sync::{
 
 use crate::api::address::{Address, ApiResource, Key, Resource};
 
-/// Left for the program, its connections, the requests in flight, and the plan of the largest pod.
+/// This much is reserved for the program, its connections, requests in flight, and the largest pod's plan.
 const RESERVE: usize = 128 << 20;
 
-/// It is woken each second while the budget is not spent. No server has this kind.
+/// Returns an address that is woken each second while the budget has room. No server has this kind.
 pub(crate) fn room_address() -> Address {
     const ROOM: Resource = Resource(&ApiResource::cluster_wide("", "Room", "room"));
     Address::in_virtual(ROOM, Key::named("*"))
@@ -28,11 +28,11 @@ struct Account {
 }
 
 impl MemoryBudget {
-    /// For a process that may take this many bytes.
+    /// Derives the budget for a process that may use `memory_limit` bytes.
     pub fn within(memory_limit: u64) -> Self {
         let limit = usize::try_from(memory_limit).unwrap_or(usize::MAX);
         Self(Arc::new(Account {
-            // The allocator takes more than is asked of it.
+            // A fifth is left over, since the allocator uses more memory than is requested.
             size: (limit.saturating_sub(RESERVE) / 5 * 4).max(limit / 4),
             held: AtomicUsize::new(0),
             is_spent: AtomicBool::new(false),
@@ -59,29 +59,29 @@ impl MemoryBudget {
         }
     }
 
-    /// Whether an object of this size is kept whole when it arrives. A large one never is, so that
-    /// few objects cannot take the room of many.
+    /// Says whether an arriving object of this size is stored whole. A large object never is, so that a few
+    /// objects cannot take the room of many.
     pub fn admits_whole(&self, bytes: usize) -> bool {
         bytes <= self.size() / 1600 && self.held() <= self.percent(92)
     }
 
-    /// How many bytes of stored objects to give up, so that the next ones can arrive whole.
+    /// Returns how many bytes of stored objects to free, so that new objects can be stored whole.
     pub fn excess(&self) -> usize {
         self.held().saturating_sub(self.percent(85))
     }
 
-    /// Whether even the bare existence of one more object is too much to keep.
+    /// Says whether there is no room for one more object, even an abridged one.
     pub fn is_overrun(&self) -> bool {
         self.held() > self.size() / 8 * 9
     }
 
-    /// How many pods may wait for a host pod. Each takes up to 8 KiB, of which only its object is charged.
+    /// Returns how many pods may wait for a host pod. Each takes up to 8 KiB, but only its object is charged.
     pub fn most_waiting(&self) -> usize {
         self.size() / (10 << 10)
     }
 
-    /// Whether nothing new may be taken on. It stays so until there is room for a good deal, so that
-    /// all who wait are not woken for each object that goes.
+    /// Says whether new work must wait. The answer stays true until 5% of the budget is free, so that the
+    /// waiting keys are not all woken each time that an object is deleted.
     pub fn is_spent(&self) -> bool {
         let most = match self.0.is_spent.load(Relaxed) {
             true => self.percent(95),
@@ -93,7 +93,7 @@ impl MemoryBudget {
     }
 }
 
-/// Its bytes count until it is dropped, so nothing that outlives its store goes uncounted.
+/// Counts its bytes until it is dropped, so an object that outlives its store is still counted.
 #[derive(Debug)]
 pub(crate) struct Charge {
     budget: MemoryBudget,

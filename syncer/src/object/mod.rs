@@ -1,4 +1,4 @@
-//! Objects of any kind as the syncer stores them, and the marks that tie the two clusters together.
+//! Defines how the syncer stores objects of any kind, and the marks that tie the two clusters together.
 
 pub(crate) mod abridged;
 pub(crate) mod cut;

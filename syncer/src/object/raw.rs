@@ -1,4 +1,4 @@
-//! An object as a server sent it, split in one pass into pieces that borrow from the reply.
+//! Splits an object from a server, in one pass, into pieces that borrow from the reply.
 
 use std::{borrow::Cow, collections::BTreeMap};
 
@@ -13,12 +13,12 @@ use crate::api::{
     parse,
 };
 
-/// A JSON object whose values are not parsed yet.
+/// Holds a JSON object whose values are not parsed yet.
 #[derive(Clone, Default, Hash)]
 pub(crate) struct Fields<'a>(pub BTreeMap<&'a str, &'a str>);
 
 impl<'a> Fields<'a> {
-    /// Empty for what is no object.
+    /// Returns no fields if `json` is not a JSON object.
     pub fn of(json: Option<&'a str>) -> Self {
         let fields = json.and_then(|json| Scanner::read(json.as_bytes(), Self::scan));
         fields.unwrap_or_default()
@@ -39,13 +39,13 @@ impl<'a> Fields<'a> {
         object_of(self.0.iter().map(|(name, json)| (*name, *json)))
     }
 
-    /// About the length of [`Self::to_json`].
+    /// Estimates the length of [`Self::to_json`].
     pub fn text_len(&self) -> usize {
         let lengths = self.0.iter().map(|(name, json)| name.len() + json.len());
         lengths.sum::<usize>() + 4 * self.0.len()
     }
 
-    /// `None` if the field is missing, or is no `T`.
+    /// Returns `None` if the field is missing, or does not parse as a `T`.
     pub fn get<T: Deserialize<'a>>(&self, name: &str) -> Option<T> {
         serde_json::from_str(self.json(name)?).ok()
     }
@@ -54,7 +54,7 @@ impl<'a> Fields<'a> {
         self.0.get(name).copied()
     }
 
-    /// For names, UIDs and the like, which have no escapes.
+    /// Borrows a string that has no escapes, such as a name or a UID. Any other value reads as empty.
     pub fn text(&self, name: &str) -> &'a str {
         self.get(name).unwrap_or_default()
     }
@@ -72,9 +72,8 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// The names were read without escapes, and so need none.
-///
-/// The text is allocated once and has no room to spare, so a store can keep it as it is.
+/// Joins fields into a JSON object. The names were read without escapes, and so need no escaping. The text is
+/// allocated once at its exact size, so a store can keep it as it is.
 fn object_of<'a>(fields: impl Iterator<Item = (&'a str, &'a str)> + Clone) -> String {
     let fields = (fields.enumerate()).flat_map(|(index, (name, json))| {
         [if index == 0 { "\"" } else { ",\"" }, name, "\":", json]
@@ -87,9 +86,9 @@ fn object_of<'a>(fields: impl Iterator<Item = (&'a str, &'a str)> + Clone) -> St
 
 #[derive(Clone, Default)]
 pub(crate) struct Raw<'a> {
-    /// Without the labels, annotations and owners, and without `managedFields`, which nothing reads.
+    /// This leaves out the labels, annotations and owners, and also `managedFields`, which nothing reads.
     pub metadata: Fields<'a>,
-    /// The labels, annotations and owners.
+    /// This holds the labels, annotations and owners.
     pub user_metadata: Fields<'a>,
     pub spec: Option<Cow<'a, str>>,
     pub status: Option<Fields<'a>>,
@@ -112,14 +111,14 @@ impl<'a> Raw<'a> {
             "spec" | "status" if value.take("null").is_some() => Some(()),
             "spec" => value.json().map(|spec| raw.spec = Some(spec.into())),
             "status" => Fields::scan(value).map(|status| raw.status = Some(status)),
-            // A list's items lack these too.
+            // A list's items lack these two fields, so they are dropped from every object.
             "apiVersion" | "kind" => value.skip(),
             _ => raw.rest.take(name, value),
         })?;
         Some(raw)
     }
 
-    /// All but its [definition](super::definition), which is stored apart.
+    /// Returns the JSON of everything but the [definition](super::definition), which is stored separately.
     pub fn without_definition(&self) -> String {
         let metadata = self.metadata.to_json();
         let status = self.status.as_ref().map(Fields::to_json);
@@ -133,7 +132,7 @@ impl<'a> Raw<'a> {
         object_of(parts.chain(self.rest.0.iter().map(|(name, json)| (*name, *json))))
     }
 
-    /// What [`Object::value`](super::stored::Object::value) would give, for an object that is not stored.
+    /// Parses an object that is not stored, as [`Object::value`](super::stored::Object::value) would.
     pub fn value(&self) -> Value {
         let parsed = |json: &str| parse::value(json).unwrap_or_default();
         let mut value = parsed(&self.without_definition());

@@ -1,21 +1,18 @@
 //! Splits a JSON object into the texts of its fields, which `serde_json` only skips over.
-//!
-//! `serde_json`'s `RawValue` would do this, but it fails on text that a tenant can store: a map whose
-//! first key is `$serde_json::private::RawValue`, or bytes in `managedFields` that are not UTF-8.
 
 use serde::{Deserialize, de::IgnoredAny};
 
-/// What is left of the text. Each method gives `None` if the text is not what it expects.
+/// Holds the unread rest of the text. Each method returns `None` if the text is not what it expects.
 pub(crate) struct Scanner<'a>(&'a [u8]);
 
 impl<'a> Scanner<'a> {
-    /// `read` must take all of the text.
+    /// Runs `read` on the text, and fails unless `read` consumes all of it.
     pub fn read<T>(text: &'a [u8], read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         let mut scanner = Self(text);
         read(&mut scanner).filter(|_| scanner.0.trim_ascii().is_empty())
     }
 
-    /// The value at this path of fields. What comes after it is not read, and so not checked.
+    /// Parses the value at this path of fields. The text after the value is not read, and so not checked.
     pub fn pick<T: Deserialize<'a>>(text: &'a [u8], path: &[&str]) -> Option<T> {
         let mut scanner = Self(text);
         for wanted in path {
@@ -35,19 +32,19 @@ impl<'a> Scanner<'a> {
         Some(value)
     }
 
-    /// Passes over a value, however deep it is nested.
+    /// Skips a value, however deeply it is nested.
     pub fn skip(&mut self) -> Option<()> {
         self.parse().map(|IgnoredAny| ())
     }
 
-    /// The next value, as it is written.
+    /// Returns the next value as unparsed text.
     pub fn json(&mut self) -> Option<&'a str> {
         let start = self.0;
         self.skip()?;
         str::from_utf8(start[..start.len() - self.0.len()].trim_ascii_start()).ok()
     }
 
-    /// Calls `field` with each name of an object, and `field` must take that name's value.
+    /// Calls `field` with each name in an object. `field` must consume that name's value.
     pub fn fields(
         &mut self,
         mut field: impl FnMut(&'a str, &mut Self) -> Option<()>,
@@ -64,13 +61,13 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// A field's name, and the colon after it.
+    /// Consumes a field's name and the colon after it.
     fn name(&mut self) -> Option<&'a str> {
         let name = self.parse()?;
         self.take(":").map(|()| name)
     }
 
-    /// Takes nothing if another token is next.
+    /// Consumes `token`, or consumes nothing if another token is next.
     #[inline]
     pub fn take(&mut self, token: &str) -> Option<()> {
         self.0 = self.0.trim_ascii_start().strip_prefix(token.as_bytes())?;

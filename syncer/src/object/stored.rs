@@ -1,4 +1,4 @@
-//! An object as a store keeps it: compact JSON, and the few facts that are read at every change.
+//! A store keeps an object as compact JSON, beside the few facts that are read at every change.
 
 use std::sync::Arc;
 
@@ -16,13 +16,13 @@ use super::{
 };
 use crate::api::{address::Key, json::Json, parse};
 
-/// What an object costs besides its text: its fields, and its entries in the stores, the queue and
-/// the controllers' indexes.
+/// An object costs this many bytes besides its text, for its fields and for its entries in the stores, the
+/// queue and the indexes.
 const OVERHEAD: usize = 640;
-/// An object that holds no more text than this would be little smaller abridged.
+/// Abridging an object with no more text than this would save little.
 const SMALL: usize = 1024;
-/// The longest status that is kept of an abridged object which is gone: while the budget is spent,
-/// and otherwise.
+/// A deleted object that is abridged keeps a status of up to this many bytes. The smaller limit applies while
+/// the budget is spent.
 const LAST_STATUS: [usize; 2] = [8 << 10, 256 << 10];
 
 #[derive(Debug)]
@@ -30,32 +30,30 @@ pub(crate) struct Object {
     pub key: Key,
     pub uid: Box<str>,
     pub resource_version: u64,
-    /// All but its definition.
+    /// This JSON holds everything but the definition.
     json: Box<str>,
     pub definition: Arc<Definition>,
-    /// The object that this one stands for or is about, where its watch says how to tell.
+    /// Names the object that this object was made for or is about, if its watch has a way to tell.
     pub source: Option<Key>,
     strategy: &'static Strategy,
-    /// What [`Strategy::status_flags`] gave.
     pub flags: u8,
-    /// What [`Strategy::has_ended`] gave.
     pub has_ended: bool,
     pub is_terminating: bool,
-    /// It was seen to end before anyone asked for its deletion.
+    /// The object was seen to end before anyone requested its deletion.
     pub ended_before_deletion: bool,
-    /// When its deletion was first seen to have been asked for, in Unix seconds.
+    /// Holds the first observed time of a deletion request, in Unix seconds.
     pub deletion_asked: Option<i64>,
-    /// Only [a little](abridged) of it is here.
+    /// Only [a small part](abridged) of the object is stored.
     pub is_abridged: bool,
-    /// It is abridged, and nothing of its status is here but its phase.
+    /// The object is abridged, and only the phase is left of its status.
     pub lacks_status: bool,
-    /// The length of its whole JSON, also if it is abridged.
+    /// This is the length of the whole object's JSON, even if the object is abridged.
     text_len: u32,
     charge: Option<Charge>,
 }
 
 impl Object {
-    /// `old` is an earlier state of the same object, with which this one shares what is unchanged.
+    /// `old` is an earlier version of the same object, and the two versions share what is unchanged.
     ///
     /// An object that is too large to parse is [cut down](cut).
     pub fn new(key: Key, raw: &Raw, strategy: &'static Strategy, old: Option<&Self>) -> Self {
@@ -114,7 +112,7 @@ impl Object {
         })
     }
 
-    /// Whether its spec or its metadata is past a limit, and was [cut down](cut).
+    /// Says whether the spec or the metadata was over a limit, and so was [cut down](cut).
     pub fn is_cut(&self) -> bool {
         let cuts = Scanner::pick::<Vec<Cut>>(self.json.as_bytes(), &[cut::RECORD]);
         cuts.iter().flatten().any(|cut| !cut.is_of_status())
@@ -128,7 +126,7 @@ impl Object {
         !self.is_worth_abridging() || budget.admits_whole(self.size())
     }
 
-    /// What to keep of an object that cannot be read again. It has these annotations in any case.
+    /// Returns what to keep of an object that cannot be read again. `annotations` are always kept.
     pub fn last_state(&self, budget: &MemoryBudget, annotations: &[String]) -> Arc<Self> {
         let kept = match self.may_stay_whole(budget) {
             true => Self {
@@ -148,12 +146,12 @@ impl Object {
         kept.charged_to(budget)
     }
 
-    /// Whether it is the same object as `stored`, in the same state or a later one.
+    /// Says whether this is the same object as `stored`, at the same resource version or a later one.
     pub fn stands_in_for(&self, stored: &Self) -> bool {
         self.uid == stored.uid && self.resource_version >= stored.resource_version
     }
 
-    /// About the bytes that it costs to keep.
+    /// Estimates the memory that the object takes, in bytes.
     pub fn size(&self) -> usize {
         OVERHEAD + self.key.as_str().len() + self.json.len() + self.definition.size()
     }

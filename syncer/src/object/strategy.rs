@@ -1,27 +1,26 @@
-//! What a store must know about one kind in order to keep its objects.
+//! Describes what a store must know about one kind in order to keep its objects.
 
 use super::raw::{Fields, Raw};
 
-/// The parts of storing an object that differ from kind to kind.
 #[derive(Debug)]
 pub(crate) struct Strategy {
-    /// The field of the spec that the cluster fills in once, such as a pod's `nodeName`. Setting it
+    /// The cluster fills in this field of the spec once, as it does a pod's `nodeName`. Setting the field
     /// does not count as an edit, and it can be read without parsing the spec.
     pub assigned_field: Option<&'static str>,
-    /// The fields of the spec that an [abridged](super::abridged) object keeps.
+    /// An [abridged](super::abridged) object keeps these fields of its spec.
     pub abridged_spec: &'static [&'static str],
-    /// The fields of the spec that an edit can make longer. They are the first to be [cut](super::cut).
+    /// An edit can make these fields of the spec longer, so they are the first to be [cut](super::cut).
     pub growing_spec: &'static [&'static str],
     /// Says whether the object has reached a state that it can never leave.
     pub has_ended: fn(&Raw) -> bool,
-    /// Gives facts about the object's definition, one for each bit. It also gets the spec's fields.
+    /// Returns facts about the object's definition, one in each bit. The second argument is the spec.
     pub definition_flags: fn(&Raw, &Fields) -> u8,
-    /// Gives facts about the object's status, one for each bit.
+    /// Returns facts about the object's status, one in each bit.
     pub status_flags: fn(&Raw) -> u8,
 }
 
 impl Strategy {
-    /// This suits a kind that needs none of the above.
+    /// This strategy suits a kind that needs no special handling.
     pub const PLAIN: &Self = &Self {
         assigned_field: None,
         abridged_spec: &[],

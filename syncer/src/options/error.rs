@@ -1,8 +1,8 @@
-//! The errors that an embedder meets.
+//! Defines the errors that the library returns to an embedder.
 
 use patch_rules::Side;
 
-/// Why a [`Syncer`](crate::Syncer) cannot be built, or cannot answer.
+/// Says why a [`Syncer`](crate::Syncer) cannot be built, or cannot answer.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -10,9 +10,9 @@ pub enum Error {
     #[error("invalid {setting}: {problem}")]
     #[non_exhaustive]
     Invalid {
-        /// The setting, spelled as its flag is.
+        /// Names the setting, spelled as its flag is.
         setting: &'static str,
-        /// What is wrong, and what to give instead.
+        /// Says what is wrong, and what to give instead.
         problem: String,
     },
     /// The registry already has the metrics of a syncer with this name and host namespace.
@@ -22,9 +22,9 @@ pub enum Error {
     #[error("{side}: {problem}")]
     #[non_exhaustive]
     Unavailable {
-        /// Which server.
+        /// Names the server that did not answer.
         side: Side,
-        /// Its refusal, or why there was no answer.
+        /// Gives the server's refusal, or the reason why there was no answer.
         problem: String,
     },
 }

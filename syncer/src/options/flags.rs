@@ -1,8 +1,8 @@
-// Each setting, declared once: its help, its flag, its type, and its default unless that is empty.
+// Each setting is declared once here, with its help, its flag, its type, and any default that is not empty.
 //
-// Two files include this one, each with an `options!` of its own. `options/mod.rs` makes `Options`
-// of it and drops the `arg` attributes, so that clap stays out of the library. `cli/flags.rs`
-// makes the flags of it, and holds the value parsers.
+// Two files include this file, each with its own `options!` macro. `options/mod.rs` builds `Options` and
+// drops the `arg` attributes, so that clap stays out of the library. The binary's `flags.rs` builds the
+// flags, and holds the value parsers.
 
 options! {
     /// Write only while holding a Lease in the host namespace.

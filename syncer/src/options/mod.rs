@@ -1,4 +1,4 @@
-//! What an operator can choose.
+//! Defines and validates the settings that an operator can choose.
 
 mod error;
 mod modes;
@@ -21,8 +21,8 @@ macro_rules! options {
         $(#[doc = $doc:literal])+ $(#[arg $arg:tt])+
         $name:ident: $type:ty $(= $default:expr)?,
     )*) => {
-        /// The settings of a [`Syncer`](crate::Syncer). Each is the flag of `pod-syncer run` of the
-        /// same name.
+        /// Holds the settings of a [`Syncer`](crate::Syncer). Each matches a flag of `pod-syncer run` by
+        /// name.
         ///
         /// ```
         /// let mut options = pod_syncer::Options::default();
@@ -125,7 +125,7 @@ impl Options {
         self.check_pod_security(cfg!(feature = "cel"))
     }
 
-    /// The standards are written as expressions, so a program without them can enforce none.
+    /// The standards are written in CEL, so a program built without CEL can enforce none of them.
     fn check_pod_security(&self, has_cel: bool) -> Result<(), Error> {
         let standard = self.pod_security_standard();
         if has_cel || standard == PodSecurity::Privileged {
@@ -140,15 +140,15 @@ impl Options {
         })
     }
 
-    /// The standard that is enforced. `None` in [`pod_security`](Self::pod_security) stands for the
-    /// default, so that a setting which was left out switches nothing off.
+    /// Returns the standard that is enforced. `None` in [`pod_security`](Self::pod_security) means the
+    /// default, so that leaving the setting out does not turn enforcement off.
     pub fn pod_security_standard(&self) -> PodSecurity {
         self.pod_security.unwrap_or(PodSecurity::Baseline)
     }
 }
 
-/// The types of volume that a node fetches from an address of the tenant's choice, with the node's own
-/// access. `flexVolume` and `gitRepo` also have it run a program as root on what the tenant wrote.
+/// A node fetches these types of volume from an address that the tenant chooses, with the node's own access.
+/// `flexVolume` and `gitRepo` also make the node run a program as root on the tenant's input.
 pub(crate) const ADDRESSED_VOLUMES: [&str; 19] = [
     "awsElasticBlockStore",
     "azureDisk",
@@ -171,7 +171,7 @@ pub(crate) const ADDRESSED_VOLUMES: [&str; 19] = [
     "vsphereVolume",
 ];
 
-/// Whether an `allow_` list has this name, or `*`.
+/// Says whether an `allow_` list contains this name, or `*`.
 pub(crate) fn allows(list: &[String], name: &str) -> bool {
     !name.is_empty() && list.iter().any(|allowed| allowed == name || allowed == "*")
 }

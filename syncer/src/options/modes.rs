@@ -1,55 +1,55 @@
-//! The settings that are a choice among a few ways.
+//! Defines the settings that are a choice among a few values.
 
-/// Which host nodes the tenant sees.
+/// Chooses which host nodes the tenant sees.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum NodeMode {
-    /// The nodes that run this tenant's pods.
+    /// The tenant sees the nodes that run its pods.
     #[default]
     Used,
-    /// Every node.
+    /// The tenant sees every node.
     All,
-    /// A made-up ready node of the same name. Needs no cluster-wide permission on the host.
+    /// The tenant sees made-up ready nodes with the real names. This needs no cluster-wide host permission.
     Placeholder,
 }
 
-/// Which cluster's scheduler places the tenant's pods.
+/// Chooses which cluster's scheduler places the tenant's pods.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Scheduler {
-    /// The host's. The virtual pod is then bound to the same node.
+    /// The host's scheduler places the host pod, and the virtual pod is then bound to the same node.
     #[default]
     Host,
-    /// One in the virtual cluster. The host pod is made after its Binding, on that node.
+    /// A scheduler in the virtual cluster binds the pod, and the host pod is then created on that node.
     Virtual,
 }
 
-/// Which service account a host pod runs as.
+/// Chooses which service account a host pod runs as.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum HostServiceAccounts {
-    /// One for all of the tenant's pods.
+    /// All the tenant's pods share one service account.
     #[default]
     Shared,
-    /// vcluster's host copy of the pod's own.
+    /// Each pod runs as vcluster's host copy of its own service account.
     Synced,
 }
 
-/// Which priority class a host pod gets.
+/// Chooses which priority class a host pod gets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum HostPriorityClasses {
-    /// The host's class of the same name, if the operator has allowed it. Otherwise none.
+    /// A pod gets the host's class of the same name if the operator has allowed it, and otherwise none.
     #[default]
     Allowed,
-    /// Likewise, but otherwise vcluster's host copy of the pod's own class.
+    /// A pod gets an allowed host class of the same name, or else vcluster's host copy of its own class.
     Synced,
 }
 
-/// A kind of object that is synced only if the operator asks for it.
+/// Names a kind of object that is synced only if the operator asks for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SyncedKind {
-    /// PodDisruptionBudgets, so that a drain on the host keeps to them.
+    /// PodDisruptionBudgets are copied, so that a drain on the host respects them.
     DisruptionBudgets,
 }

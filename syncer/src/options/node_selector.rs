@@ -1,4 +1,4 @@
-//! The selector of `--node-selector`, as `kubectl -l` takes it. kube has no parser for such a text.
+//! Parses `--node-selector`, which has the syntax of `kubectl -l`. The `kube` crate has no such parser.
 
 use std::str::FromStr;
 
@@ -7,7 +7,7 @@ use crate::{
     api::{selector::Matcher, *},
 };
 
-/// A label selector for nodes, such as `pool=tenants,zone in (a,b),!spot`.
+/// Selects nodes by label, with a text such as `pool=tenants,zone in (a,b),!spot`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeSelector {
     requirements: Vec<Requirement>,
@@ -19,12 +19,12 @@ impl NodeSelector {
         self.matcher.matches(labels)
     }
 
-    /// The requirements that a pod's `nodeSelector` can express.
+    /// Returns the requirements that a pod's `nodeSelector` can express.
     pub(crate) fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
         self.requirements.iter().filter_map(as_single_label)
     }
 
-    /// The requirements that need node affinity.
+    /// Returns the requirements that need node affinity.
     pub(crate) fn expressions(&self) -> Vec<&Requirement> {
         self.requirements
             .iter()

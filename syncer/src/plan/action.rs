@@ -1,4 +1,4 @@
-//! One write to an API server, as a value.
+//! Represents a write to an API server as a value.
 
 use std::{fmt, hash::Hash};
 
@@ -12,44 +12,44 @@ use crate::api::{
     json::{Json, fingerprint, patched_fields, removed_fields},
 };
 
-/// Why a write is made.
+/// Says why a write is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Purpose {
-    /// Make the object's counterpart.
+    /// Creates the object's counterpart.
     Create,
-    /// Bind the virtual pod to its host pod's node.
+    /// Binds the virtual pod to its host pod's node.
     Bind,
-    /// Mirror a status.
+    /// Mirrors a status.
     Status,
-    /// Fail a virtual pod whose real outcome cannot be known.
+    /// Fails a virtual pod whose real outcome cannot be known.
     Fail,
-    /// Delete an object whose counterpart or purpose is gone.
+    /// Deletes an object whose counterpart or purpose is gone.
     Delete,
-    /// Delete an object that an `expire` rule matches.
+    /// Deletes an object that an `expire` rule matches.
     Expire,
-    /// Bring a node, a CSINode, a copy or an event up to date.
+    /// Brings a node, a CSINode, a copy or an event up to date.
     Update,
-    /// Send a pod's labels and annotations.
+    /// Sends a pod's labels and annotations.
     Metadata,
-    /// Send a pod's images.
+    /// Sends a pod's images.
     Images,
-    /// Send a pod's `activeDeadlineSeconds`.
+    /// Sends a pod's `activeDeadlineSeconds`.
     Deadline,
-    /// Send a pod's tolerations.
+    /// Sends a pod's tolerations.
     Tolerations,
-    /// Send a pod's scheduling gates, and the selectors added while it was gated.
+    /// Sends a pod's scheduling gates, and the selectors added while it was gated.
     Scheduling,
-    /// Send a pod's ephemeral containers.
+    /// Sends a pod's ephemeral containers.
     Debug,
-    /// Send a pod's resources.
+    /// Sends a pod's resources.
     Resize,
-    /// Send the conditions that a pod's readiness gates name.
+    /// Sends the conditions that a pod's readiness gates name.
     Readiness,
-    /// Issue or renew a pod's service account tokens.
+    /// Issues or renews a pod's service account tokens.
     Tokens,
-    /// Store one of the syncer's own records.
+    /// Stores one of the syncer's own records.
     Record,
 }
 
@@ -57,16 +57,16 @@ pub enum Purpose {
 pub(crate) enum Write {
     Create,
     Replace,
-    /// A merge patch of the object, or of its `status`.
+    /// Sends a merge patch to the object, or to its `status`.
     Merge(Option<&'static str>),
-    /// A strategic merge patch of a subresource.
+    /// Sends a strategic merge patch to a subresource.
     Strategic(&'static str),
     Bind,
     Delete,
 }
 
 impl Write {
-    /// Tells apart the writes to one kind that need different permissions.
+    /// Returns a name that tells apart the writes to one kind that need different permissions.
     pub fn name(self) -> &'static str {
         match self {
             Self::Create => "create",
@@ -79,8 +79,8 @@ impl Write {
     }
 }
 
-/// A request whose reply goes into an action's body just before that is sent, so that no plan ever
-/// holds a token.
+/// Describes a request whose reply goes into an action's body just before the action is sent, so that no plan
+/// ever holds a token.
 #[derive(Clone)]
 pub(crate) struct Input {
     pub target: Address,
@@ -89,7 +89,7 @@ pub(crate) struct Input {
     pub store: StoreInput,
 }
 
-/// Gets the action's body, the input's place in the list, the reply's `status` and its server's time.
+/// Takes the action's body, the input's index, the reply's `status` and the replying server's time.
 type StoreInput = fn(&mut Value, usize, &Value, Timestamp) -> Result<(), &'static str>;
 
 impl PartialEq for Input {
@@ -99,11 +99,11 @@ impl PartialEq for Input {
     }
 }
 
-/// How a create is judged by what the server made of it. Each function gets the object as it was
-/// sent, and as the server has it.
+/// Checks what the server's admission made of a created object. Each function takes the object as it was
+/// sent, and as the server returned it.
 #[derive(Clone, Copy)]
 pub(crate) struct Review {
-    /// For a dry run that comes first. An error is why the object is not created.
+    /// Checks the result of a dry run that comes first. An error says why the object is not created.
     pub before: Option<Validation>,
     pub after: fn(&Value, &Value) -> Option<Notice>,
 }
@@ -116,18 +116,18 @@ impl PartialEq for Review {
     }
 }
 
-/// One write to one object.
+/// Describes one write to one object.
 #[derive(Clone, PartialEq)]
 pub struct Action {
     pub(crate) purpose: Purpose,
     pub(crate) target: Address,
     pub(crate) verb: Write,
     pub(crate) body: Value,
-    /// The target's resource version when this was planned; 0 if it did not exist.
+    /// The target had this resource version when the write was planned. It is 0 if there was no target.
     pub(crate) seen: u64,
-    /// Equal for two writes that aim at the same state.
+    /// This hash is equal for two writes that have the same desired state.
     pub(crate) intent: u64,
-    /// The actions after this one run only if it succeeds.
+    /// The later actions run only if this action succeeds.
     pub(crate) blocks: bool,
     pub(crate) inputs: Vec<Input>,
     pub(crate) review: Option<Review>,
@@ -152,7 +152,7 @@ impl Action {
         Self::new(purpose, target, Write::Create, object, &Value::Null)
     }
 
-    /// A write that the server refuses unless the target is still `current`.
+    /// Builds a write that the server refuses unless the target still has the resource version of `current`.
     pub(crate) fn guarded(
         purpose: Purpose,
         target: Address,
@@ -170,7 +170,7 @@ impl Action {
         action
     }
 
-    /// The merge patch from `current` to `desired`, if they differ.
+    /// Returns the merge patch from `current` to `desired`, if they differ.
     pub(crate) fn patch(
         purpose: Purpose,
         target: Address,
@@ -189,7 +189,7 @@ impl Action {
         ]))
     }
 
-    /// A server that drops or rewrites a field leaves a smaller patch behind, with the same aim.
+    /// Hashes the desired state, which stays the same when a server applies only part of a patch.
     pub(crate) fn aiming_at(self, state: &impl Hash) -> Self {
         Self {
             intent: fingerprint(state),
@@ -197,7 +197,7 @@ impl Action {
         }
     }
 
-    /// `grace` is in seconds; `None` leaves it to the object.
+    /// Builds a deletion. `grace` is in seconds, and `None` uses the object's own grace period.
     pub(crate) fn delete(
         purpose: Purpose,
         target: Address,
@@ -209,13 +209,12 @@ impl Action {
         Self::new(purpose, target, Write::Delete, options, current)
     }
 
-    /// For a [deletion](Self::delete) that the server refuses once the target has changed.
+    /// Makes the server refuse a [deletion](Self::delete) if the target has changed.
     pub(crate) fn only_if_unchanged(mut self) -> Self {
         (self.body.at("preconditions")).put("resourceVersion", Value::from(self.seen.to_string()));
         self
     }
 
-    /// The UID that a [deletion](Self::delete) is for.
     pub(crate) fn deleted_uid(&self) -> &str {
         self.body["preconditions"]["uid"].text()
     }
@@ -227,7 +226,7 @@ impl Action {
         }
     }
 
-    /// Whether the server refuses it once its target has changed.
+    /// Says whether the server refuses this write if the target has changed.
     pub(crate) fn is_guarded(&self) -> bool {
         match self.verb {
             Write::Create => false,
@@ -236,7 +235,7 @@ impl Action {
         }
     }
 
-    /// As it may be shown to an embedder.
+    /// Drops the body of a ConfigMap or Secret, so that the action may be shown to an embedder.
     pub(crate) fn without_secret_data(mut self) -> Self {
         if matches!(
             self.target.resource,
@@ -247,7 +246,7 @@ impl Action {
         self
     }
 
-    /// How its body is sent.
+    /// Returns how the body is sent.
     pub fn verb(&self) -> Verb {
         match self.verb {
             Write::Create | Write::Bind => Verb::Create,
@@ -258,7 +257,7 @@ impl Action {
         }
     }
 
-    /// The subresource that it goes to, such as `status` or `binding`.
+    /// Returns the subresource that is written, such as `status` or `binding`.
     pub fn subresource(&self) -> Option<&'static str> {
         match self.verb {
             Write::Create | Write::Replace | Write::Delete => None,
@@ -268,28 +267,28 @@ impl Action {
         }
     }
 
-    /// Why it is made.
+    /// Returns why the write is made.
     pub fn purpose(&self) -> Purpose {
         self.purpose
     }
 
-    /// The server that it goes to.
+    /// Returns the server that gets the write.
     pub fn side(&self) -> Side {
         self.target.side
     }
 
-    /// The target's kind, such as `Pod`.
+    /// Returns the target's kind, such as `Pod`.
     pub fn kind(&self) -> &str {
         self.target.resource.kind()
     }
 
-    /// The target's name, as `namespace/name` for a namespaced virtual object.
+    /// Returns the target's name, as `namespace/name` for a namespaced virtual object.
     pub fn name(&self) -> &str {
         self.target.key.as_str()
     }
 
-    /// The request's body: an object, a patch, a Binding or delete options.
-    /// It is null for a ConfigMap or Secret that a running syncer reports.
+    /// Returns the request's body: an object, a patch, a Binding or delete options. The body is null for a
+    /// ConfigMap or Secret that a running syncer reports.
     pub fn body(&self) -> &Value {
         &self.body
     }
@@ -329,24 +328,24 @@ impl fmt::Debug for Action {
     }
 }
 
-/// How an [`Action`]'s body is sent.
+/// Says how an [`Action`]'s body is sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Verb {
-    /// A `POST`, to the collection or else to the object's subresource.
+    /// Sends a `POST` to the collection, or to the object's subresource.
     Create,
-    /// A `PUT` of the whole object.
+    /// Sends a `PUT` of the whole object.
     Update,
-    /// A `PATCH` of type `application/merge-patch+json`.
+    /// Sends a `PATCH` of type `application/merge-patch+json`.
     MergePatch,
-    /// A `PATCH` of type `application/strategic-merge-patch+json`.
+    /// Sends a `PATCH` of type `application/strategic-merge-patch+json`.
     StrategicMergePatch,
-    /// A `DELETE`, whose body is its options.
+    /// Sends a `DELETE`, whose body is the delete options.
     Delete,
 }
 
 impl Verb {
-    /// Its name in an RBAC rule, such as `patch`.
+    /// Returns the verb's name in an RBAC rule, such as `patch`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Create => "create",

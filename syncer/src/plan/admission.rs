@@ -1,5 +1,5 @@
-//! The rules on the writes that make one object like its counterpart, and the warnings that follow
-//! when a rule denies a write or fails on it.
+//! Applies the rules to the writes that make an object match its counterpart, and warns when a rule denies a
+//! write or fails on it.
 
 use std::borrow::Cow;
 
@@ -12,8 +12,8 @@ use crate::Planner;
 pub(crate) const DENIED: &str = "RuleDenied";
 pub(crate) const FAILED: &str = "RuleFailed";
 
-/// First [mutate](Self::mutate) the whole counterpart. Then, for each write of a part of it,
-/// [enforce](Self::enforce) the rules and ask whether they [allow](Self::allows) it.
+/// A caller first [mutates](Self::mutate) the whole counterpart. Then, for each write of a part of it, the
+/// caller [enforces](Self::enforce) the rules and asks whether they [allow](Self::allows) the write.
 #[derive(Clone)]
 pub(crate) struct Admission<'a> {
     rules: &'a Rules,
@@ -23,7 +23,6 @@ pub(crate) struct Admission<'a> {
     mutated: Trace,
 }
 
-/// The outcome of [`Admission::enforce`]: the rule that failed, if one did.
 #[derive(Clone, Default)]
 #[must_use]
 pub(crate) struct Enforced(Option<Refusal>);
@@ -70,7 +69,7 @@ impl<'a> Admission<'a> {
         drop(note(&self.mutated, plan));
     }
 
-    /// Whether a rule failed in [`Self::mutate`], whose result is then not to be trusted.
+    /// Says whether a rule failed in [`Self::mutate`], whose result must then not be trusted.
     pub fn has_failed(&self) -> bool {
         self.mutated.refusal().is_some()
     }
@@ -88,12 +87,12 @@ impl<'a> Admission<'a> {
         note(&trace, plan)
     }
 
-    /// The same for a status, which no rule refuses: one that fails is skipped, with a warning.
+    /// Applies the rules to a status. No rule can refuse a status: a failing rule is skipped, with a warning.
     pub fn apply_to_status(&self, current: &Value, desired: &mut Value, plan: &mut Plan) {
         drop(self.apply("status", current, desired, plan));
     }
 
-    /// Applies the rules to a copy of `current` that has been given some mutated values.
+    /// Applies the rules to `desired`, which is `current` with some values from [`Self::mutate`].
     pub fn enforce(
         &self,
         subresource: Option<&'static str>,
@@ -109,7 +108,7 @@ impl<'a> Admission<'a> {
         self.validate(self.target, None, object, Enforced::default(), plan)
     }
 
-    /// Whether `current` may become `desired`. If not, the tenant is told why.
+    /// Says whether `current` may become `desired`. If not, the tenant is told why.
     pub fn allows(
         &self,
         subresource: Option<&'static str>,
@@ -148,7 +147,7 @@ fn note(trace: &Trace, plan: &mut Plan) -> Enforced {
     Enforced(trace.refusal().cloned())
 }
 
-/// Once, though one rule may stop several writes.
+/// Adds the warning only once, although one rule may stop several writes.
 fn warn(refusal: &Refusal, plan: &mut Plan) {
     let message = refusal.to_string();
     if plan.warnings.iter().all(|known| known.message != message) {

@@ -1,4 +1,4 @@
-//! What a decision reads and what it returns: the settings, and writes and warnings as values.
+//! Defines what a decision reads and returns: the settings, and writes and warnings as values.
 
 mod action;
 pub(crate) mod admission;
@@ -22,33 +22,33 @@ pub(crate) use self::{
 };
 use crate::api::address::Address;
 
-/// All that one look at one object decided.
+/// Holds all that one reconcile of one object has decided.
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
-    /// In order. The executor stops at a write that an earlier one has made stale.
+    /// The actions run in order. The executor stops at a write that an earlier write has made stale.
     pub actions: Vec<Action>,
     pub warnings: Vec<Notice>,
-    /// The stores cannot settle this: read both pods from their servers, or after that the pod's node,
-    /// and plan again.
+    /// The stores are not enough to decide. The controller must read both pods from their servers, or the
+    /// pod's node if it has already read them, and plan again.
     pub confirm: bool,
-    /// A host pod may have gone unseen: search the host's history for it, and plan again.
+    /// A host pod may have been deleted unseen, so the controller must search the host's history for it.
     pub searches_history: bool,
-    /// Plan again when one of these changes.
+    /// The key is reconciled again when one of these objects changes.
     pub waits: Vec<Address>,
-    /// Keys of other controllers. Plan again when all of them are done, or one is in trouble.
+    /// The key is reconciled again when all these keys of other controllers are done, or one is failing.
     pub needs: Vec<Address>,
     pub again_after: Option<Duration>,
-    /// The names of the rules that changed something.
+    /// The rules with these names changed something.
     pub rules: Vec<String>,
 }
 
 impl Plan {
-    /// Asks for another look after this long, unless one is due earlier.
+    /// Asks for another reconcile after `delay`, unless one is due earlier.
     pub fn again_within(&mut self, delay: Option<Duration>) {
         self.again_after = self.again_after.into_iter().chain(delay).min();
     }
 
-    /// Whether it is one write for this purpose, and waits for nothing.
+    /// Says whether the plan is a single write for this purpose, and waits for nothing.
     pub fn is_just(&self, purpose: Purpose) -> bool {
         matches!(&self.actions[..], [action] if action.purpose == purpose)
             && self.waits.is_empty()

@@ -1,11 +1,10 @@
-//! What the tenant is told.
+//! Defines the messages that the tenant sees as events.
 
 use crate::object::marks::cut;
 
-/// A message can quote a tenant's text of any length, and is kept for as long as it holds.
+/// Messages are truncated, since they can quote a tenant's text of any length and are kept in memory.
 const LONGEST_MESSAGE: usize = 2048;
 
-/// Something that the tenant should see as an event.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Notice {
     pub reason: &'static str,
@@ -15,13 +14,13 @@ pub(crate) struct Notice {
 }
 
 impl Notice {
-    /// The reason for a fault of a server or of the syncer, as opposed to a refusal.
+    /// A server or the syncer has failed, as opposed to refusing the object.
     pub const SYNC_FAILED: &str = "SyncFailed";
-    /// The syncer itself keeps a pod from the host, for good or for now.
+    /// The syncer itself keeps a pod off the host, permanently or for now.
     pub const POD_REFUSED: &str = "PodRefused";
     /// The tenant's edit of an object does not take effect.
     pub const EDIT_REFUSED: &str = "EditRefused";
-    /// Another object has the name that this one would get on the host.
+    /// Another object has the name that this object would get on the host.
     pub const HOST_NAME_TAKEN: &str = "HostNameTaken";
 
     pub fn new(reason: &'static str, message: String) -> Self {

@@ -1,4 +1,4 @@
-//! What a syncer must be allowed to do.
+//! Describes the RBAC permissions that a syncer needs.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -6,7 +6,7 @@ use patch_rules::Side;
 
 use crate::api::address::Resource;
 
-/// Some verbs on one resource, as a rule of an RBAC role grants them.
+/// Holds some verbs on one resource, as a rule of an RBAC role grants them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Permission {
     side: Side,
@@ -18,7 +18,7 @@ pub struct Permission {
 }
 
 impl Permission {
-    /// On the host, a permission on a namespaced resource is for the syncer's namespace alone.
+    /// On the host, a permission on a namespaced resource covers only the syncer's namespace.
     pub(crate) fn new(side: Side, resource: Resource, verbs: &[&'static str]) -> Self {
         Self {
             side,
@@ -45,7 +45,7 @@ impl Permission {
         self
     }
 
-    /// Puts the host's in its namespace, and joins those that differ only in their verbs.
+    /// Scopes the host's permissions to its namespace, and joins permissions that differ only in verbs.
     pub(crate) fn merge(mut all: Vec<Self>, host_namespace: &str) -> Vec<Self> {
         const ORDER: [&str; 7] = [
             "get", "list", "watch", "create", "update", "patch", "delete",
@@ -77,43 +77,43 @@ impl Permission {
         all
     }
 
-    /// The server that must grant it.
+    /// Returns the server that must grant the permission.
     pub fn side(&self) -> Side {
         self.side
     }
 
-    /// The resource's API group, which is empty for the core group.
+    /// Returns the resource's API group, which is empty for the core group.
     pub fn api_group(&self) -> &str {
         let group = self.resource.api_version().split_once('/');
         group.map_or("", |(group, _)| group)
     }
 
-    /// The resource, such as `pods`.
+    /// Returns the resource, such as `pods`.
     pub fn resource(&self) -> &str {
         self.resource.plural()
     }
 
-    /// The subresource, such as `status`.
+    /// Returns the subresource, such as `status`.
     pub fn subresource(&self) -> Option<&str> {
         self.subresource
     }
 
-    /// The verbs, such as `list` and `watch`.
+    /// Returns the verbs, such as `list` and `watch`.
     pub fn verbs(&self) -> &[&str] {
         &self.verbs
     }
 
-    /// The one namespace where it is needed. `None` means the whole cluster.
+    /// Returns the one namespace where the permission is needed, or `None` for the whole cluster.
     pub fn namespace(&self) -> Option<&str> {
         self.namespace.as_deref()
     }
 
-    /// The one object for which it is needed. `None` means all.
+    /// Returns the one object for which the permission is needed, or `None` for all objects.
     pub fn name(&self) -> Option<&str> {
         self.name.as_deref()
     }
 
-    /// All but the verbs, such as `leases.coordination.k8s.io pod-syncer-shop in tenant-shop`.
+    /// Formats all but the verbs, as in `leases.coordination.k8s.io pod-syncer-shop in tenant-shop`.
     pub fn target(&self) -> String {
         let mut text = self.resource().to_owned();
         let group = Some(self.api_group()).filter(|group| !group.is_empty());
@@ -127,7 +127,7 @@ impl Permission {
     }
 }
 
-/// Such as `get, update leases.coordination.k8s.io pod-syncer-shop in tenant-shop`.
+/// A permission prints as `get, update leases.coordination.k8s.io pod-syncer-shop in tenant-shop`.
 impl fmt::Display for Permission {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.verbs.join(", "), self.target())

@@ -1,4 +1,4 @@
-//! The settings that every decision reads.
+//! Holds the settings that every decision reads.
 
 use std::{fmt, sync::Arc};
 
@@ -37,7 +37,7 @@ pub struct Planner {
 }
 
 impl Planner {
-    /// A planner with the built-in rules, for two servers of the newest tested version.
+    /// Returns a planner with the built-in rules, for two servers of the newest tested version.
     ///
     /// # Errors
     /// [`Error::Invalid`] names a setting that cannot work.
@@ -71,12 +71,12 @@ impl Planner {
         }
     }
 
-    /// The name of the Lease in the host namespace.
+    /// Returns the name of the Lease in the host namespace.
     pub fn lease_name(&self) -> String {
         self.names.record_name()
     }
 
-    /// The name of the host Service whose address is the pods' DNS server, unless one is given.
+    /// Returns the name of the host Service that is the pods' DNS server unless `dns_address` is set.
     pub fn dns_service(&self) -> String {
         self.names.dns_service()
     }
@@ -91,7 +91,7 @@ impl Planner {
             .pod_security(Some(self.options.pod_security_standard()))
     }
 
-    /// The host service account that pods run as.
+    /// Returns the host service account that pods run as.
     pub fn workload_service_account(&self) -> String {
         let chosen = self.options.workload_service_account.clone();
         chosen.unwrap_or_else(|| format!("vc-workload-{}", self.names.cluster))

@@ -1,9 +1,9 @@
-# The built-in rules. A rule in your own file replaces the one of its name here, and
-# `disable: [name]` turns one off.
+# These are the built-in rules. A rule in your own file replaces the rule of the same name here, and
+# `disable: [name]` turns a rule off.
 version: 1
 
 rules:
-  # A pod's status.
+  # These rules apply to a pod's status.
 
   - name: qos-class-is-per-cluster
     reason: >-
@@ -137,7 +137,7 @@ rules:
     server: "<1.34"
     ignore: ["status.conditions[*].observedGeneration"]
 
-  # A pod's spec.
+  # These rules apply to a pod's spec.
 
   - name: admission-fills-these-in
     reason: Each server's admission derives them from its own classes, and refuses a copy.
@@ -265,8 +265,8 @@ rules:
     to: host
     keep: ['metadata.annotations["container.apparmor.security.beta.kubernetes.io/*"]']
 
-  # Keys by which a pod asks the host's add-ons for what may be a neighbour's. Only the tenant's own
-  # value is denied, and only when it is new. A privileged pod could take all this anyway.
+  # With these keys a pod could ask the host's add-ons for another tenant's resources. Only a new value
+  # that the tenant has set is denied. A privileged pod could take all this anyway.
 
   - name: operator-chooses-networks
     kind: Pod
@@ -301,7 +301,7 @@ rules:
             && (oldObject == null || oldObject.metadata.labels[?key] != object.metadata.labels[?key]))
     deny: Do not name a cloud role by the annotation iam.amazonaws.com/role or the label aadpodidbinding.
 
-  # Nodes.
+  # These rules apply to nodes.
 
   - name: node-range-and-provider-are-set-once
     reason: The server accepts a first value, and refuses a change.

@@ -1,5 +1,5 @@
-# The Pod Security Standards, of which `--pod-security` chooses one. They read the pod as the tenant
-# wrote it, and follow the host's version. `disable: [name]` relaxes one check.
+# These rules are the Pod Security Standards, of which `--pod-security` chooses one. They read the pod as
+# the tenant wrote it, and follow the host's version. `disable: [name]` relaxes one check.
 version: 1
 
 rules:
@@ -9,7 +9,7 @@ rules:
     podSecurity: baseline
     when:
       # As in Kubernetes, an edit is judged only if it changes an image or adds a container. This
-      # comes first, so that no check can fail on any other edit of a pod that runs.
+      # condition comes first, so that no check can fail on any other edit of a pod that runs.
       - &starts-a-container
         expression: |
           oldObject == null || ['containers', 'initContainers', 'ephemeralContainers'].exists(list,

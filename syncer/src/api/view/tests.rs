@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::api::{json::Json, *};
 
-/// What a view expects of its value.
+/// Describes the JSON that a view expects.
 pub(crate) enum Shape {
     Any,
     Scalar(&'static str),
@@ -58,7 +58,7 @@ impl Check {
     }
 }
 
-/// For the views that a controller declares in its own folder.
+/// Checks the views that a controller declares in its own folder.
 pub(crate) fn assert_in_schema<Real: schemars::JsonSchema>(shape: &Shape, declared: &[&str]) {
     let mut check = Check::default();
     check.kind::<Real>(shape);

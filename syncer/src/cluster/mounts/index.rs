@@ -1,4 +1,4 @@
-//! Which pods use each ConfigMap and Secret.
+//! Indexes which pods use each ConfigMap and Secret. The virtual object is called the source of its copy.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -14,30 +14,30 @@ use crate::{
     object::memory::{Charge, MemoryBudget},
 };
 
-/// What is known of a source's content. The syncer keeps none of the content itself.
+/// Says what is known about a source's content. The syncer keeps none of the content itself.
 #[derive(Default, PartialEq)]
 pub(crate) enum Content {
-    /// It has not been read since it last changed.
+    /// The source has not been read since it last changed.
     #[default]
     Unknown,
-    /// A read is under way, and no change has overtaken it.
+    /// A read is in flight, and the source has not changed since the read began.
     Reading,
-    /// Its digest. `None` if there is no such source.
+    /// The source has this digest, or does not exist if the digest is `None`.
     Known(Option<String>),
 }
 
 #[derive(Default)]
 pub(crate) struct Use {
-    /// How many pods refer to it.
+    /// This many pods refer to the source.
     count: usize,
-    /// Those of them that may want the copy. One that is found not to is taken out, so that the pods
-    /// which wait are not looked at again for each new one.
+    /// These pods may want the copy. A pod that turns out not to want it is removed, so that each new pod
+    /// does not cause all the waiting pods to be checked again.
     pub pods: BTreeSet<Key>,
     pub content: Content,
-    /// The host's copy is as the source is, be that absent.
+    /// The host's copy matches the source, or both are absent.
     pub in_sync: bool,
     pub verified: Verified,
-    /// Those of its keys that could be, or with a prefix make, a variable for the API server.
+    /// These keys of the source could, with or without a prefix, override a `KUBERNETES_*` variable.
     pub api_keys: Vec<String>,
 }
 
@@ -46,7 +46,7 @@ impl Use {
         (self.content, self.in_sync) = (Content::Unknown, false);
     }
 
-    /// Notes the digest that the host's copy has, and returns whether that is the source's.
+    /// Records the digest of the host's copy, and returns whether it equals the source's.
     pub fn compare(&mut self, copied: Option<&str>) -> bool {
         self.in_sync =
             matches!(&self.content, Content::Known(digest) if digest.as_deref() == copied);
@@ -54,33 +54,32 @@ impl Use {
     }
 }
 
-/// What a reference costs, while its pod waits for the copy: in this index, in the queue and among
-/// the wakeups. The first is for each pod, and the second for each source.
+/// These estimate the memory in this index, the queue and the wakeups while a pod waits for a copy.
+/// `BYTES_PER_USE` is charged for each reference, and `BYTES_PER_MOUNT` once for each source.
 const BYTES_PER_USE: usize = 160;
 const BYTES_PER_MOUNT: usize = 1024;
-/// The references of a pod that cost more than this are many, and leave most of the budget to others.
+/// A pod whose references cost more than this is indexed only while the index fits in a third of the budget.
 const FEW_REFERENCES: usize = 64 << 10;
 
-/// Why the index may lack some of a pod's references.
+/// Says why the index may lack some of a pod's references.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Unindexed {
-    /// The pod is yet to be looked at.
+    /// The pod has not been examined yet.
     Unread,
-    /// They would cost this many bytes.
+    /// There is no room for the references, which would cost this many bytes.
     Postponed(usize),
 }
 
 #[derive(Default)]
 pub(crate) struct Index {
     pub used: BTreeMap<Mount, Use>,
-    /// Sorted, and only for pods that have any.
     by_pod: BTreeMap<Key, Box<[Mount]>>,
     unread: BTreeSet<Key>,
     postponed: BTreeMap<Key, usize>,
-    /// The pods that an embedder's filter keeps from the host.
+    /// An embedder's filter keeps these pods off the host.
     pub(super) filtered_out: BTreeSet<Key>,
-    /// For each node, the pods that were found to want no copies since no host pod may go there.
-    pub(super) elsewhere: BTreeMap<Key, BTreeSet<Key>>,
+    /// These pods want no copies, because they are bound to a node where no host pod may go.
+    pub(super) on_closed_nodes: BTreeMap<Key, BTreeSet<Key>>,
     bytes: usize,
     charge: Option<Charge>,
 }
@@ -109,13 +108,13 @@ impl Index {
         }
     }
 
-    /// A pod that may use any source of this namespace, for all that is known.
+    /// Returns a pod of this namespace that has not been examined, and so might use any source there.
     pub fn unread_in(&self, namespace: &str) -> Option<&Key> {
         let first = self.unread.range(Key::new(namespace, "")..).next();
         first.filter(|pod| pod.namespace() == namespace)
     }
 
-    /// What it would add to give the pod these references.
+    /// Returns how many more bytes the index would hold if the pod had these references.
     pub fn cost(&self, pod: &Key, mounts: &BTreeSet<Mount>) -> usize {
         let own = self.of_pod(pod);
         let new = mounts.iter().filter(|it| own.binary_search(it).is_err());
@@ -127,12 +126,12 @@ impl Index {
     }
 
     pub fn has_room_for(&self, cost: usize, budget: &MemoryBudget) -> bool {
-        let is_modest =
+        let is_within_share =
             cost <= FEW_REFERENCES || self.bytes.saturating_add(cost) <= budget.size() / 3;
-        cost == 0 || is_modest && !budget.is_spent()
+        cost == 0 || is_within_share && !budget.is_spent()
     }
 
-    /// Replaces what the pod refers to. Returns the mounts that may need a write for it.
+    /// Replaces the pod's references, and returns the mounts that may need a write as a result.
     pub fn set(&mut self, pod: &Key, mounts: BTreeSet<Mount>, budget: &MemoryBudget) -> Vec<Mount> {
         self.bytes += self.cost(pod, &mounts);
         let before = self.by_pod.remove(pod).unwrap_or_default();
@@ -151,7 +150,7 @@ impl Index {
         let mut kept = Vec::with_capacity(mounts.len());
         for mount in mounts {
             let entry = self.used.entry(mount);
-            // The pods of one Deployment then share the text of each name.
+            // Cloning the stored key lets the pods of one Deployment share the text of each name.
             let mount = entry.key().clone();
             entry.or_default().count += usize::from(before.binary_search(&mount).is_err());
             kept.push(mount);
@@ -160,12 +159,12 @@ impl Index {
             self.by_pod.insert(pod.clone(), kept.into());
         }
         self.charge = Some(budget.charge(self.bytes));
-        due.extend(self.reconsider(pod));
+        due.extend(self.recheck(pod));
         due
     }
 
-    /// The pod may want its copies now. Returns the mounts that may need a write for it.
-    pub fn reconsider(&mut self, pod: &Key) -> Vec<Mount> {
+    /// Notes that the pod may want its copies again, and returns the mounts that may need a write.
+    pub fn recheck(&mut self, pod: &Key) -> Vec<Mount> {
         let mounts = self.by_pod.get(pod).into_iter().flatten();
         let is_due = |mount: &&Mount| {
             (self.used.get_mut(mount))
@@ -175,7 +174,7 @@ impl Index {
     }
 }
 
-/// What the controllers may know about mounts. Clones share one index.
+/// Gives the controllers access to the index of mounts. Clones share one index.
 #[derive(Clone)]
 pub(crate) struct Mounts {
     /// The controller that makes the copies notes here what it has read and written.
@@ -191,18 +190,18 @@ impl Mounts {
         }
     }
 
-    /// A plan that waits for the virtual pod is woken when this changes.
+    /// Says why the pod is not fully indexed. A change of the answer wakes the plans that wait for the pod.
     pub fn unindexed(&self, pod: &Key) -> Option<Unindexed> {
         self.index.lock().unindexed(pod)
     }
 
-    /// Whether the source has this key, which must be the end of a variable for the API server.
+    /// Says whether the source has this key, which must be the suffix of a `KUBERNETES_*` variable's name.
     pub fn has_api_key(&self, mount: &Mount, key: &str) -> bool {
         let index = self.index.lock();
         (index.used.get(mount)).is_some_and(|used| used.api_keys.iter().any(|own| own == key))
     }
 
-    /// A plan that [needs](crate::plan::Plan::needs) the mount's source is woken when this turns true.
+    /// Says whether the copy is current. A plan that needs the source is woken when this turns true.
     pub fn is_in_sync(&self, mount: &Mount) -> bool {
         self.index
             .lock()

@@ -1,4 +1,4 @@
-//! Which pods refer to each ConfigMap and Secret, and whether its copy on the host is current.
+//! Tracks which pods refer to each ConfigMap and Secret, and whether its copy on the host is current.
 
 mod index;
 mod pods;
@@ -15,7 +15,7 @@ use crate::{
 
 pub(crate) const KINDS: [Resource; 2] = [Resource::CONFIG_MAP, Resource::SECRET];
 
-/// A virtual ConfigMap or Secret that a pod refers to.
+/// Identifies a virtual ConfigMap or Secret that a pod refers to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Mount {
     pub resource: Resource,
@@ -38,8 +38,8 @@ impl Mount {
         Address::on_host(self.resource, &names.copy_name(&self.key))
     }
 
-    /// Whether the host pod is one that vcluster made, and so names vcluster's copy in place of ours.
-    /// A debug container that is added to such a pod gets ours all the same.
+    /// Says whether vcluster made the host pod, which therefore uses vcluster's copy instead of the syncer's.
+    /// An ephemeral container that is added to such a pod still gets the syncer's copy.
     fn is_left_to_vcluster(&self, names: &Names, pod: &Stored, host_pod: &Stored) -> bool {
         let names_copy = |name: String| host_pod.definition.spec_contains(&format!("\"{name}\""));
         let is_debugged = || {

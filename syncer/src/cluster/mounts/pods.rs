@@ -1,7 +1,7 @@
 //! Keeps the index in step with the pods: what each refers to, and whether it wants the copies.
 //!
-//! A pod is indexed as it arrives, if it is whole and there is room for its references. Any other
-//! becomes a key of the indexer's, and is indexed once it has been read or there is room.
+//! A pod is indexed on arrival if it is stored whole and there is room for its references. Any other pod is
+//! queued, and is indexed once it has been read again or there is room.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -24,9 +24,9 @@ use crate::{
     runtime::{Change, Context, Effects, Step},
 };
 
-/// How often a pod with many references looks whether the index has room for them.
+/// A pod with many references checks this often whether the index has room for them.
 const ROOM_POLL: Duration = Duration::from_secs(5);
-/// The cost of a pod that is past the limits on its size, and so never gets a host pod.
+/// This cost marks a pod that is over the size limits, and so never gets a host pod.
 const REFUSED: usize = usize::MAX;
 
 impl Mounts {
@@ -41,19 +41,19 @@ impl Mounts {
         if let Some(old) = change.old.filter(|_| change.old_is_gone()) {
             index.filtered_out.remove(&old.key);
             if let Some(node) = old.node_name()
-                && (index.elsewhere.get_mut(node))
+                && (index.on_closed_nodes.get_mut(node))
                     .is_some_and(|it| it.remove(&old.key) && it.is_empty())
             {
-                index.elsewhere.remove(node);
+                index.on_closed_nodes.remove(node);
             }
         }
         // A pod that has ended reads nothing, and its copies would count against the host's quota.
         let [old, new] =
             [change.old, change.new].map(|pod| pod.filter(|pod| pod.phase() != Phase::Terminal));
-        let is_news =
+        let has_changed =
             change.is_another_object() || change.is_edit() || old.is_some() != new.is_some();
         let is_filtered = context.planner.filter.is_some() && !index.of_pod(key).is_empty();
-        if is_news || is_filtered && new.is_some_and(|pod| pod.is_abridged) {
+        if has_changed || is_filtered && new.is_some_and(|pod| pod.is_abridged) {
             let was_unindexed = index.unindexed(key).is_some();
             index.mark(key, Some(Unindexed::Unread));
             let budget = &context.stores.budget;
@@ -78,9 +78,9 @@ impl Mounts {
         let was_bound = change
             .old
             .is_some_and(|old| old.node_name() != pod.node_name());
-        // A pod that someone else binds may go to the host now, or never, and its copies must follow.
-        if was_bound && !own_host_pod(pod, context).is_some() {
-            index.reconsider(key);
+        // The node of a newly bound pod decides whether it goes to the host, and so needs its copies.
+        if was_bound && own_host_pod(pod, context).is_none() {
+            index.recheck(key);
             enqueue(index.of_pod(key).to_vec(), effects);
         }
         if !pod.is_abridged {
@@ -91,11 +91,11 @@ impl Mounts {
     fn filter(&self, pod: &Object, index: &mut Index, context: &Context, effects: &mut Effects) {
         let filter = context.planner.filter.as_ref();
         if let Some(filter) = filter.filter(|_| !index.of_pod(&pod.key).is_empty()) {
-            // In this order, a filter that panics sends no Secret to the host.
+            // The pod is excluded before the call, so that a filter that panics sends no Secret to the host.
             index.filtered_out.insert(pod.key.clone());
             if filter(&pod.value()) {
                 index.filtered_out.remove(&pod.key);
-                enqueue(index.reconsider(&pod.key), effects);
+                enqueue(index.recheck(&pod.key), effects);
             }
         }
     }
@@ -109,15 +109,15 @@ impl Mounts {
         if change.is_another_object() || change.is_edit() {
             let mut index = self.index.lock();
             for pod in change.sources() {
-                enqueue(index.reconsider(pod), effects);
-                // A pod that has a host pod needs its copies, room or no room.
+                enqueue(index.recheck(pod), effects);
+                // A pod that has a host pod needs its copies even if the budget has no room.
                 if index.unindexed(pod).is_some() {
                     index.mark(pod, Some(Unindexed::Unread));
                     effects.enqueue(Address::in_virtual(Resource::POD, pod.clone()));
                 }
             }
         }
-        // Whether a pod may name a node depends on its use.
+        // A node that runs one of the tenant's pods may now be open to pods that name it.
         if let Some(node) = change.new.and_then(|it| it.node_name()) {
             self.node_changed(node, context, effects);
         }
@@ -130,9 +130,9 @@ impl Mounts {
         effects: &mut Effects,
     ) {
         let mut index = self.index.lock();
-        if index.elsewhere.contains_key(node) && !self.is_closed(node, context) {
-            for pod in index.elsewhere.remove(node).unwrap_or_default() {
-                enqueue(index.reconsider(&pod), effects);
+        if index.on_closed_nodes.contains_key(node) && !self.is_closed(node, context) {
+            for pod in index.on_closed_nodes.remove(node).unwrap_or_default() {
+                enqueue(index.recheck(&pod), effects);
             }
         }
     }
@@ -177,7 +177,7 @@ impl Mounts {
             let known = index.of_pod(key).iter().filter(|it| mounts.contains(it));
             let mut needed = BTreeSet::from_iter(known.cloned());
             if has_host_pod {
-                // Only a new debug container can wait, since all else is on the host already.
+                // The rest of the pod is on the host already, so only an ephemeral container can wait.
                 let mut spec = pod.spec();
                 PodSpec::of_mut(&mut spec).take(PodSpec::EPHEMERAL_CONTAINERS);
                 needed.extend(mounts_of(key, spec));
@@ -195,7 +195,7 @@ impl Mounts {
         Step::Apply(Plan::default())
     }
 
-    /// Says whether any pod wants the copy. One that never goes to the host must not take its Secrets there.
+    /// Says whether any pod wants the copy. A pod that stays off the host must not send its Secrets there.
     pub fn is_wanted(&self, mount: &Mount, context: &Context) -> bool {
         let mut index = self.index.lock();
         while let Some(key) = index.used.get(mount).and_then(|used| used.pods.first()) {
@@ -211,7 +211,7 @@ impl Mounts {
         false
     }
 
-    /// Each change that can turn this true has the pod [reconsidered](Index::reconsider).
+    /// Says whether this pod wants the copy. Any change that can make this true must call [`Index::recheck`].
     fn wants(&self, index: &mut Index, pod: &Object, mount: &Mount, context: &Context) -> bool {
         let options = &context.planner.options;
         if let Some(host_pod) = own_host_pod(pod, context) {
@@ -220,7 +220,7 @@ impl Mounts {
         match pod.node_name() {
             _ if index.filtered_out.contains(&pod.key) => false,
             Some(node) if self.is_closed(node, context) => {
-                let pods = index.elsewhere.entry(node.clone()).or_default();
+                let pods = index.on_closed_nodes.entry(node.clone()).or_default();
                 pods.insert(pod.key.clone());
                 false
             }

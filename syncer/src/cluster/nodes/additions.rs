@@ -1,4 +1,4 @@
-//! What the tenant has put on mirrored nodes, and a scheduler would heed.
+//! Finds the labels, taints and cordons that the tenant has added to mirrored nodes.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -12,11 +12,11 @@ use crate::{
     object::marks,
 };
 
-/// The record in [`marks::SENT`] that is there while the host has cordoned the node.
+/// [`marks::SENT`] has a record under this key while the host has cordoned the node.
 pub(crate) const SPEC: &str = Node::SPEC.name();
 
-/// The starts of the label and annotation keys that Kubernetes, kubectl, vcluster and the syncer put on
-/// nodes unasked. If they counted as the tenant's, every node would stay for ever.
+/// Kubernetes, kubectl, vcluster and the syncer put labels and annotations with these prefixes on nodes
+/// automatically. If those counted as the tenant's, no node would ever be deleted.
 const AUTOMATIC_KEYS: [&str; 8] = [
     "beta.kubernetes.io/arch",
     "beta.kubernetes.io/os",
@@ -28,7 +28,7 @@ const AUTOMATIC_KEYS: [&str; 8] = [
     marks::VCLUSTER_PREFIX,
 ];
 
-/// The virtual control plane derives these from the node's conditions and its cordon.
+/// The virtual control plane derives these taints from the node's conditions and its cordon.
 const AUTOMATIC_TAINTS: [&str; 7] = [
     "node.kubernetes.io/disk-pressure",
     "node.kubernetes.io/memory-pressure",
@@ -39,30 +39,29 @@ const AUTOMATIC_TAINTS: [&str; 7] = [
     "node.kubernetes.io/unschedulable",
 ];
 
-/// By node. Only nodes that have any.
+/// Maps each node that has additions to those additions.
 pub(crate) type Steering = BTreeMap<Key, Arc<Additions>>;
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Additions {
     pub labels: Map<Text>,
-    /// With [`cordon_taint`] for a cordon.
+    /// A cordon appears here as [`cordon_taint`].
     pub taints: Vec<Taint>,
 }
 
 impl Additions {
-    /// About the bytes that it holds.
     pub fn size(&self) -> usize {
         let labels = (self.labels.iter()).map(|(key, value)| 128 + key.len() + value.read().len());
         1024 * (1 + self.taints.len()) + labels.sum::<usize>()
     }
 }
 
-/// It is woken when the [`Steering`] changes. No node has this name.
+/// Returns the address that is woken when the [`Steering`] changes. No real node has this name.
 pub(crate) fn steering_address() -> Address {
     Address::in_virtual(Resource::NODE, Key::named("*"))
 }
 
-/// What the tenant has added to a mirrored node, and has not had written back.
+/// Returns what the tenant has added to a mirrored node, except what was written back to the host.
 pub(crate) fn of(virtual_node: &Node) -> Additions {
     let records = records(virtual_node);
     let [mut labels, mut taints] =
@@ -81,7 +80,7 @@ pub(crate) fn of(virtual_node: &Node) -> Additions {
     }
 }
 
-/// Whether the node has a label, annotation, taint or cordon of the tenant's, which would be lost with it.
+/// Says whether deleting the node would lose a label, annotation, taint or cordon of the tenant's.
 pub(crate) fn has_any(virtual_node: &Node) -> bool {
     let records = records(virtual_node);
     let mut keys = [Part::Labels, Part::Annotations]
@@ -91,7 +90,7 @@ pub(crate) fn has_any(virtual_node: &Node) -> bool {
         || !of(virtual_node).taints.is_empty()
 }
 
-/// The keys of that part which the host's node does not have.
+/// Returns the entries of `part` that the host's node does not have.
 fn tenants_own(part: Part, virtual_node: &Node, records: &BTreeMap<String, Record>) -> Keyed {
     let mut keyed = part.read(virtual_node);
     if let Some(Record { keys, agreed }) = records.get(part.name()) {
@@ -100,7 +99,7 @@ fn tenants_own(part: Part, virtual_node: &Node, records: &BTreeMap<String, Recor
     keyed
 }
 
-/// The first release's record, and vcluster's, show it only by its taint.
+/// Checks the taint too, since the records of the first release and of vcluster show a cordon only that way.
 pub(crate) fn was_cordoned_by_host(records: &BTreeMap<String, Record>) -> bool {
     let taints = records.get(Part::Taints.name());
     records.contains_key(SPEC)

@@ -27,22 +27,21 @@ use crate::{
 
 #[derive(Default)]
 struct Index {
-    /// How many pods of each side are on a node. It holds no zero.
+    /// Counts each side's pods on each node. A node with no pods has no entry.
     pods: BTreeMap<Side, BTreeMap<Key, usize>>,
-    /// When a node's last host pod went, while it may still linger.
+    /// Records when each node lost its last host pod, for as long as the node may linger.
     emptied: BTreeMap<Key, Instant>,
     steering: Arc<Steering>,
-    /// What `steering` holds.
     steering_bytes: usize,
     charge: Option<Charge>,
-    /// The mirrored nodes whose additions `steering` may lack, since they are abridged or there is no room.
-    unsteered: BTreeSet<Key>,
-    /// The nodes that a rule keeps from being mirrored.
+    /// `steering` may lack these mirrored nodes' additions, since the node is abridged or there is no room.
+    unrecorded: BTreeSet<Key>,
+    /// A rule keeps these nodes from being mirrored.
     refused: BTreeSet<Key>,
 }
 
 impl Index {
-    /// A pod has come to the node. True if it is the first of its side.
+    /// Counts a pod on the node, and returns whether it is the first of its side there.
     pub fn add(&mut self, side: Side, node: &Key) -> bool {
         let count = self
             .pods
@@ -54,7 +53,7 @@ impl Index {
         *count == 1
     }
 
-    /// A pod has left the node. True if it was the last of its side.
+    /// Stops counting a pod on the node, and returns whether it was the last of its side there.
     pub fn remove(&mut self, side: Side, node: &Key) -> bool {
         let counts = self.pods.entry(side).or_default();
         if let Some(count) = counts.get_mut(node).filter(|count| **count > 1) {
@@ -74,9 +73,9 @@ impl Index {
         over.map(|(node, _)| node).collect()
     }
 
-    /// Notes what the tenant has added to a node. True if that is news, and `None` if there is no
-    /// room for it, in which case what was noted before stands.
-    pub fn steer(
+    /// Records the tenant's additions to a node, and returns whether they have changed. If there is no room
+    /// for them, it keeps the earlier record and returns `None`.
+    pub fn record_additions(
         &mut self,
         node: &Key,
         additions: Additions,
@@ -84,19 +83,19 @@ impl Index {
     ) -> Option<bool> {
         let additions = Some(additions).filter(|it| *it != Additions::default());
         let known = self.steering.get(node).map(Arc::as_ref);
-        let is_news = known != additions.as_ref();
+        let has_changed = known != additions.as_ref();
         let [before, after] = [known, additions.as_ref()].map(|it| it.map_or(0, Additions::size));
         let bytes = self.steering_bytes - before + after;
         if after > before && bytes > budget.size() / 8 {
             return None;
         }
         (self.steering_bytes, self.charge) = (bytes, Some(budget.charge(bytes)));
-        match additions.filter(|_| is_news) {
+        match additions.filter(|_| has_changed) {
             Some(new) => Arc::make_mut(&mut self.steering).insert(node.clone(), Arc::new(new)),
-            None if is_news => Arc::make_mut(&mut self.steering).remove(node),
+            None if has_changed => Arc::make_mut(&mut self.steering).remove(node),
             None => None,
         };
-        Some(is_news)
+        Some(has_changed)
     }
 
     fn has_pods(&self, side: Side, node: &str) -> bool {
@@ -106,7 +105,7 @@ impl Index {
     }
 }
 
-/// What the controllers may know about nodes. Clones share one index.
+/// Gives the controllers access to the index of nodes. Clones share one index.
 #[derive(Clone, Default)]
 pub(crate) struct Nodes(Arc<Mutex<Index>>);
 
@@ -130,13 +129,13 @@ impl Nodes {
                 VirtualNode::Coming
             }
             None if !is_coming() => VirtualNode::Missing,
-            // A dry run goes on as if its earlier writes had been made.
+            // A dry run continues as if its earlier writes had been made.
             None if options.dry_run => VirtualNode::Mirrored,
             None => VirtualNode::Coming,
         }
     }
 
-    /// Whether a pod may go to this host node by name.
+    /// Says whether a pod may name this host node in `spec.nodeName`.
     pub fn may_be_named(&self, name: &str, context: &Context) -> bool {
         let host = context.stores.value(Side::Host, Resource::NODE, name);
         may_be_named(
@@ -161,7 +160,7 @@ impl Nodes {
         Usage {
             hosts_pods: has_host_pods || after_last_pod.is_some(),
             has_bound_pods: index.has_pods(Side::Virtual, node),
-            // Its last pod may have gone just before this process began to write.
+            // The node's last pod may have gone just before this process began to write.
             lingers_for: after_last_pod.or_else(|| linger_after(&context.term.began)),
         }
     }
@@ -184,7 +183,7 @@ impl Nodes {
         }
         match change.kind() {
             (Side::Virtual, Resource::NODE) if change.is_another_object() || change.is_edit() => {
-                self.steer(key, context, effects)
+                self.record_additions(key, context, effects)
             }
             (_, Resource::POD) => self.pod_changed(change, context, effects),
             _ => {}
@@ -200,12 +199,11 @@ impl Nodes {
     }
 
     /// Says whether the steering lacks some of the tenant's additions to this node.
-    pub fn is_unsteered(&self, node: &str) -> bool {
-        self.0.lock().unsteered.contains(node)
+    pub fn lacks_additions(&self, node: &str) -> bool {
+        self.0.lock().unrecorded.contains(node)
     }
 
-    /// Notes what the tenant has added to the stored node.
-    pub fn steer(&self, node: &Key, context: &Context, effects: &mut Effects) {
+    pub fn record_additions(&self, node: &Key, context: &Context, effects: &mut Effects) {
         let mirror = (context.stores).get(Side::Virtual, Resource::NODE, node.as_str());
         let additions = match mirror.filter(|node| node.source.is_some()) {
             Some(mirror) if mirror.is_abridged => None,
@@ -213,17 +211,18 @@ impl Nodes {
             None => Some(Default::default()),
         };
         let budget = &context.stores.budget;
-        let is_news = additions.and_then(|it| self.0.lock().steer(node, it, budget));
-        match is_news {
-            Some(_) => self.0.lock().unsteered.remove(node),
-            None => self.0.lock().unsteered.insert(node.clone()),
+        let has_changed = additions.and_then(|it| self.0.lock().record_additions(node, it, budget));
+        match has_changed {
+            Some(_) => self.0.lock().unrecorded.remove(node),
+            None => self.0.lock().unrecorded.insert(node.clone()),
         };
-        if is_news == Some(true) {
+        if has_changed == Some(true) {
             effects.wake(steering_address());
         }
     }
 
-    /// In `used` mode with no selector, no plan reads a host node that is neither used nor in the virtual cluster.
+    /// Tells a watch by name whether to follow this host node. No plan reads a host node that is neither in
+    /// use nor in the virtual cluster.
     fn want(&self, node: &Key, context: &Context, effects: &mut Effects) {
         let is_virtual = |kind| {
             (context.stores)
@@ -259,7 +258,7 @@ impl Nodes {
         {
             self.want(node, context, effects);
             effects.invalidate(Address::in_virtual(Resource::NODE, node.clone()));
-            // Whether a pod may name the node depends on its use.
+            // Whether a pod may name the node depends on whether the node is in use.
             effects.wake(Address::on_host(Resource::NODE, node.as_str()));
         }
     }
@@ -286,7 +285,10 @@ mod tests {
                 taints: vec![cordon_taint(); taints],
                 ..Additions::default()
             };
-            assert_eq!(index.steer(&Key::named(node), additions, &budget), expected);
+            assert_eq!(
+                index.record_additions(&Key::named(node), additions, &budget),
+                expected
+            );
         }
         assert_eq!(budget.held(), 0);
     }

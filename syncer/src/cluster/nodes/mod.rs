@@ -1,4 +1,4 @@
-//! Which nodes the tenant uses and may see, and what it has added to them.
+//! Tracks which nodes the tenant uses and may see, and what the tenant has added to them.
 
 pub(crate) mod additions;
 mod index;
@@ -14,18 +14,18 @@ use crate::{
     api::{address::Resource, *},
 };
 
-/// How the tenant uses one node. A DaemonSet's pod is there because the node is, and so is no use.
+/// Describes how the tenant uses a node. DaemonSet pods do not count, since they only follow the node.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Usage {
-    /// The node runs one of our host pods, or did less than the linger ago.
+    /// The node runs one of the syncer's host pods, or did so within `--node-linger`.
     pub hosts_pods: bool,
-    /// A virtual pod is bound to it.
+    /// A virtual pod is bound to the node.
     pub has_bound_pods: bool,
-    /// How much longer it stays if it has no pods.
+    /// A node that has no pods stays for this much longer.
     pub lingers_for: Option<Duration>,
 }
 
-/// Whether the tenant may see this host node. Nothing that a tenant can forge goes into it.
+/// Says whether the tenant may see this host node. The answer depends on nothing that a tenant can forge.
 pub(crate) fn is_shown(options: &Options, host: Option<&Value>, usage: Usage) -> bool {
     match options.node_mode {
         NodeMode::Placeholder => usage.hosts_pods,
@@ -33,7 +33,7 @@ pub(crate) fn is_shown(options: &Options, host: Option<&Value>, usage: Usage) ->
     }
 }
 
-/// Whether a pod may go to this node by name, past the host's scheduler.
+/// Says whether a pod may name this node in `spec.nodeName`, which bypasses the host's scheduler.
 pub(crate) fn may_be_named(options: &Options, host: Option<&Value>, usage: Usage) -> bool {
     match host {
         Some(host) if options.node_selector.is_some() => is_selected(options, host),
@@ -48,15 +48,15 @@ fn is_selected(options: &Options, host: &Value) -> bool {
     }
 }
 
-/// What stands under a node's name in the virtual cluster.
+/// Says what the virtual cluster has under a node's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum VirtualNode {
     Mirrored,
-    /// The tenant made it, and its kubelet is the tenant's.
+    /// The tenant created the node, and runs its kubelet.
     Tenants,
-    /// It is about to be mirrored.
+    /// The node is about to be mirrored.
     Coming,
-    /// It is missing, and waiting would not bring it.
+    /// The node does not exist, and is not about to be mirrored.
     Missing,
 }
 

@@ -1,4 +1,4 @@
-//! Which virtual nodes are mirrored, and the record on each of which keys came from the host.
+//! Recognises mirrored nodes, and reads the record on each that says which keys came from the host.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +14,7 @@ const FAKE_NODE: &str = "vcluster.loft.sh/fake-node";
 
 const ORIGINAL_TAINTS: &str = "vcluster.loft.sh/original-taints";
 
-/// Whether this virtual Node or CSINode is ours, or is vcluster's and so to be adopted.
+/// Says whether the syncer mirrored this virtual Node or CSINode, or vcluster did and it is to be adopted.
 pub(crate) fn is_mirrored(object: &Value) -> bool {
     let object = AnyObject::of(object);
     match object.label(marks::CONTROLLED_BY) {
@@ -28,16 +28,16 @@ pub(crate) fn is_mirrored(object: &Value) -> bool {
     }
 }
 
-/// Labels, annotations or taints, by key. A taint's key is `key:effect`.
+/// Holds labels, annotations or taints by key. A taint's key is `key:effect`.
 pub(crate) type Keyed = BTreeMap<String, Value>;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Record {
-    /// The keys that came from the host. Any other is the tenant's.
+    /// These keys came from the host. Any other key is the tenant's.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub keys: BTreeSet<String>,
-    /// For keys that are written back: the last value that both sides had.
+    /// Holds, for each key that is written back, the last value that both sides had.
     #[serde(
         skip_serializing_if = "BTreeMap::is_empty",
         deserialize_with = "parse::map"
@@ -55,7 +55,7 @@ pub(crate) enum Part {
 impl Part {
     pub const ALL: [Self; 3] = [Self::Labels, Self::Annotations, Self::Taints];
 
-    /// Its key in [`marks::SENT`].
+    /// Returns this part's key in [`marks::SENT`].
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Labels => ObjectMeta::LABELS.name(),
@@ -85,7 +85,7 @@ impl Part {
             Self::Labels => node.metadata_mut().set_labels(map(keyed)),
             Self::Annotations => node.metadata_mut().set_annotations(map(keyed)),
             Self::Taints => {
-                // Keeping the order spares a write.
+                // Keeping the order of the taints avoids a needless write.
                 let mut taints: Vec<Value> = (node.spec().taints().iter())
                     .filter_map(|taint| keyed.remove(&taint_key(taint)))
                     .collect();
@@ -107,7 +107,7 @@ pub(crate) fn records(virtual_node: &Node) -> BTreeMap<String, Record> {
     ours.unwrap_or_else(|| vclusters_records(virtual_node))
 }
 
-/// vcluster lists the keys that it mirrored. On its placeholders it lists no labels: it made them up.
+/// Reads vcluster's lists of mirrored keys. Its fake nodes list no labels, so those are known by prefix.
 fn vclusters_records(virtual_node: &Node) -> BTreeMap<String, Record> {
     let mark = |name| virtual_node.annotation(name).unwrap_or_default();
     let listed = |name| mark(name).lines().map(str::to_owned).collect();

@@ -1,4 +1,4 @@
-//! What several controllers must know about a pod: its host pod, its marks, and what it refers to.
+//! Provides what several controllers must know about a pod: its host pod, its marks and its references.
 
 pub(crate) mod references;
 mod stored;
@@ -36,7 +36,7 @@ pub(crate) fn host_address(pod: &Key, planner: &Planner) -> Address {
     Address::on_host(Resource::POD, &planner.names.host_name(pod))
 }
 
-/// Whichever pod of this cluster has this virtual pod's host name.
+/// Returns the stored host pod that has this virtual pod's host name, even if it belongs to another pod.
 pub(crate) fn host_pod<'a>(pod: &Key, context: &Context<'a>) -> Option<&'a Arc<Object>> {
     context.stores.get(
         Side::Host,
@@ -45,7 +45,7 @@ pub(crate) fn host_pod<'a>(pod: &Key, context: &Context<'a>) -> Option<&'a Arc<O
     )
 }
 
-/// Whether a stored host pod stands for this virtual pod, and not for another that has had its name.
+/// Says whether the host pod was made for this virtual pod, and not for an earlier pod of the same name.
 pub(crate) fn stands_for(host: &Object, pod: &Object) -> bool {
     host.source.as_ref() == Some(&pod.key)
         && host.definition.annotation(marks::OBJECT_UID).as_deref() == Some(&pod.uid)
@@ -60,35 +60,35 @@ pub(crate) fn log(Address { key: pod, .. }: &Address, line: &Line, planner: &Pla
     );
 }
 
-/// The mark has the virtual UID too, so that a pod made from a saved manifest starts afresh.
+/// Returns both UIDs, so that a pod that is created from a saved manifest does not count as mirrored.
 pub(crate) fn mirrored_mark(virtual_pod: &Pod, host_pod: &Pod) -> String {
     format!("{}/{}", virtual_pod.uid(), host_pod.uid())
 }
 
-/// Whether `vcluster restore` has put the pod back, and it has had no status since. That command writes
-/// to the store itself, and leaves each pod its UID and marks, but no node and no status. A pod that is
-/// created through the API always has a phase, and can never lose its QoS class.
+/// Says whether `vcluster restore` has put the pod back, and it has had no status since. That command writes
+/// directly to the backing store, and leaves each pod its UID and marks, but no node and no status. A pod
+/// that is created through the API always has a phase, and can never lose its QoS class.
 pub(crate) fn is_restored(virtual_pod: &Pod) -> bool {
     let status = virtual_pod.status();
     !status.has(PodStatus::PHASE) && !status.has(PodStatus::QOS_CLASS)
 }
 
-/// The UID of the host pod that this virtual pod was mirrored from. A restored pod starts afresh.
+/// Returns the UID of the host pod that this virtual pod was mirrored from. A restored pod has none.
 pub(crate) fn mirrored_from(virtual_pod: &Pod) -> Option<&str> {
     let mark = virtual_pod.annotation(marks::MIRRORED)?;
     host_uid_in(mark, virtual_pod.uid()).filter(|_| !is_restored(virtual_pod))
 }
 
-/// The same, from the pod's [mark](mirrored_mark) and its UID.
+/// Returns the host pod's UID from a [mark](mirrored_mark), if the mark was made for `virtual_uid`.
 pub(crate) fn host_uid_in<'a>(mark: &'a str, virtual_uid: &str) -> Option<&'a str> {
     let (marked_uid, host_uid) = mark.split_once('/')?;
     (marked_uid == virtual_uid).then_some(host_uid)
 }
 
-/// Whether a scheduler in the virtual cluster is to place this pod.
+/// Says whether a scheduler in the virtual cluster places this pod.
 pub(crate) fn is_virtually_scheduled(options: &Options, spec: &PodSpec) -> bool {
     let (hosts, name) = (&options.allow_scheduler, spec.scheduler_name());
-    // `*` stands for every other scheduler.
+    // `*` in `--allow-scheduler` matches every scheduler but the default one.
     let is_hosts = match name {
         "default-scheduler" => hosts.iter().any(|allowed| allowed == name),
         other => crate::options::allows(hosts, other),
@@ -96,7 +96,7 @@ pub(crate) fn is_virtually_scheduled(options: &Options, spec: &PodSpec) -> bool 
     options.scheduler == Scheduler::Virtual && !is_hosts
 }
 
-/// Returns the stored host pod of this very virtual pod.
+/// Returns the stored host pod that was made for this virtual pod's UID.
 pub(crate) fn own_host_pod<'a>(pod: &Object, context: &Context<'a>) -> Option<&'a Arc<Object>> {
     host_pod(&pod.key, context).filter(|host| stands_for(host, pod))
 }

@@ -1,4 +1,4 @@
-//! Where a pod names a ConfigMap, a Secret or a claim.
+//! Finds the fields in which a pod names a ConfigMap, a Secret or a claim.
 
 use std::collections::BTreeSet;
 
@@ -45,7 +45,6 @@ pub(crate) const IN_CONTAINER: [(&str, Resource); 4] = [
     ("envFrom/*/secretRef/name", Resource::SECRET),
 ];
 
-/// The virtual objects that a virtual pod refers to.
 pub(crate) fn references(pod: &Pod) -> BTreeSet<(Resource, Key)> {
     references_in(&pod.key(), pod.spec().json().clone())
 }
@@ -64,7 +63,7 @@ pub(crate) fn rename(names: &Names, virtual_pod: &Pod, spec: &mut PodSpec) {
     });
 }
 
-/// Claims are vcluster's to copy, and so have its names.
+/// Returns a reference's name on the host. vcluster copies the claims, so they have vcluster's names.
 pub(crate) fn host_name_of(names: &Names, resource: Resource, key: &Key) -> String {
     match resource {
         Resource::CLAIM => names.host_name(key),
@@ -73,7 +72,7 @@ pub(crate) fn host_name_of(names: &Names, resource: Resource, key: &Key) -> Stri
 }
 
 fn each_reference(pod: &Key, spec: &mut PodSpec, visit: &mut dyn FnMut(Resource, Key, &mut Value)) {
-    // The virtual cluster's own controller makes an ephemeral volume's claim, under this name.
+    // The virtual cluster's own controller creates an ephemeral volume's claim, under this name.
     for volume in spec.each(PodSpec::VOLUMES) {
         if !volume.take(Volume::EPHEMERAL).is_absent() {
             let claim = format!("{}-{}", pod.name(), volume.name());
@@ -94,8 +93,8 @@ fn each_reference(pod: &Key, spec: &mut PodSpec, visit: &mut dyn FnMut(Resource,
     }
 }
 
-/// Calls `visit` on what exists at `path` in each container of each list.
-/// Paths come from tables, which `schema_tests` checks.
+/// Calls `visit` on each value at `path` in each init, regular and ephemeral container. The paths come from
+/// tables, which `schema_tests` checks.
 pub(crate) fn each_in_containers(
     spec: &mut PodSpec,
     path: &str,

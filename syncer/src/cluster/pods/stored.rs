@@ -1,4 +1,4 @@
-//! The facts about a stored pod that are read at every change, and so are kept beside its JSON.
+//! Keeps the facts about a pod that are read at every change beside its JSON, so that they need no parsing.
 
 use crate::{
     api::{address::Key, *},
@@ -49,7 +49,7 @@ fn is_daemon(pod: &Raw) -> bool {
         || (owners.iter().flatten()).any(|it| (it.api_version, it.kind) == ("apps/v1", "DaemonSet"))
 }
 
-/// `status.phase`, in the detail that the order of work depends on.
+/// Gives `status.phase` in only as much detail as the order of work needs.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Phase {
     Pending,
@@ -57,12 +57,12 @@ pub(crate) enum Phase {
     Other,
 }
 
-/// Reads those facts from a pod of either side.
+/// Reads the facts that [`STRATEGY`] keeps, from a stored pod of either side.
 pub(crate) trait StoredPod {
     fn phase(&self) -> Phase;
     fn node_name(&self) -> Option<&Key>;
     fn has_readiness_gates(&self) -> bool;
-    /// Says whether it is a DaemonSet's pod, or a host pod that stands for one.
+    /// Says whether this is a DaemonSet's pod, or the host pod of a DaemonSet's pod.
     fn is_daemon(&self) -> bool;
 }
 

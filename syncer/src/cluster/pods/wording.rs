@@ -15,7 +15,7 @@ use crate::{
 pub(crate) struct VirtualNames<'a> {
     names: &'a Names,
     pod: &'a Pod,
-    /// Few messages name a reference, and to find them all takes a copy of the spec.
+    /// This map is built lazily, since it takes a copy of the spec and few messages name a reference.
     by_host_name: OnceCell<BTreeMap<String, Key>>,
 }
 
@@ -28,7 +28,7 @@ impl<'a> VirtualNames<'a> {
         }
     }
 
-    /// What the pod refers to that has this name on the host.
+    /// Returns the virtual object that the pod refers to and that is called `word` on the host.
     fn reference(&self, word: &str) -> Option<&Key> {
         let names = self.names;
         if !names.may_be_copy_name(word) && !names.may_be_host_name(word) {
@@ -62,7 +62,7 @@ impl<'a> VirtualNames<'a> {
         }
     }
 
-    /// Goes through the message once, word by word: a refusal can quote each of thousands of references.
+    /// Replaces the references' host names in one pass, since a refusal can quote thousands of them.
     fn with_references(&self, message: &str) -> String {
         let ends_name = |letter: char| !letter.is_ascii_alphanumeric() && !"-.".contains(letter);
         let qualifier = format!("{}/", self.names.host_namespace);
@@ -83,10 +83,10 @@ impl<'a> VirtualNames<'a> {
     }
 }
 
-/// The notice's text, with the host's names for the pod and its references turned into the tenant's.
+/// Returns the notice's text, with the virtual names of the pod and its references in place of the host's.
 pub(crate) fn message_for_tenant(planner: &Planner, notice: &Notice, pod: &Value) -> String {
     match notice.reason {
-        // Its point is to name the host pod that is in the way.
+        // This message is meant to name the host pod that is in the way.
         Notice::HOST_NAME_TAKEN => notice.message.clone(),
         _ => VirtualNames::of(&planner.names, Pod::of(pod)).put_into(&notice.message),
     }

@@ -1,4 +1,4 @@
-//! Which pods have service links, and whether the host has all that each of them must see.
+//! Tracks which pods have service links, and whether the host has all the links that each pod must see.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -22,14 +22,14 @@ pub(crate) type Generation = u64;
 
 #[derive(Default)]
 pub(crate) struct Namespace {
-    /// Each with the generation at which it came. Later changes do not keep it waiting.
+    /// Holds the generation at which each pod arrived. A pod does not wait for later changes.
     pods: BTreeMap<Key, Generation>,
-    /// The generation of the pod that came last.
+    /// The newest pod arrived at this generation.
     awaited: Generation,
     pub generation: Generation,
-    /// The last plan's generation, and the digest that it aims at: `None` for no ConfigMap.
+    /// Holds the last plan's generation and its ConfigMap's digest, which is `None` for no ConfigMap.
     planned: Option<(Generation, Option<String>)>,
-    /// The generation that the host has.
+    /// The host's ConfigMap reflects this generation.
     synced: Option<Generation>,
     pub written_at: Option<Instant>,
     pub verified: Verified,
@@ -49,27 +49,27 @@ impl Namespace {
         self.synced == Some(self.generation)
     }
 
-    pub fn aim_at(&mut self, content: Option<&str>) {
+    pub fn set_planned(&mut self, content: Option<&str>) {
         self.planned = Some((self.generation, content.map(str::to_owned)));
     }
 
-    /// Notes the digest that the host has, and returns whether the last plan aims at it.
+    /// Records the digest that the host has, and returns whether it is the digest that was last planned.
     pub fn compare(&mut self, content: Option<&str>) -> bool {
         let reached = self
             .planned
             .as_ref()
-            .filter(|(_, aim)| aim.as_deref() == content);
+            .filter(|(_, digest)| digest.as_deref() == content);
         self.synced = reached.map(|(generation, _)| *generation);
         reached.is_some()
     }
 }
 
-/// Only namespaces that have a pod with links.
+/// Holds only the namespaces that have a pod with service links.
 #[derive(Default)]
 pub(crate) struct Index(pub BTreeMap<Box<str>, Namespace>);
 
 impl Index {
-    /// Returns whether it was the last of its namespace.
+    /// Removes the pod, and returns whether it was the last in its namespace.
     pub fn remove(&mut self, pod: &Key) -> bool {
         let namespace = self.0.get_mut(pod.namespace());
         let was_last =
@@ -81,7 +81,7 @@ impl Index {
     }
 }
 
-/// Clones share one index. The controller that writes the links notes here what the host has.
+/// Clones share one index. The links controller records here what the host has.
 #[derive(Clone, Default)]
 pub(crate) struct ServiceLinks(pub(crate) Arc<Mutex<Index>>);
 
@@ -122,7 +122,7 @@ impl ServiceLinks {
         }
     }
 
-    /// Whether the host has the links of every Service that came before this pod. A plan that
+    /// Says whether the host has the links of every Service that came before this pod. A plan that
     /// [needs](crate::plan::Plan::needs) the [namespace](super::key_of) is woken when this turns true.
     pub fn are_ready_for(&self, pod: &Key) -> bool {
         let index = self.0.lock();
@@ -138,24 +138,24 @@ mod tests {
 
     #[test]
     fn a_pod_waits_for_the_services_that_came_before_it_and_for_no_others() {
-        let (view, [early, late]) = (
+        let (links, [early, late]) = (
             ServiceLinks::default(),
             ["early", "late"].map(|name| Key::new("shop", name)),
         );
         let after = |step: &dyn Fn(&mut Namespace)| {
-            step(view.0.lock().0.entry("shop".into()).or_default());
-            [&early, &late].map(|pod| view.are_ready_for(pod))
+            step(links.0.lock().0.entry("shop".into()).or_default());
+            [&early, &late].map(|pod| links.are_ready_for(pod))
         };
         assert_eq!(after(&|it| it.add(early.clone())), [false, false]);
-        assert_eq!(after(&|it| it.aim_at(Some("a"))), [false, false]);
+        assert_eq!(after(&|it| it.set_planned(Some("a"))), [false, false]);
         assert_eq!(after(&|it| it.generation += 1), [false, false]);
         assert_eq!(after(&|it| it.add(late.clone())), [false, false]);
         assert_eq!(after(&|it| assert!(it.compare(Some("a")))), [true, false]);
-        assert_eq!(after(&|it| it.aim_at(Some("b"))), [true, false]);
+        assert_eq!(after(&|it| it.set_planned(Some("b"))), [true, false]);
         assert_eq!(after(&|it| assert!(it.compare(Some("b")))), [true, true]);
         assert_eq!(after(&|it| assert!(!it.compare(None))), [false, false]);
 
-        let mut index = view.0.lock();
+        let mut index = links.0.lock();
         assert_eq!([&early, &late].map(|pod| index.remove(pod)), [false, true]);
         assert!(index.0.is_empty());
     }

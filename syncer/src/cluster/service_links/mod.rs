@@ -1,5 +1,5 @@
-//! Service links: the variables that a kubelet derives from a namespace's Services. This knows which
-//! pods have them, and whether the host has all that each pod must see.
+//! Service links are the variables that a kubelet derives from a namespace's Services. This module knows
+//! which pods have them, and whether the host has all the links that each pod must see.
 
 mod index;
 pub(crate) mod variables;
@@ -10,7 +10,7 @@ use crate::api::{
     *,
 };
 
-/// The controller's key for a virtual namespace: all of its Services.
+/// Returns the links controller's key for a virtual namespace, which stands for all its Services.
 pub(crate) fn key_of(namespace: &str) -> Address {
     Address::in_virtual(Resource::SERVICE, Key::new(namespace, "*"))
 }

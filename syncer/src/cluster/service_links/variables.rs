@@ -1,4 +1,4 @@
-//! The variables of one Service.
+//! Derives the environment variables of one Service, as a kubelet does.
 
 use std::{
     collections::BTreeMap,
@@ -11,7 +11,7 @@ use crate::{Planner, api::*};
 
 pub(crate) type Variables = BTreeMap<String, String>;
 
-/// `None` for a headless or external Service, which has no variables.
+/// Returns `None` for a headless or ExternalName Service, which has no variables.
 pub(crate) fn cluster_ip(service: &Service) -> Option<IpAddr> {
     service.spec().cluster_ip().parse().ok()
 }
@@ -48,7 +48,7 @@ pub(crate) fn of_service(name: &str, ip: IpAddr, ports: &List<ServicePort>) -> V
     variables
 }
 
-/// The variables of the `kubernetes` Service, for a virtual API server at this address.
+/// Returns the variables of the `kubernetes` Service, for a virtual API server at this address.
 pub(crate) fn of_api_server(address: SocketAddr) -> Variables {
     let port = build!(ServicePort {
         name: "https",
@@ -61,14 +61,14 @@ pub(crate) fn of_api_server(address: SocketAddr) -> Variables {
     )
 }
 
-/// Those of a ConfigMap's or Secret's keys that are the end of one of [`of_api_server`]'s names. As
-/// a container's `envFrom`, such a key takes that variable's place.
+/// Returns the keys of a ConfigMap or Secret that are a suffix of a name from [`of_api_server`]. In a
+/// container's `envFrom`, such a key can override that variable.
 pub(crate) fn api_keys(planner: &Planner, source: Option<&Value>) -> Vec<String> {
     let anywhere = SocketAddr::from(([0; 4], 443));
     let names = of_api_server(planner.options.api_address.unwrap_or(anywhere));
     let keys = source
         .into_iter()
         .flat_map(|source| ConfigMap::of(source).data().field_names());
-    let is_an_end = |key: &&str| names.keys().any(|name| name.ends_with(key));
-    keys.filter(is_an_end).map(String::from).collect()
+    let is_suffix = |key: &&str| names.keys().any(|name| name.ends_with(key));
+    keys.filter(is_suffix).map(String::from).collect()
 }

@@ -38,7 +38,7 @@ const BUDGETS: CopiedKind<Budget> = CopiedKind {
     status: None,
 };
 
-/// No budget has this many pods, so as `minAvailable` it allows no eviction.
+/// No budget has this many pods, so this value of `minAvailable` allows no eviction.
 const ALL_PODS: i64 = i32::MAX as i64;
 
 pub(super) fn register(setup: &mut Setup) {
@@ -73,7 +73,7 @@ fn min_available(budget: &Budget) -> i64 {
         .find(BudgetCondition::TYPE, "DisruptionAllowed");
     let is_current = status.observed_generation() >= budget.metadata().generation()
         && allowed.is_none_or(|condition| condition.reason() != "SyncFailed");
-    // No pods are expected of a budget whose pods have no controller.
+    // The disruption controller reports `expectedPods: 0` when the budget's pods have no controller.
     let has_only_bare_pods =
         status.expected_pods() <= Some(0) && status.current_healthy() > Some(0);
     let desired = status

@@ -1,4 +1,4 @@
-//! What the host gets for each kind of budget.
+//! Checks what the host gets for each kind of budget.
 
 use serde_json::{Value, json};
 

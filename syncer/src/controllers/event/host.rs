@@ -10,7 +10,7 @@ use std::{
 use patch_rules::Side;
 use tokio::time::Instant;
 
-use super::{RefusalLog, departed::Departed, is_final, mirror};
+use super::{RefusalLog, deleted_pods::DeletedPods, is_final, mirror};
 use crate::{
     api::{
         Event, View,
@@ -25,28 +25,28 @@ use crate::{
     },
 };
 
-/// How long a host event waits for the pod watch to show its pod, unless that is known to be on its way.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// A host event waits this long for its pod to appear in the watch, or longer if the pod is known to be due.
+const POD_WAIT: Duration = Duration::from_secs(5);
 #[derive(Default)]
 pub(super) struct HostEventController {
-    /// By host event, from its first reconcile.
+    /// A host event has an entry here from its first reconcile.
     progress: BTreeMap<Key, Progress>,
-    departed: Departed,
+    deleted_pods: DeletedPods,
     refusals: RefusalLog,
-    /// The host pods of ours that the pod watch will show again once they have their label back.
+    /// These host pods have lost their label, and will reappear in the pod watch once it is restored.
     unlabelled: BTreeSet<Key>,
 }
 
 struct Progress {
     since: Instant,
-    /// The event's resource version in the last plan.
+    /// The last plan was made from this resource version of the event.
     planned_from: u64,
 }
 
 impl HostEventController {
     fn is_gone(&self, pod: &Key, context: &Context) -> bool {
         !(context.stores).may_have(Side::Virtual, Resource::POD, pod.as_str())
-            && !self.departed.has(pod)
+            && !self.deleted_pods.has(pod)
     }
 
     fn finish(&mut self, event: &Address, effects: &mut Effects) {
@@ -55,13 +55,13 @@ impl HostEventController {
     }
 }
 
-/// The host pod of that name which a stored host event is about.
+/// Returns the host pod that has the name in a stored host event's `involvedObject`.
 fn host_pod_of<'a>(event: &Address, context: &Context<'a>) -> Option<&'a Arc<Object>> {
     let name = context.stores.find(event)?.source.as_ref()?;
     context.stores.get(Side::Host, Resource::POD, name.as_str())
 }
 
-/// Events outlive their pods by an hour, and nothing reads them then.
+/// Evicts the events of deleted pods, which the server keeps for an hour although nothing reads them.
 fn evict_orphans<'a>(
     events: impl Iterator<Item = &'a Arc<Object>>,
     is_gone: impl Fn(&Key) -> bool,
@@ -94,7 +94,7 @@ impl Controller for HostEventController {
             (Side::Virtual, Resource::POD) if change.old_is_gone() => {
                 for pod in change
                     .old
-                    .map(|pod| self.departed.add(pod))
+                    .map(|pod| self.deleted_pods.add(pod))
                     .unwrap_or_default()
                 {
                     let prefix =
@@ -104,11 +104,11 @@ impl Controller for HostEventController {
                         Resource::EVENT,
                         prefix.as_str(),
                     );
-                    // Another pod may have its name by now.
-                    let is_its = |event: &&Arc<Object>| {
+                    // Another pod may have the deleted pod's name by now.
+                    let is_about_pod = |event: &&Arc<Object>| {
                         *Event::of(&event.without_spec()).involved_object().uid() == *pod.uid
                     };
-                    evict_orphans(events.filter(is_its), |_| true, effects);
+                    evict_orphans(events.filter(is_about_pod), |_| true, effects);
                 }
             }
             _ => {}
@@ -145,7 +145,7 @@ impl Controller for HostEventController {
             let pod = host_pod_of(key, context)
                 .filter(|host| *host.uid == *uid)
                 .and_then(|host| host.source.as_ref())
-                .or_else(|| Some(&self.departed.of_host_pod(uid)?.key));
+                .or_else(|| Some(&self.deleted_pods.of_host_pod(uid)?.key));
             Some(mirror::mirror_address(
                 key.key.name(),
                 event.source.as_ref()?.as_str(),
@@ -173,7 +173,7 @@ impl Controller for HostEventController {
                 (context.stores).get(Side::Virtual, Resource::POD, host.source.as_ref()?.as_str());
             pod.filter(|pod| stands_for(host, pod))
         });
-        if let Some(pod) = pod.or_else(|| self.departed.of_host_pod(about.uid())) {
+        if let Some(pod) = pod.or_else(|| self.deleted_pods.of_host_pod(about.uid())) {
             let mirror = self.targets(key, context).pop();
             let read = [
                 key.clone(),
@@ -190,7 +190,7 @@ impl Controller for HostEventController {
                 &pod.value(),
                 shown.as_ref(),
             ));
-            // A pod's events are written in turn. Their names end in their times.
+            // A pod's events are written in order. Their names end in a timestamp, so the store sorts them.
             let earlier = (context.stores.before(key))
                 .filter(|earlier| earlier.source == stored.source && !plan.actions.is_empty())
                 .map(|earlier| Address::on_host(Resource::EVENT, earlier.key.as_str()));
@@ -205,7 +205,7 @@ impl Controller for HostEventController {
             if context.stores.is_behind(&host) || self.unlabelled.contains(&host.key) {
                 progress.since = Instant::now();
             }
-            plan.again_after = PATIENCE
+            plan.again_after = POD_WAIT
                 .checked_sub(progress.since.elapsed())
                 .filter(|left| !left.is_zero());
             plan.waits.push(host);

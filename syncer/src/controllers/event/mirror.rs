@@ -1,4 +1,4 @@
-//! Events in the virtual cluster: the host's about a pod, and our own.
+//! Builds the events in the virtual cluster: mirrors of the host's pod events, and the syncer's own events.
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -16,12 +16,12 @@ use crate::{
     plan::{Write, notice::Notice},
 };
 
-/// The start of the name of each event about an object. An event's name has 253 bytes at most.
+/// Returns the prefix of the names of an object's events. An event's name has at most 253 bytes.
 pub(crate) fn name_prefix(object: &str) -> String {
     format!("{}.", cut(object, 220).trim_end_matches(['.', '-']))
 }
 
-/// Where a host event's mirror belongs. vcluster uses the same name, so the two never both show.
+/// Returns the address of a host event's mirror. vcluster uses the same name, so no event shows twice.
 pub(crate) fn mirror_address(event: &str, host_pod: &str, pod: &Key) -> Address {
     let suffix = event
         .strip_prefix(host_pod)
@@ -35,12 +35,12 @@ pub(crate) fn mirror_address(event: &str, host_pod: &str, pod: &Key) -> Address 
     )
 }
 
-/// How often it happened. The scheduler counts in a series, the kubelet in `count`.
+/// Returns how often the event occurred. The scheduler counts in `series`, and the kubelet in `count`.
 fn count(event: &Event) -> i64 {
     event.series().count().or(event.count()).unwrap_or(1)
 }
 
-/// The write that shows a host event on `virtual_pod`, given the mirror that is `shown` already.
+/// Returns the write that shows a host event on `virtual_pod`. `shown` is the existing mirror, if any.
 pub(crate) fn mirror(
     planner: &Planner,
     event: &Value,
@@ -52,15 +52,16 @@ pub(crate) fn mirror(
     let container =
         (involved.field_path().split_once('{')).and_then(|(_, rest)| rest.strip_suffix('}'));
     let injected = container.filter(|name| containers(pod.spec()).all(|own| own.name() != *name));
-    // The tenant hears of an injected container only what may keep the pod from starting.
-    let holds_pod_up = event.r#type() == "Warning" && pod.status().phase() == "Pending";
-    // Tokens follow the Binding, so a quick kubelet misses them once. A failure has its own event.
+    // The tenant sees an injected container's event only if it may explain why the pod does not start.
+    let may_block_start = event.r#type() == "Warning" && pod.status().phase() == "Pending";
+    // Tokens are issued after the Binding, so a quick kubelet misses their Secret once. A real failure to
+    // issue them has its own event.
     let awaits_tokens = event.reason() == "FailedMount"
         && (event.message()).ends_with(&format!(
             "secret \"{}\" not found",
             planner.names.token_secret_name(pod.uid())
         ));
-    if injected.is_some() && !holds_pod_up
+    if injected.is_some() && !may_block_start
         || awaits_tokens
         || shown.is_some_and(|shown| count(Event::of(shown)) >= count(event))
     {
@@ -118,7 +119,7 @@ pub(crate) fn mirror(
     ))
 }
 
-/// An event of our own about a virtual object.
+/// Describes an event that the syncer itself reports about a virtual object.
 pub(crate) struct OwnEvent {
     pub subject: Address,
     pub uid: Box<str>,
@@ -127,7 +128,7 @@ pub(crate) struct OwnEvent {
 }
 
 impl OwnEvent {
-    /// One reason and topic have one name, and so one event.
+    /// Derives the name from the UID, reason and topic, so that notices which share those share one event.
     pub fn address(&self) -> Address {
         let Self {
             subject,
@@ -153,8 +154,8 @@ impl OwnEvent {
     }
 }
 
-/// The write that shows our event, given the one of its name that is `shown` already. A new text
-/// counts as one more time. The same text does not, so that a cluster at rest sees no write.
+/// Returns the write that shows the syncer's event, given the existing event `shown`. A new text raises the
+/// count. An unchanged text does not, so that a cluster at rest sees no write.
 pub(crate) fn own(
     planner: &Planner,
     event: &OwnEvent,

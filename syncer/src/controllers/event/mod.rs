@@ -1,6 +1,6 @@
 //! Shows the host's events, and the syncer's own, in the virtual cluster.
 
-mod departed;
+mod deleted_pods;
 mod hold;
 mod host;
 pub(crate) mod mirror;
@@ -38,7 +38,7 @@ pub(super) fn register(setup: &mut Setup) {
         Resource::EVENT,
         &["create", "patch"],
     ));
-    // The operator is told on the host why writes are held.
+    // Events on the host tell the operator why writes are held.
     setup.allow(Permission::new(Side::Host, Resource::EVENT, &["create"]));
     let options = |name| ControllerOptions {
         log: log_quietly,
@@ -48,8 +48,8 @@ pub(super) fn register(setup: &mut Setup) {
     setup.add(options("own-event"), OwnEventController::default());
 }
 
-/// Whether an event's write is done, or not worth another try: vcluster may have shown the same
-/// event, and a namespace that is being deleted takes none.
+/// Says whether an event's write has succeeded or is not worth a retry. vcluster may have created the same
+/// event, and a terminating namespace accepts no events.
 fn is_final(result: &WriteResult) -> bool {
     match result.outcome {
         Outcome::Written { .. } | Outcome::DryRun => true,
@@ -61,8 +61,8 @@ fn is_final(result: &WriteResult) -> bool {
     }
 }
 
-/// The runtime logs a refusal only if the write is still wanted. So now and then a refused event is
-/// kept for one more try, or a server that refuses them all would never show in the log.
+/// The runtime logs a refusal only if the write is still wanted. So a refused event is occasionally retried,
+/// or else a server that refuses every event would never show in the log.
 #[derive(Default)]
 struct RefusalLog {
     logged_at: Option<Instant>,
@@ -71,7 +71,7 @@ struct RefusalLog {
 impl RefusalLog {
     const INTERVAL: Duration = Duration::from_secs(600);
 
-    /// Whether this result is a refusal that should be logged, and so must not end the event's work.
+    /// Says whether this result is a refusal that should be logged, in which case the event must be retried.
     fn wants(&mut self, result: &WriteResult, context: &Context) -> bool {
         let is_refused = matches!(
             result.outcome,
@@ -92,7 +92,7 @@ impl RefusalLog {
     }
 }
 
-/// Events are many, so only their failures get a line.
+/// Logs only failures, since events are numerous.
 fn log_quietly(_: &Address, line: &Line, _: &Planner) {
     if line.why.is_some() || line.level == Level::WARN {
         log_line!(line);

@@ -24,15 +24,15 @@ use crate::{
 };
 
 /// An object has at most this many events of one reason. A pod can have thousands of failing mounts.
-const MOST_OF_A_REASON: usize = 8;
-/// An event that the watch has not shown this long after its write is taken to have expired.
+const MOST_PER_REASON: usize = 8;
+/// An event that the watch has not shown this long after its write is assumed to have expired.
 const SHOWN_WITHIN: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(super) struct OwnEventController {
-    /// The events that are yet to be written.
+    /// These events have not been written yet.
     due: BTreeMap<Address, OwnEvent>,
-    /// The warnings of each object that exists, so that one which is repeated costs nothing.
+    /// Remembers the warnings about each existing object, so that a repeated warning costs no write.
     warned: BTreeMap<Address, Vec<Warned>>,
     refusals: RefusalLog,
 }
@@ -46,7 +46,7 @@ struct Warned {
 }
 
 impl OwnEventController {
-    /// Whether the warning says nothing that its subject's events do not, or is one too many.
+    /// Says whether the subject already has this warning, or has reached the limit for its reason.
     fn is_redundant(
         &mut self,
         Report {
@@ -57,7 +57,7 @@ impl OwnEventController {
         let Some(warned) = self.warned.get_mut(subject) else {
             return false;
         };
-        // Events expire.
+        // A warning whose event has expired on the server is forgotten, so that it can be shown again.
         warned.retain(|it| {
             self.due.contains_key(&it.event)
                 || it.written.is_some_and(|at| at.elapsed() < SHOWN_WITHIN)
@@ -68,11 +68,11 @@ impl OwnEventController {
         let count = of_reason.clone().count();
         match of_reason.find(|it| it.topic == topic) {
             Some(known) => known.message == fingerprint(&notice.message),
-            None => count >= MOST_OF_A_REASON,
+            None => count >= MOST_PER_REASON,
         }
     }
 
-    /// True if the subject had no event on this topic.
+    /// Records the warning, and returns whether the subject had no event on this topic.
     fn remember(
         &mut self,
         Report {
@@ -115,8 +115,8 @@ impl Controller for OwnEventController {
         }
         let warned = self.warned.remove(change.address).unwrap_or_default();
         for Warned { event, written, .. } in warned {
-            // One that is written leaves the store with its pod, and so can be updated no more.
-            // The others would pile up for as long as the server takes no events.
+            // A written event leaves the store with its pod, and so can no longer be updated. Failing events
+            // would pile up for as long as the server accepts none.
             if written.is_some() || context.is_failing(&event) {
                 self.due.remove(&event);
                 effects.enqueue(event);
@@ -146,7 +146,7 @@ impl Controller for OwnEventController {
                 message_for_tenant(context.planner, &event.notice, &stored.value());
         }
         let address = event.address();
-        // Nothing would drop the record of a subject that no store has.
+        // Only a stored subject gets a record, since the subject's deletion is what removes the record.
         if report.is_warning
             && context.stores.find(&report.subject).is_some()
             && self.remember(report, &address)
@@ -201,13 +201,13 @@ impl Controller for OwnEventController {
         if let (Some(warned), Outcome::Written { .. }) = (warned, result.outcome) {
             warned.written = Some(Instant::now());
         }
-        // Its text may have changed again meanwhile.
+        // The event stays due if its text changed while the write was in flight.
         if subject_is_gone || event.is_shown_by(&result.action.body) {
             self.due.remove(result.key);
         }
     }
 
-    /// An event about an event would fail in the same way.
+    /// Reports no failures as events, since such an event would fail in the same way.
     fn event_subjects(&self, _: &Address) -> Vec<Address> {
         Vec::new()
     }

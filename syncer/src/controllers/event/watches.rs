@@ -1,4 +1,4 @@
-//! The watches of events: the host's about our pods, and those that the syncer has written.
+//! Watches the host's events about the syncer's pods, and the events that the syncer has written.
 
 use patch_rules::Side;
 
@@ -12,7 +12,7 @@ use crate::{
     runtime::{Selector, Watch},
 };
 
-/// What is stored of an event that we have shown is shorter than this, however its message is escaped.
+/// The stored part of an event that the syncer wrote is shorter than this, however its message is escaped.
 const LONGEST_SHOWN: usize = 8 << 10;
 
 pub(super) fn all(planner: &Planner) -> [Watch; 2] {
@@ -46,7 +46,7 @@ pub(super) fn all(planner: &Planner) -> [Watch; 2] {
             event.rest.keep(if is_own { &kept } else { &kept[..2] });
             event.keep_identity();
             event.user_metadata.keep(&[]);
-            // Any other is a tenant's, which has our label.
+            // A longer event must be one that a tenant has made and given the syncer's label.
             event.rest.text_len() <= LONGEST_SHOWN
         }],
         sources: vec![|_, event| {

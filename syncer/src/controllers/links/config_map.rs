@@ -1,4 +1,4 @@
-//! A namespace's ConfigMap of service links.
+//! Plans a namespace's ConfigMap of service links.
 
 use serde_json::Value;
 
@@ -14,9 +14,9 @@ use crate::{
     plan::{Plan, Write},
 };
 
-/// A ConfigMap's limit. Names count too, as they do in etcd and in a process's environment.
+/// A ConfigMap holds at most this much. Names count too, as they do in etcd and in a process's environment.
 const MOST_BYTES: usize = 1 << 20;
-/// Ports that have more JSON than this have too many variables, and so need not be read.
+/// Ports with more JSON than this would exceed `MOST_BYTES` as variables, and so need not be read.
 pub(super) const MOST_PORT_BYTES: usize = 5 * MOST_BYTES;
 
 pub(super) fn over_the_limit() -> String {
@@ -30,7 +30,7 @@ pub(super) fn address(names: &Names, namespace: &str) -> Address {
     Address::on_host(Resource::CONFIG_MAP, &names.links_name(namespace))
 }
 
-/// The ConfigMap for these Services, or `None` if they have no variables. An error is for the tenant.
+/// Returns the ConfigMap, or `None` if the Services have no variables. An error is shown to the tenant.
 pub(super) fn desired(
     names: &Names,
     namespace: &str,
@@ -65,7 +65,7 @@ pub(super) fn content(object: Option<&ConfigMap>) -> Option<&str> {
     object?.annotation(marks::CONTENT)
 }
 
-/// `current` needs only its metadata.
+/// Plans the write that turns `current` into `desired`. Only the metadata of `current` is read.
 pub(super) fn plan(
     address: Address,
     desired: Option<ConfigMap>,

@@ -25,9 +25,9 @@ use crate::{
     },
 };
 
-/// While no pod waits for it, a ConfigMap is written at most this often.
+/// While no pod waits for a ConfigMap, it is written at most this often.
 const WRITE_INTERVAL: Duration = Duration::from_secs(1);
-/// The JSON of a stored Service that is longer than this is mostly ports.
+/// A stored Service with more JSON than this consists mostly of ports.
 const SMALL_SERVICE: usize = 1024;
 
 pub(crate) fn register(setup: &mut Setup) {
@@ -110,8 +110,8 @@ impl Controller for LinksController {
     fn reconcile(&mut self, request: &Request, context: &Context, effects: &mut Effects) -> Step {
         let (names, name) = (&context.planner.names, request.key.key.namespace());
         let (address, mut plan) = (config_map::address(names, name), Plan::default());
-        // The watch may be overdue with a write of ours.
-        let is_doubted = context.stores.is_behind(&address);
+        // The watch may not have shown the syncer's last write yet.
+        let is_cache_stale = context.stores.is_behind(&address);
         let stored = (context.stores.find(&address)).filter(|_| !matches!(request.reads, [None]));
         let current = stored.map(|it| it.without_spec());
         let mut index = self.links.0.lock();
@@ -122,8 +122,8 @@ impl Controller for LinksController {
         let lacks_owner = current
             .as_ref()
             .is_some_and(|it| context.owner.is_missing_from(it));
-        let unverified =
-            stored.filter(|stored| lacks_owner || is_doubted || !namespace.verified.covers(stored));
+        let unverified = stored
+            .filter(|stored| lacks_owner || is_cache_stale || !namespace.verified.covers(stored));
         if namespace.is_current() && unverified.is_none() && request.reads.is_empty() {
             return Step::Apply(plan);
         }
@@ -152,7 +152,7 @@ impl Controller for LinksController {
                 if let Some(desired) = &mut desired {
                     context.owner.own(desired.json_mut());
                 }
-                namespace.aim_at(config_map::content(desired.as_ref()));
+                namespace.set_planned(config_map::content(desired.as_ref()));
                 let wanted = unverified.zip(unverified.and(desired.as_ref()).cloned());
                 config_map::plan(address.clone(), desired, current.as_ref(), &mut plan);
                 if !plan.actions.is_empty() {
@@ -180,7 +180,7 @@ impl Controller for LinksController {
         Step::Apply(plan)
     }
 
-    /// The pods need not wait for the watch to show the write.
+    /// Wakes the pods at once, so that they need not wait for the watch to show the write.
     fn on_result(&mut self, result: &WriteResult, _: &Context, effects: &mut Effects) {
         let name = result.key.key.namespace();
         if let Outcome::Written { .. } = result.outcome {

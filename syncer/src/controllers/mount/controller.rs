@@ -23,13 +23,13 @@ use crate::{
     },
 };
 
-/// How many of the pods that use a source are told when it cannot be copied. A pod that waits for
-/// the copy says so itself.
+/// At most this many of a source's pods get an event when it cannot be copied. The pod controller warns
+/// separately about a pod that waits for the copy.
 const MOST_PODS_WARNED: usize = 20;
 
 pub(crate) fn register(setup: &mut Setup) {
     for resource in KINDS {
-        // A source is read only when a pod needs it, so all that matters is that it has changed.
+        // A source is read only when a pod needs it, so the watch only has to report that it has changed.
         setup.watch(Watch {
             trims: vec![|_, _| false],
             ..Watch::of_metadata(Side::Virtual, resource)
@@ -109,13 +109,13 @@ impl Controller for MountController {
 
     fn on_signal(&mut self, signal: Signal, _: &Context, effects: &mut Effects) {
         match signal {
-            // A source that a pod needs may not have been wanted until now.
+            // No pod may have wanted this source until now.
             Signal::Needed(source) | Signal::Invalidated(source)
                 if KINDS.contains(&source.resource) =>
             {
                 effects.enqueue(source.clone())
             }
-            // Sources are not stored, so any of them may have changed.
+            // Sources are not stored, so after a relist any of them may have changed.
             Signal::Listed(Side::Virtual, resource) => {
                 for (mount, used) in &mut self.mounts.index.lock().used {
                     if mount.resource == resource {
@@ -158,8 +158,8 @@ impl Controller for MountController {
         let address = mount.copy(names);
         let stored =
             (context.stores.find(&address)).filter(|_| !matches!(request.reads, [_, None]));
-        // The watch is overdue with a write of ours, so no pod goes by the stored copy.
-        let is_doubted =
+        // The watch has not yet shown the syncer's last write, so no pod may rely on the stored copy.
+        let is_cache_stale =
             stored.is_some() && context.stores.is_behind(&address) && request.reads.len() < 2;
         let copy = stored.map(|copy| copy.value());
         let copied = copy
@@ -191,13 +191,13 @@ impl Controller for MountController {
             }
         }
         let was_in_sync = used.in_sync;
-        let is_in_sync = used.compare(copied) && !is_doubted;
+        let is_in_sync = used.compare(copied) && !is_cache_stale;
         used.in_sync = is_in_sync;
-        // This key waits for its own source while it reads that, so a wake also runs it once more.
+        // A wake also reruns this key, which waits for its source during a read, so only a change wakes.
         if is_in_sync && !was_in_sync {
             effects.wake(request.key.clone());
         }
-        let is_unverified = is_doubted
+        let is_unverified = is_cache_stale
             || stored.is_some_and(|copy| !used.verified.covers(copy))
             || copy
                 .as_ref()
@@ -227,7 +227,7 @@ impl Controller for MountController {
         Step::Apply(plan)
     }
 
-    /// The pods need not wait for the watch to show the write.
+    /// Wakes the pods at once, so that they need not wait for the watch to show the write.
     fn on_result(&mut self, result: &WriteResult, _: &Context, effects: &mut Effects) {
         let WriteResult {
             key,

@@ -1,4 +1,4 @@
-//! The host's copy of a ConfigMap or Secret.
+//! Plans the host's copy of a ConfigMap or Secret.
 
 use serde_json::Value;
 
@@ -13,16 +13,16 @@ use crate::{
     plan::{Plan, Write},
 };
 
-/// A kubelet needs these types to pull images. Any other type is dropped, since the host's controllers
-/// act on types: they fill a service account token Secret with a host token.
+/// Keeps only the types that a kubelet needs to pull images. The host's controllers act on other types: for
+/// example, they would fill a service account token Secret with a host token.
 fn secret_type(source: &Value) -> Option<&str> {
     Some(Secret::of(source).r#type())
         .filter(|kind| ["kubernetes.io/dockerconfigjson", "kubernetes.io/dockercfg"].contains(kind))
 }
 
-/// The value of [`marks::CONTENT`] for a copy of `source`: a digest, then the Secret's type if it is kept.
+/// Returns the value of [`marks::CONTENT`] for a copy: a digest, then the Secret's type if that is kept.
 pub(crate) fn content(source: &Value) -> String {
-    // The UID salts it, so that a reader of the host's metadata cannot test guesses at a password.
+    // The UID salts the digest, so that a reader of the host's metadata cannot test guesses at a password.
     let [data, binary] = CONTENT_FIELDS.map(|field| ConfigMap::of(source)[field].json());
     let digest = digest(
         &format!("{}{data}{binary}", ConfigMap::of(source).uid()),
@@ -31,7 +31,7 @@ pub(crate) fn content(source: &Value) -> String {
     secret_type(source).map_or(digest.clone(), |kind| format!("{digest} {kind}"))
 }
 
-/// Never `immutable`: the tenant can delete an immutable object and make it again.
+/// Builds the copy. It is never `immutable`, since the tenant can delete and recreate an immutable source.
 pub(super) fn desired(names: &Names, mount: &Mount, source: &Value) -> Value {
     let mut desired = marked(names, &mount.copy(names), &mount.key);
     AnyObject::of_mut(&mut desired).annotate(marks::CONTENT, content(source));
@@ -42,7 +42,7 @@ pub(super) fn desired(names: &Names, mount: &Mount, source: &Value) -> Value {
     desired
 }
 
-/// `source` is `None` if no pod uses it or the tenant has none. `copy` needs only its metadata.
+/// `source` is `None` if no pod uses it or it does not exist. Only the metadata of `copy` is read.
 pub(crate) fn plan(
     names: &Names,
     mount: &Mount,

@@ -1,8 +1,8 @@
-//! The first minute of a node that was vcluster's.
+//! Guards a node for the first minute after the syncer adopts it from vcluster.
 //!
-//! After a switch vcluster tries to delete its nodes, until it sees them adopted. The webhook that
-//! `migrate` adds refuses that. A request may still be under way at the adoption, so the webhook
-//! also refuses to delete a node that has [`marks::ADOPTED_AT`].
+//! After a migration, vcluster tries to delete its nodes until it sees them adopted. The webhook that
+//! `migrate` adds refuses those deletions. One may still be in flight at the adoption, so the webhook also
+//! refuses to delete a node that has [`marks::ADOPTED_AT`].
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{api::*, object::marks, plan::Plan};
 
-/// No request to an API server lasts longer.
+/// No request to an API server lasts longer than this.
 const GUARDED_FOR: SignedDuration = SignedDuration::from_secs(60);
 
 pub(super) fn mark(current: &Node, desired: &mut Node, now: Timestamp, plan: &mut Plan) {

@@ -1,10 +1,10 @@
-//! Amounts of CPU, memory and devices, and how much of them a pod takes of its node.
+//! Adds up quantities of CPU, memory and devices, such as a pod's requests.
 
 use std::collections::BTreeMap;
 
 use crate::api::*;
 
-/// By resource, in thousandths.
+/// Maps each resource's name to an amount in thousandths.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Amounts(BTreeMap<String, i128>);
 
@@ -17,7 +17,7 @@ impl Amounts {
         Self(quantities.iter().filter_map(read).collect())
     }
 
-    /// What a scheduler counts for a pod: the most that its containers need at once.
+    /// Returns what a scheduler counts for a pod, which is the most that its containers request at once.
     pub fn of_pod(spec: &PodSpec) -> Self {
         let requests = |container: &Container| Self::of(container.resources().requests());
         let (mut running, mut peak) = (Self::default(), Self::default());
@@ -39,7 +39,7 @@ impl Amounts {
         peak
     }
 
-    /// `times` is 1, or -1 to take them away again.
+    /// Adds `other` if `times` is 1, and subtracts it if `times` is -1.
     pub fn add(&mut self, other: &Self, times: i128) {
         for (name, amount) in &other.0 {
             *self.0.entry(name.clone()).or_default() += amount * times;
@@ -58,7 +58,7 @@ impl Amounts {
         self.0.is_empty()
     }
 
-    /// Takes these out of a node's `allocatable`, down to none.
+    /// Subtracts these amounts from a node's `allocatable`, and stops at zero.
     pub fn deduct_from(&self, allocatable: &mut Map<Any>) {
         for (name, taken) in &self.0 {
             if let Some(text) = allocatable.get(name).and_then(|all| all.json().as_str())
@@ -78,7 +78,7 @@ fn parse(text: &str) -> Option<i128> {
     Some((billionths + 999_999) / 1_000_000)
 }
 
-/// As a server would store it. Any other spelling would be written again and again.
+/// Formats a quantity as a server stores it. Any other spelling would be written again and again.
 fn canonical(thousandths: i128, is_binary: bool) -> Any {
     let (mut number, base, suffixes) = match is_binary && thousandths % 1_024_000 == 0 {
         true => (thousandths / 1000, 1024, &BINARY[..]),

@@ -67,12 +67,12 @@ pub(super) fn register(setup: &mut Setup) {
 struct NodeController {
     nodes: Nodes,
     neighbours: Neighbours,
-    /// Why a rule keeps an object from being mirrored, as last logged.
+    /// Holds the last logged reason why a rule keeps each object from being mirrored.
     refusals: BTreeMap<Address, String>,
 }
 
 impl NodeController {
-    /// An object that was never created can have no event, so only the log can tell of it.
+    /// Logs a rule's refusal, since an object that was never created can have no event.
     fn log_refusal(&mut self, key: &Address, plan: &Plan, context: &Context) {
         let is_missing = context.stores.find(key).is_none();
         let Some(Notice { message, .. }) = plan.warnings.first().filter(|_| is_missing) else {
@@ -92,7 +92,7 @@ impl NodeController {
         }
     }
 
-    fn room_changed(&mut self, node: Key, context: &Context, effects: &mut Effects) {
+    fn neighbours_changed(&mut self, node: Key, context: &Context, effects: &mut Effects) {
         let mirror = Address::in_virtual(Resource::NODE, node);
         match context.stores.find(&mirror) {
             Some(_) => effects.enqueue(mirror),
@@ -105,7 +105,7 @@ fn enqueue(node: &Key, effects: &mut Effects) {
     for resource in KINDS {
         effects.enqueue(Address::in_virtual(resource, node.clone()));
     }
-    // The pods that wait for this node must not wait for one that will never come.
+    // The pods that wait for this node are woken too, in case it will never be mirrored.
     effects.wake(Address::in_virtual(Resource::NODE, node.clone()));
 }
 
@@ -119,7 +119,7 @@ impl Controller for NodeController {
         match change.kind() {
             (_, NEIGHBOURS) => {
                 if let Some(node) = self.neighbours.note(change) {
-                    self.room_changed(node, context, effects);
+                    self.neighbours_changed(node, context, effects);
                 }
                 return;
             }
@@ -148,7 +148,7 @@ impl Controller for NodeController {
             Signal::ListBegun(Side::Host, NEIGHBOURS) => self.neighbours.list_begun(),
             Signal::Listed(_, NEIGHBOURS) => {
                 for node in self.neighbours.list_ended() {
-                    self.room_changed(node, context, effects);
+                    self.neighbours_changed(node, context, effects);
                 }
             }
             Signal::SettingsChanged => {
@@ -193,7 +193,7 @@ impl Controller for NodeController {
         let (planner, name) = (context.planner, key.key.as_str());
         let mut targets = vec![key.clone(), Address::on_host(key.resource, name)];
         if key.resource == Resource::CSI_NODE {
-            // It is not written for this key, but must have been listed.
+            // A CSINode's plan does not write the host's Node, but the Nodes must have been listed.
             targets.push(Address::on_host(Resource::NODE, name));
         }
         if planner.options.kubelet_proxy_by_ip {
@@ -212,8 +212,8 @@ impl Controller for NodeController {
         if let Some(step) = Step::borrow(context, read) {
             return step;
         }
-        if self.nodes.is_unsteered(name) {
-            self.nodes.steer(&key.key, context, effects);
+        if self.nodes.lacks_additions(name) {
+            self.nodes.record_additions(&key.key, context, effects);
         }
         let both = |resource| {
             [Side::Host, Side::Virtual].map(|side| context.stores.value(side, resource, name))
@@ -224,7 +224,7 @@ impl Controller for NodeController {
         let services = (planner.options.kubelet_proxy_by_ip)
             .then(|| [service(&names.node_service(name)), service(&names.cluster)]);
         let [proxy, api_service] = services.unwrap_or_default();
-        let (neighbours, news_due) = match key.resource {
+        let (neighbours, sums_due) = match key.resource {
             Resource::NODE => self.neighbours.sums_for(name),
             _ => Default::default(),
         };
@@ -242,9 +242,9 @@ impl Controller for NodeController {
         let mut plan = Plan::default();
         if key.resource == Resource::NODE {
             mirror::plan(&snapshot, &mut plan);
-            plan.again_within(news_due);
+            plan.again_within(sums_due);
             let mirror = context.stores.find(&node).filter(|it| it.source.is_some());
-            if mirror.is_some_and(|it| it.is_cut() || self.nodes.is_unsteered(name)) {
+            if mirror.is_some_and(|it| it.is_cut() || self.nodes.lacks_additions(name)) {
                 let why = "The syncer has no memory for so many labels and taints on nodes, so pods are placed without some of this node's.";
                 plan.warn(Notice::EDIT_REFUSED, why.into());
             }

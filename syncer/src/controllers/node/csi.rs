@@ -1,4 +1,4 @@
-//! A virtual CSINode's life. It follows its node.
+//! Plans the writes to a virtual CSINode, which is created and deleted with its node.
 
 use patch_rules::Kind;
 use serde_json::Value;
@@ -14,7 +14,7 @@ use crate::{
     plan::Plan,
 };
 
-/// `node` is about the Node of this name; `on_host` and `in_virtual` are the CSINodes.
+/// `node` describes the Node of this name, and `on_host` and `in_virtual` are the two CSINodes.
 pub(crate) fn plan(
     node: &Snapshot,
     on_host: Option<&Value>,
@@ -25,7 +25,7 @@ pub(crate) fn plan(
     let address = Address::in_virtual(Resource::CSI_NODE, Key::named(node.name));
     let has_node = node.tenant.is_some_and(is_mirrored);
     let shown = is_shown(&planner.options, node.host, node.usage);
-    // vcluster leaves no mark on a CSINode, so one with the host's spec is taken for its copy.
+    // vcluster leaves no mark on a CSINode, so a CSINode with the host's spec counts as vcluster's copy.
     let is_copy =
         |current: &CsiNode| has_node && on_host.is_some_and(|it| it.spec() == current.spec());
     match (on_host, in_virtual.map(CsiNode::of)) {
@@ -48,7 +48,7 @@ pub(crate) fn plan(
         (Some(on_host), current) if has_node && shown => {
             mirror(node, address, on_host, current, plan)
         }
-        // Its node is being replaced, or is kept as it was for the pods that are bound to it.
+        // The node is being replaced, or is kept unchanged for the pods that are bound to it.
         (Some(_), _) if has_node || shown => plan.again_after = node.usage.lingers_for,
         (_, Some(current)) if !current.is_terminating() => plan.actions.push(Action::delete(
             Purpose::Delete,
@@ -70,7 +70,7 @@ fn mirror(
     let (admission, mut source) = mutated(node, Kind::CsiNode, on_host, plan);
     let mut desired = (current.cloned())
         .unwrap_or_else(|| CsiNode::from_json(Resource::CSI_NODE.named(node.name)));
-    // Its labels and annotations are merged as a node's are.
+    // A CSINode's labels and annotations are merged as a node's are.
     ownership::merge(
         Node::of(source.json()),
         Node::of_mut(desired.json_mut()),
@@ -85,8 +85,8 @@ fn mirror(
         }
         return;
     };
-    // A driver's entry is immutable, so a changed one is removed by this write and added by the next.
-    // Only these fields count as a change: one that this server drops would be a change for ever.
+    // A driver's entry is immutable, so a changed entry is removed by this write and added by the next. Only
+    // these fields are compared, since a newer field that this server drops would always differ.
     let compared = [
         CsiNodeDriver::NODE_ID,
         CsiNodeDriver::TOPOLOGY_KEYS,

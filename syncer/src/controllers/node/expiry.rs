@@ -1,4 +1,4 @@
-//! The end of a tenant's Node or CSINode that an `expire` rule matches.
+//! Deletes a tenant's Node or CSINode that an `expire` rule matches, once it is old enough.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! A virtual node as it would be once the syncer has made its writes.
+//! Predicts a virtual node as it would be once the syncer has made its writes.
 
 use patch_rules::Side;
 
@@ -10,7 +10,7 @@ use crate::{
     runtime::Context,
 };
 
-/// `None` if there would be no such node, once it has lingered.
+/// Returns `None` if the node would not exist once `--node-linger` has passed.
 pub(crate) fn forecast(index: &Nodes, name: &str, context: &Context) -> Option<Node> {
     let [host, mut node] =
         [Side::Host, Side::Virtual].map(|side| context.stores.value(side, Resource::NODE, name));

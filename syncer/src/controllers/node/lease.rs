@@ -1,7 +1,7 @@
-//! Renews each mirrored node's Lease, as its kubelet would. Without that, a node lifecycle controller
-//! in the virtual cluster takes the node for dead. A key is the Lease's address.
+//! Renews each mirrored node's Lease, as its kubelet would. Otherwise a node lifecycle controller in the
+//! virtual cluster would consider the node dead. A key is the Lease's address.
 //!
-//! It needs no watch of Leases, since nothing else writes them.
+//! The controller needs no watch of Leases, since nothing else writes them.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -41,17 +41,17 @@ pub(super) fn register(setup: &mut Setup) {
 
 struct LeaseController {
     interval: Duration,
-    /// By node. A Lease that is not here may be missing, and is read before it is written.
+    /// Records each node's last renewal. A Lease with no entry may not exist, and is read before a write.
     renewed: BTreeMap<Key, Instant>,
 }
 
-/// Whether the host still hears from the node's kubelet.
-fn is_heard_from(node: &Node) -> bool {
+/// Says whether the host still gets heartbeats from the node's kubelet.
+fn has_heartbeat(node: &Node) -> bool {
     let conditions = node.status().conditions();
     (conditions.find(NodeCondition::TYPE, "Ready")).is_none_or(|ready| ready.status() != "Unknown")
 }
 
-/// The node owns its Lease, which so goes with it.
+/// Builds the write. The node owns its Lease, so the garbage collector deletes the Lease with the node.
 fn renewal(lease: Address, node: &Node, exists: bool, every: Duration, now: Timestamp) -> Action {
     let mut body = Lease::from_json(Resource::LEASE.named(node.name()));
     body.metadata_mut()
@@ -75,7 +75,7 @@ fn renewal(lease: Address, node: &Node, exists: bool, every: Duration, now: Time
     } else {
         Action::create(purpose, lease, body)
     };
-    // A renewal that was refused backs off, though each try has a new time.
+    // The intent leaves out the time, so that a refused renewal backs off although each try differs.
     action.aiming_at(&untimed)
 }
 
@@ -116,7 +116,7 @@ impl Controller for LeaseController {
             return step;
         }
         let node = Node::from_json(node.without_spec());
-        if plan.again_after.is_some() || !is_heard_from(&node) {
+        if plan.again_after.is_some() || !has_heartbeat(&node) {
             return Step::Apply(plan);
         }
         let exists = match (renewed, request.reads) {
@@ -162,7 +162,7 @@ mod tests {
     fn a_lease_lapses_when_the_hosts_has() {
         for (ready, expected) in [("True", true), ("False", true), ("Unknown", false)] {
             let node = json!({"status": {"conditions": [{"type": "Ready", "status": ready}]}});
-            assert_eq!(is_heard_from(Node::of(&node)), expected, "{ready}");
+            assert_eq!(has_heartbeat(Node::of(&node)), expected, "{ready}");
         }
     }
 

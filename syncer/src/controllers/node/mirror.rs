@@ -1,4 +1,4 @@
-//! A virtual Node's life.
+//! Plans the creation, updates and deletion of a virtual Node.
 
 use std::borrow::Cow;
 
@@ -19,7 +19,7 @@ use crate::{
     runtime::refused_fields,
 };
 
-/// A host node that has another value for one of these is another machine under the same name.
+/// A host node that has another value in one of these fields is another machine under the same name.
 const SET_ONCE: [Field<NodeSpec, Any>; 3] = [
     NodeSpec::PROVIDER_ID,
     NodeSpec::POD_CIDR,
@@ -60,8 +60,8 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
         Some(virtual_node) => {
             let host_is_gone =
                 host_node.is_none() && planner.options.node_mode != NodeMode::Placeholder;
-            // What the tenant has added is stored nowhere else, and its next pods must heed it. The
-            // node is not updated meanwhile, since a tenant could forge one to read any host node.
+            // The tenant's additions are stored nowhere else, and its next pods must respect them. The node
+            // is not updated meanwhile, since a tenant could forge a mirror to read any host node.
             let is_kept = !host_is_gone
                 && planner.options.node_selector.is_none()
                 && additions::has_any(virtual_node);
@@ -82,7 +82,7 @@ fn address(snapshot: &Snapshot) -> Address {
     Address::in_virtual(Resource::NODE, Key::named(snapshot.name))
 }
 
-/// Marks a node that is kept as it is, since vcluster tries to delete its own until they are adopted.
+/// Marks a node that is otherwise left unchanged, since vcluster deletes its nodes until they are adopted.
 fn adopt(snapshot: &Snapshot, virtual_node: &Node, plan: &mut Plan) {
     let mut desired = virtual_node.clone();
     (desired.metadata_mut().labels_mut()).insert(marks::CONTROLLED_BY, marks::CONTROLLER);
@@ -92,13 +92,13 @@ fn adopt(snapshot: &Snapshot, virtual_node: &Node, plan: &mut Plan) {
     plan.actions.extend(patch);
 }
 
-/// The server refuses it if the tenant has just added something, which would otherwise be lost.
+/// Builds a deletion that fails if the node has changed, so that a new addition by the tenant is not lost.
 fn delete(snapshot: &Snapshot, virtual_node: &Node) -> Action {
     let address = address(snapshot);
     Action::delete(Purpose::Delete, address, virtual_node.json(), None).only_if_unchanged()
 }
 
-/// `predecessor` is the virtual node that this one replaces. What the tenant added to it is kept.
+/// Plans a create. If the node replaces `predecessor`, it keeps what the tenant added to that node.
 fn create(snapshot: &Snapshot, predecessor: &Node, plan: &mut Plan) {
     let before_rules = source(snapshot);
     let (admission, source) = mutated(snapshot, Kind::Node, &before_rules, plan);
@@ -133,7 +133,7 @@ fn update(snapshot: &Snapshot, virtual_node: &Node, plan: &mut Plan) {
         && is_another_machine(source.spec(), virtual_node.spec())
         && !virtual_node.is_terminating()
     {
-        // It is made again at once: the pod garbage collector deletes a missing node's pods after 40 s.
+        // The node is recreated at once, since Kubernetes deletes a missing node's pods after 40 s.
         plan.actions.push(delete(snapshot, virtual_node).blocking());
         return create(snapshot, virtual_node, plan);
     }
@@ -210,7 +210,7 @@ fn update_status(
     ));
 }
 
-/// All of such a resource is allocatable, as a kubelet would have it.
+/// Adds the tenant's extended resources to `capacity` and, as a kubelet would, in full to `allocatable`.
 fn add_tenants_resources(snapshot: &Snapshot, virtual_node: &Node, source: &mut Node) {
     let own = tenant_spec::tenants_resources(source, virtual_node, &snapshot.planner.options);
     for (name, amount) in own.iter() {
@@ -250,7 +250,7 @@ fn spec_keeping_taints(source: &Node, virtual_node: &Node) -> NodeSpec {
     spec
 }
 
-/// What the tenant may see of the host's node, before the rules.
+/// Returns what the tenant may see of the host's node, before the rules are applied.
 fn source(snapshot: &Snapshot) -> Node {
     let Some(host_node) = snapshot.host else {
         let mut node = placeholder::node(snapshot);
@@ -259,14 +259,14 @@ fn source(snapshot: &Snapshot) -> Node {
     };
     let mut source = Node::of(host_node).clone();
     let options = &snapshot.planner.options;
-    // It is shown only for the pods that it still runs, and must get no more.
+    // A node outside the selector is shown only for the pods that it still runs, and must get no more.
     if options.scheduler == Scheduler::Virtual
         && !may_be_named(options, snapshot.host, snapshot.usage)
     {
         source.spec_mut().set_unschedulable(true);
     }
     taints::hide_tolerated(snapshot.planner, &mut source);
-    // Each cluster's TTL controller sets it by that cluster's size, and would set it back for ever.
+    // Each cluster's TTL controller sets this by its own cluster's size, and would keep undoing a copy.
     source.annotate("node.alpha.kubernetes.io/ttl", None::<&str>);
     let status = source.status_mut();
     if !options.node_images {
@@ -276,10 +276,10 @@ fn source(snapshot: &Snapshot) -> Node {
     if let Some(allocatable) = status.existing(NodeStatus::ALLOCATABLE) {
         snapshot.neighbours.deduct_from(allocatable);
     }
-    // These name other tenants' volumes, and change with other tenants' pods.
+    // These fields name other tenants' volumes, and change with other tenants' pods.
     status.take(NodeStatus::VOLUMES_ATTACHED);
     status.take(NodeStatus::VOLUMES_IN_USE);
-    // So that a heartbeat causes no write.
+    // The heartbeat time is pinned to the transition time, so that a heartbeat causes no write.
     for condition in status.each(NodeStatus::CONDITIONS) {
         *condition.last_heartbeat_time_mut() =
             condition[NodeCondition::LAST_TRANSITION_TIME].clone();

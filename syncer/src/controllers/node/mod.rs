@@ -1,4 +1,4 @@
-//! Mirrors the host's Nodes and CSINodes. Only the controllers read a clock.
+//! Mirrors the host's Nodes and CSINodes. Only `controller`, `lease` and `neighbours` read a clock.
 
 mod adoption;
 mod amounts;
@@ -31,25 +31,25 @@ use crate::{
     runtime::refused_fields::RefusedField,
 };
 
-/// Everything that a decision about one Node, or about its CSINode, may depend on.
+/// Holds everything that a decision about one Node, or about its CSINode, may depend on.
 pub(crate) struct Snapshot<'a> {
     pub planner: &'a Planner,
     pub name: &'a str,
     pub host: Option<&'a Value>,
     pub tenant: Option<&'a Value>,
     pub usage: Usage,
-    /// What the pods that are not this tenant's take of the node.
+    /// The pods that are not this tenant's request this much of the node.
     neighbours: Amounts,
-    /// For the kubelet proxy: the host Service of this node, and vcluster's own.
+    /// The kubelet proxy needs this node's host Service, and vcluster's own Service below.
     proxy: Option<&'a Value>,
     api_service: Option<&'a Value>,
     pub refused: &'a [RefusedField],
-    /// By the virtual server's clock, which also wrote `creationTimestamp`.
+    /// This time is by the virtual server's clock, which also wrote `creationTimestamp`.
     pub now: Timestamp,
 }
 
 impl<'a> Snapshot<'a> {
-    /// Of a node that has no neighbours and no proxy.
+    /// Builds the snapshot of a node that has no neighbours and no proxy.
     pub fn new(
         planner: &'a Planner,
         name: &'a str,
@@ -72,7 +72,7 @@ impl<'a> Snapshot<'a> {
     }
 }
 
-/// The rules for a mirror of `source`, and that mirror as it would be created.
+/// Returns the rules for a mirror of `source`, and the mirror as it would be created.
 fn mutated<'a, V: View>(
     snapshot: &Snapshot<'a>,
     kind: Kind,

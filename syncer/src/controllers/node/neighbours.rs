@@ -1,4 +1,5 @@
-//! What the pods that are not this tenant's take of each node, for a scheduler in the virtual cluster.
+//! Sums the requests of each node's neighbours, which are the host pods that are not this tenant's. A
+//! scheduler in the virtual cluster cannot see them, so they are subtracted from `allocatable`.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -22,11 +23,11 @@ use crate::{
     runtime::{Change, Selector, Watch},
 };
 
-/// The pods of every host namespace.
+/// This resource covers the pods of every host namespace.
 pub(super) const NEIGHBOURS: Resource =
     Resource(&ApiResource::cluster_wide("v1", "Pod", "pods").labelled("neighbours"));
 
-/// A node's `allocatable` follows its neighbours at most this often.
+/// A change in the neighbours updates a node's `allocatable` at most this often.
 const WRITE_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) fn watch() -> Watch {
@@ -53,9 +54,9 @@ fn is_neighbour(Planner { names, .. }: &Planner, pod: &mut Raw) -> bool {
 #[derive(Default)]
 pub(super) struct Neighbours {
     nodes: BTreeMap<Key, Sums>,
-    /// By a digest of the pod's UID. A resize does not say what the pod took before.
+    /// Keeps each pod's requests by a hash of its UID, since a resize does not show the old requests.
     counted: BTreeMap<u64, Counted>,
-    /// Replicas take the same, so each share is kept once.
+    /// Replicas have equal requests, so each distinct set of requests is stored once.
     shares: BTreeSet<Arc<Amounts>>,
 }
 
@@ -69,12 +70,12 @@ struct Sums {
 struct Counted {
     node: Key,
     share: Arc<Amounts>,
-    /// A list is under way, and has yet to show the pod.
-    is_in_doubt: bool,
+    /// A relist is in progress, and has not shown the pod yet.
+    awaits_relist: bool,
 }
 
 impl Neighbours {
-    /// Returns the node whose sum has changed.
+    /// Counts a pod's change, and returns the node whose sum has changed.
     pub fn note(&mut self, change: &Change) -> Option<Key> {
         let pod = change.new.or(change.last)?;
         let taken = change.new.zip(pod.node_name());
@@ -86,7 +87,7 @@ impl Neighbours {
         if let Some((known, (_, share))) = self.counted.get_mut(&pod).zip(taken.as_ref())
             && *known.share == *share
         {
-            known.is_in_doubt = false;
+            known.awaits_relist = false;
             return None;
         }
         let left = self.counted.remove(&pod).map(|old| self.uncount(old));
@@ -101,7 +102,7 @@ impl Neighbours {
         let counted = Counted {
             node: node.clone(),
             share,
-            is_in_doubt: false,
+            awaits_relist: false,
         };
         self.counted.insert(pod, counted);
         Some(node)
@@ -113,7 +114,7 @@ impl Neighbours {
             .or_default()
             .now
             .add(&share, -1);
-        // This one, and the set's.
+        // Only `share` and the entry in `self.shares` are left, so no other pod has these requests.
         if Arc::strong_count(&share) == 2 {
             self.shares.remove(&share);
         }
@@ -123,12 +124,12 @@ impl Neighbours {
     pub fn list_begun(&mut self) {
         self.counted
             .values_mut()
-            .for_each(|pod| pod.is_in_doubt = true);
+            .for_each(|pod| pod.awaits_relist = true);
     }
 
-    /// Returns the nodes of the pods that the list has not shown.
+    /// Stops counting the pods that the list did not show, and returns their nodes.
     pub fn list_ended(&mut self) -> Vec<Key> {
-        let gone = Vec::from_iter(self.counted.extract_if(.., |_, pod| pod.is_in_doubt));
+        let gone = Vec::from_iter(self.counted.extract_if(.., |_, pod| pod.awaits_relist));
         gone.into_iter().map(|(_, pod)| self.uncount(pod)).collect()
     }
 
@@ -139,7 +140,7 @@ impl Neighbours {
         }
     }
 
-    /// The sums to show now, and if they are behind, when to ask again.
+    /// Returns the sums to show now and, if the rate limit holds back newer sums, when to ask again.
     pub fn sums_for(&mut self, node: &str) -> (Amounts, Option<Duration>) {
         let Some(sums) = self.nodes.get_mut(node) else {
             return Default::default();
@@ -163,7 +164,7 @@ mod tests {
     async fn a_sum_follows_its_pods_at_a_bounded_rate_and_leaves_nothing_behind() {
         let cpu = |amount: &str| Amounts::of(Map::of(&json!({"cpu": amount})));
         let (mut neighbours, node) = (Neighbours::default(), Key::named("n1"));
-        for (pod, share, is_news) in [
+        for (pod, share, has_changed) in [
             (1, "1", true),
             (2, "1", true),
             (2, "1", false),
@@ -171,7 +172,7 @@ mod tests {
         ] {
             assert_eq!(
                 neighbours.count(pod, Some((&node, cpu(share)))).is_some(),
-                is_news
+                has_changed
             );
         }
         assert_eq!(neighbours.sums_for("n1"), (cpu("4"), None));

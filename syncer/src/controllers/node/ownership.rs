@@ -1,4 +1,4 @@
-//! Which side owns each label, annotation and taint of a mirrored object.
+//! Decides which side owns each label, annotation and taint of a mirrored object.
 
 use std::collections::BTreeSet;
 
@@ -10,12 +10,12 @@ use crate::{
     object::marks,
 };
 
-/// Admission adds it to every new node, and nothing in a virtual cluster removes it.
+/// Admission adds this taint to every new node, and nothing in a virtual cluster removes it.
 const NOT_READY: &str = "node.kubernetes.io/not-ready:NoSchedule";
 
-/// Gives `virtual_node` the keys of `source` and our marks, and keeps the tenant's own.
+/// Gives `virtual_node` the keys of `source` and the syncer's marks, and keeps the tenant's own keys.
 ///
-/// Where the tenant changed a label or taint under one of the `write_back` prefixes, `host_node` gets it.
+/// `host_node` gets the tenant's changes to labels and taints under the `write_back` prefixes.
 pub(super) fn merge(
     source: &Node,
     virtual_node: &mut Node,
@@ -26,27 +26,27 @@ pub(super) fn merge(
     for part in Part::ALL {
         let record = records.entry(part.name().into()).or_default();
         let (mut shown, mut hosts) = (part.read(virtual_node), part.read(host_node));
-        let mut theirs = part.read(source);
+        let mut from_host = part.read(source);
         // A host that is itself a virtual cluster has our marks on its nodes.
-        theirs.retain(|key, _| !key.starts_with(marks::PREFIX) && key != marks::CONTROLLED_BY);
-        let keys: BTreeSet<String> = theirs.keys().chain(shown.keys()).cloned().collect();
+        from_host.retain(|key, _| !key.starts_with(marks::PREFIX) && key != marks::CONTROLLED_BY);
+        let keys: BTreeSet<String> = from_host.keys().chain(shown.keys()).cloned().collect();
         let before = std::mem::take(record);
         for key in keys {
-            let (there, here) = (theirs.get(&key), shown.get(&key));
+            let (host_value, virtual_value) = (from_host.get(&key), shown.get(&key));
             let shared = part != Part::Annotations
                 && key != NOT_READY
                 && key != marks::CONTROLLED_BY
                 && write_back.iter().any(|prefix| key.starts_with(prefix));
             let agreed = before.agreed.get(&key);
-            if shared && here != there && here != agreed {
-                set(&mut hosts, &key, here);
+            if shared && virtual_value != host_value && virtual_value != agreed {
+                set(&mut hosts, &key, virtual_value);
                 set(&mut record.agreed, &key, agreed);
             } else if shared {
-                set(&mut record.agreed, &key, there);
-                set(&mut shown, &key, there);
-            } else if there.is_some() || before.keys.contains(&key) || key == NOT_READY {
-                set(&mut shown, &key, there);
-                record.keys.extend(there.map(|_| key));
+                set(&mut record.agreed, &key, host_value);
+                set(&mut shown, &key, host_value);
+            } else if host_value.is_some() || before.keys.contains(&key) || key == NOT_READY {
+                set(&mut shown, &key, host_value);
+                record.keys.extend(host_value.map(|_| key));
             }
         }
         part.write(virtual_node, shown);

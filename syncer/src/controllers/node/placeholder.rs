@@ -1,4 +1,4 @@
-//! A node that is made up, for a syncer that may not read the host's.
+//! Makes up a node, for a syncer that may not read the host's nodes.
 
 use std::env::consts::ARCH;
 
@@ -7,7 +7,7 @@ use patch_rules::Version;
 use super::Snapshot;
 use crate::api::{address::Resource, *};
 
-/// What vcluster's made-up nodes have.
+/// vcluster's fake nodes have this same capacity.
 const CAPACITY: [(&str, &str); 4] = [
     ("cpu", "16"),
     ("ephemeral-storage", "100Gi"),
@@ -20,7 +20,7 @@ const CONDITIONS: [(&str, &str); 4] = [
     ("PIDPressure", "False"),
     ("Ready", "True"),
 ];
-/// A kubelet of 1.36 declares these, and a server of 1.36 allows such edits only on a node that does.
+/// A 1.36 kubelet declares these features, and a 1.36 server allows their use only on a node that does.
 const FEATURES: [&str; 3] = [
     "InPlacePodLevelResourcesVerticalScaling",
     "InPlacePodVerticalScalingInitContainers",
@@ -29,7 +29,7 @@ const FEATURES: [&str; 3] = [
 const OS: &str = "linux";
 const LONGEST_LABEL_VALUE: usize = 63;
 
-/// The syncer's own, in Go's words. It runs on one of the host's nodes.
+/// Returns Go's name for the syncer's own architecture, since the syncer runs on one of the host's nodes.
 fn architecture() -> &'static str {
     match ARCH {
         "x86_64" => "amd64",

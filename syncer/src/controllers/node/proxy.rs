@@ -1,7 +1,7 @@
-//! The addresses by which a tenant reaches a node's kubelet through vcluster's proxy.
+//! Gives a node the addresses by which a tenant reaches its kubelet through vcluster's proxy.
 //!
-//! By IP, each node needs a host Service that leads to vcluster's pod. vcluster deletes it once the
-//! node has gone.
+//! To be reached by IP, each node needs a host Service that leads to vcluster's pod. vcluster deletes the
+//! Service once the node has gone.
 
 use patch_rules::Side;
 
@@ -18,10 +18,10 @@ use crate::{
 };
 
 const KUBELET_PORT: i64 = 10250;
-/// Where vcluster listens.
+/// vcluster's pod listens on this port.
 const PROXY_PORT: i64 = 8443;
 
-/// Puts the proxy's addresses in place of those that lead to the kubelet itself.
+/// Replaces the addresses that lead to the kubelet itself with the proxy's addresses.
 pub(super) fn readdress(snapshot: &Snapshot, status: &mut NodeStatus) {
     let options = &snapshot.planner.options;
     if !options.kubelet_proxy_by_hostname && !options.kubelet_proxy_by_ip {
@@ -29,7 +29,7 @@ pub(super) fn readdress(snapshot: &Snapshot, status: &mut NodeStatus) {
     }
     let name = format!("{}.nodes.vcluster.com", snapshot.name.replace('.', "-"));
     let service = snapshot.proxy.map(Service::of);
-    // `a.b` and `a-b` have one Service name.
+    // The nodes `a.b` and `a-b` get the same Service name, so the label says whose Service this is.
     let service = service.filter(|it| it.label(marks::NODE) == Some(snapshot.name));
     let ip = service.and_then(|service| service.spec()[ServiceSpec::CLUSTER_IP].non_empty());
     let own = [
@@ -51,7 +51,7 @@ pub(super) fn readdress(snapshot: &Snapshot, status: &mut NodeStatus) {
     (status.daemon_endpoints_mut().kubelet_endpoint_mut()).set_port(KUBELET_PORT);
 }
 
-/// For a node that the virtual cluster has: vcluster would delete the Service of any other.
+/// Plans the Service of a node that the virtual cluster already has, since vcluster would delete any other.
 pub(super) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
     let (names, node) = (&snapshot.planner.names, snapshot.name);
     if !snapshot.planner.options.kubelet_proxy_by_ip {
@@ -97,7 +97,7 @@ pub(super) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
     ));
 }
 
-/// Watches vcluster's own Service, and those by which its proxy is reached.
+/// Watches vcluster's own Service, and the nodes' Services that lead to its proxy.
 pub(super) fn watch() -> Watch {
     Watch {
         trims: vec![|Planner { names, .. }, service| {

@@ -1,4 +1,4 @@
-//! The host's taints that mean nothing to the tenant, since a rule has every host pod tolerate them.
+//! Hides the host's taints that do not affect the tenant, because a rule makes every host pod tolerate them.
 //!
 //! If they were shown, the tenant's controllers would evict pods from the node, or keep DaemonSets off it.
 

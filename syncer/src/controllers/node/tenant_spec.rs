@@ -10,11 +10,11 @@ use crate::{
     object::marks,
 };
 
-/// The record in [`marks::SENT`] that lists the extended resources which came from the host.
+/// [`marks::SENT`] lists the extended resources that came from the host under this key.
 const RESOURCES: &str = NodeStatus::CAPACITY.name();
 
-/// Gives `virtual_node` the host's cordon or else the tenant's, and notes which that is, and which of
-/// the node's resources are the host's. `before` is the virtual node as it is now.
+/// Gives `virtual_node` the host's cordon or else the tenant's, and records whether the cordon and each
+/// extended resource came from the host. `before` is the virtual node as it is now.
 pub(super) fn merge_cordon_and_resources(
     source: &Node,
     before: &Node,
@@ -27,7 +27,7 @@ pub(super) fn merge_cordon_and_resources(
     let is_cordoned = by_host || is_shown && !was_cordoned_by_host(&earlier);
     (virtual_node.spec_mut()).set_unschedulable(is_cordoned.then_some(true));
 
-    // One that the host has lost stays the host's until the status has lost it too.
+    // A resource that the host node has lost counts as the host's until the virtual status loses it too.
     let tenants = tenants_resources(source, before, options);
     let resources = [source, before].map(|node| node.status().capacity().field_names());
     let resources = (resources.into_iter().flatten()).filter(|name| {
@@ -50,7 +50,7 @@ pub(super) fn merge_cordon_and_resources(
     virtual_node.annotate(marks::SENT, serde_json::to_string(&records).ok());
 }
 
-/// The extended resources that the tenant has given the node. Only its own scheduler can heed them.
+/// Returns the extended resources that the tenant has given the node. Only a virtual scheduler uses them.
 pub(super) fn tenants_resources(source: &Node, virtual_node: &Node, options: &Options) -> Map<Any> {
     if options.scheduler != Scheduler::Virtual {
         return Map::default();

@@ -18,15 +18,15 @@ const IN_USE: Usage = Usage {
     lingers_for: None,
 };
 
-/// One node on both sides.
-struct Story {
+/// Holds one node as both clusters have it.
+struct Fixture {
     planner: Planner,
     host: Option<Value>,
     tenant: Option<Value>,
     usage: Usage,
 }
 
-impl Story {
+impl Fixture {
     fn new() -> Self {
         let host = json!({
             "metadata": {"name": "n1", "labels": {"pool": "a"}},
@@ -54,12 +54,14 @@ impl Story {
     }
 
     fn on_host(self, patch: Value) -> Self {
-        self.changed(|story| story.host = Some(with(story.host.take().unwrap_or_default(), patch)))
+        self.changed(|fixture| {
+            fixture.host = Some(with(fixture.host.take().unwrap_or_default(), patch))
+        })
     }
 
     fn on_virtual(self, patch: Value) -> Self {
-        self.changed(|story| {
-            story.tenant = Some(with(story.tenant.take().unwrap_or_default(), patch))
+        self.changed(|fixture| {
+            fixture.tenant = Some(with(fixture.tenant.take().unwrap_or_default(), patch))
         })
     }
 
@@ -104,7 +106,7 @@ fn labels(labels: Value) -> Value {
     json!({"metadata": {"labels": labels}})
 }
 
-/// A node that the conformance suite made this many seconds ago.
+/// Returns a node that the conformance suite created `age` seconds ago.
 fn test_node(age: u64) -> Value {
     json!({
         "metadata": {
@@ -126,26 +128,26 @@ fn a_nodes_life() {
         has_bound_pods: true,
         ..unused
     };
-    let gone = || Story::mirrored().changed(|story| story.host = None);
+    let gone = || Fixture::mirrored().changed(|fixture| fixture.host = None);
     let tenants = |node| {
-        Story::new()
+        Fixture::new()
             .used(unused)
-            .changed(|story| story.host = None)
+            .changed(|fixture| fixture.host = None)
             .on_virtual(node)
     };
-    let all_shown = |story: &mut Story| story.planner.options.node_mode = NodeMode::All;
-    let on_host = |patch| Story::mirrored().on_host(patch);
+    let all_shown = |fixture: &mut Fixture| fixture.planner.options.node_mode = NodeMode::All;
+    let on_host = |patch| Fixture::mirrored().on_host(patch);
     let heartbeat = json!({"type": "Ready", "status": "True", "lastHeartbeatTime": "2"});
     let not_ready = json!({"type": "Ready", "status": "False"});
     let forged = labels(json!({marks::CONTROLLED_BY: marks::CONTROLLER}));
     let named = |name: &str| json!({"metadata": {"name": name}});
     let future = json!({"metadata": {"creationTimestamp": "2031-01-01T00:00:00Z"}});
     let cases = [
-        ("runs a pod", Story::new(), "Create virtual"),
-        ("runs none", Story::new().used(unused), ""),
+        ("runs a pod", Fixture::new(), "Create virtual"),
+        ("runs none", Fixture::new().used(unused), ""),
         (
             "runs none, all nodes shown",
-            Story::new().used(unused).changed(all_shown),
+            Fixture::new().used(unused).changed(all_shown),
             "Create virtual",
         ),
         (
@@ -168,22 +170,22 @@ fn a_nodes_life() {
             on_host(json!({"spec": {"podCIDR": "10.0.0.0/24"}})),
             "Update virtual",
         ),
-        ("lingering", Story::mirrored().used(lingering), ""),
+        ("lingering", Fixture::mirrored().used(lingering), ""),
         (
             "long unused",
-            Story::mirrored().used(unused),
+            Fixture::mirrored().used(unused),
             "Delete virtual",
         ),
         ("gone on the host", gone().used(lingering), "Delete virtual"),
         ("gone on the host, a pod bound", gone().used(bound), ""),
         (
             "forged, to read a host node",
-            Story::new().used(bound).on_virtual(forged),
+            Fixture::new().used(bound).on_virtual(forged),
             "",
         ),
         (
             "the tenant's, under a host node's name",
-            Story::new().on_virtual(named("n1")),
+            Fixture::new().on_virtual(named("n1")),
             "NodeNameTaken",
         ),
         (
@@ -214,8 +216,8 @@ fn a_nodes_life() {
             "",
         ),
     ];
-    for (case, story, expected) in cases {
-        assert_eq!(summary(&story.decide(mirror::plan)), expected, "{case}");
+    for (case, fixture, expected) in cases {
+        assert_eq!(summary(&fixture.decide(mirror::plan)), expected, "{case}");
     }
 }
 
@@ -239,24 +241,24 @@ fn an_unused_node_stays_for_what_the_tenant_has_added_and_for_nothing_automatic(
         (annotation(marks::MANAGED_LABELS), false),
         (taint("node.kubernetes.io/unreachable"), false),
     ] {
-        let unused = |change: fn(&mut Story)| {
-            let story = Story::new().changed(change).settled();
-            story.on_virtual(addition.clone()).used(Usage::default())
+        let unused = |change: fn(&mut Fixture)| {
+            let fixture = Fixture::new().changed(change).settled();
+            fixture.on_virtual(addition.clone()).used(Usage::default())
         };
-        let placeholder = unused(|story| {
-            (story.planner.options.node_mode, story.host) = (NodeMode::Placeholder, None);
+        let placeholder = unused(|fixture| {
+            (fixture.planner.options.node_mode, fixture.host) = (NodeMode::Placeholder, None);
         });
-        let deselected = unused(|story| {
-            story.planner.options.node_selector = Some("pool=b".parse().unwrap());
+        let deselected = unused(|fixture| {
+            fixture.planner.options.node_selector = Some("pool=b".parse().unwrap());
         });
-        let gone = unused(|_| {}).changed(|story| story.host = None);
-        for (case, story, stays) in [
+        let gone = unused(|_| {}).changed(|fixture| fixture.host = None);
+        for (case, fixture, stays) in [
             ("mirrored", unused(|_| {}), stays),
             ("a placeholder", placeholder, stays),
             ("outside the selector", deselected, false),
             ("gone on the host", gone, false),
         ] {
-            let plan = story.decide(mirror::plan);
+            let plan = fixture.decide(mirror::plan);
             let expected = if stays { "" } else { "Delete virtual" };
             assert_eq!(summary(&plan), expected, "{case}, with {addition}");
         }
@@ -265,10 +267,10 @@ fn an_unused_node_stays_for_what_the_tenant_has_added_and_for_nothing_automatic(
 
 #[test]
 fn a_node_is_deleted_only_as_it_was_seen() {
-    let seen = || Story::mirrored().on_virtual(json!({"metadata": {"resourceVersion": "7"}}));
+    let seen = || Fixture::mirrored().on_virtual(json!({"metadata": {"resourceVersion": "7"}}));
     let replaced = seen().on_host(json!({"spec": {"providerID": "two"}}));
-    for story in [seen().used(Usage::default()), replaced] {
-        let delete = &story.decide(mirror::plan).actions[0];
+    for fixture in [seen().used(Usage::default()), replaced] {
+        let delete = &fixture.decide(mirror::plan).actions[0];
         assert_eq!(delete.body["preconditions"]["resourceVersion"], "7");
     }
 }
@@ -279,7 +281,7 @@ fn one_owner_the_tenants_additions_stay_and_the_hosts_keys_follow() {
         {"key": "mine", "effect": "NoSchedule"},
         {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"},
     ]);
-    let story = Story::mirrored()
+    let fixture = Fixture::mirrored()
         .on_virtual(with(
             labels(json!({"mine": "1"})),
             json!({"spec": {"taints": taints}}),
@@ -290,10 +292,10 @@ fn one_owner_the_tenants_additions_stay_and_the_hosts_keys_follow() {
         ))
         .settled();
     assert_eq!(
-        story.labels(["mine", "pool", "zone"]),
+        fixture.labels(["mine", "pool", "zone"]),
         [Some("1"), None, Some("z")]
     );
-    let node = story.tenant.unwrap();
+    let node = fixture.tenant.unwrap();
     assert_eq!(
         node["spec"]["taints"]
             .items()
@@ -313,22 +315,22 @@ fn one_owner_the_tenants_additions_stay_and_the_hosts_keys_follow() {
 
 #[test]
 fn only_listed_prefixes_are_written_back() {
-    let story = Story::new()
-        .changed(|story| story.planner.options.node_write_back = vec!["team/".into()])
+    let fixture = Fixture::new()
+        .changed(|fixture| fixture.planner.options.node_write_back = vec!["team/".into()])
         .on_host(labels(json!({"team/old": "1"})))
         .settled();
-    let story = story
+    let fixture = fixture
         .on_virtual(labels(
             json!({"team/old": null, "team/new": "1", "pool": "forged"}),
         ))
         .settled();
     assert_eq!(
-        story.host.as_ref().unwrap()["metadata"]["labels"],
+        fixture.host.as_ref().unwrap()["metadata"]["labels"],
         json!({"pool": "a", "team/new": "1"})
     );
-    let story = story.on_host(labels(json!({"team/new": "2"}))).settled();
+    let fixture = fixture.on_host(labels(json!({"team/new": "2"}))).settled();
     assert_eq!(
-        story.labels(["team/old", "team/new", "pool"]),
+        fixture.labels(["team/old", "team/new", "pool"]),
         [None, Some("2"), Some("a")]
     );
 }
@@ -346,15 +348,15 @@ fn vclusters_nodes_are_adopted() {
             },
         }),
     ] {
-        let unused = Story::new().used(Usage::default());
+        let unused = Fixture::new().used(Usage::default());
         let kept = unused.on_virtual(made.clone()).settled();
         assert_eq!(
             kept.labels(["pool", "mine", marks::CONTROLLED_BY]),
             [None, Some("1"), Some(marks::CONTROLLER)]
         );
-        let story = Story::new().on_virtual(made).settled();
+        let fixture = Fixture::new().on_virtual(made).settled();
         assert_eq!(
-            story.labels(["kubernetes.io/hostname", "mine", marks::CONTROLLED_BY]),
+            fixture.labels(["kubernetes.io/hostname", "mine", marks::CONTROLLED_BY]),
             [None, Some("1"), Some(marks::CONTROLLER)]
         );
     }
@@ -375,11 +377,11 @@ fn only_ours_a_pod_may_name_only_the_tenants_nodes() {
         (Some("pool=a"), Usage::default(), true),
         (Some("pool=b"), IN_USE, false),
     ] {
-        let story = Story::new().changed(|story| {
-            story.planner.options.node_selector = selector.map(|text| text.parse().unwrap())
+        let fixture = Fixture::new().changed(|fixture| {
+            fixture.planner.options.node_selector = selector.map(|text| text.parse().unwrap())
         });
         assert_eq!(
-            may_be_named(&story.planner.options, story.host.as_ref(), usage),
+            may_be_named(&fixture.planner.options, fixture.host.as_ref(), usage),
             expected,
             "{selector:?} {usage:?}"
         );
@@ -394,9 +396,9 @@ fn a_changed_driver_leaves_and_returns() {
             "spec": {"drivers": [{"name": "disk", "nodeID": id}]},
         })
     };
-    let (story, host) = (Story::mirrored(), with_id("new"));
+    let (fixture, host) = (Fixture::mirrored(), with_id("new"));
     let next = |host: &Value, tenant: Option<&Value>| {
-        story
+        fixture
             .decide(|node, plan| csi::plan(node, Some(host), tenant, plan))
             .actions
             .pop()
@@ -422,18 +424,18 @@ fn a_changed_driver_leaves_and_returns() {
 
 #[test]
 fn a_denial_stops_a_create_an_update_and_a_write_back_but_no_status_or_deletion() {
-    let denying = |to: &str, story: Story| {
+    let denying = |to: &str, fixture: Fixture| {
         let file =
             format!("{{version: 1, rules: [{{name: r, kind: Node, to: {to}, deny: Never.}}]}}");
-        story.changed(|story| {
-            story.planner.rules = crate::builtin_rules().with("f", &file).unwrap();
-            story.planner.options.node_write_back = vec!["mine/".into()];
+        fixture.changed(|fixture| {
+            fixture.planner.rules = crate::builtin_rules().with("f", &file).unwrap();
+            fixture.planner.options.node_write_back = vec!["mine/".into()];
         })
     };
-    let mirrored = || Story::mirrored();
+    let mirrored = || Fixture::mirrored();
     let unready = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
-    for (to, story, expected) in [
-        ("virtual", Story::new(), "RuleDenied"),
+    for (to, fixture, expected) in [
+        ("virtual", Fixture::new(), "RuleDenied"),
         ("virtual", mirrored(), ""),
         (
             "virtual",
@@ -452,21 +454,24 @@ fn a_denial_stops_a_create_an_update_and_a_write_back_but_no_status_or_deletion(
             "RuleDenied",
         ),
     ] {
-        assert_eq!(summary(&denying(to, story).decide(mirror::plan)), expected);
+        assert_eq!(
+            summary(&denying(to, fixture).decide(mirror::plan)),
+            expected
+        );
     }
 }
 
 #[test]
 fn a_cordon_is_the_tenants_unless_the_host_has_one() {
     let cordon = |on: bool| json!({"spec": {"unschedulable": on.then_some(true)}});
-    let state = |story: &Story| {
-        let node = story.tenant.as_ref().unwrap();
+    let state = |fixture: &Fixture| {
+        let node = fixture.tenant.as_ref().unwrap();
         let steers = !crate::cluster::nodes::additions::of(super::Node::of(node))
             .taints
             .is_empty();
         (node["spec"]["unschedulable"] == true, steers)
     };
-    let mut story = Story::mirrored();
+    let mut fixture = Fixture::mirrored();
     for (is_hosts, on, expected) in [
         (false, true, (true, true)),
         (false, false, (false, false)),
@@ -474,30 +479,30 @@ fn a_cordon_is_the_tenants_unless_the_host_has_one() {
         (false, false, (true, false)),
         (true, false, (false, false)),
     ] {
-        story = if is_hosts {
-            story.on_host(cordon(on))
+        fixture = if is_hosts {
+            fixture.on_host(cordon(on))
         } else {
-            story.on_virtual(cordon(on))
+            fixture.on_virtual(cordon(on))
         }
         .settled();
-        assert_eq!(state(&story), expected, "{is_hosts} {on}");
+        assert_eq!(state(&fixture), expected, "{is_hosts} {on}");
     }
-    let unused = story.on_virtual(cordon(true)).used(Usage::default());
+    let unused = fixture.on_virtual(cordon(true)).used(Usage::default());
     assert_eq!(summary(&unused.decide(mirror::plan)), "");
 }
 
 #[test]
 fn with_a_virtual_scheduler_the_tenants_resources_stand_and_the_hosts_follow() {
     let capacity = |resources: Value| json!({"status": {"capacity": resources}});
-    let story = Story::new()
-        .changed(|story| story.planner.options.scheduler = crate::Scheduler::Virtual)
+    let fixture = Fixture::new()
+        .changed(|fixture| fixture.planner.options.scheduler = crate::Scheduler::Virtual)
         .on_host(capacity(json!({"cpu": "4", "host.example/gpu": "1"})))
         .settled()
         .on_virtual(capacity(json!({"cpu": "9", "tenant.example/slots": "2"})))
         .settled()
         .on_host(capacity(json!({"host.example/gpu": null})))
         .settled();
-    let status = &story.tenant.unwrap()["status"];
+    let status = &fixture.tenant.unwrap()["status"];
     assert_eq!(
         status["capacity"],
         json!({"cpu": "4", "tenant.example/slots": "2"})
@@ -508,12 +513,12 @@ fn with_a_virtual_scheduler_the_tenants_resources_stand_and_the_hosts_follow() {
 #[test]
 fn a_virtual_scheduler_is_kept_off_a_node_that_has_left_the_selector() {
     for (pool, expected) in [("a", Value::Null), ("b", json!(true))] {
-        let story = Story::new().changed(|story| {
-            story.planner.options.scheduler = crate::Scheduler::Virtual;
-            story.planner.options.node_selector = Some(format!("pool={pool}").parse().unwrap());
+        let fixture = Fixture::new().changed(|fixture| {
+            fixture.planner.options.scheduler = crate::Scheduler::Virtual;
+            fixture.planner.options.node_selector = Some(format!("pool={pool}").parse().unwrap());
         });
         assert_eq!(
-            story.settled().tenant.unwrap()["spec"]["unschedulable"],
+            fixture.settled().tenant.unwrap()["spec"]["unschedulable"],
             expected
         );
     }

@@ -1,4 +1,4 @@
-//! Runs the plan of the [slices](super::slices). Its one key is their Service's address.
+//! Runs the plan of the [slices](super::slices). The only key is the address of their Service.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -22,10 +22,10 @@ use crate::{
     },
 };
 
-/// Between two plans, so that the pods of a burst share a slice. It is shorter than the time that a
-/// kubelet takes for two samples of a pod, which a rate needs.
+/// Two plans are at least this far apart, so that the pods of a burst share a slice. A kubelet takes longer
+/// than this to collect the two samples of a pod that a rate needs.
 const PAUSE: Duration = Duration::from_secs(10);
-/// Our slices have less JSON than this. A tenant's that have our label are deleted unread past it.
+/// The syncer's own slices have less JSON than this. Labelled slices past the limit are deleted unread.
 const MOST_READ: usize = 16 << 20;
 
 pub(crate) fn register(setup: &mut Setup) {
@@ -52,7 +52,7 @@ pub(crate) fn register(setup: &mut Setup) {
 #[derive(Default)]
 struct PodNamesController {
     planned_at: Option<Instant>,
-    /// What that plan was to write.
+    /// The last plan was to write these objects.
     targets: Vec<Address>,
 }
 
@@ -90,8 +90,8 @@ impl Controller for PodNamesController {
     }
 
     fn reconcile(&mut self, request: &Request, context: &Context, _: &mut Effects) -> Step {
-        // A write that fails has a backoff of its own. An empty plan between its tries would make the
-        // runtime forget the failures, and so never report them.
+        // A failing write has its own backoff. An empty plan between its retries would make the runtime
+        // forget the failures, and so never report them.
         let rest = (self.planned_at.filter(|_| !context.is_failing(request.key)))
             .and_then(|at| PAUSE.checked_sub(at.elapsed()));
         let mut plan = Plan {

@@ -1,7 +1,7 @@
-//! The EndpointSlices that list the pods.
+//! Plans the EndpointSlices that list the pods.
 //!
-//! vcluster keeps all that a slice has ever listed until the slice goes. So a slice is never changed:
-//! new pods get a new one, and it is deleted after the last of its pods.
+//! vcluster remembers every pod that a slice has ever listed until the slice is deleted. So a slice is never
+//! changed: new pods get a new slice, and a slice is deleted after the last of its pods.
 
 use std::collections::BTreeSet;
 
@@ -25,16 +25,16 @@ pub(super) const ENDPOINT_SLICE: Resource = Resource(&ApiResource::namespaced(
 ));
 pub(super) const NAMESPACE: &str = "kube-system";
 const SERVICE: &str = "pod-syncer-pod-names";
-/// The API's limit.
+/// The API allows this many endpoints in one slice.
 const MOST_ENDPOINTS: usize = 1000;
-/// An endpoint needs an address. This one is reserved for documentation.
-const NOWHERE: &str = "192.0.2.1";
+/// An endpoint needs an address, and this address is reserved for documentation.
+const UNROUTABLE_IP: &str = "192.0.2.1";
 
 pub(super) fn service_address() -> Address {
     Address::in_virtual(Resource::SERVICE, Key::new(NAMESPACE, SERVICE))
 }
 
-/// `pods` are those that a kubelet may report on.
+/// Plans the slices for `pods`, which are the pods that a kubelet may report on.
 pub(super) fn plan(
     cluster: &str,
     service_uid: Option<&str>,
@@ -42,7 +42,7 @@ pub(super) fn plan(
     pods: &BTreeSet<&Key>,
     plan: &mut Plan,
 ) {
-    // vcluster ignores for good a slice whose Service it does not know yet.
+    // vcluster permanently ignores a slice whose Service it does not know yet.
     let Some(service_uid) = service_uid else {
         let create = Action::create(Purpose::Record, service_address(), service().into_json());
         return plan.actions.push(create);
@@ -69,7 +69,7 @@ pub(super) fn plan(
     plan.actions.extend(deletes);
 }
 
-/// Its label keeps vcluster from copying it to the host.
+/// Builds the Service, with the label that keeps vcluster from copying it to the host.
 fn service() -> Service {
     let mut service = Service::from_json(Resource::SERVICE.named(SERVICE));
     let labels = Map::from_iter([(marks::CONTROLLED_BY, marks::CONTROLLER)]);
@@ -86,7 +86,7 @@ fn slice_of(cluster: &str, service_uid: &str, pods: &[&Key]) -> EndpointSlice {
         (marks::OWNER, cluster),
         ("kubernetes.io/service-name", SERVICE),
         ("endpointslice.kubernetes.io/managed-by", marks::CONTROLLER),
-        // The host's kube-proxies do not watch slices that have it.
+        // The host's kube-proxies do not watch slices that have this label.
         ("service.kubernetes.io/headless", ""),
     ]));
     slice
@@ -100,7 +100,7 @@ fn slice_of(cluster: &str, service_uid: &str, pods: &[&Key]) -> EndpointSlice {
     slice.set_address_type("IPv4");
     slice.set_endpoints(Vec::from_iter(pods.iter().map(|pod| {
         build!(Endpoint {
-            addresses: [NOWHERE],
+            addresses: [UNROUTABLE_IP],
             conditions: build!(EndpointConditions { ready: false }),
             target_ref: build!(ObjectReference {
                 kind: Resource::POD.kind(),
@@ -128,7 +128,7 @@ mod tests {
         slice.into_json()
     }
 
-    /// Each write, as `+` and the pods of a new slice, or `-` and those of a deleted one.
+    /// Returns each write as `+` and the pods of a new slice, or as `-` and the pods of a deleted slice.
     fn writes(slices: &[&str], pods: &str) -> Vec<String> {
         let (pods, mut result) = (keys(pods), Plan::default());
         let slices = slices.iter().map(|names| stored(names));

@@ -25,7 +25,7 @@ use crate::{
     },
 };
 
-/// No change tells that a Binding has failed.
+/// A failed Binding causes no watch event, so the controller polls this often.
 const BINDING_POLL: Duration = Duration::from_secs(2);
 
 pub(crate) fn register(setup: &mut Setup) {
@@ -34,7 +34,7 @@ pub(crate) fn register(setup: &mut Setup) {
         Permission::new(Side::Virtual, Resource::SERVICE_ACCOUNT, &["create"])
             .on_subresource("token"),
     );
-    // `get` is for the binary, which reads vcluster's config. It shows no more than `list` does.
+    // The binary needs `get` to read vcluster's config. That verb reveals no more than `list` does.
     let verbs = ["get", "create", "update", "delete"];
     setup.allow(Permission::new(Side::Host, Resource::SECRET, &verbs));
     let options = ControllerOptions {
@@ -51,7 +51,7 @@ struct TokenController {
 }
 
 impl TokenController {
-    /// A token names its pod's node, and so waits for the Binding, unless none can be made.
+    /// A token names its pod's node, so it waits for the Binding unless no Binding can be made.
     fn awaits_binding(&self, pod: &Address, node: &Key, context: &Context) -> bool {
         let is_unbound = |pod: &Arc<Object>| pod.node_name().is_none();
         context.stores.find(pod).is_some_and(is_unbound)
@@ -61,7 +61,7 @@ impl TokenController {
     }
 }
 
-/// What a pod's tokens depend on, besides which pod it is.
+/// Returns the facts about a pod, other than its identity, that its tokens depend on.
 fn stage(pod: &Arc<Object>) -> (bool, bool) {
     (pod.node_name().is_some(), pod.phase() == Phase::Terminal)
 }
@@ -120,7 +120,7 @@ impl Controller for TokenController {
         };
         let stored = secret_of(key, context).and_then(|address| context.stores.find(&address));
         if pods.1.phase() == Phase::Terminal {
-            // It would count against the host's quota. One whose pod is going goes with that.
+            // An ended pod's Secret only uses up quota. A terminating pod's Secret is garbage collected.
             let spent = secret_of(key, context)
                 .zip(stored)
                 .filter(|_| !pods.1.is_terminating);

@@ -1,4 +1,4 @@
-//! Service account tokens: issued by the virtual server, and mounted from a Secret on the host.
+//! Gets service account tokens from the virtual server, and stores them in a host Secret that the pod mounts.
 
 use std::time::Duration;
 
@@ -24,20 +24,20 @@ use crate::{
     plan::{Input, Plan, Write},
 };
 
-/// All that [`plan`] reads of either pod's spec.
+/// [`plan`] reads only these fields of either pod's spec.
 pub(crate) const SPEC_FIELDS: [&str; 2] = [
     PodSpec::SERVICE_ACCOUNT_NAME.name(),
     PodSpec::VOLUMES.name(),
 ];
 
-/// As a kubelet does, so that no token depends on an old signing key.
+/// A kubelet also renews this often, so that no token depends on an old signing key.
 const RENEW_AT_LEAST_EVERY: SignedDuration = SignedDuration::from_hours(24);
 
 fn renew_at(secret: &Secret) -> Option<Timestamp> {
     secret.annotation(marks::RENEW_AT)?.parse().ok()
 }
 
-/// How long this host pod's tokens need no renewal, by the metadata of their Secret.
+/// Returns how long this host pod's tokens need no renewal, according to their Secret's metadata.
 pub(crate) fn fresh_for(secret: &Value, host_uid: &str, now: Timestamp) -> Option<Duration> {
     let secret = Secret::of(secret);
     (secret.metadata().owner_references()).find(OwnerReference::UID, host_uid)?;
@@ -73,7 +73,7 @@ pub(crate) fn plan(
         Some(secret) => Action::guarded(Purpose::Tokens, address, Write::Replace, secret, desired),
         None => Action::create(Purpose::Tokens, address, desired),
     };
-    // A renewal aims at a new state although its body, which has no token yet, is the same.
+    // A renewal needs a new intent, since its body has no token yet and so equals the last body.
     action.intent = action.intent.wrapping_add(action.seen);
     let account = virtual_pod.spec()[PodSpec::SERVICE_ACCOUNT_NAME].non_empty();
     let account = Key::new(virtual_pod.namespace(), account.unwrap_or("default"));
@@ -106,7 +106,7 @@ fn token_request(virtual_pod: &Pod, projection: &TokenProjection) -> TokenReques
     })
 }
 
-/// Puts an issued token into its Secret, and brings the Secret's renewal forward to 80% of its life.
+/// Puts an issued token into its Secret, and schedules the renewal by 80% of the token's life.
 fn store(
     secret: &mut Value,
     index: usize,

@@ -1,8 +1,8 @@
-//! Says in Warning events why the writes are held: to the operator on the host, and to the tenant in
-//! the virtual cluster. These are the only writes that a held syncer makes.
+//! Says in Warning events why the writes are held: to the operator on the host, and to the tenant in the
+//! virtual cluster. These events are the only writes that a held syncer makes.
 //!
-//! It is no controller, since controllers do not run while writes are held. It only ever creates, and
-//! needs no watch of events: two replicas give one event the same name, and the server keeps the first.
+//! This is not a controller, since controllers do not run while writes are held. It only creates events, and
+//! needs no watch: two replicas give an event the same name, and the server keeps the first.
 
 mod notices;
 
@@ -20,21 +20,21 @@ use crate::{
     runtime::{Leader, Runtime},
 };
 
-/// How often a held syncer looks for something new to say, and how much it then says to one server.
+/// A held syncer looks for new events this often, and sends each server a limited number per round.
 const ROUND: Duration = Duration::from_secs(3);
 const MOST_IN_A_ROUND: usize = 20;
-/// A server keeps an event for an hour, so what still holds is said again well before that.
+/// A server keeps an event for an hour, so a lasting hold is reported again well before then.
 const REPEAT_AFTER: Duration = Duration::from_secs(1800);
-/// A server that does not answer must not delay the other's events for long.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// A server that does not answer must not delay the other server's events for long.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
 
-/// How long a check must hold the writes before that is worth an event. A server may just be restarting.
+/// Returns how long a hold must last before it is reported, since a server may just be restarting.
 fn grace(hold: &FailingCheck) -> Duration {
-    Duration::from_secs(if is_of_a_server(hold) { 30 } else { 10 })
+    Duration::from_secs(if is_server_check(hold) { 30 } else { 10 })
 }
 
-fn is_of_a_server(hold: &FailingCheck) -> bool {
+fn is_server_check(hold: &FailingCheck) -> bool {
     let servers = [Side::Host, Side::Virtual].map(Side::as_str);
     servers.contains(&hold.name())
 }
@@ -53,7 +53,7 @@ pub(crate) async fn announce_holds(runtime: &Runtime) -> Infallible {
             runtime.health.until_held().await;
             continue;
         }
-        // Boxed, since it is large and rare.
+        // The future is boxed, since it is large and rarely needed.
         Box::pin(announce(&holds, [&mut operator, &mut tenant], runtime)).await;
         sleep(ROUND).await;
     }
@@ -67,8 +67,8 @@ async fn announce(
     let Some(first) = holds.first() else {
         return;
     };
-    let leader = (timeout(PATIENCE, runtime.leader()).await).unwrap_or(Leader::Unknown);
-    // That replica does the work, so nothing waits for this one.
+    let leader = (timeout(REQUEST_TIMEOUT, runtime.leader()).await).unwrap_or(Leader::Unknown);
+    // Another replica is the leader, so this replica's hold delays nothing.
     if leader == Leader::Another {
         return;
     }
@@ -89,14 +89,14 @@ async fn announce(
     );
 }
 
-/// The holds that have outlasted their grace. `since` keeps when each check was first seen to hold.
+/// Returns the holds that have outlasted their grace. `since` records when each hold was first seen.
 fn lasting(
     mut holds: Vec<FailingCheck>,
     since: &mut BTreeMap<String, Instant>,
 ) -> Vec<FailingCheck> {
-    // While a server is away, other checks fail only for want of it.
-    if holds.iter().any(is_of_a_server) {
-        holds.retain(is_of_a_server);
+    // While a server is unreachable, the other checks fail only as a consequence.
+    if holds.iter().any(is_server_check) {
+        holds.retain(is_server_check);
     }
     since.retain(|check, _| holds.iter().any(|hold| hold.name() == check));
     holds.retain(|hold| {
@@ -106,12 +106,12 @@ fn lasting(
     holds
 }
 
-/// Creates the events of one server, each once in [`REPEAT_AFTER`].
+/// Creates the events of one server, each at most once per [`REPEAT_AFTER`].
 struct Recorder {
     side: Side,
-    /// How many events it may create in that time.
+    /// At most this many events are created per [`REPEAT_AFTER`].
     most: usize,
-    /// When each event was created, by its [identity](HoldEvent::identity).
+    /// Records when each event was created, by its [identity](HoldEvent::identity).
     recorded: BTreeMap<u64, Instant>,
     paused_until: Instant,
     has_logged_failure: bool,
@@ -128,7 +128,6 @@ impl Recorder {
         }
     }
 
-    /// Those of the events that are to be created in this round.
     fn due(&mut self, events: impl Iterator<Item = HoldEvent>) -> Vec<HoldEvent> {
         self.recorded.retain(|_, at| at.elapsed() < REPEAT_AFTER);
         let room = match self.paused_until > Instant::now() {
@@ -147,9 +146,13 @@ impl Recorder {
             }
             let now = client.clock.now();
             let action = runtime.inspect(|context| event.create(context.planner, period(now), now));
-            let result = timeout(PATIENCE, client.write(&action, serialized(&action.body))).await;
+            let result = timeout(
+                REQUEST_TIMEOUT,
+                client.write(&action, serialized(&action.body)),
+            )
+            .await;
             let result = result.unwrap_or_else(|_| Err(RequestError::unanswered("timed out")));
-            // A conflict means that another replica, or an earlier process, has created it.
+            // A conflict means that another replica, or an earlier process, has created the event.
             if let Some(error) = result.err().filter(|error| error.code != 409) {
                 self.log_failure(&error);
                 if error.class() == ErrorClass::Transient || error.missing_permission().is_some() {
@@ -161,7 +164,7 @@ impl Recorder {
         }
     }
 
-    /// A server that is not well has a failing check already, which has been logged.
+    /// Logs only the first refusal. An unhealthy server already has a failing check, which is logged.
     fn log_failure(&mut self, error: &RequestError) {
         if error.class() == ErrorClass::Refused && !self.has_logged_failure {
             self.has_logged_failure = true;
@@ -170,7 +173,7 @@ impl Recorder {
     }
 }
 
-/// Goes into an event's name, so that its repetition is a new event.
+/// Numbers the current period. The number goes into an event's name, so that a repetition is a new event.
 fn period(now: Timestamp) -> i64 {
     now.as_second() / REPEAT_AFTER.as_secs().cast_signed()
 }

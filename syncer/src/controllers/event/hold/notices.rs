@@ -1,4 +1,4 @@
-//! What is said of a hold, and about which objects.
+//! Chooses the text of the events about a hold, and the objects that get them.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -21,9 +21,9 @@ use crate::{
     runtime::Context,
 };
 
-/// A syncer that works has seen to a pod within this time.
+/// A working syncer handles a pod within this time.
 const USUAL_WAIT: SignedDuration = SignedDuration::from_secs(5);
-/// The binary's check that vcluster's own pod syncer is off.
+/// The binary gives this name to its check that vcluster's own pod syncer is off.
 const VCLUSTER: &str = "vcluster";
 const TOKEN_FLAG: &str = "--accept-pairing";
 
@@ -34,12 +34,12 @@ pub(super) struct HoldEvent {
 }
 
 impl HoldEvent {
-    /// It is the same for two events that say the same about one object.
+    /// Returns a hash that is equal for two events with the same message about the same object.
     pub fn identity(&self) -> u64 {
         fingerprint(&(&self.subject, &self.uid, &self.message))
     }
 
-    /// It has no label with the cluster's name, since the server may be a stranger's.
+    /// The event gets no label with the cluster's name, since a wrong kubeconfig may send it elsewhere.
     pub fn create(&self, planner: &Planner, period: i64, now: Timestamp) -> Action {
         let Address {
             side,
@@ -80,8 +80,8 @@ impl HoldEvent {
     }
 }
 
-/// One event for each check. They are about the pairing record, and not about vcluster's Service, since
-/// vcluster shows the tenant the events of that.
+/// Returns one event for each check. The events are about the pairing record, because vcluster would show the
+/// tenant any event about its Service.
 pub(super) fn for_operator(
     holds: &[FailingCheck],
     planner: &Planner,
@@ -94,7 +94,7 @@ pub(super) fn for_operator(
 }
 
 pub(super) fn operators_message(check: &str, reason: &str) -> String {
-    // It may be the host's kubeconfig that is wrong, so neither the token nor the recorded names are sent.
+    // The host's kubeconfig may be the wrong one, so neither the token nor the recorded names are sent.
     let reason = match reason.contains(TOKEN_FLAG) {
         true => {
             "this namespace and the virtual cluster were not paired with each other, as after a lost \
@@ -106,7 +106,7 @@ pub(super) fn operators_message(check: &str, reason: &str) -> String {
     format!("pod-syncer holds all writes, since its check {check} fails: {reason}")
 }
 
-/// Only fixed texts, since a check's own reason is the operator's business, and so is an embedder's name for it.
+/// Uses only fixed texts, since a check's reason, and an embedder's name for a check, are for the operator.
 pub(super) fn tenants_message(check: &str) -> String {
     let cause = match check {
         "host" => "it cannot reach the host cluster, or lacks a permission there",
@@ -125,13 +125,13 @@ pub(super) fn tenants_message(check: &str) -> String {
 #[derive(Clone, Copy)]
 pub(super) struct Hold<'a> {
     pub check: &'a str,
-    /// The Lease cannot be read, so another replica may be at work.
+    /// The Lease cannot be read, so another replica may be syncing.
     pub is_leader_unknown: bool,
-    /// Otherwise the stored pods may be from another cluster than the one that answers now.
+    /// If this is false, the stored pods may be from a different cluster than the one that now answers.
     pub are_pods_current: bool,
 }
 
-/// One event for the whole cluster, and one for each pod that waits.
+/// Returns one event for the whole cluster, and one for each waiting pod.
 pub(super) fn for_tenant<'a>(
     hold: Hold<'a>,
     context: &'a Context<'a>,
@@ -140,7 +140,7 @@ pub(super) fn for_tenant<'a>(
     let pods = (context.stores.all(Side::Virtual, Resource::POD))
         .filter(move |pod| hold.are_pods_current && is_waiting(pod, others_may_sync, context));
     let mut pods = pods.peekable();
-    // If another may be doing the work, only a pod that waits shows that none does.
+    // Another syncer may be running, and then only a waiting pod shows that nothing is being synced.
     let cluster = (!others_may_sync || pods.peek().is_some()).then(|| {
         let default = Address::in_virtual(Resource::NAMESPACE, Key::named("default"));
         (default, None)
@@ -164,8 +164,8 @@ fn is_waiting(pod: &stored::Object, others_may_sync: bool, context: &Context) ->
             node.and_then(|it| (context.stores).get(Side::Virtual, Resource::NODE, it.as_str()));
         node.is_some_and(|node| node.source.is_none())
     };
-    let is_seen_to = || own_host_pod(pod, context).is_some();
-    // The embedder's filter needs the whole pod. It may also panic, which must stop only this pod.
+    let is_handled = || own_host_pod(pod, context).is_some();
+    // The embedder's filter needs the whole pod. A panic in the filter must affect only this pod.
     let is_selected = || {
         (context.planner.filter.as_ref()).is_none_or(|filter| {
             !pod.is_abridged
@@ -174,18 +174,18 @@ fn is_waiting(pod: &stored::Object, others_may_sync: bool, context: &Context) ->
     };
     (pod.phase() == Phase::Pending || pod.is_terminating)
         && !has_own_kubelet()
-        && !(others_may_sync && is_seen_to())
+        && !(others_may_sync && is_handled())
         && is_overdue(Pod::of(&pod.without_spec()), others_may_sync, context.now())
         && is_selected()
 }
 
-/// Whether a pod that is Pending or terminating has waited for a syncer for longer than is usual. If
-/// another may be at work, only a pod that shows no sign of that counts.
+/// Says whether a Pending or terminating pod has waited for a syncer for longer than usual. If another syncer
+/// may be running, a pod that shows signs of having been handled does not count.
 pub(super) fn is_overdue(pod: &Pod, others_may_sync: bool, now: Timestamp) -> bool {
     let metadata = pod.metadata();
     let due = (metadata.deletion_timestamp()).or(metadata.creation_timestamp());
     let scheduled = (pod.status().conditions()).find(PodCondition::TYPE, "PodScheduled");
-    let is_seen_to = pod.annotation(marks::MIRRORED).is_some()
+    let is_handled = pod.annotation(marks::MIRRORED).is_some()
         || scheduled.is_some_and(|condition| condition.status() == "False");
-    due.is_some_and(|due| now.duration_since(due) >= USUAL_WAIT) && !(others_may_sync && is_seen_to)
+    due.is_some_and(|due| now.duration_since(due) >= USUAL_WAIT) && !(others_may_sync && is_handled)
 }

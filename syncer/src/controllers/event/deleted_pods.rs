@@ -1,4 +1,4 @@
-//! The last few virtual pods to have gone. A kubelet's last events may come after its pod's end.
+//! Remembers the last few deleted virtual pods, since a kubelet's last events may arrive after the deletion.
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
@@ -13,12 +13,12 @@ use crate::{
 const MOST_KEPT: usize = 64;
 const KEPT_FOR: Duration = Duration::from_secs(30);
 
-/// Oldest first, each with its host pod's UID.
+/// Holds the pods oldest first, each with the time of its deletion and its host pod's UID.
 #[derive(Default)]
-pub(super) struct Departed(VecDeque<(Instant, Box<str>, Arc<Stored>)>);
+pub(super) struct DeletedPods(VecDeque<(Instant, Box<str>, Arc<Stored>)>);
 
-impl Departed {
-    /// Returns the pods that are not kept, which may be this one.
+impl DeletedPods {
+    /// Adds the pod, and returns the pods that are dropped. A pod that had no host pod is dropped at once.
     pub fn add(&mut self, pod: &Arc<Stored>) -> Vec<Arc<Stored>> {
         let mark = (pod.definition.annotation(marks::MIRRORED)).unwrap_or_default();
         let Some(host_uid) = host_uid_in(&mark, &pod.uid).map(Box::from) else {
