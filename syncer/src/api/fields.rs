@@ -1,7 +1,7 @@
 //! Declares the API fields that the controllers use. A test checks each field against the API's schema.
 
 use super::{
-    address::Key,
+    Key,
     json::Json,
     view::{Any, Bool, Field, Fits, Int, List, Map, Text, Time, View, views},
 };

@@ -1,17 +1,21 @@
 //! Models the part of the Kubernetes API that the syncer uses: addresses, typed views of JSON, and what the
 //! fields mean. Nothing here is specific to a virtual cluster.
 
-pub(crate) mod address;
+mod address;
 mod fields;
 pub(crate) mod json;
 pub(crate) mod parse;
-pub(crate) mod pod;
-pub(crate) mod selector;
-pub(crate) mod taints;
+mod pod;
+mod selector;
+mod taints;
 pub(crate) mod versions;
 pub(crate) mod view;
 
 pub(crate) use self::{
+    address::*,
     fields::*,
+    pod::*,
+    selector::*,
+    taints::*,
     view::{Any, Field, Fits, Int, List, Map, Text, View, build},
 };

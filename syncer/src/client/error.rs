@@ -4,7 +4,7 @@ use std::{error::Error as _, fmt, time::Duration};
 
 use serde::Deserialize;
 
-use crate::{Action, object::marks::cut, plan::Write};
+use crate::{Action, object::marks::truncate, plan::Write};
 
 /// Messages are cut to this length, since one can quote a whole object and is kept for each refused object.
 const LONGEST_MESSAGE: usize = 2048;
@@ -71,7 +71,7 @@ impl RequestError {
     pub fn received(mut self, retry_after: Option<u64>) -> Self {
         // Priority and Fairness asks for 32 s at most. A webhook can ask for anything.
         const LONGEST_RETRY_AFTER: u64 = 32;
-        self.message = cut(&self.message, LONGEST_MESSAGE).into();
+        self.message = truncate(&self.message, LONGEST_MESSAGE).into();
         let seconds = retry_after.or(self.details.retry_after_seconds);
         self.retry_after = (self.code == 429)
             .then(|| Duration::from_secs(seconds.unwrap_or(1).min(LONGEST_RETRY_AFTER)));
@@ -157,7 +157,7 @@ mod tests {
     use super::*;
     use crate::{
         Purpose,
-        api::address::{Address, Resource},
+        api::{Address, Resource},
     };
 
     fn error(status: Value) -> RequestError {

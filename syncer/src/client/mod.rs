@@ -25,9 +25,9 @@ pub(crate) use self::{
 };
 use crate::{
     Action,
-    api::address::{Address, Resource},
+    api::{Address, Resource},
     metrics::Metrics,
-    object::{raw::Raw, scan::Scanner, stored::Object, strategy::Strategy},
+    object::{Object, Raw, Strategy, scan::Scanner},
     plan::{Input, Write},
 };
 

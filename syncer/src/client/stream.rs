@@ -13,7 +13,7 @@ use tokio_util::io::StreamReader;
 use super::{
     ListMeta, READ_TIMEOUT, RequestError, WithListMeta, list::ListSplitter, malformed, parse,
 };
-use crate::object::{raw::Raw, scan::Scanner};
+use crate::object::{Raw, scan::Scanner};
 
 /// A watch counts as dead when it sends nothing for its whole lifetime plus this long.
 const GRACE: Duration = Duration::from_secs(10);

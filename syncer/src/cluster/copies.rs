@@ -6,14 +6,8 @@ use serde_json::Value;
 
 use crate::{
     Action, Purpose,
-    api::{
-        address::{Address, Key},
-        *,
-    },
-    object::{
-        marks::{self, Names},
-        stored::Object as Stored,
-    },
+    api::*,
+    object::{Names, Object as Stored, marks},
     plan::{Plan, Write},
     runtime::{Outcome, lacks_owner},
 };
@@ -80,7 +74,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::api::address::Resource;
+    use crate::api::Resource;
 
     #[test]
     fn only_an_edit_of_the_content_is_undone() {

@@ -4,7 +4,7 @@ use patch_rules::Side;
 
 use super::{mounts::Mounts, nodes::Nodes, service_links::ServiceLinks, watches::is_new_owner};
 use crate::{
-    api::address::{Address, Resource},
+    api::{Address, Resource},
     runtime::{Change, Context, Controller, Effects, Lane, Operation, Priority, Request, Step},
 };
 

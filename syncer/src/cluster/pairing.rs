@@ -3,7 +3,7 @@
 use patch_rules::Side;
 
 use super::pods::{Phase, StoredPod, own_host_pod};
-use crate::{api::address::Resource, object::stored::Object, runtime::Context};
+use crate::{api::Resource, object::Object, runtime::Context};
 
 /// Says whether one side has running pods and none has a counterpart on the other side. With a wrong
 /// kubeconfig or host namespace, the syncer would otherwise begin by ending all those pods.

@@ -103,7 +103,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::{api::address::Resource, fixtures::planner, object::raw::Raw, runtime::Selector};
+    use crate::{api::Resource, fixtures::planner, object::Raw, runtime::Selector};
 
     type Trim = fn(&Planner, &mut Raw) -> bool;
 

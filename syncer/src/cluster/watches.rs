@@ -10,11 +10,8 @@ use super::{
 };
 use crate::{
     NodeMode, Options, Planner,
-    api::{
-        NodeStatus, ObjectMeta, ServiceSpec,
-        address::{ApiResource, Key, Resource},
-    },
-    object::{marks, raw::Fields, stored::Object},
+    api::{ApiResource, Key, NodeStatus, ObjectMeta, Resource, ServiceSpec},
+    object::{Fields, Object, marks},
     runtime::{Change, Context, Need, Selector, Watch},
 };
 
@@ -44,9 +41,9 @@ fn need_of(context: &Context, pod: &Object) -> Need {
         Need::Always
     } else if is_mirrored() {
         // The host pod has gone, and the host will not remember its outcome for long.
-        Need::WhileThereIsRoom
+        Need::IfRoom
     } else {
-        Need::OneOfTheWaiting(in_virtual.saturating_sub(on_host))
+        Need::Pending(in_virtual.saturating_sub(on_host))
     }
 }
 

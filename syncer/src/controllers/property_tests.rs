@@ -6,12 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Action, Purpose, Side,
-    api::{
-        address::{Key, Resource},
-        json::Json,
-        view::tests::Shape,
-        *,
-    },
+    api::{json::Json, view::tests::Shape, *},
     cluster::{mounts::Mount, nodes::Usage, service_links},
     controllers::{
         event,

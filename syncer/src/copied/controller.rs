@@ -5,10 +5,10 @@ use patch_rules::Side;
 use super::{CopiedKind, plan::Snapshot};
 use crate::{
     Permission,
-    api::{View, address::Address},
+    api::{Address, View},
     cluster::{Setup, watches::is_new_owner},
     object::marks,
-    plan::notice::Notice,
+    plan::Notice,
     runtime::{
         Change, Context, Controller, ControllerOptions, Effects, Lane, Operation, Priority,
         Request, Selector, Step, Watch,
@@ -38,7 +38,7 @@ impl<V: View> CopiedKind<V> {
         }
         setup.add(
             ControllerOptions {
-                reads_when_in_doubt: true,
+                reads_live_when_stale: true,
                 ..ControllerOptions::new(self.name)
             },
             self,
@@ -98,7 +98,9 @@ impl<V: View> Controller for CopiedKind<V> {
                     .problem(key)
                     .is_some_and(|it| it.reason == Notice::HOST_NAME_TAKEN);
                 // A source that the store lacks may still exist, so only a live read allows a deletion.
-                if source.is_none() || request.stores_in_doubt || is_name_taken && on_host.is_none()
+                if source.is_none()
+                    || request.stores_may_be_stale
+                    || is_name_taken && on_host.is_none()
                 {
                     return Step::List(address);
                 }

@@ -7,7 +7,7 @@
 mod controller;
 mod plan;
 
-use crate::{Planner, api::address::Resource};
+use crate::{Planner, api::Resource};
 
 /// Holds all that is specific to one kind. `V` is the [view](crate::api::view) of its objects.
 pub(crate) struct CopiedKind<V> {

@@ -7,13 +7,9 @@ use serde_json::Value;
 use super::CopiedKind;
 use crate::{
     Action, Planner, Purpose,
-    api::{
-        View,
-        address::{Address, Key},
-        json::Json,
-    },
+    api::{Address, Key, View, json::Json},
     object::cut,
-    plan::{Plan, notice::Notice},
+    plan::{Notice, Plan},
 };
 
 /// The watch does not show a host object that lacks our label, so only polling notices its deletion.

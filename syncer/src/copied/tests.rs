@@ -4,10 +4,7 @@ use serde_json::{Value, json};
 
 use super::{CopiedKind, plan::Snapshot};
 use crate::{
-    api::{
-        Any, View,
-        address::{ApiResource, Key, Resource},
-    },
+    api::{Any, ApiResource, Key, Resource, View},
     cluster::Setup,
     fixtures::{planner, summary, with},
     object::marks,

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use crate::{
     NodeSelector,
-    api::{Map, View, address::Resource},
+    api::{Map, Resource, View},
     client::{RequestError, list::split, stream::parse_event},
     cluster::pods,
-    object::{raw::Raw, scan::Scanner, stored::Object},
+    object::{Object, Raw, scan::Scanner},
     runtime::refused_fields::{RefusedField, leave_out},
 };
 

@@ -7,14 +7,11 @@ use serde_json::Value;
 
 use crate::{
     Error, Explanation,
-    api::{
-        Event, View,
-        address::{Key, Resource},
-    },
+    api::{Event, Key, Resource, View},
     client::{Collection, RequestError},
     cluster::pods::{host_address, virtual_address},
     controllers::pod::PodPlans,
-    object::{marks, raw::Raw, stored::Object},
+    object::{Object, Raw, marks},
     runtime::{Runtime, Selector},
 };
 

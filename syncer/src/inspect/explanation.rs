@@ -7,12 +7,7 @@ use serde_json::Value;
 
 use crate::{
     Planner,
-    api::{
-        Pod, View,
-        address::Key,
-        json::Json,
-        pod::{is_container_list, node_name},
-    },
+    api::{Key, Pod, View, is_container_list, json::Json, node_name},
     controllers::pod,
     object::marks,
     plan::Plan,

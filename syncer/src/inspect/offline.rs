@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     Action, Planner,
-    api::address::{Key, Resource},
+    api::{Key, Resource},
     controllers::pod::{ClusterState, Snapshot, edits, lifecycle},
     plan::Plan,
 };

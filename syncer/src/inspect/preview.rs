@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Error, Planner,
-    api::{address::Key, *},
+    api::*,
     controllers::pod::{ClusterState, Snapshot, translate},
 };
 

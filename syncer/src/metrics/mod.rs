@@ -16,8 +16,8 @@ use prometheus::{
 
 use crate::{
     Action, Purpose,
-    api::address::Resource,
-    object::{marks::Names, memory::MemoryBudget},
+    api::Resource,
+    object::{MemoryBudget, Names},
 };
 
 #[derive(Clone)]

@@ -216,7 +216,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        api::address::Key,
+        api::Key,
         object::{marks, stored::Object},
     };
 

@@ -13,7 +13,7 @@ use super::{
     strategy::Strategy,
 };
 use crate::api::{
-    address::Key,
+    Key,
     json::{Json, fingerprint},
     parse::{self, Literal},
 };

@@ -6,7 +6,7 @@
 use serde_json::Value;
 
 use crate::api::{
-    address::{Key, Resource},
+    Key, Resource,
     json::{Json, digest},
 };
 
@@ -191,7 +191,7 @@ impl Names {
     /// Says whether a tenant's label could be mistaken for a label that the syncer sets.
     pub fn is_forged_label(&self, key: &str) -> bool {
         key.starts_with(PREFIX)
-            || key.starts_with(cut(&self.namespace_label_prefix, 52))
+            || key.starts_with(truncate(&self.namespace_label_prefix, 52))
             || self.reserved_labels.iter().any(|reserved| reserved == key)
     }
 
@@ -254,7 +254,7 @@ impl Names {
 }
 
 /// Truncates the text to at most `length` bytes, at a character boundary.
-pub(crate) fn cut(text: &str, length: usize) -> &str {
+pub(crate) fn truncate(text: &str, length: usize) -> &str {
     &text[..text.floor_char_boundary(length)]
 }
 
@@ -273,7 +273,7 @@ fn shorten(name: String) -> String {
     if name.len() <= 63 {
         return name;
     }
-    format!("{}-{}", cut(&name, 52), digest(&name, 10)).replace(".-", "-")
+    format!("{}-{}", truncate(&name, 52), digest(&name, 10)).replace(".-", "-")
 }
 
 /// Returns a valid name whatever `hint` holds, since a pod may refer to a Secret by any text.
@@ -357,7 +357,7 @@ mod tests {
         for name in ["", "../x?y", "Ünï", &"n".repeat(253)] {
             let copy = names.copy_name(&Key::new("default", name));
             assert!(names.may_be_copy_name(&copy), "{copy}");
-            assert!(crate::api::address::is_dns_label(&copy), "{copy}");
+            assert!(crate::api::is_dns_label(&copy), "{copy}");
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
 };
 
-use crate::api::address::{Address, ApiResource, Key, Resource};
+use crate::api::{Address, ApiResource, Key, Resource};
 
 /// This much is reserved for the program, its connections, requests in flight, and the largest pod's plan.
 const RESERVE: usize = 128 << 20;

@@ -9,3 +9,10 @@ pub(crate) mod raw;
 pub(crate) mod scan;
 pub(crate) mod stored;
 pub(crate) mod strategy;
+pub(crate) use self::{
+    marks::Names,
+    memory::{Charge, MemoryBudget, room_address},
+    raw::{Fields, Raw},
+    stored::Object,
+    strategy::Strategy,
+};

@@ -7,11 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::scan::Scanner;
-use crate::api::{
-    address::{Key, Resource},
-    json::Json,
-    parse,
-};
+use crate::api::{Key, Resource, json::Json, parse};
 
 /// Holds a JSON object whose values are not parsed yet.
 #[derive(Clone, Default, Hash)]

@@ -14,7 +14,7 @@ use super::{
     scan::Scanner,
     strategy::Strategy,
 };
-use crate::api::{address::Key, json::Json, parse};
+use crate::api::{Key, json::Json, parse};
 
 /// An object costs this many bytes besides its text, for its fields and for its entries in the stores, the
 /// queue and the indexes.
@@ -42,7 +42,7 @@ pub(crate) struct Object {
     /// The object was seen to end before anyone requested its deletion.
     pub ended_before_deletion: bool,
     /// Holds the first observed time of a deletion request, in Unix seconds.
-    pub deletion_asked: Option<i64>,
+    pub deletion_requested_at: Option<i64>,
     /// Only [a small part](abridged) of the object is stored.
     pub is_abridged: bool,
     /// The object is abridged, and only the phase is left of its status.
@@ -62,7 +62,7 @@ impl Object {
 
     fn read(key: Key, raw: &Raw, strategy: &'static Strategy, old: Option<&Self>) -> Self {
         let deadline = raw.metadata.get::<&str>("deletionTimestamp");
-        let deletion_asked = deadline.and_then(|deadline| {
+        let deletion_requested_at = deadline.and_then(|deadline| {
             let grace = raw.metadata.get("deletionGracePeriodSeconds")?;
             Some((deadline.parse::<Timestamp>().ok()?.as_second()).saturating_sub(grace))
         });
@@ -84,7 +84,9 @@ impl Object {
             is_terminating: deadline.is_some(),
             ended_before_deletion: (has_ended && deadline.is_none())
                 || old.is_some_and(|old| old.ended_before_deletion),
-            deletion_asked: old.and_then(|old| old.deletion_asked).or(deletion_asked),
+            deletion_requested_at: old
+                .and_then(|old| old.deletion_requested_at)
+                .or(deletion_requested_at),
             is_abridged: false,
             lacks_status: false,
             text_len: text_len.try_into().unwrap_or(u32::MAX),
@@ -147,7 +149,7 @@ impl Object {
     }
 
     /// Says whether this is the same object as `stored`, at the same resource version or a later one.
-    pub fn stands_in_for(&self, stored: &Self) -> bool {
+    pub fn is_same_or_newer(&self, stored: &Self) -> bool {
         self.uid == stored.uid && self.resource_version >= stored.resource_version
     }
 

@@ -14,7 +14,7 @@ pub use self::{
     modes::{HostPriorityClasses, HostServiceAccounts, NodeMode, Scheduler, SyncedKind},
     node_selector::NodeSelector,
 };
-use crate::{PodSecurity, api::address::is_dns_label, object::marks};
+use crate::{PodSecurity, api::is_dns_label, object::marks};
 
 macro_rules! options {
     ($(

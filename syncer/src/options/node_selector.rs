@@ -2,10 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::{
-    Error,
-    api::{selector::Matcher, *},
-};
+use crate::{Error, api::*};
 
 /// Selects nodes by label, with a text such as `pool=tenants,zone in (a,b),!spot`.
 #[derive(Clone, Debug, PartialEq, Eq)]

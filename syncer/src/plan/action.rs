@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::notice::Notice;
 use crate::api::{
-    address::{Address, Resource},
+    Address, Resource,
     json::{Json, fingerprint, patched_fields, removed_fields},
 };
 
@@ -181,7 +181,7 @@ impl Action {
         let patch = patch_rules::merge_patch(current, desired)?;
         let action = Self::guarded(purpose, target, Write::Merge(subresource), current, patch);
         let metadata = &desired["metadata"];
-        Some(action.aiming_at(&[
+        Some(action.with_intent(&[
             &metadata["labels"],
             &metadata["annotations"],
             &desired["spec"],
@@ -190,7 +190,7 @@ impl Action {
     }
 
     /// Hashes the desired state, which stays the same when a server applies only part of a patch.
-    pub(crate) fn aiming_at(self, state: &impl Hash) -> Self {
+    pub(crate) fn with_intent(self, state: &impl Hash) -> Self {
         Self {
             intent: fingerprint(state),
             ..self

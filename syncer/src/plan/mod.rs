@@ -10,7 +10,6 @@ use std::time::Duration;
 
 use patch_rules::Trace;
 
-use self::notice::Notice;
 pub use self::{
     action::{Action, Purpose, Verb},
     permission::Permission,
@@ -18,9 +17,10 @@ pub use self::{
 };
 pub(crate) use self::{
     action::{Input, Review, Write},
+    notice::Notice,
     planner::{Filter, Hook},
 };
-use crate::api::address::Address;
+use crate::api::Address;
 
 /// Holds all that one reconcile of one object has decided.
 #[derive(Debug, Default)]

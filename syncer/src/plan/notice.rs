@@ -1,6 +1,6 @@
 //! Defines the messages that the tenant sees as events.
 
-use crate::object::marks::cut;
+use crate::object::marks::truncate;
 
 /// Messages are truncated, since they can quote a tenant's text of any length and are kept in memory.
 const LONGEST_MESSAGE: usize = 2048;
@@ -26,7 +26,7 @@ impl Notice {
     pub fn new(reason: &'static str, message: String) -> Self {
         Self {
             reason,
-            message: cut(&message, LONGEST_MESSAGE).into(),
+            message: truncate(&message, LONGEST_MESSAGE).into(),
             topic: None,
         }
     }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use patch_rules::Side;
 
-use crate::api::address::Resource;
+use crate::api::Resource;
 
 /// Holds some verbs on one resource, as a rule of an RBAC role grants them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use patch_rules::{Kind, Rules, Side, Target, Version};
 use serde_json::Value;
 
-use crate::{Error, Options, TESTED_VERSIONS, object::marks::Names};
+use crate::{Error, Options, TESTED_VERSIONS, object::Names};
 
 pub(crate) type Filter = Arc<dyn Fn(&Value) -> bool + Send + Sync>;
 pub(crate) type Hook = Arc<dyn Fn(&Value, &mut Value) -> Result<(), String> + Send + Sync>;

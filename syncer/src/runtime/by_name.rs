@@ -13,7 +13,7 @@ use futures::{
 use tokio::sync::Notify;
 
 use super::{Runtime, reflector::Reflector, watch::Watch};
-use crate::api::address::Key;
+use crate::api::Key;
 
 /// The watches of two kinds with this many names each still fit in the 100 streams of one connection.
 pub(super) const MOST_NAMES: usize = 30;

@@ -6,8 +6,8 @@ use patch_rules::Side;
 
 use super::{HistoryResult, Report};
 use crate::{
-    api::address::{Address, Key, Resource},
-    object::stored::Object,
+    api::{Address, Key, Resource},
+    object::Object,
 };
 
 /// Holds an object's states before and after a change. Both are `None` if the watch's `trims` reject it.

@@ -10,10 +10,7 @@ use super::{
     retry::{Retries, RetryState},
     store::Stores,
 };
-use crate::{
-    Planner, api::address::Address, client::ServerClock, object::stored::Object,
-    plan::notice::Notice,
-};
+use crate::{Planner, api::Address, client::ServerClock, object::Object, plan::Notice};
 
 /// Controllers share only this context and the [indexes](crate::cluster::Indexes).
 pub(crate) struct Context<'a> {

@@ -16,10 +16,10 @@ use super::{
 };
 use crate::{
     Action, Planner,
-    api::address::Address,
+    api::Address,
     client::ErrorClass,
-    object::stored::Object,
-    plan::{Plan, notice::Notice},
+    object::Object,
+    plan::{Notice, Plan},
 };
 
 /// Brings one kind of object to the state that it should have. It does no I/O.
@@ -70,9 +70,9 @@ pub(crate) struct ControllerOptions {
     pub refusal_reason: fn(Side) -> &'static str,
     /// Logs a line about one of the controller's keys.
     pub log: fn(&Address, &Line, &Planner),
-    /// The controller makes live reads when [`Request::stores_in_doubt`] is set, so it need not wait for a
+    /// The controller makes live reads when [`Request::stores_may_be_stale`] is set, so it need not wait for a
     /// watch to show what became of a failed write.
-    pub reads_when_in_doubt: bool,
+    pub reads_live_when_stale: bool,
     /// The controller's plans omit [`Request::refused_fields`].
     pub leaves_out_refused_fields: bool,
 }
@@ -86,7 +86,7 @@ impl ControllerOptions {
                 Side::Virtual => "StatusRefused",
             },
             log: |_, line, _| log_line!(line),
-            reads_when_in_doubt: false,
+            reads_live_when_stale: false,
             leaves_out_refused_fields: false,
         }
     }
@@ -100,7 +100,7 @@ pub(crate) struct Request<'a> {
     /// Holds the results of this run's earlier [`Step::Read`]s, in order.
     pub reads: &'a [Option<Arc<Object>>],
     /// The stores may be stale, because a failed write may have been stored or a watch is overdue.
-    pub stores_in_doubt: bool,
+    pub stores_may_be_stale: bool,
     /// The virtual server has refused these fields, for this object or for its whole kind.
     pub refused_fields: &'a [RefusedField],
     pub(super) retry: Option<&'a RetryState>,

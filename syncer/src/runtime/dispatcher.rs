@@ -26,11 +26,11 @@ use super::{
 };
 use crate::{
     Planner,
-    api::address::Address,
+    api::Address,
     client::ServerClock,
     metrics::Metrics,
-    object::{memory::MemoryBudget, stored::Object},
-    plan::notice::Notice,
+    object::{MemoryBudget, Object},
+    plan::Notice,
 };
 
 /// Only this many of a plan's warnings are reported, since more would not help the tenant.
@@ -216,16 +216,16 @@ impl Dispatcher {
     pub fn reconcile(&mut self, item: &Item, reads: &[Option<Arc<Object>>]) -> Option<Step> {
         let options = self.options(item);
         let retry = self.schedule.retries.get(item);
-        let mut stores_in_doubt =
-            options.reads_when_in_doubt && retry.is_some_and(|it| it.outcome_unknown);
-        if reads.is_empty() && !stores_in_doubt {
+        let mut stores_may_be_stale =
+            options.reads_live_when_stale && retry.is_some_and(|it| it.outcome_unknown);
+        if reads.is_empty() && !stores_may_be_stale {
             for target in self.controllers[item.controller]
                 .1
                 .targets(&item.key, &self.context())
             {
                 match self.stores.of_address(&target).freshness(&target.key) {
                     Freshness::Current => {}
-                    Freshness::Overdue => stores_in_doubt = true,
+                    Freshness::Overdue => stores_may_be_stale = true,
                     Freshness::Behind { until } => {
                         self.schedule.wakeups.wait(item, vec![target], Vec::new());
                         self.schedule.wakeups.at(item, until);
@@ -241,7 +241,7 @@ impl Dispatcher {
             let request = Request {
                 key: &item.key,
                 reads,
-                stores_in_doubt,
+                stores_may_be_stale,
                 refused_fields: &refused_fields,
                 retry: context.retries.get(item),
             };

@@ -1,7 +1,7 @@
 //! Defines what a controller can ask the runtime to do, besides the writes of its plans.
 
 use super::HistoryQuery;
-use crate::{api::address::Address, plan::notice::Notice};
+use crate::{api::Address, plan::Notice};
 
 /// Collects a controller's requests to the runtime, which carries them out after calling all controllers.
 #[derive(Default)]

@@ -19,9 +19,9 @@ use super::{
 };
 use crate::{
     Action,
-    api::{address::Address, parse::Literal},
+    api::{Address, parse::Literal},
     client::{Collection, Pool, Reply, RequestError, serialized},
-    object::stored::Object,
+    object::Object,
     plan::{Plan, Review, Write},
 };
 

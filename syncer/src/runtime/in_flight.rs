@@ -110,7 +110,7 @@ pub(super) fn size_of_body(body: &Value) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::address::{Address, Resource};
+    use crate::api::{Address, Resource};
 
     #[test]
     fn large_runs_take_turns_and_keep_no_small_one_or_status_waiting() {

@@ -8,7 +8,7 @@ use std::{
 use super::{dispatcher::Dispatcher, watch::Watch};
 use crate::{
     Planner,
-    object::{abridged::Extras, raw::Raw, stored::Object},
+    object::{Object, Raw, abridged::Extras},
 };
 
 /// Reports that converting an object panicked. The panic has already been counted.

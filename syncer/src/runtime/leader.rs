@@ -15,7 +15,7 @@ use tracing::{info, warn};
 use super::{Owner, health::Health, queue::Operation};
 use crate::{
     Action, Permission, Planner, Purpose,
-    api::address::{Address, Resource},
+    api::{Address, Resource},
     client::{Backoff, Clients, RequestError, SERVER_WRITE_TIMEOUT, serialized},
     plan::Write,
 };

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::{Runtime, ingest, store::Stores, watch::Selector};
 use crate::{
-    api::address::Address,
+    api::Address,
     client::RequestError,
-    object::{raw::Raw, stored::Object},
+    object::{Object, Raw},
 };
 
 /// Holds the objects that one run has borrowed. Never drop it while the runtime's lock is held.
@@ -51,7 +51,7 @@ impl<'a> Loans<'a> {
             let dispatcher = runtime.dispatcher();
             let stored = dispatcher.stores.kept(address)?;
             let object = ingest::whole(&dispatcher.planner, watch, raw, Some(stored))?;
-            object.stands_in_for(stored).then(|| Arc::new(object))
+            object.is_same_or_newer(stored).then(|| Arc::new(object))
         };
         let stored_version = || {
             let dispatcher = runtime.dispatcher();

@@ -53,6 +53,7 @@ pub(crate) use self::{
     effects::{Effects, Report},
     history::{HistoryQuery, HistoryResult},
     leader::Leader,
+    log::{Line, log_line},
     overflow::Need,
     owner::{Owner, lacks_owner},
     queue::{Lane, Operation, Priority},
@@ -68,10 +69,10 @@ use self::{
 };
 use crate::{
     Action, Permission, Planner, TESTED_VERSIONS,
-    api::address::{Address, Resource},
+    api::{Address, Resource},
     client::{Clients, Pool, RequestError},
     metrics::Metrics,
-    object::{memory::room_address, stored::Object, strategy::Strategy},
+    object::{Object, Strategy, room_address},
 };
 
 /// A clean stop has this long to write pending statuses, and then `RELEASE_TIMEOUT` to release the Lease.

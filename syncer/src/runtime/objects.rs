@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use crate::{api::address::Key, object::stored::Object};
+use crate::{api::Key, object::Object};
 
 /// Lookups use a hash map, since each change needs about a dozen of them and a tree is slower.
 #[derive(Default)]
@@ -69,7 +69,7 @@ impl Objects {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::object::{raw::Raw, strategy::Strategy};
+    use crate::object::{Raw, Strategy};
 
     #[test]
     fn the_order_follows_each_change() {

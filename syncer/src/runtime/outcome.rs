@@ -17,9 +17,9 @@ use super::{
 };
 use crate::{
     Action, Purpose,
-    api::address::Address,
+    api::Address,
     client::{ErrorClass, RequestError},
-    plan::{Write, notice::Notice},
+    plan::{Notice, Write},
 };
 
 /// A transient error is reported after more than this many failures in a row, or after one slow failure.
@@ -132,7 +132,7 @@ impl<'a> Recorder<'a> {
             ErrorClass::Refused => true,
             ErrorClass::Transient => count > TOLERATED_FAILURES || write.took > TOLERATED_DELAY,
             // If the name stays taken, the object is someone else's, and our watches will never show it.
-            ErrorClass::Conflict if exists_already => !options.reads_when_in_doubt && count > 1,
+            ErrorClass::Conflict if exists_already => !options.reads_live_when_stale && count > 1,
             ErrorClass::Conflict => count > TOLERATED_FAILURES,
         };
         let problem = is_worth_telling.then(|| {
@@ -165,7 +165,7 @@ impl<'a> Recorder<'a> {
         if class != ErrorClass::Conflict {
             return Next::Skip;
         }
-        if !(exists_already && options.reads_when_in_doubt)
+        if !(exists_already && options.reads_live_when_stale)
             && let Some(store) = self.dispatcher.stores.watching(&action.target)
         {
             store.expect_change(&action.target.key, action.seen);

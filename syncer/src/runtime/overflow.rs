@@ -9,7 +9,7 @@ use patch_rules::Side;
 use tracing::warn;
 
 use super::{dispatcher::Dispatcher, watch::Watch};
-use crate::{object::stored::Object, plan::notice::Notice};
+use crate::{object::Object, plan::Notice};
 
 /// A kind is listed again this often while some of its objects are left out.
 pub(super) const RELIST_AFTER: Duration = Duration::from_secs(60);
@@ -21,10 +21,10 @@ const MOST_WARNED: usize = 20;
 pub(crate) enum Need {
     /// Something on the host depends on the object.
     Always,
-    WhileThereIsRoom,
+    IfRoom,
     /// The object may have to wait, and its reason, timer and event then take more memory than it does. The
     /// number counts the waiting objects that are already stored.
-    OneOfTheWaiting(usize),
+    Pending(usize),
 }
 
 /// Counts the objects that one watch has left out since its last list began.
@@ -44,10 +44,10 @@ impl Overflow {
         }
         let budget = &dispatcher.stores.budget;
         let need = watch.need.map(|need| need(&dispatcher.context(), object));
-        let has_room = match need.unwrap_or(Need::WhileThereIsRoom) {
+        let has_room = match need.unwrap_or(Need::IfRoom) {
             Need::Always => true,
-            Need::WhileThereIsRoom => !budget.is_overrun(),
-            Need::OneOfTheWaiting(stored) => {
+            Need::IfRoom => !budget.is_overrun(),
+            Need::Pending(stored) => {
                 let has_room = !budget.is_overrun() && stored + self.listed < budget.most_waiting();
                 self.listed += usize::from(has_room);
                 has_room
@@ -56,7 +56,7 @@ impl Overflow {
         if has_room {
             return true;
         }
-        dispatcher.stores.of_address(&address).lacks_some = true;
+        dispatcher.stores.of_address(&address).is_incomplete = true;
         self.left_out += 1;
         if self.left_out == 1 {
             let kind = watch.resource.label();

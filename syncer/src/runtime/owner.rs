@@ -7,7 +7,7 @@ use tokio::sync::watch::{Receiver, Sender};
 
 use super::health::Health;
 use crate::{
-    api::{address::Address, json::Json},
+    api::{Address, json::Json},
     plan::{Plan, Write},
 };
 

@@ -20,11 +20,11 @@ use super::{
 use crate::{
     Action, Options, Permission, Planner, Purpose,
     api::{
-        address::{Address, Key, Resource},
+        Address, Key, Resource,
         json::{Json, digest},
     },
     client::{Backoff, Clients, Pool, RequestError, serialized},
-    object::{marks::Names, strategy::Strategy},
+    object::{Names, Strategy},
     plan::Write,
 };
 

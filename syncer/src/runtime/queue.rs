@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use crate::{
     Action,
-    api::address::{Address, Key, Resource},
+    api::{Address, Key, Resource},
 };
 
 /// A lane with nothing in flight may begin a request until its pool has this many in flight.

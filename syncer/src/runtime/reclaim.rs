@@ -41,7 +41,7 @@ mod tests {
     use super::*;
     use crate::{
         Purpose,
-        api::address::{Address, Resource},
+        api::{Address, Resource},
     };
 
     #[test]

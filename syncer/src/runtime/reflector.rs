@@ -18,12 +18,12 @@ use super::{
     watch::{Selector, Watch},
 };
 use crate::{
-    api::address::Key,
+    api::Key,
     client::{
         Backoff, Collection, Pool, RequestError,
         stream::{Page, WatchEvent},
     },
-    object::{raw::Raw, stored::Object},
+    object::{Object, Raw},
 };
 
 const PAGE_SIZE: usize = 200;
@@ -267,7 +267,7 @@ impl<'a> Reflector<'a> {
                 stored
                     .get(key.as_str())
                     // The stored object may have been abridged while the list was read.
-                    .is_some_and(|old| old.stands_in_for(new) && new.stands_in_for(old))
+                    .is_some_and(|old| old.is_same_or_newer(new) && new.is_same_or_newer(old))
             };
             let changed = objects.iter().filter(|(key, new)| !is_stored(key, new));
             let gone =
@@ -282,7 +282,7 @@ impl<'a> Reflector<'a> {
         }
         drop((objects, applying));
         let mut dispatcher = runtime.dispatcher();
-        dispatcher.stores.of(side, resource).lacks_some = self.overflow.has_left_out();
+        dispatcher.stores.of(side, resource).is_incomplete = self.overflow.has_left_out();
         for key in dispatcher
             .stores
             .of(side, resource)

@@ -8,8 +8,7 @@ use super::{
     controller::ControllerOptions, queue::Item, refused_fields::RefusedField, retry::RetryState,
 };
 use crate::{
-    Action, api::address::Resource, client::RequestError, metrics::Metrics, object::stored::Object,
-    plan::Write,
+    Action, api::Resource, client::RequestError, metrics::Metrics, object::Object, plan::Write,
 };
 
 /// Each new field costs an immediate retry and a metric series. Real servers have refused only one or two.

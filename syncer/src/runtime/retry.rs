@@ -8,9 +8,9 @@ use tokio::time::Instant;
 use super::{queue::Item, refused_fields::RefusedField};
 use crate::{
     Action, Purpose,
-    api::address::Address,
+    api::Address,
     client::{Backoff, ErrorClass},
-    plan::{Plan, notice::Notice},
+    plan::{Notice, Plan},
 };
 
 #[derive(Default)]
@@ -249,7 +249,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::api::address::Resource;
+    use crate::api::Resource;
 
     fn edit(resource_version: &str, value: &str) -> Action {
         let current = json!({"metadata": {"resourceVersion": resource_version}});

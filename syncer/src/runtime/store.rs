@@ -12,8 +12,8 @@ use tokio::time::Instant;
 
 use super::{by_name::Wanted, objects::Objects};
 use crate::{
-    api::address::{Address, Key, Resource},
-    object::{abridged::Extras, memory::MemoryBudget, stored::Object},
+    api::{Address, Key, Resource},
+    object::{MemoryBudget, Object, abridged::Extras},
 };
 
 /// A watch that has not shown a write after this long is overdue.
@@ -112,8 +112,8 @@ impl Stores {
     }
 
     /// Says whether objects of this kind have been [left out](super::overflow) for lack of memory.
-    pub fn lacks_some(&self, side: Side, resource: Resource) -> bool {
-        (self.by_kind.get(&(side, resource))).is_some_and(|store| store.lacks_some)
+    pub fn is_incomplete(&self, side: Side, resource: Resource) -> bool {
+        (self.by_kind.get(&(side, resource))).is_some_and(|store| store.is_incomplete)
     }
 
     /// Says whether the object is wanted by name, and its first list has neither finished nor failed.
@@ -155,7 +155,7 @@ pub(super) struct Store {
     /// This is `None` if the store holds the whole kind.
     pub wanted: Option<Wanted>,
     listed: bool,
-    pub lacks_some: bool,
+    pub is_incomplete: bool,
     /// The watch has reached this resource version.
     resource_version: u64,
     /// The watch is known to be broken, so its silence does not make it overdue.
@@ -182,7 +182,7 @@ pub(super) enum Freshness {
 impl Store {
     fn or_loan<'a>(&'a self, stored: &'a Arc<Object>) -> &'a Arc<Object> {
         let loan = self.loans.get(&stored.key);
-        loan.filter(|loan| stored.is_abridged && loan.stands_in_for(stored))
+        loan.filter(|loan| stored.is_abridged && loan.is_same_or_newer(stored))
             .unwrap_or(stored)
     }
 

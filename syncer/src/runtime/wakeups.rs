@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use tokio::time::Instant;
 
 use super::queue::Item;
-use crate::api::address::Address;
+use crate::api::Address;
 
 #[derive(Default)]
 pub(super) struct Wakeups {
@@ -118,7 +118,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::api::address::Resource;
+    use crate::api::Resource;
 
     fn address(name: &str) -> Address {
         Address::on_host(Resource::LEASE, name)

@@ -5,9 +5,9 @@ use patch_rules::Side;
 use super::{Context, Need};
 use crate::{
     Permission, Planner,
-    api::address::{Address, Key, Resource},
+    api::{Address, Key, Resource},
     client::Collection,
-    object::{raw::Raw, stored::Object, strategy::Strategy},
+    object::{Object, Raw, Strategy},
 };
 
 /// Describes the watch of one kind on one server. Every controller sees its changes and can read its store.

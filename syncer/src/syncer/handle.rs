@@ -7,7 +7,7 @@ use tokio::sync::broadcast;
 
 use crate::{
     Action, Error, Explanation, FailingCheck, Impact,
-    api::address::{Key, is_dns_label},
+    api::{Key, is_dns_label},
     inspect::explain::Explainer,
     runtime::Runtime,
 };

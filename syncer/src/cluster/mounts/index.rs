@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 
 use super::Mount;
 use crate::{
-    api::address::Key,
+    api::Key,
     cluster::{copies::Verified, nodes::Nodes},
-    object::memory::{Charge, MemoryBudget},
+    object::{Charge, MemoryBudget},
 };
 
 /// Says what is known about a source's content. The syncer keeps none of the content itself.
@@ -196,7 +196,7 @@ impl Mounts {
     }
 
     /// Says whether the source has this key, which must be the suffix of a `KUBERNETES_*` variable's name.
-    pub fn has_api_key(&self, mount: &Mount, key: &str) -> bool {
+    pub fn has_api_server_variable(&self, mount: &Mount, key: &str) -> bool {
         let index = self.index.lock();
         (index.used.get(mount)).is_some_and(|used| used.api_keys.iter().any(|own| own == key))
     }
@@ -214,7 +214,7 @@ impl Mounts {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::address::Resource;
+    use crate::api::Resource;
 
     #[test]
     fn a_mount_is_kept_until_its_last_pod_goes() {

@@ -6,11 +6,8 @@ mod pods;
 pub(crate) use self::index::{Content, Mounts, Unindexed, Use};
 use super::pods::references::references_in;
 use crate::{
-    api::{
-        address::{Address, Key, Resource},
-        *,
-    },
-    object::{marks::Names, stored::Object as Stored},
+    api::*,
+    object::{Names, Object as Stored},
 };
 
 pub(crate) const KINDS: [Resource; 2] = [Resource::CONFIG_MAP, Resource::SECRET];

@@ -11,15 +11,12 @@ use serde_json::Value;
 use super::{KINDS, Mount, Mounts, Unindexed, index::Index};
 use crate::{
     Scheduler,
-    api::{
-        Pod, PodSpec, View,
-        address::{Address, Key, Resource},
-    },
+    api::{Address, Key, Pod, PodSpec, Resource, View},
     cluster::{
         nodes::VirtualNode,
         pods::{Phase, StoredPod, is_virtually_scheduled, own_host_pod, references::references_in},
     },
-    object::{memory::room_address, stored::Object},
+    object::{Object, room_address},
     plan::Plan,
     runtime::{Change, Context, Effects, Step},
 };

@@ -3,14 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::record::{Keyed, Part, Record, records, taint_key};
-use crate::{
-    api::{
-        address::{Address, Key, Resource},
-        taints::cordon_taint,
-        *,
-    },
-    object::marks,
-};
+use crate::{api::*, object::marks};
 
 /// [`marks::SENT`] has a record under this key while the host has cordoned the node.
 pub(crate) const SPEC: &str = Node::SPEC.name();

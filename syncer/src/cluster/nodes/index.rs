@@ -16,12 +16,9 @@ use super::{
     is_shown, may_be_named,
 };
 use crate::{
-    api::{
-        Node, View,
-        address::{Address, Key, Resource},
-    },
+    api::{Address, Key, Node, Resource, View},
     cluster::pods::StoredPod,
-    object::memory::{Charge, MemoryBudget},
+    object::{Charge, MemoryBudget},
     runtime::{Change, Context, Effects},
 };
 
@@ -267,7 +264,7 @@ impl Nodes {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::taints::cordon_taint;
+    use crate::api::cordon_taint;
 
     #[test]
     fn the_tenants_additions_have_only_a_share_of_the_memory() {

@@ -1,9 +1,9 @@
 //! Provides what several controllers must know about a pod: its host pod, its marks and its references.
 
+pub(crate) mod messages;
 pub(crate) mod references;
 mod stored;
 pub(crate) mod tokens;
-pub(crate) mod wording;
 
 use std::sync::Arc;
 
@@ -12,20 +12,9 @@ use patch_rules::Side;
 pub(crate) use self::stored::{Phase, STRATEGY, StoredPod};
 use crate::{
     Options, Planner, Scheduler,
-    api::{
-        Object as _,
-        address::{Address, Key, Resource},
-        pod::has_ended,
-        *,
-    },
-    object::{
-        marks::{self, Names},
-        stored::Object,
-    },
-    runtime::{
-        Context,
-        log::{Line, log_line},
-    },
+    api::{Object as _, *},
+    object::{Names, Object, marks},
+    runtime::{Context, Line, log_line},
 };
 
 pub(crate) fn virtual_address(pod: &Key) -> Address {

@@ -5,13 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::{
-    api::{
-        address::{Key, Resource},
-        json::Json,
-        pod::CONTAINER_LISTS,
-        *,
-    },
-    object::marks::Names,
+    api::{json::Json, *},
+    object::Names,
 };
 
 pub(crate) const IN_SPEC: [(&str, Resource); 15] = [

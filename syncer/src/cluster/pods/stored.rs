@@ -1,8 +1,8 @@
 //! Keeps the facts about a pod that are read at every change beside its JSON, so that they need no parsing.
 
 use crate::{
-    api::{address::Key, *},
-    object::{marks, raw::Raw, stored::Object, strategy::Strategy},
+    api::*,
+    object::{Object, Raw, Strategy, marks},
 };
 
 const PENDING: u8 = 1;

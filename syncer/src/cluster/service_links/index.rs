@@ -8,12 +8,9 @@ use tokio::time::Instant;
 
 use super::{are_enabled, key_of};
 use crate::{
-    api::{
-        address::{Key, Resource},
-        *,
-    },
+    api::*,
     cluster::copies::Verified,
-    object::stored::Object as Stored,
+    object::Object as Stored,
     runtime::{Change, Effects},
 };
 

@@ -5,10 +5,7 @@ mod index;
 pub(crate) mod variables;
 
 pub(crate) use self::index::ServiceLinks;
-use crate::api::{
-    address::{Address, Key, Resource},
-    *,
-};
+use crate::api::*;
 
 /// Returns the links controller's key for a virtual namespace, which stands for all its Services.
 pub(crate) fn key_of(namespace: &str) -> Address {

@@ -6,15 +6,10 @@
 
 use crate::{
     Planner, SyncedKind,
-    api::{
-        address::{ApiResource, Resource},
-        selector::{one_of, requirements},
-        view::views,
-        *,
-    },
+    api::{view::views, *},
     cluster::Setup,
     copied::CopiedKind,
-    object::marks::{self, Names},
+    object::{Names, marks},
 };
 
 views! {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    api::{selector::Matcher, view::tests::assert_in_schema},
+    api::{Matcher, view::tests::assert_in_schema},
     fixtures::{planner, with},
 };
 

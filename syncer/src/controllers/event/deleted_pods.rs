@@ -5,9 +5,9 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 use crate::{
-    api::address::Key,
+    api::Key,
     cluster::pods::host_uid_in,
-    object::{marks, stored::Object as Stored},
+    object::{Object as Stored, marks},
 };
 
 const MOST_KEPT: usize = 64;

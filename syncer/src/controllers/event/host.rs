@@ -12,12 +12,9 @@ use tokio::time::Instant;
 
 use super::{RefusalLog, deleted_pods::DeletedPods, is_final, mirror};
 use crate::{
-    api::{
-        Event, View,
-        address::{Address, Key, Resource},
-    },
+    api::{Address, Event, Key, Resource, View},
     cluster::{pods::stands_for, watches::UNLABELLED},
-    object::stored::Object,
+    object::Object,
     plan::Plan,
     runtime::{
         Change, Context, Controller, Effects, Lane, Operation, Priority, Request, Signal, Step,

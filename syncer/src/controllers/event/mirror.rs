@@ -5,20 +5,15 @@ use serde_json::Value;
 
 use crate::{
     Action, Planner, Purpose,
-    api::{
-        address::{Address, Key, Resource},
-        json::digest,
-        pod::containers,
-        *,
-    },
-    cluster::pods::wording::VirtualNames,
-    object::marks::{self, cut},
-    plan::{Write, notice::Notice},
+    api::{json::digest, *},
+    cluster::pods::messages::VirtualNames,
+    object::marks::{self, truncate},
+    plan::{Notice, Write},
 };
 
 /// Returns the prefix of the names of an object's events. An event's name has at most 253 bytes.
 pub(crate) fn name_prefix(object: &str) -> String {
-    format!("{}.", cut(object, 220).trim_end_matches(['.', '-']))
+    format!("{}.", truncate(object, 220).trim_end_matches(['.', '-']))
 }
 
 /// Returns the address of a host event's mirror. vcluster uses the same name, so no event shows twice.
@@ -77,7 +72,7 @@ pub(crate) fn mirror(
             pod.uid(),
         ),
     };
-    let message = VirtualNames::of(&planner.names, pod).put_into(event.message());
+    let message = VirtualNames::of(&planner.names, pod).translate(event.message());
     mirrored.set_message(match injected {
         Some(name) => format!("The host's container {name}: {message}"),
         None => message,
@@ -146,7 +141,7 @@ impl OwnEvent {
     }
 
     fn message(&self) -> &str {
-        cut(&self.notice.message, 1024)
+        truncate(&self.notice.message, 1024)
     }
 
     pub fn is_shown_by(&self, event: &Value) -> bool {
@@ -288,7 +283,7 @@ mod tests {
         ] {
             let names = planner().names;
             assert_eq!(
-                VirtualNames::of(&names, Pod::of(&pod)).put_into(&message),
+                VirtualNames::of(&names, Pod::of(&pod)).translate(&message),
                 expected
             );
         }

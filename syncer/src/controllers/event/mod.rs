@@ -17,14 +17,11 @@ pub(crate) use self::hold::announce_holds;
 use self::{host::HostEventController, own::OwnEventController};
 use crate::{
     Permission, Planner,
-    api::address::{Address, Resource},
+    api::{Address, Resource},
     client::ErrorClass,
     cluster::{Setup, watches::unlabelled_pods},
     plan::Write,
-    runtime::{
-        Context, ControllerOptions, Outcome, Watch, WriteResult,
-        log::{Line, log_line},
-    },
+    runtime::{Context, ControllerOptions, Line, Outcome, Watch, WriteResult, log_line},
 };
 
 pub(super) fn register(setup: &mut Setup) {

@@ -11,11 +11,8 @@ use super::{
 };
 use crate::{
     Planner,
-    api::{
-        address::{Address, Resource},
-        json::fingerprint,
-    },
-    cluster::pods::wording::message_for_tenant,
+    api::{Address, Resource, json::fingerprint},
+    cluster::pods::messages::message_for_tenant,
     plan::Plan,
     runtime::{
         Change, Context, Controller, Effects, Lane, Operation, Outcome, Priority, Report, Request,

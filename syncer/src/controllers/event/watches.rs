@@ -4,10 +4,7 @@ use patch_rules::Side;
 
 use crate::{
     Planner,
-    api::{
-        Event, EventSource, ObjectReference, View,
-        address::{Key, Resource},
-    },
+    api::{Event, EventSource, Key, ObjectReference, Resource, View},
     object::marks,
     runtime::{Selector, Watch},
 };

@@ -4,13 +4,9 @@ use serde_json::Value;
 
 use crate::{
     Action, Purpose,
-    api::{
-        address::{Address, Resource},
-        json::digest,
-        *,
-    },
+    api::{json::digest, *},
     cluster::service_links::variables::{self, Variables},
-    object::marks::{self, Names},
+    object::{Names, marks},
     plan::{Plan, Write},
 };
 

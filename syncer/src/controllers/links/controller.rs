@@ -8,17 +8,14 @@ use tokio::time::Instant;
 use super::config_map;
 use crate::{
     Permission,
-    api::{
-        address::{Address, Resource},
-        *,
-    },
+    api::*,
     cluster::{
         Setup,
         service_links::{ServiceLinks, key_of},
         watches::{self, is_new_owner},
     },
     object::marks,
-    plan::{Plan, notice::Notice},
+    plan::{Notice, Plan},
     runtime::{
         Change, Context, Controller, ControllerOptions, Effects, Lane, Operation, Outcome,
         Priority, Request, Signal, Step, WriteResult,

@@ -5,17 +5,14 @@ use patch_rules::Side;
 use super::copies;
 use crate::{
     Permission,
-    api::{
-        address::{Address, Key, Resource},
-        json::Json,
-    },
+    api::{Address, Key, Resource, json::Json},
     cluster::{
         Setup,
         mounts::{Content, KINDS, Mount, Mounts, Use},
         service_links::variables,
         watches::{self, is_new_owner},
     },
-    object::{marks, stored::Object},
+    object::{Object, marks},
     plan::{Plan, Write},
     runtime::{
         Change, Context, Controller, ControllerOptions, Effects, Lane, Operation, Outcome,

@@ -9,7 +9,7 @@ use crate::{
         copies::{CONTENT_FIELDS, marked},
         mounts::Mount,
     },
-    object::marks::{self, Names},
+    object::{Names, marks},
     plan::{Plan, Write},
 };
 
@@ -87,7 +87,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::api::address::{Key, Resource};
+    use crate::api::{Key, Resource};
 
     fn actions(source: Option<&Value>, copy: Option<&Value>) -> Vec<Action> {
         let mut made = Plan::default();

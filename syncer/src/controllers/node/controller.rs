@@ -12,13 +12,13 @@ use super::{
 };
 use crate::{
     NodeMode, Permission, Purpose, Scheduler,
-    api::address::{Address, Key, Resource},
+    api::{Address, Key, Resource},
     cluster::{
         Setup,
         nodes::{KINDS, Nodes},
         watches,
     },
-    plan::{Plan, notice::Notice},
+    plan::{Notice, Plan},
     runtime::{
         Change, Context, Controller, ControllerOptions, Effects, Lane, Operation, Outcome,
         Priority, Report, Request, Signal, Step, Watch, WriteResult,

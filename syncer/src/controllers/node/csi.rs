@@ -6,10 +6,7 @@ use serde_json::Value;
 use super::{Snapshot, expiry, mutated, ownership};
 use crate::{
     Action, Purpose,
-    api::{
-        address::{Address, Key, Resource},
-        *,
-    },
+    api::*,
     cluster::nodes::{is_shown, record::is_mirrored},
     plan::Plan,
 };

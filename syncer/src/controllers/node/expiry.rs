@@ -5,11 +5,7 @@ use std::time::Duration;
 use patch_rules::Kind;
 
 use super::Snapshot;
-use crate::{
-    Action, Purpose,
-    api::{address::Address, *},
-    plan::Plan,
-};
+use crate::{Action, Purpose, api::*, plan::Plan};
 
 pub(super) fn plan(
     snapshot: &Snapshot,

@@ -4,7 +4,7 @@ use patch_rules::Side;
 
 use super::{Snapshot, mirror};
 use crate::{
-    api::{address::Resource, *},
+    api::*,
     cluster::nodes::{Nodes, Usage},
     plan::{Plan, Write},
     runtime::Context,

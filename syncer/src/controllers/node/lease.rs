@@ -12,10 +12,7 @@ use tokio::time::Instant;
 
 use crate::{
     Action, Permission, Purpose,
-    api::{
-        address::{Address, Key, Resource},
-        *,
-    },
+    api::*,
     cluster::Setup,
     plan::{Plan, Write},
     runtime::{
@@ -76,7 +73,7 @@ fn renewal(lease: Address, node: &Node, exists: bool, every: Duration, now: Time
         Action::create(purpose, lease, body)
     };
     // The intent leaves out the time, so that a refused renewal backs off although each try differs.
-    action.aiming_at(&untimed)
+    action.with_intent(&untimed)
 }
 
 impl Controller for LeaseController {

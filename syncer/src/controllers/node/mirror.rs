@@ -9,10 +9,7 @@ use super::{
 };
 use crate::{
     Action, NodeMode, Purpose, Scheduler,
-    api::{
-        address::{Address, Key, Resource},
-        *,
-    },
+    api::*,
     cluster::nodes::{additions, is_shown, may_be_named, record::is_mirrored},
     object::marks,
     plan::{Plan, admission::Admission},

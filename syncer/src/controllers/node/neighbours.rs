@@ -13,13 +13,9 @@ use tokio::time::Instant;
 use super::amounts::Amounts;
 use crate::{
     Planner,
-    api::{
-        address::{ApiResource, Key, Resource},
-        json::fingerprint,
-        *,
-    },
+    api::{json::fingerprint, *},
     cluster::pods::{self, StoredPod},
-    object::{marks, raw::Raw},
+    object::{Raw, marks},
     runtime::{Change, Selector, Watch},
 };
 

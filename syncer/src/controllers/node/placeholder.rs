@@ -5,7 +5,7 @@ use std::env::consts::ARCH;
 use patch_rules::Version;
 
 use super::Snapshot;
-use crate::api::{address::Resource, *};
+use crate::api::*;
 
 /// vcluster's fake nodes have this same capacity.
 const CAPACITY: [(&str, &str); 4] = [

@@ -6,16 +6,7 @@
 use patch_rules::Side;
 
 use super::Snapshot;
-use crate::{
-    Action, Planner, Purpose,
-    api::{
-        address::{Address, Resource},
-        *,
-    },
-    object::marks,
-    plan::Plan,
-    runtime::Watch,
-};
+use crate::{Action, Planner, Purpose, api::*, object::marks, plan::Plan, runtime::Watch};
 
 const KUBELET_PORT: i64 = 10250;
 /// vcluster's pod listens on this port.

@@ -4,10 +4,7 @@
 
 use patch_rules::{Kind, Side};
 
-use crate::{
-    Planner,
-    api::{taints::tolerates, *},
-};
+use crate::{Planner, api::*};
 
 pub(super) fn hide_tolerated(planner: &Planner, node: &mut Node) {
     if node.spec().taints().is_empty() {

@@ -5,13 +5,7 @@ use std::{cell::LazyCell, collections::BTreeSet};
 use jiff::Timestamp;
 
 use super::{sent::Sent, status::Generations, stuck};
-use crate::{
-    api::{
-        pod::{containers, has_ended},
-        *,
-    },
-    object::marks,
-};
+use crate::{api::*, object::marks};
 
 pub(super) const DISRUPTION_TARGET: &str = "DisruptionTarget";
 pub(super) const POD_SCHEDULED: &str = "PodScheduled";

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use crate::{
-    api::{pod::containers, *},
-    plan::{Review, notice::Notice},
+    api::*,
+    plan::{Notice, Review},
 };
 
 /// A message names at most this many fields.

@@ -16,9 +16,8 @@ use crate::{
     cluster::pods::are_running_pair,
     object::cut::Cut,
     plan::{
-        Plan,
+        Notice, Plan,
         admission::{Admission, Enforced},
-        notice::Notice,
     },
 };
 

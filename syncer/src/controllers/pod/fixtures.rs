@@ -8,11 +8,7 @@ use serde_json::{Value, json};
 use super::{ClusterState, Snapshot, reads};
 use crate::{
     Planner, Purpose,
-    api::{
-        Pod, PodSpec, View,
-        address::{Key, Resource},
-        json::Json,
-    },
+    api::{Key, Pod, PodSpec, Resource, View, json::Json},
     cluster::{
         mounts::Mount,
         nodes::{VirtualNode, additions::Steering},
@@ -88,8 +84,8 @@ pub(crate) struct Story {
     pub tenant: Option<Value>,
     pub host: Option<Value>,
     pub deleted_host: Option<Value>,
-    pub finished_undisturbed: bool,
-    pub deletion_asked: Option<i64>,
+    pub ended_before_deletion: bool,
+    pub deletion_requested_at: Option<i64>,
     pub confirmed: bool,
     pub writing_since: Timestamp,
     pub late_writes_for: Option<std::time::Duration>,
@@ -103,8 +99,8 @@ impl Story {
             tenant: Some(tenant),
             host: None,
             deleted_host: None,
-            finished_undisturbed: false,
-            deletion_asked: None,
+            ended_before_deletion: false,
+            deletion_requested_at: None,
             confirmed: true,
             writing_since: Timestamp::MIN,
             late_writes_for: None,
@@ -158,8 +154,8 @@ impl Story {
         let key = self.tenant.as_ref().map_or(key, Key::of);
         let snapshot = Snapshot {
             deleted_host: self.deleted_host.as_ref(),
-            finished_undisturbed: self.finished_undisturbed,
-            deletion_asked: self.deletion_asked,
+            ended_before_deletion: self.ended_before_deletion,
+            deletion_requested_at: self.deletion_requested_at,
             confirmed: self.confirmed,
             writing_since: self.writing_since,
             late_writes_for: self.late_writes_for,

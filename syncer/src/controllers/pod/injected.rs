@@ -1,12 +1,6 @@
 //! Hides the containers that only the host pod has, unless such a container keeps the pod from starting.
 
-use crate::{
-    api::{
-        pod::{CONTAINER_LISTS, has_ended},
-        *,
-    },
-    object::marks::cut,
-};
+use crate::{api::*, object::marks::truncate};
 
 const INITIALIZING: &str = "PodInitializing";
 const CREATING: &str = "ContainerCreating";
@@ -58,7 +52,7 @@ impl StartFailure {
         let (reason, detail) = match (waiting.reason(), ended.exit_code()) {
             ("" | INITIALIZING | CREATING, None | Some(0)) => return None,
             (_, Some(code)) => (ended.reason(), format!("it exited with {code}")),
-            (reason, None) => (reason, cut(waiting.message(), 1024).into()),
+            (reason, None) => (reason, truncate(waiting.message(), 1024).into()),
         };
         let name = container.name();
         Some(Self {

@@ -14,17 +14,13 @@ use super::{
 };
 use crate::{
     Action, Purpose,
-    api::{
-        address::{Address, Key, Resource},
-        pod::{grace, has_ended, node_name},
-        *,
-    },
+    api::*,
     cluster::{
         nodes::VirtualNode,
         pods::{is_restored, is_virtually_scheduled, mirrored_from, mirrored_mark},
     },
     object::marks,
-    plan::{Plan, Write, notice::Notice},
+    plan::{Notice, Plan, Write},
 };
 
 /// Our watch does not show a host pod that lacks our label, so such a pod is polled.

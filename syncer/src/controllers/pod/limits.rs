@@ -4,14 +4,13 @@
 
 use super::Snapshot;
 use crate::{
-    api::{pod::containers, selector::requirements, *},
+    api::*,
     cluster::pods::tokens,
     object::{
         cut::{self, Count, Cut},
-        marks,
-        memory::room_address,
+        marks, room_address,
     },
-    plan::{Plan, notice::Notice},
+    plan::{Notice, Plan},
 };
 
 /// The objects are limited because a plan holds several copies of a pod, and each object is a map.

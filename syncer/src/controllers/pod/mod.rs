@@ -27,11 +27,7 @@ pub(super) use self::controller::register;
 pub(crate) use self::{conditions::is_hosts_condition, controller::PodPlans};
 use crate::{
     Planner,
-    api::{
-        address::{Address, Key, Resource},
-        pod::node_name,
-        *,
-    },
+    api::*,
     cluster::{
         mounts::Mount,
         nodes::{VirtualNode, additions::Steering},
@@ -71,7 +67,7 @@ pub(crate) trait ClusterState {
     }
 
     /// Says whether a ready mount has this key, which is the end of an API server variable's name.
-    fn has_api_key(&self, _mount: &Mount, _key: &str) -> bool {
+    fn has_api_server_variable(&self, _mount: &Mount, _key: &str) -> bool {
         false
     }
 
@@ -119,10 +115,10 @@ pub(crate) struct Snapshot<'a> {
     /// The host's history has been searched for the pod, or cannot be.
     pub is_history_searched: bool,
     /// The host pod was seen to finish before anyone asked for its deletion.
-    pub finished_undisturbed: bool,
+    pub ended_before_deletion: bool,
     /// Holds when the host pod's deletion was requested, in Unix seconds, if an earlier state showed that.
     /// The kubelet's final delete overwrites `deletionTimestamp` with its own time.
-    pub deletion_asked: Option<i64>,
+    pub deletion_requested_at: Option<i64>,
     /// Both pods come from live reads, and not from the stores.
     pub confirmed: bool,
     /// Says whether the tenant made the pod's node. It is `None` until that node has been read.
@@ -157,8 +153,8 @@ impl<'a> Snapshot<'a> {
             saw_deletion: true,
             may_have_been_sent: false,
             is_history_searched: true,
-            finished_undisturbed: false,
-            deletion_asked: None,
+            ended_before_deletion: false,
+            deletion_requested_at: None,
             confirmed: false,
             is_on_tenants_node: Some(false),
             writing_since: Timestamp::MIN,

@@ -5,11 +5,7 @@ use patch_rules::{Kind, Side};
 use serde_json::Value;
 
 use super::status::has_unobserved_edits;
-use crate::{
-    Planner,
-    api::{pod::node_name, *},
-    cluster::pods::mirrored_from,
-};
+use crate::{Planner, api::*, cluster::pods::mirrored_from};
 
 /// The lifecycle reads only these fields of a virtual pod's spec, unless [`whole_virtual_spec`] is true.
 pub(crate) const VIRTUAL_SPEC: [&str; 6] = [

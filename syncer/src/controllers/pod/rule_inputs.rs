@@ -7,10 +7,7 @@ use serde_json::Value;
 
 use super::Snapshot;
 use crate::{
-    api::{
-        address::{Address, Key, Resource},
-        *,
-    },
+    api::*,
     plan::{Plan, admission::Admission},
 };
 

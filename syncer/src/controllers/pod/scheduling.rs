@@ -5,12 +5,7 @@ use std::time::Duration;
 use super::{Snapshot, translate::Placement};
 use crate::{
     Scheduler,
-    api::{
-        address::{Address, Resource},
-        pod::{controller_of, node_name},
-        taints::{cordon_taint, tolerates},
-        *,
-    },
+    api::*,
     cluster::{nodes::additions::steering_address, pods::is_virtually_scheduled},
     object::marks,
     plan::Plan,

@@ -15,11 +15,7 @@ pub(super) use self::packed::BYTES_PER_KEY;
 use super::translate::is_fixed_mark;
 use crate::{
     Planner,
-    api::{
-        json::digest,
-        pod::{ContainerList, REGULAR_AND_INIT},
-        *,
-    },
+    api::{json::digest, *},
     object::marks,
 };
 

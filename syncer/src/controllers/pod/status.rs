@@ -10,12 +10,8 @@ use super::{
 };
 use crate::{
     Action, Purpose,
-    api::{
-        json::Json,
-        pod::{CONTAINER_LISTS, has_ended},
-        *,
-    },
-    cluster::pods::{mirrored_from, mirrored_mark, wording::VirtualNames},
+    api::{json::Json, *},
+    cluster::pods::{messages::VirtualNames, mirrored_from, mirrored_mark},
     object::marks,
     plan::{Plan, Write},
     runtime::refused_fields,
@@ -52,7 +48,7 @@ impl<'a> StatusUpdate<'a> {
         );
         reword_waiting(snapshot, virtual_pod, &mut status);
         // A drain also evicts finished pods. Their Job must not take that as a reason to run them again.
-        if has_ended(host_pod) && (snapshot.finished_undisturbed || !host_pod.is_terminating()) {
+        if has_ended(host_pod) && (snapshot.ended_before_deletion || !host_pod.is_terminating()) {
             (status.conditions_mut()).retain(|it| !conditions::announces_deletion(it));
         }
         let generations = Generations::of(snapshot, virtual_pod, host_pod);
@@ -195,7 +191,7 @@ impl<'a> StatusUpdate<'a> {
             virtual_pod.json(),
             patch.into_json(),
         );
-        plan.actions.push(action.aiming_at(&aim).blocking());
+        plan.actions.push(action.with_intent(&aim).blocking());
     }
 }
 
@@ -206,7 +202,7 @@ fn reword_waiting(snapshot: &Snapshot, virtual_pod: &Pod, status: &mut PodStatus
         for container in status.each(list) {
             let message = container.state().waiting().message();
             if !message.is_empty() {
-                let message = names.put_into(message);
+                let message = names.translate(message);
                 container.state_mut().waiting_mut().set_message(message);
             }
         }

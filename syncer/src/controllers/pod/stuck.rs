@@ -7,14 +7,10 @@ use jiff::Timestamp;
 use super::{Snapshot, conditions::POD_SCHEDULED, scheduling::is_replaced};
 use crate::{
     Action, Purpose,
-    api::{
-        address::{Address, Resource},
-        pod::{has_ended, node_name},
-        *,
-    },
-    cluster::pods::{mirrored_from, wording::message_for_tenant},
-    object::marks::cut,
-    plan::{Plan, Write, admission, notice::Notice},
+    api::*,
+    cluster::pods::{messages::message_for_tenant, mirrored_from},
+    object::marks::truncate,
+    plan::{Notice, Plan, Write, admission},
 };
 
 /// The message is updated only this often, since a quota's refusal quotes its ever-changing usage.
@@ -59,7 +55,7 @@ pub(super) fn plan(snapshot: &Snapshot, why: &Notice, plan: &mut Plan) {
         return plan.waits.push(Address::on_host(Resource::NODE, node));
     }
     let message = message_for_tenant(snapshot.planner, why, pod.json());
-    let message = cut(&message, 1024);
+    let message = truncate(&message, 1024);
     if shown.reason() == why.reason {
         if shown.message() == message {
             return;
@@ -89,7 +85,8 @@ pub(super) fn plan(snapshot: &Snapshot, why: &Notice, plan: &mut Plan) {
         pod.json(),
         patch.into_json(),
     );
-    plan.actions.push(action.aiming_at(&(why.reason, message)));
+    plan.actions
+        .push(action.with_intent(&(why.reason, message)));
 }
 
 /// Says whether the pod waits for a host pod. A gated pod keeps the API server's own reason.

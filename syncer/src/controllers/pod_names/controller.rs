@@ -8,13 +8,13 @@ use tokio::time::Instant;
 use super::slices::{self, ENDPOINT_SLICE, NAMESPACE, service_address};
 use crate::{
     Permission, Planner,
-    api::address::{Address, Resource},
+    api::{Address, Resource},
     cluster::{
         Setup,
         pods::{Phase, StoredPod},
         watches,
     },
-    object::{marks, stored::Object},
+    object::{Object, marks},
     plan::Plan,
     runtime::{
         Change, Context, Controller, ControllerOptions, Effects, Lane, Operation, Priority,

@@ -9,11 +9,7 @@ use serde_json::Value;
 
 use crate::{
     Action, Purpose,
-    api::{
-        address::{Address, ApiResource, Key, Resource},
-        json::digest,
-        *,
-    },
+    api::{json::digest, *},
     object::marks,
     plan::Plan,
 };

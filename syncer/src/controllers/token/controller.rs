@@ -7,17 +7,14 @@ use patch_rules::Side;
 use super::secret;
 use crate::{
     Action, Permission, Purpose,
-    api::{
-        Pod, View,
-        address::{Address, Key, Resource},
-    },
+    api::{Address, Key, Pod, Resource, View},
     cluster::{
         Setup,
         nodes::{Nodes, VirtualNode},
         pods::{Phase, StoredPod, host_pod, log},
         watches,
     },
-    object::stored::Object,
+    object::Object,
     plan::Plan,
     runtime::{
         Change, Context, Controller, ControllerOptions, Effects, Lane, Operation, Priority,

@@ -8,11 +8,7 @@ use serde_json::Value;
 
 use crate::{
     Action, Purpose,
-    api::{
-        address::{Address, Key, Resource},
-        json::stamp,
-        *,
-    },
+    api::{json::stamp, *},
     cluster::{
         copies::marked,
         pods::{
@@ -20,7 +16,7 @@ use crate::{
             tokens::{projections, secret_key, sources},
         },
     },
-    object::marks::{self, Names},
+    object::{Names, marks},
     plan::{Input, Plan, Write},
 };
 

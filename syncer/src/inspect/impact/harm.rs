@@ -4,11 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::{
-    Harm, Options, Planner,
-    api::{pod::node_name, selector::meets, taints::tolerates, *},
-    cluster::pods::is_virtually_scheduled,
-};
+use crate::{Harm, Options, Planner, api::*, cluster::pods::is_virtually_scheduled};
 
 /// A finding consists of a harm, its cause and its remedy.
 pub(super) type Finding = (Harm, String, String);

@@ -11,15 +11,12 @@ use serde_json::Value;
 use super::harm::{self, Finding, Nodes};
 use crate::{
     Harm, Impact, Purpose,
-    api::{
-        address::{ApiResource, Resource},
-        *,
-    },
+    api::*,
     client::Collection,
     cluster::pods::{Phase, StoredPod, host_pod, references::references_in},
     controllers::node,
     inspect::explain::{Explainer, list},
-    object::stored::Object as Stored,
+    object::Object as Stored,
     runtime::{Context, Runtime},
 };
 

@@ -22,12 +22,9 @@ use self::{
 };
 use super::{Runtime, Selector, Signal, queue::Item};
 use crate::{
-    api::{
-        Event, View,
-        address::{Key, Resource},
-    },
+    api::{Event, Key, Resource, View},
     client::{Backoff, Client, Collection, ErrorClass, RequestError},
-    object::{raw::Raw, stored::Object},
+    object::{Object, Raw},
 };
 
 /// A search waits this long for more queries before it begins.

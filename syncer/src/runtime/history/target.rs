@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    api::address::{Address, Key},
-    object::{raw::Raw, stored::Object, strategy::Strategy},
+    api::{Address, Key},
+    object::{Object, Raw, Strategy},
 };
 
 /// Asks for the last state of an object that a live read has shown to be gone.

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Action, Purpose,
-    api::address::{Address, Key, Resource},
+    api::{Address, Key, Resource},
     plan::Plan,
     runtime::{
         Change, Context, Controller, Effects, Lane, Request, Step, Watch, by_name::MOST_NAMES,

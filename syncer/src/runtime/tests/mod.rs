@@ -20,7 +20,7 @@ use self::{
 };
 use super::{Priority, queue::Item};
 use crate::{
-    api::address::{Address, Key},
+    api::{Address, Key},
     client::SERVER_WRITE_TIMEOUT,
 };
 

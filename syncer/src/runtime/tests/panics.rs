@@ -13,7 +13,7 @@ use super::{
     widgets::{self, Widgets},
 };
 use crate::{
-    api::address::Address,
+    api::Address,
     runtime::{Change, Context, Controller, Effects, Lane, Request, Step, Watch},
 };
 

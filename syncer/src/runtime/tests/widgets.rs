@@ -6,7 +6,7 @@ use patch_rules::Side;
 
 use crate::{
     Action, Purpose,
-    api::address::{Address, ApiResource, Key, Resource},
+    api::{Address, ApiResource, Key, Resource},
     plan::Plan,
     runtime::{
         Change, Context, Controller, Effects, Lane, Operation, Priority, Request, Signal, Step,

@@ -8,14 +8,13 @@ use patch_rules::Side;
 use crate::{
     Action, FailingCheck, Planner, Purpose,
     api::{
-        address::{Address, Key, Resource},
         json::{digest, fingerprint},
         *,
     },
     cluster::pods::{Phase, StoredPod, own_host_pod},
     controllers::event::mirror::name_prefix,
     object::{
-        marks::{self, cut},
+        marks::{self, truncate},
         stored,
     },
     runtime::Context,
@@ -71,7 +70,7 @@ impl HoldEvent {
         }));
         event.set_type("Warning");
         event.set_reason("WritesHeld");
-        event.set_message(cut(&self.message, 1024));
+        event.set_message(truncate(&self.message, 1024));
         event.source_mut().set_component(marks::CONTROLLER);
         event.set_count(1);
         event.set_first_timestamp(now);

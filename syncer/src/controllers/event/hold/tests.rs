@@ -2,10 +2,7 @@ use serde_json::json;
 
 use super::{notices::*, *};
 use crate::{
-    api::{
-        Pod, View,
-        address::{Address, Key, Resource},
-    },
+    api::{Address, Key, Pod, Resource, View},
     fixtures::{now, planner, with},
     object::marks,
 };

@@ -6,7 +6,7 @@ use patch_rules::Side;
 use serde_json::Value;
 
 use crate::{
-    api::address::{Key, Resource},
+    api::{Key, Resource},
     cluster::{
         Indexes,
         mounts::{Mount, Unindexed},
@@ -54,7 +54,7 @@ impl ClusterState for Stored<'_> {
     fn room(&self, pod: &Key) -> Room {
         let stores = self.context.stores;
         // A pod that started now would lack the links of any Service that the store had no room for.
-        let lacks_services = stores.lacks_some(Side::Virtual, Resource::SERVICE);
+        let lacks_services = stores.is_incomplete(Side::Virtual, Resource::SERVICE);
         match self.indexes.mounts.unindexed(pod) {
             _ if stores.budget.is_spent() || lacks_services => Room::None,
             Some(Unindexed::Unread) => Room::Unknown,
@@ -67,8 +67,8 @@ impl ClusterState for Stored<'_> {
         self.context.planner.options.dry_run || self.indexes.mounts.is_in_sync(mount)
     }
 
-    fn has_api_key(&self, mount: &Mount, key: &str) -> bool {
-        self.indexes.mounts.has_api_key(mount, key)
+    fn has_api_server_variable(&self, mount: &Mount, key: &str) -> bool {
+        self.indexes.mounts.has_api_server_variable(mount, key)
     }
 
     fn are_links_ready(&self, pod: &Key, uid: &str) -> bool {

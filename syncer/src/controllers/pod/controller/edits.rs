@@ -8,16 +8,13 @@ use patch_rules::{Kind, Side};
 use super::{cluster_state::Stored, history::History, namespace_address};
 use crate::{
     Planner,
-    api::{
-        Pod,
-        address::{Address, Key, Resource},
-    },
+    api::{Address, Key, Pod, Resource},
     cluster::{
         Indexes,
         pods::{StoredPod, host_address, host_pod, virtual_address},
     },
     controllers::pod::{Snapshot, edits},
-    object::stored::Object,
+    object::Object,
     plan::Plan,
     runtime::{
         Change, Context, Controller, Effects, Lane, Operation, Priority, Request, Signal, Step,
@@ -129,7 +126,7 @@ impl Controller for EditController {
                 (read.as_ref()).inspect(|host| self.history.lock().host_pod_read(host, context))
             }
             // The stored pod may lack our last edit, which would then be sent again.
-            [] if request.stores_in_doubt => {
+            [] if request.stores_may_be_stale => {
                 return Step::Read {
                     address: host_address(key, context.planner),
                     confirm_absence: false,

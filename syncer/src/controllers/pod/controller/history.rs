@@ -9,14 +9,10 @@ use patch_rules::Side;
 
 use super::{rejections::Rejections, searches::Searches};
 use crate::{
-    api::{
-        Pod, View,
-        address::{Key, Resource},
-        pod::{controller_of, grace, has_exit_codes},
-    },
+    api::{Key, Pod, Resource, View, controller_of, grace, has_exit_codes},
     cluster::pods::{Phase, StoredPod, host_pod, stands_for},
     controllers::pod::scheduling,
-    object::{marks::Names, stored::Object},
+    object::{Names, Object},
     runtime::{Change, Context, HistoryResult},
 };
 

@@ -14,10 +14,7 @@ use super::{
 };
 use crate::{
     Purpose,
-    api::{
-        Pod, View,
-        address::{Address, Key, Resource},
-    },
+    api::{Address, Key, Pod, Resource, View},
     cluster::{
         Indexes,
         nodes::record::is_mirrored,
@@ -25,11 +22,11 @@ use crate::{
         watches::UNLABELLED,
     },
     controllers::pod::stuck,
-    object::stored::Object,
+    object::Object,
     plan::Plan,
     runtime::{
-        Change, Context, Controller, Effects, Lane, Operation, Outcome, Priority, Request, Signal,
-        Step, WriteResult, log::Line,
+        Change, Context, Controller, Effects, Lane, Line, Operation, Outcome, Priority, Request,
+        Signal, Step, WriteResult,
     },
 };
 
@@ -163,7 +160,7 @@ impl LifecycleController {
         }
         // The watch may also have shown a later state of the host pod that was read, or its removal.
         let is_later = |stored: &&Arc<Object>| {
-            !stored.is_abridged && pods.host.is_some_and(|read| stored.stands_in_for(read))
+            !stored.is_abridged && pods.host.is_some_and(|read| stored.is_same_or_newer(read))
         };
         let is_there = |read: &&Arc<Object>| !self.history.lock().saw_removal(key, read);
         let pods = Pods {
@@ -344,7 +341,7 @@ impl Controller for LifecycleController {
             [] if self.history.lock().searches.is_running(key) => Step::Idle,
             [] => {
                 let unwatched = self.unwatched.get_mut(key);
-                let trusts_stores = !request.stores_in_doubt && unwatched.is_none();
+                let trusts_stores = !request.stores_may_be_stale && unwatched.is_none();
                 unwatched.into_iter().for_each(|is_read| *is_read = true);
                 let step = trusts_stores.then(|| self.reconcile_stored(request, context));
                 // The host pod is read first. If read second, it could belong to a newer pod of this name.

@@ -26,10 +26,10 @@ use self::{
 use super::rule_inputs::namespace_address;
 use crate::{
     Permission,
-    api::address::{Key, Resource},
+    api::{Key, Resource},
     cluster::{Indexes, Setup, pods::log, watches},
-    object::stored::Object,
-    plan::{Plan, notice::Notice},
+    object::Object,
+    plan::{Notice, Plan},
     runtime::{Context, ControllerOptions, Watch},
 };
 
@@ -53,7 +53,7 @@ pub(crate) fn register(setup: &mut Setup) -> PodPlans {
     let PodPlans { indexes, history } = plans.clone();
     let options = ControllerOptions {
         log,
-        reads_when_in_doubt: true,
+        reads_live_when_stale: true,
         leaves_out_refused_fields: true,
         ..ControllerOptions::new("pod")
     };

@@ -5,7 +5,7 @@ use tracing::warn;
 
 use crate::{
     HostPriorityClasses, HostServiceAccounts, Planner,
-    api::{ServiceSpec, address::Resource},
+    api::{Resource, ServiceSpec},
     cluster::Setup,
     object::marks,
     runtime::{Context, Selector, Watch},

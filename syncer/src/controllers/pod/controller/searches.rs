@@ -5,9 +5,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use tokio::time::Instant;
 
 use crate::{
-    api::{Pod, View, address::Key},
+    api::{Key, Pod, View},
     cluster::pods::{StoredPod, host_address, mirrored_from},
-    object::{marks, stored::Object},
+    object::{Object, marks},
     runtime::{Context, HistoryQuery, HistoryResult},
 };
 

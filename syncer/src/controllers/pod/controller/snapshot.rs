@@ -7,14 +7,10 @@ use tokio::time::Instant;
 
 use super::{cluster_state::Stored, history::History};
 use crate::{
-    api::{
-        Object as _, Pod, View,
-        address::Key,
-        pod::{controller_of, node_name},
-    },
+    api::{Key, Object as _, Pod, View, controller_of, node_name},
     cluster::{Indexes, pods::host_pod},
     controllers::pod::{Snapshot, lifecycle, reads},
-    object::{marks, stored::Object},
+    object::{Object, marks},
     plan::Plan,
     runtime::{Context, refused_fields::RefusedField},
 };
@@ -100,8 +96,8 @@ impl Planning<'_> {
                 || last_state.is_some() && !saw_deletion,
             is_history_searched: (pods.virtual_pod)
                 .is_none_or(|pod| !may_search || history.searches.is_done(pod, context)),
-            finished_undisturbed: followed.clone().any(|host| host.ended_before_deletion),
-            deletion_asked: followed.filter_map(|host| host.deletion_asked).min(),
+            ended_before_deletion: followed.clone().any(|host| host.ended_before_deletion),
+            deletion_requested_at: followed.filter_map(|host| host.deletion_requested_at).min(),
             confirmed: pods.are_live,
             is_on_tenants_node: pods.is_on_tenants_node,
             writing_since: context.term.began_at,

@@ -7,7 +7,7 @@ use patch_rules::Version;
 use super::Edits;
 use crate::{
     Action, Purpose,
-    api::{pod::REGULAR_AND_INIT, *},
+    api::*,
     controllers::pod::{
         rule_inputs::source_for,
         sent::{Digests, Sent, is_due},

@@ -118,7 +118,7 @@ fn without_longest_lines(file: &str, mut excess: usize, lost: &mut Vec<String>) 
     {
         excess = excess.saturating_sub(line.len() + 1);
         let (key, _) = line.split_once('=').unwrap_or_default();
-        lost.push(marks::cut(key, 320).into());
+        lost.push(marks::truncate(key, 320).into());
     }
     lines.sort_unstable();
     Vec::from_iter(lines.into_iter().map(|(_, line)| line)).join("\n")

@@ -5,7 +5,7 @@ use crate::{
     Purpose,
     api::*,
     controllers::pod::{sent::Digests, translate::compact},
-    plan::notice::Notice,
+    plan::Notice,
 };
 
 impl Edits<'_> {

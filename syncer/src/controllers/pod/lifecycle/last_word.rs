@@ -2,10 +2,7 @@
 
 use super::{Lifecycle, has_run};
 use crate::{
-    api::{
-        pod::{grace, has_ended, terminating_since},
-        *,
-    },
+    api::*,
     cluster::pods::{is_restored, mirrored_from},
     controllers::pod::status::StatusUpdate,
 };
@@ -87,7 +84,7 @@ impl<'a> Lifecycle<'a> {
         let update = StatusUpdate::mirrored(self.snapshot, virtual_pod, host_pod);
         // A Job that ignores disruptions must still count a pod that had failed by itself.
         let finished = has_ended(host_pod)
-            && (self.snapshot.finished_undisturbed || self.finished_before_deletion(host_pod));
+            && (self.snapshot.ended_before_deletion || self.finished_before_deletion(host_pod));
         // A deletion that the tenant asked for is no disruption.
         if finished
             || has_ended(virtual_pod)
@@ -106,7 +103,7 @@ impl<'a> Lifecycle<'a> {
             .chain(status.container_statuses().iter())
             .filter_map(|container| container.state().terminated().finished_at())
             .max();
-        let asked = (self.snapshot.deletion_asked).or_else(|| terminating_since(host_pod));
+        let asked = (self.snapshot.deletion_requested_at).or_else(|| terminating_since(host_pod));
         (finished.zip(asked)).is_some_and(|(finished, asked)| finished.as_second() < asked)
     }
 }

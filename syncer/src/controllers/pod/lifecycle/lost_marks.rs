@@ -2,12 +2,8 @@
 
 use super::UNWATCHED_POD_POLL;
 use crate::{
-    Action, Purpose,
-    api::{address::Resource, *},
-    cluster::pods::mirrored_from,
-    controllers::pod::Snapshot,
-    object::marks,
-    plan::Plan,
+    Action, Purpose, api::*, cluster::pods::mirrored_from, controllers::pod::Snapshot,
+    object::marks, plan::Plan,
 };
 
 /// Returns a copy of the pod with our marks, if it is our host pod and lacks them. The plan uses this copy,

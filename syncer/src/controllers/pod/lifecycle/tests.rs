@@ -269,7 +269,7 @@ fn last_word_says_whether_the_pod_was_disrupted() {
         ("killed by the deletion", killed(), 42, true),
         (
             "seen to finish first",
-            changed(killed(), |story| story.finished_undisturbed = true),
+            changed(killed(), |story| story.ended_before_deletion = true),
             42,
             false,
         ),
@@ -316,7 +316,7 @@ fn last_word_says_whether_the_pod_was_disrupted() {
 fn last_word_is_not_misled_by_the_kubelets_final_delete() {
     let removed = json!({"metadata": {"deletionTimestamp": "2030-01-01T00:06:00Z", "deletionGracePeriodSeconds": 0}});
     let mut story = live().on_host(exited(143)).on_host(removed).host_deleted();
-    story.deletion_asked = Some(now().as_second() - 6 * 60);
+    story.deletion_requested_at = Some(now().as_second() - 6 * 60);
     assert_eq!(
         condition(&story.settled(plan), "DisruptionTarget")["status"],
         "True"

@@ -147,7 +147,7 @@ fn the_eviction_of_a_pod_that_has_finished_is_no_disruption() {
         let ended = (live().on_host(exited(3)).on_host(terminating(0)))
             .on_host(json!({"status": {"conditions": [condition]}}));
         let story = Story {
-            finished_undisturbed: finished_first,
+            ended_before_deletion: finished_first,
             ..ended.host_deleted()
         };
         let story = story.settled(lifecycle);

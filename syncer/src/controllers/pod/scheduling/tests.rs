@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    api::{address::Key, json::stamp},
+    api::{Key, json::stamp},
     cluster::nodes::additions::Additions,
     controllers::pod::fixtures::{Story, lifecycle},
     fixtures::{now, summary, tenant, with},

@@ -7,11 +7,7 @@ use jiff::SignedDuration;
 use super::{Placement, identity, network};
 use crate::{
     HostServiceAccounts,
-    api::{
-        address::{Address, Key, Resource},
-        pod::{containers, node_name},
-        *,
-    },
+    api::*,
     cluster::{
         mounts::Mount,
         nodes::additions::steering_address,
@@ -20,7 +16,7 @@ use crate::{
     },
     controllers::pod::{Snapshot, limits},
     options::{ADDRESSED_VOLUMES, allows},
-    plan::{Plan, notice::Notice},
+    plan::{Notice, Plan},
 };
 
 /// A pod needs all of its claims, so watching a few of the missing claims is enough to wake it.

@@ -6,7 +6,7 @@ use super::metadata::own_annotations;
 use crate::{
     api::{json::Json, *},
     cluster::pods::references::each_in_containers,
-    object::marks::{self, Names},
+    object::{Names, marks},
 };
 
 /// At these paths a pod names one of its own fields.

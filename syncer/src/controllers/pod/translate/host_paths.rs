@@ -8,11 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{
-    Planner,
-    api::{pod::REGULAR_AND_INIT, *},
-    object::marks::Names,
-};
+use crate::{Planner, api::*, object::Names};
 
 #[derive(PartialEq)]
 pub(super) struct Folder {

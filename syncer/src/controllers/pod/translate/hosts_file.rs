@@ -2,7 +2,7 @@
 //!
 //! A kubelet would write a name in the host namespace, and only the running pod knows its address.
 
-use crate::api::{pod::REGULAR_AND_INIT, *};
+use crate::api::*;
 
 /// Both the container and its volume have this name.
 const HOSTS: &str = "pod-syncer-hosts";

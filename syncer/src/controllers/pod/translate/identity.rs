@@ -1,12 +1,7 @@
 //! Assigns a host pod's service account and priority class, which may be vcluster's copies of the tenant's.
 
 use crate::{
-    HostPriorityClasses, HostServiceAccounts, Options,
-    api::{
-        address::{Key, Resource},
-        *,
-    },
-    controllers::pod::Snapshot,
+    HostPriorityClasses, HostServiceAccounts, Options, api::*, controllers::pod::Snapshot,
     options::allows,
 };
 

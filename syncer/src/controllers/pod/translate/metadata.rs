@@ -3,11 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::downward;
-use crate::{
-    Planner,
-    api::{address::Resource, *},
-    object::marks,
-};
+use crate::{Planner, api::*, object::marks};
 
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";

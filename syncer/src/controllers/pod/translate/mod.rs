@@ -19,10 +19,10 @@ pub(crate) use self::admit::check;
 pub(super) use self::{admit::admit_containers, metadata::is_fixed_mark, steering::Placement};
 use super::{Snapshot, limits, rule_inputs, sent::Sent};
 use crate::{
-    api::{address::Resource, pod::node_name, *},
+    api::*,
     cluster::pods::{is_virtually_scheduled, references},
     object::marks,
-    plan::{Plan, notice::Notice},
+    plan::{Notice, Plan},
 };
 
 /// The host must fill in these fields itself, or its controllers would act on the tenant's values.

@@ -5,11 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use super::hosts_file;
 use crate::{
     Planner,
-    api::{
-        address::{Key, Resource},
-        pod::CONTAINER_LISTS,
-        *,
-    },
+    api::*,
     cluster::{
         mounts::Mount,
         service_links::{
@@ -18,7 +14,7 @@ use crate::{
         },
     },
     controllers::pod::Snapshot,
-    object::marks::cut,
+    object::marks::truncate,
 };
 
 pub(super) fn connect(snapshot: &Snapshot, virtual_pod: &Pod, spec: &mut PodSpec) {
@@ -43,7 +39,7 @@ pub(super) fn connect(snapshot: &Snapshot, virtual_pod: &Pod, spec: &mut PodSpec
     }
     if spec.hostname().is_empty() {
         spec.set_hostname(
-            cut(virtual_pod.name(), 63)
+            truncate(virtual_pod.name(), 63)
                 .replace('.', "-")
                 .trim_end_matches('-'),
         );
@@ -141,8 +137,11 @@ fn link_services(
             name => (Resource::CONFIG_MAP, name),
         };
         let key = Key::new(virtual_pod.namespace(), name);
-        (variable.strip_prefix(source.prefix()))
-            .is_some_and(|end| snapshot.cluster.has_api_key(&Mount { resource, key }, end))
+        (variable.strip_prefix(source.prefix())).is_some_and(|end| {
+            snapshot
+                .cluster
+                .has_api_server_variable(&Mount { resource, key }, end)
+        })
     };
     spec.set_enable_service_links(false);
     for (list, _) in CONTAINER_LISTS {

@@ -2,15 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{
-    NodeSelector,
-    api::{
-        selector::{Matcher, one_of, requirements},
-        *,
-    },
-    controllers::pod::Snapshot,
-    object::marks,
-};
+use crate::{NodeSelector, api::*, controllers::pod::Snapshot, object::marks};
 
 pub(super) fn confine(snapshot: &Snapshot, virtual_pod: &Pod, spec: &mut PodSpec) {
     let terms = Terms {

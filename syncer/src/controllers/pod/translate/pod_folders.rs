@@ -6,15 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{admit::wait_for, host_paths::KUBELET_PODS};
-use crate::{
-    api::{
-        address::{Address, Key, Resource},
-        pod::{has_ended, node_name},
-        *,
-    },
-    controllers::pod::Snapshot,
-    plan::Plan,
-};
+use crate::{api::*, controllers::pod::Snapshot, plan::Plan};
 
 const PODS: &str = "/var/lib/kubelet/pods/";
 

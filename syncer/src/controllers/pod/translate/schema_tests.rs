@@ -9,7 +9,7 @@ use super::{
     downward,
 };
 use crate::{
-    api::{Field, json::Json, pod::CONTAINER_LISTS},
+    api::{CONTAINER_LISTS, Field, json::Json},
     cluster::pods::references::{IN_CONTAINER, IN_SPEC},
     options::ADDRESSED_VOLUMES,
 };

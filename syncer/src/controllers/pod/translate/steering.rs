@@ -5,13 +5,7 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    api::{
-        json::digest,
-        pod::node_name,
-        selector::{meets, one_of},
-        taints::tolerates,
-        *,
-    },
+    api::{json::digest, *},
     cluster::{
         nodes::additions::{Additions, Steering},
         pods::is_virtually_scheduled,
@@ -170,7 +164,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::api::address::Key;
+    use crate::api::Key;
 
     /// Returns the nodes among a to e that the host's scheduler would allow. All but b have `zone=x`.
     fn allowed(spec: Value, is_bound: bool) -> String {

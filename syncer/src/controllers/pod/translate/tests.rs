@@ -4,10 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Options, PodSecurity,
-    api::{
-        address::{Key, Resource},
-        json::Json,
-    },
+    api::{Key, Resource, json::Json},
     controllers::pod::fixtures::{Story, lifecycle},
     fixtures::{summary, tenant, with},
     object::marks,

@@ -1,6 +1,6 @@
 //! Makes a host pod mount its service account tokens from its token Secret.
 
-use crate::{api::*, cluster::pods::tokens::secret_key, object::marks::Names};
+use crate::{api::*, cluster::pods::tokens::secret_key, object::Names};
 
 /// Points each token projection at the pod's token Secret, since the host would issue a host token.
 pub(crate) fn project_from_secret(names: &Names, virtual_pod: &Pod, spec: &mut PodSpec) {

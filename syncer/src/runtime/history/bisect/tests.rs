@@ -2,8 +2,8 @@ use serde_json::json;
 
 use super::*;
 use crate::{
-    api::address::{Address, Resource},
-    object::{raw::Raw, strategy::Strategy},
+    api::{Address, Resource},
+    object::{Raw, Strategy},
     runtime::HistoryQuery,
 };
 

@@ -5,12 +5,7 @@ use std::{cell::OnceCell, collections::BTreeMap};
 use serde_json::Value;
 
 use super::{mirrored_from, references};
-use crate::{
-    Planner,
-    api::{address::Key, *},
-    object::marks::Names,
-    plan::notice::Notice,
-};
+use crate::{Planner, api::*, object::Names, plan::Notice};
 
 pub(crate) struct VirtualNames<'a> {
     names: &'a Names,
@@ -44,7 +39,7 @@ impl<'a> VirtualNames<'a> {
         all.get(word)
     }
 
-    pub fn put_into(&self, message: &str) -> String {
+    pub fn translate(&self, message: &str) -> String {
         let key = self.pod.key();
         let (host_name, host_namespace) = (self.names.host_name(&key), &self.names.host_namespace);
         let message = (self.with_references(message))
@@ -88,6 +83,6 @@ pub(crate) fn message_for_tenant(planner: &Planner, notice: &Notice, pod: &Value
     match notice.reason {
         // This message is meant to name the host pod that is in the way.
         Notice::HOST_NAME_TAKEN => notice.message.clone(),
-        _ => VirtualNames::of(&planner.names, Pod::of(pod)).put_into(&notice.message),
+        _ => VirtualNames::of(&planner.names, Pod::of(pod)).translate(&notice.message),
     }
 }
