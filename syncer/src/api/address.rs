@@ -53,6 +53,12 @@ impl std::borrow::Borrow<str> for Key {
     }
 }
 
+impl AsRef<str> for Key {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
@@ -126,39 +132,29 @@ impl ApiResource {
     }
 }
 
+/// Declares each [`Resource`] on one line, by its API version, kind and plural.
+macro_rules! resources {
+    ($($visibility:vis $name:ident = $scope:ident $names:tt;)*) => {
+        $($visibility const $name: Resource = Resource(&ApiResource::$scope $names);)*
+    };
+}
+pub(crate) use resources;
+
 impl Resource {
-    pub const POD: Self = Self(&ApiResource::namespaced("v1", "Pod", "pods"));
-    pub const NODE: Self = Self(&ApiResource::cluster_wide("v1", "Node", "nodes"));
-    pub const CSI_NODE: Self = Self(&ApiResource::cluster_wide(
-        "storage.k8s.io/v1",
-        "CSINode",
-        "csinodes",
-    ));
-    pub const CONFIG_MAP: Self = Self(&ApiResource::namespaced("v1", "ConfigMap", "configmaps"));
-    pub const SECRET: Self = Self(&ApiResource::namespaced("v1", "Secret", "secrets"));
-    pub const SERVICE: Self = Self(&ApiResource::namespaced("v1", "Service", "services"));
-    pub const SERVICE_ACCOUNT: Self = Self(&ApiResource::namespaced(
-        "v1",
-        "ServiceAccount",
-        "serviceaccounts",
-    ));
-    pub const CLAIM: Self = Self(&ApiResource::namespaced(
-        "v1",
-        "PersistentVolumeClaim",
-        "persistentvolumeclaims",
-    ));
-    pub const NAMESPACE: Self = Self(&ApiResource::cluster_wide("v1", "Namespace", "namespaces"));
-    pub const EVENT: Self = Self(&ApiResource::namespaced("v1", "Event", "events"));
-    pub const PRIORITY_CLASS: Self = Self(&ApiResource::cluster_wide(
-        "scheduling.k8s.io/v1",
-        "PriorityClass",
-        "priorityclasses",
-    ));
-    pub const LEASE: Self = Self(&ApiResource::namespaced(
-        "coordination.k8s.io/v1",
-        "Lease",
-        "leases",
-    ));
+    resources! {
+        pub POD = namespaced("v1", "Pod", "pods");
+        pub NODE = cluster_wide("v1", "Node", "nodes");
+        pub CSI_NODE = cluster_wide("storage.k8s.io/v1", "CSINode", "csinodes");
+        pub CONFIG_MAP = namespaced("v1", "ConfigMap", "configmaps");
+        pub SECRET = namespaced("v1", "Secret", "secrets");
+        pub SERVICE = namespaced("v1", "Service", "services");
+        pub SERVICE_ACCOUNT = namespaced("v1", "ServiceAccount", "serviceaccounts");
+        pub CLAIM = namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+        pub NAMESPACE = cluster_wide("v1", "Namespace", "namespaces");
+        pub EVENT = namespaced("v1", "Event", "events");
+        pub PRIORITY_CLASS = cluster_wide("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses");
+        pub LEASE = namespaced("coordination.k8s.io/v1", "Lease", "leases");
+    }
 
     pub fn kind(self) -> &'static str {
         self.0.kind

@@ -11,6 +11,8 @@ mod taints;
 pub(crate) mod versions;
 pub(crate) mod view;
 
+pub(crate) use patch_rules::Side;
+
 pub(crate) use self::{
     address::*,
     fields::*,

@@ -155,10 +155,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::{
-        Purpose,
-        api::{Address, Resource},
-    };
+    use crate::api::{Address, Resource};
 
     fn error(status: Value) -> RequestError {
         RequestError::deserialize(status).unwrap().received(None)
@@ -167,8 +164,8 @@ mod tests {
     #[test]
     fn an_answer_is_classed_by_its_code_and_by_the_write() {
         let target = || Address::on_host(Resource::LEASE, "a");
-        let create = Action::create(Purpose::Create, target(), Value::Null);
-        let delete = Action::delete(Purpose::Delete, target(), &Value::Null, None);
+        let create = Action::create(target(), Value::Null);
+        let delete = Action::delete(target(), &Value::Null);
         for (action, status, class) in [
             (
                 &delete,

@@ -11,7 +11,6 @@ use std::{fmt, time::Duration};
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, Version, header};
 use kube::client::Body;
-use patch_rules::Side;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::Value;
@@ -25,7 +24,7 @@ pub(crate) use self::{
 };
 use crate::{
     Action,
-    api::{Address, Resource},
+    api::{Address, Resource, Side},
     metrics::Metrics,
     object::{Object, Raw, Strategy, scan::Scanner},
     plan::{Input, Write},
@@ -186,6 +185,24 @@ impl Client {
         }
         let reply = self.open("list", collection, &query, METADATA_LIST).await?;
         Ok(Page::new(reply.into_body()))
+    }
+
+    /// Reads one object by a list of its name, which needs only the permission of its kind's watch.
+    pub async fn find<T>(
+        &self,
+        address: &Address,
+        metadata_only: bool,
+        read: impl FnOnce(Raw) -> T,
+    ) -> Result<Option<T>, RequestError> {
+        let collection = Collection {
+            resource: address.resource,
+            namespace: address.key.namespace(),
+            selector: Some(field_selector("metadata.name", address.key.name())),
+            metadata_only,
+        };
+        let mut page = self.list(&collection, 1, "").await?;
+        let object = page.next(read).await?;
+        page.finish().await.map(|_| object)
     }
 
     /// Lists the first page as it was at this revision. The server returns 410 if etcd has compacted it.
@@ -498,4 +515,13 @@ fn parse<'a, T: Deserialize<'a>>(reply: &'a [u8]) -> Result<T, RequestError> {
 
 fn escaped(text: &str) -> impl fmt::Display {
     utf8_percent_encode(text, NON_ALPHANUMERIC)
+}
+
+/// Returns the query parameter that selects objects by one field. The value stays text, whatever it holds.
+pub(crate) fn field_selector(path: &str, value: &str) -> (&'static str, String) {
+    let value = value
+        .replace('\\', r"\\")
+        .replace(',', r"\,")
+        .replace('=', r"\=");
+    ("fieldSelector", format!("{path}={value}"))
 }

@@ -5,10 +5,10 @@
 use serde_json::Value;
 
 use crate::{
-    Action, Purpose,
+    Action,
     api::*,
     object::{Names, Object as Stored, marks},
-    plan::{Plan, Write},
+    plan::Plan,
     runtime::{Outcome, lacks_owner},
 };
 
@@ -49,15 +49,15 @@ fn repairs(address: Address, current: &Value, desired: Value) -> Vec<Action> {
     let (now, wanted) = (ConfigMap::of(current), ConfigMap::of(&desired));
     if now.immutable() == Some(true) {
         return vec![
-            Action::delete(Purpose::Delete, address.clone(), current, None).blocking(),
-            Action::create(Purpose::Create, address, desired),
+            Action::delete(address.clone(), current).blocking(),
+            Action::create(address, desired),
         ];
     }
     let is_edited = CONTENT_FIELDS
         .iter()
         .any(|field| now[*field] != wanted[*field])
         || lacks_owner(current, &desired);
-    let replace = || Action::guarded(Purpose::Update, address, Write::Replace, current, desired);
+    let replace = || Action::replace(address, current, desired);
     Vec::from_iter(is_edited.then(replace))
 }
 
@@ -74,7 +74,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::api::Resource;
+    use crate::{Purpose, api::Resource};
 
     #[test]
     fn only_an_edit_of_the_content_is_undone() {

@@ -1,10 +1,8 @@
 //! Keeps the shared indexes in step with the stores.
 
-use patch_rules::Side;
-
 use super::{mounts::Mounts, nodes::Nodes, service_links::ServiceLinks, watches::is_new_owner};
 use crate::{
-    api::{Address, Resource},
+    api::{Address, Resource, Side},
     runtime::{Change, Context, Controller, Effects, Lane, Operation, Priority, Request, Step},
 };
 

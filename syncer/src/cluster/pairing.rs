@@ -1,9 +1,11 @@
 //! Judges whether two clusters that have no pairing record yet belong together.
 
-use patch_rules::Side;
-
 use super::pods::{Phase, StoredPod, own_host_pod};
-use crate::{api::Resource, object::Object, runtime::Context};
+use crate::{
+    api::{Resource, Side},
+    object::Object,
+    runtime::Context,
+};
 
 /// Says whether one side has running pods and none has a counterpart on the other side. With a wrong
 /// kubeconfig or host namespace, the syncer would otherwise begin by ending all those pods.

@@ -5,6 +5,7 @@ use std::ptr::fn_addr_eq;
 use super::{Indexes, pairing, watches};
 use crate::{
     Permission, Planner,
+    api::{Resource, Side},
     client::Clients,
     metrics::Metrics,
     runtime::{Controller, ControllerOptions, Controllers, Runtime, Watch},
@@ -43,7 +44,12 @@ impl Setup {
     }
 
     /// Notes a permission that a controller needs for its reads or writes.
-    pub fn allow(&mut self, permission: Permission) {
+    pub fn allow(&mut self, side: Side, resource: Resource, verbs: &[&'static str]) {
+        self.allow_only(Permission::new(side, resource, verbs));
+    }
+
+    /// Notes a permission that is narrowed to a subresource or a namespace.
+    pub fn allow_only(&mut self, permission: Permission) {
         self.permissions.push(permission);
     }
 
@@ -99,11 +105,10 @@ fn merge(watch: &mut Watch, other: Watch) {
 
 #[cfg(test)]
 mod tests {
-    use patch_rules::Side;
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::{api::Resource, fixtures::planner, object::Raw, runtime::Selector};
+    use crate::{fixtures::planner, object::Raw, runtime::Selector};
 
     type Trim = fn(&Planner, &mut Raw) -> bool;
 

@@ -2,15 +2,13 @@
 
 use std::net::IpAddr;
 
-use patch_rules::Side;
-
 use super::{
     nodes::record::is_mirrored,
     pods::{self, host_uid_in, own_host_pod},
 };
 use crate::{
     NodeMode, Options, Planner,
-    api::{ApiResource, Key, NodeStatus, ObjectMeta, Resource, ServiceSpec},
+    api::{ApiResource, Key, NodeStatus, ObjectMeta, Resource, ServiceSpec, Side},
     object::{Fields, Object, marks},
     runtime::{Change, Context, Need, Selector, Watch},
 };

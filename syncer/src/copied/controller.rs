@@ -1,17 +1,15 @@
 //! Runs a copied kind's plan. A key is the source's address.
 
-use patch_rules::Side;
-
 use super::{CopiedKind, plan::Snapshot};
 use crate::{
     Permission,
-    api::{Address, View},
+    api::{Address, Side, View},
     cluster::{Setup, watches::is_new_owner},
     object::marks,
     plan::Notice,
     runtime::{
-        Change, Context, Controller, ControllerOptions, Effects, Lane, Operation, Priority,
-        Request, Selector, Step, Watch,
+        Change, Context, Controller, ControllerOptions, Effects, Lane, Priority, Request, Selector,
+        Step, Watch,
     },
 };
 
@@ -25,14 +23,10 @@ impl<V: View> CopiedKind<V> {
             sources: vec![|planner, copy| planner.names.stands_for(&copy.without_spec())],
             ..Watch::new(Side::Host, resource)
         });
-        setup.allow(Permission::new(
-            Side::Host,
-            resource,
-            &["create", "patch", "delete"],
-        ));
-        setup.allow(Permission::new(Side::Virtual, resource, &["get"]));
+        setup.allow(Side::Host, resource, &["create", "patch", "delete"]);
+        setup.allow(Side::Virtual, resource, &["get"]);
         if self.status.is_some() {
-            setup.allow(
+            setup.allow_only(
                 Permission::new(Side::Virtual, resource, &["patch"]).on_subresource("status"),
             );
         }
@@ -71,17 +65,8 @@ impl<V: View> Controller for CopiedKind<V> {
             .stores
             .find(&address)
             .filter(|it| it.source.as_ref() == Some(&key.key));
-        let verb = match (context.stores.find(key), copy) {
-            (Some(_), None) => "create",
-            (Some(_), Some(_)) => "patch",
-            (None, Some(_)) => "delete",
-            (None, None) => return None,
-        };
-        Some(Lane::new(
-            Priority::Edit,
-            Operation::on(&address, verb),
-            key.key.namespace(),
-        ))
+        let state = [context.stores.find(key), copy].map(|it| it.is_some());
+        Lane::of_copy(Priority::Edit, &key.key, &address, state)
     }
 
     fn targets(&self, key: &Address, context: &Context) -> Vec<Address> {
@@ -111,10 +96,7 @@ impl<V: View> Controller for CopiedKind<V> {
             }
             // The source is read after the copy, since a copy read later could belong to a new source.
             [_] => {
-                return Step::Read {
-                    address: key.clone(),
-                    confirm_absence: true,
-                };
+                return Step::ReadToConfirm(key.clone());
             }
             [on_host, source, ..] => [source.as_ref(), on_host.as_ref()],
         };

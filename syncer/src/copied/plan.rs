@@ -43,8 +43,7 @@ impl<V: View> CopiedKind<V> {
         let copy = on_host.filter(|it| planner.names.was_made_for(it).as_ref() == Some(key));
         match (source, on_host, copy) {
             (None, _, Some(copy)) if !copy.is_terminating() => {
-                plan.actions
-                    .push(Action::delete(Purpose::Delete, address, copy, None));
+                plan.actions.push(Action::delete(address, copy));
             }
             (None, ..) => {}
             (Some(_), Some(other), None) => {
@@ -63,10 +62,7 @@ impl<V: View> CopiedKind<V> {
             (Some(source), _, copy) => {
                 match (self.desired(snapshot, source, copy), copy) {
                     (Err(why), _) => plan.warn("SyncRefused", why),
-                    (Ok(desired), None) => {
-                        plan.actions
-                            .push(Action::create(Purpose::Create, address, desired))
-                    }
+                    (Ok(desired), None) => plan.actions.push(Action::create(address, desired)),
                     (Ok(desired), Some(copy)) => plan.actions.extend(Action::patch(
                         Purpose::Update,
                         address,

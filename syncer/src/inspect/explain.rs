@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use patch_rules::Side;
 use serde_json::Value;
 
 use crate::{
     Error, Explanation,
-    api::{Event, Key, Resource, View},
+    api::{Event, Key, Resource, Side, View},
     client::{Collection, RequestError},
     cluster::pods::{host_address, virtual_address},
     controllers::pod::PodPlans,

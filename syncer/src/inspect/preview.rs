@@ -1,7 +1,7 @@
 //! Shows a tenant's manifest as the host would get it, without any cluster.
 
 use jiff::Timestamp;
-use patch_rules::{Inputs, Kind, Side, Trace, Translation};
+use patch_rules::{Inputs, Kind, Trace, Translation};
 use serde_json::{Value, json};
 
 use crate::{

@@ -1,12 +1,10 @@
 //! Defines one syncer's metrics. No label ever holds a tenant's text.
 
 use std::{
-    cell::RefCell,
     sync::{Arc, Weak},
     time::Duration,
 };
 
-use patch_rules::Side;
 use prometheus::{
     Gauge, GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec,
     Opts, Registry,
@@ -16,29 +14,57 @@ use prometheus::{
 
 use crate::{
     Action, Purpose,
-    api::Resource,
+    api::{Resource, Side},
     object::{MemoryBudget, Names},
 };
 
-#[derive(Clone)]
-pub(crate) struct Metrics {
-    sync_lag: HistogramVec,
-    queue_depth: IntGaugeVec,
-    queue_oldest: GaugeVec,
-    requests: IntCounterVec,
-    refusals: IntCounterVec,
-    refused_fields: IntCounterVec,
-    rule_hits: IntCounterVec,
-    synthesised_failures: IntCounter,
-    expired: IntCounterVec,
-    watch_restarts: IntCounterVec,
-    panics: IntCounterVec,
-    leader: IntGauge,
-    budget_used: Gauge,
-    check_failing: IntGaugeVec,
-    pods: IntGaugeVec,
-    /// Owns all the metrics above. The registry exports them only while this field lives.
-    all: Arc<Collectors>,
+/// Declares each metric once: its field, its type, its name, its labels and its help.
+macro_rules! metrics {
+    ($($field:ident: $type:ident $name:literal $labels:tt $help:literal,)*) => {
+        #[derive(Clone)]
+        pub(crate) struct Metrics {
+            sync_lag: HistogramVec,
+            $($field: $type,)*
+            /// Owns all the metrics above. The registry exports them only while this field lives.
+            all: Arc<Collectors>,
+        }
+
+        impl Metrics {
+            fn unregistered(names: &Names) -> prometheus::Result<Self> {
+                let help = "From seeing a change of a pod to having written it.";
+                let lag = HistogramOpts::from(options("sync_lag_seconds", help, names));
+                let seconds = vec![0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0];
+                let sync_lag = HistogramVec::new(lag.buckets(seconds), &["direction"])?;
+                $(let $field = metrics!(new $type options($name, $help, names), $labels)?;)*
+                let all: Collectors = vec![Box::new(sync_lag.clone()), $(Box::new($field.clone()),)*];
+                Ok(Self { sync_lag, $($field,)* all: Arc::new(all) })
+            }
+        }
+    };
+    (new $type:ident $options:expr, []) => { $type::with_opts($options) };
+    (new $type:ident $options:expr, $labels:tt) => { $type::new($options, &$labels) };
+}
+
+metrics! {
+    queue_depth: IntGaugeVec "queue_depth" ["priority"] "Keys that wait to be reconciled.",
+    queue_oldest: GaugeVec "queue_oldest_seconds" ["priority"] "How long the first key in line has waited.",
+    requests: IntCounterVec "requests_total" ["side", "verb", "code"]
+        "Requests to an API server. The code is none where no answer came.",
+    refusals: IntCounterVec "refusals_total" ["side", "kind"] "Writes that an API server refused.",
+    refused_fields: IntCounterVec "refused_fields_total" ["kind", "field"]
+        "Refusals that named a field, which was then left out.",
+    rule_hits: IntCounterVec "rule_hits_total" ["rule"] "Writes that a rule had a part in.",
+    synthesised_failures: IntCounter "synthesised_failures_total" []
+        "Virtual pods failed because their outcome is unknown.",
+    expired: IntCounterVec "expired_total" ["kind", "rule"] "Objects deleted by an expire rule.",
+    watch_restarts: IntCounterVec "watch_restarts_total" ["side", "resource"]
+        "Lists and watches that failed, and were begun again.",
+    panics: IntCounterVec "panics_total" ["controller"] "Bugs that were contained to one object.",
+    leader: IntGauge "leader" [] "1 unless this replica is a standby.",
+    budget_used: Gauge "memory_budget_used_ratio" []
+        "The share of its budget that the caches hold. Past 1, new pods wait.",
+    check_failing: IntGaugeVec "check_failing" ["check"] "1 while this readiness check fails.",
+    pods: IntGaugeVec "pods" ["side"] "Pods in the cache.",
 }
 
 type Collectors = Vec<Box<dyn Collector>>;
@@ -105,108 +131,7 @@ fn options(name: &str, help: &str, names: &Names) -> Opts {
 impl Metrics {
     /// Registers the metrics in place of this tenant's earlier ones. The caller must hold a [`Reservation`].
     pub fn new(names: &Names, registry: &Registry) -> prometheus::Result<Self> {
-        fn add<M: Collector + Clone + 'static>(
-            all: &RefCell<Collectors>,
-            metric: prometheus::Result<M>,
-        ) -> prometheus::Result<M> {
-            metric.inspect(|metric| all.borrow_mut().push(Box::new(metric.clone())))
-        }
-        let all = &RefCell::default();
-        let opts = |name, help| options(name, help, names);
-        let counter =
-            |name, help, labels: &[&str]| add(all, IntCounterVec::new(opts(name, help), labels));
-        let gauge =
-            |name, help, labels: &[&str]| add(all, IntGaugeVec::new(opts(name, help), labels));
-        let lag = HistogramOpts::from(opts(
-            "sync_lag_seconds",
-            "From seeing a change of a pod to having written it.",
-        ));
-        let metrics = Self {
-            sync_lag: add(
-                all,
-                HistogramVec::new(
-                    lag.buckets(vec![
-                        0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0,
-                    ]),
-                    &["direction"],
-                ),
-            )?,
-            queue_depth: gauge(
-                "queue_depth",
-                "Keys that wait to be reconciled.",
-                &["priority"],
-            )?,
-            queue_oldest: add(
-                all,
-                GaugeVec::new(
-                    opts(
-                        "queue_oldest_seconds",
-                        "How long the first key in line has waited.",
-                    ),
-                    &["priority"],
-                ),
-            )?,
-            requests: counter(
-                "requests_total",
-                "Requests to an API server. The code is none where no answer came.",
-                &["side", "verb", "code"],
-            )?,
-            refusals: counter(
-                "refusals_total",
-                "Writes that an API server refused.",
-                &["side", "kind"],
-            )?,
-            refused_fields: counter(
-                "refused_fields_total",
-                "Refusals that named a field, which was then left out.",
-                &["kind", "field"],
-            )?,
-            rule_hits: counter(
-                "rule_hits_total",
-                "Writes that a rule had a part in.",
-                &["rule"],
-            )?,
-            synthesised_failures: add(
-                all,
-                IntCounter::with_opts(opts(
-                    "synthesised_failures_total",
-                    "Virtual pods failed because their outcome is unknown.",
-                )),
-            )?,
-            expired: counter(
-                "expired_total",
-                "Objects deleted by an expire rule.",
-                &["kind", "rule"],
-            )?,
-            watch_restarts: counter(
-                "watch_restarts_total",
-                "Lists and watches that failed, and were begun again.",
-                &["side", "resource"],
-            )?,
-            panics: counter(
-                "panics_total",
-                "Bugs that were contained to one object.",
-                &["controller"],
-            )?,
-            leader: add(
-                all,
-                IntGauge::with_opts(opts("leader", "1 unless this replica is a standby.")),
-            )?,
-            budget_used: add(
-                all,
-                Gauge::with_opts(opts(
-                    "memory_budget_used_ratio",
-                    "The share of its budget that the caches hold. Past 1, new pods wait.",
-                )),
-            )?,
-            check_failing: gauge(
-                "check_failing",
-                "1 while this readiness check fails.",
-                &["check"],
-            )?,
-            pods: gauge("pods", "Pods in the cache.", &["side"])?,
-            all: Arc::new(all.take()),
-        };
+        let metrics = Self::unregistered(names)?;
         let entry = Entry::new("metrics", names, Arc::downgrade(&metrics.all))?;
         // Unregistering fails only if there was no earlier syncer.
         registry.unregister(Box::new(entry.clone())).ok();

@@ -2,12 +2,11 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use patch_rules::Side;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::scan::Scanner;
-use crate::api::{Key, Resource, json::Json, parse};
+use crate::api::{Key, Resource, Side, json::Json, parse};
 
 /// Holds a JSON object whose values are not parsed yet.
 #[derive(Clone, Default, Hash)]

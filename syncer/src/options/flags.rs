@@ -31,8 +31,8 @@ options! {
     #[arg(skip)]
     dry_run: bool,
 
-    /// Which host nodes the tenant sees.
-    #[arg(long, env = "POD_SYNCER_NODE_MODE", value_name = "MODE", value_parser = node_mode())]
+    /// Which host nodes the tenant sees: those that run its pods, all, or made-up ones that need no cluster-wide permission.
+    #[arg(long, env = "POD_SYNCER_NODE_MODE", value_name = "MODE", value_parser = choice([NodeMode::Used, NodeMode::All, NodeMode::Placeholder]))]
     #[arg(help_heading = "Nodes")]
     node_mode: NodeMode = NodeMode::default(),
     /// Mirror the nodes with these labels, and confine the tenant's pods to them.

@@ -3,12 +3,11 @@
 use std::{fmt, hash::Hash};
 
 use jiff::Timestamp;
-use patch_rules::Side;
 use serde_json::{Value, json};
 
 use super::notice::Notice;
 use crate::api::{
-    Address, Resource,
+    Address, Resource, Side,
     json::{Json, fingerprint, patched_fields, removed_fields},
 };
 
@@ -148,8 +147,30 @@ impl Action {
         }
     }
 
-    pub(crate) fn create(purpose: Purpose, target: Address, object: Value) -> Self {
-        Self::new(purpose, target, Write::Create, object, &Value::Null)
+    pub(crate) fn with_purpose(self, purpose: Purpose) -> Self {
+        Self { purpose, ..self }
+    }
+
+    /// Returns a write of the whole object, which the server refuses unless the target is still `current`.
+    pub(crate) fn replace(target: Address, current: &Value, desired: Value) -> Self {
+        Self::guarded(Purpose::Update, target, Write::Replace, current, desired)
+    }
+
+    /// Returns a deletion that the server refuses if another object has taken the name.
+    pub(crate) fn delete(target: Address, current: &Value) -> Self {
+        let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": current.uid()}});
+        Self::new(Purpose::Delete, target, Write::Delete, options, current)
+    }
+
+    /// Gives a deletion its grace period. With `None`, the object's own applies.
+    pub(crate) fn with_grace(mut self, seconds: Option<i64>) -> Self {
+        self.body.put("gracePeriodSeconds", seconds);
+        let intent = fingerprint(&self.body);
+        Self { intent, ..self }
+    }
+
+    pub(crate) fn create(target: Address, object: Value) -> Self {
+        Self::new(Purpose::Create, target, Write::Create, object, &Value::Null)
     }
 
     /// Builds a write that the server refuses unless the target still has the resource version of `current`.
@@ -195,18 +216,6 @@ impl Action {
             intent: fingerprint(state),
             ..self
         }
-    }
-
-    /// Builds a deletion. `grace` is in seconds, and `None` uses the object's own grace period.
-    pub(crate) fn delete(
-        purpose: Purpose,
-        target: Address,
-        current: &Value,
-        grace: Option<i64>,
-    ) -> Self {
-        let mut options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": current.uid()}});
-        options.put("gracePeriodSeconds", grace);
-        Self::new(purpose, target, Write::Delete, options, current)
     }
 
     /// Makes the server refuse a [deletion](Self::delete) if the target has changed.

@@ -2,9 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use patch_rules::Side;
-
-use crate::api::Resource;
+use crate::api::{Resource, Side};
 
 /// Holds some verbs on one resource, as a rule of an RBAC role grants them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

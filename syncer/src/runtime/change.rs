@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use patch_rules::Side;
-
 use super::{HistoryResult, Report};
 use crate::{
-    api::{Address, Key, Resource},
+    api::{Address, Key, Resource, Side},
     object::Object,
 };
 

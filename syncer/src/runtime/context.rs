@@ -10,7 +10,13 @@ use super::{
     retry::{Retries, RetryState},
     store::Stores,
 };
-use crate::{Planner, api::Address, client::ServerClock, object::Object, plan::Notice};
+use crate::{
+    Planner,
+    api::{Address, Resource, Side},
+    client::ServerClock,
+    object::Object,
+    plan::Notice,
+};
 
 /// Controllers share only this context and the [indexes](crate::cluster::Indexes).
 pub(crate) struct Context<'a> {
@@ -22,7 +28,17 @@ pub(crate) struct Context<'a> {
     pub(super) retries: &'a Retries,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    /// Looks up an object of the virtual cluster in its store.
+    pub fn in_virtual(&self, resource: Resource, key: impl AsRef<str>) -> Option<&'a Arc<Object>> {
+        self.stores.get(Side::Virtual, resource, key.as_ref())
+    }
+
+    /// Looks up an object of the host in its store.
+    pub fn on_host(&self, resource: Resource, name: impl AsRef<str>) -> Option<&'a Arc<Object>> {
+        self.stores.get(Side::Host, resource, name.as_ref())
+    }
+
     /// Returns the time on the virtual server's clock.
     pub fn now(&self) -> Timestamp {
         self.clock.now()

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use patch_rules::Side;
-
 use super::{
     Signal,
     change::Change,
@@ -16,7 +14,7 @@ use super::{
 };
 use crate::{
     Action, Planner,
-    api::Address,
+    api::{Address, Side},
     client::ErrorClass,
     object::Object,
     plan::{Notice, Plan},
@@ -115,11 +113,10 @@ impl Request<'_> {
 
 pub(crate) enum Step {
     /// Read this object from its server, and reconcile again.
-    Read {
-        address: Address,
-        /// If the object is missing, check that the server is still the paired one.
-        confirm_absence: bool,
-    },
+    Read(Address),
+    /// Reads the object too. If it is missing, this also checks that the server is still the paired one,
+    /// so use it before a write that cannot be undone.
+    ReadToConfirm(Address),
     /// Read this object with a list by name, which needs only the watch's permissions, and reconcile again.
     List(Address),
     /// Read these abridged objects in full, and reconcile again with them in the stores.

@@ -8,7 +8,6 @@ use std::{
 };
 
 use jiff::Timestamp;
-use patch_rules::Side;
 use tokio::{sync::Notify, time::Instant};
 use tracing::error;
 
@@ -26,7 +25,7 @@ use super::{
 };
 use crate::{
     Planner,
-    api::Address,
+    api::{Address, Side},
     client::ServerClock,
     metrics::Metrics,
     object::{MemoryBudget, Object},
@@ -260,7 +259,7 @@ impl Dispatcher {
             }
             Some(Step::Idle) => self.schedule.wakeups.stop_waiting(item),
             // The object may change between this read and the plan, so the item starts waiting now.
-            Some(Step::Read { address, .. } | Step::List(address)) => {
+            Some(Step::Read(address) | Step::ReadToConfirm(address) | Step::List(address)) => {
                 self.schedule.wakeups.also_wait(item, address)
             }
             Some(Step::Borrow(_)) | None => {}

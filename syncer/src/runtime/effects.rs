@@ -74,6 +74,7 @@ impl Effects {
 }
 
 /// Holds a notice for the tenant about a virtual object.
+#[derive(Clone)]
 pub(crate) struct Report {
     pub subject: Address,
     pub uid: Box<str>,

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::{task::yield_now, time::Instant};
 
 use super::{
-    Runtime, Selector,
+    Runtime,
     controller::Step,
     in_flight::size_of_body,
     leader::TermId,
@@ -20,8 +20,8 @@ use super::{
 use crate::{
     Action,
     api::{Address, parse::Literal},
-    client::{Collection, Pool, Reply, RequestError, serialized},
-    object::Object,
+    client::{Pool, Reply, RequestError, serialized},
+    object::{Object, Raw},
     plan::{Plan, Review, Write},
 };
 
@@ -67,13 +67,10 @@ impl Run<'_> {
             let (read, address) = match step {
                 Some(Step::Apply(plan)) => break plan,
                 Some(Step::Idle) => return,
-                Some(Step::Read {
-                    address,
-                    confirm_absence,
-                }) => (
-                    Box::pin(self.read(&address, confirm_absence)).await,
-                    address,
-                ),
+                Some(Step::Read(address)) => (Box::pin(self.read(&address, false)).await, address),
+                Some(Step::ReadToConfirm(address)) => {
+                    (Box::pin(self.read(&address, true)).await, address)
+                }
                 Some(Step::List(address)) => (Box::pin(self.list(&address)).await, address),
                 Some(Step::Borrow(addresses)) => {
                     match Box::pin(self.borrow(&addresses, &mut loans, bytes_read)).await {
@@ -154,20 +151,11 @@ impl Run<'_> {
     }
 
     async fn list(&self, address: &Address) -> Result<Option<Object>, RequestError> {
-        let collection = Collection {
-            resource: address.resource,
-            namespace: address.key.namespace(),
-            selector: Some(Selector::by_name(&address.key).as_parameter()),
-            metadata_only: false,
-        };
-        let client = self.runtime.clients.of(address.side);
-        let _turn = self.runtime.read_permit(address.side).await;
-        let mut page = client.list(&collection, 1, "").await?;
-        let strategy = self.runtime.strategy(address.side, address.resource);
-        let object =
-            (page.next(|raw| Object::new(address.key.clone(), &raw, strategy, None))).await?;
-        page.finish().await?;
-        Ok(object)
+        let (runtime, side) = (self.runtime, address.side);
+        let strategy = runtime.strategy(side, address.resource);
+        let read = |raw: Raw| Object::new(address.key.clone(), &raw, strategy, None);
+        let _turn = runtime.read_permit(side).await;
+        runtime.clients.of(side).find(address, false, read).await
     }
 
     async fn apply(&self, Plan { actions, rules, .. }: Plan) {

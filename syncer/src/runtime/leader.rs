@@ -3,7 +3,6 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use patch_rules::Side;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::{
@@ -15,7 +14,7 @@ use tracing::{info, warn};
 use super::{Owner, health::Health, queue::Operation};
 use crate::{
     Action, Permission, Planner, Purpose,
-    api::{Address, Resource},
+    api::{Address, Resource, Side},
     client::{Backoff, Clients, RequestError, SERVER_WRITE_TIMEOUT, serialized},
     plan::Write,
 };
@@ -260,7 +259,7 @@ impl LeaderElection {
         lease["spec"] = json!(spec);
         self.owner.own(&mut lease);
         let action = if resource_version == 0 {
-            Action::create(Purpose::Record, address, lease)
+            Action::create(address, lease).with_purpose(Purpose::Record)
         } else {
             let current: Value =
                 json!({"metadata": {"resourceVersion": resource_version.to_string()}});

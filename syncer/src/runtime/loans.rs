@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Runtime, ingest, store::Stores, watch::Selector};
+use super::{Runtime, ingest, store::Stores};
 use crate::{
     api::Address,
     client::RequestError,
@@ -40,13 +40,9 @@ impl<'a> Loans<'a> {
     /// The read is a list by name, so it needs no permission beyond those of the watch.
     pub async fn borrow(&mut self, address: &Address) -> Result<bool, RequestError> {
         let runtime = self.runtime;
-
         let Some(watch) = runtime.watch(address.side, address.resource) else {
             return Ok(false);
         };
-        let mut collection = watch.collection();
-        collection.namespace = address.key.namespace();
-        collection.selector = Some(Selector::by_name(&address.key).as_parameter());
         let read = |raw: Raw| {
             let dispatcher = runtime.dispatcher();
             let stored = dispatcher.stores.kept(address)?;
@@ -60,10 +56,11 @@ impl<'a> Loans<'a> {
         let before = stored_version();
         let _turn = runtime.read_permit(address.side).await;
         let client = runtime.clients.of(address.side);
-        let mut page = client.list(&collection, 1, "").await?;
-        let object = page.next(read).await?.flatten();
-        page.finish().await?;
-        let Some(object) = object else {
+        let Some(object) = client
+            .find(address, watch.metadata_only, read)
+            .await?
+            .flatten()
+        else {
             // If the watch has stored a newer version meanwhile, the mismatch does not mean a deletion.
             return Ok(stored_version() != before);
         };

@@ -38,7 +38,7 @@ use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use parking_lot::{Mutex, MutexGuard};
-use patch_rules::{Rules, Side, Version};
+use patch_rules::{Rules, Version};
 use tokio::{
     sync::{Notify, Semaphore, SemaphorePermit, broadcast},
     time::{Instant, sleep, sleep_until, timeout},
@@ -69,7 +69,7 @@ use self::{
 };
 use crate::{
     Action, Permission, Planner, TESTED_VERSIONS,
-    api::{Address, Resource},
+    api::{Address, Resource, Side},
     client::{Clients, Pool, RequestError},
     metrics::Metrics,
     object::{Object, Strategy, room_address},

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use parking_lot::MutexGuard;
-use patch_rules::Side;
 use tokio::time::Instant;
 use tracing::Level;
 
@@ -17,7 +16,7 @@ use super::{
 };
 use crate::{
     Action, Purpose,
-    api::Address,
+    api::{Address, Side},
     client::{ErrorClass, RequestError},
     plan::{Notice, Write},
 };

@@ -5,7 +5,6 @@
 
 use std::{convert::Infallible, sync::Arc};
 
-use patch_rules::Side;
 use serde_json::{Value, json};
 use tokio::{
     sync::watch::{Receiver, Sender},
@@ -20,7 +19,7 @@ use super::{
 use crate::{
     Action, Options, Permission, Planner, Purpose,
     api::{
-        Address, Key, Resource,
+        Address, Key, Resource, Side,
         json::{Json, digest},
     },
     client::{Backoff, Clients, Pool, RequestError, serialized},
@@ -283,7 +282,7 @@ fn plan(
         desired.put("data", pair.clone());
         owner::own(owner.filter(|_| address.side == Side::Host), &mut desired);
         let Some(record) = record else {
-            actions.push(Action::create(Purpose::Record, address.clone(), desired));
+            actions.push(Action::create(address.clone(), desired).with_purpose(Purpose::Record));
             continue;
         };
         let recorded = &record["data"];

@@ -6,12 +6,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use patch_rules::Side;
 use tokio::time::Instant;
 
 use crate::{
     Action,
-    api::{Address, Key, Resource},
+    api::{Address, Key, Resource, Side},
 };
 
 /// A lane with nothing in flight may begin a request until its pool has this many in flight.
@@ -111,6 +110,35 @@ impl Lane {
             },
             namespace: Key::named(namespace),
         }
+    }
+
+    /// Returns the lane for a write to this virtual object itself.
+    pub fn on(priority: Priority, target: &Address, verb: &'static str) -> Self {
+        Self::new(
+            priority,
+            Operation::on(target, verb),
+            target.key.namespace(),
+        )
+    }
+
+    /// Returns the lane for the host's copy of `source`, or `None` if it neither exists nor is wanted.
+    pub fn of_copy(
+        priority: Priority,
+        source: &Key,
+        copy: &Address,
+        [is_wanted, exists]: [bool; 2],
+    ) -> Option<Self> {
+        let verb = match (is_wanted, exists) {
+            (true, false) => "create",
+            (true, true) => "update",
+            (false, true) => "delete",
+            (false, false) => return None,
+        };
+        Some(Self::new(
+            priority,
+            Operation::on(copy, verb),
+            source.namespace(),
+        ))
     }
 
     pub(super) fn failing(mut self, failing: bool) -> Self {

@@ -39,20 +39,13 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{
-        Purpose,
-        api::{Address, Resource},
-    };
+    use crate::api::{Address, Resource};
 
     #[test]
     fn only_an_unlabelled_object_that_names_the_same_source_is_replaced() {
         let object = |owner: Option<&str>, source: Option<&str>| json!({"metadata": {"labels": {marks::OWNER: owner}, "annotations": {marks::SOURCE: source}}});
         let address = Address::on_host(Resource::SECRET, "copy");
-        let create = Action::create(
-            Purpose::Create,
-            address,
-            object(Some("vc"), Some("shop/db")),
-        );
+        let create = Action::create(address, object(Some("vc"), Some("shop/db")));
         for (owner, source, is_replaced) in [
             (None, Some("shop/db"), true),
             (None, Some("shop/other"), false),

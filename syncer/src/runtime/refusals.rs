@@ -2,13 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use patch_rules::Side;
-
 use super::{
     controller::ControllerOptions, queue::Item, refused_fields::RefusedField, retry::RetryState,
 };
 use crate::{
-    Action, api::Resource, client::RequestError, metrics::Metrics, object::Object, plan::Write,
+    Action,
+    api::{Resource, Side},
+    client::RequestError,
+    metrics::Metrics,
+    object::Object,
+    plan::Write,
 };
 
 /// Each new field costs an immediate retry and a metric series. Real servers have refused only one or two.

@@ -2,13 +2,12 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use patch_rules::Side;
 use tokio::time::Instant;
 
 use super::{queue::Item, refused_fields::RefusedField};
 use crate::{
     Action, Purpose,
-    api::Address,
+    api::{Address, Side},
     client::{Backoff, ErrorClass},
     plan::{Notice, Plan},
 };

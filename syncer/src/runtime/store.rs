@@ -6,13 +6,12 @@ use std::{
     time::Duration,
 };
 
-use patch_rules::Side;
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{by_name::Wanted, objects::Objects};
 use crate::{
-    api::{Address, Key, Resource},
+    api::{Address, Key, Resource, Side},
     object::{MemoryBudget, Object, abridged::Extras},
 };
 

@@ -1,12 +1,10 @@
 //! Describes the watch of one kind, and what its store keeps of each object.
 
-use patch_rules::Side;
-
 use super::{Context, Need};
 use crate::{
     Permission, Planner,
-    api::{Address, Key, Resource},
-    client::Collection,
+    api::{Address, Key, Resource, Side},
+    client::{Collection, field_selector},
     object::{Object, Raw, Strategy},
 };
 
@@ -127,13 +125,7 @@ impl Selector {
         match self {
             Self::Label(key, value) => ("labelSelector", format!("{key}={value}")),
             Self::NoLabel(key) => ("labelSelector", format!("!{key}")),
-            Self::Field(path, value) => {
-                let value = value
-                    .replace('\\', r"\\")
-                    .replace(',', r"\,")
-                    .replace('=', r"\=");
-                ("fieldSelector", format!("{path}={value}"))
-            }
+            Self::Field(path, value) => field_selector(path, value),
             Self::Fields(text) => ("fieldSelector", (*text).into()),
         }
     }

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use clap::builder::{EnumValueParser, PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use pod_syncer::{
     Builder, HostPriorityClasses, HostServiceAccounts, NodeMode, NodeSelector, Options,
     PodSecurity, Scheduler, SyncedKind, Syncer,
@@ -18,17 +18,6 @@ use crate::connection::Connection;
 pub enum Format {
     Text,
     Json,
-}
-
-// This repeats the library's `NodeMode`, because deriving `ValueEnum` there would make clap a part of its API.
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Mode {
-    /// The nodes that run this tenant's pods.
-    Used,
-    /// Every node.
-    All,
-    /// A ready node of the same name and nothing else. Needs no cluster-wide permission on the host.
-    Placeholder,
 }
 
 #[derive(clap::Args)]
@@ -169,17 +158,10 @@ impl<T: Choice> FlagValue for T {
     }
 }
 
-fn choice<T: Choice>(modes: [T; 2]) -> impl TypedValueParser<Value = T> {
+fn choice<T: Choice, const N: usize>(modes: [T; N]) -> impl TypedValueParser<Value = T> {
     let names = modes.map(|mode| &*mode.text().leak());
-    PossibleValuesParser::new(names).map(move |name| modes[usize::from(name == names[1])])
-}
-
-fn node_mode() -> impl TypedValueParser<Value = NodeMode> {
-    EnumValueParser::new().map(|mode| match mode {
-        Mode::Used => NodeMode::Used,
-        Mode::All => NodeMode::All,
-        Mode::Placeholder => NodeMode::Placeholder,
-    })
+    PossibleValuesParser::new(names)
+        .map(move |name| modes[names.iter().position(|it| *it == name).unwrap_or_default()])
 }
 
 fn synced_kind() -> impl TypedValueParser<Value = SyncedKind> {
@@ -195,16 +177,9 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 
 /// Parses a Kubernetes quantity, such as a container's memory limit.
 fn bytes(text: &str) -> Result<u64, &'static str> {
-    let number = text.trim_end_matches(char::is_alphabetic);
-    let unit = &text[number.len()..];
-    let (base, powers): (f64, _) = match unit.ends_with('i') {
-        true => (1024.0, ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]),
-        false => (1000.0, ["", "k", "M", "G", "T", "P", "E"]),
-    };
-    let scale = (0..).zip(powers).find(|(_, name)| *name == unit);
-    let bytes = (number.parse::<f64>().ok().zip(scale)).map(|(n, (power, _))| n * base.powi(power));
-    let bytes = bytes.filter(|bytes| *bytes >= f64::from(1 << 20));
-    (bytes.map(|bytes| bytes as u64))
+    let bytes = patch_rules::parse_quantity(text).map(|billionths| billionths / 1_000_000_000);
+    let bytes = bytes.and_then(|bytes| u64::try_from(bytes).ok());
+    (bytes.filter(|bytes| *bytes >= 1 << 20))
         .ok_or("expected a quantity of 1Mi or more, such as 256Mi or 1Gi")
 }
 

@@ -5,7 +5,6 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use patch_rules::Side;
 use serde_json::Value;
 
 use super::{KINDS, Mount, Mounts, Unindexed, index::Index};
@@ -196,7 +195,7 @@ impl Mounts {
     pub fn is_wanted(&self, mount: &Mount, context: &Context) -> bool {
         let mut index = self.index.lock();
         while let Some(key) = index.used.get(mount).and_then(|used| used.pods.first()) {
-            let pod = (context.stores).get(Side::Virtual, Resource::POD, key.as_str());
+            let pod = context.in_virtual(Resource::POD, key);
             if pod.is_some_and(|pod| self.wants(&mut index, pod, mount, context)) {
                 return true;
             }

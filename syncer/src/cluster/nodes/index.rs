@@ -7,7 +7,6 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use patch_rules::Side;
 use tokio::time::Instant;
 
 use super::{
@@ -16,7 +15,7 @@ use super::{
     is_shown, may_be_named,
 };
 use crate::{
-    api::{Address, Key, Node, Resource, View},
+    api::{Address, Key, Node, Resource, Side, View},
     cluster::pods::StoredPod,
     object::{Charge, MemoryBudget},
     runtime::{Change, Context, Effects},
@@ -119,7 +118,7 @@ impl Nodes {
                 && !context.is_failing(&Address::in_virtual(Resource::NODE, Key::named(name)))
                 && !self.0.lock().refused.contains(name)
         };
-        match context.stores.get(Side::Virtual, Resource::NODE, name) {
+        match context.in_virtual(Resource::NODE, name) {
             Some(node) if node.source.is_some() => VirtualNode::Mirrored,
             Some(_) => VirtualNode::Tenants,
             None if (context.stores).is_being_listed(&Address::on_host(Resource::NODE, name)) => {
@@ -201,7 +200,7 @@ impl Nodes {
     }
 
     pub fn record_additions(&self, node: &Key, context: &Context, effects: &mut Effects) {
-        let mirror = (context.stores).get(Side::Virtual, Resource::NODE, node.as_str());
+        let mirror = context.in_virtual(Resource::NODE, node);
         let additions = match mirror.filter(|node| node.source.is_some()) {
             Some(mirror) if mirror.is_abridged => None,
             Some(mirror) => Some(additions::of(Node::of(&mirror.value()))),
@@ -221,11 +220,7 @@ impl Nodes {
     /// Tells a watch by name whether to follow this host node. No plan reads a host node that is neither in
     /// use nor in the virtual cluster.
     fn want(&self, node: &Key, context: &Context, effects: &mut Effects) {
-        let is_virtual = |kind| {
-            (context.stores)
-                .get(Side::Virtual, kind, node.as_str())
-                .is_some()
-        };
+        let is_virtual = |kind| context.in_virtual(kind, node).is_some();
         let is_wanted =
             KINDS.into_iter().any(is_virtual) || self.usage(node.as_str(), context).hosts_pods;
         for resource in KINDS {

@@ -3,7 +3,6 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
-use patch_rules::Side;
 use tokio::time::Instant;
 
 use super::{are_enabled, key_of};

@@ -7,12 +7,11 @@ use std::{
     time::Duration,
 };
 
-use patch_rules::Side;
 use tokio::time::Instant;
 
 use super::{RefusalLog, deleted_pods::DeletedPods, is_final, mirror};
 use crate::{
-    api::{Address, Event, Key, Resource, View},
+    api::{Address, Event, Key, Resource, Side, View},
     cluster::{pods::stands_for, watches::UNLABELLED},
     object::Object,
     plan::Plan,
@@ -55,7 +54,7 @@ impl HostEventController {
 /// Returns the host pod that has the name in a stored host event's `involvedObject`.
 fn host_pod_of<'a>(event: &Address, context: &Context<'a>) -> Option<&'a Arc<Object>> {
     let name = context.stores.find(event)?.source.as_ref()?;
-    context.stores.get(Side::Host, Resource::POD, name.as_str())
+    context.on_host(Resource::POD, name)
 }
 
 /// Evicts the events of deleted pods, which the server keeps for an hour although nothing reads them.
@@ -166,8 +165,7 @@ impl Controller for HostEventController {
         let about = Event::of(&event).involved_object();
         let host = host_pod_of(key, context).filter(|host| *about.uid() == *host.uid);
         let pod = host.and_then(|host| {
-            let pod =
-                (context.stores).get(Side::Virtual, Resource::POD, host.source.as_ref()?.as_str());
+            let pod = context.in_virtual(Resource::POD, host.source.as_ref()?);
             pod.filter(|pod| stands_for(host, pod))
         });
         if let Some(pod) = pod.or_else(|| self.deleted_pods.of_host_pod(about.uid())) {

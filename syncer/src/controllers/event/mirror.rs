@@ -6,9 +6,10 @@ use serde_json::Value;
 use crate::{
     Action, Planner, Purpose,
     api::{json::digest, *},
-    cluster::pods::messages::VirtualNames,
+    cluster::pods::{messages::VirtualNames, virtual_address},
     object::marks::{self, truncate},
-    plan::{Notice, Write},
+    plan::Write,
+    runtime::Report,
 };
 
 /// Returns the prefix of the names of an object's events. An event's name has at most 253 bytes.
@@ -68,8 +69,8 @@ pub(crate) fn mirror(
         None => new_event(
             planner,
             &address,
-            &Address::in_virtual(Resource::POD, pod.key()),
-            pod.uid(),
+            &virtual_address(&pod.key()),
+            Some(pod.uid()),
         ),
     };
     let message = VirtualNames::of(&planner.names, pod).translate(event.message());
@@ -83,14 +84,8 @@ pub(crate) fn mirror(
             .or(event.last_timestamp())
             .or(event.event_time()),
     );
-    if let Some(shown) = shown {
-        return Some(Action::guarded(
-            Purpose::Update,
-            address,
-            Write::Merge(None),
-            shown,
-            mirrored.into_json(),
-        ));
+    if shown.is_some() {
+        return Some(write(planner, address, shown, mirrored));
     }
 
     if injected.is_none() {
@@ -107,44 +102,22 @@ pub(crate) fn mirror(
     if !mirrored.source().has(EventSource::COMPONENT) {
         (mirrored.source_mut()).set_component(&event[Event::REPORTING_COMPONENT]);
     }
-    Some(Action::create(
-        Purpose::Create,
-        address,
-        mirrored.into_json(),
-    ))
+    Some(write(planner, address, None, mirrored))
 }
 
-/// Describes an event that the syncer itself reports about a virtual object.
-pub(crate) struct OwnEvent {
-    pub subject: Address,
-    pub uid: Box<str>,
-    pub notice: Notice,
-    pub is_warning: bool,
-}
-
-impl OwnEvent {
+impl Report {
     /// Derives the name from the UID, reason and topic, so that notices which share those share one event.
-    pub fn address(&self) -> Address {
-        let Self {
-            subject,
-            uid,
-            notice,
-            ..
-        } = self;
+    pub(super) fn event_address(&self) -> Address {
+        let (uid, notice) = (&self.uid, &self.notice);
         let suffix = digest(&format!("{uid}{}{}", notice.reason, notice.topic()), 16);
-        let namespace = Some(subject.key.namespace()).filter(|name| !name.is_empty());
-        let name = name_prefix(subject.key.name()) + &suffix;
-        Address::in_virtual(
-            Resource::EVENT,
-            Key::new(namespace.unwrap_or("default"), &name),
-        )
+        event_address(&self.subject, &suffix)
     }
 
     fn message(&self) -> &str {
         truncate(&self.notice.message, 1024)
     }
 
-    pub fn is_shown_by(&self, event: &Value) -> bool {
+    pub(super) fn is_shown_by(&self, event: &Value) -> bool {
         Event::of(event).message() == self.message()
     }
 }
@@ -153,48 +126,73 @@ impl OwnEvent {
 /// count. An unchanged text does not, so that a cluster at rest sees no write.
 pub(crate) fn own(
     planner: &Planner,
-    event: &OwnEvent,
+    event: &Report,
     shown: Option<&Value>,
     now: Timestamp,
 ) -> Option<Action> {
-    let address = event.address();
+    let address = event.event_address();
     let mut body = match shown {
         Some(shown) if event.is_shown_by(shown) => return None,
         Some(_) => Event::default(),
-        None => new_event(planner, &address, &event.subject, &event.uid),
+        None => new_own_event(planner, &address, &event.subject, Some(&event.uid), now),
     };
     body.set_message(event.message());
     body.set_count(shown.map_or(1, |shown| count(Event::of(shown)).saturating_add(1)));
     body.set_last_timestamp(now);
-    if let Some(shown) = shown {
-        return Some(Action::guarded(
-            Purpose::Update,
-            address,
-            Write::Merge(None),
-            shown,
-            body.into_json(),
-        ));
+    if shown.is_none() {
+        body.set_type(if event.is_warning {
+            "Warning"
+        } else {
+            "Normal"
+        });
+        body.set_reason(event.notice.reason);
     }
-    body.set_type(if event.is_warning {
-        "Warning"
-    } else {
-        "Normal"
-    });
-    body.set_reason(event.notice.reason);
-    body.source_mut().set_component(marks::CONTROLLER);
-    body.set_first_timestamp(now);
-    Some(Action::create(Purpose::Create, address, body.into_json()))
+    Some(write(planner, address, shown, body))
 }
 
-fn new_event(planner: &Planner, address: &Address, subject: &Address, uid: &str) -> Event {
-    let Address { resource, key, .. } = subject;
+fn write(planner: &Planner, address: Address, shown: Option<&Value>, mut event: Event) -> Action {
+    let Some(shown) = shown else {
+        (event.metadata_mut().labels_mut()).insert(marks::OWNER, planner.names.cluster.as_str());
+        return Action::create(address, event.into_json());
+    };
+    let (verb, body) = (Write::Merge(None), event.into_json());
+    Action::guarded(Purpose::Update, address, verb, shown, body)
+}
+
+/// Returns the address of an event about `subject`. A cluster-wide object has its events in `default`.
+pub(super) fn event_address(subject: &Address, suffix: &str) -> Address {
+    let name = name_prefix(subject.key.name()) + suffix;
+    match (subject.side, subject.key.namespace()) {
+        (Side::Host, _) => Address::on_host(Resource::EVENT, &name),
+        (_, "") => Address::in_virtual(Resource::EVENT, Key::new("default", &name)),
+        (_, namespace) => Address::in_virtual(Resource::EVENT, Key::new(namespace, &name)),
+    }
+}
+
+pub(super) fn new_own_event(
+    planner: &Planner,
+    address: &Address,
+    subject: &Address,
+    uid: Option<&str>,
+    now: Timestamp,
+) -> Event {
+    let mut event = new_event(planner, address, subject, uid);
+    event.source_mut().set_component(marks::CONTROLLER);
+    event.set_first_timestamp(now);
+    event
+}
+
+fn new_event(planner: &Planner, address: &Address, subject: &Address, uid: Option<&str>) -> Event {
+    let namespace = match subject.side {
+        Side::Host => &planner.names.host_namespace,
+        Side::Virtual => subject.key.namespace(),
+    };
     let mut event = Event::from_json(Resource::EVENT.named(address.key.name()));
-    (event.metadata_mut().labels_mut()).insert(marks::OWNER, planner.names.cluster.as_str());
     event.set_involved_object(build!(ObjectReference {
-        api_version: resource.api_version(),
-        kind: resource.kind(),
-        namespace: resource.is_namespaced().then(|| key.namespace()),
-        name: key.name(),
+        api_version: subject.resource.api_version(),
+        kind: subject.resource.kind(),
+        namespace: subject.resource.is_namespaced().then_some(namespace),
+        name: subject.key.name(),
         uid: uid,
     }));
     event
@@ -205,7 +203,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::fixtures::{planner, tenant, with};
+    use crate::{
+        fixtures::{planner, tenant, with},
+        plan::Notice,
+    };
 
     fn host_event(extra: Value) -> Value {
         let event = json!({
@@ -310,7 +311,7 @@ mod tests {
     fn texts_of_one_topic_are_counted_on_one_event() {
         let write = |message: &str, shown: Option<&Value>| {
             let topic = Some("quota".into());
-            let event = OwnEvent {
+            let event = Report {
                 subject: Address::in_virtual(Resource::POD, Key::of(&tenant())),
                 uid: "v1".into(),
                 notice: Notice {

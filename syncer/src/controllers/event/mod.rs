@@ -9,15 +9,14 @@ mod watches;
 
 use std::time::Duration;
 
-use patch_rules::Side;
 use tokio::time::Instant;
 use tracing::Level;
 
 pub(crate) use self::hold::announce_holds;
 use self::{host::HostEventController, own::OwnEventController};
 use crate::{
-    Permission, Planner,
-    api::{Address, Resource},
+    Planner,
+    api::{Address, Resource, Side},
     client::ErrorClass,
     cluster::{Setup, watches::unlabelled_pods},
     plan::Write,
@@ -30,13 +29,9 @@ pub(super) fn register(setup: &mut Setup) {
     }
     setup.watch(unlabelled_pods());
     setup.watch(Watch::of_metadata(Side::Virtual, Resource::NAMESPACE));
-    setup.allow(Permission::new(
-        Side::Virtual,
-        Resource::EVENT,
-        &["create", "patch"],
-    ));
+    setup.allow(Side::Virtual, Resource::EVENT, &["create", "patch"]);
     // Events on the host tell the operator why writes are held.
-    setup.allow(Permission::new(Side::Host, Resource::EVENT, &["create"]));
+    setup.allow(Side::Host, Resource::EVENT, &["create"]);
     let options = |name| ControllerOptions {
         log: log_quietly,
         ..ControllerOptions::new(name)
@@ -78,7 +73,7 @@ impl RefusalLog {
             }
         );
         let namespace = result.action.target.key.namespace();
-        let namespace = (context.stores).get(Side::Virtual, Resource::NAMESPACE, namespace);
+        let namespace = context.in_virtual(Resource::NAMESPACE, namespace);
         let is_wanted = is_refused
             && namespace.is_some_and(|namespace| !namespace.is_terminating)
             && (self.logged_at).is_none_or(|at| at.elapsed() >= Self::INTERVAL);

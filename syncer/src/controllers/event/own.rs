@@ -5,18 +5,15 @@ use std::{collections::BTreeMap, time::Duration};
 use tokio::time::Instant;
 use tracing::info;
 
-use super::{
-    RefusalLog, is_final,
-    mirror::{self, OwnEvent},
-};
+use super::{RefusalLog, is_final, mirror};
 use crate::{
     Planner,
     api::{Address, Resource, json::fingerprint},
     cluster::pods::messages::message_for_tenant,
     plan::Plan,
     runtime::{
-        Change, Context, Controller, Effects, Lane, Operation, Outcome, Priority, Report, Request,
-        Signal, Step, WriteResult,
+        Change, Context, Controller, Effects, Lane, Outcome, Priority, Report, Request, Signal,
+        Step, WriteResult,
     },
 };
 
@@ -28,7 +25,7 @@ const SHOWN_WITHIN: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub(super) struct OwnEventController {
     /// These events have not been written yet.
-    due: BTreeMap<Address, OwnEvent>,
+    due: BTreeMap<Address, Report>,
     /// Remembers the warnings about each existing object, so that a repeated warning costs no write.
     warned: BTreeMap<Address, Vec<Warned>>,
     refusals: RefusalLog,
@@ -44,13 +41,8 @@ struct Warned {
 
 impl OwnEventController {
     /// Says whether the subject already has this warning, or has reached the limit for its reason.
-    fn is_redundant(
-        &mut self,
-        Report {
-            subject, notice, ..
-        }: &Report,
-        context: &Context,
-    ) -> bool {
+    fn is_redundant(&mut self, report: &Report, context: &Context) -> bool {
+        let (subject, notice) = (&report.subject, &report.notice);
         let Some(warned) = self.warned.get_mut(subject) else {
             return false;
         };
@@ -70,13 +62,8 @@ impl OwnEventController {
     }
 
     /// Records the warning, and returns whether the subject had no event on this topic.
-    fn remember(
-        &mut self,
-        Report {
-            subject, notice, ..
-        }: &Report,
-        event: &Address,
-    ) -> bool {
+    fn remember(&mut self, report: &Report, event: &Address) -> bool {
+        let (subject, notice) = (&report.subject, &report.notice);
         let warned = self.warned.entry(subject.clone()).or_default();
         let known = warned.extract_if(.., |it| it.event == *event).next();
         warned.push(Warned {
@@ -90,12 +77,8 @@ impl OwnEventController {
     }
 }
 
-fn log_warning(
-    OwnEvent {
-        subject, notice, ..
-    }: &OwnEvent,
-    planner: &Planner,
-) {
+fn log_warning(report: &Report, planner: &Planner) {
+    let (subject, notice) = (&report.subject, &report.notice);
     let (reason, text) = (notice.reason, &notice.message);
     if subject.resource == Resource::POD {
         let (pod, host_pod) = (subject.key.as_str(), planner.names.host_name(&subject.key));
@@ -128,12 +111,7 @@ impl Controller for OwnEventController {
         if report.is_warning && self.is_redundant(report, context) {
             return;
         }
-        let mut event = OwnEvent {
-            subject: report.subject.clone(),
-            uid: report.uid.clone(),
-            notice: report.notice.clone(),
-            is_warning: report.is_warning,
-        };
+        let mut event = report.clone();
         if let Some(stored) = context
             .stores
             .find(&event.subject)
@@ -142,7 +120,7 @@ impl Controller for OwnEventController {
             event.notice.message =
                 message_for_tenant(context.planner, &event.notice, &stored.value());
         }
-        let address = event.address();
+        let address = event.event_address();
         // Only a stored subject gets a record, since the subject's deletion is what removes the record.
         if report.is_warning
             && context.stores.find(&report.subject).is_some()
@@ -156,13 +134,7 @@ impl Controller for OwnEventController {
     }
 
     fn lane(&self, key: &Address, _: &Context) -> Option<Lane> {
-        let lane = || {
-            Lane::new(
-                Priority::Background,
-                Operation::on(key, "create"),
-                key.key.namespace(),
-            )
-        };
+        let lane = || Lane::on(Priority::Background, key, "create");
         self.due.contains_key(key).then(lane)
     }
 

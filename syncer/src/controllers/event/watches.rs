@@ -1,10 +1,8 @@
 //! Watches the host's events about the syncer's pods, and the events that the syncer has written.
 
-use patch_rules::Side;
-
 use crate::{
     Planner,
-    api::{Event, EventSource, Key, ObjectReference, Resource, View},
+    api::{Event, EventSource, Key, ObjectReference, Resource, Side, View},
     object::marks,
     runtime::{Selector, Watch},
 };

@@ -3,11 +3,11 @@
 use serde_json::Value;
 
 use crate::{
-    Action, Purpose,
+    Action,
     api::{json::digest, *},
     cluster::service_links::variables::{self, Variables},
     object::{Names, marks},
-    plan::{Plan, Write},
+    plan::Plan,
 };
 
 /// A ConfigMap holds at most this much. Names count too, as they do in etcd and in a process's environment.
@@ -71,15 +71,11 @@ pub(super) fn plan(
     let is_current = content(desired.as_ref()) == content(current.map(ConfigMap::of));
     plan.actions
         .extend(match (desired.map(View::into_json), current) {
-            (None, Some(current)) => Some(Action::delete(Purpose::Delete, address, current, None)),
-            (Some(desired), None) => Some(Action::create(Purpose::Create, address, desired)),
-            (Some(desired), Some(current)) if !is_current => Some(Action::guarded(
-                Purpose::Update,
-                address,
-                Write::Replace,
-                current,
-                desired,
-            )),
+            (None, Some(current)) => Some(Action::delete(address, current)),
+            (Some(desired), None) => Some(Action::create(address, desired)),
+            (Some(desired), Some(current)) if !is_current => {
+                Some(Action::replace(address, current, desired))
+            }
             _ => None,
         });
 }
@@ -89,6 +85,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::Purpose;
 
     fn service(name: &str, ip: &str, ports: Value) -> Service {
         Service::from_json(

@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use patch_rules::Side;
 use tokio::time::Instant;
 
 use super::config_map;
 use crate::{
-    Permission,
     api::*,
     cluster::{
         Setup,
@@ -17,8 +15,8 @@ use crate::{
     object::marks,
     plan::{Notice, Plan},
     runtime::{
-        Change, Context, Controller, ControllerOptions, Effects, Lane, Operation, Outcome,
-        Priority, Request, Signal, Step, WriteResult,
+        Change, Context, Controller, ControllerOptions, Effects, Lane, Outcome, Priority, Request,
+        Signal, Step, WriteResult,
     },
 };
 
@@ -31,7 +29,7 @@ pub(crate) fn register(setup: &mut Setup) {
     setup.watch(watches::service_addresses());
     setup.watch(watches::own_objects(&setup.planner, Resource::CONFIG_MAP));
     let verbs = ["get", "create", "update", "delete"];
-    setup.allow(Permission::new(Side::Host, Resource::CONFIG_MAP, &verbs));
+    setup.allow(Side::Host, Resource::CONFIG_MAP, &verbs);
     let links = setup.indexes.links.clone();
     setup.add(ControllerOptions::new("links"), LinksController { links });
 }
@@ -84,17 +82,8 @@ impl Controller for LinksController {
         let namespace = key.key.namespace();
         let address = config_map::address(&context.planner.names, namespace);
         let is_used = self.links.0.lock().0.contains_key(namespace);
-        let verb = match (is_used, context.stores.find(&address)) {
-            (true, None) => "create",
-            (true, Some(_)) => "update",
-            (false, Some(_)) => "delete",
-            (false, None) => return None,
-        };
-        Some(Lane::new(
-            Priority::Prerequisite,
-            Operation::on(&address, verb),
-            namespace,
-        ))
+        let state = [is_used, context.stores.find(&address).is_some()];
+        Lane::of_copy(Priority::Prerequisite, &key.key, &address, state)
     }
 
     fn targets(&self, key: &Address, context: &Context) -> Vec<Address> {
@@ -157,10 +146,7 @@ impl Controller for LinksController {
                 }
                 match (wanted, request.reads) {
                     (Some(_), []) => {
-                        return Step::Read {
-                            address,
-                            confirm_absence: false,
-                        };
+                        return Step::Read(address);
                     }
                     (Some((stored, wanted)), [Some(read)]) if read.uid == stored.uid => {
                         (namespace.verified).check(address, read, wanted.into_json(), &mut plan);

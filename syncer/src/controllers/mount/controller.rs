@@ -1,11 +1,8 @@
 //! Keeps the host's copies. A key is the address of the virtual ConfigMap or Secret.
 
-use patch_rules::Side;
-
 use super::copies;
 use crate::{
-    Permission,
-    api::{Address, Key, Resource, json::Json},
+    api::{Address, Key, Resource, Side, json::Json},
     cluster::{
         Setup,
         mounts::{Content, KINDS, Mount, Mounts, Use},
@@ -15,8 +12,8 @@ use crate::{
     object::{Object, marks},
     plan::{Plan, Write},
     runtime::{
-        Change, Context, Controller, ControllerOptions, Effects, Lane, Operation, Outcome,
-        Priority, Request, Signal, Step, Watch, WriteResult,
+        Change, Context, Controller, ControllerOptions, Effects, Lane, Outcome, Priority, Request,
+        Signal, Step, Watch, WriteResult,
     },
 };
 
@@ -32,12 +29,8 @@ pub(crate) fn register(setup: &mut Setup) {
             ..Watch::of_metadata(Side::Virtual, resource)
         });
         setup.watch(watches::own_objects(&setup.planner, resource));
-        setup.allow(Permission::new(Side::Virtual, resource, &["get"]));
-        setup.allow(Permission::new(
-            Side::Host,
-            resource,
-            &["get", "create", "update", "delete"],
-        ));
+        setup.allow(Side::Virtual, resource, &["get"]);
+        setup.allow(Side::Host, resource, &["get", "create", "update", "delete"]);
     }
     let options = ControllerOptions {
         refusal_reason: |_| "MountFailed",
@@ -129,17 +122,8 @@ impl Controller for MountController {
         let mount = Mount::of(key);
         let copy = mount.copy(&context.planner.names);
         let is_used = self.mounts.index.lock().used.contains_key(&mount);
-        let verb = match (is_used, context.stores.find(&copy)) {
-            (true, None) => "create",
-            (true, Some(_)) => "update",
-            (false, Some(_)) => "delete",
-            (false, None) => return None,
-        };
-        Some(Lane::new(
-            Priority::Prerequisite,
-            Operation::on(&copy, verb),
-            key.key.namespace(),
-        ))
+        let state = [is_used, context.stores.find(&copy).is_some()];
+        Lane::of_copy(Priority::Prerequisite, &key.key, &copy, state)
     }
 
     fn targets(&self, key: &Address, context: &Context) -> Vec<Address> {
@@ -199,17 +183,17 @@ impl Controller for MountController {
             || copy
                 .as_ref()
                 .is_some_and(|copy| context.owner.is_missing_from(copy));
-        let read = |address, confirm_absence| Step::Read {
-            address,
-            confirm_absence,
-        };
+
         match (source, request.reads.get(1)) {
             (None, _) if !is_in_sync || is_unverified => {
                 used.content = Content::Reading;
-                return read(request.key.clone(), copy.is_some());
+                return match copy {
+                    Some(_) => Step::ReadToConfirm(request.key.clone()),
+                    None => Step::Read(request.key.clone()),
+                };
             }
             (Some(Some(_)), None) if is_unverified && plan.actions.is_empty() => {
-                return read(address, false);
+                return Step::Read(address);
             }
             (Some(Some(source)), Some(Some(read)))
                 if plan.actions.is_empty() && stored.is_some_and(|copy| copy.uid == read.uid) =>

@@ -3,14 +3,14 @@
 use serde_json::Value;
 
 use crate::{
-    Action, Purpose,
+    Action,
     api::{json::digest, *},
     cluster::{
         copies::{CONTENT_FIELDS, marked},
         mounts::Mount,
     },
     object::{Names, marks},
-    plan::{Plan, Write},
+    plan::Plan,
 };
 
 /// Keeps only the types that a kubelet needs to pull images. The host's controllers act on other types: for
@@ -54,13 +54,11 @@ pub(crate) fn plan(
     let Some(source) = source else {
         return plan
             .actions
-            .extend(copy.map(|copy| Action::delete(Purpose::Delete, address, copy, None)));
+            .extend(copy.map(|copy| Action::delete(address, copy)));
     };
     let desired = desired(names, mount, source);
     let Some(copy) = copy else {
-        return plan
-            .actions
-            .push(Action::create(Purpose::Create, address, desired));
+        return plan.actions.push(Action::create(address, desired));
     };
     let copied = AnyObject::of(copy)
         .annotation(marks::CONTENT)
@@ -68,17 +66,10 @@ pub(crate) fn plan(
     if copied.split_once(' ').map(|(_, kind)| kind) != secret_type(source) {
         // A Secret's type cannot change.
         plan.actions
-            .push(Action::delete(Purpose::Delete, address.clone(), copy, None).blocking());
-        plan.actions
-            .push(Action::create(Purpose::Create, address, desired));
+            .push(Action::delete(address.clone(), copy).blocking());
+        plan.actions.push(Action::create(address, desired));
     } else if Some(copied) != AnyObject::of(&desired).annotation(marks::CONTENT) {
-        plan.actions.push(Action::guarded(
-            Purpose::Update,
-            address,
-            Write::Replace,
-            copy,
-            desired,
-        ));
+        plan.actions.push(Action::replace(address, copy, desired));
     }
 }
 
@@ -87,7 +78,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::api::{Key, Resource};
+    use crate::{
+        Purpose,
+        api::{Key, Resource},
+    };
 
     fn actions(source: Option<&Value>, copy: Option<&Value>) -> Vec<Action> {
         let mut made = Plan::default();

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use patch_rules::Side;
 use tracing::{info, warn};
 
 use super::{
@@ -12,7 +11,7 @@ use super::{
 };
 use crate::{
     NodeMode, Permission, Purpose, Scheduler,
-    api::{Address, Key, Resource},
+    api::{Address, Key, Resource, Side},
     cluster::{
         Setup,
         nodes::{KINDS, Nodes},
@@ -35,20 +34,17 @@ pub(super) fn register(setup: &mut Setup) {
         setup.watch(neighbours::watch());
     }
     for resource in KINDS {
-        setup.allow(Permission::new(
-            Side::Virtual,
-            resource,
-            &["create", "patch", "delete"],
-        ));
+        setup.allow(Side::Virtual, resource, &["create", "patch", "delete"]);
     }
-    setup
-        .allow(Permission::new(Side::Virtual, Resource::NODE, &["patch"]).on_subresource("status"));
+    setup.allow_only(
+        Permission::new(Side::Virtual, Resource::NODE, &["patch"]).on_subresource("status"),
+    );
     if !options.node_write_back.is_empty() {
-        setup.allow(Permission::new(Side::Host, Resource::NODE, &["patch"]));
+        setup.allow(Side::Host, Resource::NODE, &["patch"]);
     }
     if options.kubelet_proxy_by_ip {
         setup.watch(proxy::watch());
-        setup.allow(Permission::new(Side::Host, Resource::SERVICE, &["create"]));
+        setup.allow(Side::Host, Resource::SERVICE, &["create"]);
     }
     let controller = NodeController {
         nodes: setup.indexes.nodes.clone(),
@@ -169,7 +165,7 @@ impl Controller for NodeController {
         let (options, name) = (&context.planner.options, key.key.as_str());
         let may_be_shown = || {
             let is_used = self.nodes.usage(name, context).hosts_pods;
-            let on_host = context.stores.get(Side::Host, key.resource, name).is_some();
+            let on_host = context.on_host(key.resource, name).is_some();
             match options.node_mode {
                 NodeMode::Placeholder => is_used && key.resource == Resource::NODE,
                 NodeMode::Used => on_host && (is_used || options.node_selector.is_some()),

@@ -47,12 +47,9 @@ pub(crate) fn plan(
         }
         // The node is being replaced, or is kept unchanged for the pods that are bound to it.
         (Some(_), _) if has_node || shown => plan.again_after = node.usage.lingers_for,
-        (_, Some(current)) if !current.is_terminating() => plan.actions.push(Action::delete(
-            Purpose::Delete,
-            address,
-            current.json(),
-            None,
-        )),
+        (_, Some(current)) if !current.is_terminating() => {
+            plan.actions.push(Action::delete(address, current.json()))
+        }
         _ => {}
     }
 }
@@ -77,7 +74,7 @@ fn mirror(
     *desired.spec_mut() = source.take(CsiNode::SPEC);
     let Some(current) = current else {
         if admission.allows_create(desired.json(), plan) {
-            let create = Action::create(Purpose::Create, address, desired.into_json());
+            let create = Action::create(address, desired.into_json());
             plan.actions.push(create);
         }
         return;

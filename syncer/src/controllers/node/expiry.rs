@@ -32,11 +32,7 @@ pub(super) fn plan(
         plan.again_after = Some(grace - age);
     } else {
         plan.rules.push(rule.name().into());
-        plan.actions.push(Action::delete(
-            Purpose::Expire,
-            address,
-            object.json(),
-            None,
-        ));
+        plan.actions
+            .push(Action::delete(address, object.json()).with_purpose(Purpose::Expire));
     }
 }

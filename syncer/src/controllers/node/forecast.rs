@@ -1,7 +1,5 @@
 //! Predicts a virtual node as it would be once the syncer has made its writes.
 
-use patch_rules::Side;
-
 use super::{Snapshot, mirror};
 use crate::{
     api::*,

@@ -6,7 +6,6 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
-use patch_rules::Side;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -27,8 +26,9 @@ pub(super) fn register(setup: &mut Setup) {
     let (interval, renewed) = (setup.planner.options.node_lease_interval, BTreeMap::new());
     if !interval.is_zero() && !setup.planner.options.dry_run {
         let verbs = ["get", "create", "patch"];
-        setup
-            .allow(Permission::new(Side::Virtual, Resource::LEASE, &verbs).in_namespace(NAMESPACE));
+        setup.allow_only(
+            Permission::new(Side::Virtual, Resource::LEASE, &verbs).in_namespace(NAMESPACE),
+        );
         setup.add(
             ControllerOptions::new("lease"),
             LeaseController { interval, renewed },
@@ -70,7 +70,7 @@ fn renewal(lease: Address, node: &Node, exists: bool, every: Duration, now: Time
     let action = if exists {
         Action::guarded(purpose, lease, Write::Merge(None), &Value::Null, body)
     } else {
-        Action::create(purpose, lease, body)
+        Action::create(lease, body).with_purpose(purpose)
     };
     // The intent leaves out the time, so that a refused renewal backs off although each try differs.
     action.with_intent(&untimed)
@@ -90,7 +90,7 @@ impl Controller for LeaseController {
     }
 
     fn lane(&self, key: &Address, context: &Context) -> Option<Lane> {
-        let node = (context.stores).get(Side::Virtual, Resource::NODE, key.key.name())?;
+        let node = context.in_virtual(Resource::NODE, key.key.name())?;
         node.source.as_ref()?;
         Some(Lane::new(Priority::Status, Operation::on(key, "patch"), ""))
     }
@@ -101,7 +101,7 @@ impl Controller for LeaseController {
 
     fn reconcile(&mut self, request: &Request, context: &Context, _: &mut Effects) -> Step {
         let (name, mut plan) = (request.key.key.name(), Plan::default());
-        let node = context.stores.get(Side::Virtual, Resource::NODE, name);
+        let node = context.in_virtual(Resource::NODE, name);
         let Some(node) = node.filter(|node| node.source.is_some()) else {
             return Step::Apply(plan);
         };
@@ -120,10 +120,7 @@ impl Controller for LeaseController {
             (Some(_), _) => true,
             (None, [lease, ..]) => lease.is_some(),
             (None, []) => {
-                return Step::Read {
-                    address: request.key.clone(),
-                    confirm_absence: false,
-                };
+                return Step::Read(request.key.clone());
             }
         };
         let action = renewal(
@@ -139,7 +136,7 @@ impl Controller for LeaseController {
 
     fn on_result(&mut self, result: &WriteResult, context: &Context, _: &mut Effects) {
         let name = result.key.key.name();
-        let node = context.stores.get(Side::Virtual, Resource::NODE, name);
+        let node = context.in_virtual(Resource::NODE, name);
         match (result.outcome, node) {
             (Outcome::Written { .. }, Some(node)) => {
                 self.renewed.insert(node.key.clone(), Instant::now())

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use patch_rules::{Kind, Side};
+use patch_rules::Kind;
 
 use super::{
     Snapshot, adoption, expiry, mutated, ownership, placeholder, proxy, taints, tenant_spec,
@@ -92,7 +92,7 @@ fn adopt(snapshot: &Snapshot, virtual_node: &Node, plan: &mut Plan) {
 /// Builds a deletion that fails if the node has changed, so that a new addition by the tenant is not lost.
 fn delete(snapshot: &Snapshot, virtual_node: &Node) -> Action {
     let address = address(snapshot);
-    Action::delete(Purpose::Delete, address, virtual_node.json(), None).only_if_unchanged()
+    Action::delete(address, virtual_node.json()).only_if_unchanged()
 }
 
 /// Plans a create. If the node replaces `predecessor`, it keeps what the tenant added to that node.
@@ -115,7 +115,7 @@ fn create(snapshot: &Snapshot, predecessor: &Node, plan: &mut Plan) {
     );
     tenant_spec::merge_cordon_and_resources(&source, predecessor, &mut node, options);
     if admission.allows_create(node.json(), plan) {
-        let create = Action::create(Purpose::Create, address(snapshot), node.into_json());
+        let create = Action::create(address(snapshot), node.into_json());
         plan.actions.push(create);
     }
 }

@@ -18,7 +18,7 @@ mod tenant_spec;
 use std::borrow::Cow;
 
 use jiff::Timestamp;
-use patch_rules::{Kind, Side};
+use patch_rules::Kind;
 use serde_json::Value;
 
 use self::amounts::Amounts;

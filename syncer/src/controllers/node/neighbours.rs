@@ -7,7 +7,6 @@ use std::{
     time::Duration,
 };
 
-use patch_rules::Side;
 use tokio::time::Instant;
 
 use super::amounts::Amounts;

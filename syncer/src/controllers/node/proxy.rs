@@ -3,10 +3,8 @@
 //! To be reached by IP, each node needs a host Service that leads to vcluster's pod. vcluster deletes the
 //! Service once the node has gone.
 
-use patch_rules::Side;
-
 use super::Snapshot;
-use crate::{Action, Planner, Purpose, api::*, object::marks, plan::Plan, runtime::Watch};
+use crate::{Action, Planner, api::*, object::marks, plan::Plan, runtime::Watch};
 
 const KUBELET_PORT: i64 = 10250;
 /// vcluster's pod listens on this port.
@@ -81,11 +79,7 @@ pub(super) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
             target_port: Any::from_json(PROXY_PORT.into())
         })],
     }));
-    (plan.actions).push(Action::create(
-        Purpose::Create,
-        address,
-        service.into_json(),
-    ));
+    (plan.actions).push(Action::create(address, service.into_json()));
 }
 
 /// Watches vcluster's own Service, and the nodes' Services that lead to its proxy.

@@ -2,7 +2,7 @@
 //!
 //! If they were shown, the tenant's controllers would evict pods from the node, or keep DaemonSets off it.
 
-use patch_rules::{Kind, Side};
+use patch_rules::Kind;
 
 use crate::{Planner, api::*};
 

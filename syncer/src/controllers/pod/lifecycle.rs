@@ -268,7 +268,7 @@ impl<'a> Lifecycle<'a> {
         } else if !self.snapshot.predates_term(virtual_pod) || self.is_confirmed() {
             self.plan.actions.push(Action {
                 review: Some(dropped::review(&pod)),
-                ..Action::create(Purpose::Create, snapshot.host_address(), pod.into_json())
+                ..Action::create(snapshot.host_address(), pod.into_json())
             });
         }
     }
@@ -367,21 +367,15 @@ impl<'a> Lifecycle<'a> {
     }
 
     fn delete_host_pod(&mut self, host_pod: &Pod, grace: Option<i64>) {
-        self.plan.actions.push(Action::delete(
-            Purpose::Delete,
-            self.snapshot.host_address(),
-            host_pod.json(),
-            grace,
-        ));
+        self.plan
+            .actions
+            .push(Action::delete(self.snapshot.host_address(), host_pod.json()).with_grace(grace));
     }
 
     fn delete_virtual_pod(&mut self, virtual_pod: &Pod, grace: Option<i64>) {
-        self.plan.actions.push(Action::delete(
-            Purpose::Delete,
-            self.snapshot.virtual_address(),
-            virtual_pod.json(),
-            grace,
-        ));
+        self.plan.actions.push(
+            Action::delete(self.snapshot.virtual_address(), virtual_pod.json()).with_grace(grace),
+        );
     }
 }
 

@@ -173,13 +173,17 @@ fn check_virtual_annotations(virtual_pod: &Pod) -> Result<(), String> {
 /// Drops the annotation changes that the virtual pod has no room for. The server would refuse the status that
 /// carries them, and would refuse every status after a Binding that overfilled the pod.
 pub(super) fn keep_fitting(virtual_pod: &Pod, changes: &mut Vec<(&str, Option<String>)>) {
+    keep_within(MAX_ANNOTATION_BYTES, virtual_pod, changes);
+}
+
+fn keep_within(limit: usize, virtual_pod: &Pod, changes: &mut Vec<(&str, Option<String>)>) {
     let mut bytes = None;
     changes.retain(|(key, value)| {
         let size = |value: Option<&str>| value.map_or(0, |value| key.len() + value.len());
         let bytes = bytes.get_or_insert_with(|| annotation_bytes(virtual_pod));
         let grown =
             (*bytes + size(value.as_deref())).saturating_sub(size(virtual_pod.annotation(key)));
-        let fits = grown <= MAX_ANNOTATION_BYTES.max(*bytes);
+        let fits = grown <= limit.max(*bytes);
         *bytes = if fits { grown } else { *bytes };
         fits
     });
@@ -206,20 +210,14 @@ pub(super) fn fitting_host_annotations<'a>(
     virtual_pod: &Pod,
     host_pod: &Pod,
 ) -> Vec<(&'a str, Option<String>)> {
-    let mut bytes = None;
-    let fitting = keys.iter().filter_map(|key| {
-        let size = |pod: &Pod| {
-            pod.annotation(key)
-                .map_or(0, |value| key.len() + value.len())
-        };
-        let bytes = bytes.get_or_insert_with(|| annotation_bytes(virtual_pod));
-        let grown = (*bytes + size(host_pod)).saturating_sub(size(virtual_pod));
-        (grown <= *bytes || grown + ROOM_FOR_THE_HOST <= MAX_ANNOTATION_BYTES).then(|| {
-            *bytes = grown;
-            (key.as_str(), host_pod.annotation(key).map(String::from))
-        })
-    });
-    fitting.collect()
+    let value = |key| host_pod.annotation(key).map(String::from);
+    let mut changes = Vec::from_iter(keys.iter().map(|key| (key.as_str(), value(key))));
+    keep_within(
+        MAX_ANNOTATION_BYTES - ROOM_FOR_THE_HOST,
+        virtual_pod,
+        &mut changes,
+    );
+    changes
 }
 
 fn annotation_bytes(pod: &Pod) -> usize {

@@ -1,7 +1,7 @@
 //! Says how much of each pod's spec the [lifecycle](super::lifecycle) reads. Parsing the rest for every
 //! status would be much of a pod's cost. The table tests trim their pods in the same way.
 
-use patch_rules::{Kind, Side};
+use patch_rules::Kind;
 use serde_json::Value;
 
 use super::status::has_unobserved_edits;

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use patch_rules::{Kind, Side};
+use patch_rules::Kind;
 use serde_json::Value;
 
 use super::Snapshot;

@@ -7,7 +7,7 @@ mod packed;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use patch_rules::{Kind, PodSecurity, Side};
+use patch_rules::{Kind, PodSecurity};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -1,7 +1,7 @@
 //! Works out the status that a virtual pod should show.
 
 use jiff::Timestamp;
-use patch_rules::{Kind, Side};
+use patch_rules::Kind;
 
 use super::{
     Snapshot,

@@ -2,13 +2,12 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use patch_rules::Side;
 use tokio::time::Instant;
 
 use super::slices::{self, ENDPOINT_SLICE, NAMESPACE, service_address};
 use crate::{
     Permission, Planner,
-    api::{Address, Resource},
+    api::{Address, Resource, Side},
     cluster::{
         Setup,
         pods::{Phase, StoredPod},
@@ -40,8 +39,8 @@ pub(crate) fn register(setup: &mut Setup) {
     setup.watch(watches::service_addresses());
     let on =
         |resource, verbs| Permission::new(Side::Virtual, resource, verbs).in_namespace(NAMESPACE);
-    setup.allow(on(Resource::SERVICE, &["create"]));
-    setup.allow(on(ENDPOINT_SLICE, &["create", "delete"]));
+    setup.allow_only(on(Resource::SERVICE, &["create"]));
+    setup.allow_only(on(ENDPOINT_SLICE, &["create", "delete"]));
     let options = ControllerOptions {
         refusal_reason: |_| "ProxyFailed",
         ..ControllerOptions::new("pod-names")

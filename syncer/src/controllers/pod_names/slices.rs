@@ -40,7 +40,8 @@ pub(super) fn plan(
 ) {
     // vcluster permanently ignores a slice whose Service it does not know yet.
     let Some(service_uid) = service_uid else {
-        let create = Action::create(Purpose::Record, service_address(), service().into_json());
+        let create =
+            Action::create(service_address(), service().into_json()).with_purpose(Purpose::Record);
         return plan.actions.push(create);
     };
     let (mut unlisted, mut deletes) = (pods.clone(), Vec::new());
@@ -54,13 +55,14 @@ pub(super) fn plan(
         }
         if !is_needed && !slice.is_terminating() {
             let address = Address::in_virtual(ENDPOINT_SLICE, slice.key());
-            deletes.push(Action::delete(Purpose::Delete, address, slice.json(), None));
+            deletes.push(Action::delete(address, slice.json()));
         }
     }
     for pods in Vec::from_iter(unlisted).chunks(MOST_ENDPOINTS) {
         let slice = slice_of(cluster, service_uid, pods);
         let address = Address::in_virtual(ENDPOINT_SLICE, Key::new(NAMESPACE, slice.name()));
-        (plan.actions).push(Action::create(Purpose::Record, address, slice.into_json()));
+        (plan.actions)
+            .push(Action::create(address, slice.into_json()).with_purpose(Purpose::Record));
     }
     plan.actions.extend(deletes);
 }

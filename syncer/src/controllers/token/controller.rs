@@ -2,12 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use patch_rules::Side;
-
 use super::secret;
 use crate::{
-    Action, Permission, Purpose,
-    api::{Address, Key, Pod, Resource, View},
+    Action, Permission,
+    api::{Address, Key, Pod, Resource, Side, View},
     cluster::{
         Setup,
         nodes::{Nodes, VirtualNode},
@@ -27,13 +25,13 @@ const BINDING_POLL: Duration = Duration::from_secs(2);
 
 pub(crate) fn register(setup: &mut Setup) {
     setup.watch(watches::own_objects(&setup.planner, Resource::SECRET));
-    setup.allow(
+    setup.allow_only(
         Permission::new(Side::Virtual, Resource::SERVICE_ACCOUNT, &["create"])
             .on_subresource("token"),
     );
     // The binary needs `get` to read vcluster's config. That verb reveals no more than `list` does.
     let verbs = ["get", "create", "update", "delete"];
-    setup.allow(Permission::new(Side::Host, Resource::SECRET, &verbs));
+    setup.allow(Side::Host, Resource::SECRET, &verbs);
     let options = ControllerOptions {
         log,
         refusal_reason: |_| "TokenFailed",
@@ -121,9 +119,8 @@ impl Controller for TokenController {
             let spent = secret_of(key, context)
                 .zip(stored)
                 .filter(|_| !pods.1.is_terminating);
-            let delete = |(address, secret): (_, &Arc<Object>)| {
-                Action::delete(Purpose::Delete, address, &secret.value(), None)
-            };
+            let delete =
+                |(address, secret): (_, &Arc<Object>)| Action::delete(address, &secret.value());
             plan.actions.extend(spent.map(delete));
             return Step::Apply(plan);
         }

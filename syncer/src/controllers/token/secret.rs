@@ -67,7 +67,7 @@ pub(crate) fn plan(
     (Secret::of_mut(&mut desired).metadata_mut()).set_owner_references([owner]);
     let mut action = match secret {
         Some(secret) => Action::guarded(Purpose::Tokens, address, Write::Replace, secret, desired),
-        None => Action::create(Purpose::Tokens, address, desired),
+        None => Action::create(address, desired).with_purpose(Purpose::Tokens),
     };
     // A renewal needs a new intent, since its body has no token yet and so equals the last body.
     action.intent = action.intent.wrapping_add(action.seen);

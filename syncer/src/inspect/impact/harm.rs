@@ -146,11 +146,9 @@ pub(super) fn successor(
 
 /// Checks whether the quota allows `more` objects of `plural`, which is `secrets` or `configmaps`.
 pub(super) fn from_quota(quota: &ResourceQuota, plural: &str, more: usize) -> Option<Finding> {
-    // A server writes a thousand as `1k`.
     let count = |amounts: &Map<Any>, name: &str| {
-        let text = amounts.get(name)?.json().as_str()?;
-        let thousands = || Some(text.strip_suffix('k')?.parse::<usize>().ok()? * 1000);
-        text.parse().ok().or_else(thousands)
+        let billionths = patch_rules::parse_quantity(amounts.get(name)?.json().as_str()?)?;
+        usize::try_from(billionths / 1_000_000_000).ok()
     };
     [format!("count/{plural}"), plural.into()].iter().find_map(|name| {
         let (hard, used) = (count(quota.status().hard(), name)?, count(quota.status().used(), name)?);

@@ -5,7 +5,6 @@ use std::{
     sync::Arc,
 };
 
-use patch_rules::Side;
 use serde_json::Value;
 
 use super::harm::{self, Finding, Nodes};
@@ -20,22 +19,13 @@ use crate::{
     runtime::{Context, Runtime},
 };
 
-const DAEMON_SET: Resource = Resource(&ApiResource::namespaced(
-    "apps/v1",
-    "DaemonSet",
-    "daemonsets",
-));
-const DEPLOYMENT: Resource = Resource(&ApiResource::namespaced(
-    "apps/v1",
-    "Deployment",
-    "deployments",
-));
-const STATEFUL_SET: Resource = Resource(&ApiResource::namespaced(
-    "apps/v1",
-    "StatefulSet",
-    "statefulsets",
-));
-const CRON_JOB: Resource = Resource(&ApiResource::namespaced("batch/v1", "CronJob", "cronjobs"));
+resources! {
+    DAEMON_SET = namespaced("apps/v1", "DaemonSet", "daemonsets");
+    DEPLOYMENT = namespaced("apps/v1", "Deployment", "deployments");
+    STATEFUL_SET = namespaced("apps/v1", "StatefulSet", "statefulsets");
+    CRON_JOB = namespaced("batch/v1", "CronJob", "cronjobs");
+    QUOTA = namespaced("v1", "ResourceQuota", "resourcequotas");
+}
 /// These workloads may have no pod now and create one later. Each comes with the path of its template.
 const WORKLOADS: [(Resource, &str); 4] = [
     (DAEMON_SET, "/spec/template"),
@@ -43,11 +33,6 @@ const WORKLOADS: [(Resource, &str); 4] = [
     (STATEFUL_SET, "/spec/template"),
     (CRON_JOB, "/spec/jobTemplate/spec/template"),
 ];
-const QUOTA: Resource = Resource(&ApiResource::namespaced(
-    "v1",
-    "ResourceQuota",
-    "resourcequotas",
-));
 
 #[derive(Default)]
 struct Survey {

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use patch_rules::Side;
 use serde_json::json;
 use simulator::{Interception, Request as Sent, Verb};
 use tokio::time::sleep;
@@ -14,7 +13,7 @@ use super::{
 };
 use crate::{
     Action, Purpose,
-    api::{Address, Key, Resource},
+    api::{Address, Key, Resource, Side},
     plan::Plan,
     runtime::{
         Change, Context, Controller, Effects, Lane, Request, Step, Watch, by_name::MOST_NAMES,
@@ -70,7 +69,7 @@ impl Controller for Racks {
         desired["spec"] = node.map_or("none".into(), |it| it["metadata"]["labels"]["rack"].clone());
         let action = widget.and_then(|_| match copy {
             Some(copy) => Action::patch(Purpose::Update, address, None, &copy, &desired),
-            None => Some(Action::create(Purpose::Create, address, desired)),
+            None => Some(Action::create(address, desired)),
         });
         Step::Apply(Plan {
             actions: Vec::from_iter(action),

@@ -2,11 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use patch_rules::Side;
-
 use crate::{
     Action, Purpose,
-    api::{Address, ApiResource, Key, Resource},
+    api::{Address, ApiResource, Key, Resource, Side},
     plan::Plan,
     runtime::{
         Change, Context, Controller, Effects, Lane, Operation, Priority, Request, Signal, Step,
@@ -81,10 +79,7 @@ impl Controller for Widgets {
             (Some(widget), _) if widget["spec"] == POISON => panic!("a bug"),
             (Some(widget), _) if widget["spec"] == UNSURE && request.reads.is_empty() => {
                 let address = request.key.clone();
-                return Step::Read {
-                    address,
-                    confirm_absence: false,
-                };
+                return Step::Read(address);
             }
             (Some(widget), copy) => {
                 let mut desired = copy
@@ -93,10 +88,10 @@ impl Controller for Widgets {
                 desired["spec"] = widget["spec"].clone();
                 match copy {
                     Some(copy) => Action::patch(Purpose::Update, address, None, &copy, &desired),
-                    None => Some(Action::create(Purpose::Create, address, desired)),
+                    None => Some(Action::create(address, desired)),
                 }
             }
-            (None, copy) => copy.map(|copy| Action::delete(Purpose::Delete, address, &copy, None)),
+            (None, copy) => copy.map(|copy| Action::delete(address, &copy)),
         };
         Step::Apply(Plan {
             actions: Vec::from_iter(action),

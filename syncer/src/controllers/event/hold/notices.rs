@@ -3,16 +3,15 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use jiff::{SignedDuration, Timestamp};
-use patch_rules::Side;
 
 use crate::{
-    Action, FailingCheck, Planner, Purpose,
+    Action, FailingCheck, Planner,
     api::{
         json::{digest, fingerprint},
         *,
     },
     cluster::pods::{Phase, StoredPod, own_host_pod},
-    controllers::event::mirror::name_prefix,
+    controllers::event::mirror::{event_address, new_own_event},
     object::{
         marks::{self, truncate},
         stored,
@@ -40,42 +39,16 @@ impl HoldEvent {
 
     /// The event gets no label with the cluster's name, since a wrong kubeconfig may send it elsewhere.
     pub fn create(&self, planner: &Planner, period: i64, now: Timestamp) -> Action {
-        let Address {
-            side,
-            resource,
-            key,
-        } = &self.subject;
         let uid = self.uid.as_deref();
         let suffix = digest(&format!("{uid:?} {period} {}", self.message), 16);
-        let name = format!("{}held-{suffix}", name_prefix(key.name()));
-        let (namespace, address) = match (side, key.namespace()) {
-            (Side::Host, _) => (
-                &*planner.names.host_namespace,
-                Address::on_host(Resource::EVENT, &name),
-            ),
-            (Side::Virtual, namespace) => {
-                let namespace = Some(namespace).filter(|name| !name.is_empty());
-                let namespace = namespace.unwrap_or("default");
-                let key = Key::new(namespace, &name);
-                (namespace, Address::in_virtual(Resource::EVENT, key))
-            }
-        };
-        let mut event = Event::from_json(Resource::EVENT.named(&name));
-        event.set_involved_object(build!(ObjectReference {
-            api_version: resource.api_version(),
-            kind: resource.kind(),
-            namespace: resource.is_namespaced().then_some(namespace),
-            name: key.name(),
-            uid: uid,
-        }));
+        let address = event_address(&self.subject, &format!("held-{suffix}"));
+        let mut event = new_own_event(planner, &address, &self.subject, uid, now);
         event.set_type("Warning");
         event.set_reason("WritesHeld");
         event.set_message(truncate(&self.message, 1024));
-        event.source_mut().set_component(marks::CONTROLLER);
         event.set_count(1);
-        event.set_first_timestamp(now);
         event.set_last_timestamp(now);
-        Action::create(Purpose::Create, address, event.into_json())
+        Action::create(address, event.into_json())
     }
 }
 
@@ -159,8 +132,7 @@ pub(super) fn for_tenant<'a>(
 fn is_waiting(pod: &stored::Object, others_may_sync: bool, context: &Context) -> bool {
     let has_own_kubelet = || {
         let node = pod.node_name();
-        let node =
-            node.and_then(|it| (context.stores).get(Side::Virtual, Resource::NODE, it.as_str()));
+        let node = node.and_then(|it| context.in_virtual(Resource::NODE, it));
         node.is_some_and(|node| node.source.is_none())
     };
     let is_handled = || own_host_pod(pod, context).is_some();

@@ -2,11 +2,10 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use patch_rules::Side;
 use serde_json::Value;
 
 use crate::{
-    api::{Key, Resource},
+    api::{Key, Resource, Side},
     cluster::{
         Indexes,
         mounts::{Mount, Unindexed},
@@ -73,13 +72,13 @@ impl ClusterState for Stored<'_> {
 
     fn are_links_ready(&self, pod: &Key, uid: &str) -> bool {
         // The index describes the stored pod, but a live read may have found a newer pod of that name.
-        let stored = (self.context.stores).get(Side::Virtual, Resource::POD, pod.as_str());
+        let stored = self.context.in_virtual(Resource::POD, pod);
         let is_stored = stored.is_some_and(|stored| *stored.uid == *uid);
         self.context.planner.options.dry_run || is_stored && self.indexes.links.are_ready_for(pod)
     }
 
     fn namespace(&self, name: &str) -> Option<Value> {
-        let stored = (self.context.stores).get(Side::Virtual, Resource::NAMESPACE, name);
+        let stored = self.context.in_virtual(Resource::NAMESPACE, name);
         stored.filter(|it| !it.is_abridged).map(|it| it.value())
     }
 

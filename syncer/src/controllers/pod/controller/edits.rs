@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use patch_rules::{Kind, Side};
+use patch_rules::Kind;
 
 use super::{cluster_state::Stored, history::History, namespace_address};
 use crate::{
     Planner,
-    api::{Address, Key, Pod, Resource},
+    api::{Address, Key, Pod, Resource, Side},
     cluster::{
         Indexes,
         pods::{StoredPod, host_address, host_pod, virtual_address},
@@ -127,10 +127,7 @@ impl Controller for EditController {
             }
             // The stored pod may lack our last edit, which would then be sent again.
             [] if request.stores_may_be_stale => {
-                return Step::Read {
-                    address: host_address(key, context.planner),
-                    confirm_absence: false,
-                };
+                return Step::Read(host_address(key, context.planner));
             }
             [] => host_pod(key, context),
         };

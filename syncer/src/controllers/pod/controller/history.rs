@@ -5,11 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use patch_rules::Side;
-
 use super::{rejections::Rejections, searches::Searches};
 use crate::{
-    api::{Key, Pod, Resource, View, controller_of, grace, has_exit_codes},
+    api::{Key, Pod, Resource, Side, View, controller_of, grace, has_exit_codes},
     cluster::pods::{Phase, StoredPod, host_pod, stands_for},
     controllers::pod::scheduling,
     object::{Names, Object},
@@ -125,9 +123,7 @@ impl History {
             && (old.phase(), new.phase()) == (Phase::Pending, Phase::Terminal)
             && let Some((node, pod)) = new.node_name().zip(new.source.as_ref())
             && scheduling::is_rejected(Pod::of(&new.without_spec()))
-            && let Some(pod) = context
-                .stores
-                .get(Side::Virtual, Resource::POD, pod.as_str())
+            && let Some(pod) = context.in_virtual(Resource::POD, pod)
             && let Some(controller) = controller_of(Pod::of(&pod.without_spec()))
         {
             self.rejections.note(node.as_str(), controller);

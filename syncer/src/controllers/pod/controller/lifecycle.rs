@@ -4,7 +4,6 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
-use patch_rules::Side;
 use tracing::Level;
 
 use super::{
@@ -14,7 +13,7 @@ use super::{
 };
 use crate::{
     Purpose,
-    api::{Address, Key, Pod, Resource, View},
+    api::{Address, Key, Pod, Resource, Side, View},
     cluster::{
         Indexes,
         nodes::record::is_mirrored,
@@ -330,10 +329,7 @@ impl Controller for LifecycleController {
 
     fn reconcile(&mut self, request: &Request, context: &Context, effects: &mut Effects) -> Step {
         let key = &request.key.key;
-        let read = |address| Step::Read {
-            address,
-            confirm_absence: true,
-        };
+        let read = Step::ReadToConfirm;
         self.status_from.remove(key);
         self.creating_after.remove(key);
         let step = match request.reads {

@@ -15,7 +15,6 @@ mod snapshot;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use patch_rules::Side;
 
 use self::{
     edits::EditController,
@@ -26,7 +25,7 @@ use self::{
 use super::rule_inputs::namespace_address;
 use crate::{
     Permission,
-    api::{Key, Resource},
+    api::{Key, Resource, Side},
     cluster::{Indexes, Setup, pods::log, watches},
     object::Object,
     plan::{Notice, Plan},
@@ -38,13 +37,17 @@ pub(crate) fn register(setup: &mut Setup) -> PodPlans {
     setup.watch(Watch::of_metadata(Side::Virtual, Resource::NAMESPACE));
     setup.watch(watches::unlabelled_pods());
     let on = |side, verbs| Permission::new(side, Resource::POD, verbs);
-    setup.allow(on(Side::Host, &["get", "create", "patch", "delete"]));
+    setup.allow(
+        Side::Host,
+        Resource::POD,
+        &["get", "create", "patch", "delete"],
+    );
     for subresource in ["status", "resize", "ephemeralcontainers"] {
-        setup.allow(on(Side::Host, &["patch"]).on_subresource(subresource));
+        setup.allow_only(on(Side::Host, &["patch"]).on_subresource(subresource));
     }
-    setup.allow(on(Side::Virtual, &["get", "delete"]));
-    setup.allow(on(Side::Virtual, &["patch"]).on_subresource("status"));
-    setup.allow(on(Side::Virtual, &["create"]).on_subresource("binding"));
+    setup.allow(Side::Virtual, Resource::POD, &["get", "delete"]);
+    setup.allow_only(on(Side::Virtual, &["patch"]).on_subresource("status"));
+    setup.allow_only(on(Side::Virtual, &["create"]).on_subresource("binding"));
 
     let plans = PodPlans {
         indexes: setup.indexes.clone(),

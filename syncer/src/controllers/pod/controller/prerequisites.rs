@@ -1,11 +1,10 @@
 //! Watches what a new pod needs on the host: Services, its service account, claims and priority class.
 
-use patch_rules::Side;
 use tracing::warn;
 
 use crate::{
     HostPriorityClasses, HostServiceAccounts, Planner,
-    api::{Resource, ServiceSpec},
+    api::{Resource, ServiceSpec, Side},
     cluster::Setup,
     object::marks,
     runtime::{Context, Selector, Watch},
@@ -54,7 +53,7 @@ pub(super) fn register(setup: &mut Setup) {
 pub(super) fn warn_of_missing(context: &Context) {
     let planner @ Planner { options, names, .. } = context.planner;
     let require = |resource: Resource, name: &str, consequence: &str| {
-        if context.stores.get(Side::Host, resource, name).is_none() {
+        if context.on_host(resource, name).is_none() {
             warn!(
                 "the host has no {} {name}: until it does, {consequence}",
                 resource.kind()

@@ -36,7 +36,7 @@ impl Lifecycle<'_> {
     pub(super) fn remove_replaced(&mut self, host_pod: &Pod) {
         if !host_pod.is_terminating() {
             let address = self.snapshot.host_address();
-            let delete = Action::delete(Purpose::Delete, address, host_pod.json(), Some(0));
+            let delete = Action::delete(address, host_pod.json()).with_grace(Some(0));
             self.plan.actions.push(delete.only_if_unchanged());
         }
     }

@@ -13,8 +13,6 @@ mod pod_folders;
 mod steering;
 mod tokens;
 
-use patch_rules::Side;
-
 pub(crate) use self::admit::check;
 pub(super) use self::{admit::admit_containers, metadata::is_fixed_mark, steering::Placement};
 use super::{Snapshot, limits, rule_inputs, sent::Sent};
