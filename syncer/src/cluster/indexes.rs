@@ -3,7 +3,7 @@
 use super::{mounts::Mounts, nodes::Nodes, service_links::ServiceLinks, watches::is_new_owner};
 use crate::{
     api::{Address, Resource, Side},
-    runtime::{Change, Context, Controller, Effects, Lane, Operation, Priority, Request, Step},
+    runtime::*,
 };
 
 /// Holds the facts that would otherwise take a scan of all pods. Clones share the same indexes.

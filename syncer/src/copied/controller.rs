@@ -7,10 +7,7 @@ use crate::{
     cluster::{Setup, watches::is_new_owner},
     object::marks,
     plan::Notice,
-    runtime::{
-        Change, Context, Controller, ControllerOptions, Effects, Lane, Priority, Request, Selector,
-        Step, Watch,
-    },
+    runtime::*,
 };
 
 impl<V: View> CopiedKind<V> {

@@ -62,6 +62,17 @@ pub(crate) struct Health {
     metrics: Metrics,
 }
 
+impl Problem {
+    fn new(why: String, holds_writes: bool) -> Self {
+        Self {
+            why,
+            holds_writes,
+            starting: false,
+            denied_at: None,
+        }
+    }
+}
+
 impl Health {
     pub(super) fn new(metrics: Metrics) -> Self {
         Self {
@@ -72,26 +83,14 @@ impl Health {
 
     /// Holds the writes until `part` passes.
     pub(super) fn pending(&self, check: &str, part: &str, why: &str) {
-        self.set(
-            check,
-            part,
-            Problem {
-                why: why.into(),
-                holds_writes: true,
-                starting: true,
-                denied_at: None,
-            },
-        );
+        let mut problem = Problem::new(why.into(), true);
+        problem.starting = true;
+        self.set(check, part, problem);
     }
 
     /// Records that the runtime has stopped on request.
     pub(super) fn stopped(&self) {
-        let problem = Problem {
-            why: "stopped".into(),
-            holds_writes: true,
-            starting: false,
-            denied_at: None,
-        };
+        let problem = Problem::new("stopped".into(), true);
         let key = ("running".into(), String::new());
         self.problems
             .send_modify(|problems| drop(problems.insert(key, problem)));
@@ -99,28 +98,15 @@ impl Health {
     }
 
     pub fn fail(&self, check: &str, part: &str, why: String, holds_writes: bool) {
-        self.set(
-            check,
-            part,
-            Problem {
-                why,
-                holds_writes,
-                starting: false,
-                denied_at: None,
-            },
-        );
+        self.set(check, part, Problem::new(why, holds_writes));
     }
 
     /// Fails a check and returns true if the error is a missing permission. Other writes continue.
     pub(super) fn record_denial(&self, operation: Operation, error: &RequestError) -> bool {
         let denied = error.missing_permission().is_some();
         if denied {
-            let problem = Problem {
-                why: error.to_string(),
-                holds_writes: false,
-                starting: false,
-                denied_at: Some(Instant::now()),
-            };
+            let mut problem = Problem::new(error.to_string(), false);
+            problem.denied_at = Some(Instant::now());
             self.set(operation.side.as_str(), &denial(operation), problem);
         }
         denied

@@ -15,10 +15,7 @@ use crate::{
     cluster::{pods::stands_for, watches::UNLABELLED},
     object::Object,
     plan::Plan,
-    runtime::{
-        Change, Context, Controller, Effects, Lane, Operation, Priority, Request, Signal, Step,
-        WriteResult,
-    },
+    runtime::*,
 };
 
 /// A host event waits this long for its pod to appear in the watch, or longer if the pod is known to be due.

@@ -11,10 +11,7 @@ use crate::{
     api::{Address, Resource, json::fingerprint},
     cluster::pods::messages::message_for_tenant,
     plan::Plan,
-    runtime::{
-        Change, Context, Controller, Effects, Lane, Outcome, Priority, Report, Request, Signal,
-        Step, WriteResult,
-    },
+    runtime::*,
 };
 
 /// An object has at most this many events of one reason. A pod can have thousands of failing mounts.

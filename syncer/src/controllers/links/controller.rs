@@ -14,10 +14,7 @@ use crate::{
     },
     object::marks,
     plan::{Notice, Plan},
-    runtime::{
-        Change, Context, Controller, ControllerOptions, Effects, Lane, Outcome, Priority, Request,
-        Signal, Step, WriteResult,
-    },
+    runtime::*,
 };
 
 /// While no pod waits for a ConfigMap, it is written at most this often.

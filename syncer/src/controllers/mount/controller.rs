@@ -11,10 +11,7 @@ use crate::{
     },
     object::{Object, marks},
     plan::{Plan, Write},
-    runtime::{
-        Change, Context, Controller, ControllerOptions, Effects, Lane, Outcome, Priority, Request,
-        Signal, Step, Watch, WriteResult,
-    },
+    runtime::*,
 };
 
 /// At most this many of a source's pods get an event when it cannot be copied. The pod controller warns

@@ -18,10 +18,7 @@ use crate::{
         watches,
     },
     plan::{Notice, Plan},
-    runtime::{
-        Change, Context, Controller, ControllerOptions, Effects, Lane, Operation, Outcome,
-        Priority, Report, Request, Signal, Step, Watch, WriteResult,
-    },
+    runtime::*,
 };
 
 pub(super) fn register(setup: &mut Setup) {

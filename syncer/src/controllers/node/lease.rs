@@ -14,10 +14,7 @@ use crate::{
     api::*,
     cluster::Setup,
     plan::{Plan, Write},
-    runtime::{
-        Change, Context, Controller, ControllerOptions, Effects, Lane, Operation, Outcome,
-        Priority, Request, Step, WriteResult,
-    },
+    runtime::*,
 };
 
 const NAMESPACE: &str = "kube-node-lease";

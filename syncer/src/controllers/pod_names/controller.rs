@@ -15,10 +15,7 @@ use crate::{
     },
     object::{Object, marks},
     plan::Plan,
-    runtime::{
-        Change, Context, Controller, ControllerOptions, Effects, Lane, Operation, Priority,
-        Request, Selector, Signal, Step, Watch,
-    },
+    runtime::*,
 };
 
 /// Two plans are at least this far apart, so that the pods of a burst share a slice. A kubelet takes longer

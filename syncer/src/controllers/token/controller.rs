@@ -14,10 +14,7 @@ use crate::{
     },
     object::Object,
     plan::Plan,
-    runtime::{
-        Change, Context, Controller, ControllerOptions, Effects, Lane, Operation, Priority,
-        Request, Step,
-    },
+    runtime::*,
 };
 
 /// A failed Binding causes no watch event, so the controller polls this often.

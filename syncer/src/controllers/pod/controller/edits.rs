@@ -16,9 +16,7 @@ use crate::{
     controllers::pod::{Snapshot, edits},
     object::Object,
     plan::Plan,
-    runtime::{
-        Change, Context, Controller, Effects, Lane, Operation, Priority, Request, Signal, Step,
-    },
+    runtime::*,
 };
 
 pub(super) struct EditController {

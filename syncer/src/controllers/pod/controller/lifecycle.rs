@@ -23,10 +23,7 @@ use crate::{
     controllers::pod::stuck,
     object::Object,
     plan::Plan,
-    runtime::{
-        Change, Context, Controller, Effects, Lane, Line, Operation, Outcome, Priority, Request,
-        Signal, Step, WriteResult,
-    },
+    runtime::*,
 };
 
 pub(super) struct LifecycleController {
