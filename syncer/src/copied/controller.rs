@@ -59,10 +59,9 @@ impl<V: View> Controller for CopiedKind<V> {
     fn lane(&self, key: &Address, context: &Context) -> Option<Lane> {
         let address = self.copy_address(&key.key, context.planner);
         let copy = context
-            .stores
             .find(&address)
             .filter(|it| it.source.as_ref() == Some(&key.key));
-        let state = [context.stores.find(key), copy].map(|it| it.is_some());
+        let state = [context.find(key), copy].map(|it| it.is_some());
         Lane::of_copy(Priority::Edit, &key.key, &address, state)
     }
 
@@ -75,7 +74,7 @@ impl<V: View> Controller for CopiedKind<V> {
         let address = self.copy_address(&key.key, planner);
         let objects = match request.reads {
             [] => {
-                let [source, on_host] = [key, &address].map(|it| context.stores.find(it));
+                let [source, on_host] = [key, &address].map(|it| context.find(it));
                 let is_name_taken = context
                     .problem(key)
                     .is_some_and(|it| it.reason == Notice::HOST_NAME_TAKEN);

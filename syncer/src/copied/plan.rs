@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::CopiedKind;
 use crate::{
-    Action, Planner, Purpose,
+    Action, Planner,
     api::{Address, Key, View, json::Json},
     object::cut,
     plan::{Notice, Plan},
@@ -43,7 +43,7 @@ impl<V: View> CopiedKind<V> {
         let copy = on_host.filter(|it| planner.names.was_made_for(it).as_ref() == Some(key));
         match (source, on_host, copy) {
             (None, _, Some(copy)) if !copy.is_terminating() => {
-                plan.actions.push(Action::delete(address, copy));
+                plan.push(Action::delete(address, copy));
             }
             (None, ..) => {}
             (Some(_), Some(other), None) => {
@@ -62,14 +62,10 @@ impl<V: View> CopiedKind<V> {
             (Some(source), _, copy) => {
                 match (self.desired(snapshot, source, copy), copy) {
                     (Err(why), _) => plan.warn("SyncRefused", why),
-                    (Ok(desired), None) => plan.actions.push(Action::create(address, desired)),
-                    (Ok(desired), Some(copy)) => plan.actions.extend(Action::patch(
-                        Purpose::Update,
-                        address,
-                        None,
-                        copy,
-                        &desired,
-                    )),
+                    (Ok(desired), None) => plan.push(Action::create(address, desired)),
+                    (Ok(desired), Some(copy)) => {
+                        plan.actions.extend(Action::update(address, copy, &desired))
+                    }
                 }
                 plan.actions
                     .extend(copy.and_then(|copy| self.status_patch(key, source, copy)));
@@ -105,6 +101,6 @@ impl<V: View> CopiedKind<V> {
         let (status, mut desired) = (self.status?, source.clone());
         status(V::of(copy), V::of_mut(&mut desired));
         let address = Address::in_virtual(self.resource, key.clone());
-        Action::patch(Purpose::Status, address, Some("status"), source, &desired)
+        Action::update_status(address, source, &desired)
     }
 }

@@ -156,6 +156,14 @@ impl Action {
         Self::guarded(Purpose::Update, target, Write::Replace, current, desired)
     }
 
+    pub(crate) fn update(target: Address, current: &Value, desired: &Value) -> Option<Self> {
+        Self::patch(Purpose::Update, target, None, current, desired)
+    }
+
+    pub(crate) fn update_status(target: Address, current: &Value, desired: &Value) -> Option<Self> {
+        Self::patch(Purpose::Status, target, Some("status"), current, desired)
+    }
+
     /// Returns a deletion that the server refuses if another object has taken the name.
     pub(crate) fn delete(target: Address, current: &Value) -> Self {
         let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": current.uid()}});

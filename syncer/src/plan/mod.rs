@@ -56,6 +56,10 @@ impl Plan {
             && self.again_after.is_none()
     }
 
+    pub fn push(&mut self, action: Action) {
+        self.actions.push(action);
+    }
+
     pub fn warn(&mut self, reason: &'static str, message: String) {
         self.warnings.push(Notice::new(reason, message));
     }

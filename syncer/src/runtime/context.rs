@@ -29,6 +29,10 @@ pub(crate) struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
+    pub fn find(&self, address: &Address) -> Option<&'a Arc<Object>> {
+        self.stores.find(address)
+    }
+
     /// Looks up an object of the virtual cluster in its store.
     pub fn in_virtual(&self, resource: Resource, key: impl AsRef<str>) -> Option<&'a Arc<Object>> {
         self.stores.get(Side::Virtual, resource, key.as_ref())

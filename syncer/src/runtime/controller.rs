@@ -129,7 +129,7 @@ pub(crate) enum Step {
 impl Step {
     /// Returns a step that reads in full those of the objects that are abridged, or `None` if none is.
     pub fn borrow(context: &Context, objects: impl IntoIterator<Item = Address>) -> Option<Self> {
-        let is_abridged = |it: &Address| context.stores.find(it).is_some_and(|it| it.is_abridged);
+        let is_abridged = |it: &Address| context.find(it).is_some_and(|it| it.is_abridged);
         let abridged = Vec::from_iter(objects.into_iter().filter(is_abridged));
         (!abridged.is_empty()).then_some(Self::Borrow(abridged))
     }

@@ -254,7 +254,7 @@ mod tests {
         let current = json!({"metadata": {"resourceVersion": resource_version}});
         let desired = json!({"metadata": {"resourceVersion": resource_version}, "spec": value});
         let target = Address::on_host(Resource::LEASE, "a");
-        Action::patch(Purpose::Update, target, None, &current, &desired).unwrap()
+        Action::update(target, &current, &desired).unwrap()
     }
 
     #[test]

@@ -147,7 +147,7 @@ impl Mounts {
     ) -> Step {
         let (key, budget) = (&address.key, &context.stores.budget);
         let mut index = self.index.lock();
-        let Some(pod) = context.stores.find(address) else {
+        let Some(pod) = context.find(address) else {
             return Step::Idle;
         };
         if let Some(Unindexed::Postponed(cost)) = index.unindexed(key)

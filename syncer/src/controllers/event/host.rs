@@ -50,7 +50,7 @@ impl HostEventController {
 
 /// Returns the host pod that has the name in a stored host event's `involvedObject`.
 fn host_pod_of<'a>(event: &Address, context: &Context<'a>) -> Option<&'a Arc<Object>> {
-    let name = context.stores.find(event)?.source.as_ref()?;
+    let name = context.find(event)?.source.as_ref()?;
     context.on_host(Resource::POD, name)
 }
 
@@ -120,7 +120,7 @@ impl Controller for HostEventController {
     }
 
     fn lane(&self, key: &Address, context: &Context) -> Option<Lane> {
-        context.stores.find(key)?;
+        context.find(key)?;
         let pod = host_pod_of(key, context).and_then(|host| host.source.as_ref());
         let operation = Operation::new(Side::Virtual, Resource::EVENT, "create");
         Some(Lane::new(
@@ -131,7 +131,7 @@ impl Controller for HostEventController {
     }
 
     fn targets(&self, key: &Address, context: &Context) -> Vec<Address> {
-        let mirror = context.stores.find(key).and_then(|event| {
+        let mirror = context.find(key).and_then(|event| {
             let about = Event::from_json(event.without_spec());
             let uid = about.involved_object().uid();
             // The host name may have passed to another virtual pod.
@@ -150,7 +150,7 @@ impl Controller for HostEventController {
 
     fn reconcile(&mut self, request: &Request, context: &Context, effects: &mut Effects) -> Step {
         let (key, planner, mut plan) = (request.key, context.planner, Plan::default());
-        let Some(stored) = context.stores.find(key) else {
+        let Some(stored) = context.find(key) else {
             return Step::Idle;
         };
         let progress = self.progress.entry(key.key.clone()).or_insert(Progress {
@@ -174,7 +174,7 @@ impl Controller for HostEventController {
             if let Some(step) = Step::borrow(context, read.into_iter().chain(mirror.clone())) {
                 return step;
             }
-            let shown = mirror.and_then(|mirror| context.stores.find(&mirror));
+            let shown = mirror.and_then(|mirror| context.find(&mirror));
             let shown = shown.map(|shown| shown.value());
             plan.actions.extend(mirror::mirror(
                 planner,
@@ -210,10 +210,7 @@ impl Controller for HostEventController {
 
     fn on_result(&mut self, result: &WriteResult, context: &Context, effects: &mut Effects) {
         let planned_from = self.progress.get(&result.key.key).map(|it| it.planned_from);
-        let stored = context
-            .stores
-            .find(result.key)
-            .map(|event| event.resource_version);
+        let stored = context.find(result.key).map(|event| event.resource_version);
         if is_final(result) && !self.refusals.wants(result, context) && planned_from == stored {
             self.finish(result.key, effects);
         }

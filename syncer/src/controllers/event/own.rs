@@ -47,7 +47,7 @@ impl OwnEventController {
         warned.retain(|it| {
             self.due.contains_key(&it.event)
                 || it.written.is_some_and(|at| at.elapsed() < SHOWN_WITHIN)
-                || context.stores.find(&it.event).is_some()
+                || context.find(&it.event).is_some()
         });
         let topic = fingerprint(notice.topic());
         let mut of_reason = warned.iter().filter(|it| it.reason == notice.reason);
@@ -110,7 +110,6 @@ impl Controller for OwnEventController {
         }
         let mut event = report.clone();
         if let Some(stored) = context
-            .stores
             .find(&event.subject)
             .filter(|_| event.subject.resource == Resource::POD)
         {
@@ -120,9 +119,9 @@ impl Controller for OwnEventController {
         let address = event.event_address();
         // Only a stored subject gets a record, since the subject's deletion is what removes the record.
         if report.is_warning
-            && context.stores.find(&report.subject).is_some()
+            && context.find(&report.subject).is_some()
             && self.remember(report, &address)
-            && context.stores.find(&address).is_none()
+            && context.find(&address).is_none()
         {
             log_warning(&event, context.planner);
         }
@@ -143,7 +142,7 @@ impl Controller for OwnEventController {
         if let Some(step) = Step::borrow(context, [request.key.clone()]) {
             return step;
         }
-        let shown = context.stores.find(request.key).map(|shown| shown.value());
+        let shown = context.find(request.key).map(|shown| shown.value());
         let event = self.due.get(request.key);
         let action = event
             .and_then(|event| mirror::own(context.planner, event, shown.as_ref(), context.now()));

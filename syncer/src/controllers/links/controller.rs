@@ -79,7 +79,7 @@ impl Controller for LinksController {
         let namespace = key.key.namespace();
         let address = config_map::address(&context.planner.names, namespace);
         let is_used = self.links.0.lock().0.contains_key(namespace);
-        let state = [is_used, context.stores.find(&address).is_some()];
+        let state = [is_used, context.find(&address).is_some()];
         Lane::of_copy(Priority::Prerequisite, &key.key, &address, state)
     }
 
@@ -95,7 +95,7 @@ impl Controller for LinksController {
         let (address, mut plan) = (config_map::address(names, name), Plan::default());
         // The watch may not have shown the syncer's last write yet.
         let is_cache_stale = context.stores.is_behind(&address);
-        let stored = (context.stores.find(&address)).filter(|_| !matches!(request.reads, [None]));
+        let stored = (context.find(&address)).filter(|_| !matches!(request.reads, [None]));
         let current = stored.map(|it| it.without_spec());
         let mut index = self.links.0.lock();
         let Some(namespace) = index.0.get_mut(name) else {

@@ -119,7 +119,7 @@ impl Controller for MountController {
         let mount = Mount::of(key);
         let copy = mount.copy(&context.planner.names);
         let is_used = self.mounts.index.lock().used.contains_key(&mount);
-        let state = [is_used, context.stores.find(&copy).is_some()];
+        let state = [is_used, context.find(&copy).is_some()];
         Lane::of_copy(Priority::Prerequisite, &key.key, &copy, state)
     }
 
@@ -134,8 +134,7 @@ impl Controller for MountController {
             Plan::default(),
         );
         let address = mount.copy(names);
-        let stored =
-            (context.stores.find(&address)).filter(|_| !matches!(request.reads, [_, None]));
+        let stored = (context.find(&address)).filter(|_| !matches!(request.reads, [_, None]));
         // The watch has not yet shown the syncer's last write, so no pod may rely on the stored copy.
         let is_cache_stale =
             stored.is_some() && context.stores.is_behind(&address) && request.reads.len() < 2;

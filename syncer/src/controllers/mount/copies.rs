@@ -58,18 +58,17 @@ pub(crate) fn plan(
     };
     let desired = desired(names, mount, source);
     let Some(copy) = copy else {
-        return plan.actions.push(Action::create(address, desired));
+        return plan.push(Action::create(address, desired));
     };
     let copied = AnyObject::of(copy)
         .annotation(marks::CONTENT)
         .unwrap_or_default();
     if copied.split_once(' ').map(|(_, kind)| kind) != secret_type(source) {
         // A Secret's type cannot change.
-        plan.actions
-            .push(Action::delete(address.clone(), copy).blocking());
-        plan.actions.push(Action::create(address, desired));
+        plan.push(Action::delete(address.clone(), copy).blocking());
+        plan.push(Action::create(address, desired));
     } else if Some(copied) != AnyObject::of(&desired).annotation(marks::CONTENT) {
-        plan.actions.push(Action::replace(address, copy, desired));
+        plan.push(Action::replace(address, copy, desired));
     }
 }
 

@@ -67,7 +67,7 @@ struct NodeController {
 impl NodeController {
     /// Logs a rule's refusal, since an object that was never created can have no event.
     fn log_refusal(&mut self, key: &Address, plan: &Plan, context: &Context) {
-        let is_missing = context.stores.find(key).is_none();
+        let is_missing = context.find(key).is_none();
         let Some(Notice { message, .. }) = plan.warnings.first().filter(|_| is_missing) else {
             self.refusals.remove(key);
             return;
@@ -87,7 +87,7 @@ impl NodeController {
 
     fn neighbours_changed(&mut self, node: Key, context: &Context, effects: &mut Effects) {
         let mirror = Address::in_virtual(Resource::NODE, node);
-        match context.stores.find(&mirror) {
+        match context.find(&mirror) {
             Some(_) => effects.enqueue(mirror),
             None => self.neighbours.forget(mirror.key.as_str()),
         }
@@ -169,7 +169,7 @@ impl Controller for NodeController {
                 NodeMode::All => on_host,
             }
         };
-        let operation = match context.stores.find(key) {
+        let operation = match context.find(key) {
             Some(_) if key.resource == Resource::NODE => "status",
             Some(_) => "patch",
             None if may_be_shown() => "create",
@@ -236,7 +236,7 @@ impl Controller for NodeController {
         if key.resource == Resource::NODE {
             mirror::plan(&snapshot, &mut plan);
             plan.again_within(sums_due);
-            let mirror = context.stores.find(&node).filter(|it| it.source.is_some());
+            let mirror = context.find(&node).filter(|it| it.source.is_some());
             if mirror.is_some_and(|it| it.is_cut() || self.nodes.lacks_additions(name)) {
                 let why = "The syncer has no memory for so many labels and taints on nodes, so pods are placed without some of this node's.";
                 plan.warn(Notice::EDIT_REFUSED, why.into());

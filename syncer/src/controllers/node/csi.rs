@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Snapshot, expiry, mutated, ownership};
 use crate::{
-    Action, Purpose,
+    Action,
     api::*,
     cluster::nodes::{is_shown, record::is_mirrored},
     plan::Plan,
@@ -48,7 +48,7 @@ pub(crate) fn plan(
         // The node is being replaced, or is kept unchanged for the pods that are bound to it.
         (Some(_), _) if has_node || shown => plan.again_after = node.usage.lingers_for,
         (_, Some(current)) if !current.is_terminating() => {
-            plan.actions.push(Action::delete(address, current.json()))
+            plan.push(Action::delete(address, current.json()))
         }
         _ => {}
     }
@@ -75,7 +75,7 @@ fn mirror(
     let Some(current) = current else {
         if admission.allows_create(desired.json(), plan) {
             let create = Action::create(address, desired.into_json());
-            plan.actions.push(create);
+            plan.push(create);
         }
         return;
     };
@@ -99,7 +99,7 @@ fn mirror(
     }
     let enforced = admission.enforce(None, current.json(), desired.json_mut(), plan);
     let (current, desired) = (current.json(), desired.json());
-    let patch = Action::patch(Purpose::Update, address, None, current, desired)
+    let patch = Action::update(address, current, desired)
         .filter(|_| admission.allows(None, current, desired, enforced, plan));
     plan.actions.extend(patch);
 }

@@ -32,7 +32,6 @@ pub(super) fn plan(
         plan.again_after = Some(grace - age);
     } else {
         plan.rules.push(rule.name().into());
-        plan.actions
-            .push(Action::delete(address, object.json()).with_purpose(Purpose::Expire));
+        plan.push(Action::delete(address, object.json()).with_purpose(Purpose::Expire));
     }
 }

@@ -127,7 +127,7 @@ impl Controller for LeaseController {
             self.interval,
             context.now(),
         );
-        plan.actions.push(action);
+        plan.push(action);
         Step::Apply(plan)
     }
 

@@ -8,7 +8,7 @@ use super::{
     Snapshot, adoption, expiry, mutated, ownership, placeholder, proxy, taints, tenant_spec,
 };
 use crate::{
-    Action, NodeMode, Purpose, Scheduler,
+    Action, NodeMode, Scheduler,
     api::*,
     cluster::nodes::{additions, is_shown, may_be_named, record::is_mirrored},
     object::marks,
@@ -68,7 +68,7 @@ pub(crate) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
                 && !virtual_node.is_terminating()
                 && (host_is_gone || usage.lingers_for.is_none())
             {
-                plan.actions.push(delete(snapshot, virtual_node));
+                plan.push(delete(snapshot, virtual_node));
             }
         }
     }
@@ -85,7 +85,7 @@ fn adopt(snapshot: &Snapshot, virtual_node: &Node, plan: &mut Plan) {
     (desired.metadata_mut().labels_mut()).insert(marks::CONTROLLED_BY, marks::CONTROLLER);
     adoption::mark(virtual_node, &mut desired, snapshot.now, plan);
     let (current, desired) = (virtual_node.json(), desired.json());
-    let patch = Action::patch(Purpose::Update, address(snapshot), None, current, desired);
+    let patch = Action::update(address(snapshot), current, desired);
     plan.actions.extend(patch);
 }
 
@@ -116,7 +116,7 @@ fn create(snapshot: &Snapshot, predecessor: &Node, plan: &mut Plan) {
     tenant_spec::merge_cordon_and_resources(&source, predecessor, &mut node, options);
     if admission.allows_create(node.json(), plan) {
         let create = Action::create(address(snapshot), node.into_json());
-        plan.actions.push(create);
+        plan.push(create);
     }
 }
 
@@ -131,7 +131,7 @@ fn update(snapshot: &Snapshot, virtual_node: &Node, plan: &mut Plan) {
         && !virtual_node.is_terminating()
     {
         // The node is recreated at once, since Kubernetes deletes a missing node's pods after 40 s.
-        plan.actions.push(delete(snapshot, virtual_node).blocking());
+        plan.push(delete(snapshot, virtual_node).blocking());
         return create(snapshot, virtual_node, plan);
     }
 
@@ -155,14 +155,8 @@ fn update(snapshot: &Snapshot, virtual_node: &Node, plan: &mut Plan) {
     let enforced = admission.enforce(None, current, desired.json_mut(), plan);
     refused_fields::leave_out(snapshot.refused, current, desired.json_mut());
     desired.set_status(virtual_node.status());
-    let patch = Action::patch(
-        Purpose::Update,
-        address(snapshot),
-        None,
-        current,
-        desired.json(),
-    )
-    .filter(|_| admission.allows(None, current, desired.json(), enforced, plan));
+    let patch = Action::update(address(snapshot), current, desired.json())
+        .filter(|_| admission.allows(None, current, desired.json(), enforced, plan));
     plan.actions.extend(patch);
 
     update_status(
@@ -198,10 +192,8 @@ fn update_status(
     let mut desired = virtual_node.clone();
     desired.set_status(source.take(Node::STATUS));
     refused_fields::leave_out(snapshot.refused, current, desired.json_mut());
-    plan.actions.extend(Action::patch(
-        Purpose::Status,
+    plan.actions.extend(Action::update_status(
         address(snapshot),
-        Some("status"),
         current,
         desired.json(),
     ));
@@ -232,7 +224,7 @@ fn write_back(
     desired.metadata_mut().set_labels(ruled.metadata().labels());
     desired.spec_mut().set_taints(ruled.spec().taints());
     let address = Address::on_host(Resource::NODE, snapshot.name);
-    let patch = Action::patch(Purpose::Update, address, None, current, desired.json())
+    let patch = Action::update(address, current, desired.json())
         .filter(|_| admission.allows(None, current, desired.json(), enforced, plan));
     plan.actions.extend(patch);
 }

@@ -79,7 +79,7 @@ pub(super) fn plan(snapshot: &Snapshot, plan: &mut Plan) {
             target_port: Any::from_json(PROXY_PORT.into())
         })],
     }));
-    (plan.actions).push(Action::create(address, service.into_json()));
+    plan.push(Action::create(address, service.into_json()));
 }
 
 /// Watches vcluster's own Service, and the nodes' Services that lead to its proxy.

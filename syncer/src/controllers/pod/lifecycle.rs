@@ -266,7 +266,7 @@ impl<'a> Lifecycle<'a> {
                 "The pod's node has just rejected another like it, so it waits for up to a minute.";
             self.plan.warn(Notice::POD_REFUSED, why.into());
         } else if !self.snapshot.predates_term(virtual_pod) || self.is_confirmed() {
-            self.plan.actions.push(Action {
+            self.plan.push(Action {
                 review: Some(dropped::review(&pod)),
                 ..Action::create(snapshot.host_address(), pod.into_json())
             });
@@ -328,7 +328,7 @@ impl<'a> Lifecycle<'a> {
                         name: node
                     }),
                 });
-                self.plan.actions.push(Action::guarded(
+                self.plan.push(Action::guarded(
                     Purpose::Bind,
                     self.snapshot.virtual_address(),
                     Write::Bind,
@@ -368,12 +368,11 @@ impl<'a> Lifecycle<'a> {
 
     fn delete_host_pod(&mut self, host_pod: &Pod, grace: Option<i64>) {
         self.plan
-            .actions
             .push(Action::delete(self.snapshot.host_address(), host_pod.json()).with_grace(grace));
     }
 
     fn delete_virtual_pod(&mut self, virtual_pod: &Pod, grace: Option<i64>) {
-        self.plan.actions.push(
+        self.plan.push(
             Action::delete(self.snapshot.virtual_address(), virtual_pod.json()).with_grace(grace),
         );
     }

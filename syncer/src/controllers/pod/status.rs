@@ -191,7 +191,7 @@ impl<'a> StatusUpdate<'a> {
             virtual_pod.json(),
             patch.into_json(),
         );
-        plan.actions.push(action.with_intent(&aim).blocking());
+        plan.push(action.with_intent(&aim).blocking());
     }
 }
 

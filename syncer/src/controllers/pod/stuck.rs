@@ -85,8 +85,7 @@ pub(super) fn plan(snapshot: &Snapshot, why: &Notice, plan: &mut Plan) {
         pod.json(),
         patch.into_json(),
     );
-    plan.actions
-        .push(action.with_intent(&(why.reason, message)));
+    plan.push(action.with_intent(&(why.reason, message)));
 }
 
 /// Says whether the pod waits for a host pod. A gated pod keeps the API server's own reason.

@@ -42,7 +42,7 @@ pub(super) fn plan(
     let Some(service_uid) = service_uid else {
         let create =
             Action::create(service_address(), service().into_json()).with_purpose(Purpose::Record);
-        return plan.actions.push(create);
+        return plan.push(create);
     };
     let (mut unlisted, mut deletes) = (pods.clone(), Vec::new());
     for slice in slices.map(EndpointSlice::from_json) {
@@ -61,8 +61,7 @@ pub(super) fn plan(
     for pods in Vec::from_iter(unlisted).chunks(MOST_ENDPOINTS) {
         let slice = slice_of(cluster, service_uid, pods);
         let address = Address::in_virtual(ENDPOINT_SLICE, Key::new(NAMESPACE, slice.name()));
-        (plan.actions)
-            .push(Action::create(address, slice.into_json()).with_purpose(Purpose::Record));
+        plan.push(Action::create(address, slice.into_json()).with_purpose(Purpose::Record));
     }
     plan.actions.extend(deletes);
 }

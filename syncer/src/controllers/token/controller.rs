@@ -46,7 +46,7 @@ impl TokenController {
     /// A token names its pod's node, so it waits for the Binding unless no Binding can be made.
     fn awaits_binding(&self, pod: &Address, node: &Key, context: &Context) -> bool {
         let is_unbound = |pod: &Arc<Object>| pod.node_name().is_none();
-        context.stores.find(pod).is_some_and(is_unbound)
+        context.find(pod).is_some_and(is_unbound)
             && !context.planner.options.dry_run
             && context.problem(pod).is_none()
             && self.nodes.virtual_node(node.as_str(), context) != VirtualNode::Missing
@@ -62,7 +62,7 @@ fn secret_of(pod: &Address, context: &Context) -> Option<Address> {
     let name = context
         .planner
         .names
-        .token_secret_name(&context.stores.find(pod)?.uid);
+        .token_secret_name(&context.find(pod)?.uid);
     Some(Address::on_host(Resource::SECRET, &name))
 }
 
@@ -87,7 +87,7 @@ impl Controller for TokenController {
     }
 
     fn lane(&self, key: &Address, context: &Context) -> Option<Lane> {
-        let host = (context.stores.find(key)).and_then(|_| host_pod(&key.key, context))?;
+        let host = (context.find(key)).and_then(|_| host_pod(&key.key, context))?;
         let verb = if host.phase() == Phase::Terminal {
             "delete"
         } else {
@@ -107,10 +107,10 @@ impl Controller for TokenController {
 
     fn reconcile(&mut self, request: &Request, context: &Context, _: &mut Effects) -> Step {
         let (key, now, mut plan) = (request.key, context.now(), Plan::default());
-        let Some(pods) = context.stores.find(key).zip(host_pod(&key.key, context)) else {
+        let Some(pods) = context.find(key).zip(host_pod(&key.key, context)) else {
             return Step::Apply(plan);
         };
-        let stored = secret_of(key, context).and_then(|address| context.stores.find(&address));
+        let stored = secret_of(key, context).and_then(|address| context.find(&address));
         if pods.1.phase() == Phase::Terminal {
             // An ended pod's Secret only uses up quota. A terminating pod's Secret is garbage collected.
             let spent = secret_of(key, context)

@@ -81,7 +81,7 @@ pub(crate) fn plan(
             body: token_request(virtual_pod, projection).into_json(),
             store,
         }));
-    plan.actions.push(action);
+    plan.push(action);
 }
 
 fn token_request(virtual_pod: &Pod, projection: &TokenProjection) -> TokenRequest {

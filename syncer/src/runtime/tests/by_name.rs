@@ -12,7 +12,7 @@ use super::{
     widgets::{self, WIDGET, Widgets},
 };
 use crate::{
-    Action, Purpose,
+    Action,
     api::{Address, Key, Resource, Side},
     plan::Plan,
     runtime::{
@@ -64,11 +64,11 @@ impl Controller for Racks {
     fn reconcile(&mut self, request: &Request, context: &Context, _: &mut Effects) -> Step {
         let address = self.0.targets(request.key, context).remove(0);
         let [widget, node, copy] = [request.key, &node_of(request.key), &address]
-            .map(|it| context.stores.find(it).map(|it| it.value()));
+            .map(|it| context.find(it).map(|it| it.value()));
         let mut desired = (copy.clone()).unwrap_or_else(|| WIDGET.named(address.key.name()));
         desired["spec"] = node.map_or("none".into(), |it| it["metadata"]["labels"]["rack"].clone());
         let action = widget.and_then(|_| match copy {
-            Some(copy) => Action::patch(Purpose::Update, address, None, &copy, &desired),
+            Some(copy) => Action::update(address, &copy, &desired),
             None => Some(Action::create(address, desired)),
         });
         Step::Apply(Plan {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use crate::{
-    Action, Purpose,
+    Action,
     api::{Address, ApiResource, Key, Resource, Side},
     plan::Plan,
     runtime::{
@@ -48,10 +48,7 @@ impl Controller for Widgets {
     }
 
     fn lane(&self, key: &Address, context: &Context) -> Option<Lane> {
-        let widget = context
-            .stores
-            .find(key)
-            .or(context.stores.find(&copy_of(key)))?;
+        let widget = context.find(key).or(context.find(&copy_of(key)))?;
         let priority = if widget.key.name().ends_with("urgent") {
             Priority::Status
         } else {
@@ -74,7 +71,7 @@ impl Controller for Widgets {
         }
         let address = copy_of(request.key);
         let [widget, copy] =
-            [request.key, &address].map(|it| context.stores.find(it).map(|it| it.value()));
+            [request.key, &address].map(|it| context.find(it).map(|it| it.value()));
         let action = match (widget, copy) {
             (Some(widget), _) if widget["spec"] == POISON => panic!("a bug"),
             (Some(widget), _) if widget["spec"] == UNSURE && request.reads.is_empty() => {
@@ -87,7 +84,7 @@ impl Controller for Widgets {
                     .unwrap_or_else(|| WIDGET.named(address.key.name()));
                 desired["spec"] = widget["spec"].clone();
                 match copy {
-                    Some(copy) => Action::patch(Purpose::Update, address, None, &copy, &desired),
+                    Some(copy) => Action::update(address, &copy, &desired),
                     None => Some(Action::create(address, desired)),
                 }
             }

@@ -40,12 +40,11 @@ impl ClusterState for Stored<'_> {
             .into_iter()
             .any(|other| {
                 let address = virtual_address(&other);
-                let is_between_host_pods =
-                    self.context.stores.find(&address).is_some_and(|other| {
-                        other.phase() == Phase::Pending
-                            && !other.is_terminating
-                            && other.definition.annotation(marks::REPLACING).is_some()
-                    });
+                let is_between_host_pods = self.context.find(&address).is_some_and(|other| {
+                    other.phase() == Phase::Pending
+                        && !other.is_terminating
+                        && other.definition.annotation(marks::REPLACING).is_some()
+                });
                 is_between_host_pods && self.context.problem(&address).is_none()
             })
     }

@@ -82,9 +82,8 @@ impl Controller for EditController {
             }
             (Side::Host, Resource::POD) if has_readiness_gates || change.old_is_gone() => {
                 // A pod may get another host pod, which starts without its debug containers.
-                let is_live = |pod: &Address| {
-                    (context.stores.find(pod)).is_some_and(|pod| !pod.is_terminating)
-                };
+                let is_live =
+                    |pod: &Address| (context.find(pod)).is_some_and(|pod| !pod.is_terminating);
                 for pod in change.sources().map(virtual_address) {
                     if has_readiness_gates || is_live(&pod) {
                         effects.enqueue(pod);
@@ -107,7 +106,7 @@ impl Controller for EditController {
     }
 
     fn lane(&self, key: &Address, context: &Context) -> Option<Lane> {
-        context.stores.find(key)?;
+        context.find(key)?;
         let operation = Operation::new(Side::Host, Resource::POD, "patch");
         Some(Lane::new(Priority::Edit, operation, key.key.namespace()))
     }
@@ -129,7 +128,7 @@ impl Controller for EditController {
             }
             [] => host_pod(key, context),
         };
-        let pods = [context.stores.find(request.key), host];
+        let pods = [context.find(request.key), host];
         let on_host = (request.reads.is_empty()).then(|| host_address(key, context.planner));
         let read = [request.key.clone(), namespace_address(key)]
             .into_iter()

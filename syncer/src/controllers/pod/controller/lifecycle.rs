@@ -96,7 +96,7 @@ impl LifecycleController {
     /// Plans from the stores. Returns `None` if the plan needs live reads.
     fn reconcile_stored(&mut self, request: &Request, context: &Context) -> Option<Step> {
         let key = &request.key.key;
-        let (virtual_pod, host) = (context.stores.find(request.key), host_pod(key, context));
+        let (virtual_pod, host) = (context.find(request.key), host_pod(key, context));
         let resource_versions = virtual_pod
             .zip(host)
             .map(|(a, b)| [a.resource_version, b.resource_version]);
@@ -210,7 +210,7 @@ impl LifecycleController {
         }
         // A relist may skip the whole life of a pod that only this read has shown, so the plan waits on it.
         let unseen = both.into_iter().filter(|(address, pod)| {
-            let stored = context.stores.find(address);
+            let stored = context.find(address);
             pod.is_some_and(|pod| stored.is_none_or(|stored| stored.uid != pod.uid))
         });
         plan.waits
@@ -275,7 +275,7 @@ impl Controller for LifecycleController {
                 let mut history = self.history.lock();
                 history.searched(&key.key, result);
                 // If the virtual pod is already gone, no later event would clear this search.
-                if context.stores.find(key).is_none() {
+                if context.find(key).is_none() {
                     history.searches.forget(&key.key);
                 }
                 effects.enqueue(key.clone());
@@ -286,7 +286,7 @@ impl Controller for LifecycleController {
 
     fn lane(&self, key: &Address, context: &Context) -> Option<Lane> {
         let host = host_pod(&key.key, context);
-        let (priority, side, operation) = match (context.stores.find(key), host) {
+        let (priority, side, operation) = match (context.find(key), host) {
             (None, host) => {
                 let is_orphan = host.is_some_and(|host| host.source.as_ref() == Some(&key.key));
                 if !is_orphan && !self.unwatched.contains_key(&key.key) {
@@ -370,7 +370,7 @@ impl Controller for LifecycleController {
     fn on_result(&mut self, result: &WriteResult, context: &Context, effects: &mut Effects) {
         let (key, action) = (&result.key.key, result.action);
         let status_from = self.status_from.remove(key);
-        let is_stored = context.stores.find(result.key).is_some();
+        let is_stored = context.find(result.key).is_some();
         if let Some(after) = self.creating_after.remove(key).filter(|_| is_stored)
             && let Outcome::Failed {
                 may_be_stored: true,

@@ -86,7 +86,6 @@ impl Edits<'_> {
                 ephemeral_containers: added
             });
             self.plan
-                .actions
                 .push(self.strategic(Purpose::Debug, SUBRESOURCE, spec));
         }
         is_allowed
@@ -143,9 +142,9 @@ impl Edits<'_> {
                 let (address, current) = (self.snapshot.host_address(), self.host_pod.json());
                 let record = Action::patch(Purpose::Record, address, None, current, marked.json());
                 self.plan.actions.extend(record.map(Action::blocking));
-                return self.plan.actions.push(resize);
+                return self.plan.push(resize);
             }
-            self.plan.actions.push(resize.blocking());
+            self.plan.push(resize.blocking());
         }
         // The subresource drops annotations, so the record needs a write of its own.
         let sent = Sent {

@@ -37,7 +37,7 @@ impl Lifecycle<'_> {
         if !host_pod.is_terminating() {
             let address = self.snapshot.host_address();
             let delete = Action::delete(address, host_pod.json()).with_grace(Some(0));
-            self.plan.actions.push(delete.only_if_unchanged());
+            self.plan.push(delete.only_if_unchanged());
         }
     }
 
