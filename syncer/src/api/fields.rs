@@ -116,7 +116,8 @@ views! {
 
     PodStatus {
         phase: Text, reason: Text, message: Text, start_time: Time, observed_generation: Int,
-        qos_class: Text,
+        qos_class: Text, nominated_node_name: Text,
+        allocated_resources: Map<Any>, resources: ResourceRequirements,
         conditions: List<PodCondition>, container_statuses: List<ContainerStatus>,
         init_container_statuses: List<ContainerStatus>,
         ephemeral_container_statuses: List<ContainerStatus>,
@@ -128,6 +129,7 @@ views! {
     ContainerStatus {
         name: Text, image: Text, image_id as "imageID": Text, restart_count: Int,
         ready: Bool, started: Bool, state: ContainerState, volume_mounts: List<VolumeMountStatus>,
+        allocated_resources: Map<Any>, resources: ResourceRequirements,
     }
     ContainerState {
         waiting: ContainerStateWaiting, running: ContainerStateRunning, terminated: ContainerStateTerminated,
@@ -186,10 +188,11 @@ views! {
     Event {
         metadata: ObjectMeta, involved_object: ObjectReference, r#type: Text, reason: Text, message: Text,
         count: Int, series: EventSeries, source: EventSource, reporting_component: Text,
+        reporting_instance: Text, action: Text,
         first_timestamp: Time, last_timestamp: Time, event_time: Time,
     }
     EventSeries { count: Int, last_observed_time: Time }
-    EventSource { component: Text }
+    EventSource { component: Text, host: Text }
 }
 
 impl PodSpec {

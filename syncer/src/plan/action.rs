@@ -126,6 +126,8 @@ pub struct Action {
     pub(crate) seen: u64,
     /// This hash is equal for two writes that have the same desired state.
     pub(crate) intent: u64,
+    /// This hash is equal for two writes that have the same body, apart from the resource version.
+    pub(crate) digest: u64,
     /// The later actions run only if this action succeeds.
     pub(crate) blocks: bool,
     pub(crate) inputs: Vec<Input>,
@@ -134,11 +136,13 @@ pub struct Action {
 
 impl Action {
     fn new(purpose: Purpose, target: Address, verb: Write, body: Value, current: &Value) -> Self {
+        let digest = fingerprint(&body);
         Self {
             purpose,
             target,
             verb,
-            intent: fingerprint(&body),
+            intent: digest,
+            digest,
             body,
             seen: current.resource_version().unwrap_or(0),
             blocks: false,
@@ -173,8 +177,9 @@ impl Action {
     /// Gives a deletion its grace period. With `None`, the object's own applies.
     pub(crate) fn with_grace(mut self, seconds: Option<i64>) -> Self {
         self.body.put("gracePeriodSeconds", seconds);
-        let intent = fingerprint(&self.body);
-        Self { intent, ..self }
+        self.digest = fingerprint(&self.body);
+        self.intent = self.digest;
+        self
     }
 
     pub(crate) fn create(target: Address, object: Value) -> Self {

@@ -198,7 +198,12 @@ impl Run<'_> {
     fn admit(&self, action: &Action, force: bool) -> Option<Next> {
         let schedule = &mut self.runtime.dispatcher().schedule;
         let retry = schedule.retries.get(&self.item);
-        match retry.map_or(Verdict::Due, |retry| retry.verdict(action)) {
+        let verdict = match retry.map_or(Verdict::Due, |retry| retry.verdict(action)) {
+            Verdict::Due => (schedule.recent_writes.paused_until(action))
+                .map_or(Verdict::Due, |until| Verdict::BackingOff { until }),
+            other => other,
+        };
+        match verdict {
             Verdict::Done => Some(Next::Proceed),
             Verdict::BackingOff { until } => {
                 schedule.wakeups.at(&self.item, until);

@@ -31,6 +31,7 @@ mod retry;
 mod schedule;
 mod store;
 mod time_slice;
+mod undone;
 mod wakeups;
 mod watch;
 
@@ -316,6 +317,7 @@ impl Runtime {
                     dispatcher.wake(&room_address());
                 }
                 dispatcher.repeat_missed();
+                dispatcher.schedule.recent_writes.forget_old();
                 self.metrics.set_budget_used(&dispatcher.stores.budget);
                 for priority in Priority::ALL {
                     let (depth, oldest) = dispatcher.schedule.queue.backlog(priority);

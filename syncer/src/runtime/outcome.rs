@@ -88,6 +88,9 @@ impl<'a> Recorder<'a> {
             _ => Level::DEBUG,
         };
         self.log(level, format_args!("{action}"), None);
+        if let Some(notice) = self.dispatcher.schedule.recent_writes.record(action) {
+            self.warn(&notice);
+        }
         self.tell_controller(action, rules, Outcome::Written { resource_version });
         if resource_version == Some(action.seen) {
             return Next::Proceed;
@@ -96,7 +99,7 @@ impl<'a> Recorder<'a> {
         Next::ProceedPastChange
     }
 
-    pub fn warn(mut self, notice: &Notice) {
+    pub fn warn(&mut self, notice: &Notice) {
         self.log(
             Level::WARN,
             format_args!("{}", notice.reason),

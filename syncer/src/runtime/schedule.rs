@@ -8,6 +8,7 @@ use super::{
     in_flight::InFlight,
     queue::{Item, Lane, Priority, Queue},
     retry::{Retries, RetryState},
+    undone::RecentWrites,
     wakeups::Wakeups,
 };
 use crate::plan::Plan;
@@ -23,6 +24,8 @@ pub(super) struct Schedule {
     pub wakeups: Wakeups,
     pub retries: Retries,
     pub in_flight: InFlight,
+    /// These are kept by object, since they must outlive an item whose object is deleted again and again.
+    pub recent_writes: RecentWrites,
 }
 
 impl Schedule {

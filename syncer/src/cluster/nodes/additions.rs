@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::record::{Keyed, Part, Record, records, taint_key};
+use super::{
+    record::{Keyed, Part, Record, records, taint_key},
+    taints,
+};
 use crate::{api::*, object::marks};
 
 /// [`marks::SENT`] has a record under this key while the host has cordoned the node.
@@ -21,21 +24,10 @@ const AUTOMATIC_KEYS: [&str; 8] = [
     marks::VCLUSTER_PREFIX,
 ];
 
-/// The virtual control plane derives these taints from the node's conditions and its cordon.
-const AUTOMATIC_TAINTS: [&str; 7] = [
-    "node.kubernetes.io/disk-pressure",
-    "node.kubernetes.io/memory-pressure",
-    "node.kubernetes.io/network-unavailable",
-    "node.kubernetes.io/not-ready",
-    "node.kubernetes.io/pid-pressure",
-    "node.kubernetes.io/unreachable",
-    "node.kubernetes.io/unschedulable",
-];
-
 /// Maps each node that has additions to those additions.
 pub(crate) type Steering = BTreeMap<Key, Arc<Additions>>;
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Additions {
     pub labels: Map<Text>,
     /// A cordon appears here as [`cordon_taint`].
@@ -60,7 +52,7 @@ pub(crate) fn of(virtual_node: &Node) -> Additions {
     let [mut labels, mut taints] =
         [Part::Labels, Part::Taints].map(|part| tenants_own(part, virtual_node, &records));
     labels.remove(marks::CONTROLLED_BY);
-    taints.retain(|_, taint| !AUTOMATIC_TAINTS.contains(&Taint::of(taint).key()));
+    taints.retain(|_, taint| !taints::is_automatic(Taint::of(taint)));
     let is_cordoned =
         virtual_node.spec().unschedulable() == Some(true) && !was_cordoned_by_host(&records);
     let taints = taints.into_values().map(Taint::from_json);

@@ -12,10 +12,10 @@ use tokio::time::Instant;
 use super::{
     KINDS, Usage, VirtualNode,
     additions::{self, Additions, Steering, steering_address},
-    is_shown, may_be_named,
+    is_shown, may_be_named, taints,
 };
 use crate::{
-    api::{Address, Key, Node, Resource, Side, View},
+    api::{Address, Key, Node, Pod, Resource, Side, View},
     cluster::pods::StoredPod,
     object::{Charge, MemoryBudget},
     runtime::{Change, Context, Effects},
@@ -32,7 +32,7 @@ struct Index {
     charge: Option<Charge>,
     /// `steering` may lack these mirrored nodes' additions, since the node is abridged or there is no room.
     unrecorded: BTreeSet<Key>,
-    /// A rule keeps these nodes from being mirrored.
+    /// A rule keeps these nodes from being created or updated.
     refused: BTreeSet<Key>,
 }
 
@@ -112,23 +112,45 @@ impl Nodes {
 
     pub fn virtual_node(&self, name: &str, context: &Context) -> VirtualNode {
         let options = &context.planner.options;
-        let is_coming = || {
-            let host = context.stores.value(Side::Host, Resource::NODE, name);
-            is_shown(options, host.as_ref(), self.usage(name, context))
-                && !context.is_failing(&Address::in_virtual(Resource::NODE, Key::named(name)))
-                && !self.0.lock().refused.contains(name)
-        };
         match context.in_virtual(Resource::NODE, name) {
             Some(node) if node.source.is_some() => VirtualNode::Mirrored,
             Some(_) => VirtualNode::Tenants,
             None if (context.stores).is_being_listed(&Address::on_host(Resource::NODE, name)) => {
                 VirtualNode::Coming
             }
-            None if !is_coming() => VirtualNode::Missing,
+            None if !self.is_kept_up(name, context) => VirtualNode::Missing,
             // A dry run continues as if its earlier writes had been made.
             None if options.dry_run => VirtualNode::Mirrored,
             None => VirtualNode::Coming,
         }
+    }
+
+    /// Says whether the pod must not be bound yet, since the node has a taint that is about to be hidden, and
+    /// that would have the pod evicted at once.
+    pub fn is_about_to_tolerate(
+        &self,
+        name: &str,
+        [virtual_pod, host_pod]: [&Pod; 2],
+        context: &Context,
+    ) -> bool {
+        let node = context.in_virtual(Resource::NODE, name);
+        node.filter(|node| node.source.is_some() && taints::may_evict(node))
+            .is_some_and(|node| {
+                taints::must_be_hidden(Node::of(&node.value()), virtual_pod, host_pod)
+            })
+            && self.is_kept_up(name, context)
+            && !context.planner.options.dry_run
+    }
+
+    /// Says whether the writes that this node's mirror needs can be expected.
+    fn is_kept_up(&self, name: &str, context: &Context) -> bool {
+        let host = context.stores.value(Side::Host, Resource::NODE, name);
+        is_shown(
+            &context.planner.options,
+            host.as_ref(),
+            self.usage(name, context),
+        ) && !context.is_failing(&Address::in_virtual(Resource::NODE, Key::named(name)))
+            && !self.0.lock().refused.contains(name)
     }
 
     /// Says whether a pod may name this host node in `spec.nodeName`.
@@ -186,7 +208,7 @@ impl Nodes {
         }
     }
 
-    /// Notes whether a rule keeps the node from being mirrored, in which case no pod waits for it.
+    /// Notes whether a rule keeps the node from being written, in which case no pod waits for it.
     pub fn set_refused(&self, node: &Key, is_refused: bool) {
         match is_refused {
             true => self.0.lock().refused.insert(node.clone()),
@@ -230,6 +252,14 @@ impl Nodes {
 
     fn pod_changed(&self, change: &Change, context: &Context, effects: &mut Effects) {
         let side = change.address.side;
+        // Whether a taint is hidden depends on the tolerations of both sides' pods.
+        let [was_on, is_on] = [change.old, change.new].map(|pod| pod?.node_name());
+        if was_on != is_on || change.is_edit() {
+            let node = is_on.and_then(|name| context.in_virtual(Resource::NODE, name));
+            if let Some(node) = node.filter(|node| taints::may_evict(node)) {
+                effects.invalidate(Address::in_virtual(Resource::NODE, node.key.clone()));
+            }
+        }
         let [before, after] = [change.old, change.new].map(|pod| {
             let ours = pod.filter(|pod| side == Side::Virtual || pod.source.is_some());
             ours.filter(|pod| !pod.is_daemon())?.node_name()

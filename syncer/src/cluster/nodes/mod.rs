@@ -3,6 +3,7 @@
 pub(crate) mod additions;
 mod index;
 pub(crate) mod record;
+pub(crate) mod taints;
 
 use std::time::Duration;
 

@@ -96,8 +96,18 @@ pub(crate) fn mirror(
             .or(event.event_time())
             .or(event.metadata().creation_timestamp()),
     );
-    for field in [Event::TYPE.any(), Event::REASON.any(), Event::SOURCE.any()] {
+    for field in [
+        Event::TYPE,
+        Event::REASON,
+        Event::ACTION,
+        Event::REPORTING_COMPONENT,
+    ] {
         mirrored.copy(field, event);
+    }
+    mirrored.copy(Event::SOURCE, event);
+    // A kubelet's instance is the pod's node. Any other instance names a part of the host's control plane.
+    if event.reporting_instance() == event.source().host() {
+        mirrored.copy(Event::REPORTING_INSTANCE, event);
     }
     if !mirrored.source().has(EventSource::COMPONENT) {
         (mirrored.source_mut()).set_component(&event[Event::REPORTING_COMPONENT]);
@@ -178,6 +188,7 @@ pub(super) fn new_own_event(
 ) -> Event {
     let mut event = new_event(planner, address, subject, uid);
     event.source_mut().set_component(marks::CONTROLLER);
+    event.set_reporting_component(marks::CONTROLLER);
     event.set_first_timestamp(now);
     event
 }

@@ -18,22 +18,61 @@ impl Amounts {
     }
 
     /// Returns what a scheduler counts for a pod, which is the most that its containers request at once.
-    pub fn of_pod(spec: &PodSpec) -> Self {
-        let requests = |container: &Container| Self::of(container.resources().requests());
+    pub fn of_pod(pod: &Pod) -> Self {
+        let (spec, status) = (pod.spec(), pod.status());
+        let pending = status
+            .conditions()
+            .find(PodCondition::TYPE, "PodResizePending");
+        let is_infeasible = pending.is_some_and(|it| it.reason() == "Infeasible");
+        // During a resize the largest of three amounts counts, but not a request that can never be granted.
+        let resizing = |wanted: &ResourceRequirements, actual: &ResourceRequirements, allocated| {
+            let mut most = Self::default();
+            if actual.is_absent() || !is_infeasible {
+                most = Self::of(wanted.requests());
+            }
+            if !actual.is_absent() {
+                most.raise_to(&Self::of(actual.requests()));
+                most.raise_to(&Self::of(allocated));
+            }
+            most
+        };
+        let requests = |container: &Container| {
+            let lists = [
+                status.container_statuses(),
+                status.init_container_statuses(),
+            ];
+            let shown = lists
+                .into_iter()
+                .find_map(|it| it.find(ContainerStatus::NAME, container.name()));
+            let shown = shown.unwrap_or(ContainerStatus::absent());
+            resizing(
+                container.resources(),
+                shown.resources(),
+                shown.allocated_resources(),
+            )
+        };
         let (mut running, mut peak) = (Self::default(), Self::default());
         for container in spec.init_containers().iter() {
             let mut during = running.clone();
-            during.add(&requests(container), 1);
-            peak.raise_to(&during);
             if container.restart_policy() == "Always" {
-                running = during;
+                during.add(&requests(container), 1);
+                running.clone_from(&during);
+            } else {
+                during.add(&Self::of(container.resources().requests()), 1);
             }
+            peak.raise_to(&during);
         }
         for container in spec.containers().iter() {
             running.add(&requests(container), 1);
         }
         peak.raise_to(&running);
-        peak.0.extend(Self::of(spec.resources().requests()).0);
+        let mut of_pod = resizing(
+            spec.resources(),
+            status.resources(),
+            status.allocated_resources(),
+        );
+        (of_pod.0).retain(|name, _| spec.resources().requests().get(name).is_some());
+        peak.0.extend(of_pod.0);
         peak.add(&Self::of(Map::of(spec[PodSpec::OVERHEAD].json())), 1);
         peak.0.insert("pods".into(), 1000);
         peak
@@ -147,7 +186,31 @@ mod tests {
             ),
         ] {
             let expected = Amounts::of(Map::of(&json!({"cpu": cpu, "pods": "1"})));
-            assert_eq!(Amounts::of_pod(PodSpec::of(&spec)), expected, "{spec}");
+            let pod = Pod::from_json(json!({"spec": spec}));
+            assert_eq!(Amounts::of_pod(&pod), expected, "{spec}");
+        }
+    }
+
+    #[test]
+    fn a_resize_counts_as_a_scheduler_counts_it() {
+        for (wanted, allocated, actual, pending, cpu) in [
+            ("3", "1", "1", "Deferred", "3"),
+            ("99", "1", "1", "Infeasible", "1"),
+            ("1", "1", "3", "", "3"),
+            ("1", "3", "2", "", "3"),
+        ] {
+            let spec = json!({"name": "a", "restartPolicy": "Always", "resources": {"requests": {"cpu": wanted}}});
+            let status = json!({"name": "a", "allocatedResources": {"cpu": allocated}, "resources": {"requests": {"cpu": actual}}});
+            for mut pod in [
+                json!({"spec": {"containers": [spec]}, "status": {"containerStatuses": [status]}}),
+                json!({"spec": {"initContainers": [spec]}, "status": {"initContainerStatuses": [status]}}),
+                json!({"spec": spec, "status": status}),
+            ] {
+                pod["status"]["conditions"] =
+                    json!([{"type": "PodResizePending", "reason": pending}]);
+                let expected = Amounts::of(Map::of(&json!({"cpu": cpu, "pods": "1"})));
+                assert_eq!(Amounts::of_pod(Pod::of(&pod)), expected, "{pod}");
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use tracing::{info, warn};
 use super::{
     Snapshot, csi, mirror,
     neighbours::{self, NEIGHBOURS, Neighbours},
-    proxy,
+    proxy, taints,
 };
 use crate::{
     NodeMode, Permission, Purpose, Scheduler,
@@ -111,7 +111,7 @@ impl Controller for NodeController {
         } = change.address;
         match change.kind() {
             (_, NEIGHBOURS) => {
-                if let Some(node) = self.neighbours.note(change) {
+                for node in self.neighbours.note(change).into_iter().flatten() {
                     self.neighbours_changed(node, context, effects);
                 }
                 return;
@@ -227,6 +227,7 @@ impl Controller for NodeController {
         );
         let snapshot = Snapshot {
             neighbours,
+            pods_at_risk: taints::pods_at_risk(name, context),
             proxy: proxy.as_ref(),
             api_service: api_service.as_ref(),
             refused: request.refused_fields,
@@ -241,10 +242,9 @@ impl Controller for NodeController {
                 let why = "The syncer has no memory for so many labels and taints on nodes, so pods are placed without some of this node's.";
                 plan.warn(Notice::EDIT_REFUSED, why.into());
             }
-            let stays_missing = virtual_node.is_none() && plan.actions.is_empty();
-            self.nodes
-                .set_refused(&key.key, stays_missing && !plan.warnings.is_empty());
-            if stays_missing {
+            let is_refused = plan.actions.is_empty() && !plan.warnings.is_empty();
+            self.nodes.set_refused(&key.key, is_refused);
+            if is_refused || virtual_node.is_none() && plan.actions.is_empty() {
                 effects.wake(key.clone());
             }
         } else {

@@ -1,6 +1,6 @@
 //! Predicts a virtual node as it would be once the syncer has made its writes.
 
-use super::{Snapshot, mirror};
+use super::{Snapshot, mirror, taints};
 use crate::{
     api::*,
     cluster::nodes::{Nodes, Usage},
@@ -17,10 +17,11 @@ pub(crate) fn forecast(index: &Nodes, name: &str, context: &Context) -> Option<N
         ..index.usage(name, context)
     };
     let (nodes, mut plan) = ([host.as_ref(), node.as_ref()], Plan::default());
-    mirror::plan(
-        &Snapshot::new(context.planner, name, nodes, usage, context.now()),
-        &mut plan,
-    );
+    let snapshot = Snapshot {
+        pods_at_risk: taints::pods_at_risk(name, context),
+        ..Snapshot::new(context.planner, name, nodes, usage, context.now())
+    };
+    mirror::plan(&snapshot, &mut plan);
     for action in plan
         .actions
         .into_iter()

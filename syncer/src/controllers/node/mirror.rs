@@ -98,7 +98,8 @@ fn delete(snapshot: &Snapshot, virtual_node: &Node) -> Action {
 /// Plans a create. If the node replaces `predecessor`, it keeps what the tenant added to that node.
 fn create(snapshot: &Snapshot, predecessor: &Node, plan: &mut Plan) {
     let before_rules = source(snapshot);
-    let (admission, source) = mutated(snapshot, Kind::Node, &before_rules, plan);
+    let (admission, mut source) = mutated(snapshot, Kind::Node, &before_rules, plan);
+    let hidden = taints::hide_early_evictions(&mut source, predecessor, &snapshot.pods_at_risk);
     let mut node = Node::from_json(Resource::NODE.named(snapshot.name));
     for map in [ObjectMeta::LABELS, ObjectMeta::ANNOTATIONS] {
         node.metadata_mut().copy(map, predecessor.metadata());
@@ -106,14 +107,14 @@ fn create(snapshot: &Snapshot, predecessor: &Node, plan: &mut Plan) {
     node.set_spec(spec_keeping_taints(&source, predecessor));
     node.set_status(source.status());
     let options = &snapshot.planner.options;
-    add_tenants_resources(snapshot, predecessor, &mut node);
+    tenant_spec::add_to_status(predecessor, &mut node, options);
     ownership::merge(
         &source,
         &mut node,
         &mut Node::default(),
         &options.node_write_back,
     );
-    tenant_spec::merge_cordon_and_resources(&source, predecessor, &mut node, options);
+    tenant_spec::merge_cordon_and_records(&source, predecessor, &mut node, hidden, options);
     if admission.allows_create(node.json(), plan) {
         let create = Action::create(address(snapshot), node.into_json());
         plan.push(create);
@@ -124,7 +125,8 @@ fn update(snapshot: &Snapshot, virtual_node: &Node, plan: &mut Plan) {
     let (planner, current) = (snapshot.planner, virtual_node.json());
     let host_node = snapshot.host.map(Node::of);
     let before_rules = source(snapshot);
-    let (admission, source) = mutated(snapshot, Kind::Node, &before_rules, plan);
+    let (admission, mut source) = mutated(snapshot, Kind::Node, &before_rules, plan);
+    let hidden = taints::hide_early_evictions(&mut source, virtual_node, &snapshot.pods_at_risk);
 
     if !admission.has_failed()
         && is_another_machine(source.spec(), virtual_node.spec())
@@ -150,7 +152,13 @@ fn update(snapshot: &Snapshot, virtual_node: &Node, plan: &mut Plan) {
         &[]
     };
     ownership::merge(&source, &mut desired, &mut written_back, prefixes);
-    tenant_spec::merge_cordon_and_resources(&source, virtual_node, &mut desired, &planner.options);
+    tenant_spec::merge_cordon_and_records(
+        &source,
+        virtual_node,
+        &mut desired,
+        hidden,
+        &planner.options,
+    );
     adoption::mark(virtual_node, &mut desired, snapshot.now, plan);
     let enforced = admission.enforce(None, current, desired.json_mut(), plan);
     refused_fields::leave_out(snapshot.refused, current, desired.json_mut());
@@ -188,7 +196,7 @@ fn update_status(
 ) {
     let current = virtual_node.json();
     admission.apply_to_status(current, source.json_mut(), plan);
-    add_tenants_resources(snapshot, virtual_node, &mut source);
+    tenant_spec::add_to_status(virtual_node, &mut source, &snapshot.planner.options);
     let mut desired = virtual_node.clone();
     desired.set_status(source.take(Node::STATUS));
     refused_fields::leave_out(snapshot.refused, current, desired.json_mut());
@@ -197,16 +205,6 @@ fn update_status(
         current,
         desired.json(),
     ));
-}
-
-/// Adds the tenant's extended resources to `capacity` and, as a kubelet would, in full to `allocatable`.
-fn add_tenants_resources(snapshot: &Snapshot, virtual_node: &Node, source: &mut Node) {
-    let own = tenant_spec::tenants_resources(source, virtual_node, &snapshot.planner.options);
-    for (name, amount) in own.iter() {
-        for map in [NodeStatus::CAPACITY, NodeStatus::ALLOCATABLE] {
-            source.status_mut().at(map).insert(name, amount);
-        }
-    }
 }
 
 /// Sends only labels and taints, whatever else a rule asks for.

@@ -13,7 +13,7 @@ use super::amounts::Amounts;
 use crate::{
     Planner,
     api::{json::fingerprint, *},
-    cluster::pods::{self, StoredPod},
+    cluster::pods,
     object::{Raw, marks},
     runtime::{Change, Selector, Watch},
 };
@@ -28,7 +28,7 @@ const WRITE_INTERVAL: Duration = Duration::from_secs(5);
 pub(super) fn watch() -> Watch {
     Watch {
         selector: Some(Selector::Fields(
-            "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed",
+            "status.phase!=Succeeded,status.phase!=Failed",
         )),
         is_stored: false,
         strategy: Some(pods::STRATEGY),
@@ -41,7 +41,16 @@ fn is_neighbour(Planner { names, .. }: &Planner, pod: &mut Raw) -> bool {
     let labels = pod.user_metadata.inside(ObjectMeta::LABELS.name());
     let is_ours = labels.text(marks::MANAGED_BY) == names.cluster
         && pod.metadata.text(ObjectMeta::NAMESPACE.name()) == names.host_namespace;
-    pod.status = None;
+    if let Some(status) = &mut pod.status {
+        status.keep(&[
+            PodStatus::ALLOCATED_RESOURCES.name(),
+            PodStatus::CONDITIONS.name(),
+            PodStatus::CONTAINER_STATUSES.name(),
+            PodStatus::INIT_CONTAINER_STATUSES.name(),
+            PodStatus::NOMINATED_NODE_NAME.name(),
+            PodStatus::RESOURCES.name(),
+        ]);
+    }
     pod.user_metadata.keep(&[]);
     !is_ours
 }
@@ -70,28 +79,34 @@ struct Counted {
 }
 
 impl Neighbours {
-    /// Counts a pod's change, and returns the node whose sum has changed.
-    pub fn note(&mut self, change: &Change) -> Option<Key> {
-        let pod = change.new.or(change.last)?;
-        let taken = change.new.zip(pod.node_name());
-        let taken = taken.map(|(pod, node)| (node, Amounts::of_pod(PodSpec::of(&pod.spec()))));
-        self.count(fingerprint(&pod.uid), taken)
+    /// Counts a pod's change, and returns the nodes whose sums have changed.
+    pub fn note(&mut self, change: &Change) -> [Option<Key>; 2] {
+        let Some(stored) = change.new.or(change.last) else {
+            return [None, None];
+        };
+        let taken = change.new.and_then(|pod| {
+            let pod = Pod::from_json(pod.value());
+            // A scheduler keeps room for a pod that waits for those that it has preempted to go.
+            let node = node_name(&pod).unwrap_or(pod.status().nominated_node_name());
+            (!node.is_empty()).then(|| (Key::named(node), Amounts::of_pod(&pod)))
+        });
+        self.count(fingerprint(&stored.uid), taken)
     }
 
-    fn count(&mut self, pod: u64, taken: Option<(&Key, Amounts)>) -> Option<Key> {
-        if let Some((known, (_, share))) = self.counted.get_mut(&pod).zip(taken.as_ref())
-            && *known.share == *share
+    fn count(&mut self, pod: u64, taken: Option<(Key, Amounts)>) -> [Option<Key>; 2] {
+        if let Some((known, (node, share))) = self.counted.get_mut(&pod).zip(taken.as_ref())
+            && (&known.node, &*known.share) == (node, share)
         {
             known.awaits_relist = false;
-            return None;
+            return [None, None];
         }
         let left = self.counted.remove(&pod).map(|old| self.uncount(old));
         let Some((node, share)) = taken else {
-            return left;
+            return [left, None];
         };
         let share = (self.shares.get(&share).cloned()).unwrap_or_else(|| Arc::new(share));
         self.shares.insert(share.clone());
-        let sums = self.nodes.entry(node.clone());
+        let sums = self.nodes.entry(node);
         let node = sums.key().clone();
         sums.or_default().now.add(&share, 1);
         let counted = Counted {
@@ -100,7 +115,7 @@ impl Neighbours {
             awaits_relist: false,
         };
         self.counted.insert(pod, counted);
-        Some(node)
+        [left, Some(node)]
     }
 
     fn uncount(&mut self, Counted { node, share, .. }: Counted) -> Key {
@@ -166,20 +181,24 @@ mod tests {
             (2, "3", true),
         ] {
             assert_eq!(
-                neighbours.count(pod, Some((&node, cpu(share)))).is_some(),
+                neighbours.count(pod, Some((node.clone(), cpu(share))))[1].is_some(),
                 has_changed
             );
         }
         assert_eq!(neighbours.sums_for("n1"), (cpu("4"), None));
 
         neighbours.list_begun();
-        neighbours.count(2, Some((&node, cpu("3"))));
+        neighbours.count(2, Some((node.clone(), cpu("3"))));
         assert_eq!(neighbours.list_ended(), std::slice::from_ref(&node));
         assert_eq!(neighbours.sums_for("n1"), (cpu("4"), Some(WRITE_INTERVAL)));
         tokio::time::advance(WRITE_INTERVAL).await;
         assert_eq!(neighbours.sums_for("n1"), (cpu("3"), None));
 
-        assert_eq!(neighbours.count(2, None), Some(node));
+        let other = Key::named("n2");
+        let moved = neighbours.count(2, Some((other.clone(), cpu("3"))));
+        assert_eq!(moved, [Some(node), Some(other.clone())]);
+        assert_eq!(neighbours.count(2, None), [Some(other), None]);
+        neighbours.forget("n2");
         neighbours.forget("n1");
         assert!(
             neighbours.nodes.is_empty()

@@ -6,11 +6,14 @@ use serde_json::Value;
 
 use crate::{
     api::*,
-    cluster::nodes::record::{Keyed, Part, records},
+    cluster::nodes::{
+        record::{Keyed, Part, records},
+        taints,
+    },
     object::marks,
 };
 
-/// Admission adds this taint to every new node, and nothing in a virtual cluster removes it.
+/// Admission adds this taint to every new node, and only a node lifecycle controller would remove it.
 const NOT_READY: &str = "node.kubernetes.io/not-ready:NoSchedule";
 
 /// Gives `virtual_node` the keys of `source` and the syncer's marks, and keeps the tenant's own keys.
@@ -29,6 +32,12 @@ pub(super) fn merge(
         let mut from_host = part.read(source);
         // A host that is itself a virtual cluster has our marks on its nodes.
         from_host.retain(|key, _| !key.starts_with(marks::PREFIX) && key != marks::CONTROLLED_BY);
+        // The tenant's node lifecycle controller would undo a taint that the mirrored state does not call
+        // for, and the removal of one that it does.
+        let is_stray = |value: &Value| {
+            part == Part::Taints && taints::is_due(Taint::of(value), virtual_node) == Some(false)
+        };
+        from_host.retain(|_, value| !is_stray(value));
         let keys: BTreeSet<String> = from_host.keys().chain(shown.keys()).cloned().collect();
         let before = std::mem::take(record);
         for key in keys {
@@ -44,7 +53,10 @@ pub(super) fn merge(
             } else if shared {
                 set(&mut record.agreed, &key, host_value);
                 set(&mut shown, &key, host_value);
-            } else if host_value.is_some() || before.keys.contains(&key) || key == NOT_READY {
+            } else if host_value.is_some()
+                || before.keys.contains(&key)
+                || key == NOT_READY && virtual_value.is_some_and(is_stray)
+            {
                 set(&mut shown, &key, host_value);
                 record.keys.extend(host_value.map(|_| key));
             }

@@ -303,15 +303,18 @@ impl<'a> Lifecycle<'a> {
     }
 
     /// Binds the pod to its host pod's node, if that is due. Returns false while the node is about to be
-    /// mirrored. The status then waits too, so that the pod does not run before it has a node.
+    /// mirrored, or to lose a taint. The status then waits too, so that the pod does not run without a node.
     fn bind(&mut self, virtual_pod: &Pod, host_pod: &Pod) -> bool {
         let gated = !virtual_pod.spec().scheduling_gates().is_empty();
         let due = node_name(virtual_pod).is_none() && !virtual_pod.is_terminating() && !gated;
         let Some(node) = node_name(host_pod).filter(|_| due) else {
             return true;
         };
-        match self.snapshot.cluster.virtual_node(node) {
-            VirtualNode::Mirrored | VirtualNode::Tenants => {
+        let cluster = self.snapshot.cluster;
+        match cluster.virtual_node(node) {
+            VirtualNode::Mirrored | VirtualNode::Tenants
+                if !cluster.is_about_to_tolerate(node, [virtual_pod, host_pod]) =>
+            {
                 let mut mark = vec![(marks::MIRRORED, Some(mirrored_mark(virtual_pod, host_pod)))];
                 limits::keep_fitting(virtual_pod, &mut mark);
                 let binding = build!(Binding {

@@ -42,6 +42,11 @@ pub(crate) trait ClusterState {
         VirtualNode::Mirrored
     }
 
+    /// Says whether the node is about to hide a taint that would evict the first pod, but not its host pod.
+    fn is_about_to_tolerate(&self, _node: &str, _pods: [&Pod; 2]) -> bool {
+        false
+    }
+
     /// Says whether a pod may name this host node. Only the host's state may decide that.
     fn may_use_node(&self, _name: &str) -> bool {
         true

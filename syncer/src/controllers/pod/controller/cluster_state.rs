@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde_json::Value;
 
 use crate::{
-    api::{Key, Resource, Side},
+    api::{Key, Pod, Resource, Side},
     cluster::{
         Indexes,
         mounts::{Mount, Unindexed},
@@ -25,6 +25,10 @@ pub(super) struct Stored<'a> {
 impl ClusterState for Stored<'_> {
     fn virtual_node(&self, name: &str) -> VirtualNode {
         self.indexes.nodes.virtual_node(name, self.context)
+    }
+
+    fn is_about_to_tolerate(&self, node: &str, pods: [&Pod; 2]) -> bool {
+        (self.indexes.nodes).is_about_to_tolerate(node, pods, self.context)
     }
 
     fn may_use_node(&self, name: &str) -> bool {

@@ -2,9 +2,10 @@
 //!
 //! The host knows none of them, so they become node affinity that names the nodes.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use crate::{
+    NodeMode,
     api::{json::digest, *},
     cluster::{
         nodes::additions::{Additions, Steering},
@@ -12,6 +13,8 @@ use crate::{
     },
     controllers::pod::{Snapshot, limits},
 };
+
+const HOSTNAME: &str = "kubernetes.io/hostname";
 
 /// Holds a pod's node selector and node affinity, rewritten for the tenant's additions to nodes.
 pub(in crate::controllers::pod) struct Placement {
@@ -23,10 +26,19 @@ impl Placement {
     /// Returns `None` if nothing that the tenant has added affects the pod. An error names a limit.
     pub fn of(snapshot: &Snapshot, virtual_pod: &Pod) -> Result<Option<Self>, String> {
         let (nodes, spec) = (snapshot.cluster.steering(), virtual_pod.spec());
-        if nodes.is_empty() || is_virtually_scheduled(&snapshot.planner.options, spec) {
-            return Ok(None);
+        let (options, is_bound) = (&snapshot.planner.options, node_name(virtual_pod).is_some());
+        let steered = |nodes: &Steering| match nodes.is_empty() {
+            true => Ok(None),
+            false => Self::steered(nodes, spec, is_bound),
+        };
+        match options.node_mode {
+            _ if is_virtually_scheduled(options, spec) => Ok(None),
+            // A pod that mentions too many hostnames to name each node is left to the host's labels.
+            NodeMode::Placeholder => {
+                steered(&with_hostnames(nodes.clone(), spec)).or_else(|_| steered(&nodes))
+            }
+            _ => steered(&nodes),
         }
-        Self::steered(&nodes, spec, node_name(virtual_pod).is_some())
     }
 
     /// Returns the value of the host pod's steering annotation.
@@ -45,13 +57,7 @@ impl Placement {
     /// Taints and cordons do not apply to a pod that names its node, as on any cluster.
     fn steered(nodes: &Steering, spec: &PodSpec, is_bound: bool) -> Result<Option<Self>, String> {
         let own = spec.affinity().node_affinity();
-        let preferences = own.preferred().iter().map(PreferredTerm::preference);
-        let terms = own
-            .required()
-            .node_selector_terms()
-            .iter()
-            .chain(preferences);
-        let keys: BTreeSet<&str> = (terms.flat_map(|term| term.match_expressions().iter()))
+        let keys: BTreeSet<&str> = requirements(spec)
             .map(Requirement::key)
             .chain(spec.node_selector().field_names())
             .collect();
@@ -121,6 +127,36 @@ impl Placement {
     }
 }
 
+/// Yields the requirements on labels in a pod's node affinity, both required and preferred.
+fn requirements(spec: &PodSpec) -> impl Iterator<Item = &Requirement> {
+    let own = spec.affinity().node_affinity();
+    let preferences = own.preferred().iter().map(PreferredTerm::preference);
+    let terms = own
+        .required()
+        .node_selector_terms()
+        .iter()
+        .chain(preferences);
+    terms.flat_map(|term| term.match_expressions().iter())
+}
+
+/// A placeholder's hostname label is its name, whatever the host's label is. So for each hostname that the
+/// pod mentions, the label counts as one that the tenant has added to the node of that name.
+fn with_hostnames(mut nodes: Arc<Steering>, spec: &PodSpec) -> Arc<Steering> {
+    let required = requirements(spec).filter(|it| it.key() == HOSTNAME);
+    let names = (required.flat_map(|it| it.values().iter()))
+        .chain(spec.node_selector().get(HOSTNAME))
+        .map(Text::read);
+    // The host would refuse a term that names a node with any other text.
+    let is_node_name = |name: &&str| name.split('.').all(is_dns_label);
+    for name in names.filter(is_node_name) {
+        let node = Arc::make_mut(&mut nodes)
+            .entry(Key::named(name))
+            .or_default();
+        Arc::make_mut(node).labels.insert(HOSTNAME, name);
+    }
+    nodes
+}
+
 type Nodes<'a> = [(&'a str, &'a Additions)];
 
 /// Returns terms that select on the host what `term` selects in the virtual cluster, minus `excluded`.
@@ -159,12 +195,9 @@ fn by_name(term: NodeSelectorTerm, labelled: &Nodes, excluded: &Nodes) -> Vec<No
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::api::Key;
 
     /// Returns the nodes among a to e that the host's scheduler would allow. All but b have `zone=x`.
     fn allowed(spec: Value, is_bound: bool) -> String {

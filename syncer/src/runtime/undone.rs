@@ -1,0 +1,129 @@
+//! Slows down a write that another writer keeps undoing, so that no set-up makes the syncer loop.
+//!
+//! A write counts as undone when the same body is due again for the same object and purpose. Any other body
+//! is sent at once, so a dispute about one field never delays news such as a pod's end.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use tokio::time::Instant;
+
+use crate::{
+    Action, Purpose,
+    api::json::fingerprint,
+    plan::{Notice, Write},
+};
+
+/// A write is repeated this many times without a pause.
+const FREE_REPEATS: u32 = 3;
+/// The pause starts at one second, and doubles up to this length.
+const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
+/// A write that has not been repeated for this long after its pause is forgotten.
+const FORGET_AFTER: Duration = Duration::from_secs(60);
+
+/// Remembers the last successful write for each object and purpose, by a hash of the two.
+#[derive(Default)]
+pub(super) struct RecentWrites(BTreeMap<u64, LastWrite>);
+
+struct LastWrite {
+    digest: u64,
+    repeats: u32,
+    /// The same write may be sent again from this time on.
+    due: Instant,
+}
+
+fn key(action: &Action, purpose: Purpose) -> u64 {
+    fingerprint(&(&action.target, purpose))
+}
+
+impl RecentWrites {
+    /// Returns the time until which this write must wait, if it must.
+    pub fn paused_until(&self, action: &Action) -> Option<Instant> {
+        let last = self.0.get(&key(action, action.purpose))?;
+        (last.digest == action.digest && last.due > Instant::now()).then_some(last.due)
+    }
+
+    /// Records a successful write. Returns a warning if its next repetition will have to wait.
+    pub fn record(&mut self, action: &Action) -> Option<Notice> {
+        // To create again what the syncer itself has deleted is no repetition.
+        if action.verb == Write::Delete {
+            self.0.remove(&key(action, Purpose::Create));
+        }
+        let key = key(action, action.purpose);
+        let same = self.0.get(&key).filter(|it| it.digest == action.digest);
+        let repeats = same.map_or(0, |last| last.repeats.saturating_add(1));
+        let pause = (repeats.checked_sub(FREE_REPEATS))
+            .map(|doublings| Duration::from_secs(2u64.saturating_pow(doublings)));
+        let last = LastWrite {
+            digest: action.digest,
+            repeats,
+            due: Instant::now() + pause.unwrap_or_default().min(LONGEST_PAUSE),
+        };
+        self.0.insert(key, last);
+        let message = || {
+            format!(
+                "Something keeps undoing this write, so the syncer repeats it less and less often: {action}."
+            )
+        };
+        pause.map(|_| Notice::new("WriteUndone", message()))
+    }
+
+    pub fn forget_old(&mut self) {
+        let now = Instant::now();
+        self.0.retain(|_, last| now < last.due + FORGET_AFTER);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tokio::time::advance;
+
+    use super::*;
+    use crate::api::{Address, Resource};
+
+    /// Returns a patch of a label. Each has another resource version, as it has in a real dispute.
+    fn label(value: &str, version: usize) -> Action {
+        let current = json!({"metadata": {"resourceVersion": version.to_string()}});
+        let desired =
+            json!({"metadata": {"resourceVersion": version.to_string(), "labels": {"a": value}}});
+        Action::update(Address::on_host(Resource::NODE, "n1"), &current, &desired).unwrap()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_the_same_write_waits_and_it_waits_longer_each_time() {
+        let mut writes = RecentWrites::default();
+        let mut pauses = Vec::new();
+        for version in 0..18 {
+            let is_warned = writes.record(&label("ours", version)).is_some();
+            let until = writes.paused_until(&label("ours", version + 1));
+            let pause = until.map_or(Duration::ZERO, |until| until - Instant::now());
+            assert_eq!(is_warned, !pause.is_zero());
+            assert_eq!(writes.paused_until(&label("news", version + 1)), None);
+            pauses.push(pause.as_secs());
+            advance(pause).await;
+            writes.forget_old();
+        }
+        assert_eq!(pauses[..7], [0, 0, 0, 1, 2, 4, 8]);
+        assert_eq!(pauses[14..], [2048, 3600, 3600, 3600]);
+
+        advance(FORGET_AFTER).await;
+        writes.forget_old();
+        assert!(writes.0.is_empty());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn to_follow_a_value_that_flaps_or_to_create_what_we_deleted_is_no_dispute() {
+        let address = Address::on_host(Resource::SECRET, "copy");
+        let create = Action::create(address.clone(), json!({}));
+        let mut writes = RecentWrites::default();
+        for round in 0..10 {
+            let delete = Action::delete(
+                address.clone(),
+                &json!({"metadata": {"uid": format!("u{round}")}}),
+            );
+            for action in [&label("on", round), &label("off", round), &create, &delete] {
+                assert_eq!(writes.record(action), None, "{action}");
+            }
+        }
+    }
+}
