@@ -48,7 +48,7 @@ views! {
     Container {
         name: Text, image: Text, command: List<Text>, env: List<EnvVar>, env_from: List<EnvFromSource>,
         resources: ResourceRequirements, volume_mounts: List<VolumeMount>,
-        security_context: SecurityContext, restart_policy: Text,
+        security_context: SecurityContext, restart_policy: Text, volume_devices: Any,
     }
     EnvVar { name: Text, value: Text, value_from: Any }
     EnvFromSource { prefix: Text, config_map_ref: ConfigMapEnvSource, secret_ref: SecretEnvSource }
@@ -110,7 +110,7 @@ views! {
     WeightedPodAffinityTerm { pod_affinity_term: PodAffinityTerm }
     PodAffinityTerm {
         label_selector: LabelSelector, match_label_keys: List<Text>, mismatch_label_keys: List<Text>,
-        namespaces: List<Text>, namespace_selector: LabelSelector,
+        namespaces: List<Text>, namespace_selector: LabelSelector, topology_key: Text,
     }
     TopologySpreadConstraint { label_selector: LabelSelector, match_label_keys: List<Text> }
 

@@ -63,3 +63,6 @@ pub(crate) fn meets(value: &str, requirement: &Requirement) -> bool {
         _ => false,
     }
 }
+
+/// This label tells the nodes apart. Its value need not be the node's name.
+pub(crate) const HOSTNAME: &str = "kubernetes.io/hostname";

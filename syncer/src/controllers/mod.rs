@@ -7,6 +7,7 @@ mod mount;
 pub(crate) mod node;
 pub(crate) mod pod;
 mod pod_names;
+mod stand_in;
 mod token;
 
 use crate::{Permission, Planner, cluster::Setup};
@@ -21,6 +22,7 @@ pub(crate) fn all(planner: Planner) -> (Setup, pod::PodPlans) {
     token::register(&mut setup);
     pod_names::register(&mut setup);
     event::register(&mut setup);
+    stand_in::register(&mut setup);
     disruption_budget::register(&mut setup);
     (setup, plans)
 }

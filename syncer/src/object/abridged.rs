@@ -18,7 +18,7 @@ const METADATA: [&str; 8] = [
     "uid",
 ];
 /// These labels and annotations say who manages an object, and which object is its counterpart.
-const MARKS: [&str; 8] = [
+const MARKS: [&str; 9] = [
     marks::CONTROLLED_BY,
     marks::MANAGED_BY,
     marks::MIRRORED,
@@ -27,6 +27,7 @@ const MARKS: [&str; 8] = [
     marks::OBJECT_UID,
     marks::OWNER,
     marks::REPLACING,
+    marks::STAND_IN_FOR,
 ];
 /// No longer value is kept. Any name fits in this many bytes.
 const SHORT: usize = 512;

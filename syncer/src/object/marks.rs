@@ -49,6 +49,10 @@ pub(crate) const MIRRORED: &str = "pod-syncer/mirrored";
 pub(crate) const REPLACING: &str = "pod-syncer/replacing";
 /// Records a digest of a host pod's placement, if the tenant's changes to nodes affected the placement.
 pub(crate) const STEERING: &str = "pod-syncer/steering";
+/// Labels all the stand-ins of one host pod with one digest.
+pub(crate) const STAND_IN: &str = "pod-syncer/stand-in";
+/// Names, on a stand-in, the host pod for which it asks an autoscaler for a node.
+pub(crate) const STAND_IN_FOR: &str = "pod-syncer/stand-in-for";
 /// Lists on a virtual pod the custom conditions that came from the host.
 pub(crate) const HOST_CONDITIONS: &str = "pod-syncer/host-conditions";
 /// Records, for one minute, when a node was adopted from vcluster.

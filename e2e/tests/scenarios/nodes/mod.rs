@@ -1,14 +1,17 @@
 //! Nodes and CSINodes: the host's in the virtual cluster, and the tenant's own beside them.
 
+mod autoscalers;
 mod both_directions;
 mod clock_skew;
 mod csi;
 mod daemon_set;
+mod disputes;
 mod expiry;
 mod heartbeats;
 mod kubelet_proxy;
 mod leases;
 mod life;
+mod placement;
 mod tenants_own;
 mod which;
 

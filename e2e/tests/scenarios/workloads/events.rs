@@ -73,7 +73,11 @@ async fn the_real_schedulers_events_show_under_virtual_names() {
             text(&node)
         )
     );
-    stuck.event("FailedScheduling").await;
+    let failed = stuck.event("FailedScheduling").await;
+    assert_eq!(
+        [&failed["reportingComponent"], &failed["action"]],
+        ["default-scheduler", "Scheduling"]
+    );
     let table = described_events(&tenant, &stuck).await;
     let words = [
         "Warning",

@@ -47,7 +47,7 @@ pub(super) fn node(snapshot: &Snapshot) -> Node {
         labels.insert(&format!("{prefix}/arch"), architecture());
     }
     if snapshot.name.len() <= LONGEST_LABEL_VALUE {
-        labels.insert("kubernetes.io/hostname", snapshot.name);
+        labels.insert(HOSTNAME, snapshot.name);
     }
     node.set_status(status(snapshot));
     node

@@ -118,6 +118,54 @@ fn test_node(age: u64) -> Value {
 }
 
 #[test]
+fn a_taint_that_follows_from_a_condition_is_shown_only_with_the_condition() {
+    let ready = |status| json!({"status": {"conditions": [{"type": "Ready", "status": status}]}});
+    let not_ready = json!({"spec": {"taints": [{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}]}});
+    for (status, is_hosts, is_shown) in [
+        ("True", true, false),
+        ("True", false, false),
+        ("False", true, true),
+        ("False", false, true),
+    ] {
+        let node = Fixture::mirrored().on_host(ready(status)).settled();
+        let node = match is_hosts {
+            true => node.on_host(not_ready.clone()),
+            false => node.on_virtual(not_ready.clone()),
+        };
+        let taints = node.settled().tenant.unwrap()["spec"]["taints"].to_string();
+        assert_eq!(
+            taints.contains("not-ready"),
+            is_shown,
+            "{status} {is_hosts}"
+        );
+    }
+}
+
+#[test]
+fn a_tenants_condition_stays_and_one_that_the_host_loses_goes() {
+    let having = |types: &[&str]| {
+        let conditions = types.iter().map(|it| json!({"type": it, "status": "True"}));
+        json!({"status": {"conditions": Value::from_iter(conditions)}})
+    };
+    let node = Fixture::mirrored()
+        .on_host(having(&["Ready", "Hosts"]))
+        .settled();
+
+    let node = node
+        .on_virtual(having(&["Own", "Ready", "Hosts", "DiskPressure"]))
+        .settled();
+    let node = node.on_host(having(&["Ready", "New"])).settled();
+
+    let conditions = node.tenant.unwrap()["status"]["conditions"].take();
+    let types = conditions
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| it["type"].text());
+    assert_eq!(Vec::from_iter(types), ["Own", "Ready", "New"]);
+}
+
+#[test]
 fn a_nodes_life() {
     let unused = Usage::default();
     let lingering = Usage {

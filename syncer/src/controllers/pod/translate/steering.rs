@@ -14,8 +14,6 @@ use crate::{
     controllers::pod::{Snapshot, limits},
 };
 
-const HOSTNAME: &str = "kubernetes.io/hostname";
-
 /// Holds a pod's node selector and node affinity, rewritten for the tenant's additions to nodes.
 pub(in crate::controllers::pod) struct Placement {
     selector: Map<Text>,
