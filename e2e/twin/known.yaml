@@ -1,7 +1,8 @@
 # Each difference that a tenant can see, as docs/differences.md prints it.
 #
 # `fact`, `host` and `virtual` are regular expressions. Where a fact differs and all of them match,
-# what `host` and `virtual` match is taken out of each side's value. The rest must then agree.
+# what `host` and `virtual` match is taken out of each side's value, but for a group named `keep`.
+# The rest must then agree. `e2e/src/twin/normalise.rs` writes the words in angle brackets.
 - what: A pod has annotations that begin with `pod-syncer/`.
   why: They tie it to its host pod, through any restart of the syncer.
   facts:
@@ -9,13 +10,16 @@
 - what: "`/etc/hosts` has a line for the `kubernetes` Service."
   why: A pod reaches its own API server before the tenant's DNS runs, as under vcluster.
   facts:
-  - fact: container \S+ /etc/hosts$
-    virtual: '(\n# Entries added by HostAliases\.\n<API server>\tkubernetes\..*\n$)|<API server>\tkubernetes\..*\n$'
+  - fact: &printed '(/etc/hosts| content| std(out|err)( so far)?|\.terminated\.message)$|^output of '
+    virtual: '(\n\n# Entries added by HostAliases\.)?\n<API server>\tkubernetes\.default\.svc\.cluster\.local\tkubernetes\tkubernetes\.default\tkubernetes\.default\.svc'
 - what: A pod whose name has dots has dashes for them in its host name. `setHostnameAsFQDN` has no effect.
   why: The host pod has another name, and its `hostname` field cannot hold a dot.
   facts:
-  - {fact: 'pod/no\.links container \S+ (/etc/hosts|env HOSTNAME|hostname( -f)?)$', host: '\tno\.links\n|^no\.links$', virtual: '\tno-links\n|^no-links$'}
-  - {fact: 'container \S+ (env HOSTNAME|hostname)$', host: '\..*\.svc\.cluster\.local$', virtual: '$'}
+  - &dashes {fact: *printed, host: '<as a dash>|$', virtual: <as a dash>}
+  - {<<: *dashes, fact: 'container \S+ (command|env HOSTNAME|hostname( -f)?)$'}
+  - fact: '( content| std(out|err)( so far)?|\.terminated\.message| command| env HOSTNAME| hostname)$|^output of '
+    host: '<in full [^>]*>'
+    virtual: '<in full [^>]*>|$'
 - what: A token file is root's. In a pod that runs as one other user and has no `fsGroup`, its mode is 0644, not 0600.
   why: It comes from a Secret, and a kubelet gives only its own tokens to the pod's user.
   facts:
@@ -24,7 +28,13 @@
 - what: A file of all the pod's annotations lacks the kubelet's `kubernetes.io/config.*`.
   why: The syncer writes the file, so that it holds the tenant's annotations and not the host pod's.
   facts:
-  - {fact: 'file \S+ content$', host: 'kubernetes\.io/config\.(seen|source)=".*"\n?', virtual: '$'}
+  # The file has no line end after its last annotation, so one goes with the kubelet's two, if there is another.
+  - fact: *printed
+    host: '(?<keep>=".*")\nkubernetes\.io/config\.seen="<time>"\nkubernetes\.io/config\.source="api"'
+    virtual: $
+  - fact: *printed
+    host: 'kubernetes\.io/config\.seen="<time>"\nkubernetes\.io/config\.source="api"(\n(?<keep>\S+="))?'
+    virtual: $
 - what: "A `hostPath` of the node's log or pod folders is [the tenant's own folder](pods.md#log-collectors)."
   why: A stock collector would ship the neighbours' logs.
   facts:

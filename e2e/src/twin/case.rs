@@ -1,5 +1,6 @@
 //! A case: manifests, and perhaps a story of what is then done to them.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -8,22 +9,29 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::FOLDER;
+use super::planted::Plant;
 use crate::object::{items, name, text};
 
 pub(super) struct Case {
     pub name: String,
     pub objects: Vec<Value>,
     pub story: Story,
+    /// What had to be taken out of the objects, so that they run on the node.
+    pub stand_ins: BTreeSet<String>,
 }
 
 /// A document of `kind: Story`, which has no `apiVersion`.
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Story {
     /// The conformance suite's behaviours that the case has, each with its number of tests there.
-    pub covers: std::collections::BTreeMap<String, usize>,
+    pub covers: BTreeMap<String, usize>,
     /// After the last, both sides are compared.
     pub steps: Vec<Step>,
+    /// The pods that are meant to have a container that never starts.
+    pub never_start: Vec<String>,
+    /// If there are any, the case passes only if the two sides differ in each of these ways.
+    pub planted: Vec<Plant>,
 }
 
 #[derive(Deserialize)]
@@ -87,7 +95,15 @@ impl Case {
             name: case.into(),
             objects,
             story,
+            stand_ins: BTreeSet::new(),
         })
+    }
+
+    /// Returns all that the case's author wrote, as one text.
+    pub fn written(&self) -> String {
+        let scripts = self.story.steps.iter().filter_map(|step| step.run.clone());
+        let objects = self.objects.iter().map(Value::to_string);
+        objects.chain(scripts).collect()
     }
 }
 

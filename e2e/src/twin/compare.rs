@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use super::known::Known;
+use super::output::without_chance;
 use super::shown::Shown;
 
 /// A value is [`ABSENT`] on a side that lacks the fact.
@@ -13,7 +14,7 @@ pub(super) struct Difference {
     pub mirrored: String,
 }
 
-const ABSENT: &str = "(absent)";
+pub(super) const ABSENT: &str = "(absent)";
 
 #[derive(Default)]
 pub(super) struct Outcome {
@@ -21,6 +22,8 @@ pub(super) struct Outcome {
     /// The rows of the table that were seen.
     pub known: BTreeSet<String>,
     pub unknown: Vec<Difference>,
+    /// What neither side ran.
+    pub untried: Vec<String>,
 }
 
 impl Outcome {
@@ -45,7 +48,9 @@ impl Outcome {
             return;
         }
         let (rows, [direct, mirrored]) = known.explain(fact, values);
-        let is_explained = !rows.is_empty() && direct == mirrored;
+        // Two tracks can read the same and yet disagree, if one changed more often than its host pod.
+        let is_explained = values[0] != values[1]
+            && without_chance(fact, &direct) == without_chance(fact, &mirrored);
         self.known.extend(rows);
         if !is_explained {
             self.unknown.push(Difference {
@@ -66,13 +71,17 @@ impl Outcome {
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.unknown.len() {
-            0 => write!(f, "agrees in {} facts", self.compared)?,
+            0 if self.untried.is_empty() => write!(f, "agrees in {} facts", self.compared)?,
+            0 => write!(f, "NOT TRIED, though {} facts agree", self.compared)?,
             count => write!(f, "DIFFERS in {count} of {} facts", self.compared)?,
         }
         for difference in &self.unknown {
             write!(f, "\n  {}", difference.fact)?;
             write!(f, "\n    on the host: {:?}", difference.direct)?;
             write!(f, "\n    virtual:     {:?}", difference.mirrored)?;
+        }
+        for what in &self.untried {
+            write!(f, "\n  not tried: {what}")?;
         }
         Ok(())
     }

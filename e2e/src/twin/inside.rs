@@ -73,14 +73,8 @@ impl Process {
             let printed = printed.map(|output| output.stdout).unwrap_or_default();
             facts.insert(fact.into(), String::from_utf8_lossy(&printed).trim().into());
         }
-        facts.insert("/etc/hosts".into(), self.read("root/etc/hosts"));
-        for line in self.read("root/etc/resolv.conf").lines() {
-            let mut words: Vec<_> = line.split(' ').collect();
-            // A kubelet keeps them in a map.
-            if words[0] == "options" {
-                words[1..].sort_unstable();
-            }
-            *facts.entry("/etc/resolv.conf".into()).or_default() += &(words.join(" ") + "\n");
+        for file in ["/etc/hosts", "/etc/resolv.conf"] {
+            facts.insert(file.into(), self.read(&format!("root{file}")));
         }
 
         let mut on_node = Vec::new();

@@ -26,7 +26,7 @@ struct Excuse {
     r#virtual: Pattern,
 }
 
-struct Pattern(Regex);
+pub(super) struct Pattern(pub Regex);
 
 impl<'de> Deserialize<'de> for Pattern {
     fn deserialize<D: Deserializer<'de>>(text: D) -> Result<Self, D::Error> {
@@ -59,7 +59,7 @@ impl Known {
                 }
                 for (pattern, value) in patterns.iter().zip(&mut values) {
                     if let Some(Pattern(pattern)) = pattern {
-                        *value = pattern.replace_all(value, "").into();
+                        *value = pattern.replace_all(value, "$keep").into();
                     }
                 }
                 rows.push(row.what.clone());
@@ -85,6 +85,53 @@ mod tests {
         ] {
             let (found, [_, rest]) = known.explain(fact, ["a", mirrored]);
             assert_eq!((found.len(), rest.as_str()), (rows, left));
+        }
+    }
+
+    #[test]
+    fn a_known_difference_is_excused_wherever_a_container_may_print_it() {
+        let kubelets = "kubernetes.io/config.seen=\"<time>\"\nkubernetes.io/config.source=\"api\"";
+        let alias = "<API server>\tkubernetes.default.svc.cluster.local\tkubernetes\tkubernetes.default\tkubernetes.default.svc";
+        let (file, log) = ("container app file /a content", "container app stdout");
+        for (fact, direct, mirrored, agree) in [
+            (
+                file,
+                "build=\"1\"\nbuilder=\"2\"\nK",
+                "build=\"1\"\nbuilder=\"2\"",
+                true,
+            ),
+            (
+                file,
+                "build=\"1\"\nK\nnote=\"2\"",
+                "build=\"1\"\nnote=\"2\"",
+                true,
+            ),
+            (file, "K\nnote=\"2\"", "note=\"2\"", true),
+            (file, "K", "", true),
+            (file, "build=\"1\"\nK", "build=\"1\"\n", false),
+            (log, "a\nK\nb\n", "a\n\nb\n", true),
+            (
+                log,
+                "web\nend\n",
+                "web\n\n# Entries added by HostAliases.\nA\nend\n",
+                true,
+            ),
+            (log, "own\n", "own\nA\n", true),
+            (log, "own\n", "own\nA\tother\n", false),
+            (log, "web.v1\n", "web.<as a dash>v1\n", true),
+            (log, "a<in full .b> a<in full .b>", "a a<in full .b>", true),
+            (
+                "container app env NAME",
+                "web.v1",
+                "web.<as a dash>v1",
+                false,
+            ),
+            ("container app hostname -f", "a<in full .b>", "a", false),
+        ] {
+            let direct = direct.replace('K', kubelets);
+            let mirrored = mirrored.replace("\nA", &format!("\n{alias}"));
+            let (_, [one, other]) = Known::read().unwrap().explain(fact, [&direct, &mirrored]);
+            assert_eq!(one == other, agree, "{one:?} and {other:?}");
         }
     }
 

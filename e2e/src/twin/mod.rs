@@ -8,15 +8,21 @@ mod inside;
 mod known;
 mod normalise;
 mod order;
+mod output;
+mod planted;
 mod play;
 mod random;
+mod reported;
 mod shown;
 mod side;
 mod stand_in;
+mod translation;
+mod untried;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::path::{Path, PathBuf};
+use std::pin::pin;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
@@ -29,6 +35,9 @@ use crate::real_node::{self, RealNode, images, install, isolation};
 
 /// The corpus, and the tables beside it.
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/twin");
+
+/// The address of the host's own `kubernetes` Service.
+const HOST_API_IP: &str = "10.96.0.1";
 
 /// The node has room for 110 pods, and each case has its own twice.
 const AT_ONCE: usize = 6;
@@ -53,7 +62,8 @@ pub struct Twin {
 }
 
 impl Twin {
-    /// Prints each difference. Fails if one is not known, or if the corpus no longer shows a known one.
+    /// Prints each difference. Fails if one is not known, if a planted one goes unseen, or if the
+    /// corpus no longer shows a known one or leaves something untried.
     pub async fn run(self) -> Result<ExitCode> {
         let is_corpus = self.files.is_empty() && self.random.is_none();
         let files = if is_corpus {
@@ -69,32 +79,48 @@ impl Twin {
             return real_node::run_inside(&env::current_exe()?, &arguments).await;
         }
 
-        let stage = bring_up(&self.images).await?.stage();
-        let on_node = images::names()?;
+        let node = bring_up(&self.images).await?;
+        let (stage, on_node) = (node.stage(), images::names()?);
         for case in &mut cases {
-            for image in stand_in::replace_missing_images(&mut case.objects, &on_node) {
-                println!("{}: busybox stands in for {image}", case.name);
-            }
+            case.stand_ins = stand_in::adapt(&mut case.objects, &on_node);
         }
         let count = self.random.unwrap_or(if is_corpus { 12 } else { 0 });
         let seeds = self.first_seed..self.first_seed.saturating_add(count);
         cases.extend(random::cases(stage.host(), seeds).await);
 
-        let plays = cases
-            .iter()
-            .enumerate()
-            .map(async |(number, case)| (case, play::play(stage, number, case, &known).await));
-        let mut plays = stream::iter(plays).buffer_unordered(AT_ONCE);
-        let (mut failed, mut seen) = (0, BTreeSet::new());
-        while let Some((case, outcome)) = plays.next().await {
+        let (plain, planted): (Vec<_>, Vec<_>) =
+            (cases.iter().enumerate()).partition(|(_, case)| case.story.planted.is_empty());
+        let play =
+            async |(number, case)| (number, case, play::play(stage, number, case, &known).await);
+        // Planted rules act on every pod, so their cases come last and one at a time.
+        let planted = stream::iter(planted).then(async |(number, case)| {
+            planted::load(node, &case.story.planted).await;
+            play((number, case)).await
+        });
+        let plain = stream::iter(plain).map(play).buffer_unordered(AT_ONCE);
+        let mut plays = pin!(plain.chain(planted));
+        let (mut failed, mut untried, mut seen) = (0, 0, BTreeSet::new());
+        while let Some((number, case, outcome)) = plays.next().await {
+            let (name, plants) = (&case.name, &case.story.planted);
             match outcome {
-                Ok(outcome) => {
-                    println!("{}: {outcome}", case.name);
-                    failed += usize::from(!outcome.unknown.is_empty());
+                Ok(outcome) if plants.is_empty() => {
+                    println!("{name}: {outcome}");
+                    // Only a random pod or a user's own may ask for more than the node has.
+                    let must_run = is_corpus && number < files.len();
+                    let has_run = outcome.untried.is_empty();
+                    failed += usize::from(!outcome.unknown.is_empty() || must_run && !has_run);
+                    untried += usize::from(!has_run);
                     seen.extend(outcome.known);
                 }
+                Ok(outcome) => match &planted::unseen(plants, &outcome.unknown)[..] {
+                    [] => println!("{name}: all {} planted differences were seen", plants.len()),
+                    unseen => {
+                        println!("{name}: UNSEEN: {}. It {outcome}", unseen.join(", "));
+                        failed += 1;
+                    }
+                },
                 Err(error) => {
-                    println!("{}: FAILED: {error:#}", case.name);
+                    println!("{name}: FAILED: {error:#}");
                     failed += 1;
                 }
             }
@@ -113,7 +139,8 @@ impl Twin {
             !is_corpus || unmet.is_empty(),
             "these no longer differ, so take them out of known.yaml: {unmet:#?}"
         );
-        println!("\nAll {} cases agree.", cases.len());
+        let passed = cases.len() - untried;
+        println!("\nCases that passed: {passed}. Not tried: {untried}.");
         Ok(ExitCode::SUCCESS)
     }
 }

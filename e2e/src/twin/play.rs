@@ -8,8 +8,10 @@ use super::case::Case;
 use super::compare::Outcome;
 use super::known::Known;
 use super::normalise::Normaliser;
+use super::planted::{self, Plant};
 use super::shown::{Shown, look};
 use super::side::Side;
+use super::untried;
 use crate::{PATIENCE, Stage};
 
 /// Nothing says that a controller has finished, so the host must show the same at two looks.
@@ -24,7 +26,7 @@ pub(super) async fn play(
     known: &Known,
 ) -> Result<Outcome> {
     let namespace = format!("twin-{number}");
-    let open = |is_virtual| Side::open(stage, is_virtual, &namespace);
+    let open = |is_virtual| Side::open(stage, is_virtual, &namespace, case);
     let mut sides = tokio::try_join!(open(false), open(true))?.into();
     let outcome = tell(&mut sides, case, known).await;
     for side in &sides {
@@ -54,13 +56,15 @@ async fn tell(sides: &mut [Side<'_>; 2], case: &Case, known: &Known) -> Result<O
             outcome.note(&fact, [&one, &other], one == other, known);
         }
         if step.look {
-            outcome.add(compare(direct, mirrored, known).await?);
+            outcome.add(compare(direct, mirrored, known, &[]).await?);
         }
         if !outcome.unknown.is_empty() {
             return Ok(outcome);
         }
     }
-    outcome.add(compare(direct, mirrored, known).await?);
+    outcome.add(compare(direct, mirrored, known, &case.story.planted).await?);
+    outcome.untried.extend(case.stand_ins.clone());
+    (outcome.untried).extend(untried::of(direct, &case.objects, &case.story.never_start));
     Ok(outcome)
 }
 
@@ -75,8 +79,14 @@ async fn both<T>(
     ])
 }
 
-/// The API first, and the containers once it shows them at rest.
-async fn compare(direct: &Side<'_>, mirrored: &Side<'_>, known: &Known) -> Result<Outcome> {
+/// Compares the API first, and the containers once it shows them at rest. It looks again while the
+/// sides differ, or while one of the `plants` is unseen.
+async fn compare(
+    direct: &Side<'_>,
+    mirrored: &Side<'_>,
+    known: &Known,
+    plants: &[Plant],
+) -> Result<Outcome> {
     let start = Instant::now();
     let (mut last, mut changed) = (<(Shown, Shown)>::default(), start);
     let at = async |is_inside| {
@@ -91,14 +101,17 @@ async fn compare(direct: &Side<'_>, mirrored: &Side<'_>, known: &Known) -> Resul
         let is_at_rest = now.0.is_settled && now.0 == last.0;
         let is_late = start.elapsed() > PATIENCE;
         let is_last = is_late || is_at_rest && changed.elapsed() > LASTING;
-        if is_last || is_at_rest && outcome.unknown.is_empty() {
+        if is_last || is_at_rest && (outcome.unknown.is_empty() || !plants.is_empty()) {
             let (outcome, _) = at(true).await;
-            let agree = outcome.unknown.is_empty();
+            let passes = match plants {
+                [] => outcome.unknown.is_empty(),
+                _ => planted::unseen(plants, &outcome.unknown).is_empty(),
+            };
             ensure!(
-                is_at_rest || !agree,
+                is_at_rest || !passes,
                 "its pods never came to rest on the host itself"
             );
-            if agree || is_last {
+            if passes || is_last {
                 return Ok(outcome);
             }
         }

@@ -1,15 +1,17 @@
 //! Random pods, drawn from the host's own Pod schema.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
 use super::case::{Case, Story};
+use super::untried::dropped_fields;
 use crate::Api;
 use crate::object::{items, merged, pod, text};
 
-/// How many fields are tried on each pod. Those that the host accepts stay.
+/// How many fields are tried on each pod. Those that the host accepts and stores stay.
 const TRIES: usize = 60;
 
 /// Fields that no random value makes sense for, or that reach beyond the pod.
@@ -187,7 +189,8 @@ pub(super) async fn cases(host: &Api, seeds: Range<u64>) -> Vec<Case> {
         for _ in 0..TRIES {
             let grown = draw.grown(drawn.clone());
             let dry_run = "/api/v1/namespaces/default/pods?dryRun=All";
-            if host.try_post(dry_run, &grown).await.is_ok() {
+            let stored = host.try_post(dry_run, &grown).await;
+            if stored.is_ok_and(|stored| dropped_fields(&grown, &stored).is_empty()) {
                 drawn = grown;
             }
         }
@@ -206,6 +209,7 @@ pub(super) async fn cases(host: &Api, seeds: Range<u64>) -> Vec<Case> {
                 drawn,
             ],
             story: Story::default(),
+            stand_ins: BTreeSet::new(),
         });
     }
     cases

@@ -9,9 +9,11 @@ use super::inside::Process;
 use super::normalise::Normaliser;
 use super::order::{self, Tracks};
 use super::side::Side;
-use crate::object::{condition, holds, is_terminal, is_terminating, items, name, text, uid};
+use super::{output, reported, translation};
+use crate::PlaneOptions;
+use crate::object::{condition, holds, is_terminal, is_terminating, items, text, uid};
 
-const LISTS: [(&str, &str); 3] = [
+pub(super) const CONTAINER_LISTS: [(&str, &str); 3] = [
     ("initContainers", "initContainerStatuses"),
     ("containers", "containerStatuses"),
     ("ephemeralContainers", "ephemeralContainerStatuses"),
@@ -25,12 +27,25 @@ pub(super) struct Shown {
     pub is_settled: bool,
 }
 
-/// A look inside the containers costs far more than one at the API alone.
+/// A look inside the containers and at their host pods costs far more than one at the API alone.
 pub(super) async fn look(side: &Side<'_>, is_inside: bool) -> Shown {
     let lives = lives(side);
     let normaliser = Normaliser::of(side).await;
     let events = side.events.states(|_| true);
     let host_states = side.host_pods.states(|_| true);
+    let mut sources = Vec::new();
+    if is_inside && !side.is_virtual {
+        for kind in ["configmaps", "secrets"] {
+            sources.extend(side.api().list(&side.path(kind)).await);
+        }
+    }
+    let setting = translation::Setting {
+        host_namespace: side.stage.host_namespace(),
+        schedules_virtually: PlaneOptions::schedules_virtually(),
+        sources: &sources,
+    };
+    // These are compared as they are, without the normaliser.
+    let mut exact = Facts::new();
     let (mut facts, mut tracks, mut is_settled) = (Facts::new(), Tracks::new(), true);
     for (alias, life) in &lives {
         let pod = life.last();
@@ -50,11 +65,18 @@ pub(super) async fn look(side: &Side<'_>, is_inside: bool) -> Shown {
         }
         is_settled &= has_settled(pod, &events);
         flatten(alias, pod, &mut facts);
-        if is_inside {
-            for (key, value) in containers(side, pod).await {
-                facts.insert(format!("{alias} {key}"), value);
-            }
-        }
+        let Some(host_pod) = reported.last().filter(|_| is_inside) else {
+            continue;
+        };
+        let translated = match side.is_virtual {
+            true => Some(translation::comparable(host_pod)),
+            false => translation::promised(pod, &setting),
+        };
+        let translated = translated.unwrap_or_default();
+        flatten(&format!("{alias} host pod"), &translated, &mut facts);
+        let of_pod = |(key, value)| (format!("{alias} {key}"), value);
+        facts.extend(containers(pod, host_pod).await.into_iter().map(of_pod));
+        exact.extend(reported::misreported(pod, host_pod).into_iter().map(of_pod));
     }
     for path in side.created.iter().filter(|path| !path.contains("/pods/")) {
         let object = side.api().find(path).await.unwrap_or_default();
@@ -62,34 +84,38 @@ pub(super) async fn look(side: &Side<'_>, is_inside: bool) -> Shown {
         let (name, plural) = (parts.next().unwrap_or(""), parts.next().unwrap_or(""));
         let status = &object["status"];
         flatten(&format!("{plural}/{name}.status"), status, &mut facts);
-        is_settled &= (status.get("observedGeneration"))
-            .is_none_or(|observed| *observed == object["metadata"]["generation"]);
+        // Until a workload's controller has seen it, its pods are yet to come.
+        let is_workload = object["apiVersion"] == "apps/v1" && status.is_object();
+        is_settled &= match status.get("observedGeneration") {
+            Some(observed) => *observed == object["metadata"]["generation"],
+            None => !is_workload,
+        };
     }
     for track in tracks.values_mut() {
         track.rewrite(|value| normaliser.text(value));
     }
     let normal = |(key, value): (String, String)| (normaliser.text(&key), normaliser.text(&value));
     Shown {
-        facts: facts.into_iter().map(normal).collect(),
+        facts: facts.into_iter().map(normal).chain(exact).collect(),
         tracks,
         is_settled,
     }
 }
 
-struct Life {
+pub(super) struct Life {
     /// Never empty.
-    states: Vec<Value>,
-    is_gone: bool,
+    pub states: Vec<Value>,
+    pub is_gone: bool,
 }
 
 impl Life {
-    fn last(&self) -> &Value {
+    pub fn last(&self) -> &Value {
         &self.states[self.states.len() - 1]
     }
 }
 
 /// Each pod that there has been, under a name that its twin has too, such as `pod/web-*#2`.
-fn lives(side: &Side) -> BTreeMap<String, Life> {
+pub(super) fn lives(side: &Side) -> BTreeMap<String, Life> {
     let mut lives: Vec<Life> = Vec::new();
     for change in side.pods.changes() {
         let pod = change.object.clone();
@@ -123,7 +149,7 @@ fn lives(side: &Side) -> BTreeMap<String, Life> {
 }
 
 pub(super) fn container_statuses(pod: &Value) -> impl Iterator<Item = &Value> {
-    LISTS
+    CONTAINER_LISTS
         .iter()
         .flat_map(|(_, list)| items(&pod["status"][list]))
 }
@@ -144,25 +170,23 @@ fn has_settled(pod: &Value, events: &[&Value]) -> bool {
     is_terminal(pod) || (has_started || is_held_up) && !is_terminating(pod)
 }
 
-async fn containers(side: &Side<'_>, pod: &Value) -> Facts {
+async fn containers(pod: &Value, host_pod: &Value) -> Facts {
     let mut facts = Facts::new();
-    for container in LISTS.iter().flat_map(|(list, _)| items(&pod["spec"][list])) {
+    for container in CONTAINER_LISTS
+        .iter()
+        .flat_map(|(list, _)| items(&pod["spec"][list]))
+    {
         let called = text(&container["name"]);
         let status = container_statuses(pod).find(|status| status["name"] == called);
         let Some(status) = status.filter(|status| status["state"]["waiting"].is_null()) else {
             continue;
         };
-        let log = format!("{}/log?container={called}", side.host_pod_path(name(pod)));
-        let log = match side.stage.host().try_get(&log).await {
-            Ok(Value::String(log)) => log,
-            Ok(json) => json.to_string(),
-            Err(refusal) => format!("HTTP {}", refusal.code),
-        };
+        let log = output::log(host_pod, status);
         let (pod, container, process) = (pod.clone(), container.clone(), Process::of(status));
         let survey = move || process.map(|process| process.survey(&pod, &container));
         let seen = tokio::task::spawn_blocking(survey).await;
         let seen = seen.expect("the survey panicked").unwrap_or_default();
-        for (key, value) in seen.into_iter().chain([("log".into(), log)]) {
+        for (key, value) in seen.into_iter().chain(log) {
             facts.insert(format!("container {called} {key}"), value);
         }
     }
@@ -174,7 +198,7 @@ pub(super) fn flatten(key: &str, value: &Value, facts: &mut Facts) {
     match value {
         Value::Object(fields) if !fields.is_empty() => {
             for (field, value) in fields {
-                // A kubelet loses a container's last state if it collects that container first.
+                // A kubelet may lose a last state by chance, so `reported` holds that to the host pod's.
                 if !["resourceVersion", "managedFields", "lastState"].contains(&field.as_str()) {
                     flatten(&format!("{key}.{field}"), value, facts);
                 }

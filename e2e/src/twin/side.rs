@@ -5,12 +5,14 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::case::Step;
+use super::case::{Case, Step};
 use super::inside::Process;
-use crate::object::{host_name, name, path, text};
+use super::untried::dropped_fields;
+use crate::object::{name, path, text};
 use crate::real_node::system;
 use crate::{ControlPlane, History, PATIENCE, Stage, program, scratch_dir};
 
@@ -28,12 +30,23 @@ pub(super) struct Side<'a> {
     pub host_pods: History,
     /// The case's objects, by their paths.
     pub created: Vec<String>,
+    /// A sentence for each field of those objects that the server did not store.
+    pub dropped: Vec<String>,
+    pub opened: Timestamp,
+    /// The case, as [one text](Case::written).
+    pub written: String,
     /// It holds the `kubectl` that steps find.
     home: TempDir,
 }
 
 impl<'a> Side<'a> {
-    pub async fn open(stage: &'a Stage, is_virtual: bool, namespace: &str) -> Result<Self> {
+    pub async fn open(
+        stage: &'a Stage,
+        is_virtual: bool,
+        namespace: &str,
+        case: &Case,
+    ) -> Result<Self> {
+        let opened = Timestamp::now();
         let api = if is_virtual {
             stage.virtual_cluster()
         } else {
@@ -58,6 +71,9 @@ impl<'a> Side<'a> {
             events: History::record(api, &within("events")).await,
             host_pods: History::record(stage.host(), &host_pods).await,
             created: Vec::new(),
+            dropped: Vec::new(),
+            opened,
+            written: case.written(),
             home: scratch_dir("twin")?,
         };
         let kubectl = program("kubectl", stage.host().version()).await?;
@@ -81,16 +97,6 @@ impl<'a> Side<'a> {
         format!("/api/v1/namespaces/{}/{rest}", self.namespace)
     }
 
-    /// The path on the host of the pod that really runs for this one.
-    pub fn host_pod_path(&self, pod: &str) -> String {
-        if self.is_virtual {
-            let pod = host_name(pod, &self.namespace, Stage::NAME);
-            self.stage.host_path(&format!("pods/{pod}"))
-        } else {
-            self.path(&format!("pods/{pod}"))
-        }
-    }
-
     /// Creates an object in this namespace, whichever it names, or else outside any.
     pub async fn create(&mut self, object: &Value) -> Result<()> {
         let mut object = object.clone();
@@ -100,7 +106,10 @@ impl<'a> Side<'a> {
             object["metadata"]["namespace"] = Value::Null;
             reply = self.api().try_create(&object).await;
         }
-        reply.with_context(|| format!("{} {}", text(&object["kind"]), name(&object)))?;
+        let called = format!("{} {}", text(&object["kind"]), name(&object));
+        for field in dropped_fields(&object, &reply.context(called.clone())?) {
+            (self.dropped).push(format!("{called}: the API server dropped {field}"));
+        }
         self.created.push(path(&object));
         Ok(())
     }

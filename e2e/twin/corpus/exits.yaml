@@ -5,6 +5,7 @@ covers:
   a container that always fails has a reason, and can be deleted: 2
   init containers run in order, and a failed one holds up the rest: 4
   a pod that is not restarted runs to its end: 1
+neverStart: [init-fails]
 steps:
 - run: kubectl wait pod/messages pod/init-fails --for=jsonpath='{.status.phase}'=Failed --timeout=2m
 - run: kubectl wait pod/on-failure pod/in-order --for=jsonpath='{.status.phase}'=Succeeded --timeout=2m

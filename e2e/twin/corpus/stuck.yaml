@@ -3,6 +3,7 @@ covers:
   a pod that fits on no node, by its requests or its selector, says why: 2
   a pod with an inline CSI volume is made and deleted: 1
   a runtime class, with and without overhead: 2
+neverStart: [nowhere, no-image]
 steps:
 - run: kubectl wait pod/too-large pod/nowhere --for=condition=PodScheduled=False --timeout=2m
 - run: kubectl wait pod/in-class pod/with-overhead --for=condition=Ready --timeout=2m
