@@ -68,6 +68,9 @@ fn samples(field: &str) -> Value {
             {"limits": {"cpu": "200m"}, "requests": {"cpu": "5m"}},
             {"limits": {"cpu": "100m", "memory": "64Mi"}, "requests": {"cpu": "5m"}},
         ]),
+        // The node would reject a pod with any other value of these two.
+        "sysctls" => json!([{"name": "net.ipv4.ip_unprivileged_port_start", "value": "80"}]),
+        "appArmorProfile" => json!([{"type": "Unconfined"}]),
         "divisor" => json!(["1", "1m", "1Mi"]),
         "sizeLimit" => json!(["8Mi"]),
         "topologyKey" => json!(["kubernetes.io/hostname"]),

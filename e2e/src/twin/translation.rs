@@ -96,9 +96,12 @@ fn metadata(pod: &Value) -> Value {
     let mut owners = items(&pod["metadata"]["ownerReferences"]).iter();
     let controller = owners.find(|owner| owner["controller"] == true);
     let is_daemon = controller.is_some_and(|owner| owner["kind"] == "DaemonSet");
+    let dispensable = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+    let dispensable = text(&pod["metadata"]["annotations"][dispensable]);
     let has_local_data = items(&pod["spec"]["volumes"]).iter().any(|volume| {
         let scratch = volume.get("emptyDir");
-        volume["hostPath"].is_object() || scratch.is_some_and(|it| it["medium"] != "Memory")
+        (volume["hostPath"].is_object() || scratch.is_some_and(|it| it["medium"] != "Memory"))
+            && dispensable.split(',').all(|name| volume["name"] != name)
     });
     let is_safe = is_daemon || controller.is_some() && !has_local_data;
     let mut annotations = json!({
