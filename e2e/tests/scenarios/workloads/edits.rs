@@ -133,6 +133,27 @@ async fn debug_containers_run_with_their_references_renamed() {
 }
 
 #[tokio::test]
+async fn debug_containers_have_the_tenants_order_on_the_host() {
+    let tenant = Tenant::new().await;
+    let pod = tenant.running_pod("web").await;
+    let subresource = format!("{}/ephemeralcontainers", pod.path());
+
+    // `kubectl debug` adds a container last, but a tenant can put one anywhere.
+    for names in [&["a"][..], &["a", "b"], &["c", "a", "b"]] {
+        let list = names
+            .iter()
+            .map(|name| json!({"name": name, "image": "shell:1"}));
+        let edit = json!({"spec": {"ephemeralContainers": Value::from_iter(list)}});
+        tenant.api().strategic_patch(&subresource, &edit).await;
+
+        let has_all = |pod: &Value| items(&pod["spec"]["ephemeralContainers"]).len() == names.len();
+        let host_pod = pod.host_until("has the new container", has_all).await;
+        let on_host = items(&host_pod["spec"]["ephemeralContainers"]).iter();
+        assert_eq!(Vec::from_iter(on_host.map(|it| text(&it["name"]))), names);
+    }
+}
+
+#[tokio::test]
 async fn the_tenants_readiness_gate_decides_whether_the_host_finds_the_pod_ready() {
     const GATE: &str = "example.com/registered";
     let tenant = Tenant::new().await;

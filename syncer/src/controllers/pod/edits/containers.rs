@@ -83,12 +83,26 @@ impl Edits<'_> {
         );
         if is_allowed && !added.is_empty() {
             let spec = build!(PodSpec {
-                ephemeral_containers: added
+                ephemeral_containers: self.in_tenants_order(&added)
             });
             self.plan
                 .push(self.strategic(Purpose::Debug, SUBRESOURCE, spec));
         }
         is_allowed
+    }
+
+    /// A strategic merge patch puts its items first, so it also names those that the host pod has.
+    fn in_tenants_order(&self, added: &[&Container]) -> Vec<Container> {
+        let own = (self.virtual_pod.spec().ephemeral_containers()).by(Container::NAME);
+        let on_host = self.host_pod.spec().ephemeral_containers().iter();
+        let named = on_host.map(|container| {
+            build!(Container {
+                name: container.name()
+            })
+        });
+        let mut all = Vec::from_iter(named.chain(added.iter().copied().cloned()));
+        all.sort_by_key(|container| own.position(container.name()));
+        all
     }
 
     pub(super) fn resources(&mut self) {
