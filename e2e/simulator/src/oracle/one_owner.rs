@@ -125,7 +125,7 @@ fn check_host_pod(before: &Value, after: &Value) -> Verdict {
             let mut status = pod["status"].clone();
             status["conditions"]
                 .list()
-                .retain(|condition| condition["type"] != TENANT_KEY);
+                .retain(|it| ![TENANT_KEY, "pod-syncer/resizing"].contains(&it["type"].text()));
             status
         };
         ensure!(

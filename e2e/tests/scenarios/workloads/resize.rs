@@ -1,6 +1,6 @@
 //! Resizing a pod in place, which servers offer from 1.33.
 
-use e2e::object::exit_code;
+use e2e::object::{condition, exit_code};
 use e2e::{PlaneOptions, Pod, Stage, Tenant, Version, script};
 use serde_json::{Value, json};
 
@@ -59,6 +59,34 @@ async fn a_resize_reaches_the_running_container() {
         .await;
     }
     tenant.comes_to_rest().await;
+}
+
+/// A kubelet begins a sync at each change of a pod's labels or annotations. If a resize arrives just
+/// then, that sync reports `ResizeCompleted` with the old values.
+#[tokio::test]
+async fn no_write_wakes_the_kubelet_just_before_a_resize() {
+    let tenant = tenant_on_a_host_that(true).await;
+    let pod = pod_with_one_cpu(&tenant, json!({})).await;
+    pod.runs().await;
+    let before = pod.on_host().await;
+
+    resize(&tenant, &pod, "2").await;
+
+    let is_resized = |pod: &Value| pod["spec"]["containers"][0]["resources"] == cpu("2");
+    let is_marked = |pod: &Value| condition(pod, "pod-syncer/resizing").is_object();
+    let is_done = |pod: &Value| is_resized(pod) && !is_marked(pod);
+    pod.host_until("is resized and has lost the mark", is_done)
+        .await;
+    tenant.comes_to_rest().await;
+    for state in pod.host_states().iter().filter(|state| !is_resized(state)) {
+        for map in ["labels", "annotations"] {
+            assert_eq!(state["metadata"][map], before["metadata"][map]);
+        }
+    }
+    assert!(
+        !pod.states().iter().any(is_marked),
+        "the tenant saw the mark"
+    );
 }
 
 #[tokio::test]

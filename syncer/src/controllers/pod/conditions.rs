@@ -11,6 +11,8 @@ pub(super) const DISRUPTION_TARGET: &str = "DisruptionTarget";
 pub(super) const POD_SCHEDULED: &str = "PodScheduled";
 pub(super) const CONTAINERS_READY: &str = "ContainersReady";
 pub(super) const READY: &str = "Ready";
+/// Our own mark on a host pod. It is never shown to the tenant, and never taken from the tenant.
+pub(super) const RESIZING: &str = "pod-syncer/resizing";
 
 /// The host's kubelet and scheduler write these conditions.
 const HOST_OWNED: [&str; 8] = [
@@ -94,6 +96,7 @@ pub(super) fn merge(
             DISRUPTION_TARGET => {
                 theirs.status() == "True" && shown.is_none_or(|shown| shown.status() != "True")
             }
+            RESIZING => false,
             _ if !is_custom(kind) => true,
             _ => {
                 (shown.is_none() || came_from_host.contains(kind))
@@ -177,7 +180,8 @@ pub(super) fn for_readiness_gates(virtual_pod: &Pod) -> impl Iterator<Item = &Po
         .iter()
         .filter(move |condition| {
             let kind = condition.r#type();
-            is_custom(kind) && !came_from_host.contains(kind) && gates.contains(kind)
+            let is_tenants = is_custom(kind) && kind != RESIZING && !came_from_host.contains(kind);
+            is_tenants && gates.contains(kind)
         })
 }
 

@@ -7,6 +7,7 @@ mod fitting;
 mod metadata;
 mod placement;
 mod readiness;
+mod resizing;
 mod spec;
 
 use super::{Snapshot, limits, rule_inputs, sent::Sent, translate};

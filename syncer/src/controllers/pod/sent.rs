@@ -86,23 +86,6 @@ impl Sent {
         }
     }
 
-    /// Returns the record to store during this resize, whose digests of resources match no value. Otherwise
-    /// the host would keep a resize that the tenant reverted before we had recorded it.
-    pub fn before_resize(&self, resize: &PodSpec) -> Self {
-        const UNSETTLED: &str = "?";
-        let mut record = self.clone();
-        for container in REGULAR_AND_INIT
-            .iter()
-            .flat_map(|list| resize[*list].iter())
-        {
-            (record.resources).insert(container.name().into(), UNSETTLED.into());
-        }
-        if resize.has(PodSpec::RESOURCES) {
-            record.pod_resources = UNSETTLED.into();
-        }
-        record
-    }
-
     pub fn read(host_pod: &Pod) -> Option<Self> {
         serde_json::from_str(host_pod.annotation(marks::SENT)?).ok()
     }

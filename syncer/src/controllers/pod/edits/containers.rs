@@ -4,7 +4,7 @@ use std::mem;
 
 use patch_rules::Version;
 
-use super::Edits;
+use super::{Edits, resizing::Resizing};
 use crate::{
     Action, Purpose,
     api::*,
@@ -24,8 +24,8 @@ impl Edits<'_> {
         if self.current.images == self.sent.images {
             return;
         }
-        let (edited, enforced) =
-            self.with_container_field(Container::IMAGE.any(), None, |sent| &sent.images);
+        let digests = [&self.current.images, &self.sent.images].map(Digests::clone);
+        let (edited, enforced) = self.with_container_field(Container::IMAGE.any(), None, digests);
         let sent = Sent {
             images: self.current.images.clone(),
             ..self.sent.clone()
@@ -107,14 +107,15 @@ impl Edits<'_> {
 
     pub(super) fn resources(&mut self) {
         const SUBRESOURCE: &str = "resize";
-        let is_pod_due = self.current.pod_resources != self.sent.pod_resources;
-        if self.current.resources == self.sent.resources && !is_pod_due {
+        let resizing = Resizing::read(self.host_pod);
+        let certain = resizing.doubt(&self.sent);
+        let is_pod_due = self.current.pod_resources != certain.pod_resources;
+        if self.current.resources == certain.resources && !is_pod_due && resizing.is_empty() {
             return;
         }
+        let digests = [self.current.resources.clone(), certain.resources];
         let (mut edited, enforced) =
-            self.with_container_field(Container::RESOURCES.any(), Some(SUBRESOURCE), |sent| {
-                &sent.resources
-            });
+            self.with_container_field(Container::RESOURCES.any(), Some(SUBRESOURCE), digests);
         let mut spec = PodSpec::default();
         for list in REGULAR_AND_INIT {
             let pairs = edited.spec()[list]
@@ -148,14 +149,10 @@ impl Edits<'_> {
             if !self.allows(Some(SUBRESOURCE), &edited, enforced.clone()) {
                 return;
             }
-            let unsettled = self.sent.before_resize(&spec);
+            let with_this_one = resizing.clone().with(&spec);
             let resize = self.strategic(Purpose::Resize, SUBRESOURCE, spec);
-            if unsettled != self.sent {
-                let mut marked = self.host_pod.clone();
-                unsettled.write(&mut marked);
-                let (address, current) = (self.snapshot.host_address(), self.host_pod.json());
-                let record = Action::patch(Purpose::Record, address, None, current, marked.json());
-                self.plan.actions.extend(record.map(Action::blocking));
+            if with_this_one != resizing {
+                self.mark(with_this_one);
                 return self.plan.push(resize);
             }
             self.plan.push(resize.blocking());
@@ -166,6 +163,9 @@ impl Edits<'_> {
             pod_resources: self.current.pod_resources.clone(),
             ..self.sent.clone()
         };
+        if sent == self.sent {
+            return self.mark(Resizing::default());
+        }
         self.patch(
             Purpose::Record,
             None,
@@ -180,9 +180,8 @@ impl Edits<'_> {
         &mut self,
         field: Field<Container, Any>,
         subresource: Option<&'static str>,
-        digests: fn(&Sent) -> &Digests,
+        [current, sent]: [Digests; 2],
     ) -> (Pod, Enforced) {
-        let (current, sent) = (digests(&self.current).clone(), digests(&self.sent).clone());
         let copy_from = |source: &Pod, pod: &mut Pod| {
             for list in REGULAR_AND_INIT {
                 let sources = source.spec()[list].by(Container::NAME);

@@ -112,6 +112,17 @@ fn a_resize_that_the_tenant_takes_back_before_it_is_recorded_is_taken_back_on_th
 }
 
 #[test]
+fn a_tenants_readiness_gate_cannot_forge_the_mark_of_a_resize() {
+    let kind = crate::controllers::pod::conditions::RESIZING;
+    let forged = json!({
+        "spec": {"readinessGates": [{"conditionType": kind}]},
+        "status": {"conditions": [{"type": kind, "status": "True", "message": "app"}]},
+    });
+    let story = Story::running(tenant()).on_virtual(forged);
+    assert_eq!(summary(&story.plan(plan)), "");
+}
+
+#[test]
 fn a_record_without_the_pods_own_resources_is_completed_with_no_resize() {
     let own = spec(json!({"resources": {"requests": {"cpu": "1"}}}));
     let rewritten = spec(json!({"resources": {"requests": {"cpu": "3"}}}));
