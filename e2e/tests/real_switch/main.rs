@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use e2e::object::{items, merged};
 use e2e::real_node::{BareNode, RealNode};
-use e2e::{Migration, PATIENCE, eventually_within};
+use e2e::{Migration, PATIENCE, eventually, eventually_within};
 use serde_json::{Value, json};
 
 use self::site::Site;
@@ -46,11 +46,24 @@ async fn works_upgrades_and_goes_back(
     workloads.work("third").await;
     workloads.are_undisturbed().await;
 
-    site.go_back().await;
+    site.roll_back().await;
+    let to_restart = site.pods_to_restart().await;
+    // One story has added a client of its own since the switch.
+    let usual = to_restart.iter().filter(|pod| *pod != "private");
+    assert_eq!(Vec::from_iter(usual), ["second", "third"]);
     workloads.add_client("fourth").await;
     workloads.work("fourth").await;
+    workloads.work("third").await;
     workloads.work("first").await;
     workloads.are_undisturbed().await;
+
+    for pod in &to_restart {
+        let delete = ["-nshop", "delete", "--ignore-not-found", "pod", pod];
+        site.tenant(&delete, b"").await;
+    }
+    let is_done = async || site.pods_to_restart().await.is_empty().then_some(());
+    eventually("nothing of the syncer's is left", is_done).await;
+    workloads.work("fourth").await;
 }
 
 async fn switches_with_our_file_first(site: &Site, flags: &[&str]) {

@@ -1,7 +1,7 @@
 //! The namespace `team` on the real node, and what an operator does there.
 
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::process::{Output, Stdio};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use e2e::helm::Helm;
@@ -226,24 +226,26 @@ impl Site {
         println!("{}", self.operator(&command).await);
     }
 
-    /// From outside, before the switch.
-    pub async fn doctor_expects_no_harm(&self, migration: &Migration) {
+    /// Runs a subcommand as the operator does, from outside the pod.
+    async fn pod_syncer(&self, arguments: &[&str]) -> Output {
         let (file, server) = self.way_in().await;
-        let mut doctor = Command::new(e2e::syncer_binary().unwrap());
-        doctor.env_clear().args([
-            "doctor",
-            "--name=vc",
-            "--host-namespace=team",
-            &migration.flag(Migration::OURS),
-        ]);
-        doctor
+        let mut command = Command::new(e2e::syncer_binary().unwrap());
+        command.env_clear().args(arguments);
+        command.args(["--name=vc", "--host-namespace=team"]);
+        command
             .arg("--host-kubeconfig")
             .arg(self.host.admin_kubeconfig());
-        doctor
+        command
             .arg("--virtual-kubeconfig")
             .arg(file)
             .args(["--virtual-server", &server]);
-        let output = doctor.output().await.unwrap();
+        command.output().await.unwrap()
+    }
+
+    /// From outside, before the switch.
+    pub async fn doctor_expects_no_harm(&self, migration: &Migration) {
+        let values = migration.flag(Migration::OURS);
+        let output = self.pod_syncer(&["doctor", &values]).await;
         let report = String::from_utf8_lossy(&output.stdout);
         println!("{report}");
         assert!(
@@ -300,13 +302,27 @@ impl Site {
         .await
     }
 
-    /// By the manual's steps.
-    pub async fn go_back(&self) {
+    /// Runs `go-back` until it no longer refuses, and returns the names of the pods that must restart.
+    pub async fn pods_to_restart(&self) -> Vec<String> {
+        let report = async || {
+            let output = self.pod_syncer(&["go-back", "-ojson"]).await;
+            print!("{}", String::from_utf8_lossy(&output.stderr));
+            matches!(output.status.code(), Some(0 | 3)).then_some(output.stdout)
+        };
+        let report = eventually_within(2 * PATIENCE, "go-back goes ahead", report).await;
+        let report: Value = serde_json::from_slice(&report).unwrap();
+        let pods = items(&report["restart"]).iter();
+        let mut names = Vec::from_iter(pods.map(|pod| text(&pod["name"]).to_owned()));
+        names.sort();
+        assert_eq!(report["done"], names.is_empty(), "{report}");
+        names
+    }
+
+    /// Takes the manual's first step on the way back.
+    pub async fn roll_back(&self) {
         self.helm(&["rollback", "vc", "1"], &Value::Null).await;
         self.helm(&["uninstall", "pod-syncer"], &Value::Null).await;
         self.has_rolled_out().await;
-        let unlabel = "label nodes,csinodes -l vcluster.loft.sh/controlled-by=pod-syncer vcluster.loft.sh/controlled-by-";
-        self.tenant(&Vec::from_iter(unlabel.split(' ')), b"").await;
         let is_gone = async || {
             self.tenant(&["get", "validatingwebhookconfigurations", "-oname"], b"")
                 .await

@@ -1,6 +1,7 @@
 //! A host with a vcluster and this project's chart in one namespace.
 
 use std::process::Output;
+use std::time::Duration;
 
 use e2e::helm::Helm;
 use e2e::object::{self, host_name, items, merged, phase, text};
@@ -79,6 +80,20 @@ impl Scene {
         let report = String::from_utf8_lossy(&output.stdout);
         println!("{report}");
         assert!(output.status.success(), "{output:?}");
+    }
+
+    /// Runs `go-back` as the operator, through vcluster's proxy. Returns its exit code and its report.
+    pub async fn go_back(&self) -> (i32, String) {
+        let mut launch = self.vcluster.sidecar().await.unwrap();
+        let hour = Duration::from_hours(1);
+        launch.host = self.host.certified_user("operator", "system:masters", hour);
+        launch.tenant = self.vcluster.kubeconfig().unwrap();
+        launch.write_kubeconfigs();
+        let mut command = tokio::process::Command::from(launch.command("go-back"));
+        let output = command.output().await.unwrap();
+        let report = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        println!("{report}");
+        (output.status.code().unwrap(), report)
     }
 
     /// Runs kubectl as the tenant, in the namespace `shop`.

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use e2e::Syncer;
 use e2e::object::{name, path, text, uid};
 use e2e::vcluster::Options;
+use e2e::{Syncer, eventually};
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, host_pod, in_shop, on_host};
+use crate::scene::{Scene, host_pod, in_shop};
 
 const NODE: &str = "/api/v1/nodes/node-a";
 
@@ -27,8 +27,10 @@ async fn from_made_up_nodes_to_placeholders_and_back() {
 }
 
 async fn there_and_back(set: &[&str], node_mode: &str) {
+    // One story is enough to show that the objects for the kubelet proxy go too.
+    let has_proxy = !set.is_empty();
     let set = set.iter().map(|value| value.to_string()).collect();
-    let chart = json!({"nodes": {"mode": node_mode}});
+    let chart = json!({"nodes": {"mode": node_mode, "kubeletProxy": {"byHostname": has_proxy}}});
     let scene = Scene::new(chart, json!({}), |_| Options {
         set,
         ..Options::default()
@@ -50,43 +52,63 @@ async fn there_and_back(set: &[&str], node_mode: &str) {
     assert_undisturbed(&scene, &[&old], &node).await;
     let ours = scene.copies("new").await;
 
+    until_host_lists_pod_names(&scene, has_proxy).await;
+
     go_back(&scene, &syncer).await;
 
+    until_host_lists_pod_names(&scene, false).await;
     scene.status_flows("old").await;
     scene.status_flows("new").await;
     scene.run_pod("newest").await;
     assert_undisturbed(&scene, &[&old, &new], &node).await;
 
-    // vcluster keeps a copy of its own current, but the pod still mounts ours.
+    // vcluster keeps a copy of its own current, but the pod still mounts ours. It makes no such copy for a pod
+    // that it first learnt of from the kubelet proxy's EndpointSlices.
     scene.edit_mounts("new").await;
-    let theirs = ours[0].replace(ours[0].rsplit('/').next().unwrap(), name(&new));
-    scene
-        .host
-        .until(&theirs, "is current", |copy| copy["data"]["edition"] == "2")
-        .await;
+    if !has_proxy {
+        let theirs = ours[0].replace(ours[0].rsplit('/').next().unwrap(), name(&new));
+        let is_current = |copy: &Value| copy["data"]["edition"] == "2";
+        scene.host.until(&theirs, "is current", is_current).await;
+    }
+    scene.mounts_stay_current("newest").await;
     assert_eq!(scene.host.get(&ours[0]).await["data"]["edition"], "1");
 
-    assert_eq!(pods_to_restart(&scene).await, [name(&new)]);
+    // This stands for a mirrored node whose host node went while nobody looked after it.
+    let labels = json!({"vcluster.loft.sh/controlled-by": "pod-syncer"});
+    let metadata = json!({"name": "gone", "labels": labels});
+    let gone = json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata});
+    scene.tenant.create(&gone).await;
+
+    let (code, printed) = scene.go_back().await;
+    scene.tenant.until_gone(&path(&gone)).await;
+    let listed = Vec::from_iter(
+        printed
+            .split_whitespace()
+            .filter(|it| it.starts_with("shop/")),
+    );
+    assert_eq!((code, listed), (3, vec!["shop/new"]));
     scene.tenant.delete(&in_shop("pods/new")).await;
     scene.host.until_gone(&host_pod("new")).await;
     scene.tenant.until_gone(&in_shop("pods/new")).await;
+
+    assert_eq!(scene.go_back().await.0, 0);
+    for copy in &ours {
+        assert_eq!(scene.host.find(copy).await, None);
+    }
+    // vcluster's copies and the tenant's originals are still there.
+    for copy in scene.copies("old").await {
+        scene.host.get(&copy).await;
+    }
+    scene.tenant.get(&in_shop("configmaps/new")).await;
+    scene.tenant.get(&in_shop("secrets/new")).await;
+    scene.logs_and_exec_reach("old").await;
 }
 
-/// As the manual finds them: the host pods that name a copy or a token Secret of ours.
-async fn pods_to_restart(scene: &Scene) -> Vec<String> {
-    let mut ours = Vec::new();
-    for resource in ["configmaps", "secrets"] {
-        let labelled = on_host(&format!("{resource}?labelSelector=pod-syncer/owner=vc"));
-        let found = scene.host.list(&labelled).await;
-        ours.extend(found.iter().map(|copy| json!(name(copy)).to_string()));
-    }
-    println!("the syncer has left {ours:?}");
-    let mut pods = scene.host.list(&on_host("pods")).await;
-    pods.retain(|pod| {
-        ours.iter()
-            .any(|copy| pod["spec"].to_string().contains(copy))
-    });
-    pods.iter().map(|pod| name(pod).to_owned()).collect()
+/// vcluster copies the syncer's EndpointSlices for the kubelet proxy to the host.
+async fn until_host_lists_pod_names(scene: &Scene, expected: bool) {
+    let slices = "/apis/discovery.k8s.io/v1/namespaces/team/endpointslices";
+    let is_so = |slices: &Value| slices.to_string().contains("pod-syncer-pod-names") == expected;
+    scene.host.until(slices, "follow the syncer's", is_so).await;
 }
 
 /// `doctor`, a dry run, and a syncer that is started too early: none writes, but to say that it is held.
@@ -122,13 +144,15 @@ async fn switch(scene: &Scene, syncer: &Syncer) {
 }
 
 async fn go_back(scene: &Scene, syncer: &Syncer) {
+    assert_eq!(scene.go_back().await.0, 1);
     scene.vcluster.roll_back().await.unwrap();
     syncer.unready("vcluster still syncs pods").await;
     syncer.stop().await;
     scene.vcluster.restart().await.unwrap();
-    let unlabel =
-        "label nodes -l vcluster.loft.sh/controlled-by=pod-syncer vcluster.loft.sh/controlled-by-";
-    assert!(scene.kubectl(unlabel).await.status.success());
+    let code = async || Some(scene.go_back().await.0).filter(|code| *code != 1);
+    assert_eq!(eventually("the syncer's Lease has ended", code).await, 3);
+    let labels = &scene.tenant.get(NODE).await["metadata"]["labels"];
+    assert_eq!(labels["vcluster.loft.sh/controlled-by"], Value::Null);
 }
 
 /// Two pods that differ only in name, one made by each syncer.

@@ -4,6 +4,7 @@ mod connection;
 mod doctor;
 mod explain;
 mod flags;
+mod go_back;
 mod helm;
 mod migrate;
 mod panics;
@@ -50,6 +51,8 @@ enum Command {
     Doctor(doctor::Args),
     /// Write the Helm values that switch a vcluster to pod-syncer, or upgrade it
     Migrate(migrate::Args),
+    /// After vcluster's rollback, hand the nodes back, list the pods to restart, and clean up
+    GoBack(go_back::Args),
     /// Show one pod on both sides, and what happens to it next
     Explain(explain::Args),
     /// Check, test and explain rule files
@@ -68,6 +71,7 @@ fn main() -> io::Result<ExitCode> {
             Command::Run(args) => run::run(args).await,
             Command::Doctor(args) => doctor::run(args).await,
             Command::Migrate(args) => migrate::run(&args),
+            Command::GoBack(args) => go_back::run(args).await,
             Command::Explain(args) => explain::run(args).await,
             Command::Rules(command) => rules::run(command),
         }
