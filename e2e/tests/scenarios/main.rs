@@ -12,6 +12,7 @@ mod doctor;
 mod dry_run;
 mod embedding;
 mod explain;
+mod gitops;
 mod go_back;
 mod grace;
 mod harness;
