@@ -69,8 +69,8 @@ async fn neighbours_take_the_room_that_the_hosts_scheduler_gives_them() {
     )
     .await;
 
-    let has_room =
-        |node: &Value| node["status"]["allocatable"]["cpu"] == (4000 - 1 - 1000 - 100).to_string();
+    // Of 4,000 CPUs, the three take 1, 1,000 and 100.
+    let has_room = |node: &Value| node["status"]["allocatable"]["cpu"] == "2899";
     api.until(&node("node-a"), "has what is left", has_room)
         .await;
 }

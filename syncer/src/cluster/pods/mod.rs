@@ -25,7 +25,7 @@ pub(crate) fn host_address(pod: &Key, planner: &Planner) -> Address {
 
 /// Returns the stored host pod that has this virtual pod's host name, even if it belongs to another pod.
 pub(crate) fn host_pod<'a>(pod: &Key, context: &Context<'a>) -> Option<&'a Arc<Object>> {
-    context.on_host(Resource::POD, &context.planner.names.host_name(pod))
+    context.on_host(Resource::POD, context.planner.names.host_name(pod))
 }
 
 /// Says whether the host pod was made for this virtual pod, and not for an earlier pod of the same name.
