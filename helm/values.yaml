@@ -127,10 +127,11 @@ log:
   format: json
   level: info
 
-# This port serves /healthz, /readyz and /metrics.
+# This port serves /healthz, /readyz and /metrics, over IPv4 and IPv6.
 port: 9090
 
 # The syncer keeps within the memory limit, or within 256Mi if there is none. Raise it for more than 10,000 pods.
+# `migrate` fits `resources` and `securityContext` to those of vcluster's container.
 resources:
   requests:
     cpu: 10m
@@ -176,6 +177,7 @@ standalone:
   imagePullSecrets: []
   podAnnotations: {}
   podLabels: {}
+  podSecurityContext: {}
   priorityClassName: ""
   nodeSelector: {}
   tolerations: []
@@ -198,3 +200,6 @@ monitoring:
     enabled: false
     labels:
       grafana_dashboard: "1"
+
+# `migrate` records here which values it derived from vcluster's. The chart does not read this.
+migrated: {}

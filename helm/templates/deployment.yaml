@@ -35,6 +35,9 @@ spec:
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
       {{- end }}
+      {{- with $standalone.podSecurityContext }}
+      securityContext: {{- toYaml . | nindent 8 }}
+      {{- end }}
       containers:
         {{- $container := .Files.Get "files/container.yaml" | fromYaml }}
         - {{ omit $container "env" | toYaml | indent 10 | trim }}

@@ -1,6 +1,7 @@
 //! The Helm chart: what it renders, and what it lets the syncer do once installed.
 
 mod installed;
+mod probes;
 mod rbac;
 mod rendered;
 

@@ -1,9 +1,12 @@
 //! The switch from vcluster and the uninstall, as far as they can be shown without a vcluster.
 
+mod admission;
 mod adoption;
 mod files;
 mod forecast;
 mod no_store;
+mod rerun;
+mod site;
 mod uninstall;
 
 use e2e::Stage;

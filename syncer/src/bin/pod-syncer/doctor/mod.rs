@@ -1,6 +1,7 @@
 //! `pod-syncer doctor` checks whether `run` would work with these flags, and says how to fix what would not.
 
 mod namespace;
+mod own_pods;
 mod permissions;
 mod server;
 mod workloads;
@@ -37,7 +38,7 @@ pub struct Args {
     /// The form of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
-    /// Take the options and rules from this pod-syncer.yaml of `migrate`, and not from flags
+    /// Take the options and rules from this pod-syncer.yaml of `migrate`, and not from flags, and try the pods that the switch starts
     #[arg(long, value_name = "FILE")]
     values: Option<PathBuf>,
     #[command(flatten)]
@@ -54,7 +55,17 @@ pub async fn run(
         flags,
     }: Args,
 ) -> ExitCode {
-    let (options, rules) = match values.as_deref().map(from_values) {
+    let values = match values
+        .map(|path| Values::read(&path).map(|values| (path, values)))
+        .transpose()
+    {
+        Ok(values) => values,
+        Err(why) => return crate::bad_flags(why),
+    };
+    let (options, rules) = match values
+        .as_ref()
+        .map(|(path, values)| from_values(path, values))
+    {
         None => (flags.options(), files::read(&flags.rules)),
         Some(Ok(both)) => both,
         Some(Err(why)) => return crate::bad_flags(why),
@@ -68,7 +79,7 @@ pub async fn run(
         },
         Err(error) => return crate::bad_flags(error),
     };
-    let report = Report::new(run_checks(&flags, setup, rules).await);
+    let report = Report::new(run_checks(&flags, setup, rules, values).await);
     let text = match output {
         Format::Text => report.to_string(),
         Format::Json => format!("{:#}", json!(report)),
@@ -77,16 +88,20 @@ pub async fn run(
     ExitCode::from(u8::from(!report.ok || printed.is_err()))
 }
 
-fn from_values(path: &Path) -> Result<(Options, RuleFiles), String> {
-    let values = Values::read(path)?;
+fn from_values(path: &Path, values: &Values) -> Result<(Options, RuleFiles), String> {
     let rules = values
         .text("rules")
         .map(|text| (format!("rules of {}", path.display()), text.into()));
-    Ok((helm::options(&values)?, Ok(Vec::from_iter(rules))))
+    Ok((helm::options(values)?, Ok(Vec::from_iter(rules))))
 }
 
 /// Runs every check whose server answers, so that one report shows everything that needs a fix.
-async fn run_checks(flags: &Flags, mut setup: Setup<'_>, rules: RuleFiles) -> Vec<Finding> {
+async fn run_checks(
+    flags: &Flags,
+    mut setup: Setup<'_>,
+    rules: RuleFiles,
+    values: Option<(PathBuf, Values)>,
+) -> Vec<Finding> {
     let connections = flags.log_in().await;
     let ((host_finding, host), (tenant_finding, tenant)) = tokio::join!(
         server::connect(Side::Host, connections[0].client()),
@@ -129,6 +144,9 @@ async fn run_checks(flags: &Flags, mut setup: Setup<'_>, rules: RuleFiles) -> Ve
     }
     if let Some(host) = &host {
         findings.extend(check_host(host, &setup).await);
+        if let Some((path, values)) = &values {
+            findings.extend(own_pods::check(&host.client, &setup, path, values).await);
+        }
     }
     findings
 }

@@ -1,6 +1,7 @@
 //! Reads and edits Helm values, both those of vcluster's chart and those of this project's.
 
 mod flags;
+pub mod quantity;
 
 use std::{fs, path::Path};
 
@@ -48,6 +49,12 @@ impl Values {
         path.split('.').fold(&self.0, |value, key| &value[key])
     }
 
+    /// Unlike [`get`](Self::get), this tells a missing value from a null, which removes a default.
+    pub fn find(&self, path: &str) -> Option<&Value> {
+        path.split('.')
+            .try_fold(&self.0, |value, key| value.get(key))
+    }
+
     /// Returns whether the value exists, and is not false, `auto` or empty.
     pub fn is_set(&self, path: &str) -> bool {
         match self.get(path) {
@@ -87,6 +94,20 @@ impl Values {
             &mut parent[key]
         });
         *slot = value.into();
+    }
+
+    /// Removes the value at a dotted path, and each parent that this leaves empty.
+    pub fn remove(&mut self, path: &str) {
+        let mut keys = path.split('.');
+        let last = keys.next_back().unwrap_or(path);
+        let parent = keys.try_fold(&mut self.0, |value, key| value.get_mut(key));
+        if let Some(Value::Object(entries)) = parent
+            && entries.remove(last).is_some()
+            && entries.is_empty()
+            && let Some((parent, _)) = path.rsplit_once('.')
+        {
+            self.remove(parent);
+        }
     }
 
     /// Merges these values over `defaults` as Helm does, so a null removes a default.

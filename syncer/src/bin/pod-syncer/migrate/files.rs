@@ -24,7 +24,13 @@ const SYNCER_HEADER: &str = "\
 # After an edit of anything but `rules`, run `pod-syncer migrate` on vcluster.yaml.
 ";
 /// Each comment is written above that top-level key in `pod-syncer.yaml`.
-const COMMENTS: [(&str, &str); 2] = [
+const COMMENTS: [(&str, &str); 3] = [
+    (
+        super::record::KEY,
+        "# Do not edit this. It tells `migrate` which values it derived from vcluster's, so that it can update
+# those and leave yours alone. To override one, change it where it stands in the rest of this file.
+",
+    ),
     (
         "nodes",
         "# With kubeletProxy on, vcluster's chart grants it nodes/proxy on the host, also for placeholder nodes.

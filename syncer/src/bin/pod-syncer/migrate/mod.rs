@@ -3,20 +3,29 @@
 //!
 //! In this folder, `theirs` are the values of vcluster's chart, and `ours` are those of this project's.
 
+mod derived;
 mod files;
 mod image;
-mod sidecar;
+mod record;
+mod resources;
+mod rule_file;
+mod security_context;
+pub mod sidecar;
 mod syncer_values;
 mod vcluster_values;
 mod yaml;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use pod_syncer::PodSecurity;
+use pod_syncer::{PodSecurity, Version};
 use serde_json::json;
 
 use self::image::Image;
-use crate::{helm::Values, vcluster::settings};
+pub use self::{files::VCLUSTER_FILE, record::Record};
+use crate::{
+    helm::Values,
+    vcluster::{chart, settings},
+};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Mode {
@@ -43,6 +52,9 @@ pub struct Args {
     /// The folder for vcluster.yaml and pod-syncer.yaml
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    /// The version of vcluster's chart that runs (default: as given last time, or else one from 0.30 on)
+    #[arg(long, value_name = "VERSION")]
+    chart_version: Option<Version>,
     /// Where the syncer runs (default: as it does already, or else sidecar)
     #[arg(long)]
     mode: Option<Mode>,
@@ -70,6 +82,9 @@ pub fn run(args: &Args) -> ExitCode {
         let paths = files::write(&args.input, &args.out, &theirs, &ours).map_err(|why| vec![why])?;
         if is_new {
             eprintln!("note: the baseline Pod Security Standard will now apply to new pods; `pod-syncer doctor` names those it would refuse, and --pod-security chooses another");
+        }
+        if let Some(version) = args.chart_version.filter(|version| *version >= chart::KNOWN.end) {
+            eprintln!("note: vcluster's chart {version} is newer than those that migrate knows, so run `pod-syncer doctor` before you apply the files");
         }
         Ok(paths)
     });
@@ -104,14 +119,35 @@ fn read(args: &Args) -> Result<(Values, Values), Problems> {
 }
 
 /// Returns the new values for vcluster's chart and for ours.
-fn migrate(args: &Args, theirs: Values, mut ours: Values) -> Result<[Values; 2], Problems> {
+fn migrate(args: &Args, mut theirs: Values, mut ours: Values) -> Result<[Values; 2], Problems> {
     let mut unknown = settings::unknown(&theirs);
     unknown.retain(|path| !args.ignore.contains(path));
     let mut problems = Vec::from_iter(unknown.iter().map(|path| {
-        format!("{path}: vcluster v0.36 has no such setting, or not in this form\n  If it does not bear on pods or nodes, give --ignore {path}")
+        format!("{path}: vcluster 0.20 to 0.37 has no such setting, or not in this form\n  If it does not bear on pods or nodes, give --ignore {path}")
     }));
-    syncer_values::fill(args, &theirs, &mut ours, &mut problems);
-    let mut not_text = settings::not_text(&theirs, syncer_values::mode(&ours) == Mode::Standalone);
+    let record = Record::of(&ours).map_err(|why| vec![why])?;
+    let version = args
+        .chart_version
+        .or(record.as_ref().and_then(Record::version));
+    // A sidecar that was added on top of vcluster's resources is admitted as it is, so it stays on top.
+    let shares = resources::give_back(&mut theirs) || !vcluster_values::has_sidecar(&theirs);
+    let config = theirs.over(version.map_or_else(settings::defaults, settings::defaults_of));
+
+    match syncer_values::fill(args, &config, record, &mut ours, &mut problems) {
+        Ok(mut record) => {
+            record.chart_version = version.map(|version| version.to_string());
+            record.write(&mut ours);
+        }
+        Err(why) => problems.push(format!("pod-syncer's values cannot work: {why}")),
+    }
+    resources::check(&ours, &mut problems);
+    let is_sidecar = syncer_values::mode(&ours) == Mode::Sidecar;
+    if is_sidecar && shares {
+        resources::take_share(&mut theirs, &config, &ours);
+    }
+    let obstacles = version.map(|version| chart::obstacles(version, &config, is_sidecar));
+    problems.extend(obstacles.into_iter().flatten().map(|it| it.join("\n  ")));
+    let mut not_text = settings::not_text(&theirs, !is_sidecar);
     not_text.retain(|path| !args.ignore.contains(path));
     problems.extend(not_text.iter().map(|path| {
         format!("{path}: each entry must be text, and not null, a number or a boolean\n  Put it in quotes, or take it out.")

@@ -3,47 +3,77 @@
 use pod_syncer::{Planner, PodSecurity};
 use serde_json::{Value, json};
 
-use super::{Args, Mode, Problems, sidecar, vcluster_values, yaml};
+use super::{
+    Args, Mode, Problems, derived,
+    record::{self, Record},
+    rule_file::RuleFile,
+    sidecar, vcluster_values,
+};
 use crate::{
     helm::{self, Values},
     report::{Finding, Status},
-    vcluster::settings::{self, Change, Settings, Setup},
+    vcluster::{
+        VOLUMES,
+        settings::{self, Change, Settings, Setup},
+    },
 };
 
-const SECURITY: &str = "pods.security";
-const NO_RULES: &str = "version: 1\nrules: []\n";
+pub(super) const SECURITY: &str = "pods.security";
+const LEASE_INTERVAL: &str = "nodes.leaseInterval";
 
-/// Adds to `values` whatever vcluster's settings and the arguments call for.
-pub(super) fn fill(args: &Args, theirs: &Values, values: &mut Values, problems: &mut Problems) {
-    let config = theirs.over(settings::defaults());
+/// Brings `values` in line with vcluster's settings and the arguments, and returns the record for the next run.
+pub(super) fn fill(
+    args: &Args,
+    config: &Values,
+    before: Option<Record>,
+    values: &mut Values,
+    problems: &mut Problems,
+) -> Result<Record, String> {
     if let Some(other) = values.text("name").filter(|name| *name != args.name) {
         problems.push(format!(
             "pod-syncer's values are those of the virtual cluster {other}, not of {}",
             args.name
         ));
     }
-    set_identity(args, &config, values);
+    set_identity(args, config, values);
     // The kubelet proxy stays vcluster's, so these two values always follow its settings.
     for way in ["byHostname", "byIP"] {
         let is_on = config.is_set(&format!("networking.advanced.proxyKubelets.{way}"));
         values.set(&format!("nodes.kubeletProxy.{way}"), is_on);
     }
-    choose_standard(args, &config, values, problems);
-    match carry_over(args, &config, values) {
-        Ok(left) => problems.extend(
-            left.iter()
-                .filter(|it| !args.ignore.contains(&it.check))
-                .map(describe),
-        ),
-        Err(why) => problems.push(format!("pod-syncer's values cannot work: {why}")),
+    let is_standalone = mode(values) == Mode::Standalone;
+    // `fill_standalone` writes these two, and writes the right one again below.
+    if is_standalone && matches!(values.text(LEASE_INTERVAL), Some("0s" | "30m")) {
+        values.remove(LEASE_INTERVAL);
     }
-    if !config.is_switched() {
-        allow_what_vcluster_did(values);
+
+    let (mut now, ignored) = derived::from_settings(args, config, values)?;
+    let mut before = before.unwrap_or_else(|| derived::assume_record(config, &now, values));
+    if args.pod_security.is_some() {
+        before.values.remove(SECURITY);
     }
-    match mode(values) {
-        Mode::Sidecar => fill_sidecar(args, &config, values),
-        Mode::Standalone => fill_standalone(args, &config, values),
+    choose_standard(args, config, values, problems);
+    let own = record::merge(&before.values, &now.values, values);
+    // A virtual scheduler is valid only together with its node mode, so `carry_over` sets the two at once.
+    let left_out = ignored.into_iter().chain(["pods.scheduler"]);
+    for path in left_out.filter(|path| !own.contains_key(*path)) {
+        values.remove(path);
     }
+    // The file shows the standard even if it is the default.
+    if values.text(SECURITY).is_none() {
+        values.set(SECURITY, PodSecurity::Baseline.as_str());
+    }
+    let left = carry_over(args, config, &before, values)?;
+    problems.extend(left.iter().map(describe));
+    if is_standalone {
+        fill_standalone(args, values);
+    } else {
+        fill_sidecar(args, config, values);
+    }
+    // A value of the operator's stays theirs even if it equals the derived one, unless it was overwritten.
+    now.values
+        .retain(|path, _| own.get(path).is_none_or(|own| own != values.get(path)));
+    Ok(now)
 }
 
 fn standard_of(vcluster: &Values) -> Option<PodSecurity> {
@@ -58,13 +88,8 @@ pub(super) fn is_baseline_new(args: &Args, theirs: &Values, values: &Values) -> 
         && standard_of(theirs) < Some(PodSecurity::Baseline)
 }
 
-/// Sets `pods.security` even to its default, so that the file shows it. [`carry_over`] later raises it
-/// if vcluster's standard is stricter.
 fn choose_standard(args: &Args, config: &Values, values: &mut Values, problems: &mut Problems) {
     let Some(chosen) = args.pod_security else {
-        if values.text(SECURITY).is_none() {
-            values.set(SECURITY, PodSecurity::Baseline.as_str());
-        }
         return;
     };
     values.set(SECURITY, chosen.as_str());
@@ -102,7 +127,7 @@ fn set_identity(args: &Args, config: &Values, values: &mut Values) {
     values.set("image.digest", &*args.image.digest);
     // vcluster's values refer to the rules' ConfigMap by name, so that name must not depend on our release's.
     let volume = config
-        .items(vcluster_values::VOLUMES)
+        .items(VOLUMES)
         .iter()
         .find(|volume| volume["name"] == sidecar::RULES_VOLUME);
     let before =
@@ -115,41 +140,49 @@ fn set_identity(args: &Args, config: &Values, values: &mut Values) {
 /// Applies each change that `doctor` would ask for, and returns the findings that remain.
 ///
 /// After the switch, a difference that is only a warning is left alone, because the operator chose it.
-fn carry_over(args: &Args, config: &Values, values: &mut Values) -> Result<Vec<Finding>, String> {
+fn carry_over(
+    args: &Args,
+    config: &Values,
+    before: &Record,
+    values: &mut Values,
+) -> Result<Vec<Finding>, String> {
+    let file = RuleFile::read(values.text("rules"));
+    let is_declined = |change: &Change| match change {
+        Change::Value(..) => true,
+        Change::Rule(rule) => {
+            before.rules.iter().any(|name| rule["name"] == **name)
+                && !(file.removed.iter()).any(|old| old["reason"] == rule["reason"])
+        }
+    };
     let unresolved = |values: &Values| {
         let mut findings = check(args, config, values)?;
-        let is_choice =
-            |it: &Finding| config.is_switched() && it.status == Status::Warn && it.change.is_some();
-        findings.retain(|it| it.status != Status::Ok && !is_choice(it));
+        let is_choice = |it: &Finding| {
+            config.is_switched()
+                && it.status == Status::Warn
+                && it.change.as_ref().is_some_and(is_declined)
+        };
+        findings.retain(|it| {
+            it.status != Status::Ok && !is_choice(it) && !args.ignore.contains(&it.check)
+        });
         Ok::<_, String>(findings)
     };
+    values.set("rules", file.with(&[]));
     let mut rules = Vec::new();
-    for finding in unresolved(values)?
-        .into_iter()
-        .filter(|it| !args.ignore.contains(&it.check))
-    {
+    for finding in unresolved(values)? {
         match finding.change {
             Some(Change::Value(path, value)) => values.set(path, value),
             Some(Change::Rule(rule)) if !rules.contains(&rule) => rules.push(rule),
             Some(Change::Rule(_)) | None => {}
         }
     }
-    let mut text = values.text("rules").unwrap_or(NO_RULES).to_owned();
-    if !rules.is_empty() {
-        let new = format!("version: 1\n{}", yaml::text(&json!({"rules": rules})));
-        text = if text == NO_RULES {
-            new
-        } else {
-            format!("{}\n---\n{new}", text.trim_end())
-        };
-    }
-    values.set("rules", text);
+    values.set("rules", file.with(&rules));
     unresolved(values)
 }
 
-fn check(args: &Args, config: &Values, values: &Values) -> Result<Vec<Finding>, String> {
+pub(super) fn check(args: &Args, config: &Values, values: &Values) -> Result<Vec<Finding>, String> {
     let options = &helm::options(values)?;
-    let rules = pod_syncer::builtin_rules().with("rules", values.text("rules").unwrap_or(NO_RULES));
+    let rules = helm::with_defaults(values);
+    let rules = pod_syncer::builtin_rules().with("rules", rules.text("rules").unwrap_or_default());
     let planner = Planner::new(&args.name, &args.host_namespace, options.clone())
         .map_err(|why| why.to_string())?;
     let setup = &Setup {
@@ -177,40 +210,18 @@ fn describe(finding: &Finding) -> String {
     format!("{check}: {detail}\n  {fix}\n  To go on all the same, give --ignore {check}")
 }
 
-/// Allows any runtime class, and any host scheduler unless vcluster runs its own, as vcluster did. Inline
-/// CSI drivers are not allowed, since some of them mount any storage that a pod names by its address.
-fn allow_what_vcluster_did(values: &mut Values) {
-    let schedulers = (values.get("pods.scheduler") != "virtual").then_some("schedulers");
-    for list in ["runtimeClasses"].into_iter().chain(schedulers) {
-        set_default(values, &format!("pods.allow.{list}"), json!(["*"]));
-    }
-}
-
 fn fill_sidecar(args: &Args, config: &Values, values: &mut Values) {
     if let Some(account) = config.text(&format!("{}.name", vcluster_values::ACCOUNT)) {
         values.set("sidecar.serviceAccount", account);
     }
     add_pull_secrets(args, "sidecar.imagePullSecrets", values);
-    let others = config
-        .items(vcluster_values::SIDECARS)
-        .iter()
-        .filter(|container| container["name"] != sidecar::CONTAINER);
-    let ports = others.flat_map(|container| container["ports"].as_array().into_iter().flatten());
-    let taken = Vec::from_iter(ports.filter_map(|port| port["containerPort"].as_u64()));
-    let wanted = helm::with_defaults(values)
-        .get("port")
-        .as_u64()
-        .unwrap_or_default();
-    if let Some(free) = (wanted..)
-        .find(|port| !taken.contains(port))
-        .filter(|free| *free != wanted)
-    {
-        values.set("port", free);
+    if let Some(port) = derived::other_port(config, values) {
+        values.set("port", port);
     }
 }
 
-/// Gives the Deployment vcluster's placement, and the kubeconfig and pull secrets that a sidecar would have.
-fn fill_standalone(args: &Args, config: &Values, values: &mut Values) {
+/// Gives the Deployment the kubeconfig and pull secrets that a sidecar would have.
+fn fill_standalone(args: &Args, values: &mut Values) {
     if !values.is_set("standalone.kubeconfig.secret") {
         let server = format!("https://{}.{}", args.name, args.host_namespace);
         set_default(values, "standalone.kubeconfig.server", server);
@@ -220,26 +231,8 @@ fn fill_standalone(args: &Args, config: &Values, values: &mut Values) {
         );
         values.set("standalone.kubeconfig.key", "admin.conf");
     }
-    if values
-        .text("nodes.leaseInterval")
-        .is_none_or(|it| ["0s", "30m"].contains(&it))
-    {
-        values.set("nodes.leaseInterval", helm::lease_interval(values));
-    }
-    let scheduling = ["nodeSelector", "tolerations", "priorityClassName"]
-        .map(|key| ("controlPlane.statefulSet.scheduling", key));
-    for (parent, key) in scheduling
-        .into_iter()
-        .chain([(vcluster_values::ACCOUNT, "imagePullSecrets")])
-    {
-        let path = format!("{parent}.{key}");
-        if config.is_set(&path) {
-            set_default(
-                values,
-                &format!("standalone.{key}"),
-                config.get(&path).clone(),
-            );
-        }
+    if values.text(LEASE_INTERVAL).is_none() {
+        values.set(LEASE_INTERVAL, helm::lease_interval(values));
     }
     add_pull_secrets(args, "standalone.imagePullSecrets", values);
 }

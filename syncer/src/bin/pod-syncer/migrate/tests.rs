@@ -2,7 +2,11 @@ use clap::Parser;
 use serde_json::Value;
 
 use super::*;
-use crate::{helm, vcluster::POD_ANNOTATIONS, yaml::parse};
+use crate::{
+    helm,
+    vcluster::{POD_ANNOTATIONS, RESOURCES, SIDECARS, VOLUMES},
+    yaml::parse,
+};
 
 #[derive(Parser)]
 struct Command {
@@ -158,7 +162,7 @@ fn the_sidecar_keeps_node_leases_and_the_kubelet_proxy_as_vcluster_needs_them() 
         (by_name_only, "KUBELET_PROXY_BY_IP", None),
     ] {
         let [switched, _] = first(theirs, "");
-        let sidecar = Values(switched.items(vcluster_values::SIDECARS)[0].clone());
+        let sidecar = Values(switched.items(SIDECARS)[0].clone());
         let name = format!("POD_SYNCER_{flag}");
         let variable = sidecar.items("env").iter().find(|it| it["name"] == name);
         assert_eq!(
@@ -264,12 +268,9 @@ fn the_users_own_values_are_kept_and_can_be_had_back() {
     let names = |values: &Values, path| {
         Value::from_iter(values.items(path).iter().map(|it| it["name"].clone()))
     };
+    assert_eq!(names(&theirs, SIDECARS), json!(["exporter", "pod-syncer"]));
     assert_eq!(
-        names(&theirs, vcluster_values::SIDECARS),
-        json!(["exporter", "pod-syncer"])
-    );
-    assert_eq!(
-        names(&theirs, vcluster_values::VOLUMES),
+        names(&theirs, VOLUMES),
         json!(["mine", "pod-syncer-virtual", "pod-syncer-rules"])
     );
     assert_eq!(theirs.get(POD_ANNOTATIONS)["team"], "shop");
@@ -282,7 +283,7 @@ fn the_users_own_values_are_kept_and_can_be_had_back() {
     assert_eq!(ours.get("port"), 9091);
 
     let [theirs, ours] = run(theirs, ours, "--mode=standalone").unwrap();
-    for path in [vcluster_values::SIDECARS, vcluster_values::VOLUMES] {
+    for path in [SIDECARS, VOLUMES] {
         assert_eq!(theirs.get(path), values(RICH).get(path));
     }
     assert_eq!(ours.get("standalone.kubeconfig.server"), "https://vc.team");
@@ -317,7 +318,7 @@ fn disruption_budgets_stay_with_whoever_syncs_them_and_two_syncers_are_refused()
 
     for (by_vcluster, by_syncer) in [(false, false), (true, false), (false, true)] {
         let [theirs, _] = with(by_vcluster, by_syncer).unwrap();
-        let env = theirs.items(vcluster_values::SIDECARS)[0]["env"].to_string();
+        let env = theirs.items(SIDECARS)[0]["env"].to_string();
         assert_eq!(theirs.get(SETTING), by_vcluster);
         assert_eq!(
             env.contains(r#"POD_SYNCER_SYNC","value":"disruption-budgets""#),
@@ -371,7 +372,7 @@ fn an_upgrade_follows_edits_of_either_file() {
     let [theirs, ours] = run(theirs, ours, "").unwrap();
 
     assert!(theirs.text(manifests).unwrap().contains("\n---\nkind: A\n"));
-    let env = theirs.items(vcluster_values::SIDECARS)[1]["env"].to_string();
+    let env = theirs.items(SIDECARS)[1]["env"].to_string();
     assert!(
         env.contains(r#"RUNTIME_CLASS","value":"gvisor""#)
             && env.contains("ACCOUNTS")
@@ -393,6 +394,8 @@ fn values_of_ours_that_cannot_work_are_named() {
         ("name: other", "virtual cluster other"),
         ("nodes: {mode: some}", "--node-mode"),
         ("pods: {clusterDomain: A}", "cluster-domain"),
+        ("resources: {limits: {cpu: 10m}}", "above its limit of 10m"),
+        ("migrated: {values: []}", "`migrated`"),
         ("rules: 'version: 9'", "rules:1"),
     ] {
         let problems = run(values("{}"), values(ours), "")
@@ -402,4 +405,118 @@ fn values_of_ours_that_cannot_work_are_named() {
         assert!(problems.contains(cause), "{ours}: {problems}");
     }
     assert!(helm::options(&values("setOwner: false")).unwrap().no_owner);
+}
+
+#[test]
+fn the_sidecar_takes_its_share_of_what_vcluster_can_spare() {
+    let show = |resources: &Value, name: &str| {
+        let bounds = ["requests", "limits"].map(|bound| resources[bound][name].as_str());
+        bounds.map(|it| it.unwrap_or("-")).join("/")
+    };
+    // Each row has vcluster's request and limit, the sidecar's, and what vcluster's values then say.
+    for (name, before, sidecar, after) in [
+        ("cpu", "200m/null", "100m/-", "100m/-"),
+        ("cpu", "4/null", "100m/-", "3900m/-"),
+        ("cpu", "200m/2", "50m/500m", "150m/1500m"),
+        ("cpu", "100m/1", "40m/400m", "60m/600m"),
+        ("cpu", "8/8", "1/1", "7/7"),
+        ("cpu", "200m/200m", "100m/100m", "200m/200m"),
+        ("cpu", "null/null", "40m/-", "-/-"),
+        ("memory", "256Mi/4Gi", "64Mi/256Mi", "192Mi/3840Mi"),
+        ("memory", "null/2Gi", "256Mi/256Mi", "1792Mi/1792Mi"),
+        ("memory", "1Gi/1536Mi", "171Mi/256Mi", "853Mi/1279Mi"),
+        ("memory", "512Mi/4Gi", "64Mi/256Mi", "448Mi/3584Mi"),
+        ("memory", "256Mi/512Mi", "128Mi/256Mi", "256Mi/512Mi"),
+        ("memory", "1Gi/null", "128Mi/256Mi", "896Mi/-"),
+        ("ephemeral-storage", "1Gi/10Gi", "512Mi/5Gi", "512Mi/5Gi"),
+        ("ephemeral-storage", "null/null", "-/-", "-/-"),
+    ] {
+        let (request, limit) = before.split_once('/').unwrap();
+        let resources = format!("{{requests: {{{name}: {request}}}, limits: {{{name}: {limit}}}}}");
+        let original = format!("controlPlane: {{statefulSet: {{resources: {resources}}}}}");
+
+        let [theirs, ours] = first(&original, "");
+
+        let container = &theirs.items(SIDECARS)[0];
+        assert_eq!(show(&container["resources"], name), sidecar, "{before}");
+        assert_eq!(show(theirs.get(RESOURCES), name), after, "{before}");
+        let [theirs, _] = run(theirs, ours, "--mode=standalone").unwrap();
+        assert_eq!(theirs.get(RESOURCES), values(&original).get(RESOURCES));
+    }
+}
+
+#[test]
+fn what_a_version_of_vclusters_chart_cannot_do_is_refused() {
+    let no_proxy = "networking: {advanced: {proxyKubelets: {byIP: false, byHostname: false}}}";
+    let pinned = format!("{no_proxy}\ncontrolPlane: {{distro: {{k8s: {{version: v1.31.4}}}}}}");
+    let new = "{logging: {file: {enabled: true}}, deploy: {csi: {kubeVirt: {enabled: false}}}}";
+    for (theirs, flags, cause) in [
+        (new, "0.37.0-rc.1", ""),
+        ("{}", "v0.30.0", ""),
+        (no_proxy, "0.29.3", "--mode standalone"),
+        (no_proxy, "0.29.3 --mode=standalone", ""),
+        ("{}", "0.29.3 --mode=standalone", "lacks it before 0.30"),
+        (no_proxy, "0.24.2 --mode=standalone", "k8s.version"),
+        (&pinned, "0.24.2 --mode=standalone", ""),
+        (no_proxy, "0.19.7 --mode=standalone", "another form"),
+    ] {
+        let outcome = run(
+            values(theirs),
+            values("{}"),
+            &format!("--chart-version={flags}"),
+        );
+
+        let problems = outcome.err().unwrap_or_default();
+        assert_eq!(
+            problems.len(),
+            usize::from(!cause.is_empty()),
+            "{flags}: {problems:?}"
+        );
+        assert!(problems.concat().contains(cause), "{flags}: {problems:?}");
+    }
+    let [theirs, ours] = first(no_proxy, "--chart-version=0.26.0 --mode=standalone");
+    assert_eq!(ours.get("pods.hostsImage"), "library/alpine:3.20");
+    assert!(
+        run(theirs, ours, "--mode=sidecar").is_err(),
+        "it remembers the version"
+    );
+}
+
+#[test]
+fn an_optional_rule_that_the_operator_deleted_stays_deleted() {
+    let chosen =
+        "sync: {toHost: {pods: {rewriteHosts: {initContainer: {resources: {limits: {cpu: 1}}}}}}}";
+    let [theirs, mut ours] = first(chosen, "");
+    assert!(ours.text("rules").unwrap().contains("initContainers"));
+    let own = "# Ours.\nversion: 1\nrules: []\n";
+    ours.set("rules", own);
+
+    let [_, ours] = run(theirs, ours, "").unwrap();
+
+    assert_eq!(ours.get("rules"), own);
+}
+
+#[test]
+fn a_rule_file_stays_valid_when_the_last_rule_of_a_document_goes() {
+    let own = "version: 1\nrules: []\n";
+    let disable = "disable: [operator-chooses-networks]\n";
+    let [mut theirs, ours] = first("sync: {toHost: {pods: {runtimeClassName: a}}}", "");
+    theirs.remove("sync.toHost.pods.runtimeClassName");
+    let written = ours.text("rules").unwrap();
+    for (before, after) in [
+        (written.into(), own.into()),
+        (
+            format!("{own}{disable}---\n{written}"),
+            format!("{own}{disable}"),
+        ),
+        (format!("{written}{disable}"), format!("{own}{disable}")),
+        (format!("{written}---\n{own}"), own.to_owned()),
+    ] {
+        let mut ours = ours.clone();
+        ours.set("rules", before);
+
+        let [_, ours] = run(theirs.clone(), ours, "").unwrap();
+
+        assert_eq!(*ours.get("rules"), after);
+    }
 }

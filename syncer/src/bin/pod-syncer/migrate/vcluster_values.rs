@@ -5,11 +5,9 @@ use serde_json::{Value, json};
 use super::{Args, Mode, Problems, sidecar, syncer_values};
 use crate::{
     helm::Values,
-    vcluster::{NO_NODE, NODE_LABELS, POD_ANNOTATIONS, SWITCHED_POD},
+    vcluster::{NO_NODE, NODE_LABELS, POD_ANNOTATIONS, SIDECARS, SWITCHED_POD, VOLUMES},
 };
 
-pub(super) const SIDECARS: &str = "controlPlane.statefulSet.sidecarContainers";
-pub(super) const VOLUMES: &str = "controlPlane.statefulSet.persistence.addVolumes";
 pub(super) const ACCOUNT: &str = "controlPlane.advanced.serviceAccount";
 const VIRTUAL_MANIFESTS: &str = "experimental.deploy.vcluster.manifests";
 const HOST_MANIFESTS: &str = "experimental.deploy.host.manifestsTemplate";
@@ -54,6 +52,10 @@ pub(super) fn switched(
     values
 }
 
+pub(super) fn has_sidecar(values: &Values) -> bool {
+    (values.items(SIDECARS).iter()).any(|container| container["name"] == sidecar::CONTAINER)
+}
+
 /// vcluster's chart passes its service account's pull secrets on to the tenant's pods. To keep ours from
 /// them, a template of ours makes that account instead, in the same release.
 fn set_pull_secrets(values: &mut Values, secrets: &[Value], problems: &mut Problems) {
@@ -88,7 +90,10 @@ fn replace_items(
         .iter()
         .filter(|item| !names.iter().any(|name| item["name"] == *name));
     let all = Vec::from_iter(others.cloned().chain(items));
-    if all != values.items(path) {
+    if all.is_empty() {
+        // The schema of a chart before 0.30 refuses even an empty list of sidecars.
+        values.remove(path);
+    } else {
         values.set(path, all);
     }
 }

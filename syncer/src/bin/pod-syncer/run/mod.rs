@@ -1,5 +1,6 @@
 //! `pod-syncer run` syncs until it is stopped.
 
+mod listener;
 mod reload;
 mod routes;
 mod server;
@@ -8,10 +9,7 @@ use std::{future::pending, io, net::SocketAddr, process::ExitCode};
 
 use futures::future::Either;
 use prometheus::{IntGauge, Opts, Registry};
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-};
+use tokio::signal::unix::{SignalKind, signal};
 use tower::BoxError;
 use tracing::{info, level_filters::LevelFilter};
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
@@ -25,7 +23,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The address of /healthz, /readyz and /metrics
+    /// The address of /healthz, /readyz and /metrics; 0.0.0.0 and [::] both serve IPv4 and IPv6
     #[arg(
         long,
         env = "POD_SYNCER_LISTEN",
@@ -114,7 +112,7 @@ async fn serve(
         ),
     ))?;
 
-    let listener = TcpListener::bind(listen)
+    let listener = listener::bind(listen)
         .await
         .map_err(|error| format!("cannot listen on {listen}: {error}"))?;
     info!(address = %listener.local_addr()?, "listening");

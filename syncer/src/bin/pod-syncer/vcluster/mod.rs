@@ -1,5 +1,6 @@
 //! What the binary knows about vcluster: where its config is, and what its settings mean for the syncer.
 
+pub mod chart;
 mod config_secret;
 pub mod settings;
 
@@ -12,6 +13,11 @@ pub const NODE_LABELS: &str = "sync.fromHost.nodes.selector.labels";
 /// `migrate` gives vcluster's pods this annotation, which tells them apart from those that still sync pods.
 pub const SWITCHED_POD: &str = "pod-syncer/switched";
 pub const POD_ANNOTATIONS: &str = "controlPlane.statefulSet.pods.annotations";
+pub const RESOURCES: &str = "controlPlane.statefulSet.resources";
+pub const CONTAINER_CONTEXT: &str = "controlPlane.statefulSet.security.containerSecurityContext";
+pub const POD_CONTEXT: &str = "controlPlane.statefulSet.security.podSecurityContext";
+pub const SIDECARS: &str = "controlPlane.statefulSet.sidecarContainers";
+pub const VOLUMES: &str = "controlPlane.statefulSet.persistence.addVolumes";
 
 impl Values {
     pub fn syncs_pods(&self) -> bool {

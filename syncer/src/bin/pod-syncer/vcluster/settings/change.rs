@@ -34,6 +34,17 @@ impl Change {
         Self::Rule(keys)
     }
 
+    /// Returns whether [`rule`](Self::rule) made this rule. After an edit, its digest no longer fits.
+    pub fn is_unedited_rule(rule: &Value) -> bool {
+        let mut keys = rule.as_object().cloned().unwrap_or_default();
+        keys.retain(|key, _| !["name", "reason", "kind", "to"].contains(&key.as_str()));
+        let reason = rule["reason"].as_str().unwrap_or_default();
+        let path = reason
+            .trim_start_matches("It replaces ")
+            .trim_end_matches('.');
+        matches!(Self::rule(path, keys.into()), Self::Rule(made) if made == *rule)
+    }
+
     /// Fails until the change is applied. Use it for a setting that confines tenants, or that their pods need.
     pub(super) fn required(self, path: &str, value: &str, is_applied: bool) -> Finding {
         match is_applied {

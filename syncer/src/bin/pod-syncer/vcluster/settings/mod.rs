@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 pub use self::{
     change::Change,
-    table::{STANDARD, defaults, not_text, unknown},
+    table::{STANDARD, defaults, defaults_of, not_text, unknown},
 };
 use super::{NO_NODE, NODE_LABELS};
 use crate::{helm::Values, report::Finding};

@@ -110,9 +110,17 @@ pub fn pod_names(settings: &Settings, path: &str) -> Vec<Finding> {
     let has_proxy = ["byHostname", "byIP"]
         .iter()
         .any(|way| config.is_set(&format!("networking.advanced.proxyKubelets.{way}")));
-    let detail = "it is off, so the kubelet proxy would leave new pods out of a node's metrics";
-    let fix = "Switch it on in vcluster's values, or switch off networking.advanced.proxyKubelets.";
-    Vec::from_iter((has_proxy && config.is_off(path)).then(|| Finding::warn(path, detail, fix)))
+    // The config of a chart before 0.30 has the setting for Endpoints, and lacks this one.
+    let cannot = config.find("sync.toHost.endpoints").is_some() && config.find(path).is_none();
+    let (cause, fix) = match cannot {
+        true => ("vcluster lacks it before 0.30", "Upgrade vcluster first"),
+        false => ("it is off", "Switch it on in vcluster's values"),
+    };
+    let detail =
+        format!("{cause}, so the kubelet proxy would leave new pods out of a node's metrics");
+    let fix = format!("{fix}, or switch off networking.advanced.proxyKubelets.");
+    let is_lost = has_proxy && (cannot || config.is_off(path));
+    Vec::from_iter(is_lost.then(|| Finding::warn(path, detail, fix)))
 }
 
 /// By default, vcluster's controller manager has no node controller, or one with a grace period of an hour.

@@ -149,25 +149,38 @@ pub fn hosts_file(settings: &Settings, path: &str) -> Vec<Finding> {
     )
 }
 
-pub fn hosts_image(settings: &Settings, path: &str) -> Vec<Finding> {
-    let config = settings.config;
+/// Returns the image that vcluster pulls for its init container.
+fn vclusters_hosts_image(config: &Values, path: &str) -> Option<String> {
+    let mirror = config.text("controlPlane.advanced.defaultImageRegistry");
+    // Before 0.27 the setting is one string, and the mirror goes in front of all of it.
+    if let Some(image) = config.text(path) {
+        let prefix = mirror.map(|mirror| format!("{}/", mirror.trim_end_matches('/')));
+        return Some(format!("{}{image}", prefix.unwrap_or_default()));
+    }
     let part = |part: &str| config.text(&format!("{path}.{part}"));
-    let registry = config
-        .text("controlPlane.advanced.defaultImageRegistry")
-        .or(part("registry"));
-    let Some(repository) = part("repository").filter(|_| !settings.options().no_hosts_rewrite)
-    else {
+    let registry = mirror.or(part("registry")).unwrap_or("docker.io");
+    let (repository, tag) = (part("repository")?, part("tag").unwrap_or("latest"));
+    let library = if repository.contains('/') {
+        ""
+    } else {
+        "library/"
+    };
+    Some(format!("{registry}/{library}{repository}:{tag}"))
+}
+
+pub fn hosts_image(settings: &Settings, path: &str) -> Vec<Finding> {
+    let image = vclusters_hosts_image(settings.config, path);
+    let Some(image) = image.filter(|_| !settings.options().no_hosts_rewrite) else {
         return Vec::new();
     };
-    let name = format!("{}/{repository}:", registry.unwrap_or("docker.io"));
-    let image = format!("{name}{}", part("tag").unwrap_or("latest"));
     let (change, given) = (
         Change::value("pods.hostsImage", &*image),
         &settings.options().hosts_image,
     );
     let default = Options::default().hosts_image;
     let is_chosen = *given != default;
-    if default.starts_with(&name) {
+    let [name, default_name] = [&image, &default].map(|it| it.rsplit_once(':').unzip().0);
+    if name == default_name {
         let detail = "pods with a subdomain would pull another tag";
         return change.recommended(path, image != default && !is_chosen, detail);
     }

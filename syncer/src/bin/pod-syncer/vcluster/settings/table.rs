@@ -1,9 +1,13 @@
-//! Lists every setting of vcluster v0.36, and says what the switch does with it.
+//! Lists every setting of vcluster 0.20 to 0.37, and says what the switch does with it.
 
+use pod_syncer::Version;
 use serde_json::{Value, json};
 
 use super::{NODE_LABELS, Settings, Values, kinds, nodes, pods, rules, store};
-use crate::report::Finding;
+use crate::{
+    report::Finding,
+    vcluster::{RESOURCES, chart},
+};
 
 enum Class {
     /// A flag or a rule can replace the setting. The function checks whether one does, and offers it if not.
@@ -26,6 +30,9 @@ const PATCHES: &str = "vcluster's patches are not applied; write each as a rule"
 const COPIES: &str = "pods mount exact copies of what they name";
 const CLAIMS: &str = "a pod with a resource claim is refused";
 const NO_HOST_PODS: &str = "such a cluster has no pods on the host";
+const ONE_NAMESPACE: &str = "all pods go to one host namespace, which is vcluster's own";
+const DISTRO: &str =
+    "the chart gives the syncer the admin.conf that the k8s distro keeps in the Secret NAME-certs";
 const HOOKS: &str = "no plugin's hook sees the syncer's pods; write what one does to them as rules";
 
 /// A row also covers every setting below its path that has no row of its own.
@@ -78,7 +85,7 @@ const TABLE: &[(&str, Class)] = &[
     ("sync.toHost.configMaps.patches", Refused(COPIES)),
     ("sync.toHost.secrets.enabled", RefusedIfOff(COPIES)),
     ("sync.toHost.secrets.patches", Refused(COPIES)),
-    ("sync.toHost.namespaces.enabled", Refused("all pods go to one host namespace")),
+    ("sync.toHost.namespaces.enabled", Refused(ONE_NAMESPACE)),
     ("sync.toHost.resourceClaims.enabled", Refused(CLAIMS)),
     ("sync.toHost.resourceClaimTemplates.enabled", Refused(CLAIMS)),
     ("privateNodes.enabled", Refused(NO_HOST_PODS)),
@@ -90,6 +97,16 @@ const TABLE: &[(&str, Class)] = &[
     ("experimental.virtualClusterKubeConfig", Warned("the chart gives the syncer vcluster's own admin.conf")),
     ("plugins", Warned(HOOKS)),
     ("plugin", Warned(HOOKS)),
+
+    // Only charts before 0.33 have these.
+    ("controlPlane.distro.k3s.enabled", Warned(DISTRO)),
+    ("controlPlane.distro.k0s.enabled", Warned(DISTRO)),
+    ("experimental.multiNamespaceMode.enabled", Refused(ONE_NAMESPACE)),
+    ("experimental.syncSettings.targetNamespace", Refused(ONE_NAMESPACE)),
+    ("experimental.syncSettings.disableSync", Refused(NO_HOST_PODS)),
+    ("experimental.syncSettings.syncLabels", Warned("vcluster chose other labels for host pods then")),
+    ("experimental.isolatedControlPlane.enabled", Refused("vcluster's pod and the tenant's must be on one host")),
+    ("experimental.genericSync.hooks", Warned(HOOKS)),
 ];
 
 /// The switch does not affect these settings: vcluster still handles them, or the syncer always behaves
@@ -112,9 +129,15 @@ const UNAFFECTED: &[(&str, &str)] = &[
     ("rbac", "enableVolumeSnapshotRules role"),
     ("experimental", "denyProxyRequests deploy docker nodeMonitors proxy syncSettings.hostMetricsBindAddress \
         syncSettings.virtualMetricsBindAddress"),
+
+    // Only charts before 0.33 have these.
+    ("", "external sleepMode"),
+    ("controlPlane.distro", "k0s k3s"),
+    ("experimental", "genericSync isolatedControlPlane multiNamespaceMode reuseNamespace sleepMode \
+        syncSettings.rewriteKubernetesService"),
 ];
 
-/// Returns the defaults of vcluster's chart that a check reads, except those that are off or empty.
+/// Returns the defaults of vcluster's chart that a check or `migrate` reads, except those that are off or empty.
 pub fn defaults() -> Value {
     let resources = json!({"cpu": "30m", "memory": "64Mi"});
     let init_container = json!({
@@ -122,14 +145,44 @@ pub fn defaults() -> Value {
         "resources": {"limits": resources, "requests": resources},
     });
     let claim = |enabled: Value| json!({"persistence": {"volumeClaim": {"enabled": enabled}}});
+    let mut own_pod = claim("auto".into());
+    own_pod["security"] = json!({"containerSecurityContext": {"runAsUser": 0, "runAsGroup": 0}});
+    own_pod["resources"] = json!({
+        "requests": {"cpu": "200m", "memory": "256Mi", "ephemeral-storage": "1Gi"},
+        "limits": {"memory": "4Gi", "ephemeral-storage": "10Gi"},
+    });
     json!({
+        "policies": {"limitRange": {
+            "default": {"cpu": "1", "memory": "512Mi", "ephemeral-storage": "8Gi"},
+            "defaultRequest": {"cpu": "100m", "memory": "128Mi", "ephemeral-storage": "3Gi"},
+        }},
         "controlPlane": {
-            "statefulSet": claim("auto".into()),
+            "statefulSet": own_pod,
+            "distro": {"k8s": {"resources": {"requests": {"cpu": "40m", "memory": "64Mi"}}}},
             "backingStore": {"etcd": {"deploy": {"statefulSet": claim(true.into())}}},
         },
-        "sync": {"toHost": {"pods": {"enabled": true, "rewriteHosts": {"initContainer": init_container}}}},
+        "sync": {"toHost": {
+            "pods": {"enabled": true, "rewriteHosts": {"initContainer": init_container}},
+            "endpoints": {"enabled": true},
+            "endpointSlices": {"enabled": true},
+        }},
         "networking": {"advanced": {"proxyKubelets": {"byHostname": true, "byIP": true}}},
     })
+}
+
+/// Returns the same defaults for that version of the chart.
+pub fn defaults_of(version: Version) -> Value {
+    let mut defaults = Values(defaults());
+    if version < chart::FIRST_WITH_SIDECARS {
+        defaults.remove("sync.toHost.endpointSlices");
+        let limits = json!({"memory": "2Gi", "ephemeral-storage": "8Gi"});
+        defaults.set(&format!("{RESOURCES}.limits"), limits);
+    }
+    if version < chart::version(27) {
+        let image = "sync.toHost.pods.rewriteHosts.initContainer.image";
+        defaults.set(image, "library/alpine:3.20");
+    }
+    defaults.0
 }
 
 pub(super) fn check(settings: &Settings) -> Vec<Finding> {
