@@ -67,6 +67,13 @@ async fn switch(stage: &Stage, version: &str, source: &Path) -> String {
     }
     host.create_namespace(&namespace).await;
     helm.run(&upgrade, &values).await.unwrap();
+    // The manual reads the version from this line.
+    let metadata = ["get", "metadata", "vc", "-n", &namespace];
+    let metadata = helm.run(&metadata, &Value::Null).await.unwrap();
+    assert!(
+        metadata.contains(&format!("\nVERSION: {version}\n")),
+        "{metadata}"
+    );
     let path = |rest| format!("/api/v1/namespaces/{namespace}/{rest}");
     let before = host.until(&path("pods/vc-0"), "exists", |_| true).await;
     // vcluster's container uses all of this, so only a standalone syncer gets room of its own.
