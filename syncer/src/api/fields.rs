@@ -49,6 +49,7 @@ views! {
         name: Text, image: Text, command: List<Text>, env: List<EnvVar>, env_from: List<EnvFromSource>,
         resources: ResourceRequirements, volume_mounts: List<VolumeMount>,
         security_context: SecurityContext, restart_policy: Text, volume_devices: Any,
+        image_pull_policy: Text, termination_message_policy: Text,
     }
     EnvVar { name: Text, value: Text, value_from: Any }
     EnvFromSource { prefix: Text, config_map_ref: ConfigMapEnvSource, secret_ref: SecretEnvSource }
@@ -60,11 +61,13 @@ views! {
         mount_propagation: Text, sub_path_expr: Text,
     }
     PodSecurityContext {
-        run_as_user: Int, fs_group: Int, supplemental_groups_policy: Text,
+        run_as_non_root: Bool, run_as_user: Int, fs_group: Int, supplemental_groups_policy: Text,
+        seccomp_profile: SeccompProfile,
         app_armor_profile: AppArmorProfile, windows_options: WindowsOptions,
     }
     SecurityContext {
         run_as_non_root: Bool, run_as_user: Int, allow_privilege_escalation: Bool,
+        privileged: Bool, proc_mount: Text,
         read_only_root_filesystem: Bool, capabilities: Capabilities, seccomp_profile: SeccompProfile,
         app_armor_profile: AppArmorProfile, windows_options: WindowsOptions,
     }
@@ -83,7 +86,7 @@ views! {
         persistent_volume_claim: ClaimVolumeSource, projected: ProjectedVolumeSource,
         host_path: HostPathVolumeSource,
     }
-    EmptyDirVolumeSource { medium: Text }
+    EmptyDirVolumeSource { medium: Text, size_limit: Any }
     HostPathVolumeSource { path: Text, r#type: Text }
     CsiVolumeSource { driver: Text }
     ClaimVolumeSource { claim_name: Text }

@@ -98,16 +98,29 @@ impl PartialEq for Input {
     }
 }
 
-/// Checks what the server's admission made of a created object. Each function takes the object as it was
+/// Checks what the server's admission made of a created object. Each check takes the object as it was
 /// sent, and as the server returned it.
 #[derive(Clone, Copy)]
 pub(crate) struct Review {
+    /// Changes the object to suit the server's admission, before anything else.
+    pub adjust: Option<Adjustment>,
     /// Checks the result of a dry run that comes first. An error says why the object is not created.
     pub before: Option<Validation>,
     pub after: fn(&Value, &Value) -> Option<Notice>,
 }
 
 type Validation = fn(&Value, &Value) -> Result<(), String>;
+
+/// Takes the object to change and the result of its last dry run, and says whether it needs another.
+type Adjustment = fn(&mut Value, DryRun) -> bool;
+
+#[derive(Clone, Copy)]
+pub(crate) enum DryRun<'a> {
+    NotYet,
+    Refused,
+    /// The server would store this object.
+    Admitted(&'a Value),
+}
 
 impl PartialEq for Review {
     fn eq(&self, other: &Self) -> bool {

@@ -16,7 +16,7 @@ pub use self::{
     planner::Planner,
 };
 pub(crate) use self::{
-    action::{Input, Review, Write},
+    action::{DryRun, Input, Review, Write},
     notice::Notice,
     planner::{Filter, Hook},
 };

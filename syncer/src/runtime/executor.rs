@@ -20,9 +20,9 @@ use super::{
 use crate::{
     Action,
     api::{Address, parse::Literal},
-    client::{Pool, Reply, RequestError, serialized},
+    client::{ErrorClass, Pool, Reply, RequestError, serialized},
     object::{Object, Raw},
-    plan::{Plan, Review, Write},
+    plan::{DryRun, Plan, Review, Write},
 };
 
 /// Parsed JSON takes about twenty times its text, so a larger body is kept only as text while in flight.
@@ -282,6 +282,22 @@ impl Run<'_> {
                 return Some(Err((Some(operation), error)));
             }
             health.granted(operation);
+        }
+        if let Some(adjust) = action.review.and_then(|review| review.adjust) {
+            let mut is_due = adjust(&mut action.body, DryRun::NotYet);
+            while is_due {
+                may_write()?;
+                let (client, body) = (clients.of(action.side()), serialized(&action.body));
+                match Box::pin(client.dry_run(action, body)).await {
+                    Ok(reply) => {
+                        is_due = adjust(&mut action.body, DryRun::Admitted(&reply.object()))
+                    }
+                    Err(error)
+                        if error.class() == ErrorClass::Refused
+                            && adjust(&mut action.body, DryRun::Refused) => {}
+                    Err(error) => return Some(Err((None, error))),
+                }
+            }
         }
         let body = serialized(&action.body);
         if let Some(validate) = action.review.and_then(|review| review.before) {

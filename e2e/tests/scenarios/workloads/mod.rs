@@ -8,6 +8,7 @@ mod events;
 mod host_annotations;
 mod host_paths;
 mod host_refusals;
+mod hosts_writer;
 mod identities;
 mod links;
 mod mounts;

@@ -16,6 +16,7 @@ const MAX_NAMED: usize = 10;
 /// pod that asks for isolation is first sent as a dry run.
 pub(super) fn review(pod: &Pod) -> Review {
     Review {
+        adjust: None,
         after: warn_of_dropped,
         before: isolation(pod).next().map(|_| refuse_if_exposed as _),
     }

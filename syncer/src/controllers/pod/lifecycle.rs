@@ -20,7 +20,7 @@ use crate::{
         pods::{is_restored, is_virtually_scheduled, mirrored_from, mirrored_mark},
     },
     object::marks,
-    plan::{Notice, Plan, Write},
+    plan::{Notice, Plan, Review, Write},
 };
 
 /// Our watch does not show a host pod that lacks our label, so such a pod is polled.
@@ -267,7 +267,10 @@ impl<'a> Lifecycle<'a> {
             self.plan.warn(Notice::POD_REFUSED, why.into());
         } else if !self.snapshot.predates_term(virtual_pod) || self.is_confirmed() {
             self.plan.push(Action {
-                review: Some(dropped::review(&pod)),
+                review: Some(Review {
+                    adjust: Some(translate::adjust_hosts_writer),
+                    ..dropped::review(&pod)
+                }),
                 ..Action::create(snapshot.host_address(), pod.into_json())
             });
         }

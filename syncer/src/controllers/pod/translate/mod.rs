@@ -14,7 +14,10 @@ mod steering;
 mod tokens;
 
 pub(crate) use self::admit::check;
-pub(super) use self::{admit::admit_containers, metadata::is_fixed_mark, steering::Placement};
+pub(super) use self::{
+    admit::admit_containers, hosts_file::adjust_hosts_writer, metadata::is_fixed_mark,
+    steering::Placement,
+};
 use super::{Snapshot, limits, rule_inputs, sent::Sent};
 use crate::{
     api::*,
