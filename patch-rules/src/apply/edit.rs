@@ -103,8 +103,8 @@ impl<'a> Walk<'a> {
                 None => return false,
             },
             Edit::Add(item) => return self.add(item, desired),
-            // The caller evaluates a `Compute` and passes its value as a `Set`.
-            Edit::Compute(_) => return false,
+            // The caller turns a `Compute` into a `Set`, and a `Pass` into an `Ignore`.
+            Edit::Compute(_) | Edit::Pass(_) => return false,
             Edit::Rewrite(_) if self.patched && current == desired => return false,
             Edit::Rewrite(rewrite) => {
                 let rewritten = |text| self.paid(rewrite.apply(text, self.budget))?;

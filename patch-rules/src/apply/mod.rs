@@ -1,6 +1,7 @@
 //! This layer applies the rules to objects.
 
 pub(crate) mod condition;
+pub(crate) mod copy;
 pub(crate) mod diff;
 pub(crate) mod edit;
 pub(crate) mod evaluate;

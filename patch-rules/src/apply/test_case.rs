@@ -99,18 +99,13 @@ impl TestCase {
         rules: &Rules,
         translate: Translate<'_>,
     ) -> Result<(Value, Trace), String> {
-        let (source, namespace) = (write.source.as_ref(), write.namespace.as_ref());
-        let Translation {
-            source,
-            namespace,
-            desired: mut result,
-        } = match &write.desired {
-            Some(desired) => Translation::assumed(desired, source, namespace),
-            None => translate(source.unwrap_or(&Value::Null), namespace)?,
+        let (result, trace) = match &write.source {
+            Some(source) if write.target.kind.is_copied() => {
+                rules.shape_copy(&write.target, source)
+            }
+            _ => translated(write, rules, translate)?,
         };
-        let inputs = Inputs::default().source(&source).namespace(&namespace);
         let current = write.current.as_ref();
-        let trace = rules.apply_with(&write.target, inputs, current, &mut result);
         let refusal = trace.refusal().or(trace.skipped().first());
         let actual = match (refusal, write.expects) {
             (Some(refusal), expects) if expects != Expects::Denied || !refusal.is_denial() => {
@@ -130,6 +125,26 @@ impl TestCase {
         let by_name = name.filter(|_| *self.expected != true);
         by_name.map_or(name.is_some().into(), Value::from)
     }
+}
+
+/// Returns the test's desired object after the rules.
+fn translated(
+    write: &Write,
+    rules: &Rules,
+    translate: Translate<'_>,
+) -> Result<(Value, Trace), String> {
+    let (source, namespace) = (write.source.as_ref(), write.namespace.as_ref());
+    let Translation {
+        source,
+        namespace,
+        mut desired,
+    } = match &write.desired {
+        Some(desired) => Translation::assumed(desired, source, namespace),
+        None => translate(source.unwrap_or(&Value::Null), namespace)?,
+    };
+    let inputs = Inputs::default().source(&source).namespace(&namespace);
+    let trace = rules.apply_with(&write.target, inputs, write.current.as_ref(), &mut desired);
+    Ok((desired, trace))
 }
 
 /// Returns the parts of `actual` that `expected` mentions, so that changes by other files' rules do

@@ -18,7 +18,7 @@ use crate::{
         expiry::Expiry,
         expression::Expression,
         path::Path,
-        rule::{Action, Edit, Rule},
+        rule::{Action, Denial, Edit, Rule},
         rules::{Rules, Set},
         target::{Kind, STATUS, Target},
         variable::Variable,
@@ -215,12 +215,22 @@ impl<'a> Write<'a> {
             current: self.current,
             desired,
         };
-        denying.find_map(
-            |(rule, denial)| match all_hold(&rule.when, objects, &self.budget) {
-                Ok(holds) => holds.then(|| Refusal::denied(rule, &denial.message)),
-                Err(why) => Some(Refusal::failed(rule, why)),
-            },
-        )
+        denying.find_map(|(rule, denial)| match self.denies(rule, denial, objects) {
+            Ok(denies) => denies.then(|| Refusal::denied(rule, &denial.message)),
+            Err(why) => Some(Refusal::failed(rule, why)),
+        })
+    }
+
+    fn denies(&self, rule: &Rule, denial: &Denial, objects: Objects<'_>) -> Result<bool, String> {
+        if !all_hold(&rule.when, objects, &self.budget)? {
+            return Ok(false);
+        }
+        match &denial.unless {
+            Some(exception) if exception.matches_target(self.target) => {
+                Ok(!all_hold(&exception.when, objects, &self.budget)?)
+            }
+            _ => Ok(true),
+        }
     }
 
     fn apply_rule<'r>(
@@ -276,16 +286,24 @@ impl<'a> Write<'a> {
             verb, edit, path, ..
         } in actions
         {
-            let edit = match edit {
+            let (edit, other) = match edit {
                 Edit::Rewrite(_) if self.origin == Origin::Rewritten => continue,
                 Edit::Compute(expression) => match self.trace.value_of(expression) {
-                    Some(value) if !value.is_null() => &Edit::Set(value.clone()),
+                    Some(value) if !value.is_null() => (&Edit::Set(value.clone()), self.current),
                     _ => continue,
                 },
-                edit => edit,
+                // `ignore` takes the other object's values, so with the source there it passes them.
+                Edit::Pass(_) => {
+                    let source = self
+                        .inputs
+                        .source
+                        .ok_or("it passes from `source`, and none was given")?;
+                    (&Edit::Ignore, Some(source))
+                }
+                edit => (edit, self.current),
             };
             let walk = Walk::new(edit, self.origin == Origin::Patch, &self.budget);
-            if walk.apply(path, self.current, desired)? {
+            if walk.apply(path, other, desired)? {
                 self.trace.steps.push(Step {
                     rule: rule.clone(),
                     verb,

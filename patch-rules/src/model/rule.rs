@@ -1,6 +1,6 @@
 //! This module defines an entry under `rules`.
 
-use std::sync::Arc;
+use std::{slice, sync::Arc};
 
 use serde_json::Value;
 
@@ -38,6 +38,27 @@ pub(crate) struct Rule {
 pub(crate) struct Denial {
     pub message: String,
     pub place: Place,
+    pub unless: Option<Exception>,
+}
+
+/// An exception lets a write pass that its rule would deny. All of its parts must hold.
+#[derive(Clone, Debug)]
+pub(crate) struct Exception {
+    pub server: Option<Range>,
+    /// Unlike a rule, an exception does not extend to stricter standards.
+    pub pod_security: Option<PodSecurity>,
+    pub when: Vec<Condition>,
+}
+
+impl Exception {
+    pub fn matches_target(&self, target: &Target) -> bool {
+        (self.pod_security.is_none() || self.pod_security == target.pod_security)
+            && is_in_range(target, self.server)
+    }
+}
+
+fn is_in_range(target: &Target, range: Option<Range>) -> bool {
+    range.is_none_or(|range| target.server.is_some_and(|version| range.contains(version)))
 }
 
 #[derive(Clone, Debug)]
@@ -55,8 +76,7 @@ impl Rule {
         self.kind == target.kind
             && self.to == target.side
             && self.pod_security <= target.pod_security
-            && (self.server)
-                .is_none_or(|range| target.server.is_some_and(|version| range.contains(version)))
+            && is_in_range(target, self.server)
     }
 
     pub fn covers(&self, target: &Target) -> bool {
@@ -79,12 +99,27 @@ impl Rule {
         })
     }
 
-    /// Returns everything that the rule's conditions and computed values read.
+    /// Returns the conditions under `when`, and those under `unless`.
+    pub fn conditions(&self) -> impl Iterator<Item = &Condition> {
+        let exception = self.denial.iter().filter_map(|it| it.unless.as_ref());
+        self.when.iter().chain(exception.flat_map(|it| &it.when))
+    }
+
+    /// Returns everything that the rule's conditions and values read.
     pub fn reads(&self) -> impl Iterator<Item = &Read> {
-        let computed = self
-            .expressions()
-            .flat_map(|(_, expression)| expression.reads());
-        self.when.iter().flat_map(Condition::reads).chain(computed)
+        self.placed_reads().map(|(read, _)| read)
+    }
+
+    /// Does what [`reads`](Self::reads) does, and gives each one's place in the file.
+    pub fn placed_reads(&self) -> impl Iterator<Item = (&Read, &Place)> {
+        let tested = self.conditions().map(|it| (it.reads(), it.place()));
+        let values = self.actions.iter().filter_map(|action| match &action.edit {
+            Edit::Compute(expression) => Some((expression.reads(), &expression.place)),
+            Edit::Pass(read) => Some((slice::from_ref(read), &action.place)),
+            _ => None,
+        });
+        (tested.chain(values))
+            .flat_map(|(reads, place)| reads.iter().map(move |read| (read, place)))
     }
 
     /// Returns the actions that apply to a write, without testing `when`.
@@ -117,6 +152,8 @@ pub(crate) enum Edit {
     Ignore,
     Once,
     Remove,
+    /// This edit takes the value that the source has at the same path.
+    Pass(Read),
     Set(Arc<Value>),
     /// This edit appends one item to a list.
     Add(Arc<Value>),

@@ -21,6 +21,10 @@ pub enum Kind {
     Node,
     /// The object is a `storage.k8s.io/v1` CSINode.
     CsiNode,
+    /// The object is the copy of a `v1` ConfigMap.
+    ConfigMap,
+    /// The object is the copy of a `v1` Secret.
+    Secret,
 }
 
 impl Kind {
@@ -30,7 +34,14 @@ impl Kind {
             Self::Pod => "Pod",
             Self::Node => "Node",
             Self::CsiNode => "CSINode",
+            Self::ConfigMap => "ConfigMap",
+            Self::Secret => "Secret",
         }
+    }
+
+    /// Returns whether rules for this kind are applied with [`shape_copy`](crate::Rules::shape_copy).
+    pub fn is_copied(self) -> bool {
+        matches!(self, Self::ConfigMap | Self::Secret)
     }
 
     /// Checks that rules for this kind may name the subresource. `none` is the object itself.
@@ -38,7 +49,7 @@ impl Kind {
         let known: &[&str] = match self {
             Self::Pod => &[NO_SUBRESOURCE, "status", "resize", "ephemeralcontainers"],
             Self::Node => &[NO_SUBRESOURCE, "status"],
-            Self::CsiNode => &[NO_SUBRESOURCE],
+            Self::CsiNode | Self::ConfigMap | Self::Secret => &[NO_SUBRESOURCE],
         };
         let found = known.iter().copied().find(|known| *known == name);
         found.ok_or_else(|| ParseError(unknown(&format!("{self} subresource"), name, known)))
@@ -52,7 +63,13 @@ impl FromStr for Kind {
         named(
             "kind",
             text,
-            [Self::Pod, Self::Node, Self::CsiNode],
+            [
+                Self::Pod,
+                Self::Node,
+                Self::CsiNode,
+                Self::ConfigMap,
+                Self::Secret,
+            ],
             Self::as_str,
         )
     }

@@ -30,7 +30,7 @@ pub(crate) struct Write {
     pub source: Option<Value>,
     pub namespace: Option<Value>,
     pub current: Option<Value>,
-    /// This is `None` if the source is a tenant's pod that still has to be translated.
+    /// This is `None` if the source is a tenant's object that still has to be translated or copied.
     pub desired: Option<Value>,
     pub expects: Expects,
 }

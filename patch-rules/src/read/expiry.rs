@@ -27,7 +27,7 @@ impl Expiry {
         let fields = node.fields("an `expire` rule", &keys)?;
         fields.optional("reason", Node::text)?;
         let kind = fields.require("kind")?;
-        if kind.parse::<Kind>()? == Kind::Pod {
+        if !matches!(kind.parse()?, Kind::Node | Kind::CsiNode) {
             return Err(kind.place.error("only a Node or a CSINode can expire"));
         }
         Ok(Self {

@@ -17,13 +17,13 @@ impl Rules {
     /// the wrong type. Such rules still work, since a server may be newer than the schema.
     ///
     /// It also warns of a condition on a host pod's name or namespace, of `${...}` in plain text,
-    /// and of a `deny` that can never stop a write.
+    /// of a `deny` that can never stop a write, and of reading in a copy what only its source has.
     pub fn lint(&self, kind: Kind, schema: &Value) -> Vec<Error> {
         let schema = Schema(schema);
         let rules = || self.0.rules.iter().filter(|rule| rule.kind == kind);
         let expiries = self.0.expiries.iter().filter(|expiry| expiry.kind == kind);
         let conditions = rules()
-            .flat_map(|rule| &rule.when)
+            .flat_map(|rule| rule.conditions())
             .chain(expiries.flat_map(|expiry| &expiry.when));
         let tested =
             conditions.flat_map(|when| when.reads().iter().map(|read| (read, when.place())));
@@ -47,6 +47,23 @@ impl Rules {
         });
         warnings
             .chain(rules().flat_map(|rule| likely_mistakes(rule)))
+            .chain(self.reads_of_what_no_copy_has(kind))
+            .collect()
+    }
+
+    /// A copy starts with none of its source's metadata, and with its type only in a few cases.
+    fn reads_of_what_no_copy_has(&self, kind: Kind) -> Vec<Error> {
+        let rules = (self.0.rules.iter()).filter(|rule| rule.kind == kind && kind.is_copied());
+        let written = rules.clone().flat_map(|rule| &rule.actions);
+        (rules.flat_map(|rule| rule.placed_reads()))
+            .filter(|(read, _)| read.variable == Variable::Object)
+            .filter(|(read, _)| !written.clone().any(|it| it.path.overlaps(&read.path)))
+            .map(|(read, place)| {
+                place.error(format!(
+                    "`{}` is the copy's here, and no rule gives it one; for the tenant's, read it in `source`",
+                    read.path
+                ))
+            })
             .collect()
     }
 }
@@ -55,7 +72,7 @@ fn likely_mistakes(rule: &Rule) -> Vec<Error> {
     const PLAIN: &str = "`${...}` is plain text here, and nothing fills it in";
     let mut warnings = Vec::new();
     if (rule.kind, rule.to) == (Kind::Pod, Side::Host) {
-        warnings.extend(rule.when.iter().filter_map(on_translated_name));
+        warnings.extend(rule.conditions().filter_map(on_translated_name));
     }
     for action in &rule.actions {
         let advice = match &action.edit {

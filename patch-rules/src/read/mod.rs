@@ -1,6 +1,7 @@
 //! This layer reads the text of rule files into the model.
 
 pub(crate) mod condition;
+pub(crate) mod copy;
 pub(crate) mod expiry;
 pub(crate) mod expression;
 pub(crate) mod fields;

@@ -7,20 +7,21 @@ use crate::{
         condition::Condition,
         error::Error,
         path::{Path, Segment},
-        rule::{Action, Denial, Edit, Rewrite, Rule},
+        rule::{Action, Denial, Edit, Exception, Rewrite, Rule},
         rules::Usage,
         target::{Kind, STATUS},
-        variable::Variable,
+        variable::{Read, Variable},
     },
     read::{
+        copy,
         expression::{Forbidden, expression},
         identity,
         yaml::Node,
     },
 };
 
-const VERBS: [&str; 8] = [
-    "keep", "ignore", "once", "remove", "set", "add", "rewrite", "deny",
+const VERBS: [&str; 9] = [
+    "keep", "ignore", "once", "remove", "pass", "set", "add", "rewrite", "deny",
 ];
 
 impl Rule {
@@ -34,6 +35,7 @@ impl Rule {
             "server",
             "podSecurity",
             "when",
+            "unless",
         ];
         let fields = node.fields("a rule", &[&keys[..], &VERBS].concat())?;
         let name = fields.name()?;
@@ -42,8 +44,18 @@ impl Rule {
             .optional("subresource", Node::one_or_more)?
             .unwrap_or_default();
         let (verb, body) = fields.one_of(&VERBS)?;
+        copy::check_verb(kind, verb, body)?;
+        if let Some(unless) = fields.get("unless").filter(|_| verb != "deny") {
+            return Err(unless.place.error("`unless` is only for `deny`"));
+        }
         let keeps_current = matches!(verb, "keep" | "ignore" | "once");
         let mut forbidden = Vec::new();
+        if kind.is_copied() {
+            forbidden.push((
+                Variable::OldObject,
+                "is not for a copy, which is always made from its source alone",
+            ));
+        }
         // A rule that changes the object must not look at the current one, or its own write could
         // switch it on and off.
         if !keeps_current && verb != "deny" {
@@ -61,6 +73,12 @@ impl Rule {
             "ignore" => actions("ignore", &Edit::Ignore, body, usage)?,
             "once" => actions("once", &Edit::Once, body, usage)?,
             "remove" => actions("remove", &Edit::Remove, body, usage)?,
+            "pass" => {
+                let paths = body.one_or_more()?.iter();
+                paths
+                    .map(|path| pass(path, usage))
+                    .collect::<Result<_, _>>()?
+            }
             "set" => {
                 let pairs = body.one_or_more()?.iter();
                 pairs
@@ -74,7 +92,9 @@ impl Rule {
                     .collect::<Result<_, _>>()?
             }
             "deny" => {
-                denial = Some(deny(body, subresources)?);
+                let unless =
+                    fields.optional("unless", |node| exception(node, &forbidden, usage))?;
+                denial = Some(deny(body, subresources, unless)?);
                 Vec::new()
             }
             _ => {
@@ -83,13 +103,13 @@ impl Rule {
                 forward
             }
         };
-        Ok(Self {
+        let rule = Self {
             name,
             reason: fields
                 .optional("reason", Node::text)?
                 .map(|text| text.trim().into()),
             kind,
-            to: fields.require("to")?.parse()?,
+            to: copy::side(kind, &fields)?,
             subresources: subresources
                 .iter()
                 .map(|node| subresource(kind, node))
@@ -101,7 +121,11 @@ impl Rule {
             keeps_current,
             actions,
             back,
-        })
+        };
+        if kind.is_copied() {
+            copy::check_paths(&rule)?;
+        }
+        Ok(rule)
     }
 }
 
@@ -130,6 +154,14 @@ fn actions(
         .iter()
         .map(|path| action(verb, edit.clone(), path, usage))
         .collect()
+}
+
+fn pass(node: &Node, usage: &mut Usage) -> Result<Action, Error> {
+    let read = Read {
+        variable: Variable::Source,
+        path: node.parse()?,
+    };
+    action("pass", Edit::Pass(read), node, usage)
 }
 
 fn set(node: &Node, forbidden: Forbidden<'_>, usage: &mut Usage) -> Result<Action, Error> {
@@ -169,7 +201,21 @@ fn add(node: &Node, usage: &mut Usage) -> Result<Action, Error> {
     action("add", Edit::Add(item.into()), path_node, usage)
 }
 
-fn deny(node: &Node, subresources: &[Node]) -> Result<Denial, Error> {
+fn exception(node: &Node, forbidden: Forbidden<'_>, usage: &mut Usage) -> Result<Exception, Error> {
+    let fields = node.fields("`unless`", &["server", "podSecurity", "when"])?;
+    if node.entries()?.is_empty() {
+        return Err(node
+            .place
+            .error("an empty `unless` would let every write pass"));
+    }
+    Ok(Exception {
+        server: fields.optional("server", Node::parse)?,
+        pod_security: fields.optional("podSecurity", Node::parse)?,
+        when: Condition::read_all(&fields, forbidden, usage)?,
+    })
+}
+
+fn deny(node: &Node, subresources: &[Node], unless: Option<Exception>) -> Result<Denial, Error> {
     if let Some(status) = subresources
         .iter()
         .find(|name| name.text().ok() == Some(STATUS))
@@ -188,6 +234,7 @@ fn deny(node: &Node, subresources: &[Node]) -> Result<Denial, Error> {
     Ok(Denial {
         message,
         place: node.place.clone(),
+        unless,
     })
 }
 

@@ -10,7 +10,7 @@ use crate::{
         target::{Kind, PodSecurity, Side, Target},
         test_case::{Case, Expects, TestCase, Write},
     },
-    read::{fields::Fields, rule::subresource, yaml::Node},
+    read::{copy, fields::Fields, rule::subresource, yaml::Node},
 };
 
 const EXPIRY_KEYS: [&str; 4] = ["name", "kind", "object", "expires"];
@@ -86,9 +86,33 @@ fn implied<T: FromStr<Err = ParseError> + PartialEq + Display>(
     }
 }
 
+/// Reads a test's source and its desired object. Without the second, it is made from the first.
+fn objects(kind: Kind, fields: &Fields<'_>) -> Result<(Option<Value>, Option<Value>), Error> {
+    if kind.is_copied() {
+        let mut others = ["desired", "current", "namespaceObject"].into_iter();
+        return match others.find_map(|key| fields.get(key)) {
+            Some(node) => Err((node.place).error(format!(
+                "a copy is made from the tenant's {kind} alone; give that as `source`"
+            ))),
+            None => Ok((Some(fields.require("source")?.object()?), None)),
+        };
+    }
+    Ok(match fields.one_of(&["desired", "pod"])? {
+        ("desired", desired) => (
+            fields.optional("source", Node::object)?,
+            Some(desired.object()?),
+        ),
+        _ => (Some(fields.one_of(&["pod", "source"])?.1.object()?), None),
+    })
+}
+
 /// Reads a test of a write, and returns the case and its expected result.
 fn read_write(kind: Kind, fields: &Fields<'_>) -> Result<(Case, Value), Error> {
-    let mut target = Target::new(kind, implied(fields, "to", Side::Host)?);
+    let side = match kind.is_copied() {
+        true => copy::side(kind, fields)?,
+        false => implied(fields, "to", Side::Host)?,
+    };
+    let mut target = Target::new(kind, side);
     if let Some(node) = fields.get("subresource") {
         target = target.subresource(subresource(kind, node)?);
     }
@@ -97,13 +121,7 @@ fn read_write(kind: Kind, fields: &Fields<'_>) -> Result<(Case, Value), Error> {
     // give only part of an object, so they enforce no standard.
     let by_default = fields.get("pod").map(|_| PodSecurity::Baseline);
     target.pod_security = fields.optional("podSecurity", Node::parse)?.or(by_default);
-    let (source, desired) = match fields.one_of(&["desired", "pod"])? {
-        ("desired", desired) => (
-            fields.optional("source", Node::object)?,
-            Some(desired.object()?),
-        ),
-        _ => (Some(fields.one_of(&["pod", "source"])?.1.object()?), None),
-    };
+    let (source, desired) = objects(kind, fields)?;
     let (key, expected) = fields.one_of(&["patch", "result", "denied"])?;
     if key == "result" && expected.entries()?.is_empty() {
         return Err(expected

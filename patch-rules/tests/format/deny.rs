@@ -285,3 +285,30 @@ fn lint_finds_rules_that_do_not_mean_what_they_seem_to() {
         );
     }
 }
+
+#[test]
+fn unless_spares_a_write_only_if_all_of_it_holds() {
+    let unless = "unless: {server: '>=1.35', podSecurity: baseline, when: {path: b, exists: true}}";
+    let rules = rules(&[&format!("{NO_A}, {unless}")]);
+    let on = |version: &str, standard| {
+        (HOST_POD.server(version.parse().unwrap())).pod_security(Some(standard))
+    };
+    let baseline = PodSecurity::Baseline;
+    for (target, desired, denied) in [
+        (on("1.35", baseline), "{a: 1, b: 1}", false),
+        (on("1.35", baseline), "{a: 1}", true),
+        (on("1.34", baseline), "{a: 1, b: 1}", true),
+        (on("1.35", PodSecurity::Restricted), "{a: 1, b: 1}", true),
+        (HOST_POD.pod_security(Some(baseline)), "{a: 1, b: 1}", true),
+    ] {
+        let refusal = refusal(&rules, target, "", desired);
+        assert_eq!(refusal.is_some(), denied, "{target:?} {desired}");
+    }
+    for (body, why) in [
+        ("remove: a, unless: {server: 1.35}", "only for `deny`"),
+        ("deny: a, unless: {}", "would let every write pass"),
+    ] {
+        let error = Rules::parse("rules.yaml", &file(&[body])).unwrap_err();
+        assert!(error.message().contains(why), "{error}");
+    }
+}

@@ -157,6 +157,10 @@ fn the_json_schema_has_the_keys_that_the_parser_has() {
             "/definitions/condition",
             &file(&["remove: a, when: [{???: 1}]"]),
         ),
+        (
+            "/definitions/rule/properties/unless",
+            &file(&["deny: a, unless: {???: 1}"]),
+        ),
         ("/definitions/assignment", &file(&["set: {???: 1}"])),
         (
             "/definitions/rule/properties/rewrite",

@@ -2,6 +2,7 @@
 
 mod allocation;
 mod bad_input;
+mod copies;
 mod deny;
 #[cfg(feature = "cel")]
 mod expression_limits;

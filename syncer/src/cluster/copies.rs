@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{
     Action,
     api::*,
-    object::{Names, Object as Stored, marks},
+    object::{Names, Object as Stored, keep_foreign_metadata, marks},
     plan::Plan,
     runtime::{Outcome, lacks_owner},
 };
@@ -44,19 +44,28 @@ impl Verified {
     }
 }
 
-/// Repairs changed content, immutability and a missing owner. Added labels and annotations cause no write.
-fn repairs(address: Address, current: &Value, desired: Value) -> Vec<Action> {
+/// Returns the type of a Secret, unless that is the default one.
+pub(crate) fn secret_type(object: &Value) -> Option<&str> {
+    Some(Secret::of(object).r#type()).filter(|kind| !["", "Opaque"].contains(kind))
+}
+
+/// Repairs the content, its digest, the type, immutability and a missing owner. Others' changes to labels
+/// and annotations cause no write, so the syncer never fights a controller for them.
+fn repairs(address: Address, current: &Value, mut desired: Value) -> Vec<Action> {
     let (now, wanted) = (ConfigMap::of(current), ConfigMap::of(&desired));
-    if now.immutable() == Some(true) {
+    // No update can change a Secret's type, or an immutable object's data.
+    let must_recreate =
+        now.immutable() == Some(true) || secret_type(current) != secret_type(&desired);
+    let is_edited = (CONTENT_FIELDS.iter()).any(|field| now[*field] != wanted[*field])
+        || now.annotation(marks::CONTENT) != wanted.annotation(marks::CONTENT)
+        || lacks_owner(current, &desired);
+    keep_foreign_metadata(&mut desired, current);
+    if must_recreate {
         return vec![
             Action::delete(address.clone(), current).blocking(),
             Action::create(address, desired),
         ];
     }
-    let is_edited = CONTENT_FIELDS
-        .iter()
-        .any(|field| now[*field] != wanted[*field])
-        || lacks_owner(current, &desired);
     let replace = || Action::replace(address, current, desired);
     Vec::from_iter(is_edited.then(replace))
 }
@@ -86,6 +95,15 @@ mod tests {
             ),
             (json!({"data": {"a": "2"}}), &[Purpose::Update]),
             (json!({}), &[Purpose::Update]),
+            (json!({"data": data, "type": "Opaque"}), &[]),
+            (
+                json!({"data": data, "metadata": {"annotations": {marks::CONTENT: "older"}}}),
+                &[Purpose::Update],
+            ),
+            (
+                json!({"data": data, "type": "kubernetes.io/dockercfg"}),
+                &[Purpose::Delete, Purpose::Create],
+            ),
             (
                 json!({"data": data, "binaryData": {"b": "YQ=="}}),
                 &[Purpose::Update],

@@ -241,16 +241,8 @@ fn a_copy_is_ours_and_an_event_stays_in_its_pods_namespace() {
         key: Key::new("shop", "db"),
     };
     for (seed, mut generator) in Generator::all() {
-        let [source, copy] = [(); 2].map(|()| generator.value(&Secret::shape()));
-        let mut plan = Plan::default();
-        copies::plan(
-            &planner.names,
-            &mount,
-            Some(&source),
-            Some(&copy),
-            &mut plan,
-        );
-        let written = &plan.actions.last().unwrap().body;
+        let source = generator.value(&Secret::shape());
+        let written = copies::desired(&planner, &mount, &source, &mut Plan::default()).unwrap();
         assert_eq!(written.label(marks::OWNER), Some("vc"), "seed {seed}");
 
         let [event, shown] = [(); 2].map(|()| generator.value(&Event::shape()));

@@ -41,7 +41,7 @@ pub(crate) const LABELS: &str = "vcluster.loft.sh/labels";
 pub(crate) const ANNOTATIONS: &str = "pod-syncer/annotations";
 
 pub(crate) const PREFIX: &str = "pod-syncer/";
-/// Records on a host pod or a mirrored node what was last sent to it.
+/// Records on a host pod, a copy or a mirrored node what was last sent to it.
 pub(crate) const SENT: &str = "pod-syncer/sent";
 /// Records `<virtual pod's UID>/<host pod's UID>` on a virtual pod.
 pub(crate) const MIRRORED: &str = "pod-syncer/mirrored";

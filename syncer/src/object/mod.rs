@@ -3,6 +3,7 @@
 pub(crate) mod abridged;
 pub(crate) mod cut;
 pub(crate) mod definition;
+mod foreign;
 pub(crate) mod marks;
 pub(crate) mod memory;
 pub(crate) mod raw;
@@ -10,6 +11,7 @@ pub(crate) mod scan;
 pub(crate) mod stored;
 pub(crate) mod strategy;
 pub(crate) use self::{
+    foreign::{keep_foreign_metadata, record_own_keys},
     marks::Names,
     memory::{Charge, MemoryBudget, room_address},
     raw::{Fields, Raw},

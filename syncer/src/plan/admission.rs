@@ -151,6 +151,11 @@ fn note(trace: &Trace, plan: &mut Plan) -> Enforced {
 fn warn(refusal: &Refusal, plan: &mut Plan) {
     let message = refusal.to_string();
     if plan.warnings.iter().all(|known| known.message != message) {
-        plan.warn(if refusal.is_denial() { DENIED } else { FAILED }, message);
+        plan.warn(reason_for(refusal), message);
     }
+}
+
+/// Returns the reason of the event that tells the tenant about this refusal.
+pub(crate) fn reason_for(refusal: &Refusal) -> &'static str {
+    if refusal.is_denial() { DENIED } else { FAILED }
 }

@@ -301,6 +301,17 @@ rules:
             && (oldObject == null || oldObject.metadata.labels[?key] != object.metadata.labels[?key]))
     deny: Do not name a cloud role by the annotation iam.amazonaws.com/role or the label aadpodidbinding.
 
+  # The host's operators act on the labels and annotations of any ConfigMap or Secret, so a copy has
+  # only those that a rule gives it.
+
+  - name: secrets-store-driver-finds-its-secret
+    reason: >-
+      Before its version 1.6, the Secrets Store CSI driver rotates a volume only if the Secret of its
+      nodePublishSecretRef has this label.
+    kind: Secret
+    to: host
+    pass: ['metadata.labels["secrets-store.csi.k8s.io/used"]']
+
   # These rules apply to nodes.
 
   - name: node-range-and-provider-are-set-once

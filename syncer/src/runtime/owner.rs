@@ -6,10 +6,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch::{Receiver, Sender};
 
 use super::health::Health;
-use crate::{
-    api::{Address, json::Json},
-    plan::{Plan, Write},
-};
+use crate::api::{Address, json::Json};
 
 const CHECK: &str = "owner";
 
@@ -59,15 +56,6 @@ impl Owner {
         let mut desired = Value::Null;
         self.own(&mut desired);
         lacks_owner(object, &desired)
-    }
-
-    /// Gives the owner to each object that the plan creates or replaces.
-    pub fn own_all(&self, plan: &mut Plan) {
-        for action in &mut plan.actions {
-            if matches!(action.verb, Write::Create | Write::Replace) {
-                self.own(&mut action.body);
-            }
-        }
     }
 }
 

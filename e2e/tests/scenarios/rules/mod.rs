@@ -2,6 +2,7 @@
 
 mod add_ons;
 mod computed;
+mod copies;
 mod denied;
 mod standards;
 

@@ -215,6 +215,40 @@ async fn missing_ones_are_missing_on_the_host_too_and_late_ones_arrive() {
 }
 
 #[tokio::test]
+async fn of_the_tenants_keys_only_the_secrets_store_drivers_passes_and_the_hosts_own_stay() {
+    const USED: &str = "secrets-store.csi.k8s.io/used";
+    let tenant = Tenant::new().await;
+    let for_operators = json!({"metadata": {
+        "labels": {USED: "true", "argocd.argoproj.io/secret-type": "cluster", "grafana_dashboard": "1"},
+        "annotations": {"replicator.v1.mittwald.de/replicate-from": "kube-system/admin"},
+    }});
+    make_sources(&tenant, "first", for_operators).await;
+    let (_, copies) = mounting(&tenant, "web", false).await;
+    let [settings, password] = &copies;
+
+    for (path, labels) in [
+        (settings, json!({"pod-syncer/owner": "vc"})),
+        (password, json!({"pod-syncer/owner": "vc", USED: "true"})),
+    ] {
+        let metadata = &tenant.host().get(path).await["metadata"];
+        assert_eq!(metadata["labels"], labels);
+        assert!(!metadata["annotations"].to_string().contains("replicate"));
+    }
+
+    let backup = json!({"metadata": {"labels": {"backup": "daily"}}});
+    tenant.host().patch(password, &backup).await;
+    let edit = json!({"metadata": {"labels": {USED: null}}, "stringData": {"key": "second"}});
+    tenant.api().patch(&tenant.path("secrets/app"), &edit).await;
+    hold(&tenant, &copies[1..], "second").await;
+    let labels = &tenant.host().get(password).await["metadata"]["labels"];
+    assert_eq!(
+        *labels,
+        json!({"pod-syncer/owner": "vc", "backup": "daily"})
+    );
+    tenant.comes_to_rest().await;
+}
+
+#[tokio::test]
 async fn a_pull_secret_keeps_its_type() {
     let tenant = Tenant::new().await;
     make_sources(&tenant, "opaque", json!({})).await;

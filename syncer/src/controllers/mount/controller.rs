@@ -2,6 +2,7 @@
 
 use super::copies;
 use crate::{
+    Action,
     api::{Address, Key, Resource, Side, json::Json},
     cluster::{
         Setup,
@@ -46,6 +47,15 @@ impl MountController {
         if let Some(used) = self.mounts.index.lock().used.get_mut(&Mount::of(source)) {
             used.invalidate();
             effects.enqueue(source.clone());
+        }
+    }
+
+    fn read_again(&self, kinds: &[Resource], effects: &mut Effects) {
+        for (mount, used) in &mut self.mounts.index.lock().used {
+            if kinds.contains(&mount.resource) {
+                used.invalidate();
+                effects.enqueue(mount.source());
+            }
         }
     }
 
@@ -103,14 +113,8 @@ impl Controller for MountController {
                 effects.enqueue(source.clone())
             }
             // Sources are not stored, so after a relist any of them may have changed.
-            Signal::Listed(Side::Virtual, resource) => {
-                for (mount, used) in &mut self.mounts.index.lock().used {
-                    if mount.resource == resource {
-                        used.invalidate();
-                        effects.enqueue(mount.source());
-                    }
-                }
-            }
+            Signal::Listed(Side::Virtual, resource) => self.read_again(&[resource], effects),
+            Signal::SettingsChanged => self.read_again(&KINDS, effects),
             _ => {}
         }
     }
@@ -142,6 +146,7 @@ impl Controller for MountController {
         let copied = copy
             .as_ref()
             .and_then(|copy| copy.annotation(marks::CONTENT));
+        let delete = |copy| Action::delete(address.clone(), copy);
         let is_wanted = self.mounts.is_wanted(&mount, context);
         let mut index = self.mounts.index.lock();
         let unread = index.unread_in(mount.key.namespace()).cloned();
@@ -151,19 +156,28 @@ impl Controller for MountController {
                 unwanted.into_iter().for_each(Use::invalidate);
                 match unread.filter(|_| copy.is_some()) {
                     Some(pod) => plan.waits.push(Address::in_virtual(Resource::POD, pod)),
-                    None => copies::plan(names, &mount, None, copy.as_ref(), &mut plan),
+                    None => plan.actions.extend(copy.as_ref().map(delete)),
                 }
                 return Step::Apply(plan);
             }
         };
-        let source = request
-            .reads
-            .first()
-            .map(|source| source.as_ref().map(|source| source.value()));
-        if let Some(source) = &source {
-            copies::plan(names, &mount, source.as_ref(), copy.as_ref(), &mut plan);
+        let mut desired = None;
+        if let Some(source) = request.reads.first() {
+            let source = source.as_ref().map(|source| source.value());
+            if let Some(source) = &source {
+                desired = copies::desired(context.planner, &mount, source, &mut plan);
+                let Some(desired) = &mut desired else {
+                    // Running pods may still mount an earlier copy, so that is left as it is.
+                    used.invalidate();
+                    return Step::Apply(plan);
+                };
+                context.owner.own(desired);
+            }
             if used.content == Content::Reading {
-                used.content = Content::Known(source.as_ref().map(copies::content));
+                let digest = desired
+                    .as_ref()
+                    .and_then(|it| it.annotation(marks::CONTENT));
+                used.content = Content::Known(digest.map(Into::into));
                 used.api_keys = variables::api_keys(context.planner, source.as_ref());
             }
         }
@@ -179,28 +193,27 @@ impl Controller for MountController {
             || copy
                 .as_ref()
                 .is_some_and(|copy| context.owner.is_missing_from(copy));
-
-        match (source, request.reads.get(1)) {
-            (None, _) if !is_in_sync || is_unverified => {
+        match (request.reads, desired, stored) {
+            ([], ..) if !is_in_sync || is_unverified => {
                 used.content = Content::Reading;
                 return match copy {
                     Some(_) => Step::ReadToConfirm(request.key.clone()),
                     None => Step::Read(request.key.clone()),
                 };
             }
-            (Some(Some(_)), None) if is_unverified && plan.actions.is_empty() => {
+            ([None, ..], ..) => plan.actions.extend(copy.as_ref().map(delete)),
+            (_, Some(desired), None) => plan.push(Action::create(address, desired)),
+            // The store lacks the data, and most of what others have added, which an update must keep.
+            ([_], Some(desired), _)
+                if is_unverified || desired.annotation(marks::CONTENT) != copied =>
+            {
                 return Step::Read(address);
             }
-            (Some(Some(source)), Some(Some(read)))
-                if plan.actions.is_empty() && stored.is_some_and(|copy| copy.uid == read.uid) =>
-            {
-                let mut desired = copies::desired(names, &mount, &source);
-                context.owner.own(&mut desired);
+            ([_, Some(read)], Some(desired), Some(stored)) if stored.uid == read.uid => {
                 used.verified.check(address, read, desired, &mut plan);
             }
             _ => {}
         }
-        context.owner.own_all(&mut plan);
         Step::Apply(plan)
     }
 

@@ -1,75 +1,66 @@
-//! Plans the host's copy of a ConfigMap or Secret.
+//! Builds the host's copy of a ConfigMap or Secret.
 
+use patch_rules::{Kind, Side};
 use serde_json::Value;
 
 use crate::{
-    Action,
+    Planner,
     api::{json::digest, *},
     cluster::{
-        copies::{CONTENT_FIELDS, marked},
+        copies::{CONTENT_FIELDS, marked, secret_type},
         mounts::Mount,
     },
-    object::{Names, marks},
-    plan::Plan,
+    object::{marks, record_own_keys},
+    plan::{Plan, admission},
 };
 
-/// Keeps only the types that a kubelet needs to pull images. The host's controllers act on other types: for
-/// example, they would fill a service account token Secret with a host token.
-fn secret_type(source: &Value) -> Option<&str> {
-    Some(Secret::of(source).r#type())
-        .filter(|kind| ["kubernetes.io/dockerconfigjson", "kubernetes.io/dockercfg"].contains(kind))
-}
-
-/// Returns the value of [`marks::CONTENT`] for a copy: a digest, then the Secret's type if that is kept.
-pub(crate) fn content(source: &Value) -> String {
-    // The UID salts the digest, so that a reader of the host's metadata cannot test guesses at a password.
-    let [data, binary] = CONTENT_FIELDS.map(|field| ConfigMap::of(source)[field].json());
-    let digest = digest(
-        &format!("{}{data}{binary}", ConfigMap::of(source).uid()),
-        32,
-    );
-    secret_type(source).map_or(digest.clone(), |kind| format!("{digest} {kind}"))
-}
-
-/// Builds the copy. It is never `immutable`, since the tenant can delete and recreate an immutable source.
-pub(super) fn desired(names: &Names, mount: &Mount, source: &Value) -> Value {
-    let mut desired = marked(names, &mount.copy(names), &mount.key);
-    AnyObject::of_mut(&mut desired).annotate(marks::CONTENT, content(source));
-    Secret::of_mut(&mut desired).set_type(secret_type(source));
-    for field in CONTENT_FIELDS {
-        ConfigMap::of_mut(&mut desired).copy(field, ConfigMap::of(source));
-    }
-    desired
-}
-
-/// `source` is `None` if no pod uses it or it does not exist. Only the metadata of `copy` is read.
-pub(crate) fn plan(
-    names: &Names,
+/// Builds the copy, or returns `None` if a rule refuses it. `plan` then says why.
+///
+/// A copy is never `immutable`, since the tenant can delete and recreate an immutable source.
+pub(crate) fn desired(
+    planner: &Planner,
     mount: &Mount,
-    source: Option<&Value>,
-    copy: Option<&Value>,
+    source: &Value,
     plan: &mut Plan,
-) {
-    let address = mount.copy(names);
-    let Some(source) = source else {
-        return plan
-            .actions
-            .extend(copy.map(|copy| Action::delete(address, copy)));
+) -> Option<Value> {
+    let kind = match mount.resource {
+        Resource::SECRET => Kind::Secret,
+        _ => Kind::ConfigMap,
     };
-    let desired = desired(names, mount, source);
-    let Some(copy) = copy else {
-        return plan.push(Action::create(address, desired));
-    };
-    let copied = AnyObject::of(copy)
-        .annotation(marks::CONTENT)
-        .unwrap_or_default();
-    if copied.split_once(' ').map(|(_, kind)| kind) != secret_type(source) {
-        // A Secret's type cannot change.
-        plan.push(Action::delete(address.clone(), copy).blocking());
-        plan.push(Action::create(address, desired));
-    } else if Some(copied) != AnyObject::of(&desired).annotation(marks::CONTENT) {
-        plan.push(Action::replace(address, copy, desired));
+    let (mut copy, trace) = (planner.rules).shape_copy(&planner.target(kind, Side::Host), source);
+    plan.note(&trace);
+    if let Some(refusal) = trace.refusal() {
+        let message = format!(
+            "{kind} {:?} is not copied to the host. {refusal}",
+            mount.key.name()
+        );
+        plan.warn(admission::reason_for(refusal), message);
+        return None;
     }
+    record_own_keys(&mut copy);
+    let content = content(source, &copy);
+    let names = &planner.names;
+    json_patch::merge(&mut copy, &marked(names, &mount.copy(names), &mount.key));
+    AnyObject::of_mut(&mut copy).annotate(marks::CONTENT, content);
+    for field in CONTENT_FIELDS {
+        ConfigMap::of_mut(&mut copy).copy(field, ConfigMap::of(source));
+    }
+    Some(copy)
+}
+
+/// Returns the value of [`marks::CONTENT`]: a digest of the data and of the keys that the rules gave `shaped`,
+/// then its type unless that is `Opaque`.
+fn content(source: &Value, shaped: &Value) -> String {
+    let [data, binary] = CONTENT_FIELDS.map(|field| ConfigMap::of(source)[field].json());
+    // The UID salts the digest, so that a reader of the host's metadata cannot test guesses at a password.
+    let mut text = format!("{}{data}{binary}", ConfigMap::of(source).uid());
+    // A copy that has no such keys keeps the digest that earlier releases stored, and is not written again.
+    let shaped_object = AnyObject::of(shaped);
+    if shaped_object.annotation(marks::SENT).is_some() {
+        text += &shaped_object.metadata().json().to_string();
+    }
+    let digest = digest(&text, 32);
+    secret_type(shaped).map_or(digest.clone(), |kind| format!("{digest} {kind}"))
 }
 
 #[cfg(test)]
@@ -77,55 +68,41 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{
-        Purpose,
-        api::{Key, Resource},
-    };
+    use crate::{api::json::Json, fixtures::planner};
 
-    fn actions(source: Option<&Value>, copy: Option<&Value>) -> Vec<Action> {
-        let mut made = Plan::default();
-        plan(
-            &Names::new("vc", "host"),
-            &Mount {
-                resource: Resource::SECRET,
-                key: Key::new("shop", "db"),
-            },
-            source,
-            copy,
-            &mut made,
-        );
-        made.actions
+    const USED: &str = "secrets-store.csi.k8s.io/used";
+
+    fn copy_of(source: Value) -> Value {
+        let mount = Mount {
+            resource: Resource::SECRET,
+            key: Key::new("shop", "db"),
+        };
+        desired(&planner(), &mount, &source, &mut Plan::default()).unwrap()
     }
 
     #[test]
-    fn a_copy_follows_its_source() {
-        let source = json!({"type": "Opaque", "data": {"a": "YQ=="}});
-        let copy = actions(Some(&source), None).remove(0).body;
-        let changed = json!({"type": "Opaque", "data": {"a": "Yg=="}});
-        let retyped = json!({"type": "kubernetes.io/dockercfg", "data": {"a": "YQ=="}});
-        for (source, expected) in [
-            (Some(&source), &[][..]),
-            (Some(&changed), &[Purpose::Update]),
-            (Some(&retyped), &[Purpose::Delete, Purpose::Create]),
-            (None, &[Purpose::Delete]),
-        ] {
-            assert_eq!(
-                actions(source, Some(&copy))
-                    .iter()
-                    .map(Action::purpose)
-                    .collect::<Vec<_>>(),
-                expected
-            );
-        }
+    fn the_digest_changes_only_with_what_is_copied() {
+        let content = |labels: Value, value: &str| {
+            let source = json!({"metadata": {"uid": "1", "labels": labels}, "data": {"a": value}});
+            copy_of(source)
+                .annotation(marks::CONTENT)
+                .unwrap()
+                .to_owned()
+        };
+        let plain = content(json!({}), "YQ==");
+
+        assert_eq!(plain, digest(r#"1{"a":"YQ=="}null"#, 32));
+        assert_eq!(plain, content(json!({"team": "shop"}), "YQ=="));
+        assert_ne!(plain, content(json!({}), "Yg=="));
+        assert_ne!(plain, content(json!({USED: "true"}), "YQ=="));
     }
 
     #[test]
     fn only_ours_a_copy_cannot_ask_the_host_for_a_token() {
-        let source = json!({
+        let copy = copy_of(json!({
             "metadata": {"annotations": {"kubernetes.io/service-account.name": "admin"}},
             "type": "kubernetes.io/service-account-token",
-        });
-        let copy = actions(Some(&source), None).remove(0).body;
+        }));
         assert!(!copy.to_string().contains("service-account"), "{copy}");
     }
 }

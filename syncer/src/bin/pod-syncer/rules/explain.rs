@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use patch_rules::{Desired, Inputs, Rules, Side, Step, Target, Trace, Translation, Version};
+use patch_rules::{Desired, Inputs, Kind, Rules, Side, Step, Target, Trace, Translation, Version};
 use serde_json::{Value, json};
 
 use super::{Failure, files, manifest, preview};
@@ -16,11 +16,15 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     #[arg(conflicts_with_all = ["current", "desired", "source", "to"])]
     pod: Option<PathBuf>,
+    /// A tenant's ConfigMap or Secret, to show what its copy would have besides the data
+    #[arg(long, value_name = "FILE")]
+    #[arg(conflicts_with_all = ["pod", "current", "desired", "source", "to", "namespace_object"])]
+    copy: Option<PathBuf>,
     /// The object as the target has it, in YAML or JSON; leave it out for a create
     #[arg(long, value_name = "FILE")]
     current: Option<PathBuf>,
     /// The object as it should be, before the rules
-    #[arg(long, value_name = "FILE", required_unless_present = "pod")]
+    #[arg(long, value_name = "FILE", required_unless_present_any = ["pod", "copy"])]
     desired: Option<PathBuf>,
     /// The object that the desired one comes from (default: the desired one)
     #[arg(long, value_name = "FILE")]
@@ -29,7 +33,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     namespace_object: Option<PathBuf>,
     /// The server written to
-    #[arg(long, value_name = "host|virtual", required_unless_present = "pod")]
+    #[arg(long, value_name = "host|virtual", required_unless_present_any = ["pod", "copy"])]
     to: Option<Side>,
     /// The subresource written to, such as status
     #[arg(long, value_name = "NAME", requires = "current")]
@@ -53,6 +57,9 @@ pub(super) fn run(arguments: &Arguments, out: &mut impl Write) -> Result<(), Fai
     let namespace = (arguments.namespace_object.as_deref())
         .map(manifest::namespace)
         .transpose()?;
+    if let Some(source) = &arguments.copy {
+        return copy(arguments, &rules, source, out);
+    }
     match (&arguments.pod, &arguments.desired, arguments.to) {
         (Some(pod), ..) => {
             let preview = (arguments.syncer).preview(pod, namespace, rules, arguments.server)?;
@@ -61,8 +68,37 @@ pub(super) fn run(arguments: &Arguments, out: &mut impl Write) -> Result<(), Fai
             (preview.refusal).map_or(Ok(()), |why| Err(Failure::Verdict(why)))
         }
         (None, Some(desired), Some(to)) => patch(arguments, &rules, desired, to, namespace, out),
-        _ => Err(Failure::Usage("give --pod, or --desired and --to".into())),
+        _ => Err(Failure::Usage(
+            "give --pod, --copy, or --desired and --to".into(),
+        )),
     }
+}
+
+fn copy(
+    arguments: &Arguments,
+    rules: &Rules,
+    path: &Path,
+    out: &mut impl Write,
+) -> Result<(), Failure> {
+    let (kind, source) = manifest::object(path)?;
+    if !kind.is_copied() {
+        return Err(Failure::Usage(format!(
+            "--copy takes a ConfigMap or a Secret, not a {kind}"
+        )));
+    }
+    let (copy, trace) = rules.shape_copy(&target(arguments, kind, Side::Host), &source);
+    writeln!(out, "{copy:#}")?;
+    report(&trace, |_| true)
+}
+
+fn target(arguments: &Arguments, kind: Kind, to: Side) -> Target {
+    let target = Target::new(kind, to).pod_security(arguments.syncer.pod_security());
+    if arguments.server.is_none() {
+        eprintln!("note: without --server, no rule with a `server` range applies");
+    }
+    arguments
+        .server
+        .map_or(target, |version| target.server(version))
 }
 
 fn patch(
@@ -74,6 +110,9 @@ fn patch(
     out: &mut impl Write,
 ) -> Result<(), Failure> {
     let (kind, mut desired) = manifest::object(desired)?;
+    if kind.is_copied() {
+        return Err(Failure::Usage(format!("give a {kind} with --copy")));
+    }
     let of_kind = |flag, path: Option<&Path>| match path.map(manifest::object).transpose()? {
         Some((other, _)) if other != kind => Err(Failure::Usage(format!(
             "{flag} is a {other}, and --desired a {kind}"
@@ -86,16 +125,12 @@ fn patch(
     let inputs = Inputs::default()
         .source(&given.source)
         .namespace(&given.namespace);
-    let mut target = Target::new(kind, to).pod_security(arguments.syncer.pod_security());
+    let mut target = target(arguments, kind, to);
     if let Some(name) = &arguments.subresource {
         let name = kind
             .subresource(name)
             .map_err(|why| Failure::Usage(why.to_string()))?;
         target = target.subresource(name);
-    }
-    match arguments.server {
-        Some(version) => target = target.server(version),
-        None => eprintln!("note: without --server, no rule with a `server` range applies"),
     }
 
     let trace = rules.apply_with(&target, inputs, current.as_ref(), &mut desired);

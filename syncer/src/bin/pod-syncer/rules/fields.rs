@@ -8,10 +8,12 @@ use serde_json::{Value, json};
 /// This file has a JSON Schema for each type, under its name in Kubernetes' OpenAPI document.
 const TYPES: &str = include_str!("fields.json");
 
-const KINDS: [(Kind, &str); 3] = [
+const KINDS: [(Kind, &str); 5] = [
     (Kind::Pod, "io.k8s.api.core.v1.Pod"),
     (Kind::Node, "io.k8s.api.core.v1.Node"),
     (Kind::CsiNode, "io.k8s.api.storage.v1.CSINode"),
+    (Kind::ConfigMap, "io.k8s.api.core.v1.ConfigMap"),
+    (Kind::Secret, "io.k8s.api.core.v1.Secret"),
 ];
 
 pub(super) fn schemas() -> impl Iterator<Item = (Kind, Value)> {
@@ -23,7 +25,7 @@ pub(super) fn schemas() -> impl Iterator<Item = (Kind, Value)> {
 #[cfg(test)]
 mod tests {
     use k8s_openapi::api::{
-        core::v1::{Node, Pod},
+        core::v1::{ConfigMap, Node, Pod, Secret},
         storage::v1::CSINode,
     };
 
@@ -50,7 +52,7 @@ mod tests {
     #[test]
     fn they_are_those_of_k8s_openapi() {
         let mut generator = schemars::SchemaGenerator::default();
-        generator.subschema_for::<(Pod, Node, CSINode)>();
+        generator.subschema_for::<(Pod, Node, CSINode, ConfigMap, Secret)>();
         let types = generator.take_definitions(true);
         assert!(KINDS.iter().all(|(_, name)| types.contains_key(*name)));
         let lines: Vec<_> = (types.iter())
