@@ -509,3 +509,80 @@ tests:
         desk.run(arguments, code);
     }
 }
+
+#[test]
+fn explain_shows_a_copy_without_its_data() {
+    let secret = json!({
+        "kind": "Secret",
+        "metadata": {"labels": {"secrets-store.csi.k8s.io/used": "true", "team": "shop"}},
+        "stringData": {"password": "sesame"},
+    });
+    let desk = Desk::with(&[("secret.json", &secret.to_string())]);
+
+    let outcome = desk.run("explain --copy secret.json", 0);
+
+    let labels = json!({"secrets-store.csi.k8s.io/used": "true"});
+    assert_eq!(
+        outcome.json(),
+        json!({"metadata": {"labels": labels}, "type": "Opaque"})
+    );
+    outcome.says("rule secrets-store-driver-finds-its-secret: pass");
+    desk.run("explain --desired secret.json --to host", 2)
+        .says("--copy");
+}
+
+#[test]
+fn from_1_35_pod_security_spares_a_pod_whose_host_pod_has_a_user_namespace() {
+    let pod = |context: Value| {
+        let mut app = json!({"name": "app", "image": "app:1", "securityContext": {
+            "allowPrivilegeEscalation": false,
+            "capabilities": {"drop": ["ALL"]},
+            "seccompProfile": {"type": "RuntimeDefault"},
+            "runAsNonRoot": true,
+        }});
+        json_patch::merge(&mut app["securityContext"], &context);
+        json!({"kind": "Pod", "spec": {"hostUsers": false, "containers": [app]}}).to_string()
+    };
+    let remove = "{version: 1, rules: [{name: a, kind: Pod, to: host, remove: spec.hostUsers}]}";
+    for (check, context, spared_under) in [
+        (
+            "run-as-non-root",
+            json!({"runAsNonRoot": null}),
+            "restricted",
+        ),
+        ("run-as-user", json!({"runAsUser": 0}), "restricted"),
+        ("proc-mount", json!({"procMount": "Unmasked"}), "baseline"),
+    ] {
+        let rule = format!("pod-security-{check}");
+        let desk = Desk::with(&[
+            ("pod.json", &pod(context)),
+            ("remove.yaml", remove),
+            (
+                "disable.yaml",
+                &format!("{{version: 1, disable: [{rule}]}}"),
+            ),
+        ]);
+        let explain = |standard: &str, more: &str, code| {
+            desk.run(
+                &format!("explain --pod pod.json --pod-security {standard} {more}"),
+                code,
+            )
+        };
+
+        explain(spared_under, "--server 1.35", 0);
+        explain(spared_under, "--server 1.34", 1).says(&rule);
+        explain(spared_under, "--server 1.35 --rules remove.yaml", 1).says(&rule);
+        explain(
+            "restricted",
+            "--server 1.36",
+            i32::from(spared_under == "baseline"),
+        );
+        for version in ["1.34", "1.35"] {
+            explain(
+                "restricted",
+                &format!("--server {version} --rules disable.yaml"),
+                0,
+            );
+        }
+    }
+}

@@ -146,6 +146,14 @@ rules:
           ['containers', 'initContainers', 'ephemeralContainers'].exists(list,
             source.spec[?list].orValue([]).exists(c,
               c.?securityContext.?procMount.orValue('Default') != 'Default'))
+    # From 1.35, three checks spare a pod that has its own user namespace. The host pod must have it too,
+    # since another rule may have removed the field.
+    unless:
+      server: ">=1.35"
+      podSecurity: baseline
+      when: &has-a-user-namespace
+        - {path: spec.hostUsers, of: source, equals: false}
+        - {path: spec.hostUsers, equals: false}
     deny: Leave securityContext.procMount at Default.
 
   - name: pod-security-seccomp
@@ -222,6 +230,7 @@ rules:
           || ['containers', 'initContainers', 'ephemeralContainers'].exists(list,
             source.spec[?list].orValue([]).exists(c,
               !c.?securityContext.?runAsNonRoot.or(source.spec.?securityContext.?runAsNonRoot).orValue(false)))
+    unless: {server: ">=1.35", when: *has-a-user-namespace}
     deny: Set securityContext.runAsNonRoot to true, on the pod or on each container, and nowhere to false.
 
   - name: pod-security-run-as-user
@@ -234,6 +243,7 @@ rules:
           ([source.spec] + source.spec.containers + source.spec.?initContainers.orValue([])
             + source.spec.?ephemeralContainers.orValue([])).exists(c,
               c.?securityContext.?runAsUser.orValue(1) == 0)
+    unless: {server: ">=1.35", when: *has-a-user-namespace}
     deny: Do not set securityContext.runAsUser to 0.
 
   - name: pod-security-seccomp-required

@@ -89,6 +89,8 @@ pods:
   - {spec: {os: {name: linux}}}
   - {spec: {hostNetwork: true, securityContext: {windowsOptions: {hostProcess: true}}}}
   - {spec: {hostUsers: false, initContainers: [{name: init, image: a, securityContext: {procMount: Unmasked}}]}}
+  - {spec: {hostUsers: false, securityContext: {runAsNonRoot: null}}}
+  - {spec: {hostUsers: false, securityContext: {runAsUser: 0}}}
   - {metadata: {annotations: {seccomp.security.alpha.kubernetes.io/pod: unconfined}}}
   - spec:
       os: {name: windows}
