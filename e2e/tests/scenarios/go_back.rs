@@ -79,6 +79,15 @@ async fn plant_lookalikes(stage: &Stage) {
     }
 }
 
+/// Plants a stand-in that still waits for a node, as the syncer leaves one for Karpenter.
+async fn plant_stand_in(stage: &Stage) -> Value {
+    let labels = json!({"vcluster.loft.sh/managed-by": "vc", "pod-syncer/stand-in": "a"});
+    let metadata = json!({"namespace": stage.host_namespace(), "labels": labels});
+    let rest = json!({"metadata": metadata, "spec": {"nodeSelector": {"pool": "none"}}});
+    let stand_in = object::merged(object::pod("stand-in-a-0"), &rest);
+    stage.host().create(&stand_in).await
+}
+
 /// Runs a Deployment's pod with a ten-minute token and a Secret, a plain pod, and a budget.
 async fn run_workloads(stage: &Arc<Stage>) -> (Tenant, [Pod; 2]) {
     let tenant = stage.tenant_named("webshop").await;
@@ -167,6 +176,7 @@ async fn it_waits_for_the_rollback_and_then_for_each_pod_until_nothing_is_left()
     // A pod that has finished needs nothing, so its token must go at the first run.
     plain.exit(0).await;
     plant_lookalikes(&stage).await;
+    let stand_in = plant_stand_in(&stage).await;
     let mut mixed_up = self::operator(&stage);
     mixed_up.tenant = mixed_up.host.clone();
     mixed_up.write_kubeconfigs();
@@ -213,7 +223,9 @@ async fn it_waits_for_the_rollback_and_then_for_each_pod_until_nothing_is_left()
     assert_eq!(go_back(&operator, &[]).await.0, 3);
     assert_eq!(on_host(&stage).await, names);
     let writes = operators_writes(&stage);
-    assert!(writes.iter().all(|write| write.resource != "pods"));
+    let of_pods = writes.iter().filter(|write| write.resource == "pods");
+    assert!(of_pods.map(|write| &write.name).eq([name(&stand_in)]));
+    host.until_gone(&path(&stand_in)).await;
 
     // vcluster would now pass on the tenant's restart.
     set_config(&stage, ROLLED_BACK).await;

@@ -16,6 +16,7 @@ pub const LINKS: &str = "pod-syncer/links";
 pub const OWNER: &str = "pod-syncer/owner";
 pub const RENEW_AT: &str = "pod-syncer/renew-at";
 pub const SENT: &str = "pod-syncer/sent";
+pub const STAND_IN: &str = "pod-syncer/stand-in";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Kind {

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    object::{ADOPTED_AT, Address, CONTROLLED_BY, MANAGED_BY, OBJECT_NAME, Object},
+    object::{ADOPTED_AT, Address, CONTROLLED_BY, MANAGED_BY, OBJECT_NAME, Object, STAND_IN},
     restart::{self, Restart},
     state::State,
 };
@@ -41,14 +41,17 @@ pub enum Action {
 pub fn plan(state: &State) -> Plan {
     let (host, tenant) = (&state.host, &state.tenant);
     let restarts = restart::restarts(state);
+    let (stand_ins, pods): (Vec<_>, Vec<_>) =
+        (host.pods.iter()).partition(|pod| is_stand_in(state, pod));
     // A pod of anyone else on the host may mount one of the objects too.
-    let unfinished = host.pods.iter().filter(|pod| !pod.is_finished());
+    let unfinished = pods.into_iter().filter(|pod| !pod.is_finished());
     let in_use = BTreeMap::from_iter(unfinished.flat_map(restart::references));
     let (used, unused): (Vec<_>, Vec<_>) =
         (host.mounts.iter()).partition(|it| in_use.contains_key(&(it.kind, &it.metadata.name)));
 
     let mut changes = Vec::from_iter(tenant.nodes.iter().map(|node| hand_back(state, node)));
     changes.extend(removals(Side::Virtual, &tenant.pod_names));
+    changes.extend(removals(Side::Host, stand_ins));
     changes.extend(removals(Side::Host, stale_budgets(state)));
     changes.extend(removals(Side::Host, unused.into_iter().chain(&host.lease)));
 
@@ -78,6 +81,14 @@ fn hand_back(state: &State, node: &Object) -> Change {
         action: Action::HandBack { patch },
         object: node.address(Side::Virtual),
     }
+}
+
+/// A stand-in never starts, but takes room and quota for as long as its pod exists. vcluster passes a tenant's
+/// labels on to the host, so a pod that stands for a virtual pod is never taken for one.
+fn is_stand_in(state: &State, pod: &Object) -> bool {
+    pod.label(MANAGED_BY) == Some(&state.name)
+        && pod.label(STAND_IN).is_some()
+        && pod.annotation(OBJECT_NAME).is_none()
 }
 
 /// A copy of a budget that nobody updates could block the host's drains for ever. But if vcluster syncs budgets,

@@ -268,6 +268,30 @@ fn an_object_goes_once_no_unfinished_pod_uses_it_and_the_records_go_last() {
 }
 
 #[test]
+fn the_only_pods_that_are_removed_are_this_clusters_stand_ins() {
+    let stand_in = |name, cluster: &str| {
+        with(pod(name, &[], &["links"]), |it| {
+            it.metadata.annotations.clear();
+            let labels = [(MANAGED_BY, cluster), (STAND_IN, "a")];
+            it.metadata.labels = labels.map(|(key, value)| (key.into(), value.into())).into();
+        })
+    };
+    let forged = |it: &mut Object| drop(it.metadata.labels.insert(STAND_IN.into(), "a".into()));
+    let mut state = rolled_back();
+    state.host.mounts.clear();
+    state.host.pods = vec![
+        stand_in("ours", "vc"),
+        stand_in("neighbours", "neighbour"),
+        with(pod("tenants", &[], &[]), forged),
+    ];
+
+    let mut removed = lines(&plan(&state).changes);
+
+    removed.retain(|line| line.contains("pods/"));
+    assert_eq!(removed, ["host pods/ours"]);
+}
+
+#[test]
 fn a_copy_of_a_budget_goes_unless_vcluster_syncs_budgets() {
     let mut state = rolled_back();
     let copied = json!({"metadata": {"annotations": {OBJECT_NAME: "web"}}});
