@@ -15,6 +15,7 @@ mod schedule;
 mod search;
 mod server;
 mod simulation;
+mod taints;
 mod transcript;
 mod wire;
 mod world;

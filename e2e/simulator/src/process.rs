@@ -36,6 +36,15 @@ pub(crate) const LEASE_DURATION: Duration = Duration::from_secs(15);
 /// schedule would never end.
 const MAX_POLLS: u32 = 200_000;
 
+const NOT_READY_RULE: &str = "
+version: 1
+rules:
+  - name: tolerate-not-ready
+    kind: Pod
+    to: host
+    add: {path: spec.tolerations, value: {key: node.kubernetes.io/not-ready, operator: Exists}}
+";
+
 /// Processes are numbered in the order in which they start.
 pub(crate) type Pid = usize;
 
@@ -92,6 +101,10 @@ impl Process {
         let mut builder = Syncer::builder(host.clone(), tenant, CLUSTER, HOST_NAMESPACE);
         if setting.pinged {
             builder = builder.pinging_host_client(host);
+        }
+        if setting.has(|it| it.not_ready_rule) {
+            let rules = pod_syncer::builtin_rules().with("not-ready.yaml", NOT_READY_RULE);
+            builder = builder.rules(rules.expect("the simulator's rule is valid"));
         }
         let syncer = builder
             .options(options)

@@ -8,7 +8,7 @@ use crate::{
     actors,
     oracle::{FinalStates, Guarantee, Verdict, is_only_a_reason},
     process::LEASE_DURATION,
-    schedule::{Generator, ProcessFault, Role, Schedule, Setting, Step},
+    schedule::{Generator, ProcessFault, Role, Schedule, Setting, Step, Undo},
     server::{Request, Resource},
     simulation::Simulation,
     world::Side,
@@ -144,22 +144,44 @@ async fn end(simulation: &mut Simulation, crashed: &mut bool) -> Verdict<FinalSt
     run_until_quiet(simulation).await?;
     *crashed = last_crash.is_some() && simulation.network.writes_until_crash.is_none();
     simulation.network.clear_pending_faults();
+    come_to_rest(simulation).await?;
+    if simulation.world.undo.is_some() {
+        give_way(simulation).await?;
+    }
+    if simulation.oracle.check_messages(&simulation.world).is_err() {
+        simulation.stay_busy(MESSAGE_DELAY - QUIET_PERIOD);
+        run_until_quiet(simulation).await?;
+        simulation.oracle.check_messages(&simulation.world)?;
+    }
+    // A new syncer mirrors the host's events again if they have been deleted.
+    if simulation.world.setting.last_crash.is_some() && !simulation.world.is_contested(Undo::Event)
+    {
+        restart_at_rest(simulation).await?;
+    }
+    Ok(simulation.oracle.final_states(&open))
+}
+
+async fn come_to_rest(simulation: &mut Simulation) -> Verdict {
     while catch_up(simulation).await? {
         run_until_quiet(simulation).await?;
     }
     Guarantee::CrashOnly.holds(!simulation.is_stopping(), || {
         "a clean stop never ends".into()
     })?;
-    simulation.oracle.check_at_rest(&simulation.world)?;
-    if simulation.oracle.check_messages(&simulation.world).is_err() {
-        simulation.stay_busy(MESSAGE_DELAY - QUIET_PERIOD);
-        run_until_quiet(simulation).await?;
-        simulation.oracle.check_messages(&simulation.world)?;
-    }
-    if simulation.world.setting.last_crash.is_some() {
-        restart_at_rest(simulation).await?;
-    }
-    Ok(simulation.oracle.final_states(&open))
+    simulation.oracle.check_at_rest(&simulation.world)
+}
+
+/// Stops the controller that undoes writes. Once the syncer's pause is over, every check must hold
+/// with no exception for what that controller wrote.
+async fn give_way(simulation: &mut Simulation) -> Verdict {
+    simulation
+        .transcript
+        .heading("the controller that undoes writes gives way");
+    simulation.world.gives_way = true;
+    simulation.stay_busy(simulation.oracle.longest_pause());
+    run_until_quiet(simulation).await?;
+    simulation.world.undo.take_if(|undo| !undo.stands());
+    come_to_rest(simulation).await
 }
 
 async fn run_until_quiet(simulation: &mut Simulation) -> Verdict {
@@ -211,6 +233,7 @@ async fn catch_up(simulation: &mut Simulation) -> Verdict<bool> {
             .transcript
             .heading("kubelets and controllers do what is due");
         simulation.oracle.observe(&simulation.world);
+        simulation.oracle.provoke();
         simulation.run_until(Instant::now(), 0).await?;
     }
     Ok(simulation.world.revision() > before)

@@ -7,12 +7,12 @@ use fastrand::Rng;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::{
-    actors,
+    actors::{self, Competitors},
     network::{Arrival, Network, Tick, Transit},
     oracle::{Exchange, Guarantee, Oracle, Verdict},
     process::{Call, Output, Pid},
     replicas::Replicas,
-    schedule::{ProcessFault, RequestFault, Role, Setting, Step},
+    schedule::{NodeOrMountAct, ProcessFault, RequestFault, Role, Setting, Step},
     server::{EPOCH, Reply, Resource, Route, Verb},
     transcript::Transcript,
     wire,
@@ -34,6 +34,7 @@ pub(crate) struct Simulation {
     /// This is when a write of the syncer last changed something, or when the last request fault is
     /// over, whichever is later.
     pub busy_until: Instant,
+    competitors: Competitors,
     replicas: Replicas,
     began: Instant,
     tick: Tick,
@@ -50,6 +51,7 @@ impl Simulation {
             network: Network::default(),
             transcript: Transcript::new(recorded, setting.leader_elect),
             busy_until: now,
+            competitors: Competitors::default(),
             replicas: Replicas::new(setting),
             began: now,
             tick: 0,
@@ -59,6 +61,15 @@ impl Simulation {
     /// Carries out one step, and returns whether the step was possible.
     pub async fn take(&mut self, step: &Step) -> Verdict<bool> {
         self.transcript.heading(step);
+        // A node's heartbeat is no news to the syncer, so it must not cut a pause short.
+        if !matches!(
+            step,
+            Step::Run { .. }
+                | Step::Deliver { .. }
+                | Step::NodeOrMount(NodeOrMountAct::Heartbeat(_))
+        ) {
+            self.oracle.provoke();
+        }
         match *step {
             Step::Fault(fault) => {
                 self.world.had_faults = true;
@@ -84,6 +95,8 @@ impl Simulation {
             _ => {
                 let changed = actors::act(&mut self.world, step);
                 self.oracle.observe(&self.world);
+                self.competitors.wake();
+                self.let_competitors_react()?;
                 return Ok(changed);
             }
         }
@@ -153,10 +166,8 @@ impl Simulation {
             if Instant::now() >= deadline {
                 return Ok(());
             }
-            let wake = self
-                .network
-                .next_timeout()
-                .map_or(deadline, |timeout| timeout.min(deadline));
+            let timers = [self.network.next_timeout(), self.competitors.next_pass()];
+            let wake = timers.into_iter().flatten().fold(deadline, Instant::min);
             if let Ok(Some(output)) = timeout_at(wake, self.replicas.output.recv()).await {
                 self.handle_output(output)?;
             }
@@ -166,6 +177,7 @@ impl Simulation {
 
     /// Delivers one message or watch event, and returns whether there was any.
     async fn deliver_one(&mut self, order: &mut Order) -> Verdict<bool> {
+        self.let_competitors_react()?;
         if self.network.time_out_watches(&self.world) {
             self.let_syncer_work().await?;
         }
@@ -208,6 +220,17 @@ impl Simulation {
         }
         self.let_syncer_work().await?;
         Ok(true)
+    }
+
+    fn let_competitors_react(&mut self) -> Verdict {
+        let before = self.world.revision();
+        let evictions = self.competitors.react(&mut self.world);
+        if self.world.revision() > before {
+            self.transcript.heading("the competing controllers react");
+            self.oracle.observe(&self.world);
+            self.stay_busy(Duration::ZERO);
+        }
+        (evictions.iter()).try_for_each(|eviction| self.oracle.check_eviction(eviction))
     }
 
     /// Runs the syncer until it is idle. A short sleep does that, since a paused clock moves only
@@ -292,6 +315,10 @@ impl Simulation {
             Some(RequestFault::Refused(code)) => refusal(code),
             _ => self.apply(&mut call, sent)?,
         };
+        // The syncer cannot count a write whose reply it does not get.
+        if request_fault.is_some() {
+            self.oracle.provoke();
+        }
         if let Some(writes) = self.network.writes_until_crash
             && call.request.verb != Verb::Get
             && reply.is_success()

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     actors::{self, admission},
     object::Object,
-    schedule::{HOST_NODES, Name, Policy, ServiceAct, Setting},
+    schedule::{HOST_NODES, Name, Policy, ServiceAct, Setting, Undo},
     server::{Reply, Request, Resource, Server, Verb},
 };
 
@@ -39,6 +39,12 @@ pub(crate) struct World {
     pub host: Server,
     pub tenant: Server,
     pub policies: BTreeSet<Policy>,
+    /// Each of these sides has at some time cordoned this node.
+    pub cordons: BTreeSet<(Side, &'static str)>,
+    /// A controller undoes these writes, or the syncer may still be pausing because it did.
+    pub undo: Option<Undo>,
+    /// This is true once that controller has stopped.
+    pub gives_way: bool,
     pub had_faults: bool,
     /// If recording is on, this holds every request that passed admission, as admission left it.
     pub traffic: Option<Vec<(Side, Request)>>,
@@ -58,7 +64,12 @@ impl World {
             setting,
             host: server(setting.host_minor, Side::Host),
             tenant: server(setting.virtual_minor, Side::Virtual),
-            policies: BTreeSet::new(),
+            policies: BTreeSet::from_iter(
+                (setting.has(|it| it.host_tolerates)).then_some(Policy::TolerateDedicated),
+            ),
+            cordons: BTreeSet::new(),
+            undo: None,
+            gives_way: false,
             had_faults: false,
             traffic: keeps_traffic.then(Vec::new),
         };
@@ -105,6 +116,15 @@ impl World {
             actors::act_on_service(self, ServiceAct::AddApi);
             actors::act_on_service(self, ServiceAct::AddDns);
         }
+    }
+
+    pub fn has_ever_cordoned(&self, side: Side, node: &str) -> bool {
+        self.cordons.iter().any(|it| *it == (side, node))
+    }
+
+    /// Returns whether another controller has the last say on this part of an object.
+    pub fn is_contested(&self, part: Undo) -> bool {
+        self.undo == Some(part)
     }
 
     pub fn server(&self, side: Side) -> &Server {

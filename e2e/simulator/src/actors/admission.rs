@@ -8,6 +8,7 @@ use crate::{
     object::Object,
     schedule::Policy,
     server::{Reply, Request, Resource, Route, Verb, patched},
+    taints::DEDICATED,
     world::World,
 };
 
@@ -85,6 +86,10 @@ fn mutate(policy: Policy, pod: &mut Value) {
                 .push(json!({"key": own, "operator": "Exists"}));
             pod["metadata"]["labels"][own] = "added".into();
         }
+        // The toleration goes first in the list, since the taint manager heeds only the first match.
+        Policy::TolerateDedicated => spec["tolerations"]
+            .list()
+            .insert(0, json!({"key": DEDICATED, "operator": "Exists"})),
         Policy::AddGate if spec["nodeName"].is_null() => {
             spec["schedulingGates"].list().push(json!({"name": own}))
         }

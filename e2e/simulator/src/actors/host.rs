@@ -7,6 +7,7 @@ use crate::{
     object::{Object, timestamp},
     schedule::{HostAct, Name},
     server::Resource,
+    taints,
     world::{CLUSTER, HOST_NAMESPACE, Side::Host, World, host_name},
 };
 
@@ -24,7 +25,9 @@ pub(super) fn act(world: &mut World, name: Name, act: HostAct) {
     let may_end = has_kubelet && (pod.is_terminating() || pod["spec"]["restartPolicy"] == "Never");
     let has_containers = has_kubelet && exit_code.is_none();
     match act {
-        HostAct::Schedule(node) if world.node(Host, node).is_some() => {
+        HostAct::Schedule(node)
+            if (world.node(Host, node)).is_some_and(|node| taints::admits(&node, &pod)) =>
+        {
             bind(world, Host, &pod, node)
         }
         HostAct::FindNoNode if pod.node().is_none() => set_condition(

@@ -1,6 +1,7 @@
 //! The actors are everyone but the syncer. They send their requests to the same servers as it does.
 
 pub(crate) mod admission;
+mod competitors;
 mod host;
 mod kubelet;
 mod node_or_mount;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 pub(crate) use self::{
+    competitors::{Competitors, Eviction},
     node_or_mount::{TEST_NODE, add_host_node},
     vcluster::{DNS_SERVICE, act_on_service, has_claim},
 };
@@ -24,6 +26,8 @@ use crate::{
 
 /// Each key and name that the host's admission and controllers add starts with this prefix.
 pub(crate) const HOST_PREFIX: &str = "host.example/";
+/// In a schedule with competitors, each host node has this label.
+pub(crate) const POOL_LABEL: &str = "host.example/pool";
 /// The tenant uses this key or name for all that it adds: labels, taints, tolerations, gates and
 /// conditions.
 pub(crate) const TENANT_KEY: &str = "tenant.example/own";
@@ -32,6 +36,8 @@ pub(crate) const SIDECAR: &str = "mesh";
 /// Pods mount a ConfigMap and a Secret of this name.
 pub(crate) const MOUNTED: &str = "settings";
 pub(crate) const MANAGED_BY: &str = "vcluster.loft.sh/managed-by";
+/// The syncer watches its copies by this label.
+pub(crate) const OWNER: &str = "pod-syncer/owner";
 pub(crate) const REPLACING: &str = "pod-syncer/replacing";
 pub(crate) const MIRRORED: &str = "pod-syncer/mirrored";
 
@@ -47,6 +53,11 @@ pub(crate) fn act(world: &mut World, step: &Step) -> bool {
         Step::Claim(name, act) => vcluster::act_on_claim(world, name, act),
         Step::Admission(policy, true) => return world.policies.insert(policy),
         Step::Admission(policy, false) => return world.policies.remove(&policy),
+        Step::Undo(undo) if world.undo.is_none() => {
+            world.undo = Some(undo);
+            return true;
+        }
+        Step::Undo(_) => {}
         Step::Fault(_)
         | Step::Replica(..)
         | Step::Resume
@@ -168,8 +179,7 @@ pub(crate) fn catch_up(world: &mut World) -> bool {
 fn orphaned(world: &World, name: Name) -> Option<Arc<Value>> {
     let pod = world.virtual_pod(name)?;
     let node = world.node(Side::Virtual, pod.node()?);
-    let is_mirrored =
-        node.is_some_and(|node| !node.meta("annotations")["pod-syncer/sent"].is_null());
+    let is_mirrored = node.is_some_and(|node| competitors::is_mirrored(&node));
     let is_its =
         |host: Arc<Value>| host.meta("annotations")["vcluster.loft.sh/object-uid"] == pod.uid();
     let is_lost = !pod["status"]["startTime"].is_null()
@@ -193,14 +203,19 @@ fn set_condition(world: &mut World, side: Side, pod: &Value, mut condition: Valu
     }
 }
 
-/// Does what the Eviction API does: it sets `DisruptionTarget` and then deletes the pod.
+/// Does what the Eviction API does.
 fn evict(world: &mut World, side: Side, pod: &Value) {
+    disrupt(world, side, pod, "EvictionByEvictionAPI");
+}
+
+/// Sets `DisruptionTarget` with this reason, and then deletes the pod.
+fn disrupt(world: &mut World, side: Side, pod: &Value, reason: &str) {
     if !pod.is_terminating() {
         set_condition(
             world,
             side,
             pod,
-            json!({"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"}),
+            json!({"type": "DisruptionTarget", "status": "True", "reason": reason}),
         );
         world.delete(side, Resource::Pod, pod, None);
     }

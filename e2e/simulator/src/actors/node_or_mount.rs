@@ -2,11 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::{HOST_PREFIX, MOUNTED, TENANT_KEY};
+use super::{
+    HOST_PREFIX, MOUNTED, POOL_LABEL, TENANT_KEY,
+    competitors::node_lifecycle::{self, Evictions},
+};
 use crate::{
     object::{Object, timestamp, upsert},
     schedule::{NAMES, NodeOrMountAct},
     server::Resource,
+    taints::DEDICATED,
     world::{
         Side::{self, Host, Virtual},
         World,
@@ -30,15 +34,32 @@ pub(super) fn act(world: &mut World, act: NodeOrMountAct) {
         NodeOrMountAct::LabelVirtualNode(name) => {
             label_and_taint(world, Virtual, name, TENANT_KEY, true)
         }
-        NodeOrMountAct::CordonVirtualNode(name, on) => {
-            if let Some(node) = world.node(Virtual, name) {
-                let cordon = json!({"spec": {"unschedulable": on.then_some(true)}});
-                world.patch(Virtual, Resource::Node, &node, cordon);
-            }
-        }
+        NodeOrMountAct::CordonVirtualNode(name, on) => cordon(world, Virtual, name, on),
+        NodeOrMountAct::CordonHostNode(name, on) => cordon(world, Host, name, on),
         NodeOrMountAct::DeleteVirtualNode(name) => delete(world, Virtual, Resource::Node, name),
         NodeOrMountAct::TaintHostNode(name, on) => {
             label_and_taint(world, Host, name, &format!("{HOST_PREFIX}drain"), on)
+        }
+        NodeOrMountAct::DedicateHostNode(name, on) => {
+            if let Some(node) = world.node(Host, name) {
+                let taints = with_taint(&node, DEDICATED, "NoExecute", on);
+                world.patch(
+                    Host,
+                    Resource::Node,
+                    &node,
+                    json!({"spec": {"taints": taints}}),
+                );
+            }
+        }
+        NodeOrMountAct::HostNodeCondition(name, kind, status) => {
+            if let Some(node) = world.node(Host, name) {
+                set_node_condition(world, Host, &node, json!({"type": kind, "status": status}));
+            }
+        }
+        NodeOrMountAct::TaintByCondition(name) => {
+            if let Some(node) = world.node(Host, name) {
+                node_lifecycle::taint(world, Host, &node, Evictions::Run);
+            }
         }
         NodeOrMountAct::Heartbeat(name) => {
             if let Some(node) = world.node(Host, name) {
@@ -77,7 +98,7 @@ pub(crate) fn add_host_node(world: &mut World, name: &str) {
         return;
     }
     let now = timestamp(world.host.now);
-    let node = json!({
+    let mut node = json!({
         "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name}},
         "spec": {"providerID": format!("machine://{}", world.revision())},
         "status": {
@@ -89,14 +110,19 @@ pub(crate) fn add_host_node(world: &mut World, name: &str) {
             }],
         },
     });
+    if world.setting.competition.is_some() {
+        node["metadata"]["labels"][POOL_LABEL] = "shared".into();
+    }
     world.create(Host, Resource::Node, node.clone());
+    let is_dedicated = world.setting.has(|it| it.dedicated_nodes);
+    let taints = is_dedicated.then(|| with_taint(&node, DEDICATED, "NoExecute", true));
     // This does what the node lifecycle controller does: it removes the not-ready taint that
     // admission gave the node.
     world.patch(
         Host,
         Resource::Node,
         &node,
-        json!({"spec": {"taints": null}}),
+        json!({"spec": {"taints": taints}}),
     );
     world.create(
         Host,
@@ -115,23 +141,58 @@ fn delete(world: &mut World, side: Side, resource: Resource, name: &str) {
     }
 }
 
+fn cordon(world: &mut World, side: Side, name: &'static str, on: bool) {
+    if let Some(node) = world.node(side, name) {
+        let before = world.revision();
+        let patch = json!({"spec": {"unschedulable": on.then_some(true)}});
+        world.patch(side, Resource::Node, &node, patch);
+        if on && world.revision() > before {
+            world.cordons.insert((side, name));
+        }
+    }
+}
+
 fn label_and_taint(world: &mut World, side: Side, name: &str, key: &str, on: bool) {
     let Some(node) = world.node(side, name) else {
         return;
     };
-    let mut taints = node["spec"]["taints"].clone();
-    if on {
-        upsert(
-            &mut taints,
-            "key",
-            json!({"key": key, "effect": "NoSchedule"}),
-        );
-    } else {
-        taints.list().retain(|taint| taint["key"] != key);
-    }
+    let taints = with_taint(&node, key, "NoSchedule", on);
     let patch =
         json!({"metadata": {"labels": {key: on.then_some("yes")}}, "spec": {"taints": taints}});
     world.patch(side, Resource::Node, &node, patch);
+}
+
+/// Returns the node's taints, with or without this one.
+fn with_taint(node: &Value, key: &str, effect: &str, on: bool) -> Value {
+    let mut taints = node["spec"]["taints"].clone();
+    if on {
+        upsert(&mut taints, "key", json!({"key": key, "effect": effect}));
+    } else {
+        taints.list().retain(|taint| taint["key"] != key);
+    }
+    taints
+}
+
+/// Adds or replaces one of a node's conditions, unless it has that status already.
+pub(super) fn set_node_condition(
+    world: &mut World,
+    side: Side,
+    node: &Value,
+    mut condition: Value,
+) {
+    if node.condition(condition["type"].text())["status"] != condition["status"] {
+        for time in ["lastHeartbeatTime", "lastTransitionTime"] {
+            condition[time] = timestamp(world.host.now);
+        }
+        let mut conditions = node["status"]["conditions"].clone();
+        upsert(&mut conditions, "type", condition);
+        world.patch_status(
+            side,
+            Resource::Node,
+            node,
+            json!({"conditions": conditions}),
+        );
+    }
 }
 
 fn write_mounted(world: &mut World, resource: Resource, value: Option<u8>) {

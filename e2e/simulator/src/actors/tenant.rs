@@ -7,8 +7,13 @@ use crate::{
     object::{Object, upsert},
     schedule::{Feature, HOST_NODES, Name, OWN_NODE, TenantAct},
     server::{Resource, Verb},
+    taints::{DEDICATED, NOT_READY, UNREACHABLE},
     world::{Side::Virtual, World},
 };
+
+/// The virtual server's admission lets each pod stay on an unready node for this many seconds.
+/// Kubernetes' default of 300 is longer than most schedules.
+const DEFAULT_TOLERATION: u8 = 20;
 
 pub(super) fn create(world: &mut World, name: Name, features: &[Feature]) {
     let mut pod = json!({
@@ -61,11 +66,23 @@ pub(super) fn create(world: &mut World, name: Name, features: &[Feature]) {
             Feature::NoLinks => spec["enableServiceLinks"] = false.into(),
             Feature::Node(node) => spec["nodeName"] = node.into(),
             Feature::ForgedMarks => json_patch::merge(&mut pod["metadata"], &forged_marks(world)),
+            Feature::Toleration(seconds) => tolerate(spec, DEDICATED, seconds),
+        }
+    }
+    if world.setting.competition.is_some() {
+        for key in [NOT_READY, UNREACHABLE] {
+            tolerate(&mut pod["spec"], key, Some(DEFAULT_TOLERATION));
         }
     }
     if pod.node() != Some(OWN_NODE) || world.node(Virtual, OWN_NODE).is_some() {
         world.create(Virtual, Resource::Pod, pod);
     }
+}
+
+fn tolerate(spec: &mut Value, key: &str, seconds: Option<u8>) {
+    let mut toleration = json!({"key": key, "operator": "Exists", "effect": "NoExecute"});
+    toleration.put("tolerationSeconds", seconds.into());
+    spec["tolerations"].list().push(toleration);
 }
 
 fn mount(spec: &mut Value, volume: Value) {

@@ -11,8 +11,9 @@ use super::{
     ledger::{Ledger, mirrors, reason_for_waiting},
 };
 use crate::{
-    actors::{TENANT_KEY, TEST_NODE},
+    actors::{OWNER, TENANT_KEY, TEST_NODE},
     object::Object,
+    schedule::Undo,
     server::{Change, Resource},
     world::{Side, World},
 };
@@ -40,7 +41,13 @@ pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
             .lives
             .values()
             .any(|life| !life.gone && !life.pod["spec"]["volumes"].item("name", volume).is_null());
-        let mut copies = ours(Side::Host, resource).filter(|copy| !copy["data"]["key"].is_null());
+        // No watch shows the syncer a copy from which another controller has taken its label.
+        let is_hidden = |copy: &Value| {
+            (world.gives_way || world.is_contested(Undo::CopyMark))
+                && copy.meta("labels")[OWNER].is_null()
+        };
+        let mut copies = ours(Side::Host, resource)
+            .filter(|copy| !copy["data"]["key"].is_null() && !is_hidden(copy));
         ensure!(
             CrashOnly,
             is_mounted || copies.next().is_none(),
@@ -71,7 +78,7 @@ pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
     for node in ours(Side::Virtual, Resource::CsiNode) {
         ensure!(
             CrashOnly,
-            world.node(Side::Virtual, node.name()).is_some(),
+            world.node(Side::Virtual, node.name()).is_some() || world.is_contested(Undo::Node),
             "CSINode {} is left behind",
             node.name()
         );

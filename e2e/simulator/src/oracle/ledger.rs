@@ -12,6 +12,7 @@ use crate::{
     object::{Object, seconds},
     schedule::OWN_NODE,
     server::{Change, Resource},
+    taints,
     world::{Side, World},
 };
 
@@ -25,6 +26,9 @@ pub(super) struct Life {
     /// This is true once the syncer has bound the pod or written a status to it, until it starts to
     /// replace that host pod.
     pub mirrored: bool,
+    /// The pod was first mirrored at this revision.
+    pub mirrored_at: Option<usize>,
+    pub bound_by_syncer: bool,
     /// This is true if the pod was created on a node that the tenant made.
     pub on_own_node: bool,
     /// The pod's deletion was requested at this revision.
@@ -84,6 +88,9 @@ pub(super) struct Ledger {
     pub lives: BTreeMap<String, Life>,
     /// These are the UIDs of the objects that the syncer created.
     ours: BTreeSet<String>,
+    /// The syncer put each of these `NoExecute` taints on a virtual node at this revision, and it
+    /// is still there. A key is the node's name and the taint's key.
+    pub mirrored_taints: BTreeMap<(String, String), usize>,
     /// The Lease was last written in this second.
     pub lease_renewed: i64,
     /// The ledger has recorded the changes up to these revisions of the host and of the virtual
@@ -111,12 +118,14 @@ pub(super) fn replacing(tenant: &Value) -> Option<&str> {
     tenant.meta("annotations")[REPLACING].as_str()
 }
 
-/// Returns whether the host has a taint on the pod's node that keeps a virtually scheduled pod off
-/// it.
+/// Returns whether the host has a taint or a cordon on the pod's node that keeps a virtually
+/// scheduled pod off it.
 pub(super) fn is_node_closed(world: &World, tenant: &Value) -> bool {
     let node = tenant.node().and_then(|node| world.node(Side::Host, node));
     world.setting.virtual_scheduler
-        && node.is_some_and(|node| !node["spec"]["taints"].items().is_empty())
+        && node.is_some_and(|node| {
+            !node["spec"]["taints"].items().is_empty() || node["spec"]["unschedulable"] == true
+        })
 }
 
 /// Returns the reason that the syncer gives, in a virtual pod's status, for not sending it to the
@@ -180,6 +189,8 @@ impl Ledger {
                         gone: false,
                         hosts: Vec::new(),
                         mirrored: false,
+                        mirrored_at: None,
+                        bound_by_syncer: false,
                         on_own_node: after.node() == Some(OWN_NODE),
                         deleted_at: None,
                     });
@@ -193,12 +204,29 @@ impl Ledger {
                 {
                     life.mirrored = false;
                 }
+                life.mirrored_at =
+                    (life.mirrored_at).or(life.mirrored.then(|| super::revision(after)));
+                life.bound_by_syncer |= by_syncer && after.node() != life.pod.node();
                 life.deleted_at =
                     (life.deleted_at).or(after.grace().map(|_| super::revision(after)));
                 (life.pod, life.gone) = (after.clone(), *removed);
             }
             (Resource::Pod, Side::Host) if self.is_ours(after) => self.enter_host_pod(change),
+            (Resource::Node, Side::Virtual) => self.enter_virtual_node(change, by_syncer),
             _ => {}
+        }
+    }
+
+    fn enter_virtual_node(&mut self, change: &Change, by_syncer: bool) {
+        let has = |node: &Value, key: &str| taints::no_execute(node).any(|it| it["key"] == key);
+        let node = &*change.after;
+        self.mirrored_taints
+            .retain(|(name, key), _| name != node.name() || !change.removed && has(node, key));
+        for key in taints::no_execute(node).map(|taint| taint["key"].text()) {
+            if by_syncer && !change.before.as_ref().is_some_and(|it| has(it, key)) {
+                let taint = (node.name().into(), key.into());
+                self.mirrored_taints.insert(taint, super::revision(node));
+            }
         }
     }
 

@@ -9,23 +9,27 @@ mod knowledge;
 mod last_word;
 mod leadership;
 mod ledger;
+mod node_taints;
 mod one_owner;
 mod only_ours;
 mod quiet;
 mod reasons;
+mod repeats;
 mod services;
 mod status_flows;
 
-use std::{fmt, slice};
+use std::{fmt, slice, time::Duration};
 
 use serde_json::Value;
 
 pub(crate) use self::crash_only::{FinalStates, is_only_a_reason};
-use self::{knowledge::Knowledge, ledger::Ledger};
+use self::{knowledge::Knowledge, ledger::Ledger, repeats::Repeats};
 use crate::{
+    actors::Eviction,
     network::{Tick, is_for_a_store},
     object::Object,
     process::Pid,
+    schedule::Undo,
     server::{Change, Reply, Request, Resource, Verb},
     world::{Side, World},
 };
@@ -128,6 +132,7 @@ pub(crate) struct Oracle {
     ledger: Ledger,
     /// This holds what each process has been sent, indexed by [`Pid`].
     processes: Vec<Knowledge>,
+    repeats: Repeats,
 }
 
 impl Oracle {
@@ -150,6 +155,9 @@ impl Oracle {
         let sender = &self.processes[pid];
         let changes = self.ledger.unread(world, side);
         quiet::check_request(world, sender, exchange, changes)?;
+        if let Some(change) = changes.first() {
+            self.repeats.check_write(world, exchange, change)?;
+        }
         for change in changes {
             let write = Write {
                 world,
@@ -175,6 +183,20 @@ impl Oracle {
             }
         }
         Ok(())
+    }
+
+    /// Records that something has happened that may give the syncer a new cause for an old write.
+    pub fn provoke(&mut self) {
+        self.repeats.provoke();
+    }
+
+    /// Returns how long the syncer may wait before it repeats a write that was undone.
+    pub fn longest_pause(&self) -> Duration {
+        self.repeats.longest_pause()
+    }
+
+    pub fn check_eviction(&self, eviction: &Eviction) -> Verdict {
+        node_taints::check_eviction(&self.ledger, eviction)
     }
 
     pub fn started(&mut self, pid: Pid, world: &World) {
@@ -254,7 +276,8 @@ impl Oracle {
         ];
         checks
             .iter()
-            .try_for_each(|check| check(world, &self.ledger))
+            .try_for_each(|check| check(world, &self.ledger))?;
+        self.repeats.check_at_rest(world)
     }
 
     /// Checks the messages of stuck pods, which may take a minute longer to be correct.
@@ -295,10 +318,23 @@ fn are_on_different_nodes(tenant: &Value, host: &Value) -> bool {
 
 /// Returns the Warning events that the tenant can see about this object.
 fn warnings<'a>(world: &'a World, object: &'a Value) -> impl Iterator<Item = &'a Value> {
-    let events = world.all(Side::Virtual, Resource::Event).iter();
-    events.map(|event| &**event).filter(|event| {
-        event["type"] == "Warning" && event["involvedObject"]["uid"] == object.uid()
-    })
+    all_warnings(world).filter(|event| event["involvedObject"]["uid"] == object.uid())
+}
+
+/// Returns the tenant's Warning events. If a controller deletes each event, the deleted ones count.
+fn all_warnings(world: &World) -> impl Iterator<Item = &Value> {
+    let changes = world.tenant.store.since(0).iter();
+    let deleted = changes
+        .filter(|it| {
+            it.removed && it.resource == Resource::Event && world.is_contested(Undo::Event)
+        })
+        .map(|change| &change.after);
+    (world
+        .all(Side::Virtual, Resource::Event)
+        .iter()
+        .chain(deleted))
+    .map(|event| &**event)
+    .filter(|event| event["type"] == "Warning")
 }
 
 /// Returns whether a Warning event about this object has these words in its reason or its message.

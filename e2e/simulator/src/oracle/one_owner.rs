@@ -1,15 +1,18 @@
 //! This module checks "One owner": the syncer never changes the fields that a side owns, and the
 //! other side eventually shows them.
 
+use std::sync::Arc;
+
 use pod_syncer::NodeMode;
 use serde_json::{Value, json};
 
-use super::{Verdict, Write, ensure, has_warning, ledger::Ledger};
+use super::{Verdict, Write, ensure, has_warning, ledger::Ledger, node_taints};
 use crate::{
-    actors::{HOST_PREFIX, SIDECAR, TENANT_KEY},
+    actors::{HOST_PREFIX, POOL_LABEL, SIDECAR, TENANT_KEY},
     object::{Object, entries},
-    schedule::{HOST_NODES, Policy},
+    schedule::{HOST_NODES, Policy, Undo},
     server::Resource,
+    taints::NOT_READY,
     world::{Side, World},
 };
 
@@ -24,8 +27,9 @@ pub(super) fn check_write(write: &Write) -> Verdict {
         ensure!(
             OneOwner,
             keyed(before, TENANT_KEY) == keyed(after, TENANT_KEY)
-                && before["spec"]["unschedulable"] == after["spec"]["unschedulable"],
-            "the syncer changed the tenant's label, taint or cordon on {}",
+                && (before["spec"]["unschedulable"] == after["spec"]["unschedulable"]
+                    || write.world.has_ever_cordoned(Side::Host, after.name())),
+            "the syncer changed the tenant's label, taint, condition or cordon on {}",
             after.name()
         );
     }
@@ -139,7 +143,8 @@ fn check_host_pod(before: &Value, after: &Value) -> Verdict {
 
 pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
     for (tenant, host) in ledger.present().filter_map(|life| life.pair()) {
-        if !tenant.is_terminal() {
+        // Edits wait for as long as the syncer's watch cannot see the host pod.
+        if !tenant.is_terminal() && !world.is_contested(Undo::HostPodMark) {
             check_edits(world, tenant, host)?;
             check_node_affinity(world, ledger, tenant, host)?;
         }
@@ -167,13 +172,23 @@ fn check_node_affinity(world: &World, ledger: &Ledger, tenant: &Value, host: &Va
                 || !tolerates && !node["spec"]["taints"].item("key", TENANT_KEY).is_null()
         })
     };
-    let closed = Vec::from_iter(HOST_NODES.into_iter().filter(is_closed));
+    // A cordon that may be the host's shows nothing about what the tenant has closed.
+    let is_clear = |name: &&str| {
+        let is_cordoned = |node: Arc<Value>| node["spec"]["unschedulable"] == true;
+        !(world.has_ever_cordoned(Side::Host, name)
+            && world.node(Side::Virtual, name).is_some_and(is_cordoned))
+    };
+    let closed = Vec::from_iter(HOST_NODES.into_iter().filter(is_closed).filter(is_clear));
     let required =
         &host["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
     let fields = required["nodeSelectorTerms"][0]["matchFields"]
         .items()
         .iter();
-    let avoided = Vec::from_iter(fields.map(|field| field["values"][0].text()));
+    let avoided = Vec::from_iter(
+        fields
+            .map(|field| field["values"][0].text())
+            .filter(is_clear),
+    );
     ensure!(
         OneOwner,
         avoided == closed && tenant.node().is_none(),
@@ -248,6 +263,12 @@ fn check_edits(world: &World, tenant: &Value, host: &Value) -> Verdict {
         ),
     ];
     for (what, read, refused) in edits {
+        if matches!(
+            (what, world.undo),
+            ("label", Some(Undo::HostPodLabel)) | ("readiness gate", Some(Undo::HostPodGate))
+        ) {
+            continue;
+        }
         let (here, there) = (read(tenant), read(host));
         ensure!(
             OneOwner,
@@ -276,23 +297,44 @@ fn check_node(world: &World, ledger: &Ledger, name: &str) -> Verdict {
         return Ok(());
     }
     let tenant = world.node(Side::Virtual, name);
-    ensure!(OneOwner, tenant.is_some(), "{name} is not mirrored");
+    ensure!(
+        OneOwner,
+        tenant.is_some() || world.is_contested(Undo::Node),
+        "{name} is not mirrored"
+    );
     let Some(tenant) = tenant.filter(|node| ledger.is_ours(node)) else {
         return Ok(());
     };
     ensure!(
         OneOwner,
-        tenant["spec"]["taints"]
-            .item("key", "node.kubernetes.io/not-ready")
-            .is_null(),
-        "{name} keeps the taint that admission gave it"
+        tenant["spec"]["taints"].item("key", NOT_READY).is_null()
+            || tenant.condition("Ready")["status"] == "False",
+        "{name} has the taint not-ready, which its condition does not call for"
     );
+    node_taints::check_node(world, ledger, &tenant)?;
     if let Some(host) = host.filter(|_| mode != NodeMode::Placeholder) {
+        let [shown, real] = [&tenant, &host].map(|node| uncontested(world, node));
         ensure!(
             OneOwner,
-            keyed(&tenant, HOST_PREFIX) == keyed(&host, HOST_PREFIX),
+            keyed(&shown, HOST_PREFIX) == keyed(&real, HOST_PREFIX),
             "{name} does not have the host's labels and taints"
         );
+        let [shown, real] = [&tenant, &host].map(|node| node["spec"]["unschedulable"] == true);
+        ensure!(
+            OneOwner,
+            shown == real || shown && world.has_ever_cordoned(Side::Virtual, name),
+            "{name} does not follow the host's cordon"
+        );
+        for kind in ["Ready", "MemoryPressure"] {
+            let [shown, real] = [&tenant, &host].map(|node| node.condition(kind));
+            ensure!(
+                OneOwner,
+                shown["status"] == real["status"]
+                    && (shown["reason"] == real["reason"]
+                        || world.is_contested(Undo::NodeCondition)),
+                "{name} does not have the host's {kind} condition"
+            );
+        }
         ensure!(
             OneOwner,
             tenant["spec"]["providerID"] == host["spec"]["providerID"],
@@ -305,9 +347,20 @@ fn check_node(world: &World, ledger: &Ledger, name: &str) -> Verdict {
         };
         ensure!(
             OneOwner,
-            drivers(Side::Virtual) == drivers(Side::Host),
+            drivers(Side::Virtual) == drivers(Side::Host) || world.is_contested(Undo::CsiNode),
             "CSINode {name} does not have the host's drivers"
         );
     }
     Ok(())
+}
+
+/// Returns the node without the label or the taints that another controller keeps removing.
+fn uncontested(world: &World, node: &Value) -> Value {
+    let mut node = node.clone();
+    match world.undo {
+        Some(Undo::NodeLabel) => node["metadata"]["labels"].unset(POOL_LABEL),
+        Some(Undo::NodeTaint) => node["spec"].unset("taints"),
+        _ => {}
+    }
+    node
 }

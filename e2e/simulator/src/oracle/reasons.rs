@@ -12,7 +12,7 @@ use super::{
 use crate::{
     actors::awaits_scheduler,
     object::Object,
-    schedule::Policy,
+    schedule::{Policy, Undo},
     server::Resource,
     world::{HOST_NAMESPACE, Side, World, host_name},
 };
@@ -43,7 +43,11 @@ pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
             );
             continue;
         }
-        if awaits_scheduler(world, pod) {
+        // A pod whose copy or host pod is deleted each time waits for the syncer's next repeat.
+        let is_paused = world
+            .undo
+            .is_some_and(|it| it.is_of_copies() || it == Undo::HostPod);
+        if awaits_scheduler(world, pod) || is_paused {
             continue;
         }
         let blockers = blockers(world, ledger, pod);

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     actors::{HOST_PREFIX, MOUNTED},
     object::Object,
-    schedule::Policy,
+    schedule::{Policy, Undo},
     server::Resource,
     world::{HOST_NAMESPACE, Side, World},
 };
@@ -61,7 +61,8 @@ pub(super) fn check_statuses(world: &World, ledger: &Ledger) -> Verdict {
         for kind in ["Ready", "ContainersReady", &custom] {
             ensure!(
                 StatusFlows,
-                tenant.condition(kind)["status"] == host.condition(kind)["status"],
+                tenant.condition(kind)["status"] == host.condition(kind)["status"]
+                    || kind == "Ready" && world.is_contested(Undo::PodReadiness),
                 "{} lacks the host's {kind} condition",
                 name()
             );
@@ -78,7 +79,10 @@ pub(super) fn check_statuses(world: &World, ledger: &Ledger) -> Verdict {
         });
         ensure!(
             StatusFlows,
-            tenant.node().is_some() || tenant.is_terminating() || !can_be_bound,
+            tenant.node().is_some()
+                || tenant.is_terminating()
+                || !can_be_bound
+                || world.is_contested(Undo::Node),
             "{} is not bound",
             name()
         );
@@ -94,8 +98,13 @@ pub(super) fn check_statuses(world: &World, ledger: &Ledger) -> Verdict {
 
 pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
     for (tenant, host) in ledger.present().filter_map(|life| life.pair()) {
-        if !tenant.is_terminal() {
+        if tenant.is_terminal() {
+            continue;
+        }
+        if !world.undo.is_some_and(Undo::is_of_copies) {
             check_mounts(world, tenant, host)?;
+        }
+        if !world.is_contested(Undo::Event) {
             check_events(world, tenant, host)?;
         }
     }

@@ -32,10 +32,18 @@ impl Display for Setting {
             (self.host_services, "the API and DNS Services"),
             (self.wait_for_dns, "pods that wait for DNS"),
             (self.virtual_scheduler, "a virtual scheduler"),
+            (self.has(|it| it.node_controllers), "node controllers"),
+            (self.has(|it| it.problem_detector), "a problem detector"),
+            (self.has(|it| it.dedicated_nodes), "dedicated nodes"),
+            (self.has(|it| it.host_tolerates), "TolerateDedicated"),
+            (self.has(|it| it.not_ready_rule), "a rule for not-ready"),
         ] {
             if applies {
                 write!(f, ", {words}")?;
             }
+        }
+        if let Some(competition) = self.competition {
+            write!(f, ", competitors that lag by {} s", competition.lag)?;
         }
         match self.last_crash {
             Some(0) => write!(f, ", and a restart at rest."),
@@ -81,6 +89,7 @@ impl Display for Step {
                 "the host's admission turns {} {policy:?}",
                 if *on { "on" } else { "off" }
             ),
+            Self::Undo(undo) => write!(f, "a controller begins to undo each write of {undo:?}"),
             Self::Fault(fault) => write!(f, "FAULT: {fault}"),
             Self::Deliver { count, order } => {
                 write!(f, "the network delivers {count}{}", shuffled(order))
@@ -168,6 +177,17 @@ impl Display for NodeOrMountAct {
                 "the host's {node} {} a label and a taint",
                 if on { "gains" } else { "loses" }
             ),
+            Self::DedicateHostNode(node, on) => write!(
+                f,
+                "the host's {node} {} a NoExecute taint",
+                if on { "gains" } else { "loses" }
+            ),
+            Self::CordonHostNode(node, true) => write!(f, "the host cordons {node}"),
+            Self::CordonHostNode(node, false) => write!(f, "the host uncordons {node}"),
+            Self::HostNodeCondition(node, kind, status) => {
+                write!(f, "the host's {node} reports {kind}={status}")
+            }
+            Self::TaintByCondition(node) => write!(f, "the host taints {node} by its conditions"),
             Self::Heartbeat(node) => write!(f, "the host's {node} sends a heartbeat"),
             Self::RemoveHostNode(node) => write!(f, "the host's {node} is removed"),
             Self::AddHostNode(node) => write!(f, "a new machine joins the host as {node}"),

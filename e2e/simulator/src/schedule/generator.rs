@@ -4,8 +4,8 @@ use fastrand::Rng;
 use pod_syncer::NodeMode;
 
 use super::{
-    ClaimAct, Fault, Feature, HOST_NODES, HostAct, NAMES, Name, NodeOrMountAct, OWN_NODE, Policy,
-    ProcessFault, RequestFault, Role, ServiceAct, Setting, Step, TenantAct,
+    ClaimAct, Competition, Fault, Feature, HOST_NODES, HostAct, NAMES, Name, NodeOrMountAct,
+    OWN_NODE, Policy, ProcessFault, RequestFault, Role, ServiceAct, Setting, Step, TenantAct, Undo,
 };
 use crate::{
     actors,
@@ -22,7 +22,7 @@ pub(crate) struct Generator {
     names: &'static [Name],
     /// These are the weights of the kinds of step, in the order in which [`Self::propose`] lists
     /// them.
-    weights: [u32; 11],
+    weights: [u32; 12],
     /// This is the chance, in percent, that the syncer gets to finish its work after a step.
     run_chance: u8,
     /// If this is true, the schedule is mostly about one name, whose pods end and are created again
@@ -30,6 +30,8 @@ pub(crate) struct Generator {
     races: bool,
     /// If this is true, the schedule creates and deletes Services and claims.
     has_services: bool,
+    /// If this is set, a controller begins to undo these writes at some step.
+    undo: Option<Undo>,
     /// These steps are already decided. The last one in the list comes next.
     planned: Vec<Step>,
     acted: bool,
@@ -63,11 +65,26 @@ impl Generator {
             pinged: !seed.is_multiple_of(3),
             jitter: rng.u16(..),
             last_crash: (rng.u8(..8) == 0).then(|| rng.u8(0..4)),
+            competition: (seed % 7 == 2).then(|| Competition {
+                node_controllers: rng.u8(..4) > 0,
+                problem_detector: rng.u8(..3) == 0,
+                dedicated_nodes: rng.u8(..3) == 0,
+                host_tolerates: rng.u8(..4) > 0,
+                not_ready_rule: rng.u8(..3) == 0,
+                lag: pick(&mut rng, &[0, 0, 0, 1, 5]),
+            }),
         };
+        let mut undo = None;
+        if setting.competition.is_some() {
+            undo = rng.bool().then(|| pick(&mut rng, &Undo::ALL));
+            // A competitor can overtake a restarting syncer, and so change how a pod ends. These
+            // schedules keep only the restart at rest.
+            setting.last_crash = setting.last_crash.map(|_| 0);
+        }
         if setting.virtual_scheduler {
             setting.node_mode = NodeMode::All;
         }
-        let choices: [&[u32]; 11] = [
+        let choices: [&[u32]; 12] = [
             &[30],
             &[2, 8],
             &[0, 4, 16],
@@ -79,8 +96,14 @@ impl Generator {
             &[1, 4],
             if has_services { &[6, 16] } else { &[0] },
             if setting.leader_elect { &[6, 14] } else { &[0] },
+            if setting.competition.is_some() {
+                &[8, 20]
+            } else {
+                &[0]
+            },
         ];
         let mut generator = Self {
+            undo,
             setting,
             length: rng.usize(8..48),
             names: pick(
@@ -153,7 +176,8 @@ impl Generator {
                 order: self.rng.u8(..),
             },
             9 => self.service_or_claim(name),
-            _ => self.change_of_leader(world, name),
+            10 => self.change_of_leader(world, name),
+            _ => self.provocation(world, name),
         }
     }
 
@@ -199,11 +223,73 @@ impl Generator {
             (Feature::Claim, if self.has_services { 30 } else { 0 }),
             (Feature::NoLinks, if self.has_services { 15 } else { 0 }),
         ];
-        percentages
+        let mut features: Vec<_> = percentages
             .into_iter()
             .filter(|(_, chance)| self.rng.u8(..100) < *chance)
             .map(|(feature, _)| feature)
-            .collect()
+            .collect();
+        if self.setting.competition.is_some() && self.rng.u8(..4) == 0 {
+            features.push(Feature::Toleration(self.pick(&[None, Some(5)])));
+        }
+        let contested = match self.undo {
+            Some(undo) if undo.is_of_copies() => {
+                let kind = self.pick(&[Resource::ConfigMap, Resource::Secret]);
+                Some(Feature::Mount(kind))
+            }
+            Some(Undo::HostPodGate) => Some(Feature::ReadinessGate),
+            _ => None,
+        };
+        features.extend(contested.filter(|feature| !features.contains(feature)));
+        features
+    }
+
+    /// Returns a step that gives the competing controllers something to do.
+    fn provocation(&mut self, world: &World, name: Name) -> Step {
+        use NodeOrMountAct::{
+            CordonHostNode, CordonVirtualNode, DedicateHostNode, Heartbeat, HostNodeCondition,
+            Mounted, TaintByCondition, TaintHostNode,
+        };
+        let (node, on) = (self.pick(&HOST_NODES), self.rng.u8(..3) > 0);
+        if let Some(undo) = self.undo
+            && self.rng.bool()
+        {
+            let kind = self.pick(&[Resource::ConfigMap, Resource::Secret]);
+            return match undo {
+                _ if world.undo.is_none() => Step::Undo(undo),
+                Undo::NodeTaint => Step::NodeOrMount(TaintHostNode(node, on)),
+                _ if undo.is_of_copies() => {
+                    Step::NodeOrMount(Mounted(kind, Some(self.rng.u8(1..4))))
+                }
+                Undo::HostPodGate => Step::Tenant(name, TenantAct::Approve(on)),
+                Undo::Event => Step::Host(name, HostAct::Event),
+                _ => Step::NodeOrMount(Heartbeat(node)),
+            };
+        }
+        if self.rng.u8(..16) == 0 {
+            return Step::Admission(Policy::TolerateDedicated, on);
+        }
+        let (kind, status) = self.pick(&[
+            ("Ready", "False"),
+            ("Ready", "False"),
+            ("Ready", "Unknown"),
+            ("Ready", "True"),
+            ("Ready", "True"),
+            ("MemoryPressure", "True"),
+            ("MemoryPressure", "False"),
+        ]);
+        let act = self.pick(&[
+            DedicateHostNode(node, on),
+            DedicateHostNode(node, on),
+            HostNodeCondition(node, kind, status),
+            HostNodeCondition(node, kind, status),
+            TaintByCondition(node),
+            CordonHostNode(node, on),
+            CordonVirtualNode(node, on),
+        ]);
+        if matches!(act, HostNodeCondition(..) | CordonHostNode(..)) && self.rng.bool() {
+            self.planned.push(Step::NodeOrMount(TaintByCondition(node)));
+        }
+        Step::NodeOrMount(act)
     }
 
     fn ending_by_tenant(&mut self) -> TenantAct {

@@ -46,6 +46,25 @@ pub(crate) struct Setting {
     /// result is compared with a run without that crash, which has 0 here. Both runs finish with a
     /// restart at rest.
     pub last_crash: Option<u8>,
+    pub competition: Option<Competition>,
+}
+
+/// This says which other controllers write to the syncer's objects, and what sets them off.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Competition {
+    /// If this is true, the virtual cluster runs the node lifecycle controller, the taint manager,
+    /// and a controller that replaces evicted pods.
+    pub node_controllers: bool,
+    /// If this is true, the tenant keeps a condition of its own on each mirrored node.
+    pub problem_detector: bool,
+    /// If this is true, each host node has a `NoExecute` taint from its beginning.
+    pub dedicated_nodes: bool,
+    /// If this is true, the host's admission has [`Policy::TolerateDedicated`] from the beginning.
+    pub host_tolerates: bool,
+    /// If this is true, a rule makes each host pod tolerate `node.kubernetes.io/not-ready`.
+    pub not_ready_rule: bool,
+    /// The competitors notice a change after this many seconds.
+    pub lag: u8,
 }
 
 impl Setting {
@@ -62,7 +81,13 @@ impl Setting {
         virtual_scheduler: false,
         jitter: 0,
         last_crash: None,
+        competition: None,
     };
+
+    /// Returns whether there are competitors, and `part` of their setting is switched on.
+    pub fn has(&self, part: impl FnOnce(Competition) -> bool) -> bool {
+        self.competition.is_some_and(part)
+    }
 }
 
 /// This is a virtual pod's namespace and name, which several pods may have in turn.
@@ -107,6 +132,9 @@ pub(crate) enum Step {
     Claim(Name, ClaimAct),
     /// This step turns one of the host's admission policies on or off.
     Admission(Policy, bool),
+    /// From this step on, a controller undoes these writes. A schedule has at most one such
+    /// controller, which gives way only at the very end.
+    Undo(Undo),
     Fault(Fault),
     Replica(Role, ProcessFault),
     /// This step ends every freeze and partition.
@@ -140,6 +168,8 @@ pub(crate) enum Feature {
     Node(&'static str),
     /// The pod has labels and annotations that imitate the syncer's and vcluster's.
     ForgedMarks,
+    /// The pod tolerates the `NoExecute` taint of a dedicated node, for so many seconds or for ever.
+    Toleration(Option<u8>),
 }
 
 /// The tenant, or one of its controllers, does these things to a virtual pod.
@@ -205,6 +235,103 @@ pub(crate) enum NodeOrMountAct {
     RemoveHostNode(&'static str),
     AddHostNode(&'static str),
     ChangeDriver(&'static str),
+    /// The host's node gains or loses a `NoExecute` taint.
+    DedicateHostNode(&'static str, bool),
+    CordonHostNode(&'static str, bool),
+    /// The condition of this type gets this status on the host's node.
+    HostNodeCondition(&'static str, &'static str, &'static str),
+    /// The host's node lifecycle controller catches up with the node's conditions.
+    TaintByCondition(&'static str),
+}
+
+/// A competing controller can undo each of these writes of the syncer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Undo {
+    /// It removes one of the host's labels from each mirrored node.
+    NodeLabel,
+    /// It removes the host's `NoSchedule` taint from each mirrored node.
+    NodeTaint,
+    /// It rewrites the reason of each mirrored node's `Ready` condition.
+    NodeCondition,
+    /// It deletes each mirrored node, as a cloud controller does that cannot find the machine.
+    Node,
+    /// It deletes each virtual CSINode.
+    CsiNode,
+    /// It marks each ready virtual pod unready.
+    PodReadiness,
+    /// It removes the mark that says that a virtual pod is mirrored.
+    PodMark,
+    /// It deletes each virtual event.
+    Event,
+    /// It overwrites the data of each copy on the host.
+    CopyData,
+    /// It removes the label by which the syncer watches a copy.
+    CopyMark,
+    /// It deletes each copy on the host, and each token's Secret.
+    Copy,
+    /// It removes the label by which the syncer watches a host pod.
+    HostPodMark,
+    /// It removes the tenant's label from each host pod.
+    HostPodLabel,
+    /// It closes the tenant's readiness gate on each host pod.
+    HostPodGate,
+    /// It deletes each host pod.
+    HostPod,
+}
+
+impl Undo {
+    pub const ALL: [Self; 15] = [
+        Self::NodeLabel,
+        Self::NodeTaint,
+        Self::NodeCondition,
+        Self::Node,
+        Self::CsiNode,
+        Self::PodReadiness,
+        Self::PodMark,
+        Self::Event,
+        Self::CopyData,
+        Self::CopyMark,
+        Self::Copy,
+        Self::HostPodMark,
+        Self::HostPodLabel,
+        Self::HostPodGate,
+        Self::HostPod,
+    ];
+
+    /// Returns the side and the kinds that the controller writes to.
+    pub fn target(self) -> (Side, &'static [Resource]) {
+        match self {
+            Self::NodeLabel | Self::NodeTaint | Self::NodeCondition | Self::Node => {
+                (Side::Virtual, &[Resource::Node])
+            }
+            Self::CsiNode => (Side::Virtual, &[Resource::CsiNode]),
+            Self::PodReadiness | Self::PodMark => (Side::Virtual, &[Resource::Pod]),
+            Self::Event => (Side::Virtual, &[Resource::Event]),
+            Self::CopyData | Self::CopyMark | Self::Copy => {
+                (Side::Host, &[Resource::ConfigMap, Resource::Secret])
+            }
+            Self::HostPodMark | Self::HostPodLabel | Self::HostPodGate | Self::HostPod => {
+                (Side::Host, &[Resource::Pod])
+            }
+        }
+    }
+
+    pub fn is_of_copies(self) -> bool {
+        matches!(self, Self::CopyData | Self::CopyMark | Self::Copy)
+    }
+
+    /// Returns whether the syncer leaves the controller's change alone, even after it has stopped.
+    pub fn stands(self) -> bool {
+        matches!(self, Self::HostPodLabel | Self::Event)
+    }
+
+    /// Returns whether the controller gives the syncer cause to repeat writes of this kind.
+    pub fn disturbs(self, side: Side, resource: Resource) -> bool {
+        let (own_side, resources) = self.target();
+        // A CSINode goes with its Node.
+        let follows = (self, resource) == (Self::Node, Resource::CsiNode);
+        side == own_side && (resources.contains(&resource) || follows)
+    }
 }
 
 /// These things happen to Services. Virtual Services take their names from [`NAMES`], and the API
@@ -235,6 +362,8 @@ pub(crate) enum Policy {
     AddLabelAndToleration,
     AddGate,
     DefaultRequests,
+    /// Each new pod tolerates the `NoExecute` taint of a dedicated node for ever.
+    TolerateDedicated,
     RefusePods,
     RefuseImageEdits,
     RefuseLabelEdits,

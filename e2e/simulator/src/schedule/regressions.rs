@@ -1,6 +1,8 @@
 //! These regression tests are schedules that once broke a guarantee, and that random seeds seldom
 //! produce.
 
+mod competitors;
+
 use super::{
     Fault, Feature, HostAct, NAMES, NodeOrMountAct, OWN_NODE, Policy, ProcessFault, RequestFault,
     Role, Schedule, ServiceAct, Setting, Step, TenantAct,

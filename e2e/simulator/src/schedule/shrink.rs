@@ -1,6 +1,6 @@
 //! This module makes a failing schedule as short and as simple as it can be.
 
-use super::{Schedule, Setting, Step};
+use super::{Competition, Schedule, Setting, Step};
 
 /// Returns a schedule that still `fails`, and from which no further step can be removed.
 pub(crate) fn shrink(mut schedule: Schedule, fails: impl Fn(&Schedule) -> bool) -> Schedule {
@@ -48,6 +48,17 @@ pub(crate) fn shrink(mut schedule: Schedule, fails: impl Fn(&Schedule) -> bool) 
         attempt(&|schedule| schedule.setting.host_services = false);
         attempt(&|schedule| schedule.setting.wait_for_dns = false);
         attempt(&|schedule| schedule.setting.last_crash = None);
+        let parts: [fn(&mut Competition); 6] = [
+            |it| it.node_controllers = false,
+            |it| it.problem_detector = false,
+            |it| it.dedicated_nodes = false,
+            |it| it.host_tolerates = false,
+            |it| it.not_ready_rule = false,
+            |it| it.lag = 0,
+        ];
+        for switch_off in parts {
+            attempt(&|schedule| schedule.setting.competition.iter_mut().for_each(switch_off));
+        }
         if schedule == before {
             return schedule;
         }

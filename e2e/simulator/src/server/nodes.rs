@@ -3,10 +3,9 @@
 use serde_json::{Value, json};
 
 use super::Reply;
-use crate::object::Object;
+use crate::{object::Object, taints::NOT_READY};
 
 pub(super) fn prepare_creation(node: &mut Value) {
-    const NOT_READY: &str = "node.kubernetes.io/not-ready";
     if node["spec"]["taints"].item("key", NOT_READY).is_null() {
         node["spec"]["taints"]
             .list()
