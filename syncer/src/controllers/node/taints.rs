@@ -15,7 +15,7 @@ use crate::{
             record::taint_key,
             taints::{evicts_early, may_evict, tolerated},
         },
-        pods::{Phase, StoredPod, stands_for},
+        pods::{StoredPod, stands_for},
     },
     object::Object,
     runtime::Context,
@@ -57,7 +57,7 @@ pub(super) fn hide_early_evictions(
     hidden
 }
 
-/// Returns each virtual pod that runs on this node with its host pod, if a taint could evict any. The pods
+/// Returns each virtual pod that is on this node with its host pod, if a taint could evict any. The pods
 /// have their tolerations, and nothing else.
 pub(super) fn pods_at_risk(node: &str, context: &Context) -> Vec<[Pod; 2]> {
     let nodes =
@@ -65,9 +65,8 @@ pub(super) fn pods_at_risk(node: &str, context: &Context) -> Vec<[Pod; 2]> {
     if !nodes.into_iter().flatten().any(|node| may_evict(node)) {
         return Vec::new();
     }
-    let is_there = |pod: &Object| {
-        pod.phase() != Phase::Terminal && pod.node_name().is_some_and(|it| it.as_str() == node)
-    };
+    // A pod that has ended counts too, since it may still have to be bound, and the taint manager deletes it.
+    let is_there = |pod: &Object| pod.node_name().is_some_and(|it| it.as_str() == node);
     let pairs = context
         .stores
         .all(Side::Host, Resource::POD)

@@ -7,8 +7,11 @@ use tokio::time::Instant;
 
 use super::{cluster_state::Stored, history::History};
 use crate::{
-    api::{Key, Object as _, Pod, View, controller_of, node_name},
-    cluster::{Indexes, pods::host_pod},
+    api::{Key, Object as _, Pod, PodSpec, View, controller_of, node_name},
+    cluster::{
+        Indexes,
+        pods::{StoredPod, host_pod},
+    },
     controllers::pod::{Snapshot, lifecycle, reads},
     object::{Object, marks},
     plan::Plan,
@@ -59,7 +62,15 @@ impl Planning<'_> {
             true => host.value(),
             false => host.without_spec(),
         };
-        let host = pods.host.map(parse_host);
+        let is_unbound = (virtual_pod.as_ref()).is_some_and(|it| node_name(Pod::of(it)).is_none());
+        let host = pods.host.map(|host| {
+            let mut value = parse_host(host);
+            // A Binding waits for the node to hide the taints that only the host pod tolerates.
+            if is_unbound && host.node_name().is_some() {
+                (host.definition).add_spec(&mut value, Some(&[PodSpec::TOLERATIONS.name()]));
+            }
+            value
+        });
         let is_absent = |uid: &str| pods.are_live && pods.host.is_none_or(|host| *host.uid != *uid);
         // Another pod may have the host name by now.
         let stored_host = host_pod(key, context).filter(|host| host.source.as_ref() == Some(key));
