@@ -24,6 +24,8 @@ pub(super) fn replacement(create: &Action, current: &Value) -> Option<Action> {
         .any(is_for_the_same);
     (is_ours && current.label(marks::OWNER).is_none()).then(|| Action {
         intent: create.intent,
+        // If the label is removed again and again, it is the create that has to pause.
+        digest: create.digest,
         ..Action::guarded(
             create.purpose,
             create.target.clone(),

@@ -117,7 +117,12 @@ fn create(snapshot: &Snapshot, predecessor: &Node, plan: &mut Plan) {
     tenant_spec::merge_cordon_and_records(&source, predecessor, &mut node, hidden, options);
     if admission.allows_create(node.json(), plan) {
         let create = Action::create(address(snapshot), node.into_json());
-        plan.push(create);
+        // A placeholder's conditions hold the current time. If something keeps deleting the node, its creates
+        // must still count as the same write, so that they pause.
+        plan.push(Action {
+            digest: 0,
+            ..create
+        });
     }
 }
 
