@@ -182,15 +182,16 @@ impl Site {
         let name = &self.namespace;
         let object = |kind: &str, spec: Value| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
         let pods = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
-        let is_admin = "'system:masters' in request.userInfo.groups";
+        // This goes by name, because these servers' controllers are in the administrators' group too.
+        let is_admin = "request.userInfo.username == 'operator'";
         let policy = json!({
             "matchConstraints": {
                 "resourceRules": [pods],
                 "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}},
             },
             "validations": [
-                {"expression": format!("{is_admin} || object.spec.containers.all(c, {expression})"), "message": "the host's policy"},
                 {"expression": "object.metadata.name != 'probe'", "message": "in force"},
+                {"expression": format!("{is_admin} || object.spec.containers.all(c, {expression})"), "message": "the host's policy"},
             ],
         });
         let binding = json!({"policyName": name, "validationActions": ["Deny"]});
