@@ -5,7 +5,13 @@
 
 use serde_json::Value;
 
-use crate::{Action, Side, api::json::Json, client::RequestError, object::marks, plan::Write};
+use crate::{
+    Action, Side,
+    api::json::Json,
+    client::RequestError,
+    object::{keep_foreign_metadata, marks},
+    plan::Write,
+};
 
 /// Says whether the object that made this create fail may be one of ours.
 pub(super) fn may_apply(create: &Action, error: &RequestError) -> bool {
@@ -22,6 +28,8 @@ pub(super) fn replacement(create: &Action, current: &Value) -> Option<Action> {
     let is_ours = [marks::SOURCE, marks::LINKS]
         .into_iter()
         .any(is_for_the_same);
+    let mut body = create.body.clone();
+    keep_foreign_metadata(&mut body, current);
     (is_ours && current.label(marks::OWNER).is_none()).then(|| Action {
         intent: create.intent,
         // If the label is removed again and again, it is the create that has to pause.
@@ -31,7 +39,7 @@ pub(super) fn replacement(create: &Action, current: &Value) -> Option<Action> {
             create.target.clone(),
             Write::Replace,
             current,
-            create.body.clone(),
+            body,
         )
     })
 }
