@@ -12,7 +12,7 @@ use crate::{
     runtime::Runtime,
 };
 
-/// Observes and steers a running [`Syncer`]. Clones are cheap.
+/// Observes and steers a running [`Syncer`](crate::Syncer). Clones are cheap.
 #[derive(Clone)]
 pub struct Handle {
     pub(super) runtime: Arc<Runtime>,

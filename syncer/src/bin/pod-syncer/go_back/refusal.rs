@@ -116,7 +116,8 @@ fn clusters_are_paired(state: &State, accepts_new_cluster: bool) -> Result<(), S
             ));
         }
     }
-    if !is_recorded && !(tenant.nodes.is_empty() && tenant.pod_names.is_empty()) {
+    let has_objects = !tenant.nodes.is_empty() || !tenant.pod_names.is_empty();
+    if has_objects && !is_recorded {
         return Err(format!(
             "the virtual cluster has a syncer's objects, but no record pairs it with this host namespace: {FIX}"
         ));
