@@ -57,22 +57,37 @@ async fn fails_with(launch: &Launch, flags: &[&str], detail: &str) -> String {
     object::text(&failure["fix"]).into()
 }
 
-#[tokio::test]
-async fn a_taint_that_would_come_to_show_evicts_until_it_is_hidden() {
-    let tolerate =
-        "{name: a, kind: Pod, to: host, add: {path: spec.tolerations, value: {operator: Exists}}}";
-    let (stage, tenant, launch) = before(&[], tolerate).await;
-    run(
-        &tenant,
-        "Deployment",
-        "web",
-        json!({"nodeSelector": {"kubernetes.io/hostname": "node-a"}}),
-        1,
-    )
-    .await;
+/// Runs a Deployment on a node that then gets a `NoExecute` taint, under a rule that keeps the taint hidden.
+async fn before_with_a_hidden_taint(rule: &str) -> (Arc<Stage>, Tenant, Launch) {
+    let (stage, tenant, launch) = before(&[], rule).await;
+    let on_a = json!({"nodeSelector": {"kubernetes.io/hostname": "node-a"}});
+    run(&tenant, "Deployment", "web", on_a, 1).await;
     let taint = json!({"spec": {"taints": [{"key": "example.com/pool", "effect": "NoExecute"}]}});
     stage.host().patch("/api/v1/nodes/node-a", &taint).await;
     stage.syncer().stop().await;
+    (stage, tenant, launch)
+}
+
+#[tokio::test]
+async fn a_taint_that_only_the_host_pod_tolerates_stays_hidden_without_its_rule() {
+    let tolerate =
+        "{name: a, kind: Pod, to: host, add: {path: spec.tolerations, value: {operator: Exists}}}";
+    let (_stage, tenant, launch) = before_with_a_hidden_taint(tolerate).await;
+    let pod = tenant.pods().await.remove(0);
+
+    Report::of(&launch, &[]).await.assert_ok("workloads");
+
+    launch.start().await;
+    tenant.comes_to_rest().await;
+    let node = tenant.api().get("/api/v1/nodes/node-a").await;
+    assert!(node["spec"]["taints"].is_null(), "{node}");
+    assert!(!object::is_terminating(&pod.get().await));
+}
+
+#[tokio::test]
+async fn a_taint_that_would_come_to_show_evicts_until_it_is_hidden() {
+    let hide = "{name: a, kind: Node, to: virtual, remove: [spec.taints]}";
+    let (_stage, tenant, launch) = before_with_a_hidden_taint(hide).await;
 
     let detail = format!(
         "Deployment {}/web would be evicted: node node-a would show the taint example.com/pool:NoExecute",
