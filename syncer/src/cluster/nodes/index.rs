@@ -112,13 +112,15 @@ impl Nodes {
 
     pub fn virtual_node(&self, name: &str, context: &Context) -> VirtualNode {
         let options = &context.planner.options;
+        let is_failing =
+            || context.is_failing(&Address::in_virtual(Resource::NODE, Key::named(name)));
         match context.in_virtual(Resource::NODE, name) {
             Some(node) if node.source.is_some() => VirtualNode::Mirrored,
             Some(_) => VirtualNode::Tenants,
             None if (context.stores).is_being_listed(&Address::on_host(Resource::NODE, name)) => {
                 VirtualNode::Coming
             }
-            None if !self.is_kept_up(name, context) => VirtualNode::Missing,
+            None if is_failing() || !self.is_kept_up(name, context) => VirtualNode::Missing,
             // A dry run continues as if its earlier writes had been made.
             None if options.dry_run => VirtualNode::Mirrored,
             None => VirtualNode::Coming,
@@ -126,7 +128,7 @@ impl Nodes {
     }
 
     /// Says whether the pod must not be bound yet, since the node has a taint that is about to be hidden, and
-    /// that would have the pod evicted at once.
+    /// that would have the pod evicted at once. It waits through failed writes too, since waiting loses nothing.
     pub fn is_about_to_tolerate(
         &self,
         name: &str,
@@ -142,15 +144,14 @@ impl Nodes {
             && !context.planner.options.dry_run
     }
 
-    /// Says whether the writes that this node's mirror needs can be expected.
+    /// Says whether the node controller tries to make the writes that this node's mirror needs.
     fn is_kept_up(&self, name: &str, context: &Context) -> bool {
         let host = context.stores.value(Side::Host, Resource::NODE, name);
         is_shown(
             &context.planner.options,
             host.as_ref(),
             self.usage(name, context),
-        ) && !context.is_failing(&Address::in_virtual(Resource::NODE, Key::named(name)))
-            && !self.0.lock().refused.contains(name)
+        ) && !self.0.lock().refused.contains(name)
     }
 
     /// Says whether a pod may name this host node in `spec.nodeName`.
