@@ -6,10 +6,11 @@ use super::{holds, run};
 use crate::{
     run::replay,
     schedule::{
-        Competition, Feature, HostAct, NAMES, Name, NodeOrMountAct, Schedule, Setting, Step,
-        TenantAct, Undo,
+        Competition, Fault, Feature, HostAct, NAMES, Name, NodeOrMountAct, RequestFault, Schedule,
+        Setting, Step, TenantAct, Undo,
     },
     server::{Resource, Verb},
+    world::Side,
 };
 
 const POD: Name = NAMES[0];
@@ -90,6 +91,27 @@ fn a_binding_waits_until_the_node_hides_the_taint() {
         },
     ];
     holds(setting, &steps);
+}
+
+#[test]
+fn a_binding_still_waits_when_the_write_that_hides_the_taint_fails() {
+    let setting = Setting {
+        node_mode: NodeMode::All,
+        ..TOLERATED_TAINTS
+    };
+    for code in [409, 500] {
+        let steps = [
+            Step::Create(POD, Vec::new()),
+            run(0),
+            Step::Fault(Fault::Next {
+                side: Side::Virtual,
+                write: true,
+                request_fault: RequestFault::Refused(code),
+            }),
+            Step::Host(POD, HostAct::Schedule(NODE)),
+        ];
+        holds(setting, &steps);
+    }
 }
 
 #[test]
