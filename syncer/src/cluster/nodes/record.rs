@@ -107,6 +107,11 @@ pub(crate) fn records(virtual_node: &Node) -> BTreeMap<String, Record> {
     ours.unwrap_or_else(|| vclusters_records(virtual_node))
 }
 
+/// Returns the keys that the node's record lists under this name.
+pub(crate) fn recorded_keys(virtual_node: &Node, name: &str) -> BTreeSet<String> {
+    records(virtual_node).remove(name).unwrap_or_default().keys
+}
+
 /// Reads vcluster's lists of mirrored keys. Its fake nodes list no labels, so those are known by prefix.
 fn vclusters_records(virtual_node: &Node) -> BTreeMap<String, Record> {
     let mark = |name| virtual_node.annotation(name).unwrap_or_default();

@@ -1,7 +1,5 @@
 //! Predicts what the virtual cluster's own controllers do about a node's taints.
 
-use std::collections::BTreeSet;
-
 use super::record::{Part, records, taint_key};
 use crate::{api::*, object::Object};
 
@@ -61,13 +59,6 @@ pub(crate) fn evicts_early(taint: &Taint, virtual_pod: &Pod, host_pod: &Pod) -> 
         Some(toleration.toleration_seconds().unwrap_or(i64::MAX))
     };
     taint.effect() == NO_EXECUTE && !is_automatic(taint) && stay(host_pod) > stay(virtual_pod)
-}
-
-/// Returns the keys of the host's taints that the mirror is known to hide.
-pub(crate) fn tolerated(virtual_node: &Node) -> BTreeSet<String> {
-    (records(virtual_node).remove(TOLERATED))
-        .unwrap_or_default()
-        .keys
 }
 
 /// Says whether the mirror has a taint from the host that it has yet to hide for this pod.

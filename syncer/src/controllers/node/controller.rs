@@ -217,8 +217,11 @@ impl Controller for NodeController {
         let services = (planner.options.kubelet_proxy_by_ip)
             .then(|| [service(&names.node_service(name)), service(&names.cluster)]);
         let [proxy, api_service] = services.unwrap_or_default();
-        let (neighbours, sums_due) = match key.resource {
-            Resource::NODE => self.neighbours.sums_for(name),
+        let ((neighbours, sums_due), pods_at_risk) = match key.resource {
+            Resource::NODE => (
+                self.neighbours.sums_for(name),
+                taints::pods_at_risk(name, context),
+            ),
             _ => Default::default(),
         };
         let (nodes, usage) = (
@@ -227,7 +230,7 @@ impl Controller for NodeController {
         );
         let snapshot = Snapshot {
             neighbours,
-            pods_at_risk: taints::pods_at_risk(name, context),
+            pods_at_risk,
             proxy: proxy.as_ref(),
             api_service: api_service.as_ref(),
             refused: request.refused_fields,

@@ -12,8 +12,8 @@ use crate::{
     api::*,
     cluster::{
         nodes::{
-            record::taint_key,
-            taints::{evicts_early, may_evict, tolerated},
+            record::{recorded_keys, taint_key},
+            taints::{TOLERATED, evicts_early, may_evict},
         },
         pods::{StoredPod, stands_for},
     },
@@ -44,7 +44,7 @@ pub(super) fn hide_early_evictions(
     if source.spec().taints().is_empty() {
         return hidden;
     }
-    let known = tolerated(virtual_node);
+    let known = recorded_keys(virtual_node, TOLERATED);
     hide(source, |taint| {
         let key = taint_key(taint);
         let is_hidden = known.contains(&key)

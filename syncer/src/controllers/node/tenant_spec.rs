@@ -7,7 +7,7 @@ use crate::{
     api::*,
     cluster::nodes::{
         additions::{SPEC, was_cordoned_by_host},
-        record::records,
+        record::{recorded_keys, records},
         taints::TOLERATED,
     },
     object::marks,
@@ -110,13 +110,7 @@ fn tenants(
     let unknown = &names(virtual_node) - &names(source);
     match unknown.is_empty() {
         true => unknown,
-        false => {
-            &unknown
-                - &records(virtual_node)
-                    .remove(record)
-                    .unwrap_or_default()
-                    .keys
-        }
+        false => &unknown - &recorded_keys(virtual_node, record),
     }
 }
 
