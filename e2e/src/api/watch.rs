@@ -39,7 +39,7 @@ impl Watch {
 }
 
 impl Api {
-    /// Watches a collection. No change made after this returns is missed while the server is up.
+    /// Watches a collection. No change made after this returns is missed, unless etcd has forgotten it.
     pub async fn watch(&self, path: &str) -> Watch {
         let (sender, changes) = unbounded_channel();
         let mut watcher = Watcher {
@@ -72,18 +72,35 @@ impl Watcher {
             let expired = self.follow().await.is_ok_and(|resumable| !resumable);
             tokio::time::sleep(Duration::from_millis(200)).await;
             if expired && let Ok(list) = self.api.try_get(&self.path).await {
+                self.replay_until(&list).await;
                 self.replace(&list);
             }
         }
     }
 
+    /// Reports the changes that came before `list`. A restarted API server cannot replay them to a watch,
+    /// and a client that is back sooner than this one can change and delete an object meanwhile.
+    async fn replay_until(&mut self, list: &Value) {
+        let [seen, now] = [&self.version, text(&list["metadata"]["resourceVersion"])]
+            .map(|version| version.parse::<u64>().unwrap());
+        for revision in seen + 1..now {
+            let query = format!("resourceVersionMatch=Exact&resourceVersion={revision}");
+            // The request fails if etcd was compacted, which leaves only the present state.
+            let Ok(list) = self.api.try_get(&self.with_query(&query)).await else {
+                return;
+            };
+            self.replace(&list);
+        }
+    }
+
+    fn with_query(&self, query: &str) -> String {
+        let joint = if self.path.contains('?') { '&' } else { '?' };
+        format!("{}{joint}{query}", self.path)
+    }
+
     /// Returns whether the server still knows the last version seen.
     async fn follow(&mut self) -> anyhow::Result<bool> {
-        let joint = if self.path.contains('?') { '&' } else { '?' };
-        let path = format!(
-            "{}{joint}watch=true&resourceVersion={}",
-            self.path, self.version
-        );
+        let path = self.with_query(&format!("watch=true&resourceVersion={}", self.version));
         let mut reply = self.api.request(Method::GET, &path).send().await?;
         if !reply.status().is_success() {
             return Ok(false);
@@ -111,7 +128,7 @@ impl Watcher {
     fn replace(&mut self, list: &Value) {
         self.version = text(&list["metadata"]["resourceVersion"]).into();
         let objects = typed_items(list);
-        let mut vanished = std::mem::take(&mut self.known);
+        let mut vanished = self.known.clone();
         for object in &objects {
             vanished.remove(uid(object));
         }
@@ -119,7 +136,10 @@ impl Watcher {
             self.report(object, true, Instant::now());
         }
         for object in objects {
-            self.report(object, false, Instant::now());
+            let version = |it: &Value| it["metadata"]["resourceVersion"].clone();
+            if self.known.get(uid(&object)).map(version) != Some(version(&object)) {
+                self.report(object, false, Instant::now());
+            }
         }
     }
 
