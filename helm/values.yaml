@@ -109,6 +109,29 @@ sync:
   # This copies the tenant's PodDisruptionBudgets to the host, so that a drain there keeps to them.
   # vcluster's own setting is sync.toHost.podDisruptionBudgets.enabled.
   disruptionBudgets: false
+  # This gives the tenant's Services their addresses on the host. It needs `kubeletApi.enabled`, and is for a
+  # cluster with no vcluster.
+  services: false
+  # This copies the tenant's NetworkPolicies to the host, whose network plugin enforces them.
+  # vcluster's own setting is sync.toHost.networkPolicies.enabled.
+  networkPolicies: false
+
+services:
+  # With `sync.services`, the tenant may use these. Each reaches outside its own cluster, so none is allowed by default.
+  allow:
+    # NodePort and LoadBalancer are the types that need to be listed.
+    types: []
+    # A Service may take its externalIPs and its loadBalancerIP from these ranges, and so get their traffic.
+    externalIPs: []
+    # A Service's endpoints may lead to these ranges, besides the tenant's own pods.
+    endpointRanges: []
+    # These annotations are sent to the host, for its load balancers. A final * stands for any ending.
+    annotations: []
+
+networkPolicies:
+  allow:
+    # With `sync.networkPolicies`, a tenant's policy may open these ranges, besides the tenant's own pods.
+    ranges: []
 
 # Leader election lets only one replica write at a time, also during a rolling update.
 leaderElection:

@@ -15,6 +15,13 @@
 - {flag: memory-limit, value: resources.limits.memory}
 
 - {flag: sync, value: sync.disruptionBudgets, when: true, text: disruption-budgets}
+- {flag: sync, value: sync.services, when: true, text: services}
+- {flag: sync, value: sync.networkPolicies, when: true, text: network-policies}
+- {flag: allow-service-type, value: services.allow.types}
+- {flag: allow-external-ip, value: services.allow.externalIPs}
+- {flag: allow-endpoint-range, value: services.allow.endpointRanges}
+- {flag: allow-service-annotation, value: services.allow.annotations}
+- {flag: allow-network-range, value: networkPolicies.allow.ranges}
 
 - {flag: node-mode, value: nodes.mode}
 - {flag: node-selector, value: nodes.selector}

@@ -71,8 +71,8 @@ pub use crate::{
     api::versions::{TESTED_VERSIONS, TestedVersions},
     inspect::{Explanation, Harm, Impact, Preview},
     options::{
-        Error, HostPriorityClasses, HostServiceAccounts, NodeMode, NodeSelector, Options,
-        Scheduler, SyncedKind,
+        Cidr, Error, HostPriorityClasses, HostServiceAccounts, NodeMode, NodeSelector, Options,
+        Scheduler, ServiceType, SyncedKind,
     },
     plan::{Action, Permission, Planner, Purpose, Verb},
     rules::{BUILTIN_RULES, builtin_rules},

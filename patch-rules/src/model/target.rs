@@ -25,6 +25,14 @@ pub enum Kind {
     ConfigMap,
     /// The object is the copy of a `v1` Secret.
     Secret,
+    /// The object is the copy of a `v1` Service.
+    Service,
+    /// The object is the copy of a `discovery.k8s.io/v1` EndpointSlice.
+    EndpointSlice,
+    /// The object is the copy of a `networking.k8s.io/v1` NetworkPolicy.
+    NetworkPolicy,
+    /// The object is the copy of a `policy/v1` PodDisruptionBudget.
+    PodDisruptionBudget,
 }
 
 impl Kind {
@@ -36,6 +44,10 @@ impl Kind {
             Self::CsiNode => "CSINode",
             Self::ConfigMap => "ConfigMap",
             Self::Secret => "Secret",
+            Self::Service => "Service",
+            Self::EndpointSlice => "EndpointSlice",
+            Self::NetworkPolicy => "NetworkPolicy",
+            Self::PodDisruptionBudget => "PodDisruptionBudget",
         }
     }
 
@@ -44,12 +56,17 @@ impl Kind {
         matches!(self, Self::ConfigMap | Self::Secret)
     }
 
+    /// Returns whether rules for this kind act only on writes to the host.
+    pub(crate) fn is_host_only(self) -> bool {
+        !matches!(self, Self::Pod | Self::Node | Self::CsiNode)
+    }
+
     /// Checks that rules for this kind may name the subresource. `none` is the object itself.
     pub fn subresource(self, name: &str) -> Result<&'static str, ParseError> {
         let known: &[&str] = match self {
             Self::Pod => &[NO_SUBRESOURCE, "status", "resize", "ephemeralcontainers"],
             Self::Node => &[NO_SUBRESOURCE, "status"],
-            Self::CsiNode | Self::ConfigMap | Self::Secret => &[NO_SUBRESOURCE],
+            _ => &[NO_SUBRESOURCE],
         };
         let found = known.iter().copied().find(|known| *known == name);
         found.ok_or_else(|| ParseError(unknown(&format!("{self} subresource"), name, known)))
@@ -69,6 +86,10 @@ impl FromStr for Kind {
                 Self::CsiNode,
                 Self::ConfigMap,
                 Self::Secret,
+                Self::Service,
+                Self::EndpointSlice,
+                Self::NetworkPolicy,
+                Self::PodDisruptionBudget,
             ],
             Self::as_str,
         )

@@ -1,4 +1,4 @@
-//! This module checks a rule for the copy of a ConfigMap or a Secret. Such a rule gives the copy
+//! This module checks a rule for a copy on the host. A rule for a ConfigMap or a Secret gives the copy
 //! labels, annotations and a type, and never sees its data.
 
 use crate::{
@@ -18,7 +18,7 @@ const VERBS: [&str; 5] = ["pass", "set", "remove", "rewrite", "deny"];
 pub(crate) fn side(kind: Kind, fields: &Fields<'_>) -> Result<Side, Error> {
     let node = fields.require("to")?;
     match node.parse()? {
-        Side::Virtual if kind.is_copied() => {
+        Side::Virtual if kind.is_host_only() => {
             Err((node.place).error(format!("a {kind} is only copied `to: host`")))
         }
         side => Ok(side),
@@ -42,6 +42,9 @@ pub(crate) fn check_verb(kind: Kind, verb: &str, body: &Node) -> Result<(), Erro
 pub(crate) fn check_paths(rule: &Rule) -> Result<(), Error> {
     if let Some(back) = rule.back.first() {
         return Err(back.place.error("nothing goes `back` from a copy"));
+    }
+    if !rule.kind.is_copied() {
+        return Ok(());
     }
     if let Some(action) = (rule.actions.iter()).find(|it| !is_writable(rule.kind, &it.path)) {
         return Err(action.place.error(format!(

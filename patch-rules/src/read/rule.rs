@@ -122,7 +122,7 @@ impl Rule {
             actions,
             back,
         };
-        if kind.is_copied() {
+        if kind.is_host_only() {
             copy::check_paths(&rule)?;
         }
         Ok(rule)

@@ -3,25 +3,29 @@
 //! Each namespaced virtual object, the source, gets one copy on the host, with vcluster's name and marks.
 //! Edits go down to the copy, and its status may come up. The copy is recreated if it is deleted, and is
 //! deleted after its source. A host object that lacks the marks is never touched.
+//!
+//! A [`CopiedKind`] needs only a translation. A kind that depends on other objects has a controller of its
+//! own, which leaves the rest to [`Copies`].
 
 mod controller;
+mod kind;
+mod merge;
 mod plan;
 
-use crate::{Planner, api::Resource};
+use patch_rules::Kind;
 
-/// Holds all that is specific to one kind. `V` is the [view](crate::api::view) of its objects.
-pub(crate) struct CopiedKind<V> {
-    /// Metrics use this name in their label `controller`.
-    pub name: &'static str,
+pub(crate) use self::{
+    kind::{CopiedKind, Translation},
+    plan::Snapshot,
+};
+use crate::api::Resource;
+
+/// Keeps the copies of one kind. In its methods, a key is the source's address.
+#[derive(Clone, Copy)]
+pub(crate) struct Copies {
     pub resource: Resource,
-    /// Takes the source, and edits the copy to match it. The copy is the host's current object or a new,
-    /// empty one, so any field that this function leaves alone stays as the host has set it.
-    ///
-    /// An error becomes a Warning event on the source, and the host's copy stays as it is.
-    pub translate: fn(&Planner, &V, &mut V) -> Result<(), String>,
-    /// Takes the copy, and edits the source's status to match it. This is `None` for a kind whose status is
-    /// written by a controller in the virtual cluster.
-    pub status: Option<fn(&V, &mut V)>,
+    /// The rules for this kind act on the copies.
+    pub rules: Kind,
 }
 
 #[cfg(test)]

@@ -1,106 +1,114 @@
 //! Plans the writes that one source and its copy need.
 
-use std::time::Duration;
+use std::{borrow::Cow, time::Duration};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::CopiedKind;
+use super::{Copies, merge::merged};
 use crate::{
     Action, Planner,
-    api::{Address, Key, View, json::Json},
+    api::{Address, Key, Side, json::Json},
     object::cut,
-    plan::{Notice, Plan},
+    plan::{Notice, Plan, admission::Admission},
+    runtime::lacks_owner,
 };
 
 /// The watch does not show a host object that lacks our label, so only polling notices its deletion.
 const UNWATCHED_POLL: Duration = Duration::from_secs(10);
 
-pub(super) struct Snapshot<'a> {
+pub(crate) struct Snapshot<'a> {
     pub planner: &'a Planner,
     pub key: &'a Key,
-    /// This is `None` only if the server has said that there is no source, or there is no copy to delete.
     pub source: Option<&'a Value>,
     /// This object has the copy's name on the host, whether or not the syncer created it.
     pub on_host: Option<&'a Value>,
-    /// Adds the owner reference to a copy.
-    pub own: &'a dyn Fn(&mut Value),
+    /// Both objects were read from their servers, and not from the stores.
+    pub is_live: bool,
+    /// Every copy gets this owner reference.
+    pub owner: Option<Value>,
 }
 
-impl<V: View> CopiedKind<V> {
-    pub(super) fn copy_address(&self, source: &Key, planner: &Planner) -> Address {
+impl<'a> Snapshot<'a> {
+    /// Returns the host's object if it is this source's copy.
+    pub fn copy(&self) -> Option<&'a Value> {
+        let names = &self.planner.names;
+        (self.on_host).filter(|it| names.was_made_for(it).as_ref() == Some(self.key))
+    }
+}
+
+impl Copies {
+    pub fn address(self, source: &Key, planner: &Planner) -> Address {
         Address::on_host(self.resource, &planner.names.host_name(source))
     }
 
-    pub(super) fn plan(&self, snapshot: &Snapshot) -> Plan {
-        let Snapshot {
-            planner,
-            key,
-            source,
-            on_host,
-            ..
-        } = *snapshot;
-        let (address, mut plan) = (self.copy_address(key, planner), Plan::default());
-        let copy = on_host.filter(|it| planner.names.was_made_for(it).as_ref() == Some(key));
-        match (source, on_host, copy) {
-            (None, _, Some(copy)) if !copy.is_terminating() => {
-                plan.push(Action::delete(address, copy));
+    /// `translate` takes the source, and returns its copy, or `None` if this source needs no copy. Its error
+    /// becomes a Warning event on the source, and the host's copy then stays as it is.
+    pub fn plan(
+        self,
+        snapshot: &Snapshot,
+        plan: &mut Plan,
+        translate: impl FnOnce(&Value, &mut Plan) -> Result<Option<Value>, String>,
+    ) {
+        let address = self.address(snapshot.key, snapshot.planner);
+        let wanted = snapshot
+            .source
+            .map_or(Ok(None), |source| match cut::of(source).first() {
+                Some(cut) => Err(format!(
+                    "Its {}.{} is too large to be sent to the host.",
+                    cut.part, cut.field
+                )),
+                None => translate(source, plan),
+            });
+        match (wanted, snapshot.on_host, snapshot.copy()) {
+            (Err(why), ..) => plan.warn(Notice::SYNC_REFUSED, why),
+            (Ok(None), _, Some(copy)) if !copy.is_terminating() => {
+                // A store may be behind, and a deletion cannot be undone.
+                plan.confirm = true;
+                plan.push(Action::delete(address, copy).only_if_unchanged());
             }
-            (None, ..) => {}
-            (Some(_), Some(other), None) => {
+            (Ok(None), ..) => {}
+            (Ok(Some(_)), Some(other), None) => {
                 let why = format!(
                     "Another object has this one's name on the host, {}. This one has no effect there until that one is gone.",
                     other.name()
                 );
                 plan.warn(Notice::HOST_NAME_TAKEN, why);
                 plan.waits.push(address);
-                plan.again_after = planner
-                    .names
-                    .stands_for(other)
-                    .is_none()
-                    .then_some(UNWATCHED_POLL);
+                let is_watched = snapshot.planner.names.stands_for(other).is_some();
+                plan.again_after = (!is_watched).then_some(UNWATCHED_POLL);
             }
-            (Some(source), _, copy) => {
-                match (self.desired(snapshot, source, copy), copy) {
-                    (Err(why), _) => plan.warn("SyncRefused", why),
-                    (Ok(desired), None) => plan.push(Action::create(address, desired)),
-                    (Ok(desired), Some(copy)) => {
-                        plan.actions.extend(Action::update(address, copy, &desired))
-                    }
+            (Ok(Some(wanted)), _, copy) => match (self.desired(snapshot, wanted, plan), copy) {
+                (Some(desired), None) => plan.push(Action::create(address, desired)),
+                (Some(desired), Some(copy)) => {
+                    plan.actions.extend(Action::update(address, copy, &desired))
                 }
-                plan.actions
-                    .extend(copy.and_then(|copy| self.status_patch(key, source, copy)));
+                (None, _) => {}
+            },
+        }
+    }
+
+    /// Returns what the host must have for a translated source, or `None` if a rule refuses it.
+    fn desired(self, snapshot: &Snapshot, mut wanted: Value, plan: &mut Plan) -> Option<Value> {
+        let (names, source) = (&snapshot.planner.names, snapshot.source?);
+        let mut admission = Admission::new(snapshot.planner, self.rules, Side::Host)
+            .source(Some(Cow::Borrowed(source)));
+        (wanted.at("metadata")).put("name", names.host_name(snapshot.key));
+        admission.mutate(&mut wanted, plan);
+        let mut desired = merged(snapshot.copy(), wanted);
+        let is_allowed = match snapshot.copy() {
+            None => admission.allows_create(&desired, plan),
+            Some(copy) => {
+                let enforced = admission.enforce(None, copy, &mut desired, plan);
+                desired == *copy || admission.allows(None, copy, &desired, enforced, plan)
             }
+        };
+        // The marks come last, so that no translation and no rule can lose them.
+        names.mark_as_copy(self.resource, source, &mut desired);
+        let owned =
+            (snapshot.owner.as_ref()).map(|it| json!({"metadata": {"ownerReferences": [it]}}));
+        if let Some(owned) = owned.filter(|owned| lacks_owner(&desired, owned)) {
+            json_patch::merge(&mut desired, &owned);
         }
-        plan
-    }
-
-    fn desired(
-        &self,
-        snapshot: &Snapshot,
-        source: &Value,
-        copy: Option<&Value>,
-    ) -> Result<Value, String> {
-        if let Some(cut) = cut::of(source).first() {
-            return Err(format!(
-                "Its {}.{} is too large to be sent to the host.",
-                cut.part, cut.field
-            ));
-        }
-        let mut desired = copy.cloned().unwrap_or_else(|| self.resource.named(""));
-        (self.translate)(snapshot.planner, V::of(source), V::of_mut(&mut desired))?;
-        // The marks come last, so that no translation can lose them.
-        snapshot
-            .planner
-            .names
-            .mark_as_copy(self.resource, source, &mut desired);
-        (snapshot.own)(&mut desired);
-        Ok(desired)
-    }
-
-    fn status_patch(&self, key: &Key, source: &Value, copy: &Value) -> Option<Action> {
-        let (status, mut desired) = (self.status?, source.clone());
-        status(V::of(copy), V::of_mut(&mut desired));
-        let address = Address::in_virtual(self.resource, key.clone());
-        Action::update_status(address, source, &desired)
+        is_allowed.then_some(desired)
     }
 }

@@ -1,10 +1,11 @@
-//! Tests the shared life cycle with a made-up kind whose spec goes down and whose status comes up.
+//! Tests the shared life cycle with a made-up kind.
 
+use patch_rules::{Kind, Rules};
 use serde_json::{Value, json};
 
 use super::{CopiedKind, plan::Snapshot};
 use crate::{
-    api::{Any, ApiResource, Key, Resource, View},
+    api::{Any, ApiResource, Key, Resource, Service, View},
     cluster::Setup,
     fixtures::{planner, summary, with},
     object::marks,
@@ -18,6 +19,7 @@ const WIDGETS: CopiedKind<Any> = CopiedKind {
         "Widget",
         "widgets",
     )),
+    rules: Kind::NetworkPolicy,
     translate: |_, source, copy| {
         let size = source.json()["spec"]["size"]
             .as_u64()
@@ -25,21 +27,22 @@ const WIDGETS: CopiedKind<Any> = CopiedKind {
         copy.json_mut()["spec"]["size"] = size.into();
         Ok(())
     },
-    status: Some(|copy, source| {
-        if let Some(status) = copy.json().get("status") {
-            source.json_mut()["status"] = status.clone();
-        }
-    }),
 };
 
 fn plan(source: Option<&Value>, on_host: Option<&Value>) -> Plan {
-    WIDGETS.plan(&Snapshot {
-        planner: &planner(),
+    plan_with(&planner(), source, on_host)
+}
+
+fn plan_with(planner: &crate::Planner, source: Option<&Value>, on_host: Option<&Value>) -> Plan {
+    let snapshot = Snapshot {
+        planner,
         key: &Key::new("shop", "a-x-b"),
         source,
         on_host,
-        own: &|copy| copy["metadata"]["ownerReferences"] = json!([{"uid": "owner"}]),
-    })
+        is_live: true,
+        owner: Some(json!({"uid": "owner"})),
+    };
+    WIDGETS.plan(&snapshot, Service::absent())
 }
 
 #[test]
@@ -62,7 +65,6 @@ fn each_state_of_a_source_and_its_copy_has_its_writes() {
     };
     let unmarked = || metadata(json!({"labels": null, "annotations": null}));
     let managed_by = |cluster: Value| metadata(json!({"labels": {marks::MANAGED_BY: cluster}}));
-    let ready = || Some(json!({"status": {"ready": true}}));
     let cut = json!([{"part": "spec", "field": "size", "count": {"objects": 2, "values": 2}, "limit": {"objects": 1, "values": 1}}]);
     for (what, of_source, of_copy, expected) in [
         ("new", same(), none(), "Create host"),
@@ -88,15 +90,8 @@ fn each_state_of_a_source_and_its_copy_has_its_writes() {
             "Update host",
         ),
         ("unlabelled", same(), managed_by(Value::Null), "Update host"),
-        ("a new status", same(), ready(), "Status virtual"),
-        ("a status that is shown", ready(), ready(), ""),
         ("refused", size(Value::Null), none(), "SyncRefused"),
-        (
-            "a refused edit",
-            size(Value::Null),
-            ready(),
-            "Status virtual, SyncRefused",
-        ),
+        ("a refused edit", size(Value::Null), same(), "SyncRefused"),
         (
             "too large",
             Some(json!({"pod-syncer/cut": cut})),
@@ -108,10 +103,12 @@ fn each_state_of_a_source_and_its_copy_has_its_writes() {
         (
             "another cluster's",
             same(),
-            managed_by(json!("other")),
+            metadata(
+                json!({"labels": {marks::MANAGED_BY: "other"}, "annotations": {marks::SENT: null}}),
+            ),
             "HostNameTaken",
         ),
-        ("deleted", none(), same(), "Delete host"),
+        ("deleted", none(), same(), "Delete host, confirm"),
         (
             "being deleted",
             none(),
@@ -132,6 +129,37 @@ fn each_state_of_a_source_and_its_copy_has_its_writes() {
 }
 
 #[test]
+fn rules_shape_a_copy_once_and_can_deny_it() {
+    let rules = "
+        version: 1
+        rules:
+        - {name: team, kind: NetworkPolicy, to: host, set: {path: metadata.labels.team, value: a}}
+        - {name: small, kind: NetworkPolicy, to: host, when: [{path: spec.size, equals: 9}], deny: too large}";
+    let ruled = planner().rules(Rules::parse("rules.yaml", rules).unwrap());
+    let source =
+        |size| json!({"metadata": {"name": "a-x-b", "namespace": "shop"}, "spec": {"size": size}});
+
+    let copy = plan_with(&ruled, Some(&source(1)), None)
+        .actions
+        .remove(0)
+        .body;
+
+    assert_eq!(copy["metadata"]["labels"]["team"], "a");
+    for (size, on_host, expected) in [
+        (1, Some(&copy), ""),
+        (9, Some(&copy), "RuleDenied"),
+        (9, None, "RuleDenied"),
+    ] {
+        assert_eq!(
+            summary(&plan_with(&ruled, Some(&source(size)), on_host)),
+            expected
+        );
+    }
+    let without_rules = plan(Some(&source(1)), Some(&copy)).actions.remove(0).body;
+    assert_eq!(without_rules["metadata"]["labels"], json!({"team": null}));
+}
+
+#[test]
 fn a_kind_gets_the_permissions_of_its_watches_and_its_writes() {
     let mut setup = Setup::new(planner());
     WIDGETS.register(&mut setup);
@@ -142,7 +170,6 @@ fn a_kind_gets_the_permissions_of_its_watches_and_its_writes() {
         [
             "list, watch, create, patch, delete widgets.example.com in host",
             "get, list, watch widgets.example.com cluster-wide",
-            "patch widgets/status.example.com cluster-wide",
         ]
     );
 }

@@ -148,4 +148,42 @@ options! {
     #[arg(long, env = "POD_SYNCER_ALLOW_VOLUME_TYPE", value_name = "TYPE", value_delimiter = ',')]
     #[arg(help_heading = "Pods")]
     allow_volume_type: Vec<String>,
+
+    /// Serve the kubelet's API, and the webhook for Services, over TLS at this address.
+    #[arg(long, env = "POD_SYNCER_TLS_LISTEN", value_name = "ADDRESS:PORT")]
+    #[arg(help_heading = "Kubelet API")]
+    tls_listen: Option<SocketAddr>,
+    /// The address at which the virtual API server reaches that port.
+    #[arg(long, env = "POD_SYNCER_ADVERTISE_ADDRESS", value_name = "IP")]
+    #[arg(help_heading = "Kubelet API")]
+    advertise_address: Option<IpAddr>,
+    /// Serve this certificate chain instead of one that the syncer makes.
+    #[arg(long, env = "POD_SYNCER_TLS_CERT_FILE", value_name = "FILE")]
+    #[arg(help_heading = "Kubelet API")]
+    tls_cert_file: Option<PathBuf>,
+    /// The key of that certificate.
+    #[arg(long, env = "POD_SYNCER_TLS_PRIVATE_KEY_FILE", value_name = "FILE")]
+    #[arg(help_heading = "Kubelet API")]
+    tls_private_key_file: Option<PathBuf>,
+
+    /// A type of Service that the tenant may have besides ClusterIP and ExternalName (repeatable).
+    #[arg(long, env = "POD_SYNCER_ALLOW_SERVICE_TYPE", value_name = "TYPE", value_delimiter = ',', value_parser = service_type())]
+    #[arg(help_heading = "Services and network policies")]
+    allow_service_type: Vec<ServiceType>,
+    /// A range from which Services may take externalIPs and a loadBalancerIP (repeatable).
+    #[arg(long, env = "POD_SYNCER_ALLOW_EXTERNAL_IP", value_name = "CIDR", value_delimiter = ',')]
+    #[arg(help_heading = "Services and network policies")]
+    allow_external_ip: Vec<Cidr>,
+    /// A range that a Service's endpoints may lead to, besides the tenant's own pods (repeatable).
+    #[arg(long, env = "POD_SYNCER_ALLOW_ENDPOINT_RANGE", value_name = "CIDR", value_delimiter = ',')]
+    #[arg(help_heading = "Services and network policies")]
+    allow_endpoint_range: Vec<Cidr>,
+    /// An annotation of Services that is sent to the host; a final * stands for any ending (repeatable).
+    #[arg(long, env = "POD_SYNCER_ALLOW_SERVICE_ANNOTATION", value_name = "KEY", value_delimiter = ',')]
+    #[arg(help_heading = "Services and network policies")]
+    allow_service_annotation: Vec<String>,
+    /// A range that the tenant's NetworkPolicies may open, besides its own pods (repeatable).
+    #[arg(long, env = "POD_SYNCER_ALLOW_NETWORK_RANGE", value_name = "CIDR", value_delimiter = ',')]
+    #[arg(help_heading = "Services and network policies")]
+    allow_network_range: Vec<Cidr>,
 }

@@ -1,17 +1,22 @@
 //! Defines and validates the settings that an operator can choose.
 
+mod cidr;
 mod error;
 mod modes;
 mod node_selector;
 
 use std::{
     net::{IpAddr, SocketAddr},
+    path::PathBuf,
     time::Duration,
 };
 
 pub use self::{
+    cidr::Cidr,
     error::Error,
-    modes::{HostPriorityClasses, HostServiceAccounts, NodeMode, Scheduler, SyncedKind},
+    modes::{
+        HostPriorityClasses, HostServiceAccounts, NodeMode, Scheduler, ServiceType, SyncedKind,
+    },
     node_selector::NodeSelector,
 };
 use crate::{PodSecurity, api::is_dns_label, object::marks};
@@ -120,6 +125,12 @@ impl Options {
             return invalid(
                 "allow-volume-type",
                 format!("{kind:?} is none of {}", ADDRESSED_VOLUMES.join(", ")),
+            );
+        }
+        if self.sync.contains(&SyncedKind::Services) && self.tls_listen.is_none() {
+            return invalid(
+                "sync",
+                "Services get their addresses through an admission webhook, so give --tls-listen too".into(),
             );
         }
         self.check_pod_security(cfg!(feature = "cel"))

@@ -52,4 +52,18 @@ pub enum HostPriorityClasses {
 pub enum SyncedKind {
     /// PodDisruptionBudgets are copied, so that a drain on the host respects them.
     DisruptionBudgets,
+    /// Services get their addresses from the host, and lead to the tenant's pods there.
+    Services,
+    /// NetworkPolicies are copied, so that the host's network enforces them.
+    NetworkPolicies,
+}
+
+/// Names a type of Service that can be reached from outside the host cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ServiceType {
+    /// The Service takes a port on every node of the host.
+    NodePort,
+    /// The Service gets one of the host's load balancers, and the node ports that this needs.
+    LoadBalancer,
 }

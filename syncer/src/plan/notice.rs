@@ -18,6 +18,8 @@ impl Notice {
     pub const SYNC_FAILED: &str = "SyncFailed";
     /// The syncer itself keeps a pod off the host, permanently or for now.
     pub const POD_REFUSED: &str = "PodRefused";
+    /// The syncer keeps a copied object, or a part of it, off the host.
+    pub const SYNC_REFUSED: &str = "SyncRefused";
     /// The tenant's edit of an object does not take effect.
     pub const EDIT_REFUSED: &str = "EditRefused";
     /// Another object has the name that this object would get on the host.

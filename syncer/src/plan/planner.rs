@@ -32,6 +32,8 @@ pub struct Planner {
     pub(crate) rules: Rules,
     pub(crate) host_version: Version,
     pub(crate) virtual_version: Version,
+    /// This PEM text verifies the certificate of the TLS port. It is `None` until there is a certificate.
+    pub(crate) serving_authority: Option<Arc<str>>,
     pub(crate) filter: Option<Filter>,
     pub(crate) hook: Option<Hook>,
 }
@@ -50,6 +52,7 @@ impl Planner {
             rules: crate::builtin_rules(),
             host_version: newest,
             virtual_version: newest,
+            serving_authority: None,
             filter: None,
             hook: None,
         })

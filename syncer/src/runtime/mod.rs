@@ -208,6 +208,13 @@ impl Runtime {
         self.change_settings(|dispatcher| dispatcher.planner.rules = rules);
     }
 
+    /// Tells the controllers which PEM text verifies the certificate of the TLS port.
+    pub fn set_serving_authority(&self, pem: &str) {
+        if self.dispatcher().planner.serving_authority.as_deref() != Some(pem) {
+            self.change_settings(|it| it.planner.serving_authority = Some(pem.into()));
+        }
+    }
+
     pub async fn run(&self, cancelled: impl Future<Output = ()>) {
         let reflectors = self
             .watches

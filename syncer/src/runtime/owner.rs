@@ -46,6 +46,11 @@ impl Owner {
         self.reference.subscribe()
     }
 
+    /// Returns the owner as an item of `ownerReferences`.
+    pub fn reference(&self) -> Option<Value> {
+        self.reference.borrow().clone()
+    }
+
     /// Gives a host object its owner, if there is one.
     pub fn own(&self, object: &mut Value) {
         own(self.reference.borrow().as_ref(), object);

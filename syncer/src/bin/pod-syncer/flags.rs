@@ -8,8 +8,8 @@ use std::{
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use pod_syncer::{
-    Builder, HostPriorityClasses, HostServiceAccounts, NodeMode, NodeSelector, Options,
-    PodSecurity, Scheduler, SyncedKind, Syncer,
+    Builder, Cidr, HostPriorityClasses, HostServiceAccounts, NodeMode, NodeSelector, Options,
+    PodSecurity, Scheduler, ServiceType, SyncedKind, Syncer,
 };
 
 use crate::connection::Connection;
@@ -159,13 +159,29 @@ impl<T: Choice> FlagValue for T {
 }
 
 fn choice<T: Choice, const N: usize>(modes: [T; N]) -> impl TypedValueParser<Value = T> {
-    let names = modes.map(|mode| &*mode.text().leak());
-    PossibleValuesParser::new(names)
-        .map(move |name| modes[names.iter().position(|it| *it == name).unwrap_or_default()])
+    one_of(modes.map(|mode| (&*mode.text().leak(), mode)))
 }
 
 fn synced_kind() -> impl TypedValueParser<Value = SyncedKind> {
-    PossibleValuesParser::new(["disruption-budgets"]).map(|_| SyncedKind::DisruptionBudgets)
+    one_of([
+        ("disruption-budgets", SyncedKind::DisruptionBudgets),
+        ("services", SyncedKind::Services),
+        ("network-policies", SyncedKind::NetworkPolicies),
+    ])
+}
+
+fn service_type() -> impl TypedValueParser<Value = ServiceType> {
+    one_of([
+        ("NodePort", ServiceType::NodePort),
+        ("LoadBalancer", ServiceType::LoadBalancer),
+    ])
+}
+
+fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
+    named: [(&'static str, T); N],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(named.map(|(name, _)| name))
+        .map(move |name| named[named.iter().position(|it| it.0 == name).unwrap_or_default()].1)
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {

@@ -4,11 +4,13 @@
 //! tenant's pods. The virtual cluster's disruption controller does that, and the copy gets its result as
 //! a plain `minAvailable`. That number does not fall while a pod is being replaced.
 
+use patch_rules::Kind;
+
 use crate::{
-    Planner, SyncedKind,
+    SyncedKind,
     api::{view::views, *},
     cluster::Setup,
-    copied::CopiedKind,
+    copied::{CopiedKind, Translation},
     object::{Names, marks},
 };
 
@@ -29,8 +31,8 @@ const BUDGETS: CopiedKind<Budget> = CopiedKind {
         "PodDisruptionBudget",
         "poddisruptionbudgets",
     )),
+    rules: Kind::PodDisruptionBudget,
     translate,
-    status: None,
 };
 
 /// No budget has this many pods, so this value of `minAvailable` allows no eviction.
@@ -47,11 +49,11 @@ pub(super) fn register(setup: &mut Setup) {
     }
 }
 
-fn translate(planner: &Planner, source: &Budget, copy: &mut Budget) -> Result<(), String> {
+fn translate(with: Translation, source: &Budget, copy: &mut Budget) -> Result<(), String> {
     let mut spec = source.spec().clone();
     spec.take(BudgetSpec::MAX_UNAVAILABLE);
     spec.set_min_available(Any::from_json(min_available(source).into()));
-    spec.set_selector(host_selector(&planner.names, source));
+    spec.set_selector(host_selector(&with.planner.names, source));
     copy.set_spec(spec);
     Ok(())
 }

@@ -11,8 +11,13 @@ use crate::{
 fn host_spec(spec: Value, status: Value) -> BudgetSpec {
     let source =
         json!({"metadata": {"namespace": "shop", "generation": 2}, "spec": spec, "status": status});
-    let mut copy = Budget::from_json(json!({"spec": {"maxUnavailable": 1}}));
-    translate(&planner(), Budget::of(&source), &mut copy).unwrap();
+    let mut copy = Budget::default();
+    let translation = Translation {
+        planner: &planner(),
+        api_service: Service::absent(),
+        plan: &mut Default::default(),
+    };
+    translate(translation, Budget::of(&source), &mut copy).unwrap();
     copy.take(Budget::SPEC)
 }
 

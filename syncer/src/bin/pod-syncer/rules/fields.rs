@@ -8,12 +8,22 @@ use serde_json::{Value, json};
 /// This file has a JSON Schema for each type, under its name in Kubernetes' OpenAPI document.
 const TYPES: &str = include_str!("fields.json");
 
-const KINDS: [(Kind, &str); 5] = [
+const KINDS: [(Kind, &str); 9] = [
     (Kind::Pod, "io.k8s.api.core.v1.Pod"),
     (Kind::Node, "io.k8s.api.core.v1.Node"),
     (Kind::CsiNode, "io.k8s.api.storage.v1.CSINode"),
     (Kind::ConfigMap, "io.k8s.api.core.v1.ConfigMap"),
     (Kind::Secret, "io.k8s.api.core.v1.Secret"),
+    (Kind::Service, "io.k8s.api.core.v1.Service"),
+    (Kind::EndpointSlice, "io.k8s.api.discovery.v1.EndpointSlice"),
+    (
+        Kind::NetworkPolicy,
+        "io.k8s.api.networking.v1.NetworkPolicy",
+    ),
+    (
+        Kind::PodDisruptionBudget,
+        "io.k8s.api.policy.v1.PodDisruptionBudget",
+    ),
 ];
 
 pub(super) fn schemas() -> impl Iterator<Item = (Kind, Value)> {
@@ -25,7 +35,10 @@ pub(super) fn schemas() -> impl Iterator<Item = (Kind, Value)> {
 #[cfg(test)]
 mod tests {
     use k8s_openapi::api::{
-        core::v1::{ConfigMap, Node, Pod, Secret},
+        core::v1::{ConfigMap, Node, Pod, Secret, Service},
+        discovery::v1::EndpointSlice,
+        networking::v1::NetworkPolicy,
+        policy::v1::PodDisruptionBudget,
         storage::v1::CSINode,
     };
 
@@ -53,6 +66,7 @@ mod tests {
     fn they_are_those_of_k8s_openapi() {
         let mut generator = schemars::SchemaGenerator::default();
         generator.subschema_for::<(Pod, Node, CSINode, ConfigMap, Secret)>();
+        generator.subschema_for::<(Service, EndpointSlice, NetworkPolicy, PodDisruptionBudget)>();
         let types = generator.take_definitions(true);
         assert!(KINDS.iter().all(|(_, name)| types.contains_key(*name)));
         let lines: Vec<_> = (types.iter())
