@@ -45,6 +45,15 @@ impl Controller for Indexes {
         }
     }
 
+    /// A node can close with no change of any object, when it has lingered for long enough.
+    fn on_signal(&mut self, signal: Signal, context: &Context, effects: &mut Effects) {
+        if let Signal::Invalidated(node) = signal
+            && node.resource == Resource::NODE
+        {
+            self.mounts.node_changed(&node.key, context, effects);
+        }
+    }
+
     fn lane(&self, pod: &Address, _: &Context) -> Option<Lane> {
         self.mounts.unindexed(&pod.key)?;
         Some(Lane::new(

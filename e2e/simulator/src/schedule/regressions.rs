@@ -587,3 +587,32 @@ fn a_second_host_pod_gets_the_debug_containers_too() {
     ];
     holds(TWO_REPLICAS, &steps);
 }
+
+#[test]
+fn a_pod_that_waits_loses_its_copies_when_the_node_that_it_names_closes() {
+    let [pod, waiting, ..] = NAMES;
+    let features = vec![
+        Feature::Node("node-a"),
+        Feature::Mount(Resource::Secret),
+        Feature::Claim,
+    ];
+    let setting = Setting {
+        last_crash: Some(0),
+        ..Setting::PLAIN
+    };
+    for closing in [
+        Step::Host(pod, HostAct::Delete(Some(60))),
+        Step::NodeOrMount(NodeOrMountAct::RemoveHostNode("node-a")),
+    ] {
+        let steps = [
+            Step::NodeOrMount(NodeOrMountAct::Mounted(Resource::Secret, Some(2))),
+            Step::Create(waiting, features.clone()),
+            Step::Create(pod, Vec::new()),
+            run(0),
+            Step::Host(pod, HostAct::Schedule("node-a")),
+            run(0),
+            closing,
+        ];
+        holds(setting, &steps);
+    }
+}

@@ -80,6 +80,8 @@ pub(crate) struct Index {
     pub(super) filtered_out: BTreeSet<Key>,
     /// These pods want no copies, because they are bound to a node where no host pod may go.
     pub(super) on_closed_nodes: BTreeMap<Key, BTreeSet<Key>>,
+    /// These pods have no host pod yet, and want their copies only for as long as their node stays open.
+    pub(super) on_open_nodes: BTreeMap<Key, BTreeSet<Key>>,
     bytes: usize,
     charge: Option<Charge>,
 }
@@ -105,6 +107,17 @@ impl Index {
             Some(Unindexed::Unread) => self.unread.extend([pod.clone()]),
             Some(Unindexed::Postponed(cost)) => self.postponed.extend([(pod.clone(), cost)]),
             None => {}
+        }
+    }
+
+    /// Notes that the pod's node no longer decides whether the pod wants its copies.
+    pub(super) fn stop_following_node(&mut self, pod: &Key, node: Option<&Key>) {
+        for by_node in [&mut self.on_closed_nodes, &mut self.on_open_nodes] {
+            if let Some(node) = node
+                && (by_node.get_mut(node)).is_some_and(|pods| pods.remove(pod) && pods.is_empty())
+            {
+                by_node.remove(node);
+            }
         }
     }
 

@@ -36,12 +36,7 @@ impl Mounts {
         let mut index = self.index.lock();
         if let Some(old) = change.old.filter(|_| change.old_is_gone()) {
             index.filtered_out.remove(&old.key);
-            if let Some(node) = old.node_name()
-                && (index.on_closed_nodes.get_mut(node))
-                    .is_some_and(|it| it.remove(&old.key) && it.is_empty())
-            {
-                index.on_closed_nodes.remove(node);
-            }
+            index.stop_following_node(&old.key, old.node_name());
         }
         // A pod that has ended reads nothing, and its copies would count against the host's quota.
         let [old, new] =
@@ -106,6 +101,10 @@ impl Mounts {
             let mut index = self.index.lock();
             for pod in change.sources() {
                 enqueue(index.recheck(pod), effects);
+                let stored = context.in_virtual(Resource::POD, pod);
+                if let Some(stored) = stored.filter(|it| own_host_pod(it, context).is_some()) {
+                    index.stop_following_node(pod, stored.node_name());
+                }
                 // A pod that has a host pod needs its copies even if the budget has no room.
                 if index.unindexed(pod).is_some() {
                     index.mark(pod, Some(Unindexed::Unread));
@@ -119,6 +118,7 @@ impl Mounts {
         }
     }
 
+    /// Checks again the pods that name this node, if it has opened or closed since they were last checked.
     pub(in crate::cluster) fn node_changed(
         &self,
         node: &Key,
@@ -129,6 +129,11 @@ impl Mounts {
         if index.on_closed_nodes.contains_key(node) && !self.is_closed(node, context) {
             for pod in index.on_closed_nodes.remove(node).unwrap_or_default() {
                 enqueue(index.recheck(&pod), effects);
+            }
+        }
+        if index.on_open_nodes.contains_key(node) && self.is_closed(node, context) {
+            for pod in index.on_open_nodes.remove(node).unwrap_or_default() {
+                enqueue(index.of_pod(&pod).to_vec(), effects);
             }
         }
     }
@@ -215,16 +220,20 @@ impl Mounts {
         }
         match pod.node_name() {
             _ if index.filtered_out.contains(&pod.key) => false,
-            Some(node) if self.is_closed(node, context) => {
-                let pods = index.on_closed_nodes.entry(node.clone()).or_default();
-                pods.insert(pod.key.clone());
-                false
+            Some(node) => {
+                let is_closed = self.is_closed(node, context);
+                let by_node = match is_closed {
+                    true => &mut index.on_closed_nodes,
+                    false => &mut index.on_open_nodes,
+                };
+                (by_node.entry(node.clone()).or_default()).insert(pod.key.clone());
+                !is_closed
             }
             None if options.scheduler == Scheduler::Virtual => {
                 let pod = pod.with_spec_fields(&[PodSpec::SCHEDULER_NAME.name()]);
                 !is_virtually_scheduled(options, Pod::of(&pod).spec())
             }
-            _ => true,
+            None => true,
         }
     }
 }

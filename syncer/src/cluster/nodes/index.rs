@@ -279,11 +279,26 @@ impl Nodes {
             .chain(first_used)
             .chain(forgotten.iter().flatten())
         {
-            self.want(node, context, effects);
-            effects.invalidate(Address::in_virtual(Resource::NODE, node.clone()));
-            // Whether a pod may name the node depends on whether the node is in use.
-            effects.wake(Address::on_host(Resource::NODE, node.as_str()));
+            self.usage_changed(node, context, effects);
         }
+    }
+
+    /// Announces that the node is out of use, if it has lingered for long enough. No watch reports that moment,
+    /// so the node's controller calls this when its timer fires.
+    pub fn end_linger(&self, node: &Key, context: &Context, effects: &mut Effects) {
+        let (mut index, linger) = (self.0.lock(), context.planner.options.node_linger);
+        if (index.emptied.get(node)).is_some_and(|at| at.elapsed() >= linger) {
+            index.emptied.remove(node);
+            drop(index);
+            self.usage_changed(node, context, effects);
+        }
+    }
+
+    fn usage_changed(&self, node: &Key, context: &Context, effects: &mut Effects) {
+        self.want(node, context, effects);
+        effects.invalidate(Address::in_virtual(Resource::NODE, node.clone()));
+        // Whether a pod may name the node depends on whether the node is in use.
+        effects.wake(Address::on_host(Resource::NODE, node.as_str()));
     }
 }
 

@@ -205,6 +205,7 @@ impl Controller for NodeController {
         if let Some(step) = Step::borrow(context, read) {
             return step;
         }
+        self.nodes.end_linger(&key.key, context, effects);
         if self.nodes.lacks_additions(name) {
             self.nodes.record_additions(&key.key, context, effects);
         }
