@@ -35,6 +35,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch, create, patch]
+  # Only `sync.networkPolicies` needs this rule.
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [get, list, watch]
   # Only `sync.disruptionBudgets` needs this rule.
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]

@@ -34,6 +34,11 @@ rules:
     resources: [services]
     verbs: [create]
   {{- end }}
+  {{- if .Values.sync.networkPolicies }}
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list, watch, create, patch, delete]
+  {{- end }}
   {{- if .Values.sync.disruptionBudgets }}
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]

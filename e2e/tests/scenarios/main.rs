@@ -22,6 +22,7 @@ mod last_word;
 mod leader;
 mod lost_marks;
 mod metrics;
+mod network_policies;
 mod nodes;
 mod one_owner;
 mod only_ours;

@@ -4,6 +4,7 @@ mod disruption_budget;
 pub(crate) mod event;
 mod links;
 mod mount;
+mod network_policy;
 pub(crate) mod node;
 pub(crate) mod pod;
 mod pod_names;
@@ -23,6 +24,7 @@ pub(crate) fn all(planner: Planner) -> (Setup, pod::PodPlans) {
     pod_names::register(&mut setup);
     event::register(&mut setup);
     stand_in::register(&mut setup);
+    network_policy::register(&mut setup);
     disruption_budget::register(&mut setup);
     (setup, plans)
 }

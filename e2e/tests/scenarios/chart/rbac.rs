@@ -110,7 +110,10 @@ async fn the_hosts_roles_are_exact_for_each_setting() {
 #[tokio::test]
 async fn each_mode_adds_just_its_own_permissions() {
     type Flag = fn(&mut Options);
-    let cases: [(Value, Flag); 6] = [
+    let cases: [(Value, Flag); 7] = [
+        (json!({"sync": {"networkPolicies": true}}), |o| {
+            o.sync = vec![SyncedKind::NetworkPolicies]
+        }),
         (json!({"sync": {"disruptionBudgets": true}}), |o| {
             o.sync = vec![SyncedKind::DisruptionBudgets]
         }),
@@ -161,7 +164,7 @@ fn the_virtual_clusters_roles_are_exact() {
 
     // The file is not a template, so it also grants what the optional kinds need.
     let mut options = Options::default();
-    options.sync = vec![SyncedKind::DisruptionBudgets];
+    options.sync = vec![SyncedKind::DisruptionBudgets, SyncedKind::NetworkPolicies];
     let needed = declared(Side::Virtual, options);
 
     assert_exact(&granted(&manifests), &needed, "virtual-rbac.yaml");
