@@ -42,6 +42,9 @@ enum Command {
     },
     /// Run manifests both on the host and through the virtual cluster, and compare. Needs root
     Twin(e2e::twin::Twin),
+    /// The server and the clients that the twin test's cases run
+    #[command(hide = true, subcommand)]
+    App(e2e::twin::App),
     /// What `real-node` runs inside those namespaces
     #[command(hide = true)]
     FurnishRealNode { command: Vec<OsString> },
@@ -67,6 +70,7 @@ async fn main() -> anyhow::Result<ExitCode> {
             return e2e::real_node::run("real_switch", &arguments).await;
         }
         Command::Twin(twin) => return twin.run().await,
+        Command::App(app) => app.run().await?,
         Command::FurnishRealNode { command } => {
             match e2e::real_node::furnish_and_exec(&command)? {}
         }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::system::{output, words};
-use super::{ADDRESS, daemons::Daemons, images, install};
+use super::{daemons::Daemons, images, install};
 use crate::vcluster::{container::KINE, given};
 use crate::{ControlPlane, Version, program, tool};
 
@@ -30,10 +30,6 @@ impl BareNode {
         import_servers().await?;
         let _daemons = Daemons::join(runtime, &host).await?;
         install::start_host_dns(&host).await;
-        // With no route, a connection to a Service fails before kube-proxy's rules see it.
-        output(&mut words(&format!(
-            "ip route add 10.96.0.0/16 dev lo src {ADDRESS}"
-        )))?;
         Ok(Self { host, _daemons })
     }
 

@@ -41,6 +41,18 @@ pub(super) async fn import_all() -> Result<()> {
     tokio::task::spawn_blocking(all).await?
 }
 
+/// Makes `e2e:1` of busybox and this very program, which runs as `e2e app serve`.
+pub(crate) fn import_e2e() -> Result<()> {
+    let config = json!({
+        "Env": ["PATH=/bin"],
+        "Entrypoint": ["tini-static", "--", "e2e", "app", "serve"],
+    });
+    import("docker.io/library/e2e:1", config, |root| {
+        install_busybox(root)?;
+        install(root, &std::env::current_exe()?)
+    })
+}
+
 /// Gives containerd the images in a file that `docker save` wrote.
 pub(crate) fn import_archive(archive: &Path) -> Result<()> {
     output(words("ctr --namespace k8s.io images import").arg(archive)).map(drop)

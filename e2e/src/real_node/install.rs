@@ -133,7 +133,10 @@ pub(super) async fn syncer_container(stage: &Stage) -> Container {
 
 async fn start_dns(cluster: &Api, domain: &str) {
     let (rbac, read) = ("rbac.authorization.k8s.io/v1", ["list", "watch"]);
-    let corefile = format!(".:53 {{\n errors\n ready\n kubernetes {domain}\n}}\n");
+    // This is kubeadm's use of the `kubernetes` plugin. The node has no other DNS to forward to.
+    let corefile = format!(
+        ".:53 {{\n errors\n ready\n kubernetes {domain} in-addr.arpa ip6.arpa {{\n  pods insecure\n }}\n}}\n"
+    );
     let objects = [
         json!({"kind": "ServiceAccount"}),
         json!({"kind": "ConfigMap", "data": {"Corefile": corefile}}),

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::cgroups::{self, Cgroup, Cgroups};
-use super::{ADDRESS, system};
+use super::{ADDRESS, SERVICE_RANGES, system};
 
 /// The variable that carries [`Orders`] inside.
 pub(super) const ORDERS: &str = "POD_SYNCER_E2E_REAL_NODE";
@@ -135,7 +135,9 @@ fn cover_sys(cgroups: &[Cgroup]) -> Result<()> {
 /// No link leads out of this network.
 fn raise_network() -> Result<()> {
     let address = format!("ip address add {ADDRESS}/32 dev lo");
-    for line in ["ip link set lo up", &address] {
+    // With no route, a connection to a Service fails before kube-proxy's rules see it.
+    let services = format!("ip route add {} dev lo src {ADDRESS}", SERVICE_RANGES[0]);
+    for line in ["ip link set lo up", &address, &services] {
         system::output(&mut system::words(line))?;
     }
     Ok(())

@@ -13,6 +13,7 @@ pub(crate) mod images;
 pub(crate) mod install;
 pub(crate) mod isolation;
 mod run;
+pub(crate) mod shell;
 pub(crate) mod system;
 
 use std::net::Ipv4Addr;
@@ -25,12 +26,16 @@ pub use bare::BareNode;
 pub use container::Container;
 pub use isolation::furnish_and_exec;
 pub use run::{run, run_inside};
+pub use shell::Shell;
 
 use self::daemons::Daemons;
 use crate::{Controllers, Pair, PlaneOptions, Stage, Tenant, Version};
 
 /// Where the kubelet and both API servers listen. It exists only in the private network.
 const ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 10, 0, 1);
+
+/// Both clusters' Service ranges. Pods have only IPv4, so only DNS can use the second.
+const SERVICE_RANGES: [&str; 2] = ["10.96.0.0/16", "fd00:96::/112"];
 
 /// The node, its host cluster, and a virtual cluster whose pods run on it.
 pub struct RealNode {
@@ -78,10 +83,13 @@ impl RealNode {
     }
 
     async fn start(pod_security: Option<&str>) -> Result<Self> {
-        let host = prepare_host()?;
+        let mut host = prepare_host()?;
         let mut tenant = PlaneOptions::tenant(Version::tenant());
         tenant.address = ADDRESS.into();
         tenant.server_names.push(install::API_SERVICE_IP.into());
+        let ranges = format!("--service-cluster-ip-range={}", SERVICE_RANGES.join(","));
+        host.api_server_flags.push(ranges.clone());
+        tenant.api_server_flags.push(ranges);
 
         let (pair, runtime) = tokio::try_join!(Pair::start(host, tenant), runtime_with_images())?;
         let _daemons = Daemons::join(runtime, &pair.host).await?;

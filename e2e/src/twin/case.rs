@@ -26,6 +26,8 @@ pub(super) struct Case {
 pub(super) struct Story {
     /// The conformance suite's behaviours that the case has, each with its number of tests there.
     pub covers: BTreeMap<String, usize>,
+    /// Shell functions, which come before each script.
+    pub prelude: String,
     /// After the last, both sides are compared.
     pub steps: Vec<Step>,
     /// The pods that are meant to have a container that never starts.
@@ -37,6 +39,9 @@ pub(super) struct Story {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Step {
+    /// More objects, to create before the script runs.
+    #[serde(default)]
+    pub create: Vec<Value>,
     /// A shell script, which must succeed and print the same on both sides. Its `kubectl` has the
     /// case's namespace.
     pub run: Option<String>,
@@ -101,9 +106,11 @@ impl Case {
 
     /// Returns all that the case's author wrote, as one text.
     pub fn written(&self) -> String {
-        let scripts = self.story.steps.iter().filter_map(|step| step.run.clone());
-        let objects = self.objects.iter().map(Value::to_string);
-        objects.chain(scripts).collect()
+        let Story { prelude, steps, .. } = &self.story;
+        let scripts = steps.iter().filter_map(|step| step.run.clone());
+        let later = steps.iter().flat_map(|step| &step.create);
+        let objects = self.objects.iter().chain(later).map(Value::to_string);
+        objects.chain(scripts).chain([prelude.clone()]).collect()
     }
 }
 

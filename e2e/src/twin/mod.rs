@@ -1,6 +1,7 @@
 //! `cargo twin`: each manifest runs on the host itself and through the virtual cluster, on one real
 //! node. Whatever a tenant could tell the two apart by is a failure, or a known difference.
 
+mod app;
 mod case;
 mod compare;
 mod coverage;
@@ -18,6 +19,7 @@ mod side;
 mod stand_in;
 mod translation;
 mod untried;
+mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
@@ -28,6 +30,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use futures::{StreamExt, stream};
 
+pub use self::app::App;
 use self::case::Case;
 use self::known::Known;
 use crate::object::holds;
@@ -154,6 +157,7 @@ async fn bring_up(archives: &[impl AsRef<Path>]) -> Result<&'static RealNode> {
     let defaults = stage.host_path(&format!("limitranges/{}", crate::Stage::NAME));
     stage.host().delete(&defaults).await;
     install::start_host_dns(stage.host()).await;
+    images::import_e2e()?;
     for archive in archives {
         images::import_archive(archive.as_ref())?;
     }

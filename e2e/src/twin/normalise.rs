@@ -72,11 +72,13 @@ impl Normaliser {
             run: [side.opened; 2],
         };
         this.note_cluster(side.is_virtual, &side.written);
-        for service in side.api().list(&side.path("services")).await {
-            this.note_address(
-                &service["spec"]["clusterIP"],
-                &format!("service {}", name(&service)),
-            );
+        // A container's variables keep an address that its Service has given up since.
+        for service in side.services.states(|_| true) {
+            let called = format!("service {}", name(&service));
+            this.note(uid(&service), format!("<UID of {called}>"));
+            for address in items(&service["spec"]["clusterIPs"]) {
+                this.note_address(address, &called);
+            }
         }
         let accounts = side.api().list(&side.path("serviceaccounts")).await;
         for object in [accounts, side.api().list("/api/v1/nodes").await].concat() {

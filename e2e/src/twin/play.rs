@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 use super::case::Case;
 use super::compare::Outcome;
@@ -12,6 +13,7 @@ use super::planted::{self, Plant};
 use super::shown::{Shown, look};
 use super::side::Side;
 use super::untried;
+use super::variables::Variables;
 use crate::{PATIENCE, Stage};
 
 /// Nothing says that a controller has finished, so the host must show the same at two looks.
@@ -26,7 +28,8 @@ pub(super) async fn play(
     known: &Known,
 ) -> Result<Outcome> {
     let namespace = format!("twin-{number}");
-    let open = |is_virtual| Side::open(stage, is_virtual, &namespace, case);
+    let variables = Variables::new(&namespace)?;
+    let open = |is_virtual| Side::open(stage, is_virtual, &namespace, case, &variables);
     let mut sides = tokio::try_join!(open(false), open(true))?.into();
     let outcome = tell(&mut sides, case, known).await;
     for side in &sides {
@@ -36,13 +39,11 @@ pub(super) async fn play(
 }
 
 async fn tell(sides: &mut [Side<'_>; 2], case: &Case, known: &Known) -> Result<Outcome> {
-    for object in &case.objects {
-        let [direct, mirrored] = sides;
-        both(direct.create(object), mirrored.create(object)).await?;
-    }
-    let [direct, mirrored] = &*sides;
+    create(sides, &case.objects).await?;
     let mut outcome = Outcome::default();
     for step in &case.story.steps {
+        create(sides, &step.create).await?;
+        let [direct, mirrored] = &*sides;
         if let Some(script) = &step.run {
             let run = async |side: &Side<'_>| {
                 let printed = side.run(script, step).await?;
@@ -62,10 +63,18 @@ async fn tell(sides: &mut [Side<'_>; 2], case: &Case, known: &Known) -> Result<O
             return Ok(outcome);
         }
     }
+    let [direct, mirrored] = &*sides;
     outcome.add(compare(direct, mirrored, known, &case.story.planted).await?);
     outcome.untried.extend(case.stand_ins.clone());
     (outcome.untried).extend(untried::of(direct, &case.objects, &case.story.never_start));
     Ok(outcome)
+}
+
+async fn create([direct, mirrored]: &mut [Side<'_>; 2], objects: &[Value]) -> Result<()> {
+    for object in objects {
+        both(direct.create(object), mirrored.create(object)).await?;
+    }
+    Ok(())
 }
 
 async fn both<T>(

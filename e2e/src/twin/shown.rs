@@ -11,7 +11,7 @@ use super::order::{self, Tracks};
 use super::side::Side;
 use super::{output, reported, translation};
 use crate::PlaneOptions;
-use crate::object::{condition, holds, is_terminal, is_terminating, items, text, uid};
+use crate::object::{condition, holds, is_terminal, is_terminating, items, name, text, uid};
 
 pub(super) const CONTAINER_LISTS: [(&str, &str); 3] = [
     ("initContainers", "initContainerStatuses"),
@@ -78,7 +78,11 @@ pub(super) async fn look(side: &Side<'_>, is_inside: bool) -> Shown {
         facts.extend(containers(pod, host_pod).await.into_iter().map(of_pod));
         exact.extend(reported::misreported(pod, host_pod).into_iter().map(of_pod));
     }
-    for path in side.created.iter().filter(|path| !path.contains("/pods/")) {
+    for service in side.api().list(&side.path("services")).await {
+        facts.extend(of_service(&service));
+    }
+    let is_whole = |path: &str| path.contains("/pods/") || path.contains("/services/");
+    for path in side.created.iter().filter(|path| !is_whole(path)) {
         let object = side.api().find(path).await.unwrap_or_default();
         let mut parts = path.rsplit('/');
         let (name, plural) = (parts.next().unwrap_or(""), parts.next().unwrap_or(""));
@@ -100,6 +104,21 @@ pub(super) async fn look(side: &Side<'_>, is_inside: bool) -> Shown {
         tracks,
         is_settled,
     }
+}
+
+/// Both twins' node ports are ports of one node, and their IPv6 addresses of one range. So these
+/// differ, and only a step's traffic can tell whether they are right.
+fn of_service(service: &Value) -> Facts {
+    let mut facts = Facts::new();
+    flatten(&format!("service/{}", name(service)), service, &mut facts);
+    for (fact, value) in &mut facts {
+        if fact.ends_with("].nodePort") || fact.ends_with(".spec.healthCheckNodePort") {
+            *value = "<node port>".into();
+        } else if fact.contains(".spec.clusterIP") && value.contains(':') {
+            *value = "<IPv6 address>".into();
+        }
+    }
+    facts
 }
 
 pub(super) struct Life {

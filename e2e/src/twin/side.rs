@@ -1,23 +1,18 @@
 //! One of a case's two runs: its namespace in one cluster.
 
-use std::path::PathBuf;
 use std::process::Command;
-use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use super::case::{Case, Step};
 use super::inside::Process;
 use super::untried::dropped_fields;
+use super::variables::Variables;
 use crate::object::{name, path, text};
-use crate::real_node::system;
-use crate::{ControlPlane, History, PATIENCE, Stage, program, scratch_dir};
-
-/// Each try starts a `kubectl`.
-const BETWEEN_TRIES: Duration = Duration::from_secs(2);
+use crate::real_node::{Shell, shell};
+use crate::{ControlPlane, History, Stage};
 
 pub(super) struct Side<'a> {
     pub stage: &'a Stage,
@@ -26,6 +21,7 @@ pub(super) struct Side<'a> {
     pub namespace: String,
     pub pods: History,
     pub events: History,
+    pub services: History,
     /// The pods as the kubelet reports them, which on the host are the same.
     pub host_pods: History,
     /// The case's objects, by their paths.
@@ -35,8 +31,9 @@ pub(super) struct Side<'a> {
     pub opened: Timestamp,
     /// The case, as [one text](Case::written).
     pub written: String,
-    /// It holds the `kubectl` that steps find.
-    home: TempDir,
+    prelude: &'a str,
+    variables: &'a Variables,
+    shell: Shell,
 }
 
 impl<'a> Side<'a> {
@@ -44,7 +41,8 @@ impl<'a> Side<'a> {
         stage: &'a Stage,
         is_virtual: bool,
         namespace: &str,
-        case: &Case,
+        case: &'a Case,
+        variables: &'a Variables,
     ) -> Result<Self> {
         let opened = Timestamp::now();
         let api = if is_virtual {
@@ -69,18 +67,17 @@ impl<'a> Side<'a> {
             namespace: namespace.into(),
             pods: History::record(api, &within("pods")).await,
             events: History::record(api, &within("events")).await,
+            services: History::record(api, &within("services")).await,
             host_pods: History::record(stage.host(), &host_pods).await,
             created: Vec::new(),
             dropped: Vec::new(),
             opened,
             written: case.written(),
-            home: scratch_dir("twin")?,
+            prelude: &case.story.prelude,
+            variables,
+            shell: Shell::new(api, namespace).await?,
         };
-        let kubectl = program("kubectl", stage.host().version()).await?;
-        std::os::unix::fs::symlink(kubectl, side.home.path().join("kubectl"))?;
-        let mut config: Value = serde_json::from_slice(&std::fs::read(api.admin_kubeconfig())?)?;
-        config["contexts"][0]["context"]["namespace"] = json!(namespace);
-        std::fs::write(side.kubeconfig(), config.to_string())?;
+        std::os::unix::fs::symlink(std::env::current_exe()?, side.shell.home().join("e2e"))?;
         Ok(side)
     }
 
@@ -99,7 +96,7 @@ impl<'a> Side<'a> {
 
     /// Creates an object in this namespace, whichever it names, or else outside any.
     pub async fn create(&mut self, object: &Value) -> Result<()> {
-        let mut object = object.clone();
+        let mut object = self.variables.fill_in(object)?;
         object["metadata"]["namespace"] = json!(self.namespace);
         let mut reply = self.api().try_create(&object).await;
         if reply.as_ref().is_err_and(|refusal| refusal.code == 404) {
@@ -116,33 +113,21 @@ impl<'a> Side<'a> {
 
     /// Runs a step's script, again if need be until it prints what it should.
     pub async fn run(&self, script: &str, step: &Step) -> Result<String> {
+        let script = format!("{}\n{script}", self.prelude);
         let once = async || {
-            let mut command = self.shell(step.r#in.as_deref()).await?;
-            command.args(["-ec", script]);
-            let printed = tokio::task::spawn_blocking(move || system::output(&mut command));
-            anyhow::Ok(printed.await??.trim_end().to_owned())
+            let mut sh = self.sh(step.r#in.as_deref()).await?;
+            sh.envs(self.variables.0.clone());
+            shell::run(sh, &script).await
         };
-        let Some(wanted) = &step.prints else {
-            return once().await;
-        };
-        let start = Instant::now();
-        loop {
-            match once().await {
-                Ok(printed) if printed == wanted.trim_end() => return Ok(printed),
-                last if start.elapsed() > PATIENCE => {
-                    bail!("it never printed {wanted:?}, but at last {last:?}")
-                }
-                _ => tokio::time::sleep(BETWEEN_TRIES).await,
-            }
+        match &step.prints {
+            Some(wanted) => shell::until_printed(wanted, once).await,
+            None => once().await,
         }
     }
 
-    async fn shell(&self, container: Option<&str>) -> Result<Command> {
+    async fn sh(&self, container: Option<&str>) -> Result<Command> {
         let Some(container) = container else {
-            let (mut shell, home) = (system::command("sh"), self.home.path());
-            shell.env("PATH", format!("{}:{}", home.display(), system::PATH));
-            shell.env("HOME", home).env("KUBECONFIG", self.kubeconfig());
-            return Ok(shell);
+            return Ok(self.shell.command());
         };
         let (pod, container) = (container.split_once('/')).context("`in` is POD/CONTAINER")?;
         let pod = self
@@ -154,13 +139,10 @@ impl<'a> Side<'a> {
         Ok(process.context("the container does not run")?.command("sh"))
     }
 
-    fn kubeconfig(&self) -> PathBuf {
-        self.home.path().join("kubeconfig")
-    }
-
     /// Frees the node, and the names outside the namespace.
     pub async fn close(&self) {
-        for object in &self.created {
+        // A cluster must stop calling a webhook or an aggregated API before its pod goes.
+        for object in self.created.iter().rev() {
             self.api().delete(object).await;
         }
         let namespace = format!("/api/v1/namespaces/{}", self.namespace);

@@ -1,12 +1,14 @@
 //! What a case asks for but neither side does. That the two then agree proves nothing.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::Facts;
 use super::normalise::steady_name;
 use super::shown::{CONTAINER_LISTS, container_statuses, flatten, lives};
 use super::side::Side;
-use crate::object::{condition, items, name, text, uid};
+use crate::object::{condition, holds, items, name, text, uid};
 
 /// Says what the host itself did not run. The pods in `meant_to_wait` are never to start.
 pub(super) fn of(direct: &Side, objects: &[Value], meant_to_wait: &[String]) -> Vec<String> {
@@ -31,8 +33,32 @@ pub(super) fn of(direct: &Side, objects: &[Value], meant_to_wait: &[String]) -> 
             untried.extend(not_run(&life.states, &events));
         }
     }
+    let pods = direct.pods.states(|_| true);
+    untried.extend(without_endpoints(&direct.services.states(|_| true), &pods));
     untried.dedup();
     untried
+}
+
+/// Names each Service that selects pods, and never had one to send traffic to. Both twins would
+/// refuse every connection to it, and every call of a webhook or an API behind it.
+fn without_endpoints(service_states: &[Value], pod_states: &[Value]) -> BTreeSet<String> {
+    let (mut selecting, mut served) = (BTreeSet::new(), BTreeSet::new());
+    for service in service_states {
+        let Some(selector) = service["spec"]["selector"].as_object() else {
+            continue;
+        };
+        let is_endpoint = |pod: &Value| {
+            let labels = &pod["metadata"]["labels"];
+            selector.iter().all(|(key, value)| labels[key] == *value)
+                && (holds(pod, "Ready") || service["spec"]["publishNotReadyAddresses"] == true)
+        };
+        selecting.insert(name(service));
+        if pod_states.iter().any(is_endpoint) {
+            served.insert(name(service));
+        }
+    }
+    let say = |name| format!("Service {name} never had a ready pod");
+    selecting.difference(&served).map(say).collect()
 }
 
 /// Names each field of an object's spec that its server did not store, as one does without a word
@@ -109,6 +135,25 @@ mod tests {
             let found = not_run(&pods, std::slice::from_ref(&warning));
             assert_eq!(found.as_deref(), expected, "{states:?}");
         }
+    }
+
+    #[test]
+    fn a_service_that_never_had_a_ready_pod_was_not_tried() {
+        let pod = |app, ready| {
+            let status = json!({"conditions": [{"type": "Ready", "status": ready}]});
+            json!({"metadata": {"labels": {"app": app}}, "status": status})
+        };
+        let pods = [pod("web", "False"), pod("web", "True"), pod("db", "False")];
+        let service =
+            |name, selector| json!({"metadata": {"name": name}, "spec": {"selector": selector}});
+        let services = [
+            service("web", json!({"app": "other"})),
+            service("web", json!({"app": "web"})),
+            service("db", json!({"app": "db"})),
+            service("manual", Value::Null),
+        ];
+        let untried = without_endpoints(&services, &pods);
+        assert_eq!(untried, ["Service db never had a ready pod".into()].into());
     }
 
     #[test]

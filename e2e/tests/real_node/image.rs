@@ -49,12 +49,12 @@ async fn the_image_finds_its_servers_by_dns_and_by_the_hosts_file() {
         .map(|plane| plane.certified_user("guest", "system:masters", day));
     virtual_cluster.server = "https://kubernetes.default".into();
     host.server = format!("https://{}", RealNode::HOST_SERVER);
-    // That Service has one address in both clusters, and the node routes it to the host's server.
+    // CoreDNS answers such a name with the address in it, which is that of the host's own API Service.
     let alias = json!({
         "apiVersion": "v1",
         "kind": "Service",
         "metadata": {"name": RealNode::HOST_SERVER},
-        "spec": {"type": "ExternalName", "externalName": "kubernetes.default.svc.cluster.local"},
+        "spec": {"type": "ExternalName", "externalName": "10-96-0-1.default.pod.cluster.local"},
     });
     tenant.create_object(alias).await;
     let secret = json!({
