@@ -39,6 +39,23 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [get, list, watch]
+  # Only `sync.services` needs these five rules.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [services/status]
+    verbs: [patch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [get, list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    verbs: [list, watch, create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [pod-syncer]
+    verbs: [patch]
   # Only `sync.disruptionBudgets` needs this rule.
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
@@ -98,6 +115,33 @@ kind: RoleBinding
 metadata:
   name: pod-syncer
   namespace: kube-node-lease
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: pod-syncer
+subjects:
+  - {kind: ServiceAccount, name: pod-syncer, namespace: kube-system}
+---
+# Only `sync.services` needs this role, with which the syncer gives the Service `kubernetes` an address that works.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: pod-syncer
+  namespace: default
+rules:
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [kubernetes]
+    verbs: [delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: pod-syncer
+  namespace: default
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role

@@ -51,9 +51,11 @@ impl Request {
         !matches!(self.verb.as_str(), "get" | "list" | "watch")
     }
 
-    /// A write other than of a node's Lease, which is renewed even in a cluster at rest.
+    /// A write other than of a node's Lease, which is renewed even in a cluster at rest, and other than the
+    /// dry run that asks a server for its Service range.
     pub fn breaks_quiet(&self) -> bool {
-        self.is_write() && self.namespace != "kube-node-lease"
+        let asks_for_range = self.name == "kubernetes" && self.uri.contains("dryRun=All");
+        self.is_write() && self.namespace != "kube-node-lease" && !asks_for_range
     }
 
     /// The creation of an event that says why writes are held, which is all that a held syncer may write.

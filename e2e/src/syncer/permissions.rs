@@ -16,11 +16,15 @@ pub enum Scope {
     VirtualSystem,
     /// The virtual cluster's `kube-node-lease`.
     VirtualNodeLeases,
+    /// The virtual cluster's `default`.
+    VirtualDefault,
     /// The whole virtual cluster.
     VirtualCluster,
 }
 
-use Scope::{HostCluster, HostNamespace, VirtualCluster, VirtualNodeLeases, VirtualSystem};
+use Scope::{
+    HostCluster, HostNamespace, VirtualCluster, VirtualDefault, VirtualNodeLeases, VirtualSystem,
+};
 
 /// Each row is a scope, a resource as `name` or `name.group`, and its verbs. A test of the chart
 /// holds them to what the library declares.
@@ -142,6 +146,19 @@ impl Permissions {
             .allow(VirtualSystem, "services", "create")
     }
 
+    /// Adds what `--sync services` needs.
+    pub fn with_services(self) -> Self {
+        let slices = "endpointslices.discovery.k8s.io";
+        let webhooks = "mutatingwebhookconfigurations.admissionregistration.k8s.io";
+        self.allow(HostNamespace, "services", "create patch delete")
+            .allow(HostNamespace, slices, "list watch create patch delete")
+            .allow(VirtualCluster, "services", "get")
+            .allow(VirtualCluster, "services/status", "patch")
+            .allow(VirtualDefault, "services", "create delete")
+            .allow(VirtualCluster, slices, "get list watch")
+            .allow(VirtualCluster, webhooks, "list watch create patch")
+    }
+
     /// Drops each rule that names a resource, such as `pods/status` or `csinodes`.
     pub fn deny(mut self, scope: Scope, resource: &str) -> Self {
         self.0.retain(|(each, rule)| {
@@ -173,6 +190,7 @@ impl Permissions {
             (HostCluster, host, "ClusterRole", None),
             (VirtualSystem, tenant, "Role", Some("kube-system")),
             (VirtualNodeLeases, tenant, "Role", Some("kube-node-lease")),
+            (VirtualDefault, tenant, "Role", Some("default")),
             (VirtualCluster, tenant, "ClusterRole", None),
         ] {
             let rules: Vec<_> = self

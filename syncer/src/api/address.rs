@@ -148,6 +148,7 @@ impl Resource {
         pub CONFIG_MAP = namespaced("v1", "ConfigMap", "configmaps");
         pub SECRET = namespaced("v1", "Secret", "secrets");
         pub SERVICE = namespaced("v1", "Service", "services");
+        pub ENDPOINT_SLICE = namespaced("discovery.k8s.io/v1", "EndpointSlice", "endpointslices");
         pub SERVICE_ACCOUNT = namespaced("v1", "ServiceAccount", "serviceaccounts");
         pub CLAIM = namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
         pub NAMESPACE = cluster_wide("v1", "Namespace", "namespaces");

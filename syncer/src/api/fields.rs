@@ -174,10 +174,20 @@ views! {
     CsiNodeSpec { drivers: List<CsiNodeDriver> }
     CsiNodeDriver { name: Text, node_id as "nodeID": Any, topology_keys: Any, allocatable: Any }
 
-    Service { metadata: ObjectMeta, spec: ServiceSpec }
-    ServiceSpec { cluster_ip as "clusterIP": Text, ports: List<ServicePort>, selector: Map<Text> }
-    ServicePort { name: Text, port: Int, protocol: Text, target_port: Any }
-    EndpointSlice { metadata: ObjectMeta, address_type: Text, endpoints: List<Endpoint> }
+    Service { metadata: ObjectMeta, spec: ServiceSpec, status: ServiceStatus }
+    ServiceSpec {
+        r#type: Text, cluster_ip as "clusterIP": Text, cluster_ips as "clusterIPs": List<Text>,
+        ip_families: List<Text>, ip_family_policy: Text, ports: List<ServicePort>, selector: Map<Text>,
+        external_ips as "externalIPs": List<Text>, load_balancer_ip as "loadBalancerIP": Text,
+        external_traffic_policy: Text, health_check_node_port: Int,
+    }
+    ServicePort { name: Text, port: Int, protocol: Text, target_port: Any, node_port: Int }
+    ServiceStatus { load_balancer: LoadBalancerStatus, conditions: List<Condition> }
+    LoadBalancerStatus { ingress: List<LoadBalancerIngress> }
+    LoadBalancerIngress { ip_mode: Text }
+    Condition { r#type: Text, status: Text, reason: Text, message: Text, last_transition_time: Time }
+    EndpointSlice { metadata: ObjectMeta, address_type: Text, endpoints: List<Endpoint>, ports: List<EndpointPort> }
+    EndpointPort { name: Text, port: Int, protocol: Text }
     Endpoint { addresses: List<Text>, conditions: EndpointConditions, target_ref: ObjectReference }
     EndpointConditions { ready: Bool }
     ConfigMap { metadata: ObjectMeta, data: Map<Text>, binary_data: Map<Text>, immutable: Bool }

@@ -291,30 +291,39 @@ impl Client {
     }
 
     pub async fn write(&self, action: &Action, body: Bytes) -> Result<Reply, RequestError> {
-        self.send_write(action, body, "").await
+        self.send_write(action, body, false).await
     }
 
-    pub async fn dry_run(&self, create: &Action, body: Bytes) -> Result<Reply, RequestError> {
-        self.send_write(create, body, "&dryRun=All").await
+    pub async fn dry_run(&self, action: &Action, body: Bytes) -> Result<Reply, RequestError> {
+        self.send_write(action, body, true).await
     }
 
     async fn send_write(
         &self,
         action: &Action,
         body: Bytes,
-        more_query: &str,
+        is_dry_run: bool,
     ) -> Result<Reply, RequestError> {
         let Address { resource, key, .. } = &action.target;
-        let path = match (action.verb, action.subresource()) {
+        let mut path = match (action.verb, action.subresource()) {
             // With `timeout`, the deadline includes time in the server's queue. A new leader relies on that.
             (Write::Create, _) => format!(
-                "{}?timeout={}s{more_query}",
+                "{}?timeout={}s",
                 self.collection_path(*resource, key.namespace()),
                 SERVER_WRITE_TIMEOUT.as_secs()
             ),
             (_, Some(subresource)) => format!("{}/{subresource}", self.path(&action.target)?),
             (_, None) => self.path(&action.target)?,
         };
+        if is_dry_run {
+            // A server ignores the query of a deletion that has a body, and would really delete.
+            assert!(action.verb != Write::Delete, "a deletion has no dry run");
+            path += if path.contains('?') {
+                "&dryRun=All"
+            } else {
+                "?dryRun=All"
+            };
+        }
         let (method, content_type) = match action.verb {
             Write::Create | Write::Bind => (Method::POST, JSON),
             Write::Replace => (Method::PUT, JSON),

@@ -8,6 +8,7 @@ mod network_policy;
 pub(crate) mod node;
 pub(crate) mod pod;
 mod pod_names;
+pub(crate) mod service;
 mod stand_in;
 mod token;
 
@@ -26,6 +27,7 @@ pub(crate) fn all(planner: Planner) -> (Setup, pod::PodPlans) {
     stand_in::register(&mut setup);
     network_policy::register(&mut setup);
     disruption_budget::register(&mut setup);
+    service::register(&mut setup);
     (setup, plans)
 }
 

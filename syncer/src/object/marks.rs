@@ -65,6 +65,8 @@ pub(crate) const SOURCE: &str = "pod-syncer/source";
 pub(crate) const LINKS: &str = "pod-syncer/links";
 /// Records a digest of the content of a copy or of a ConfigMap of service links.
 pub(crate) const CONTENT: &str = "pod-syncer/content";
+/// Records on a Service's copy when the webhook wrote it, and which version of the Service the request edits.
+pub(crate) const RESERVED: &str = "pod-syncer/reserved";
 /// Records on a token Secret when the first of its tokens is due for renewal.
 pub(crate) const RENEW_AT: &str = "pod-syncer/renew-at";
 

@@ -167,6 +167,16 @@ impl Object {
         Arc::new(self)
     }
 
+    /// Parses one field that is outside the spec, the labels, the annotations and the owners.
+    pub fn pick<'a, T: serde::Deserialize<'a>>(&'a self, path: &[&str]) -> Option<T> {
+        Scanner::pick(self.json.as_bytes(), path)
+    }
+
+    /// Says whether any of those fields has this text in it.
+    pub fn mentions(&self, text: &str) -> bool {
+        self.json.contains(text)
+    }
+
     pub fn value(&self) -> Value {
         let mut value = self.without_spec();
         self.definition.add_spec(&mut value, None);

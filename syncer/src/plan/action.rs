@@ -109,6 +109,15 @@ pub(crate) struct Review {
     pub after: fn(&Value, &Value) -> Option<Notice>,
 }
 
+impl Review {
+    /// Checks nothing, but has the server reply with the whole object instead of its metadata.
+    pub const WHOLE_REPLY: Self = Self {
+        adjust: None,
+        before: None,
+        after: |_, _| None,
+    };
+}
+
 type Validation = fn(&Value, &Value) -> Result<(), String>;
 
 /// Takes the object to change and the result of its last dry run, and says whether it needs another.

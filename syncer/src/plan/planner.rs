@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use patch_rules::{Kind, Rules, Side, Target, Version};
 use serde_json::Value;
 
-use crate::{Error, Options, TESTED_VERSIONS, object::Names};
+use crate::{Cidr, Error, Options, TESTED_VERSIONS, object::Names};
 
 pub(crate) type Filter = Arc<dyn Fn(&Value) -> bool + Send + Sync>;
 pub(crate) type Hook = Arc<dyn Fn(&Value, &mut Value) -> Result<(), String> + Send + Sync>;
@@ -34,6 +34,8 @@ pub struct Planner {
     pub(crate) virtual_version: Version,
     /// This PEM text verifies the certificate of the TLS port. It is `None` until there is a certificate.
     pub(crate) serving_authority: Option<Arc<str>>,
+    /// The host allocates cluster IPs from these ranges. This is `None` until the virtual server's are seen to fit.
+    pub(crate) host_service_ranges: Option<Vec<Cidr>>,
     pub(crate) filter: Option<Filter>,
     pub(crate) hook: Option<Hook>,
 }
@@ -53,6 +55,7 @@ impl Planner {
             host_version: newest,
             virtual_version: newest,
             serving_authority: None,
+            host_service_ranges: None,
             filter: None,
             hook: None,
         })

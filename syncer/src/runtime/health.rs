@@ -88,6 +88,13 @@ impl Health {
         self.set(check, part, problem);
     }
 
+    /// Keeps the syncer unready until the check passes or fails, and holds no write.
+    pub fn unchecked(&self, check: &str, why: &str) {
+        let mut problem = Problem::new(why.into(), false);
+        problem.starting = true;
+        self.set(check, "", problem);
+    }
+
     /// Records that the runtime has stopped on request.
     pub(super) fn stopped(&self) {
         let problem = Problem::new("stopped".into(), true);
@@ -186,7 +193,7 @@ impl Health {
         self.problems
             .borrow()
             .values()
-            .any(|problem| problem.starting)
+            .any(|problem| problem.starting && problem.holds_writes)
     }
 
     /// Waits until no check but `except` holds the writes.

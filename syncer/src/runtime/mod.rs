@@ -3,6 +3,7 @@
 //! It imports no controller, and names no kind but those of its own records: the Lease and the
 //! pairing. All of it is one future, which spawns nothing.
 
+mod at_once;
 mod by_name;
 mod change;
 mod context;
@@ -69,7 +70,7 @@ use self::{
     time_slice::TimeSlice,
 };
 use crate::{
-    Action, Permission, Planner, TESTED_VERSIONS,
+    Action, Cidr, Permission, Planner, TESTED_VERSIONS,
     api::{Address, Resource, Side},
     client::{Clients, Pool, RequestError},
     metrics::Metrics,
@@ -212,6 +213,13 @@ impl Runtime {
     pub fn set_serving_authority(&self, pem: &str) {
         if self.dispatcher().planner.serving_authority.as_deref() != Some(pem) {
             self.change_settings(|it| it.planner.serving_authority = Some(pem.into()));
+        }
+    }
+
+    /// Tells the controllers the host's Service ranges, or `None` if the virtual server's do not fit them.
+    pub fn set_host_service_ranges(&self, ranges: Option<Vec<Cidr>>) {
+        if self.dispatcher().planner.host_service_ranges != ranges {
+            self.change_settings(|it| it.planner.host_service_ranges = ranges);
         }
     }
 

@@ -43,6 +43,8 @@ pub(crate) enum Selector {
     Label(&'static str, String),
     /// Selects the objects that lack this label.
     NoLabel(&'static str),
+    /// Selects the objects whose label is missing, or has another value than this.
+    OtherLabel(&'static str, &'static str),
     /// Selects by a field that is two levels deep, such as `metadata.name`.
     Field(&'static str, String),
     /// Holds any field selector. [`Self::matches`] cannot evaluate it, so a metadata watch must not use it.
@@ -125,6 +127,7 @@ impl Selector {
         match self {
             Self::Label(key, value) => ("labelSelector", format!("{key}={value}")),
             Self::NoLabel(key) => ("labelSelector", format!("!{key}")),
+            Self::OtherLabel(key, value) => ("labelSelector", format!("{key}!={value}")),
             Self::Field(path, value) => field_selector(path, value),
             Self::Fields(text) => ("fieldSelector", (*text).into()),
         }
@@ -135,6 +138,7 @@ impl Selector {
         match self {
             Self::Label(key, value) => raw.user_metadata.inside("labels").text(key) == value,
             Self::NoLabel(key) => !raw.user_metadata.inside("labels").has(key),
+            Self::OtherLabel(key, value) => raw.user_metadata.inside("labels").text(key) != *value,
             Self::Field(path, value) => match path.split_once('.').unwrap_or_default() {
                 ("metadata", field) => raw.metadata.text(field) == value,
                 (part, field) => raw.rest.inside(part).text(field) == value,

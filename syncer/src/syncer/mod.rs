@@ -12,7 +12,7 @@ pub use self::handle::Handle;
 use crate::{
     Error, Options, Planner,
     client::Clients,
-    controllers::{self, event::announce_holds},
+    controllers::{self, event::announce_holds, service::check_ranges},
     inspect::explain::Explainer,
     metrics::{Metrics, Reservation},
     plan::{Filter, Hook},
@@ -66,6 +66,7 @@ impl Syncer {
             biased;
             () = runtime.run(cancelled) => {}
             never = announce_holds(runtime) => match never {},
+            never = check_ranges(runtime) => match never {},
         }
     }
 }

@@ -164,7 +164,12 @@ fn the_virtual_clusters_roles_are_exact() {
 
     // The file is not a template, so it also grants what the optional kinds need.
     let mut options = Options::default();
-    options.sync = vec![SyncedKind::DisruptionBudgets, SyncedKind::NetworkPolicies];
+    options.sync = vec![
+        SyncedKind::DisruptionBudgets,
+        SyncedKind::NetworkPolicies,
+        SyncedKind::Services,
+    ];
+    options.tls_listen = Some(([127, 0, 0, 1], 10250).into());
     let needed = declared(Side::Virtual, options);
 
     assert_exact(&granted(&manifests), &needed, "virtual-rbac.yaml");
@@ -200,6 +205,7 @@ fn the_scenarios_run_with_the_declared_permissions() {
             Scope::HostCluster => (&mut on_host, ""),
             Scope::VirtualSystem => (&mut in_virtual_cluster, "kube-system"),
             Scope::VirtualNodeLeases => (&mut in_virtual_cluster, "kube-node-lease"),
+            Scope::VirtualDefault => (&mut in_virtual_cluster, "default"),
             Scope::VirtualCluster => (&mut in_virtual_cluster, ""),
         };
         grants.extend(grants_of_rule(namespace, rule));

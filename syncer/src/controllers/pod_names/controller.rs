@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::slices::{self, ENDPOINT_SLICE, NAMESPACE, service_address};
+use super::slices::{self, NAMESPACE, service_address};
 use crate::{
     Permission, Planner,
     api::{Address, Resource, Side},
@@ -31,13 +31,13 @@ pub(crate) fn register(setup: &mut Setup) {
     }
     setup.watch(Watch {
         selector: Some(Selector::Label(marks::OWNER, names.cluster.clone())),
-        ..Watch::new(Side::Virtual, ENDPOINT_SLICE)
+        ..Watch::new(Side::Virtual, Resource::ENDPOINT_SLICE)
     });
     setup.watch(watches::service_addresses());
     let on =
         |resource, verbs| Permission::new(Side::Virtual, resource, verbs).in_namespace(NAMESPACE);
     setup.allow_only(on(Resource::SERVICE, &["create"]));
-    setup.allow_only(on(ENDPOINT_SLICE, &["create", "delete"]));
+    setup.allow_only(on(Resource::ENDPOINT_SLICE, &["create", "delete"]));
     let options = ControllerOptions {
         refusal_reason: |_| "ProxyFailed",
         ..ControllerOptions::new("pod-names")
@@ -63,7 +63,7 @@ impl Controller for PodNamesController {
                 change.old.is_some_and(is_on_a_node) != change.new.is_some_and(is_on_a_node)
             }
             (Side::Virtual, Resource::SERVICE) => *change.address == service_address(),
-            kind => kind == (Side::Virtual, ENDPOINT_SLICE),
+            kind => kind == (Side::Virtual, Resource::ENDPOINT_SLICE),
         };
         if matters {
             effects.enqueue(service_address());
@@ -71,13 +71,13 @@ impl Controller for PodNamesController {
     }
 
     fn on_signal(&mut self, signal: Signal, _: &Context, effects: &mut Effects) {
-        if let Signal::Listed(Side::Virtual, ENDPOINT_SLICE) = signal {
+        if let Signal::Listed(Side::Virtual, Resource::ENDPOINT_SLICE) = signal {
             effects.enqueue(service_address());
         }
     }
 
     fn lane(&self, _: &Address, _: &Context) -> Option<Lane> {
-        let operation = Operation::new(Side::Virtual, ENDPOINT_SLICE, "create");
+        let operation = Operation::new(Side::Virtual, Resource::ENDPOINT_SLICE, "create");
         Some(Lane::new(Priority::Edit, operation, NAMESPACE))
     }
 
@@ -100,13 +100,14 @@ impl Controller for PodNamesController {
         let stores = context.stores;
         let pods = (stores.all(Side::Virtual, Resource::POD)).filter(|pod| is_on_a_node(pod));
         let prefix = format!("{NAMESPACE}/");
-        let stored = || stores.with_prefix(Side::Virtual, ENDPOINT_SLICE, &prefix);
+        let stored = || stores.with_prefix(Side::Virtual, Resource::ENDPOINT_SLICE, &prefix);
         let mut bytes = 0;
         let read = stored().take_while(|slice| {
             bytes += slice.text_len();
             bytes <= MOST_READ
         });
-        let read = read.map(|slice| Address::in_virtual(ENDPOINT_SLICE, slice.key.clone()));
+        let read =
+            read.map(|slice| Address::in_virtual(Resource::ENDPOINT_SLICE, slice.key.clone()));
         if let Some(step) = Step::borrow(context, read) {
             return step;
         }

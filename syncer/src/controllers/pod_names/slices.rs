@@ -14,11 +14,6 @@ use crate::{
     plan::Plan,
 };
 
-pub(super) const ENDPOINT_SLICE: Resource = Resource(&ApiResource::namespaced(
-    "discovery.k8s.io/v1",
-    "EndpointSlice",
-    "endpointslices",
-));
 pub(super) const NAMESPACE: &str = "kube-system";
 const SERVICE: &str = "pod-syncer-pod-names";
 /// The API allows this many endpoints in one slice.
@@ -54,13 +49,14 @@ pub(super) fn plan(
             unlisted.remove(&pod);
         }
         if !is_needed && !slice.is_terminating() {
-            let address = Address::in_virtual(ENDPOINT_SLICE, slice.key());
+            let address = Address::in_virtual(Resource::ENDPOINT_SLICE, slice.key());
             deletes.push(Action::delete(address, slice.json()));
         }
     }
     for pods in Vec::from_iter(unlisted).chunks(MOST_ENDPOINTS) {
         let slice = slice_of(cluster, service_uid, pods);
-        let address = Address::in_virtual(ENDPOINT_SLICE, Key::new(NAMESPACE, slice.name()));
+        let address =
+            Address::in_virtual(Resource::ENDPOINT_SLICE, Key::new(NAMESPACE, slice.name()));
         plan.push(Action::create(address, slice.into_json()).with_purpose(Purpose::Record));
     }
     plan.actions.extend(deletes);
@@ -78,7 +74,7 @@ fn service() -> Service {
 fn slice_of(cluster: &str, service_uid: &str, pods: &[&Key]) -> EndpointSlice {
     let names = Vec::from_iter(pods.iter().map(|pod| pod.as_str())).join(" ");
     let name = format!("{SERVICE}-{}", digest(&names, 16));
-    let mut slice = EndpointSlice::from_json(ENDPOINT_SLICE.named(&name));
+    let mut slice = EndpointSlice::from_json(Resource::ENDPOINT_SLICE.named(&name));
     slice.metadata_mut().set_labels(Map::from_iter([
         (marks::OWNER, cluster),
         ("kubernetes.io/service-name", SERVICE),
