@@ -34,18 +34,17 @@ rules:
     resources: [services]
     verbs: [create]
   {{- end }}
-<<<<<<< HEAD
   {{- if .Values.sync.networkPolicies }}
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
-=======
+    verbs: [list, watch, create, patch, delete]
+  {{- end }}
   {{- if .Values.sync.services }}
   - apiGroups: [""]
     resources: [services]
     verbs: [create, patch, delete]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
->>>>>>> 12e7836 (Sync Services, with the host's addresses)
     verbs: [list, watch, create, patch, delete]
   {{- end }}
   {{- if .Values.sync.disruptionBudgets }}
