@@ -224,5 +224,8 @@ monitoring:
     labels:
       grafana_dashboard: "1"
 
+# This adds an example control plane and DNS to a standalone syncer. examples/whole-cluster.yaml has its values.
+wholeCluster: {}
+
 # `migrate` records here which values it derived from vcluster's. The chart does not read this.
 migrated: {}
