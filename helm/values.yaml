@@ -104,6 +104,22 @@ pods:
     # With one, a tenant can mount whatever a node can reach, a neighbour's disk included.
     volumeTypes: []
 
+# A standalone syncer can serve the kubelet's API for the mirrored nodes: logs, exec, port-forward and stats.
+kubeletApi:
+  enabled: false
+  port: 10250
+  # The virtual API server reaches that port at this IP. The default is the IP of the syncer's pod.
+  advertiseAddress: ""
+  # The port serves the certificate in this Secret of type kubernetes.io/tls, instead of one that the syncer
+  # makes. With `sync.services` it must name `advertiseAddress`.
+  certificateSecret: ""
+  # If this is true, nodes keep their own first InternalIP, and give the port's address only as their Hostname.
+  # The virtual API server and metrics-server must then prefer Hostname.
+  keepNodeIP: false
+  # Stats come from the host's metrics-server. If this is true, they come from its kubelets instead. That grants
+  # `get` on nodes/proxy, with which the syncer's account could run commands in every pod of the host.
+  statsFromNodeProxy: false
+
 # Besides pods and nodes, the syncer can sync these kinds. Switch off vcluster's own syncer for each that you enable.
 sync:
   # This copies the tenant's PodDisruptionBudgets to the host, so that a drain there keeps to them.

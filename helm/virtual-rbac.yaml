@@ -56,6 +56,13 @@ rules:
     resources: [mutatingwebhookconfigurations]
     resourceNames: [pod-syncer]
     verbs: [patch]
+  # Only `kubeletApi.enabled` needs these two rules.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   # Only `sync.disruptionBudgets` needs this rule.
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]

@@ -23,6 +23,10 @@
 - {flag: allow-service-annotation, value: services.allow.annotations}
 - {flag: allow-network-range, value: networkPolicies.allow.ranges}
 
+- {flag: advertise-address, value: kubeletApi.advertiseAddress}
+- {flag: keep-node-ip, value: kubeletApi.keepNodeIP, when: true}
+- {flag: stats-from-node-proxy, value: kubeletApi.statsFromNodeProxy, when: true}
+
 - {flag: node-mode, value: nodes.mode}
 - {flag: node-selector, value: nodes.selector}
 - {flag: node-images, value: nodes.images, when: true}

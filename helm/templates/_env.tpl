@@ -8,6 +8,18 @@ that `kubectl exec ... pod-syncer doctor` gets them too.
   "listen" (printf "0.0.0.0:%d" (int .Values.port))
   "virtual-server" .Values.standalone.kubeconfig.server
 -}}
+{{- $kubeletApi := .Values.kubeletApi | default dict }}
+{{- if $kubeletApi.enabled }}
+  {{- $_ := set $flags "tls-listen" (printf "0.0.0.0:%d" (int $kubeletApi.port)) }}
+  {{- if $kubeletApi.certificateSecret }}
+    {{- $_ := set $flags "tls-cert-file" "/etc/pod-syncer/tls/tls.crt" }}
+    {{- $_ := set $flags "tls-private-key-file" "/etc/pod-syncer/tls/tls.key" }}
+  {{- end }}
+  {{- if not $kubeletApi.advertiseAddress }}
+- name: POD_SYNCER_ADVERTISE_ADDRESS
+  valueFrom: {fieldRef: {fieldPath: status.podIP}}
+  {{- end }}
+{{- end }}
 {{- range $row := .Files.Get "files/flags.yaml" | fromYamlArray }}
   {{- $value := $.Values }}
   {{- range $key := splitList "." $row.value }}

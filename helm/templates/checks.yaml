@@ -18,6 +18,20 @@
   {{- fail "more than one replica needs `leaderElection.enabled`" }}
   {{- end }}
 {{- end }}
+{{- with .Values.kubeletApi }}
+  {{- if and .enabled (eq $.Values.mode "sidecar") }}
+  {{- fail "`kubeletApi` is for standalone mode: vcluster serves logs and exec itself" }}
+  {{- end }}
+  {{- if and .enabled (eq (int .port) (int $.Values.port)) }}
+  {{- fail "`kubeletApi.port` must differ from `port`" }}
+  {{- end }}
+  {{- if and (not .enabled) (or .advertiseAddress .certificateSecret .keepNodeIP .statsFromNodeProxy $.Values.sync.services) }}
+  {{- fail "`sync.services` and the settings under `kubeletApi` need `kubeletApi.enabled`" }}
+  {{- end }}
+  {{- if and .certificateSecret $.Values.sync.services (not .advertiseAddress) }}
+  {{- fail "a given certificate cannot name the pod's IP, which changes: set `kubeletApi.advertiseAddress` to an IP that it names" }}
+  {{- end }}
+{{- end }}
 {{- with .Values.nodes }}
   {{- if and (eq $.Values.pods.scheduler "virtual") (ne .mode "all") (or (eq .mode "placeholder") (not .selector)) }}
   {{- fail "a virtual scheduler must see real nodes that run no pod yet: set `nodes.mode` to all, or `nodes.selector`" }}

@@ -1,6 +1,7 @@
 {{- if .Values.enabled }}
 {{- if eq .Values.mode "standalone" }}
 {{- $standalone := .Values.standalone }}
+{{- $kubeletApi := .Values.kubeletApi | default dict }}
 {{- $selector := include "pod-syncer.podSelector" . | fromYaml }}
 apiVersion: v1
 kind: ServiceAccount
@@ -40,6 +41,10 @@ spec:
       {{- end }}
       containers:
         {{- $container := .Files.Get "files/container.yaml" | fromYaml }}
+        {{- if $kubeletApi.certificateSecret }}
+        {{- $mount := dict "name" "pod-syncer-tls" "mountPath" "/etc/pod-syncer/tls" "readOnly" true }}
+        {{- $_ := set $container "volumeMounts" (append $container.volumeMounts $mount) }}
+        {{- end }}
         - {{ omit $container "env" | toYaml | indent 10 | trim }}
           {{- with .Values.image }}
           image: "{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}{{ with .digest }}@{{ . }}{{ end }}"
@@ -48,9 +53,12 @@ spec:
           env: {{- concat $container.env (include "pod-syncer.env" . | fromYamlArray) (.Values.extraEnv | default list) | toYaml | nindent 12 }}
           ports:
             - {name: pod-syncer, containerPort: {{ .Values.port }}}
+            {{- if $kubeletApi.enabled }}
+            - {name: kubelet-api, containerPort: {{ $kubeletApi.port }}}
+            {{- end }}
           resources: {{- toYaml .Values.resources | nindent 12 }}
           securityContext: {{- toYaml .Values.securityContext | nindent 12 }}
-      # Both volumes are optional, so the pod starts without them. The syncer holds its writes until it has both files.
+      # The volumes are optional, so the pod starts without them. The syncer is not ready until it has their files.
       volumes:
         - name: pod-syncer-virtual
           secret:
@@ -62,6 +70,12 @@ spec:
           configMap:
             name: {{ include "pod-syncer.fullname" . }}.rules
             optional: true
+        {{- with $kubeletApi.certificateSecret }}
+        - name: pod-syncer-tls
+          secret:
+            secretName: {{ . | quote }}
+            optional: true
+        {{- end }}
 {{- if $standalone.podDisruptionBudget.enabled }}
 ---
 apiVersion: policy/v1

@@ -2,6 +2,7 @@
 {{- if .Values.rbac.create }}
 {{- $hostNamespace := include "pod-syncer.hostNamespace" . }}
 {{- $name := printf "pod-syncer:%s:%s" $hostNamespace .Values.name }}
+{{- $kubeletApi := .Values.kubeletApi | default dict }}
 {{- $subjects := list (dict "kind" "ServiceAccount" "name" (include "pod-syncer.serviceAccount" .) "namespace" .Release.Namespace) }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -52,6 +53,19 @@ rules:
     resources: [poddisruptionbudgets]
     verbs: [list, watch, create, patch, delete]
   {{- end }}
+  {{- if $kubeletApi.enabled }}
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods/exec, pods/attach, pods/portforward]
+    verbs: [get, create]
+  {{- if not $kubeletApi.statsFromNodeProxy }}
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
+  {{- end }}
+  {{- end }}
   {{- if .Values.leaderElection.enabled }}
   # This rule names no Lease, because RBAC cannot limit `create` by name.
   - apiGroups: [coordination.k8s.io]
@@ -76,7 +90,7 @@ roleRef:
 subjects: {{- toYaml $subjects | nindent 2 }}
 {{- $readsNodes := ne .Values.nodes.mode "placeholder" }}
 {{- $readsClasses := eq .Values.pods.hostPriorityClasses "synced" }}
-{{- if or $readsNodes $readsClasses }}
+{{- if or $readsNodes $readsClasses $kubeletApi.statsFromNodeProxy }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -96,6 +110,11 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  {{- end }}
+  {{- if $kubeletApi.statsFromNodeProxy }}
+  - apiGroups: [""]
+    resources: [nodes/proxy]
+    verbs: [get]
   {{- end }}
   {{- if $readsClasses }}
   - apiGroups: [scheduling.k8s.io]

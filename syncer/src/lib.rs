@@ -28,6 +28,9 @@
 //!
 //! `cel`, also on by default, is needed for rules with an `expression` and for
 //! [`Options::pod_security`].
+//!
+//! `server`, which `cli` turns on, is needed for [`Options::tls_listen`]: the kubelet's API, and the webhook
+//! that Services need. It brings hyper's server, and rustls with ring.
 
 // These are the layers, lowest first. Each imports only those before it, as `tests/layers.rs` checks.
 // The blank lines keep rustfmt from sorting them.
@@ -54,6 +57,9 @@ mod copied;
 mod controllers;
 
 mod inspect;
+
+#[cfg(feature = "server")]
+mod server;
 
 mod syncer;
 

@@ -1,6 +1,6 @@
 //! Servers on loopback that a test puts before or behind an API server, to make requests fail.
 
-mod listener;
+pub(crate) mod listener;
 pub mod proxy;
 pub mod relay;
 mod webhook;

@@ -1,5 +1,6 @@
 //! A kubelet that runs no containers, but writes what a real one writes, in the same order.
 
+mod api;
 mod node;
 pub mod script;
 mod status;
@@ -14,6 +15,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, watch};
 
+pub use self::api::KubeletApi;
 use self::status::{Draft, Setting, timestamp};
 use self::step::Step;
 use crate::object::{is_terminal, items, merged, path, phase, text, uid};

@@ -98,11 +98,16 @@ impl ControlPlane {
 
     fn write_files(&self, token: &str) -> Result<()> {
         let server = self.authority.server(self.options.certificate_names())?;
+        let year = Duration::from_secs(365 * 24 * 3600);
+        let to_kubelets =
+            (self.authority).client("kube-apiserver-kubelet-client", "system:masters", year)?;
         let accounts = KeyPair::generate()?;
         for (name, content) in [
             ("ca.crt", self.authority.pem()),
             ("server.crt", server.certificate),
             ("server.key", server.key),
+            ("kubelet-client.crt", to_kubelets.certificate),
+            ("kubelet-client.key", to_kubelets.key),
             ("accounts.key", accounts.serialize_pem()),
             ("accounts.pub", accounts.public_key_pem()),
             (

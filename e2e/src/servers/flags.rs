@@ -154,6 +154,7 @@ impl PlaneOptions {
             "--etcd-servers={etcd} --bind-address={address} --advertise-address={address}
              --secure-port={port} --endpoint-reconciler-type={reconciler}
              --tls-cert-file=server.crt --tls-private-key-file=server.key --client-ca-file=ca.crt
+             --kubelet-client-certificate=kubelet-client.crt --kubelet-client-key=kubelet-client.key
              --token-auth-file=tokens.csv --authorization-mode=Node,RBAC
              --service-account-issuer=https://kubernetes.default.svc.cluster.local
              --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key

@@ -1,5 +1,6 @@
 //! How one syncer is to be started.
 
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
@@ -9,6 +10,7 @@ use tempfile::TempDir;
 
 use super::{MemoryLimit, Syncer, syncer_binary};
 use crate::object::{items, text};
+use crate::servers::Port;
 use crate::{Kubeconfig, scratch_dir};
 
 /// A `pod-syncer run` that has not started yet. [`Stage::launch`](crate::Stage::launch) gives one.
@@ -27,6 +29,7 @@ pub struct Launch {
     pub binary: Option<PathBuf>,
     pub(super) flags: Vec<String>,
     env: Vec<(String, String)>,
+    tls_port: Option<Port>,
     dir: TempDir,
     started: Arc<Mutex<Vec<Arc<Syncer>>>>,
 }
@@ -49,6 +52,7 @@ impl Launch {
             binary: None,
             flags: Vec::new(),
             env: Vec::new(),
+            tls_port: None,
             dir,
             started,
         }
@@ -59,6 +63,20 @@ impl Launch {
         self.flags
             .extend(flags.iter().map(|flag| (*flag).to_owned()));
         self
+    }
+
+    /// Sets `--tls-listen` to a free port on loopback, for every subcommand. The syncer needs
+    /// [these permissions](crate::Permissions::with_kubelet_api).
+    pub fn kubelet_api(mut self) -> Self {
+        self.tls_port = Some(Port::reserve().expect("no port for the kubelet's API"));
+        let address = self.tls_address().to_string();
+        self.variables(&[("POD_SYNCER_TLS_LISTEN", &address)])
+    }
+
+    /// Returns the address that [`kubelet_api`](Self::kubelet_api) chose.
+    pub fn tls_address(&self) -> SocketAddr {
+        let port = self.tls_port.as_ref().expect("it has no TLS port");
+        (Ipv4Addr::LOCALHOST, port.number()).into()
     }
 
     /// Adds environment variables.

@@ -159,6 +159,25 @@ impl Permissions {
             .allow(VirtualCluster, webhooks, "list watch create patch")
     }
 
+    /// Adds what `--tls-listen` needs.
+    pub fn with_kubelet_api(self) -> Self {
+        self.allow(HostNamespace, "pods/log", "get")
+            .allow(HostNamespace, "pods/exec", "get create")
+            .allow(HostNamespace, "pods/attach", "get create")
+            .allow(HostNamespace, "pods/portforward", "get create")
+            .allow(HostNamespace, "pods.metrics.k8s.io", "list")
+            .allow(
+                VirtualCluster,
+                "tokenreviews.authentication.k8s.io",
+                "create",
+            )
+            .allow(
+                VirtualCluster,
+                "subjectaccessreviews.authorization.k8s.io",
+                "create",
+            )
+    }
+
     /// Drops each rule that names a resource, such as `pods/status` or `csinodes`.
     pub fn deny(mut self, scope: Scope, resource: &str) -> Self {
         self.0.retain(|(each, rule)| {

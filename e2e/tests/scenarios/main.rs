@@ -18,6 +18,7 @@ mod grace;
 mod harness;
 mod held_writes;
 mod kubeconfigs;
+mod kubelet_api;
 mod last_word;
 mod leader;
 mod lost_marks;

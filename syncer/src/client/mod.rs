@@ -2,6 +2,8 @@
 
 mod backoff;
 mod clock;
+#[cfg(feature = "server")]
+mod delegated;
 mod error;
 pub(crate) mod list;
 pub(crate) mod stream;
@@ -9,7 +11,7 @@ pub(crate) mod stream;
 use std::{fmt, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderValue, Method, Request, Response, Version, header};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Version, header};
 use kube::client::Body;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
@@ -58,6 +60,7 @@ impl Clients {
             side,
             kube,
             pinging: None,
+            streaming: None,
             is_pinged: watch::Sender::default(),
             host_namespace: host_namespace.into(),
             metrics: metrics.clone(),
@@ -68,6 +71,12 @@ impl Clients {
     /// Makes the host's lists and watches use this client, which pings its HTTP/2 connections.
     pub fn with_pinging(mut self, client: Option<kube::Client>) -> Self {
         self.0[0].pinging = client;
+        self
+    }
+
+    /// Makes the TLS port's requests to the host use this client.
+    pub fn with_streaming(mut self, client: Option<kube::Client>) -> Self {
+        self.0[0].streaming = client;
         self
     }
 
@@ -111,6 +120,9 @@ pub(crate) enum Pool {
     Writes,
     /// Lists and watches have a pool of their own only if there is a client that pings.
     Watches,
+    /// The TLS port's requests have a pool of their own only if there is a client for streams.
+    #[cfg_attr(not(feature = "server"), expect(dead_code))]
+    Streams,
 }
 
 /// Selects the objects of one kind for a list or a watch.
@@ -128,6 +140,8 @@ pub(crate) struct Client {
     kube: kube::Client,
     /// Lists and watches use this client, if it is set.
     pinging: Option<kube::Client>,
+    /// The TLS port uses this client, if it is set.
+    streaming: Option<kube::Client>,
     /// Says whether the last watch ran on a pinged connection. It is `None` before the first watch.
     is_pinged: watch::Sender<Option<bool>>,
     host_namespace: String,
@@ -434,27 +448,42 @@ impl Client {
         let request = Request::builder()
             .method(call.method)
             .uri(call.path)
-            .header(header::ACCEPT, HeaderValue::from_static(call.accept))
-            .header(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
+            .header(header::ACCEPT, HeaderValue::from_static(call.accept));
         let request = match call.body {
             Some((content_type, body)) => (request
                 .header(header::CONTENT_TYPE, HeaderValue::from_static(content_type)))
             .body(body.into()),
             None => request.body(Body::empty()),
         };
-        let pinging = self.pinging.as_ref().filter(|_| call.pool == Pool::Watches);
-        let response = pinging
-            .unwrap_or(&self.kube)
-            .send(request.map_err(RequestError::unanswered)?)
-            .await;
+        (self.exchange(
+            call.verb,
+            call.pool,
+            request.map_err(RequestError::unanswered)?,
+        ))
+        .await
+    }
+
+    async fn exchange(
+        &self,
+        verb: &'static str,
+        pool: Pool,
+        mut request: Request<Body>,
+    ) -> Result<Response<Body>, RequestError> {
+        (request.headers_mut()).insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
+        let own = match pool {
+            Pool::Writes => None,
+            Pool::Watches => self.pinging.as_ref(),
+            Pool::Streams => self.streaming.as_ref(),
+        };
+        let response = own.unwrap_or(&self.kube).send(request).await;
         let (head, body) =
             (response.map_err(|error| RequestError::from_kube(&error))?).into_parts();
-        (self.metrics).count_request(self.side, call.verb, head.status.as_str());
+        (self.metrics).count_request(self.side, verb, head.status.as_str());
         let header = |name| head.headers.get(name)?.to_str().ok();
         if let Some(date) = header(header::DATE) {
             self.clock.adjust(date);
         }
-        if head.status.is_success() {
+        if head.status.is_success() || head.status == StatusCode::SWITCHING_PROTOCOLS {
             return Ok(Response::from_parts(head, body));
         }
         let retry_after = header(header::RETRY_AFTER).and_then(|seconds| seconds.parse().ok());

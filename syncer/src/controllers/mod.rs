@@ -12,7 +12,7 @@ pub(crate) mod service;
 mod stand_in;
 mod token;
 
-use crate::{Permission, Planner, cluster::Setup};
+use crate::{Planner, cluster::Setup};
 
 /// Registers every controller that these settings call for.
 pub(crate) fn all(planner: Planner) -> (Setup, pod::PodPlans) {
@@ -29,13 +29,6 @@ pub(crate) fn all(planner: Planner) -> (Setup, pod::PodPlans) {
     disruption_budget::register(&mut setup);
     service::register(&mut setup);
     (setup, plans)
-}
-
-impl Planner {
-    /// Returns every permission that a syncer with these options needs, on both servers.
-    pub fn permissions(&self) -> Vec<Permission> {
-        all(self.clone()).0.into_permissions()
-    }
 }
 
 #[cfg(test)]

@@ -65,6 +65,9 @@ metrics! {
         "The share of its budget that the caches hold. Past 1, new pods wait.",
     check_failing: IntGaugeVec "check_failing" ["check"] "1 while this readiness check fails.",
     pods: IntGaugeVec "pods" ["side"] "Pods in the cache.",
+    streams: IntGaugeVec "streams" ["subresource"] "Open streams of logs, exec, attach and port-forward.",
+    port_refusals: IntCounterVec "port_refusals_total" ["reason"]
+        "Requests and connections that the TLS port refused. The reason is a status code, tls, http or timeout.",
 }
 
 type Collectors = Vec<Box<dyn Collector>>;
@@ -145,6 +148,8 @@ impl Metrics {
             metrics.sync_lag.with_label_values(&[direction(side)]);
         }
         metrics.panics.with_label_values(&["pod"]);
+        metrics.streams.with_label_values(&["log"]);
+        metrics.port_refusals.with_label_values(&["429"]);
         Ok(metrics)
     }
 
@@ -215,6 +220,16 @@ impl Metrics {
 
     pub fn set_budget_used(&self, budget: &MemoryBudget) {
         (self.budget_used).set(budget.held() as f64 / budget.size().max(1) as f64);
+    }
+
+    #[cfg(feature = "server")]
+    pub fn streams(&self, subresource: &str) -> IntGauge {
+        self.streams.with_label_values(&[subresource])
+    }
+
+    #[cfg(feature = "server")]
+    pub fn count_port_refusal(&self, reason: &str) {
+        self.port_refusals.with_label_values(&[reason]).inc();
     }
 
     pub fn set_leader(&self, leads: bool) {

@@ -70,6 +70,10 @@ pub(crate) const RESERVED: &str = "pod-syncer/reserved";
 /// Records on a token Secret when the first of its tokens is due for renewal.
 pub(crate) const RENEW_AT: &str = "pod-syncer/renew-at";
 
+/// Names the virtual cluster on the Secret that holds the authority of its TLS port.
+#[cfg(feature = "server")]
+pub(crate) const AUTHORITY: &str = "pod-syncer/authority";
+
 /// These labels select pods on the host. vcluster's Service finds its API server by `release`.
 const RESERVED_LABELS: [&str; 4] = ["release", NAMESPACE, MANAGED_BY, CONTROLLED_BY];
 

@@ -153,7 +153,7 @@ options! {
     #[arg(long, env = "POD_SYNCER_TLS_LISTEN", value_name = "ADDRESS:PORT")]
     #[arg(help_heading = "Kubelet API")]
     tls_listen: Option<SocketAddr>,
-    /// The address at which the virtual API server reaches that port.
+    /// The address at which the virtual API server reaches that port (default: the one that it listens on).
     #[arg(long, env = "POD_SYNCER_ADVERTISE_ADDRESS", value_name = "IP")]
     #[arg(help_heading = "Kubelet API")]
     advertise_address: Option<IpAddr>,
@@ -165,6 +165,14 @@ options! {
     #[arg(long, env = "POD_SYNCER_TLS_PRIVATE_KEY_FILE", value_name = "FILE")]
     #[arg(help_heading = "Kubelet API")]
     tls_private_key_file: Option<PathBuf>,
+    /// Leave each node its own first InternalIP, and advertise only as its Hostname.
+    #[arg(long, env = "POD_SYNCER_KEEP_NODE_IP")]
+    #[arg(help_heading = "Kubelet API")]
+    keep_node_ip: bool,
+    /// Read usage from the host's kubelets instead of its metrics API. The permission for that also allows exec in every host pod.
+    #[arg(long, env = "POD_SYNCER_STATS_FROM_NODE_PROXY")]
+    #[arg(help_heading = "Kubelet API")]
+    stats_from_node_proxy: bool,
 
     /// A type of Service that the tenant may have besides ClusterIP and ExternalName (repeatable).
     #[arg(long, env = "POD_SYNCER_ALLOW_SERVICE_TYPE", value_name = "TYPE", value_delimiter = ',', value_parser = service_type())]

@@ -4,6 +4,7 @@ mod cidr;
 mod error;
 mod modes;
 mod node_selector;
+mod tls;
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -133,6 +134,7 @@ impl Options {
                 "Services get their addresses through an admission webhook, so give --tls-listen too".into(),
             );
         }
+        self.check_tls(cfg!(feature = "server"))?;
         self.check_pod_security(cfg!(feature = "cel"))
     }
 

@@ -95,6 +95,13 @@ impl Health {
         self.set(check, "", problem);
     }
 
+    /// Waits until this check does not hold the writes.
+    #[cfg(feature = "server")]
+    pub async fn until_cleared(&self, check: &str) {
+        self.until(|problems| of_check(problems, check).all(|problem| !problem.holds_writes))
+            .await;
+    }
+
     /// Records that the runtime has stopped on request.
     pub(super) fn stopped(&self) {
         let problem = Problem::new("stopped".into(), true);

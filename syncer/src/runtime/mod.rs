@@ -200,6 +200,11 @@ impl Runtime {
         }
     }
 
+    #[cfg(feature = "server")]
+    pub fn metrics(&self) -> &Metrics {
+        &self.metrics
+    }
+
     /// Receives each write once it is made.
     pub fn subscribe(&self) -> broadcast::Receiver<Action> {
         self.writes.subscribe()

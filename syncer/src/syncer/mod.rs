@@ -9,8 +9,10 @@ use prometheus::Registry;
 use serde_json::Value;
 
 pub use self::handle::Handle;
+#[cfg(feature = "server")]
+use crate::server;
 use crate::{
-    Error, Options, Planner,
+    Error, Options, Permission, Planner,
     client::Clients,
     controllers::{self, event::announce_holds, service::check_ranges},
     inspect::explain::Explainer,
@@ -22,6 +24,8 @@ use crate::{
 #[derive(Debug)]
 pub struct Syncer {
     handle: Handle,
+    #[cfg(feature = "server")]
+    port: Option<std::net::TcpListener>,
     _metrics: Reservation,
 }
 
@@ -39,6 +43,7 @@ impl Syncer {
         Builder {
             host,
             host_watches: None,
+            host_streams: None,
             virtual_cluster,
             name: name.into(),
             host_namespace: host_namespace.into(),
@@ -62,12 +67,30 @@ impl Syncer {
     /// [`Handle::failing_checks`] and in events, and retries.
     pub async fn run(self, cancelled: impl Future<Output = ()>) {
         let runtime = &self.handle.runtime;
+        let serve = async {
+            #[cfg(feature = "server")]
+            if let Some(port) = self.port {
+                return Box::pin(server::serve(port, runtime)).await;
+            }
+            std::future::pending::<std::convert::Infallible>().await
+        };
         tokio::select! {
             biased;
             () = runtime.run(cancelled) => {}
             never = announce_holds(runtime) => match never {},
             never = check_ranges(runtime) => match never {},
+            never = serve => match never {},
         }
+    }
+}
+
+impl Planner {
+    /// Returns every permission that a syncer with these options needs, on both servers.
+    pub fn permissions(&self) -> Vec<Permission> {
+        let (setup, _) = controllers::all(self.clone());
+        #[cfg(feature = "server")]
+        let setup = server::with_permissions(setup);
+        setup.into_permissions()
     }
 }
 
@@ -76,6 +99,7 @@ impl Syncer {
 pub struct Builder {
     host: kube::Client,
     host_watches: Option<kube::Client>,
+    host_streams: Option<kube::Client>,
     virtual_cluster: kube::Client,
     name: String,
     host_namespace: String,
@@ -123,6 +147,16 @@ impl Builder {
         }
     }
 
+    /// Makes the requests of [`Options::tls_listen`] to the host through this client, so that streams take no
+    /// connection from the writes. It must speak HTTP/1.1, as kube's default client does, and have no
+    /// `read_timeout` or `write_timeout`, which would end a quiet stream.
+    pub fn streaming_host_client(self, client: kube::Client) -> Self {
+        Self {
+            host_streams: Some(client),
+            ..self
+        }
+    }
+
     /// Sends to the host only the virtual pods for which `filter` is true, and leaves the others alone.
     ///
     /// A pod that has reached the host is synced to its end, whatever the filter says later.
@@ -149,7 +183,7 @@ impl Builder {
         }
     }
 
-    /// Checks the settings. No request is made until [`Syncer::run`].
+    /// Checks the settings, and opens the port of [`Options::tls_listen`]. No request is made until [`Syncer::run`].
     ///
     /// # Errors
     /// [`Error::Invalid`] names a setting that cannot work. [`Error::Metrics`] means that the
@@ -160,6 +194,8 @@ impl Builder {
         if let Some(rules) = self.rules {
             planner.rules = rules;
         }
+        #[cfg(feature = "server")]
+        let port = server::bind(&planner)?;
         let reservation = Reservation::new(&planner.names, &self.registry)?;
         let metrics = Metrics::new(&planner.names, &self.registry)?;
         let clients = Clients::new(
@@ -168,13 +204,16 @@ impl Builder {
             &self.host_namespace,
             &metrics,
         )
-        .with_pinging(self.host_watches);
+        .with_pinging(self.host_watches)
+        .with_streaming(self.host_streams);
         let (setup, plans) = controllers::all(planner);
         let (runtime, explainer) = (
             Arc::new(setup.into_runtime(clients, metrics)),
             Explainer { plans },
         );
         Ok(Syncer {
+            #[cfg(feature = "server")]
+            port,
             handle: Handle { runtime, explainer },
             _metrics: reservation,
         })

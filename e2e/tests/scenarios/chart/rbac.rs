@@ -157,6 +157,31 @@ async fn each_mode_adds_just_its_own_permissions() {
     }
 }
 
+#[tokio::test]
+async fn the_kubelets_api_gets_the_node_proxy_only_if_the_operator_chooses_it() {
+    for from_node_proxy in [false, true] {
+        let mut options = Options::default();
+        (options.leader_elect, options.node_mode) = (true, NodeMode::Placeholder);
+        options.tls_listen = Some(([127, 0, 0, 1], 10250).into());
+        options.stats_from_node_proxy = from_node_proxy;
+        let kubelet_api = json!({"enabled": true, "statsFromNodeProxy": from_node_proxy});
+        let values =
+            standalone(json!({"nodes": {"mode": "placeholder"}, "kubeletApi": kubelet_api}));
+
+        let granted = granted(&render(&values).await.unwrap());
+
+        assert_exact(
+            &granted,
+            &declared(Side::Host, options),
+            &values.to_string(),
+        );
+        assert_eq!(
+            granted.iter().any(|it| it.namespace.is_empty()),
+            from_node_proxy
+        );
+    }
+}
+
 #[test]
 fn the_virtual_clusters_roles_are_exact() {
     let yaml = std::fs::read_to_string(format!("{}/virtual-rbac.yaml", Helm::CHART)).unwrap();

@@ -71,10 +71,73 @@ async fn bad_values_are_refused_by_name() {
             json!({"name": "vc", "pods": {"scheduler": "virtual"}}),
             "nodes.mode",
         ),
+        (
+            sidecar(json!({"kubeletApi": {"enabled": true}})),
+            "standalone mode",
+        ),
+        (
+            standalone(json!({"sync": {"services": true}})),
+            "kubeletApi.enabled",
+        ),
+        (
+            standalone(json!({"kubeletApi": {"enabled": true, "port": 9090}})),
+            "must differ",
+        ),
+        (
+            standalone(
+                json!({"sync": {"services": true}, "kubeletApi": {"enabled": true, "certificateSecret": "a"}}),
+            ),
+            "advertiseAddress",
+        ),
     ] {
         let error = render(&values).await.unwrap_err().to_string();
         let (_, said) = error.split_once("Error").unwrap();
         assert!(said.contains(complaint), "{values}: {error}");
+    }
+}
+
+#[tokio::test]
+async fn the_kubelets_api_has_the_pods_ip_and_its_own_certificate_unless_it_is_given_others() {
+    let pod_with = async |kubelet_api: Value| {
+        let objects = render(&standalone(json!({"kubeletApi": kubelet_api})))
+            .await
+            .unwrap();
+        of_kind(&objects, "Deployment")["spec"]["template"]["spec"].clone()
+    };
+    let named = |list: &Value, name: &str| {
+        Vec::from_iter(items(list).iter().filter(|it| it["name"] == name).cloned())
+    };
+    let variable = |pod: &Value, name: &str| {
+        named(&pod["containers"][0]["env"], &format!("POD_SYNCER_{name}"))
+    };
+
+    let pod = pod_with(json!({"enabled": true})).await;
+    assert_eq!(variable(&pod, "TLS_LISTEN")[0]["value"], "0.0.0.0:10250");
+    assert_eq!(
+        variable(&pod, "ADVERTISE_ADDRESS")[0]["valueFrom"]["fieldRef"]["fieldPath"],
+        "status.podIP"
+    );
+    assert!(variable(&pod, "TLS_CERT_FILE").is_empty());
+
+    let pod = pod_with(
+        json!({"enabled": true, "advertiseAddress": "10.0.0.9", "certificateSecret": "given"}),
+    )
+    .await;
+    let address = json!({"name": "POD_SYNCER_ADVERTISE_ADDRESS", "value": "10.0.0.9"});
+    assert_eq!(variable(&pod, "ADVERTISE_ADDRESS"), [address]);
+    assert_eq!(
+        named(&pod["volumes"], "pod-syncer-tls")[0]["secret"]["secretName"],
+        "given"
+    );
+    let mount = &named(&pod["containers"][0]["volumeMounts"], "pod-syncer-tls")[0];
+    for (name, file) in [
+        ("TLS_CERT_FILE", "tls.crt"),
+        ("TLS_PRIVATE_KEY_FILE", "tls.key"),
+    ] {
+        assert_eq!(
+            variable(&pod, name)[0]["value"],
+            format!("{}/{file}", text(&mount["mountPath"]))
+        );
     }
 }
 
@@ -153,6 +216,11 @@ async fn every_value_is_a_flag_of_the_binary_and_every_flag_a_value() {
         },
         "leaderElection": {"leaseDuration": "20s"},
         "sync": {"disruptionBudgets": true},
+        "kubeletApi": {"enabled": true, "certificateSecret": "a", "keepNodeIP": true, "statsFromNodeProxy": true},
+        "services": {
+            "allow": {"types": ["NodePort"], "externalIPs": ["10.0.0.1"], "endpointRanges": ["10.0.0.1"], "annotations": ["a"]},
+        },
+        "networkPolicies": {"allow": {"ranges": ["10.0.0.1"]}},
         "acceptPairing": "a",
         "acceptNewCluster": true,
         "setOwner": false,

@@ -111,6 +111,7 @@ impl Flags {
             &self.host_namespace,
         )
         .pinging_host_client(host.pinging_client())
+        .streaming_host_client(host.streaming_client())
         .options(options)
     }
 }

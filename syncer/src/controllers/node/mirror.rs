@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use patch_rules::Kind;
 
 use super::{
-    Snapshot, adoption, expiry, mutated, ownership, placeholder, proxy, taints, tenant_spec,
+    Snapshot, adoption, endpoint, expiry, mutated, ownership, placeholder, proxy, taints,
+    tenant_spec,
 };
 use crate::{
     Action, NodeMode, Scheduler,
@@ -247,6 +248,7 @@ fn source(snapshot: &Snapshot) -> Node {
     let Some(host_node) = snapshot.host else {
         let mut node = placeholder::node(snapshot);
         proxy::readdress(snapshot, node.status_mut());
+        endpoint::advertise(&snapshot.planner.options, &mut node);
         return node;
     };
     let mut source = Node::of(host_node).clone();
@@ -260,6 +262,7 @@ fn source(snapshot: &Snapshot) -> Node {
     taints::hide_tolerated(snapshot.planner, &mut source);
     // Each cluster's TTL controller sets this by its own cluster's size, and would keep undoing a copy.
     source.annotate("node.alpha.kubernetes.io/ttl", None::<&str>);
+    endpoint::advertise(options, &mut source);
     let status = source.status_mut();
     if !options.node_images {
         status.take(NodeStatus::IMAGES);

@@ -4,6 +4,7 @@ mod adoption;
 mod amounts;
 mod controller;
 pub(crate) mod csi;
+mod endpoint;
 mod expiry;
 mod forecast;
 mod lease;

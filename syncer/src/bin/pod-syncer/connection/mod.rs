@@ -19,7 +19,7 @@ use tower::{BoxError, ServiceExt};
 
 use self::{
     reconnect::{Cluster, Reconnector},
-    transport::{Pinged, Transport},
+    transport::{Pool, Transport},
 };
 use crate::panics;
 
@@ -48,16 +48,23 @@ impl Connection {
 
     /// Returns a client. While there is no usable kubeconfig, each of its requests fails with the reason.
     pub fn client(&self) -> Client {
-        let connection = self.clone();
-        let service = tower::service_fn(move |request| connection.clone().send(request));
-        Client::new(service, "default")
+        self.client_of(Pool::Plain)
     }
 
     /// Returns a client that uses HTTP/2 with pings, if the server supports that.
     pub fn pinging_client(&self) -> Client {
+        self.client_of(Pool::Pinged)
+    }
+
+    /// Returns a client whose connections are for `logs`, `exec` and the like.
+    pub fn streaming_client(&self) -> Client {
+        self.client_of(Pool::Streams)
+    }
+
+    fn client_of(&self, pool: Pool) -> Client {
         let connection = self.clone();
         let service = tower::service_fn(move |mut request: http::Request<Body>| {
-            request.extensions_mut().insert(Pinged);
+            request.extensions_mut().insert(pool);
             connection.clone().send(request)
         });
         Client::new(service, "default")

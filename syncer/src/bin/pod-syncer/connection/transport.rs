@@ -1,4 +1,4 @@
-//! Stacks kube's layers for TLS, the address, credentials and impersonation on two connection pools.
+//! Stacks kube's layers for TLS, the address, credentials and impersonation on three connection pools.
 //!
 //! kube's `ClientBuilder` stacks the same layers, but offers no `TCP_NODELAY`, no HTTP/2 pings and no
 //! idle limit for the pool. There are no retries and no read timeout here, since the library has its own.
@@ -32,9 +32,15 @@ const PING_INTERVAL: Duration = Duration::from_secs(25);
 /// The connection is closed if a ping gets no answer in this time.
 const PING_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// A request with this extension goes over HTTP/2 with pings, if the server speaks that.
-#[derive(Clone)]
-pub struct Pinged;
+/// A request's extension of this type chooses its connection.
+#[derive(Clone, Copy)]
+pub enum Pool {
+    Plain,
+    /// These requests go over HTTP/2 with pings, if the server speaks that.
+    Pinged,
+    /// Each of these requests may keep an HTTP/1.1 connection for hours, or upgrade it.
+    Streams,
+}
 
 pub async fn build(client_config: ClientConfig) -> Result<Transport, BoxError> {
     // kube runs an auth-provider's command on the calling thread.
@@ -64,6 +70,8 @@ fn assemble(ClientConfig { config, proxy, .. }: &ClientConfig) -> Result<Transpo
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
+    // A followed log can be quiet for hours, and only these probes then show that its server has gone.
+    tcp.set_keepalive(Some(Duration::from_secs(30)));
     tcp.set_connect_timeout(Some(Duration::from_secs(3)));
     let direct = config
         .rustls_https_connector_with_connector(tcp.clone())
@@ -92,11 +100,13 @@ where
             None => https,
         })
     };
-    let plain = HttpClient::builder(TokioExecutor::new())
-        .pool_timer(TokioTimer::new())
-        // Idle connections are closed early, because a request on one that has silently died waits for its
-        // whole timeout.
-        .pool_idle_timeout(Duration::from_secs(15))
+    let mut http1 = HttpClient::builder(TokioExecutor::new());
+    // Idle connections are closed early, because a request on one that has silently died waits for its whole timeout.
+    (http1.pool_timer(TokioTimer::new())).pool_idle_timeout(Duration::from_secs(15));
+    let plain = http1.build(https()?.enable_http1().wrap_connector(connector.clone()));
+    let streams = http1
+        // This limits how much of a log waits in memory for a slow reader.
+        .http1_max_buf_size(32 << 10)
         .build(https()?.enable_http1().wrap_connector(connector.clone()));
     let pinged = HttpClient::builder(TokioExecutor::new())
         .timer(TokioTimer::new())
@@ -110,8 +120,9 @@ where
         .build(https()?.enable_all_versions().wrap_connector(connector));
     let http = service_fn(
         move |request: http::Request<Body>| match request.extensions().get() {
-            Some(Pinged) => pinged.request(request),
-            None => plain.request(request),
+            Some(Pool::Pinged) => pinged.request(request),
+            Some(Pool::Streams) => streams.request(request),
+            Some(Pool::Plain) | None => plain.request(request),
         },
     );
     let stack = ServiceBuilder::new()

@@ -81,11 +81,20 @@ pub fn options(values: &Values) -> Result<Options, String> {
     let parsed = command
         .try_get_matches_from(arguments)
         .and_then(|found| OptionFlags::from_arg_matches(&found));
-    parsed.map(|flags| flags.options()).map_err(|error| {
+    let mut options = parsed.map(|flags| flags.options()).map_err(|error| {
         let text = error.to_string();
         let first_line = text.lines().next().unwrap_or_default();
-        first_line.trim_start_matches("error: ").into()
-    })
+        first_line.trim_start_matches("error: ").to_owned()
+    })?;
+    // The chart takes the address from the pod, so loopback stands in for it here.
+    let all = with_defaults(values);
+    let port = all
+        .get("kubeletApi.port")
+        .as_u64()
+        .and_then(|port| port.try_into().ok());
+    let port = port.filter(|_| all.get("kubeletApi.enabled") == true);
+    options.tls_listen = port.map(|port| ([127, 0, 0, 1], port).into());
+    Ok(options)
 }
 
 /// Fills in the chart's defaults, and the interval of node Leases that suits vcluster.

@@ -1,5 +1,6 @@
 //! `pod-syncer run` syncs until it is stopped.
 
+#[path = "../../../server/listener.rs"]
 mod listener;
 mod reload;
 mod routes;
@@ -113,7 +114,7 @@ async fn serve(
     ))?;
 
     let listener = listener::bind(listen)
-        .await
+        .and_then(tokio::net::TcpListener::from_std)
         .map_err(|error| format!("cannot listen on {listen}: {error}"))?;
     info!(address = %listener.local_addr()?, "listening");
     let routes = routes::router(syncer.handle(), registry);

@@ -2,8 +2,6 @@
 //!
 //! The token in its URL is its own UID. The server chooses that at random, and every replica can read it.
 
-use std::net::SocketAddr;
-
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
@@ -75,14 +73,12 @@ pub(crate) fn trusts(runtime: &Runtime, pem: &str) -> bool {
 
 fn plan(planner: &Planner, current: Option<&Value>) -> Plan {
     let (mut plan, options) = (Plan::default(), &planner.options);
-    let Some((listen, authority)) = options.tls_listen.zip(planner.serving_authority.as_ref())
+    let Some((server, authority)) = options
+        .kubelet_endpoint()
+        .zip(planner.serving_authority.as_ref())
     else {
         return plan;
     };
-    let server = SocketAddr::new(
-        options.advertise_address.unwrap_or(listen.ip()),
-        listen.port(),
-    );
     // Until the UID is known the URL leads nowhere, and Services are refused.
     let token = current.map_or("pending", Json::uid);
     let mut desired = current
