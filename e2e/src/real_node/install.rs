@@ -1,11 +1,12 @@
-//! What an operator installs: the chart, and what vcluster would provide around it.
+//! What an operator installs for a whole cluster with no vcluster: the chart, a way to the virtual API
+//! server, and CoreDNS.
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{ADDRESS, Container, images};
 use crate::helm::{Helm, virtual_account};
-use crate::object::{holds, host_name, merged, text};
+use crate::object::{holds, merged, text};
 use crate::{Api, PlaneOptions, Stage, eventually};
 
 /// The syncer's service account in `kube-system`: the chart's on the host, and that of
@@ -24,33 +25,21 @@ pub(super) async fn all(stage: &Stage, pod_security: Option<&str>) -> Result<()>
     prepare_host_namespace(stage).await;
     install_chart(stage, pod_security).await?;
     syncer_container(stage).await;
-    // As in a vcluster, CoreDNS is a tenant's pod. It works only if its ConfigMap, its token and
-    // its way to the virtual API server all do.
-    start_dns(stage.virtual_cluster(), "cluster.local").await;
+    // CoreDNS is a tenant's pod. It works only if its Service, its ConfigMap, its token and its way
+    // to the virtual API server all do.
+    start_dns(stage.virtual_cluster(), "cluster.local", TENANT_DNS_IP).await;
     Ok(())
 }
 
 /// Gives the host's own pods a DNS. Without it, a pod that is answered has asked the tenant's.
 pub(crate) async fn start_host_dns(host: &Api) {
-    start_dns(host, HOST_DOMAIN).await;
-    let service = json!({
-        "apiVersion": "v1",
-        "kind": "Service",
-        "metadata": {"name": "kube-dns", "namespace": "kube-system"},
-        "spec": {
-            "clusterIP": HOST_DNS_IP,
-            "selector": {"k8s-app": "kube-dns"},
-            "ports": [{"port": 53, "protocol": "UDP"}],
-        },
-    });
-    host.create(&service).await;
+    start_dns(host, HOST_DOMAIN, HOST_DNS_IP).await;
 }
 
 async fn prepare_host_namespace(stage: &Stage) {
     // Those made here have fixed addresses, and lead somewhere.
     stage.remove_vclusters_objects().await;
     let api_port = stage.virtual_cluster().address().port();
-    let dns_pods = json!({"k8s-app": "kube-dns", "vcluster.loft.sh/namespace": "kube-system"});
     let requests = json!({"type": "Container", "defaultRequest": {"cpu": "10m"}});
     let objects = [
         json!({"kind": "ServiceAccount", "metadata": {"name": format!("vc-workload-{}", Stage::NAME)}}),
@@ -62,15 +51,6 @@ async fn prepare_host_namespace(stage: &Stage) {
             "addressType": "IPv4",
             "endpoints": [{"addresses": [ADDRESS]}],
             "ports": [{"name": "", "port": api_port}],
-        }),
-        json!({
-            "kind": "Service",
-            "metadata": {"name": host_name("kube-dns", "kube-system", Stage::NAME)},
-            "spec": {
-                "clusterIP": TENANT_DNS_IP,
-                "selector": dns_pods,
-                "ports": [{"port": 53, "protocol": "UDP"}],
-            },
         }),
         // A plain pod is then BestEffort for the tenant, and Burstable on the host.
         json!({"kind": "LimitRange", "spec": {"limits": [requests]}}),
@@ -101,6 +81,10 @@ async fn install_chart(stage: &Stage, pod_security: Option<&str>) -> Result<()> 
             "hostsImage": images::APP,
             "allow": {"runtimeClasses": ["plain", "heavy"], "csiDrivers": ["example.com"]},
         },
+        // Tenants reach a node port at the node's own address. The host has no metrics-server.
+        "kubeletApi": {"enabled": true, "keepNodeIP": true, "statsFromNodeProxy": true},
+        "sync": {"services": true},
+        "services": {"allow": {"types": ["NodePort", "LoadBalancer"]}},
         "nodes": {"testNodeGrace": format!("{}s", Stage::SHARED_TEST_NODE_GRACE)},
     });
     if let Some(standard) = pod_security {
@@ -131,7 +115,24 @@ pub(super) async fn syncer_container(stage: &Stage) -> Container {
     )
 }
 
-async fn start_dns(cluster: &Api, domain: &str) {
+async fn start_dns(cluster: &Api, domain: &str, address: &str) {
+    let service = json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": "kube-dns", "namespace": "kube-system"},
+        "spec": {
+            "clusterIP": address,
+            "selector": {"k8s-app": "kube-dns"},
+            "ports": [{"name": "udp", "port": 53, "protocol": "UDP"}, {"name": "tcp", "port": 53}],
+        },
+    });
+    // A virtual API server refuses Services until it has loaded the syncer's webhook in full.
+    let create = async || match cluster.try_create(&service).await {
+        Err(refusal) if refusal.code >= 500 => None,
+        reply => Some(reply.expect("kube-dns was refused")),
+    };
+    eventually("the Service kube-dns is admitted", create).await;
+
     let (rbac, read) = ("rbac.authorization.k8s.io/v1", ["list", "watch"]);
     // This is kubeadm's use of the `kubernetes` plugin. The node has no other DNS to forward to.
     let corefile = format!(
