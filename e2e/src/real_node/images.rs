@@ -107,7 +107,7 @@ pub(super) fn import(
     let run = |line: &str| output(words(line).current_dir(&dir));
     run("install -d root")?;
     fill(&dir.path().join("root"))?;
-    run("tar -cf layer.tar -C root .")?;
+    run("tar --xattrs -cf layer.tar -C root .")?;
     let sum = run("sha256sum layer.tar")?;
     let config = json!({
         "os": "linux",

@@ -14,6 +14,7 @@ pub(crate) mod install;
 pub(crate) mod isolation;
 mod run;
 pub(crate) mod shell;
+mod stock;
 pub(crate) mod system;
 
 use std::net::Ipv4Addr;
@@ -27,6 +28,7 @@ pub use container::Container;
 pub use isolation::furnish_and_exec;
 pub use run::{run, run_inside};
 pub use shell::Shell;
+pub use stock::{WHOLE_CLUSTER, import_stock_images};
 
 use self::daemons::Daemons;
 use crate::{Controllers, Pair, PlaneOptions, Stage, Tenant, Version};
