@@ -1,9 +1,5 @@
 # The conformance suite's behaviours that pass through a pod or a node, and that the corpus lacks.
 # Under each reason are the behaviours, each with its number of tests in the suite of 1.34.
-They are vcluster's work, and the twin test has no vcluster:
-  traffic to a Service's cluster IP or node port: 15
-  webhooks and aggregated API servers that run as pods: 25
-  exec, logs and proxies through the API server: 6
 Both twins share one node:
   host ports: 3
   a second node: 1
@@ -12,6 +8,5 @@ Both twins would change their one node, so scenarios on two nodes have these:
   a label that the tenant puts on a node selects it: 2
   a NoExecute taint that the tenant adds and removes: 2
   preemption: 4
-The node has no gRPC server, and no test asserts speed:
-  a gRPC probe that passes: 1
+No test asserts speed:
   how soon endpoints appear: 1

@@ -7,6 +7,7 @@ mod founding_faults;
 mod image;
 mod lifecycle;
 mod scripted_kubelet;
+mod services;
 mod whole_cluster;
 mod workloads;
 

@@ -1,11 +1,11 @@
 kind: Story
 covers:
-  a liveness probe that passes, by HTTP, TCP or a command: 3
+  a liveness probe that passes, by HTTP, TCP, gRPC or a command: 4
   a liveness probe that fails restarts its container, and the count only grows: 4
   a readiness probe that waits, or never passes: 2
   hooks after the start and before the end, by a command or HTTP: 5
 steps:
-- run: kubectl wait pod/server pod/healthy --for=condition=Ready --timeout=2m
+- run: kubectl wait pod/server pod/healthy pod/grpc --for=condition=Ready --timeout=2m
 - run: |
     kubectl get pod server -o jsonpath='{.status.podIP}' | xargs -I{} kubectl run hooks --image=app:1 --overrides='{"spec":{"containers":[
       {"name":"exec","image":"app:1","lifecycle":{
@@ -47,6 +47,14 @@ spec:
     livenessProbe: {httpGet: {path: /ok, port: web}, periodSeconds: 5, timeoutSeconds: 30}
   - {name: tcp, image: "app:1", livenessProbe: {tcpSocket: {port: 8080}, periodSeconds: 5, timeoutSeconds: 30}}
   - {name: exec, image: "app:1", livenessProbe: {exec: {command: ["true"]}, timeoutSeconds: 30}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: grpc}
+spec:
+  containers:
+  # It is ready only once the same probe has passed.
+  - {name: app, image: "e2e:1", readinessProbe: &grpc {grpc: {port: 9000}, periodSeconds: 5, timeoutSeconds: 30}, livenessProbe: *grpc}
 ---
 apiVersion: v1
 kind: Pod
