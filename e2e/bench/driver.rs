@@ -44,7 +44,6 @@ impl Driver {
         namespace: &'static str,
         workload: Workload,
     ) -> Result<Self> {
-        workload.populate(tenant, namespace).await?;
         let (nodes, suffix) = (
             Nodes::new(host, host_namespace, workload),
             on_host("", namespace),

@@ -33,6 +33,7 @@ pub struct Figure {
 #[derive(Clone, Copy, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Target {
+    AtLeast(f64),
     AtMost(f64),
     Under(f64),
     TimesVcluster(f64),
@@ -86,6 +87,7 @@ impl Figure {
     pub fn is_met(&self) -> Option<bool> {
         let ours = median(&self.pod_syncer)?;
         Some(match self.target? {
+            Target::AtLeast(limit) => ours >= limit,
             Target::AtMost(limit) => ours <= limit,
             Target::Under(limit) => ours < limit,
             Target::TimesVcluster(factor) => ours <= factor * median(&self.vcluster)?,
@@ -139,6 +141,8 @@ mod tests {
     #[test]
     fn a_target_is_judged_by_medians_and_only_if_all_was_measured() {
         for (target, verdict) in [
+            (Target::AtLeast(4.0), Some(true)),
+            (Target::AtLeast(5.0), Some(false)),
             (Target::AtMost(4.0), Some(true)),
             (Target::Under(4.0), Some(false)),
             (Target::TimesVcluster(0.1), Some(true)),

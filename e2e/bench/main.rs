@@ -33,12 +33,12 @@ const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 /// Measures pod-syncer on real control planes.
 ///
 /// It builds the image's binary, unless POD_SYNCER_BIN names one. With VCLUSTER_BIN and
-/// VCLUSTER_CHART, `compare` and `bare` measure vcluster too.
+/// VCLUSTER_CHART, `compare`, `bare` and `services` measure vcluster too.
 #[derive(Parser)]
 #[command(bin_name = "cargo bench-syncer")]
 struct Flags {
     /// Take these steps, in this order. Each part replaces only its own earlier results
-    #[arg(default_values = ["compare", "bare", "priority", "bystanders", "growth", "rounds", "large", "fleet"])]
+    #[arg(default_values = ["compare", "bare", "services", "priority", "bystanders", "growth", "rounds", "large", "fleet"])]
     steps: Vec<Step>,
     /// Write performance.{json,md,svg} to this folder [default: target/bench]
     #[arg(long)]
@@ -57,6 +57,8 @@ enum Step {
     Compare,
     /// Measure the same for bare pods, beside vcluster's
     Bare,
+    /// Measure CPU and memory with Services, beside vcluster's, and the rate of a log
+    Services,
     /// Measure the latency of statuses and deletions during a burst of creates
     Priority,
     /// Measure the cost of unused Secrets and of other tenants' pods
@@ -86,6 +88,12 @@ struct Sizes {
     /// Create this many pods in a burst
     #[arg(long, default_value_t = 1000, value_parser = at_least(1))]
     pods: usize,
+    /// Create this many Services in `services`
+    #[arg(long, default_value_t = 200, value_parser = at_least(1))]
+    services: usize,
+    /// Read a log of this many MiB in `services`
+    #[arg(long, default_value_t = 50, value_parser = RangedU64ValueParser::<usize>::new().range(1..=65536))]
+    log_mib: usize,
     /// Measure the latency of this many pods, one at a time
     #[arg(long, default_value_t = 100, value_parser = at_least(1))]
     probes: usize,
@@ -139,7 +147,8 @@ async fn main() -> Result<()> {
         return start_over_with_release_build();
     }
     let with_peer = env::var_os("VCLUSTER_BIN").is_some();
-    if with_peer && (steps.contains(&Step::Compare) || steps.contains(&Step::Bare)) {
+    let has_a_peer = |step: &Step| matches!(step, Step::Compare | Step::Bare | Step::Services);
+    if with_peer && steps.iter().any(has_a_peer) {
         e2e::vcluster::enter_private_network().await?;
     }
     for step in steps {
@@ -147,6 +156,7 @@ async fn main() -> Result<()> {
         let mut part = match step {
             Step::Compare => parts::compare(Workload::ChartLike, &sizes, with_peer).await?,
             Step::Bare => parts::compare(Workload::Bare, &sizes, with_peer).await?,
+            Step::Services => parts::services(&sizes, with_peer).await?,
             Step::Priority => parts::priority(&sizes).await?,
             Step::Bystanders => parts::bystanders(&sizes).await?,
             Step::Growth => parts::growth(&sizes).await?,

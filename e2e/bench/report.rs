@@ -120,6 +120,7 @@ fn cells(figure: &Figure) -> [String; 7] {
     };
     let (target, share) = match figure.target {
         None => Default::default(),
+        Some(Target::AtLeast(limit)) => (format!("at least {limit}{unit}"), String::new()),
         Some(Target::AtMost(0.0)) => ("none".into(), String::new()),
         Some(Target::AtMost(limit)) => (format!("at most {limit}{unit}"), String::new()),
         Some(Target::Under(limit)) => (format!("under {limit}{unit}"), String::new()),

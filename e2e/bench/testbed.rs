@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use e2e::helm::Helm;
-use e2e::object::{merged, text};
+use e2e::object::{host_name, merged, text};
 use e2e::vcluster::{Options, Vcluster};
 use e2e::{
-    Api, AuditLog, ControlPlane, Launch, Migration, Pair, PlaneOptions, Request, Stage, Syncer,
-    Version,
+    Api, AuditLog, ControlPlane, Launch, Migration, Pair, Permissions, PlaneOptions, Request,
+    Stage, Syncer, Version,
 };
 use serde_json::{Value, json};
 
@@ -38,32 +38,49 @@ enum Syncers {
 impl Testbed {
     /// Starts pod-syncer on new servers.
     pub async fn start() -> Result<Self> {
-        Self::with_virtual_cluster(PlaneOptions::bare(Version::tenant()), |launch| launch).await
+        Self::adjusted(|launch| launch).await
     }
 
     /// Starts pod-syncer on new servers, after `adjust` has changed how it is launched.
     pub async fn adjusted(adjust: impl FnOnce(Launch) -> Launch) -> Result<Self> {
-        Self::with_virtual_cluster(PlaneOptions::bare(Version::tenant()), adjust).await
+        let launch = async |stage: &Stage| adjust(stage.launch());
+        Self::with_virtual_cluster(PlaneOptions::bare(Version::tenant()), launch).await
     }
 
     /// Starts pod-syncer on new servers, with a virtual API server that has the same `GOGC` as
     /// vcluster's.
     pub async fn comparable() -> Result<Self> {
-        let mut options = PlaneOptions::bare(Version::tenant());
-        options.gogc = 100;
-        Self::with_virtual_cluster(options, |launch| launch).await
+        Self::with_virtual_cluster(like_vclusters(), async |stage| stage.launch()).await
+    }
+
+    /// Does the same, with a syncer that also syncs Services and serves the kubelet's API.
+    pub async fn without_vcluster() -> Result<Self> {
+        let launch = async |stage: &Stage| {
+            let permissions = Permissions::of_this_run().with_services();
+            stage.grant(&permissions.with_kubelet_api()).await;
+            // The syncer makes this copy itself.
+            let dns = host_name("kube-dns", "kube-system", Stage::NAME);
+            let dns = stage.host_path(&format!("services/{dns}"));
+            stage.host().delete(&dns).await;
+            stage.launch().kubelet_api().flags(&["--sync=services"])
+        };
+        let testbed = Self::with_virtual_cluster(like_vclusters(), launch).await?;
+        let dns = service("kube-system", "kube-dns", 53);
+        testbed.tenant.create(&dns).await;
+        testbed.usage().settle().await?;
+        Ok(testbed)
     }
 
     async fn with_virtual_cluster(
         options: PlaneOptions,
-        adjust: impl FnOnce(Launch) -> Launch,
+        launch: impl AsyncFnOnce(&Stage) -> Launch,
     ) -> Result<Self> {
         let pair = Arc::new(Pair::start(PlaneOptions::bare(Version::host()), options).await?);
         let stage = Stage::without_nodes(pair.clone()).await;
         for number in 0..NODES {
             stage.kubelet().add_node(&node_name(number)).await;
         }
-        let (launch, user) = (adjust(stage.launch()), stage.syncer_user());
+        let (launch, user) = (launch(&stage).await, stage.syncer_user());
         // Dropping the stage stops its scripted kubelet, since the benchmark plays the kubelets
         // itself.
         drop(stage);
@@ -162,6 +179,23 @@ impl Testbed {
         &self.pair.tenant
     }
 
+    pub fn host(&self) -> &ControlPlane {
+        &self.pair.host
+    }
+
+    pub fn host_namespace(&self) -> &str {
+        &self.host_namespace
+    }
+
+    /// Returns the way in that tenants use. For vcluster that is its proxy, where a new Service gets
+    /// its address.
+    pub fn front(&self) -> Result<Api> {
+        match &self.syncers {
+            Syncers::PodSyncer(_) => Ok(self.tenant.clone()),
+            Syncers::Vcluster(vcluster) | Syncers::Pair(_, vcluster) => vcluster.api(),
+        }
+    }
+
     async fn announce(&self) -> Result<()> {
         let name = match self.syncers {
             Syncers::PodSyncer(_) | Syncers::Pair(..) => "pod-syncer",
@@ -185,6 +219,12 @@ impl Testbed {
     }
 
     pub async fn driver_for(&self, workload: Workload) -> Result<Driver> {
+        workload.populate(&self.tenant).await?;
+        self.unpopulated_driver(workload).await
+    }
+
+    /// Returns a driver, and leaves it to the caller to create what the workload's pods need.
+    pub async fn unpopulated_driver(&self, workload: Workload) -> Result<Driver> {
         Driver::start(
             &self.pair.host,
             &self.host_namespace,
@@ -235,6 +275,12 @@ impl Testbed {
             Syncers::Vcluster(vcluster) | Syncers::Pair(_, vcluster) => vcluster.audit(),
         }
     }
+}
+
+fn like_vclusters() -> PlaneOptions {
+    let mut options = PlaneOptions::bare(Version::tenant());
+    options.gogc = 100;
+    options
 }
 
 /// Creates a namespace, with the ConfigMap that the default token volume mounts.

@@ -5,8 +5,10 @@ use e2e::Api;
 use serde_json::{Value, json};
 
 use crate::client::Collection;
+use crate::driver::NAMESPACE;
 
-const SERVICES: usize = 20;
+/// A chart-like pod has this many Services in its namespace.
+pub const SERVICES: usize = 20;
 const VARIABLES: usize = 15;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -78,35 +80,41 @@ impl Workload {
         }
     }
 
-    /// Creates the ConfigMaps, Secrets and Services that this workload's pods need in their
-    /// namespace.
-    pub async fn populate(self, tenant: &Api, namespace: &str) -> Result<()> {
+    /// Creates the ConfigMaps, Secrets and Services that this workload's pods need in the
+    /// benchmark's namespace.
+    pub async fn populate(self, tenant: &Api) -> Result<()> {
         if self == Self::Bare {
             return Ok(());
         }
-        let create = async |resource, object| {
-            let collection = Collection::namespaced(tenant, namespace, resource);
-            collection.create(&object).await
-        };
-        for (resource, name, field) in [
-            ("configmaps", "config", "data"),
-            ("configmaps", "scripts", "data"),
-            ("secrets", "keys", "stringData"),
-        ] {
-            let data = json!({"file": "setting = value\n".repeat(64)});
-            create(resource, json!({"metadata": {"name": name}, field: data})).await?;
-        }
+        create_sources(tenant).await?;
+        let services = Collection::namespaced(tenant, NAMESPACE, "services");
         for number in 0..SERVICES {
-            let name = format!("service-{number}");
-            let spec = json!({"selector": {"app": name}, "ports": [{"name": "http", "port": 80}]});
-            create(
-                "services",
-                json!({"metadata": {"name": name}, "spec": spec}),
-            )
-            .await?;
+            services
+                .create(&service(&format!("service-{number}")))
+                .await?;
         }
         Ok(())
     }
+}
+
+/// Creates the ConfigMaps and the Secret that a chart-like pod mounts.
+pub async fn create_sources(tenant: &Api) -> Result<()> {
+    for (resource, name, field) in [
+        ("configmaps", "config", "data"),
+        ("configmaps", "scripts", "data"),
+        ("secrets", "keys", "stringData"),
+    ] {
+        let data = json!({"file": "setting = value\n".repeat(64)});
+        let source = json!({"metadata": {"name": name}, field: data});
+        let collection = Collection::namespaced(tenant, NAMESPACE, resource);
+        collection.create(&source).await?;
+    }
+    Ok(())
+}
+
+pub fn service(name: &str) -> Value {
+    let spec = json!({"selector": {"app": name}, "ports": [{"name": "http", "port": 80}]});
+    json!({"metadata": {"name": name}, "spec": spec})
 }
 
 fn container(name: &str, port: u16) -> Value {

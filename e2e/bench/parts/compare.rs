@@ -18,14 +18,14 @@ use crate::testbed::Testbed;
 use crate::workload::Workload;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Subject {
+pub(super) enum Subject {
     PodSyncer,
     Vcluster,
     Pair,
 }
 
 impl Subject {
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::PodSyncer => "pod-syncer",
             Self::Vcluster => "vcluster",
@@ -33,7 +33,7 @@ impl Subject {
         }
     }
 
-    fn column(self, figure: &mut Figure) -> &mut Vec<f64> {
+    pub fn column(self, figure: &mut Figure) -> &mut Vec<f64> {
         match self {
             Self::PodSyncer => &mut figure.pod_syncer,
             Self::Vcluster => &mut figure.vcluster,

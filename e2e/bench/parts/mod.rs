@@ -8,6 +8,7 @@ mod growth;
 mod large;
 mod priority;
 mod rounds;
+mod services;
 
 pub use baseline::baseline;
 pub use bystanders::bystanders;
@@ -17,3 +18,4 @@ pub use growth::growth;
 pub use large::large;
 pub use priority::priority;
 pub use rounds::rounds;
+pub use services::services;
