@@ -34,6 +34,7 @@ mod rotation;
 mod rule_reload;
 mod rules;
 mod scheduling;
+mod services;
 mod start_up;
 mod status_flows;
 mod switch;
