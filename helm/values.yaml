@@ -100,6 +100,8 @@ pods:
     runtimeClasses: []
     schedulers: []
     csiDrivers: []
+    # With `sync.claims`, the tenant sees these as its own. The default is the host's, or else the first.
+    storageClasses: []
     # A volume that names storage by its address, such as nfs or iscsi, is refused unless its type is listed.
     # With one, a tenant can mount whatever a node can reach, a neighbour's disk included.
     volumeTypes: []
@@ -131,6 +133,9 @@ sync:
   # This copies the tenant's NetworkPolicies to the host, whose network plugin enforces them.
   # vcluster's own setting is sync.toHost.networkPolicies.enabled.
   networkPolicies: false
+  # This gives the tenant's PersistentVolumeClaims volumes of the classes in `pods.allow.storageClasses`. It grants
+  # reading the host's volumes and storage classes, and is for a cluster with no vcluster.
+  claims: false
 
 services:
   # With `sync.services`, the tenant may use these. Each reaches outside its own cluster, so none is allowed by default.

@@ -42,7 +42,7 @@ pub mod vcluster;
 pub use api::{Api, Change, Refusal, Watch, object};
 pub use faults::{Admission, Verdict, Webhook, proxy, relay};
 pub use install::{Migration, helm};
-pub use kubelet::{Kubelet, KubeletApi, script};
+pub use kubelet::{Kubelet, KubeletApi, Provisioner, script};
 pub use servers::{
     AuditLog, ControlPlane, Controllers, Kubeconfig, Pair, PlaneOptions, Process, Request, Version,
     program, scratch_dir, tool,

@@ -17,6 +17,8 @@
 - {flag: sync, value: sync.disruptionBudgets, when: true, text: disruption-budgets}
 - {flag: sync, value: sync.services, when: true, text: services}
 - {flag: sync, value: sync.networkPolicies, when: true, text: network-policies}
+- {flag: sync, value: sync.claims, when: true, text: claims}
+- {flag: allow-storage-class, value: pods.allow.storageClasses}
 - {flag: allow-service-type, value: services.allow.types}
 - {flag: allow-external-ip, value: services.allow.externalIPs}
 - {flag: allow-endpoint-range, value: services.allow.endpointRanges}

@@ -40,6 +40,11 @@ rules:
     resources: [networkpolicies]
     verbs: [list, watch, create, patch, delete]
   {{- end }}
+  {{- if .Values.sync.claims }}
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [create, patch, delete]
+  {{- end }}
   {{- if .Values.sync.services }}
   - apiGroups: [""]
     resources: [services]
@@ -90,7 +95,7 @@ roleRef:
 subjects: {{- toYaml $subjects | nindent 2 }}
 {{- $readsNodes := ne .Values.nodes.mode "placeholder" }}
 {{- $readsClasses := eq .Values.pods.hostPriorityClasses "synced" }}
-{{- if or $readsNodes $readsClasses $kubeletApi.statsFromNodeProxy }}
+{{- if or $readsNodes $readsClasses .Values.sync.claims $kubeletApi.statsFromNodeProxy }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -115,6 +120,14 @@ rules:
   - apiGroups: [""]
     resources: [nodes/proxy]
     verbs: [get]
+  {{- end }}
+  {{- if .Values.sync.claims }}
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [list, watch]
   {{- end }}
   {{- if $readsClasses }}
   - apiGroups: [scheduling.k8s.io]

@@ -2,6 +2,7 @@
 
 mod api;
 mod node;
+mod provisioner;
 pub mod script;
 mod status;
 mod step;
@@ -16,6 +17,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Semaphore, watch};
 
 pub use self::api::KubeletApi;
+pub use self::provisioner::Provisioner;
 use self::status::{Draft, Setting, timestamp};
 use self::step::Step;
 use crate::object::{is_terminal, items, merged, path, phase, text, uid};

@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rcgen::KeyPair;
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::net::TcpStream;
@@ -171,6 +172,47 @@ impl ControlPlane {
         fs::remove_dir_all(self.dir().join("etcd"))?;
         self.start_etcd().await?;
         self.start_api_server().await
+    }
+
+    /// Copies etcd's data, for [`restore_etcd`](Self::restore_etcd).
+    pub fn back_up_etcd(&self) -> Result<()> {
+        let etcd = self.server("etcd").context("etcd is not running")?;
+        etcd.signal(Signal::STOP);
+        let mut copy = Command::new("cp");
+        let status = copy
+            .args(["-r", "etcd", "backup"])
+            .current_dir(self.dir())
+            .status();
+        etcd.signal(Signal::CONT);
+        ensure!(status?.success(), "cannot copy etcd's data");
+        Ok(())
+    }
+
+    /// Starts every server again, with the data of the backup.
+    pub async fn restore_etcd(&self) -> Result<()> {
+        self.start_again_with(Some("backup")).await
+    }
+
+    /// Starts every server again with no data, as a new cluster at the same address.
+    pub async fn start_over(&self) -> Result<()> {
+        self.start_again_with(None).await
+    }
+
+    async fn start_again_with(&self, data: Option<&str>) -> Result<()> {
+        for server in [
+            "kube-scheduler",
+            "kube-controller-manager",
+            API_SERVER,
+            "etcd",
+        ] {
+            self.stop(server);
+        }
+        let folder = self.dir().join("etcd");
+        fs::remove_dir_all(&folder)?;
+        data.map_or(Ok(()), |data| fs::rename(self.dir().join(data), folder))?;
+        self.start_etcd().await?;
+        self.start_api_server().await?;
+        self.start_controllers().await
     }
 
     /// A program from `POD_SYNCER_E2E_BIN_DIR` could be any version.

@@ -178,6 +178,19 @@ impl Permissions {
             )
     }
 
+    /// Adds what `--sync claims` needs.
+    pub fn with_claims(self) -> Self {
+        let (claims, classes) = ("persistentvolumeclaims", "storageclasses.storage.k8s.io");
+        let keep = "list watch create patch delete";
+        self.allow(HostNamespace, claims, "create patch delete")
+            .allow(HostCluster, "persistentvolumes", "list watch")
+            .allow(HostCluster, classes, "list watch")
+            .allow(VirtualCluster, claims, "get list watch patch")
+            .allow(VirtualCluster, "persistentvolumeclaims/status", "patch")
+            .allow(VirtualCluster, "persistentvolumes", keep)
+            .allow(VirtualCluster, classes, keep)
+    }
+
     /// Drops each rule that names a resource, such as `pods/status` or `csinodes`.
     pub fn deny(mut self, scope: Scope, resource: &str) -> Self {
         self.0.retain(|(each, rule)| {

@@ -6,6 +6,7 @@
 mod at_most_once;
 mod builtin_rules;
 mod chart;
+mod claims;
 mod conformance;
 mod disruption_budgets;
 mod doctor;

@@ -25,6 +25,8 @@ pub enum Kind {
     ConfigMap,
     /// The object is the copy of a `v1` Secret.
     Secret,
+    /// The object is the host claim of a `v1` PersistentVolumeClaim.
+    PersistentVolumeClaim,
     /// The object is the copy of a `v1` Service.
     Service,
     /// The object is the copy of a `discovery.k8s.io/v1` EndpointSlice.
@@ -44,6 +46,7 @@ impl Kind {
             Self::CsiNode => "CSINode",
             Self::ConfigMap => "ConfigMap",
             Self::Secret => "Secret",
+            Self::PersistentVolumeClaim => "PersistentVolumeClaim",
             Self::Service => "Service",
             Self::EndpointSlice => "EndpointSlice",
             Self::NetworkPolicy => "NetworkPolicy",
@@ -86,6 +89,7 @@ impl FromStr for Kind {
                 Self::CsiNode,
                 Self::ConfigMap,
                 Self::Secret,
+                Self::PersistentVolumeClaim,
                 Self::Service,
                 Self::EndpointSlice,
                 Self::NetworkPolicy,

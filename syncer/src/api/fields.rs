@@ -10,7 +10,7 @@ views! {
     AnyObject { metadata: ObjectMeta }
     ObjectMeta {
         name: Text, namespace: Text, uid: Text, generation: Int,
-        labels: Map<Text>, annotations: Map<Text>, owner_references: List<OwnerReference>,
+        labels: Map<Text>, annotations: Map<Text>, owner_references: List<OwnerReference>, finalizers: List<Text>,
         creation_timestamp: Time, deletion_timestamp: Time, deletion_grace_period_seconds: Int,
     }
     OwnerReference { api_version: Text, kind: Text, name: Text, uid: Text, controller: Bool }
@@ -193,6 +193,31 @@ views! {
     ConfigMap { metadata: ObjectMeta, data: Map<Text>, binary_data: Map<Text>, immutable: Bool }
     Secret { metadata: ObjectMeta, r#type: Text, data: Map<Text> }
 
+    Claim { metadata: ObjectMeta, spec: ClaimSpec, status: ClaimStatus }
+    ClaimSpec {
+        access_modes: List<Text>, resources: ResourceRequirements, volume_mode: Text, volume_name: Text,
+        storage_class_name: Text, volume_attributes_class_name: Text, selector: Any,
+        data_source: Any, data_source_ref: DataSourceRef,
+    }
+    DataSourceRef { api_group: Text, kind: Text, name: Text, namespace: Text }
+    ClaimStatus {
+        phase: Text, capacity: Map<Any>, conditions: List<ClaimCondition>,
+        allocated_resources: Map<Any>, allocated_resource_statuses: Map<Any>,
+    }
+    ClaimCondition { r#type: Text, status: Text, message: Text, last_transition_time: Time }
+    PersistentVolume { metadata: ObjectMeta, spec: PersistentVolumeSpec, status: PersistentVolumeStatus }
+    PersistentVolumeSpec {
+        capacity: Map<Any>, access_modes: List<Text>, volume_mode: Text, node_affinity: Any,
+        reclaim_policy as "persistentVolumeReclaimPolicy": Text, storage_class_name: Text,
+        claim_ref: ObjectReference, flex_volume: FlexVolume,
+    }
+    FlexVolume { driver: Text }
+    PersistentVolumeStatus { phase: Text }
+    StorageClass {
+        metadata: ObjectMeta, provisioner: Text, reclaim_policy: Text, volume_binding_mode: Text,
+        allow_volume_expansion: Bool, allowed_topologies: Any,
+    }
+
     TokenRequest { api_version: Text, kind: Text, spec: TokenRequestSpec, status: TokenRequestStatus }
     TokenRequestSpec { audiences: List<Text>, expiration_seconds: Int, bound_object_ref: BoundObjectReference }
     BoundObjectReference { api_version: Text, kind: Text, name: Text, uid: Text }
@@ -251,11 +276,14 @@ pub(crate) trait Object: View {
 }
 
 impl Object for AnyObject {}
+impl Object for Claim {}
 impl Object for ConfigMap {}
 impl Object for CsiNode {}
 impl Object for EndpointSlice {}
 impl Object for Event {}
 impl Object for Node {}
+impl Object for PersistentVolume {}
 impl Object for Pod {}
 impl Object for Secret {}
 impl Object for Service {}
+impl Object for StorageClass {}

@@ -4,6 +4,7 @@
 //! what it needs of a kind, and all get one watch and one store that cover every request. A controller that
 //! must wait for another reads the [`Indexes`], and never calls the other controller.
 
+pub(crate) mod claims;
 pub(crate) mod copies;
 mod indexes;
 pub(crate) mod mounts;

@@ -1,5 +1,6 @@
 //! Each controller has a folder. None imports another: what they share is in [`crate::cluster`].
 
+mod claim;
 mod disruption_budget;
 pub(crate) mod event;
 mod links;
@@ -28,6 +29,7 @@ pub(crate) fn all(planner: Planner) -> (Setup, pod::PodPlans) {
     network_policy::register(&mut setup);
     disruption_budget::register(&mut setup);
     service::register(&mut setup);
+    claim::register(&mut setup);
     (setup, plans)
 }
 

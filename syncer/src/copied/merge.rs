@@ -15,11 +15,19 @@ const MAPS: [&str; 2] = ["labels", "annotations"];
 /// A kind that has no spec, such as an EndpointSlice, has its content beside these fields.
 const NOT_CONTENT: [&str; 4] = ["apiVersion", "kind", "metadata", "status"];
 
+fn record_of(copy: &Value) -> Option<Value> {
+    serde_json::from_str(copy.annotation(marks::SENT)?).ok()
+}
+
+/// Says whether the copy's last write gave it this annotation.
+pub(crate) fn was_sent(copy: &Value, annotation: &str) -> bool {
+    record_of(copy).is_some_and(|record| record["annotations"][annotation].is_string())
+}
+
 /// Returns `current` with the content, the labels and the annotations of `wanted`, and with a new record.
 pub(super) fn merged(current: Option<&Value>, mut wanted: Value) -> Value {
     let mut desired = current.unwrap_or(&wanted).clone();
-    let sent =
-        current.and_then(|it| serde_json::from_str::<Value>(it.annotation(marks::SENT)?).ok());
+    let sent = current.and_then(record_of);
     let mut record = Value::Null;
 
     let has_spec = wanted.get("spec").is_some();

@@ -16,6 +16,7 @@ use patch_rules::Kind;
 
 pub(crate) use self::{
     kind::{CopiedKind, Translation},
+    merge::was_sent,
     plan::Snapshot,
 };
 use crate::api::Resource;

@@ -88,7 +88,7 @@ impl Copies {
     }
 
     /// Returns what the host must have for a translated source, or `None` if a rule refuses it.
-    fn desired(self, snapshot: &Snapshot, mut wanted: Value, plan: &mut Plan) -> Option<Value> {
+    pub fn desired(self, snapshot: &Snapshot, mut wanted: Value, plan: &mut Plan) -> Option<Value> {
         let (names, source) = (&snapshot.planner.names, snapshot.source?);
         let mut admission = Admission::new(snapshot.planner, self.rules, Side::Host)
             .source(Some(Cow::Borrowed(source)));

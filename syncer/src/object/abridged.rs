@@ -18,13 +18,14 @@ const METADATA: [&str; 8] = [
     "uid",
 ];
 /// These labels and annotations say who manages an object, and which object is its counterpart.
-const MARKS: [&str; 9] = [
+const MARKS: [&str; 10] = [
     marks::CONTROLLED_BY,
     marks::MANAGED_BY,
     marks::MIRRORED,
     marks::OBJECT_NAME,
     marks::OBJECT_NAMESPACE,
     marks::OBJECT_UID,
+    marks::ON_HOST,
     marks::OWNER,
     marks::REPLACING,
     marks::STAND_IN_FOR,

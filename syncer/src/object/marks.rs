@@ -67,6 +67,12 @@ pub(crate) const LINKS: &str = "pod-syncer/links";
 pub(crate) const CONTENT: &str = "pod-syncer/content";
 /// Records on a Service's copy when the webhook wrote it, and which version of the Service the request edits.
 pub(crate) const RESERVED: &str = "pod-syncer/reserved";
+/// Records on a virtual claim, with its own UID, that it has had a host claim.
+pub(crate) const ON_HOST: &str = "pod-syncer/on-host";
+/// This finalizer keeps a deleted virtual claim until its host claim has been deleted.
+pub(crate) const HOST_CLAIM: &str = "pod-syncer/host-claim";
+/// Labels a host claim whose virtual claim has gone without the syncer seeing the tenant delete it.
+pub(crate) const LEFT_OVER: &str = "pod-syncer/left-over";
 /// Records on a token Secret when the first of its tokens is due for renewal.
 pub(crate) const RENEW_AT: &str = "pod-syncer/renew-at";
 

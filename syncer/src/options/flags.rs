@@ -140,6 +140,10 @@ options! {
     #[arg(long, env = "POD_SYNCER_ALLOW_SCHEDULER", value_name = "NAME", value_delimiter = ',')]
     #[arg(help_heading = "Pods")]
     allow_scheduler: Vec<String>,
+    /// A host storage class that claims may name, or * for any (repeatable).
+    #[arg(long, env = "POD_SYNCER_ALLOW_STORAGE_CLASS", value_name = "NAME", value_delimiter = ',')]
+    #[arg(help_heading = "Pods")]
+    allow_storage_class: Vec<String>,
     /// A host CSI driver that pods may use for inline volumes, or * for any (repeatable).
     #[arg(long, env = "POD_SYNCER_ALLOW_CSI_DRIVER", value_name = "NAME", value_delimiter = ',')]
     #[arg(help_heading = "Pods")]

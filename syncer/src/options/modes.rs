@@ -56,6 +56,8 @@ pub enum SyncedKind {
     Services,
     /// NetworkPolicies are copied, so that the host's network enforces them.
     NetworkPolicies,
+    /// PersistentVolumeClaims get their volumes from the host's storage classes.
+    Claims,
 }
 
 /// Names a type of Service that can be reached from outside the host cluster.

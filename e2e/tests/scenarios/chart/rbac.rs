@@ -110,7 +110,10 @@ async fn the_hosts_roles_are_exact_for_each_setting() {
 #[tokio::test]
 async fn each_mode_adds_just_its_own_permissions() {
     type Flag = fn(&mut Options);
-    let cases: [(Value, Flag); 7] = [
+    let cases: [(Value, Flag); 8] = [
+        (json!({"sync": {"claims": true}}), |o| {
+            o.sync = vec![SyncedKind::Claims]
+        }),
         (json!({"sync": {"networkPolicies": true}}), |o| {
             o.sync = vec![SyncedKind::NetworkPolicies]
         }),
@@ -193,6 +196,7 @@ fn the_virtual_clusters_roles_are_exact() {
         SyncedKind::DisruptionBudgets,
         SyncedKind::NetworkPolicies,
         SyncedKind::Services,
+        SyncedKind::Claims,
     ];
     options.tls_listen = Some(([127, 0, 0, 1], 10250).into());
     let needed = declared(Side::Virtual, options);

@@ -210,7 +210,7 @@ async fn every_value_is_a_flag_of_the_binary_and_every_flag_a_value() {
                 "priorityClasses": ["a"],
                 "runtimeClasses": ["a"],
                 "schedulers": ["a"],
-                "csiDrivers": ["a"],
+                "csiDrivers": ["a"], "storageClasses": ["fast"],
                 "volumeTypes": ["nfs"],
             },
         },

@@ -74,6 +74,9 @@ fn every_declared_field_is_in_the_apis_schema_with_its_type() {
     check.kind::<core::ConfigMap>(&ConfigMap::shape());
     check.kind::<core::Event>(&Event::shape());
     check.kind::<core::Node>(&Node::shape());
+    check.kind::<core::PersistentVolume>(&PersistentVolume::shape());
+    check.kind::<core::PersistentVolumeClaim>(&Claim::shape());
+    check.kind::<storage::StorageClass>(&StorageClass::shape());
     check.kind::<core::Pod>(&Pod::shape());
     check.kind::<apps::DaemonSet>(&DaemonSet::shape());
     check.kind::<core::ResourceQuota>(&ResourceQuota::shape());

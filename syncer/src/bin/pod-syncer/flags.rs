@@ -167,6 +167,7 @@ fn synced_kind() -> impl TypedValueParser<Value = SyncedKind> {
     one_of([
         ("disruption-budgets", SyncedKind::DisruptionBudgets),
         ("services", SyncedKind::Services),
+        ("claims", SyncedKind::Claims),
         ("network-policies", SyncedKind::NetworkPolicies),
     ])
 }

@@ -96,6 +96,10 @@ pub(crate) trait ClusterState {
         Vec::new()
     }
 
+    fn virtual_claim(&self, _key: &Key) -> Option<Value> {
+        None
+    }
+
     fn host_object(&self, _resource: Resource, _name: &str) -> Option<Value> {
         None
     }

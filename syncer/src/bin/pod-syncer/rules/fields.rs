@@ -8,12 +8,16 @@ use serde_json::{Value, json};
 /// This file has a JSON Schema for each type, under its name in Kubernetes' OpenAPI document.
 const TYPES: &str = include_str!("fields.json");
 
-const KINDS: [(Kind, &str); 9] = [
+const KINDS: [(Kind, &str); 10] = [
     (Kind::Pod, "io.k8s.api.core.v1.Pod"),
     (Kind::Node, "io.k8s.api.core.v1.Node"),
     (Kind::CsiNode, "io.k8s.api.storage.v1.CSINode"),
     (Kind::ConfigMap, "io.k8s.api.core.v1.ConfigMap"),
     (Kind::Secret, "io.k8s.api.core.v1.Secret"),
+    (
+        Kind::PersistentVolumeClaim,
+        "io.k8s.api.core.v1.PersistentVolumeClaim",
+    ),
     (Kind::Service, "io.k8s.api.core.v1.Service"),
     (Kind::EndpointSlice, "io.k8s.api.discovery.v1.EndpointSlice"),
     (
@@ -35,7 +39,7 @@ pub(super) fn schemas() -> impl Iterator<Item = (Kind, Value)> {
 #[cfg(test)]
 mod tests {
     use k8s_openapi::api::{
-        core::v1::{ConfigMap, Node, Pod, Secret, Service},
+        core::v1::{ConfigMap, Node, PersistentVolumeClaim, Pod, Secret, Service},
         discovery::v1::EndpointSlice,
         networking::v1::NetworkPolicy,
         policy::v1::PodDisruptionBudget,
@@ -65,7 +69,7 @@ mod tests {
     #[test]
     fn they_are_those_of_k8s_openapi() {
         let mut generator = schemars::SchemaGenerator::default();
-        generator.subschema_for::<(Pod, Node, CSINode, ConfigMap, Secret)>();
+        generator.subschema_for::<(Pod, Node, CSINode, ConfigMap, Secret, PersistentVolumeClaim)>();
         generator.subschema_for::<(Service, EndpointSlice, NetworkPolicy, PodDisruptionBudget)>();
         let types = generator.take_definitions(true);
         assert!(KINDS.iter().all(|(_, name)| types.contains_key(*name)));

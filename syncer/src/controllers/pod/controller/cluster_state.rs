@@ -98,6 +98,10 @@ impl ClusterState for Stored<'_> {
             .collect()
     }
 
+    fn virtual_claim(&self, key: &Key) -> Option<Value> {
+        (self.context.stores).value(Side::Virtual, Resource::CLAIM, key.as_str())
+    }
+
     fn host_object(&self, resource: Resource, name: &str) -> Option<Value> {
         self.context.stores.value(Side::Host, resource, name)
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
-use super::{Placement, identity, network};
+use super::{Placement, claims, identity, network};
 use crate::{
     HostServiceAccounts,
     api::*,
@@ -160,8 +160,8 @@ pub(in crate::controllers::pod) fn admit_containers(
     let max_waits = plan.waits.len() + MAX_WAITS;
     for (resource, key) in references_in(snapshot.key, spec.json().clone()) {
         if resource == Resource::CLAIM {
-            if plan.waits.len() < max_waits {
-                has_vclusters_copy(snapshot, resource, &key, plan);
+            if plan.waits.len() < max_waits && has_vclusters_copy(snapshot, resource, &key, plan) {
+                claims::admit(snapshot, spec, &key, plan);
             }
             continue;
         }

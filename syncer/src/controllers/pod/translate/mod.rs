@@ -1,6 +1,7 @@
 //! Translates a virtual pod into its host pod.
 
 mod admit;
+mod claims;
 pub(super) mod compact;
 mod downward;
 mod host_paths;
