@@ -101,6 +101,7 @@ spec:
             - --token-auth-file=tokens.csv
             - --kubelet-client-certificate=kubelet-client.crt
             - --kubelet-client-key=kubelet-client.key
+            - --kubelet-certificate-authority=/kubelet/ca.crt
             - --service-account-issuer={{ $issuer }}
             - --service-account-jwks-uri={{ $issuer }}/openid/v1/jwks
             - --service-account-key-file=accounts.key
@@ -123,6 +124,7 @@ spec:
           livenessProbe: {httpGet: {path: /livez, port: 6443, scheme: HTTPS}, timeoutSeconds: 15, failureThreshold: 12}
           readinessProbe: {httpGet: {path: /readyz, port: 6443, scheme: HTTPS}, periodSeconds: 2, timeoutSeconds: 15, failureThreshold: 15}
           volumeMounts:
+            - {name: kubelet, mountPath: /kubelet, readOnly: true}
             - {name: keys, mountPath: /keys, readOnly: true}
       containers:
         - name: kube-controller-manager
@@ -143,5 +145,10 @@ spec:
             - {name: keys, mountPath: /keys, readOnly: true}
       volumes:
         - {name: keys, secret: {secretName: {{ $name }}-keys, defaultMode: 0440}}
+        # The pod waits for this Secret, which the syncer makes as it starts unless it is given a certificate.
+        - name: kubelet
+          secret:
+            secretName: {{ .Values.kubeletApi.certificateSecret | default (printf "pod-syncer-%s-ca" $name) | quote }}
+            items: [{key: ca.crt, path: ca.crt}]
         - {name: data, persistentVolumeClaim: {claimName: {{ $name }}-etcd}}
 {{- end }}
