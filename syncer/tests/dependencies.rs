@@ -44,6 +44,7 @@ fn the_library_chooses_nothing_for_its_embedder() {
         "tracing-subscriber",
         "ring",
         "aws-lc-rs",
+        "rcgen",
         "rustls",
         "openssl",
     ] {

@@ -22,7 +22,8 @@ use crate::ControlPlane;
 use crate::faults::listener::Listener;
 use crate::proxy::tls_of;
 
-/// It serves the logs that it is given, and sends back each byte of an upgraded connection.
+/// It serves the logs that it is given, and sends back each byte of an upgraded connection. A pod that has no
+/// log counts as not started.
 pub struct KubeletApi {
     shared: Arc<Shared>,
     _listener: Listener,
@@ -107,6 +108,11 @@ impl Shared {
         let uri = request.uri();
         self.requests.lock().unwrap().push(uri.to_string());
         let whole = |text: String| Full::new(Bytes::from(text)).boxed_unsync();
+        let pod = uri.path().split('/').nth(3).unwrap_or_default();
+        let Some((text, times)) = self.logs.lock().unwrap().get(pod).cloned() else {
+            let why = format!("container in pod {pod:?} is waiting to start");
+            return Response::builder().status(400).body(whole(why));
+        };
         if let Some(protocol) = request.headers().get(header::UPGRADE) {
             let mut reply = Response::builder().status(101);
             for version in request.headers().get_all("x-stream-protocol-version") {
@@ -117,11 +123,6 @@ impl Shared {
                 .header(header::UPGRADE, protocol)
                 .body(whole(String::new()));
         }
-        let pod = uri.path().split('/').nth(3).unwrap_or_default();
-        let Some((text, times)) = self.logs.lock().unwrap().get(pod).cloned() else {
-            let why = format!("container in pod {pod:?} is waiting to start");
-            return Response::builder().status(400).body(whole(why));
-        };
         let is_followed = uri
             .query()
             .is_some_and(|query| query.contains("follow=true"));

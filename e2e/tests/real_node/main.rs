@@ -5,6 +5,7 @@
 mod edits;
 mod founding_faults;
 mod image;
+mod kubelet_api;
 mod lifecycle;
 mod scripted_kubelet;
 mod services;

@@ -488,9 +488,14 @@ impl Client {
         }
         let retry_after = header(header::RETRY_AFTER).and_then(|seconds| seconds.parse().ok());
         let body = body.collect_bytes().await.unwrap_or_default();
-        let mut error = parse(&body).unwrap_or_else(|_| {
-            RequestError::unanswered(head.status.canonical_reason().unwrap_or_default())
-        });
+        let mut error =
+            parse(&body).unwrap_or_else(|_| match str::from_utf8(&body).map(str::trim) {
+                // An API server passes on a kubelet's refusal as it came, which is in plain text.
+                Ok(text) if pool == Pool::Streams && !text.is_empty() => {
+                    RequestError::unanswered(text)
+                }
+                _ => RequestError::unanswered(head.status.canonical_reason().unwrap_or_default()),
+            });
         error.code = head.status.as_u16();
         Err(error.received(retry_after))
     }

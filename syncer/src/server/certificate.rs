@@ -75,9 +75,13 @@ impl Certificate {
         }
         let (mut serving, mut last_fault, mut failures) = (None::<Serving>, None, 0);
         loop {
-            let source = match files {
-                Some((certificates, key)) => read_files(certificates, key),
-                None => authority::read_or_make(runtime).await,
+            let source = match (files, &serving) {
+                (Some((certificates, key)), _) => read_files(certificates, key),
+                // While writes are held the host may be the wrong one, or the Secret may have gone with its owner.
+                (None, Some(serving)) if !runtime.health.holds().is_empty() => {
+                    Ok(serving.source.clone())
+                }
+                (None, _) => authority::read_or_make(runtime).await,
             };
             let mut fault = source.as_ref().err().cloned();
             // A renewal does not wait for a host that is away.

@@ -149,7 +149,7 @@ impl Builder {
 
     /// Makes the requests of [`Options::tls_listen`] to the host through this client, so that streams take no
     /// connection from the writes. It must speak HTTP/1.1, as kube's default client does, and have no
-    /// `read_timeout` or `write_timeout`, which would end a quiet stream.
+    /// `read_timeout`, which would end a quiet stream.
     pub fn streaming_host_client(self, client: kube::Client) -> Self {
         Self {
             host_streams: Some(client),

@@ -3,6 +3,7 @@
 mod bad_input;
 mod callers;
 mod certificates;
+mod library;
 mod oidc;
 mod stats;
 mod streams;
@@ -182,4 +183,6 @@ async fn a_hardened_cluster_checks_the_port_and_the_port_checks_its_callers() {
         secret["metadata"]["ownerReferences"][0]["name"],
         Stage::NAME
     );
+
+    certificates::another_authority_refuses_no_service(&tenant).await;
 }

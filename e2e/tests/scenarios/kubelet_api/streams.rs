@@ -52,6 +52,17 @@ fn on_host(tenant: &Tenant, verb: &str, rest: &str) -> String {
     )
 }
 
+/// The harness's own client of the virtual API server speaks HTTP/2, which has no upgrades.
+fn upgrading_client(tenant: &Tenant) -> Port {
+    let user = tenant
+        .api()
+        .certified_user("root", "system:masters", 9 * e2e::PATIENCE);
+    Port {
+        url: user.server,
+        ..Port::new(&tenant.syncer(), &user.authority, &user.user)
+    }
+}
+
 async fn has_streams(tenant: &Tenant, count: usize) {
     let has = async || {
         (tenant.syncer().metric("pod_syncer_streams", &[]).await == count as f64).then_some(())
@@ -68,6 +79,20 @@ async fn logs_keep_their_options_and_are_followed_line_by_line(
     assert!(
         code == 400 && why.contains(r#"pod \"web\" is waiting to start"#),
         "{code} {why}"
+    );
+
+    let exec = upgrading_client(tenant).request(
+        Method::POST,
+        &tenant.path("pods/web/exec?command=id&stdout=true"),
+    );
+    let (code, why) = answer(
+        exec.header("connection", "Upgrade")
+            .header("upgrade", "SPDY/3.1"),
+    )
+    .await;
+    assert_eq!(
+        (code, why.trim()),
+        (400, r#"container in pod "web" is waiting to start"#)
     );
 
     kubelet.set_log(&tenant.host_name("web"), "first\n", 1);
@@ -104,14 +129,7 @@ async fn logs_keep_their_options_and_are_followed_line_by_line(
 }
 
 async fn an_upgraded_connection_is_piped_unchanged(tenant: &Tenant, kubelet: &KubeletApi) {
-    // The harness's own client speaks HTTP/2, which has no upgrades.
-    let user = tenant
-        .api()
-        .certified_user("root", "system:masters", 9 * e2e::PATIENCE);
-    let api = Port {
-        url: user.server,
-        ..Port::new(&tenant.syncer(), &user.authority, &user.user)
-    };
+    let api = upgrading_client(tenant);
     let odd = "a b&container=x#?/../%2F+\n";
     let escaped = "a+b%26container%3Dx%23%3F%2F..%2F%252F%2B%0A";
     for (subresource, verb, rest, expected) in [
