@@ -235,7 +235,7 @@ async fn converse(
         Ok(_) if first == [HANDSHAKE] => {}
         Ok(_) => {
             // A socket that is closed with unread bytes is reset, and its client may then miss the reply.
-            stream.read(&mut vec![0; 4096]).await.ok();
+            stream.read_buf(&mut Vec::with_capacity(4096)).await.ok();
             let reply =
                 b"HTTP/1.0 400 Bad Request\r\n\r\nThis port of pod-syncer takes only HTTPS.\n";
             stream.write_all(reply).await.ok();
