@@ -11,6 +11,11 @@ sync:
   services: true
   networkPolicies: true
   disruptionBudgets: true
+# To give the tenant volumes, uncomment these lines, and name the host's storage classes.
+#   claims: true
+# pods:
+#   allow:
+#     storageClasses: [standard]
 
 # The templates in templates/whole-cluster read the rest, and make nothing without it.
 wholeCluster:
