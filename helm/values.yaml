@@ -105,6 +105,14 @@ pods:
     # A volume that names storage by its address, such as nfs or iscsi, is refused unless its type is listed.
     # With one, a tenant can mount whatever a node can reach, a neighbour's disk included.
     volumeTypes: []
+    # A pod may name these queues of the host's Kueue or Volcano.
+    queues: []
+    # These pod groups keep their names on the host. All others get names that no neighbour's can have.
+    podGroups: []
+    # With `sync.resourceClaims`, the tenant sees these device classes of the host, and may claim their devices.
+    deviceClasses: []
+    # A claim may pass parameters to these device drivers. Some drivers take the names of host objects.
+    deviceConfigs: []
 
 # A standalone syncer can serve the kubelet's API for the mirrored nodes: logs, exec, port-forward and stats.
 kubeletApi:
@@ -136,6 +144,9 @@ sync:
   # This gives the tenant's PersistentVolumeClaims volumes of the classes in `pods.allow.storageClasses`. It grants
   # reading the host's volumes and storage classes, and is for a cluster with no vcluster.
   claims: false
+  # This gives pods the host's devices, such as GPUs, through their resource claims. Both clusters need Kubernetes 1.34.
+  # vcluster's own settings are sync.toHost.resourceClaims, sync.toHost.resourceClaimTemplates and sync.fromHost.deviceClasses.
+  resourceClaims: false
 
 services:
   # With `sync.services`, the tenant may use these. Each reaches outside its own cluster, so none is allowed by default.

@@ -47,7 +47,7 @@ pub use servers::{
     AuditLog, ControlPlane, Controllers, Kubeconfig, Pair, PlaneOptions, Process, Request, Version,
     program, scratch_dir, tool,
 };
-pub use story::{History, Job, Pod, Scheduling, Stage, Tenant};
+pub use story::{History, Job, Pod, Scheduling, Stage, Tenant, devices};
 pub use syncer::{
     Launch, MemoryLimit, Metrics, Permissions, Scope, Syncer, example_binary, shipped_binary,
     syncer_binary,

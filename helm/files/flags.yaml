@@ -19,6 +19,7 @@
 - {flag: sync, value: sync.networkPolicies, when: true, text: network-policies}
 - {flag: sync, value: sync.claims, when: true, text: claims}
 - {flag: allow-storage-class, value: pods.allow.storageClasses}
+- {flag: sync, value: sync.resourceClaims, when: true, text: resource-claims}
 - {flag: allow-service-type, value: services.allow.types}
 - {flag: allow-external-ip, value: services.allow.externalIPs}
 - {flag: allow-endpoint-range, value: services.allow.endpointRanges}
@@ -56,5 +57,9 @@
 - {flag: allow-priority-class, value: pods.allow.priorityClasses}
 - {flag: allow-runtime-class, value: pods.allow.runtimeClasses}
 - {flag: allow-scheduler, value: pods.allow.schedulers}
+- {flag: allow-queue, value: pods.allow.queues}
+- {flag: allow-pod-group, value: pods.allow.podGroups}
 - {flag: allow-csi-driver, value: pods.allow.csiDrivers}
 - {flag: allow-volume-type, value: pods.allow.volumeTypes}
+- {flag: allow-device-class, value: pods.allow.deviceClasses}
+- {flag: allow-device-config, value: pods.allow.deviceConfigs}

@@ -53,6 +53,11 @@ rules:
     resources: [endpointslices]
     verbs: [list, watch, create, patch, delete]
   {{- end }}
+  {{- if .Values.sync.resourceClaims }}
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [list, watch, create, patch, delete]
+  {{- end }}
   {{- if .Values.sync.disruptionBudgets }}
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
@@ -95,7 +100,7 @@ roleRef:
 subjects: {{- toYaml $subjects | nindent 2 }}
 {{- $readsNodes := ne .Values.nodes.mode "placeholder" }}
 {{- $readsClasses := eq .Values.pods.hostPriorityClasses "synced" }}
-{{- if or $readsNodes $readsClasses .Values.sync.claims $kubeletApi.statsFromNodeProxy }}
+{{- if or $readsNodes $readsClasses .Values.sync.claims .Values.sync.resourceClaims $kubeletApi.statsFromNodeProxy }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -127,6 +132,11 @@ rules:
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if .Values.sync.resourceClaims }}
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses]
     verbs: [list, watch]
   {{- end }}
   {{- if $readsClasses }}

@@ -1,5 +1,6 @@
 //! The words that scenarios and the demo are written in.
 
+pub mod devices;
 mod history;
 mod job;
 mod pod;

@@ -191,6 +191,23 @@ impl Permissions {
             .allow(VirtualCluster, classes, keep)
     }
 
+    /// Adds what `--sync resource-claims` needs.
+    pub fn with_resource_claims(self) -> Self {
+        let (claims, classes) = (
+            "resourceclaims.resource.k8s.io",
+            "deviceclasses.resource.k8s.io",
+        );
+        let [status, binding, driver] = ["status", "binding", "driver"]
+            .map(|it| format!("resourceclaims/{it}.resource.k8s.io"));
+        self.allow(HostNamespace, claims, "list watch create patch delete")
+            .allow(HostCluster, classes, "list watch")
+            .allow(VirtualCluster, claims, "get list watch patch")
+            .allow(VirtualCluster, &status, "patch")
+            .allow(VirtualCluster, &binding, "patch")
+            .allow(VirtualCluster, &driver, "arbitrary-node:patch")
+            .allow(VirtualCluster, classes, "list watch create patch delete")
+    }
+
     /// Drops each rule that names a resource, such as `pods/status` or `csinodes`.
     pub fn deny(mut self, scope: Scope, resource: &str) -> Self {
         self.0.retain(|(each, rule)| {

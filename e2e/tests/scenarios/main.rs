@@ -30,6 +30,7 @@ mod one_owner;
 mod only_ours;
 mod promises;
 mod quiet;
+mod resource_claims;
 mod restore;
 mod rotation;
 mod rule_reload;

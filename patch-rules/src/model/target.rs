@@ -35,6 +35,8 @@ pub enum Kind {
     NetworkPolicy,
     /// The object is the copy of a `policy/v1` PodDisruptionBudget.
     PodDisruptionBudget,
+    /// The object is the copy of a `resource.k8s.io/v1` ResourceClaim.
+    ResourceClaim,
 }
 
 impl Kind {
@@ -51,6 +53,7 @@ impl Kind {
             Self::EndpointSlice => "EndpointSlice",
             Self::NetworkPolicy => "NetworkPolicy",
             Self::PodDisruptionBudget => "PodDisruptionBudget",
+            Self::ResourceClaim => "ResourceClaim",
         }
     }
 
@@ -94,6 +97,7 @@ impl FromStr for Kind {
                 Self::EndpointSlice,
                 Self::NetworkPolicy,
                 Self::PodDisruptionBudget,
+                Self::ResourceClaim,
             ],
             Self::as_str,
         )

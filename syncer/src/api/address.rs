@@ -155,6 +155,8 @@ impl Resource {
         pub EVENT = namespaced("v1", "Event", "events");
         pub PRIORITY_CLASS = cluster_wide("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses");
         pub LEASE = namespaced("coordination.k8s.io/v1", "Lease", "leases");
+        pub RESOURCE_CLAIM = namespaced("resource.k8s.io/v1", "ResourceClaim", "resourceclaims");
+        pub DEVICE_CLASS = cluster_wide("resource.k8s.io/v1", "DeviceClass", "deviceclasses");
     }
 
     pub fn kind(self) -> &'static str {

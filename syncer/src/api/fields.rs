@@ -30,7 +30,7 @@ views! {
         topology_spread_constraints: List<TopologySpreadConstraint>,
         scheduler_name: Text, scheduling_gates: List<PodSchedulingGate>, scheduling_group: Any,
         priority: Any, priority_class_name: Text, preemption_policy: Any, overhead: Any,
-        runtime_class_name: Text, resource_claims: Any, eviction_responders: Any,
+        runtime_class_name: Text, resource_claims: List<PodResourceClaim>, eviction_responders: Any,
         service_account: Any, service_account_name: Text, automount_service_account_token: Bool,
         hostname: Text, subdomain: Text, host_network: Bool, host_aliases: List<HostAlias>,
         dns_policy: Text, dns_config: PodDnsConfig, enable_service_links: Bool,
@@ -39,6 +39,8 @@ views! {
         os: PodOs, restart_policy: Text,
     }
     PodOs { name: Text }
+    /// An entry of `status.resourceClaimStatuses` uses this view too.
+    PodResourceClaim { name: Text, resource_claim_name: Text }
     DaemonSet { metadata: ObjectMeta, spec: DaemonSetSpec }
     DaemonSetSpec { template: PodTemplateSpec }
     PodTemplateSpec { spec: PodSpec }
@@ -119,7 +121,7 @@ views! {
 
     PodStatus {
         phase: Text, reason: Text, message: Text, start_time: Time, observed_generation: Int,
-        qos_class: Text, nominated_node_name: Text,
+        qos_class: Text, nominated_node_name: Text, resource_claim_statuses: List<PodResourceClaim>,
         allocated_resources: Map<Any>, resources: ResourceRequirements,
         conditions: List<PodCondition>, container_statuses: List<ContainerStatus>,
         init_container_statuses: List<ContainerStatus>,

@@ -11,6 +11,7 @@ pub(crate) mod mounts;
 pub(crate) mod nodes;
 mod pairing;
 pub(crate) mod pods;
+pub(crate) mod resource_claims;
 pub(crate) mod service_links;
 mod setup;
 pub(crate) mod watches;

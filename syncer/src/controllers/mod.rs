@@ -9,6 +9,7 @@ mod network_policy;
 pub(crate) mod node;
 pub(crate) mod pod;
 mod pod_names;
+mod resource_claim;
 pub(crate) mod service;
 mod stand_in;
 mod token;
@@ -28,6 +29,7 @@ pub(crate) fn all(planner: Planner) -> (Setup, pod::PodPlans) {
     stand_in::register(&mut setup);
     network_policy::register(&mut setup);
     disruption_budget::register(&mut setup);
+    resource_claim::register(&mut setup);
     service::register(&mut setup);
     claim::register(&mut setup);
     (setup, plans)

@@ -49,6 +49,8 @@ pub(crate) const MIRRORED: &str = "pod-syncer/mirrored";
 pub(crate) const REPLACING: &str = "pod-syncer/replacing";
 /// Records a digest of a host pod's placement, if the tenant's changes to nodes affected the placement.
 pub(crate) const STEERING: &str = "pod-syncer/steering";
+/// Records on a host pod a digest of the UIDs of its resource claims, and of the node that it must get.
+pub(crate) const RESOURCE_CLAIMS: &str = "pod-syncer/resource-claims";
 /// Labels all the stand-ins of one host pod with one digest.
 pub(crate) const STAND_IN: &str = "pod-syncer/stand-in";
 /// Names, on a stand-in, the host pod for which it asks an autoscaler for a node.

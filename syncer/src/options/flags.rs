@@ -144,6 +144,14 @@ options! {
     #[arg(long, env = "POD_SYNCER_ALLOW_STORAGE_CLASS", value_name = "NAME", value_delimiter = ',')]
     #[arg(help_heading = "Pods")]
     allow_storage_class: Vec<String>,
+    /// A queue of the host's Kueue or Volcano that pods may name, or * for any (repeatable).
+    #[arg(long, env = "POD_SYNCER_ALLOW_QUEUE", value_name = "NAME", value_delimiter = ',')]
+    #[arg(help_heading = "Pods")]
+    allow_queue: Vec<String>,
+    /// A pod group of Kueue or Volcano that keeps its name on the host, or * for any; others are renamed (repeatable).
+    #[arg(long, env = "POD_SYNCER_ALLOW_POD_GROUP", value_name = "NAME", value_delimiter = ',')]
+    #[arg(help_heading = "Pods")]
+    allow_pod_group: Vec<String>,
     /// A host CSI driver that pods may use for inline volumes, or * for any (repeatable).
     #[arg(long, env = "POD_SYNCER_ALLOW_CSI_DRIVER", value_name = "NAME", value_delimiter = ',')]
     #[arg(help_heading = "Pods")]
@@ -152,6 +160,14 @@ options! {
     #[arg(long, env = "POD_SYNCER_ALLOW_VOLUME_TYPE", value_name = "TYPE", value_delimiter = ',')]
     #[arg(help_heading = "Pods")]
     allow_volume_type: Vec<String>,
+    /// A host device class that resource claims may ask for, or * for any (repeatable).
+    #[arg(long, env = "POD_SYNCER_ALLOW_DEVICE_CLASS", value_name = "NAME", value_delimiter = ',')]
+    #[arg(help_heading = "Pods")]
+    allow_device_class: Vec<String>,
+    /// A device driver to which resource claims may pass parameters, or * for any (repeatable).
+    #[arg(long, env = "POD_SYNCER_ALLOW_DEVICE_CONFIG", value_name = "DRIVER", value_delimiter = ',')]
+    #[arg(help_heading = "Pods")]
+    allow_device_config: Vec<String>,
 
     /// Serve the kubelet's API, and the webhook for Services, over TLS at this address.
     #[arg(long, env = "POD_SYNCER_TLS_LISTEN", value_name = "ADDRESS:PORT")]

@@ -58,6 +58,8 @@ pub enum SyncedKind {
     NetworkPolicies,
     /// PersistentVolumeClaims get their volumes from the host's storage classes.
     Claims,
+    /// ResourceClaims are copied, so that the host allocates its devices to the tenant's pods.
+    ResourceClaims,
 }
 
 /// Names a type of Service that can be reached from outside the host cluster.

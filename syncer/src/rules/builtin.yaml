@@ -265,6 +265,12 @@ rules:
     to: host
     keep: ['metadata.annotations["container.apparmor.security.beta.kubernetes.io/*"]']
 
+  - name: resource-claim-spec-is-immutable
+    reason: The server refuses the whole write if it changes, as it would after the host's admission has added to it.
+    kind: ResourceClaim
+    to: host
+    keep: [spec]
+
   # With these keys a pod could ask the host's add-ons for another tenant's resources. Only a new value
   # that the tenant has set is denied. A privileged pod could take all this anyway.
 

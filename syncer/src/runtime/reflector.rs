@@ -6,7 +6,8 @@ use std::{
 };
 
 use futures::FutureExt;
-use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use tracing::warn;
 
 use super::{
     Change, Runtime, Signal,
@@ -29,6 +30,8 @@ use crate::{
 const PAGE_SIZE: usize = 200;
 /// An object that caused a panic is likely to do so again, so the next list waits this long.
 const RELIST_AFTER_PANIC: Duration = Duration::from_secs(30);
+/// A server that lacks an optional kind is asked again this often, since it may have been upgraded.
+const RECHECK_UNSERVED: Duration = Duration::from_secs(60);
 
 pub(super) struct Reflector<'a> {
     runtime: &'a Runtime,
@@ -136,6 +139,13 @@ impl<'a> Reflector<'a> {
         }
         let mut identity = runtime.pairing.identity(*side);
         let cluster = identity.borrow_and_update().clone();
+        if let Some(flag) = self.watch.optional_for.filter(|_| interrupted)
+            && (self.newest_resource_version().await).is_err_and(|error| error.code == 404)
+        {
+            self.do_without(flag, cluster).await;
+            timeout(RECHECK_UNSERVED, identity.changed()).await.ok();
+            return Ok(());
+        }
         let position = match self.position.filter(|_| self.listed_from == cluster) {
             // A server that was restored from a backup is behind our position, and must be listed again.
             Some(position) if !interrupted || self.newest_resource_version().await? >= position => {
@@ -149,6 +159,22 @@ impl<'a> Reflector<'a> {
             _ = identity.changed() => Ok(()),
             ended = self.watch(position) => ended,
         }
+    }
+
+    /// Lets the syncer go on although the server lacks the kind. What this cluster has shown before stays in
+    /// the store, since one server of several can lack a kind during an upgrade.
+    async fn do_without(&mut self, flag: &str, cluster: Identity) {
+        let (runtime, Watch { side, resource, .. }) = (self.runtime, self.watch);
+        if !runtime.dispatcher().stores.is_unserved(*side, *resource) {
+            let (plural, version) = (resource.plural(), resource.api_version());
+            warn!("{flag} has no effect: the {side} cluster does not serve {plural} of {version}");
+        }
+        if self.listed_from != cluster {
+            self.replace(BTreeMap::new(), 0).await;
+        }
+        (self.position, self.listed_from, self.failures) = (None, cluster, 0);
+        runtime.dispatcher().stores.of(*side, *resource).is_unserved = true;
+        runtime.health.pass(side.as_str(), &self.part);
     }
 
     fn collection(&self) -> Collection<'static> {
@@ -282,6 +308,7 @@ impl<'a> Reflector<'a> {
         }
         drop((objects, applying));
         let mut dispatcher = runtime.dispatcher();
+        dispatcher.stores.of(side, resource).is_unserved = false;
         dispatcher.stores.of(side, resource).is_incomplete = self.overflow.has_left_out();
         for key in dispatcher
             .stores

@@ -115,6 +115,11 @@ impl Stores {
         (self.by_kind.get(&(side, resource))).is_some_and(|store| store.is_incomplete)
     }
 
+    /// Says whether the server lacks this [optional](super::Watch::optional_for) kind.
+    pub fn is_unserved(&self, side: Side, resource: Resource) -> bool {
+        (self.by_kind.get(&(side, resource))).is_some_and(|store| store.is_unserved)
+    }
+
     /// Says whether the object is wanted by name, and its first list has neither finished nor failed.
     pub fn is_being_listed(&self, address: &Address) -> bool {
         let store = self.by_kind.get(&(address.side, address.resource));
@@ -155,6 +160,7 @@ pub(super) struct Store {
     pub wanted: Option<Wanted>,
     listed: bool,
     pub is_incomplete: bool,
+    pub is_unserved: bool,
     /// The watch has reached this resource version.
     resource_version: u64,
     /// The watch is known to be broken, so its silence does not make it overdue.

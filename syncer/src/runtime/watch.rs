@@ -21,6 +21,8 @@ pub(crate) struct Watch {
     pub by_name: bool,
     /// All writes are held while an essential watch is broken. Other stores may go stale once listed.
     pub essential: bool,
+    /// A server may lack the kind. The syncer then says that this flag has no effect, and goes on.
+    pub optional_for: Option<&'static str>,
     /// If this is false, each object is only passed on, as a [`Change`](super::Change) that has no `old`.
     pub is_stored: bool,
     /// The objects may be stored [abridged](crate::object::abridged), since a tenant decides their size.
@@ -60,6 +62,7 @@ impl Watch {
             metadata_only: false,
             by_name: false,
             essential: false,
+            optional_for: None,
             is_stored: true,
             may_abridge: side == Side::Virtual,
             need: None,

@@ -110,10 +110,14 @@ async fn the_hosts_roles_are_exact_for_each_setting() {
 #[tokio::test]
 async fn each_mode_adds_just_its_own_permissions() {
     type Flag = fn(&mut Options);
-    let cases: [(Value, Flag); 8] = [
+    let cases: [(Value, Flag); 9] = [
         (json!({"sync": {"claims": true}}), |o| {
             o.sync = vec![SyncedKind::Claims]
         }),
+        (
+            json!({"nodes": {"mode": "placeholder"}, "sync": {"resourceClaims": true}}),
+            |o| (o.node_mode, o.sync) = (NodeMode::Placeholder, vec![SyncedKind::ResourceClaims]),
+        ),
         (json!({"sync": {"networkPolicies": true}}), |o| {
             o.sync = vec![SyncedKind::NetworkPolicies]
         }),
@@ -195,6 +199,7 @@ fn the_virtual_clusters_roles_are_exact() {
     options.sync = vec![
         SyncedKind::DisruptionBudgets,
         SyncedKind::NetworkPolicies,
+        SyncedKind::ResourceClaims,
         SyncedKind::Services,
         SyncedKind::Claims,
     ];

@@ -1,6 +1,7 @@
 //! What a real workload needs besides a status: its references, mounts, tokens, edits and events.
 
 mod admission;
+mod batch;
 mod downward_api;
 mod dropped_fields;
 mod edits;

@@ -169,6 +169,7 @@ fn synced_kind() -> impl TypedValueParser<Value = SyncedKind> {
         ("services", SyncedKind::Services),
         ("claims", SyncedKind::Claims),
         ("network-policies", SyncedKind::NetworkPolicies),
+        ("resource-claims", SyncedKind::ResourceClaims),
     ])
 }
 

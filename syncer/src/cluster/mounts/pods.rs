@@ -229,7 +229,7 @@ impl Mounts {
                 (by_node.entry(node.clone()).or_default()).insert(pod.key.clone());
                 !is_closed
             }
-            None if options.scheduler == Scheduler::Virtual => {
+            None if options.scheduler == Scheduler::Virtual && !pod.has_resource_claims() => {
                 let pod = pod.with_spec_fields(&[PodSpec::SCHEDULER_NAME.name()]);
                 !is_virtually_scheduled(options, Pod::of(&pod).spec())
             }

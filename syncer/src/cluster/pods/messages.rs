@@ -5,7 +5,7 @@ use std::{cell::OnceCell, collections::BTreeMap};
 use serde_json::Value;
 
 use super::{mirrored_from, references};
-use crate::{Planner, api::*, object::Names, plan::Notice};
+use crate::{Planner, api::*, cluster::resource_claims, object::Names, plan::Notice};
 
 pub(crate) struct VirtualNames<'a> {
     names: &'a Names,
@@ -31,9 +31,11 @@ impl<'a> VirtualNames<'a> {
         }
         let all = self.by_host_name.get_or_init(|| {
             let named = |(resource, key)| (references::host_name_of(names, resource, &key), key);
+            let devices = resource_claims::of_pod(self.pod).filter_map(|(_, key)| key);
             references::references(self.pod)
                 .into_iter()
                 .map(named)
+                .chain(devices.map(|key| (names.host_name(&key), key)))
                 .collect()
         });
         all.get(word)

@@ -68,7 +68,8 @@ pub(crate) fn host_uid_in<'a>(mark: &'a str, virtual_uid: &str) -> Option<&'a st
     (marked_uid == virtual_uid).then_some(host_uid)
 }
 
-/// Says whether a scheduler in the virtual cluster places this pod.
+/// Says whether a scheduler in the virtual cluster places this pod. Only the host's knows the devices, so a pod
+/// with resource claims is always the host's.
 pub(crate) fn is_virtually_scheduled(options: &Options, spec: &PodSpec) -> bool {
     let (hosts, name) = (&options.allow_scheduler, spec.scheduler_name());
     // `*` in `--allow-scheduler` matches every scheduler but the default one.
@@ -76,7 +77,7 @@ pub(crate) fn is_virtually_scheduled(options: &Options, spec: &PodSpec) -> bool 
         "default-scheduler" => hosts.iter().any(|allowed| allowed == name),
         other => crate::options::allows(hosts, other),
     };
-    options.scheduler == Scheduler::Virtual && !is_hosts
+    options.scheduler == Scheduler::Virtual && !is_hosts && !spec.has(PodSpec::RESOURCE_CLAIMS)
 }
 
 /// Returns the stored host pod that was made for this virtual pod's UID.

@@ -8,6 +8,7 @@ use crate::{
 const PENDING: u8 = 1;
 const HAS_READINESS_GATES: u8 = 1;
 const IS_DAEMON: u8 = 2;
+const HAS_RESOURCE_CLAIMS: u8 = 4;
 
 pub(crate) const STRATEGY: &Strategy = &Strategy {
     assigned_field: Some(PodSpec::NODE_NAME.name()),
@@ -25,7 +26,10 @@ pub(crate) const STRATEGY: &Strategy = &Strategy {
     has_ended: |pod| matches!(phase(pod), "Succeeded" | "Failed"),
     definition_flags: |pod, spec| {
         let has_gates = spec.has(PodSpec::READINESS_GATES.name());
-        (u8::from(has_gates) * HAS_READINESS_GATES) | (u8::from(is_daemon(pod)) * IS_DAEMON)
+        let has_claims = spec.has(PodSpec::RESOURCE_CLAIMS.name());
+        (u8::from(has_gates) * HAS_READINESS_GATES)
+            | (u8::from(is_daemon(pod)) * IS_DAEMON)
+            | (u8::from(has_claims) * HAS_RESOURCE_CLAIMS)
     },
     status_flags: |pod| u8::from(phase(pod) == "Pending") * PENDING,
 };
@@ -62,6 +66,7 @@ pub(crate) trait StoredPod {
     fn phase(&self) -> Phase;
     fn node_name(&self) -> Option<&Key>;
     fn has_readiness_gates(&self) -> bool;
+    fn has_resource_claims(&self) -> bool;
     /// Says whether this is a DaemonSet's pod, or the host pod of a DaemonSet's pod.
     fn is_daemon(&self) -> bool;
 }
@@ -81,6 +86,10 @@ impl StoredPod for Object {
 
     fn has_readiness_gates(&self) -> bool {
         self.definition.flags & HAS_READINESS_GATES != 0
+    }
+
+    fn has_resource_claims(&self) -> bool {
+        self.definition.flags & HAS_RESOURCE_CLAIMS != 0
     }
 
     fn is_daemon(&self) -> bool {

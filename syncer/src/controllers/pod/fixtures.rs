@@ -9,6 +9,7 @@ use super::{ClusterState, Snapshot, reads};
 use crate::{
     Planner, Purpose,
     api::{Key, Pod, PodSpec, Resource, View, json::Json},
+    cluster::resource_claims::Unusable,
     cluster::{
         mounts::Mount,
         nodes::{VirtualNode, additions::Steering},
@@ -30,6 +31,10 @@ pub(crate) struct FakeCluster {
     pub lacks_account: bool,
     pub host_objects: Vec<(Resource, Value)>,
     pub steering: Arc<Steering>,
+    /// Every resource claim has a host copy with this UID, or cannot be used for this reason.
+    pub resource_claims: Option<Result<Box<str>, Unusable>>,
+    /// Every extended resource stands for these device classes.
+    pub device_classes: Vec<Key>,
 }
 
 impl ClusterState for FakeCluster {
@@ -64,6 +69,14 @@ impl ClusterState for FakeCluster {
     fn virtual_pods(&self, uids: &BTreeSet<&str>) -> Vec<Value> {
         let all = self.virtual_pods.iter();
         (all.filter(|pod| uids.contains(pod.uid())).cloned()).collect()
+    }
+
+    fn resource_claim_copy(&self, _: &Key) -> Result<Box<str>, Unusable> {
+        self.resource_claims.clone().unwrap_or(Ok("c1".into()))
+    }
+
+    fn device_classes_behind(&self, _: &str) -> Vec<Key> {
+        self.device_classes.clone()
     }
 
     fn host_object(&self, resource: Resource, name: &str) -> Option<Value> {

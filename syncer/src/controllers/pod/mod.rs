@@ -32,6 +32,7 @@ use crate::{
         mounts::Mount,
         nodes::{VirtualNode, additions::Steering},
         pods::{belong_together, is_restored, mirrored_from},
+        resource_claims::Unusable,
     },
     runtime::refused_fields::RefusedField,
 };
@@ -98,6 +99,21 @@ pub(crate) trait ClusterState {
 
     fn virtual_claim(&self, _key: &Key) -> Option<Value> {
         None
+    }
+
+    /// Returns an error if either server lacks the API of resource claims.
+    fn check_device_api(&self) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Returns the UID of a resource claim's host copy, if a new pod may use that.
+    fn resource_claim_copy(&self, _claim: &Key) -> Result<Box<str>, Unusable> {
+        Ok(Box::default())
+    }
+
+    /// Returns the host's device classes for which this extended resource stands.
+    fn device_classes_behind(&self, _resource: &str) -> Vec<Key> {
+        Vec::new()
     }
 
     fn host_object(&self, _resource: Resource, _name: &str) -> Option<Value> {

@@ -8,11 +8,12 @@ use super::status::has_unobserved_edits;
 use crate::{Planner, api::*, cluster::pods::mirrored_from};
 
 /// The lifecycle reads only these fields of a virtual pod's spec, unless [`whole_virtual_spec`] is true.
-pub(crate) const VIRTUAL_SPEC: [&str; 6] = [
+pub(crate) const VIRTUAL_SPEC: [&str; 7] = [
     PodSpec::CONTAINERS.name(),
     PodSpec::EPHEMERAL_CONTAINERS.name(),
     PodSpec::INIT_CONTAINERS.name(),
     PodSpec::NODE_NAME.name(),
+    PodSpec::RESOURCE_CLAIMS.name(),
     PodSpec::RESTART_POLICY.name(),
     PodSpec::SCHEDULING_GATES.name(),
 ];

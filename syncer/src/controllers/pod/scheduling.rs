@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Snapshot, translate::Placement};
+use super::{
+    Snapshot,
+    translate::{self, Placement},
+};
 use crate::{
     Scheduler,
     api::*,
@@ -31,11 +34,20 @@ pub(super) fn is_misplaced(
     if node_name(host_pod).is_some() {
         return false;
     }
+    // The claims' copies may have gone since, and their names may be another's by now.
+    let claims = translate::resource_claims::record(snapshot, virtual_pod, &mut plan.waits);
+    match claims.as_ref().map(Option::as_deref) {
+        Ok(claims) if claims != host_pod.annotation(marks::RESOURCE_CLAIMS) => return true,
+        Ok(Some(_)) if node_name(virtual_pod).is_some() => return false,
+        Ok(_) => {}
+        Err(_) => return true,
+    }
     plan.waits.push(steering_address());
     let digest = Placement::of(snapshot, virtual_pod).map(|steered| steered.map(|it| it.digest()));
     node_name(virtual_pod).is_some()
         || is_virtually_scheduled(&snapshot.planner.options, virtual_pod.spec())
         || !digest.is_ok_and(|digest| digest.as_deref() == host_pod.annotation(marks::STEERING))
+            && !translate::batch::is_held_in_group(host_pod)
 }
 
 /// Returns how much longer a host pod must stay if it has only just replaced another. Without this delay,

@@ -47,6 +47,8 @@ impl<'a> StatusUpdate<'a> {
             virtual_pod.status(),
         );
         reword_waiting(snapshot, virtual_pod, &mut status);
+        // The virtual cluster's own controller records there which claims it has made from templates.
+        status.copy(PodStatus::RESOURCE_CLAIM_STATUSES, shown);
         // A drain also evicts finished pods. Their Job must not take that as a reason to run them again.
         if has_ended(host_pod) && (snapshot.ended_before_deletion || !host_pod.is_terminating()) {
             (status.conditions_mut()).retain(|it| !conditions::announces_deletion(it));

@@ -17,7 +17,12 @@ use crate::{
 };
 
 /// The switch overwrites the settings behind these values, so after it they are the operator's.
-const CARRIED_ONCE: [&str; 2] = ["nodes.mode", "nodes.selector"];
+const CARRIED_ONCE: [&str; 4] = [
+    "nodes.mode",
+    "nodes.selector",
+    "sync.resourceClaims",
+    "pods.allow.deviceClasses",
+];
 
 /// Also returns the paths of the values whose settings `--ignore` names.
 pub fn from_settings(

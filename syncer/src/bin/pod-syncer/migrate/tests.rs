@@ -520,3 +520,42 @@ fn a_rule_file_stays_valid_when_the_last_rule_of_a_document_goes() {
         assert_eq!(*ours.get("rules"), after);
     }
 }
+
+#[test]
+fn resource_claims_and_device_classes_pass_from_vcluster_to_the_syncer() {
+    const CLAIMS: &str =
+        "toHost: {resourceClaims: {enabled: true}, resourceClaimTemplates: {enabled: true}}";
+    let classes = |more| format!("fromHost: {{deviceClasses: {{enabled: true, {more}}}}}");
+    let narrowed = format!(
+        "sync: {{{CLAIMS}, {}}}",
+        classes("selector: {matchLabels: {a: b}}")
+    );
+    let listed = "pods: {allow: {deviceClasses: [gpu]}}";
+    for (theirs, ours, allowed) in [
+        (format!("sync: {{{CLAIMS}}}"), "{}", "*"),
+        (format!("sync: {{{CLAIMS}, {}}}", classes("")), "{}", "*"),
+        (narrowed.clone(), listed, "gpu"),
+    ] {
+        let [theirs, ours] = run(values(&theirs), values(ours), "").unwrap();
+        assert_eq!(*ours.get("sync.resourceClaims"), true);
+        assert_eq!(*ours.get("pods.allow.deviceClasses"), json!([allowed]));
+        assert_eq!(settings::devices::rivals(&theirs), [""; 0]);
+
+        let again = run(theirs.clone(), ours.clone(), "").unwrap();
+        assert_eq!(again.map(|it| it.0), [theirs.0, ours.0]);
+    }
+
+    // vcluster goes on showing the classes if nothing syncs claims.
+    let [theirs, ours] = first(&format!("sync: {{{}}}", classes("")), "");
+    assert!(theirs.is_set("sync.fromHost.deviceClasses.enabled"));
+    assert!(!ours.is_set("sync.resourceClaims"));
+
+    let patched = "sync: {toHost: {resourceClaims: {enabled: true, patches: [{path: spec}]}}}";
+    for (theirs, setting) in [(&*narrowed, "deviceClasses.selector"), (patched, "patches")] {
+        let problems = run(values(theirs), values("{}"), "").err().unwrap();
+        assert!(
+            problems.len() == 1 && problems[0].contains(setting),
+            "{problems:?}"
+        );
+    }
+}

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use super::{Args, Mode, Problems, sidecar, syncer_values};
 use crate::{
     helm::Values,
-    vcluster::{NO_NODE, NODE_LABELS, POD_ANNOTATIONS, SIDECARS, SWITCHED_POD, VOLUMES},
+    vcluster::{
+        NO_NODE, NODE_LABELS, POD_ANNOTATIONS, SIDECARS, SWITCHED_POD, VOLUMES, settings::devices,
+    },
 };
 
 pub(super) const ACCOUNT: &str = "controlPlane.advanced.serviceAccount";
@@ -30,6 +32,11 @@ pub(super) fn switched(
     values.set("sync.fromHost.nodes.selector.all", false);
     values.set(NODE_LABELS, Value::from_iter([NO_NODE]));
     values.set("sync.fromHost.nodes.syncBackChanges", false);
+    if ours.is_set("sync.resourceClaims") {
+        for setting in devices::rivals(&values) {
+            values.set(&setting, false);
+        }
+    }
     values.set(&format!("{POD_ANNOTATIONS}.{SWITCHED_POD}"), "true");
     replace_document(&mut values, VIRTUAL_MANIFESTS, Some(KEEP_NODES));
 

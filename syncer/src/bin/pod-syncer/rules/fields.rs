@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 /// This file has a JSON Schema for each type, under its name in Kubernetes' OpenAPI document.
 const TYPES: &str = include_str!("fields.json");
 
-const KINDS: [(Kind, &str); 10] = [
+const KINDS: [(Kind, &str); 11] = [
     (Kind::Pod, "io.k8s.api.core.v1.Pod"),
     (Kind::Node, "io.k8s.api.core.v1.Node"),
     (Kind::CsiNode, "io.k8s.api.storage.v1.CSINode"),
@@ -19,6 +19,7 @@ const KINDS: [(Kind, &str); 10] = [
         "io.k8s.api.core.v1.PersistentVolumeClaim",
     ),
     (Kind::Service, "io.k8s.api.core.v1.Service"),
+    (Kind::ResourceClaim, "io.k8s.api.resource.v1.ResourceClaim"),
     (Kind::EndpointSlice, "io.k8s.api.discovery.v1.EndpointSlice"),
     (
         Kind::NetworkPolicy,
@@ -43,6 +44,7 @@ mod tests {
         discovery::v1::EndpointSlice,
         networking::v1::NetworkPolicy,
         policy::v1::PodDisruptionBudget,
+        resource::v1::ResourceClaim,
         storage::v1::CSINode,
     };
 
@@ -71,6 +73,7 @@ mod tests {
         let mut generator = schemars::SchemaGenerator::default();
         generator.subschema_for::<(Pod, Node, CSINode, ConfigMap, Secret, PersistentVolumeClaim)>();
         generator.subschema_for::<(Service, EndpointSlice, NetworkPolicy, PodDisruptionBudget)>();
+        generator.subschema_for::<ResourceClaim>();
         let types = generator.take_definitions(true);
         assert!(KINDS.iter().all(|(_, name)| types.contains_key(*name)));
         let lines: Vec<_> = (types.iter())

@@ -11,6 +11,7 @@ use crate::{
         mounts::{Mount, Unindexed},
         nodes::{VirtualNode, additions::Steering},
         pods::{Phase, StoredPod, virtual_address},
+        resource_claims::{self, Unusable},
     },
     controllers::pod::{ClusterState, limits::Room},
     object::{abridged::Extras, marks},
@@ -100,6 +101,18 @@ impl ClusterState for Stored<'_> {
 
     fn virtual_claim(&self, key: &Key) -> Option<Value> {
         (self.context.stores).value(Side::Virtual, Resource::CLAIM, key.as_str())
+    }
+
+    fn check_device_api(&self) -> Result<(), String> {
+        resource_claims::check_api(self.context)
+    }
+
+    fn resource_claim_copy(&self, claim: &Key) -> Result<Box<str>, Unusable> {
+        resource_claims::usable_copy(claim, self.context)
+    }
+
+    fn device_classes_behind(&self, resource: &str) -> Vec<Key> {
+        resource_claims::classes_behind(resource, self.context)
     }
 
     fn host_object(&self, resource: Resource, name: &str) -> Option<Value> {

@@ -3,7 +3,12 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{Edits, placement};
-use crate::{Purpose, api::*, controllers::pod::sent::Sent, object::marks};
+use crate::{
+    Purpose,
+    api::*,
+    controllers::pod::{sent::Sent, translate::batch},
+    object::marks,
+};
 
 impl Edits<'_> {
     pub(super) fn scheduling(&mut self) {
@@ -11,6 +16,7 @@ impl Edits<'_> {
         // The host pod is about to be replaced, and must not be scheduled before that happens.
         if gated
             && self.wanted.annotation(marks::STEERING) != self.host_pod.annotation(marks::STEERING)
+            && !batch::is_held_in_group(self.host_pod)
         {
             return;
         }

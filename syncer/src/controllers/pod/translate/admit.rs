@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::SignedDuration;
 
-use super::{Placement, claims, identity, network};
+use super::{Placement, batch, claims, identity, network, resource_claims};
 use crate::{
     HostServiceAccounts,
     api::*,
@@ -49,11 +49,8 @@ pub(super) const ENV_KINDS: [&str; 5] = [
 ];
 pub(super) const ENV_FROM_KINDS: [&str; 3] = ["configMapRef", "prefix", "secretRef"];
 /// These fields name objects that nothing copies to the host.
-pub(super) const REFUSED_FIELDS: [Field<PodSpec, Any>; 3] = [
-    PodSpec::RESOURCE_CLAIMS,
-    PodSpec::SCHEDULING_GROUP,
-    PodSpec::WORKLOAD_REF,
-];
+pub(super) const REFUSED_FIELDS: [Field<PodSpec, Any>; 2] =
+    [PodSpec::SCHEDULING_GROUP, PodSpec::WORKLOAD_REF];
 
 /// Says whether the pod can be created now. If not, `plan` says why and what to wait for.
 pub(super) fn admit(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Plan) -> bool {
@@ -90,7 +87,9 @@ pub(super) fn admit(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Plan) -> 
     for (resource, key) in identity::synced(&snapshot.planner.options, virtual_pod) {
         has_identity &= has_vclusters_copy(snapshot, resource, &key, plan);
     }
-    let is_admitted = admit_containers(snapshot, spec, plan) && has_identity && !lacks_links;
+    let has_devices = resource_claims::admit(snapshot, virtual_pod, plan);
+    let is_admitted =
+        admit_containers(snapshot, spec, plan) && has_devices && has_identity && !lacks_links;
     // No mount is copied for a pod whose node has gone, so the pod must be planned again if it goes.
     if let Some(node) = node_name(virtual_pod).filter(|_| !is_admitted) {
         wait_for_node(node, plan);
@@ -216,6 +215,8 @@ pub(super) fn wait_for(snapshot: &Snapshot, address: Address, why: String, plan:
 pub(crate) fn check(snapshot: &Snapshot, virtual_pod: &Pod) -> Result<(), String> {
     limits::check(virtual_pod)?;
     check_spec(snapshot, virtual_pod.spec())?;
+    resource_claims::check(&snapshot.planner.options, virtual_pod.spec())?;
+    batch::check(&snapshot.planner.options, virtual_pod)?;
     containers(virtual_pod.spec()).try_for_each(check_container)
 }
 
@@ -244,7 +245,13 @@ fn check_spec(snapshot: &Snapshot, spec: &PodSpec) -> Result<(), String> {
             &spec[PodSpec::SCHEDULER_NAME],
             &options.allow_scheduler,
             "--allow-scheduler",
-        )?;
+        )
+        .map_err(|why| match spec.has(PodSpec::RESOURCE_CLAIMS) {
+            true => {
+                format!("Only a scheduler of the host can place a pod with resource claims. {why}")
+            }
+            false => why,
+        })?;
     }
     for (key, value) in options
         .node_selector

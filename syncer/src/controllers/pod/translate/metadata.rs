@@ -21,6 +21,7 @@ pub(in crate::controllers::pod) fn is_fixed_mark(key: &str) -> bool {
             marks::SERVICE_ACCOUNT,
             marks::SENT,
             marks::STEERING,
+            marks::RESOURCE_CLAIMS,
         ]
         .contains(&key)
 }

@@ -1,6 +1,7 @@
 //! Translates a virtual pod into its host pod.
 
 mod admit;
+pub(super) mod batch;
 mod claims;
 pub(super) mod compact;
 mod downward;
@@ -11,6 +12,7 @@ mod metadata;
 mod network;
 mod placement;
 mod pod_folders;
+pub(super) mod resource_claims;
 mod steering;
 mod tokens;
 
@@ -59,6 +61,7 @@ pub(super) fn for_creation(snapshot: &Snapshot, virtual_pod: &Pod, plan: &mut Pl
     }
     // The record is taken before the hook, so that the hook's changes count as the host's own.
     let sent = Sent::of(snapshot.planner, virtual_pod, &pod);
+    resource_claims::prepare(snapshot, virtual_pod, &mut pod);
     if let Some(hook) = &snapshot.planner.hook {
         if let Err(why) = hook(virtual_pod.json(), pod.json_mut()) {
             plan.warn(Notice::POD_REFUSED, why);
@@ -108,18 +111,20 @@ pub(crate) fn to_host(snapshot: &Snapshot, virtual_pod: &Pod, namespace: &AnyObj
     }
     identity::assign(snapshot, virtual_pod, &mut spec);
     references::rename(&planner.names, virtual_pod, &mut spec);
+    resource_claims::rename(&planner.names, virtual_pod, &mut spec);
     tokens::project_from_secret(&planner.names, virtual_pod, &mut spec);
     downward::redirect(&planner.names, virtual_pod, &mut spec, &mut pod);
     network::connect(snapshot, virtual_pod, &mut spec);
     host_paths::redirect(planner, &mut spec);
     placement::confine(snapshot, virtual_pod, &mut spec);
     pod.set_spec(spec);
+    batch::confine(snapshot, virtual_pod, &mut pod);
     pod
 }
 
 /// Says whether the translation gives this field, such as `spec.dnsPolicy`, a value of its own.
 pub(crate) fn is_translated(field: &str) -> bool {
-    const FIELDS: [&str; 20] = [
+    const FIELDS: [&str; 21] = [
         PodSpec::AFFINITY.name(),
         PodSpec::AUTOMOUNT_SERVICE_ACCOUNT_TOKEN.name(),
         PodSpec::DNS_CONFIG.name(),
@@ -131,6 +136,7 @@ pub(crate) fn is_translated(field: &str) -> bool {
         PodSpec::NODE_SELECTOR.name(),
         PodSpec::OVERHEAD.name(),
         PodSpec::PRIORITY_CLASS_NAME.name(),
+        PodSpec::RESOURCE_CLAIMS.name(),
         PodSpec::SCHEDULER_NAME.name(),
         PodSpec::SERVICE_ACCOUNT.name(),
         PodSpec::SERVICE_ACCOUNT_NAME.name(),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::batch;
 use crate::{NodeSelector, api::*, controllers::pod::Snapshot, object::marks};
 
 pub(super) fn confine(snapshot: &Snapshot, virtual_pod: &Pod, spec: &mut PodSpec) {
@@ -53,6 +54,11 @@ impl Terms<'_> {
         self.add_label_keys(&matched, "In", &mut all);
         self.add_label_keys(&mismatched, "NotIn", &mut all);
         for requirement in &mut all {
+            batch::follow_groups(
+                self.snapshot.planner,
+                self.virtual_pod.namespace(),
+                requirement,
+            );
             requirement.set_key(names.host_label(requirement.key()).to_owned());
         }
         all.extend(self.in_namespaces(&listed, &namespace_selector));

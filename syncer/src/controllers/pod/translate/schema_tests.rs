@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Each of these fields has code of its own that checks it against a flag, replaces it or refuses it.
-const HANDLED: &str = "nodeName priorityClassName runtimeClassName schedulerName serviceAccountName volumes/*/csi/driver \
+const HANDLED: &str = "nodeName priorityClassName resourceClaims runtimeClassName schedulerName serviceAccountName volumes/*/csi/driver \
     volumes/*/ephemeral securityContext/windowsOptions/gmsaCredentialSpecName";
 /// These kinds are refused because they are missing from the lists of known kinds.
 const UNKNOWN_KINDS: &str = "volumes/*/glusterfs volumes/*/projected/sources/*/clusterTrustBundle volumes/*/projected/sources/*/podCertificate";

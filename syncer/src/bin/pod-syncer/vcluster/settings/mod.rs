@@ -4,6 +4,7 @@
 //! `doctor` prints the change that each finding asks for, and `migrate` applies it.
 
 mod change;
+pub mod devices;
 mod kinds;
 mod nodes;
 mod pods;
@@ -42,6 +43,7 @@ impl Settings<'_> {
         [self.pod_syncer()]
             .into_iter()
             .chain(table::check(self))
+            .chain(devices::left_on(self))
             .collect()
     }
 

@@ -3,7 +3,7 @@
 use pod_syncer::Version;
 use serde_json::{Value, json};
 
-use super::{NODE_LABELS, Settings, Values, kinds, nodes, pods, rules, store};
+use super::{NODE_LABELS, Settings, Values, devices, kinds, nodes, pods, rules, store};
 use crate::{
     report::Finding,
     vcluster::{RESOURCES, chart},
@@ -28,7 +28,6 @@ pub const STANDARD: &str = "policies.podSecurityStandard";
 
 const PATCHES: &str = "vcluster's patches are not applied; write each as a rule";
 const COPIES: &str = "pods mount exact copies of what they name";
-const CLAIMS: &str = "a pod with a resource claim is refused";
 const NO_HOST_PODS: &str = "such a cluster has no pods on the host";
 const ONE_NAMESPACE: &str = "all pods go to one host namespace, which is vcluster's own";
 const DISTRO: &str =
@@ -65,6 +64,9 @@ const TABLE: &[(&str, Class)] = &[
     ("sync.toHost.priorityClasses.enabled", Carried(pods::priority_classes)),
     ("sync.fromHost.priorityClasses", Carried(pods::host_classes)),
     ("sync.fromHost.runtimeClasses", Carried(pods::host_classes)),
+    ("sync.toHost.resourceClaims", Carried(devices::claims)),
+    ("sync.toHost.resourceClaimTemplates", Carried(devices::claims)),
+    ("sync.fromHost.deviceClasses", Carried(devices::classes)),
     ("networking.advanced.clusterDomain", Carried(pods::cluster_domain)),
     ("controlPlane.advanced.workloadServiceAccount.name", Carried(pods::workload_account)),
     ("controlPlane.advanced.serviceAccount", ReadElsewhere),
@@ -86,8 +88,6 @@ const TABLE: &[(&str, Class)] = &[
     ("sync.toHost.secrets.enabled", RefusedIfOff(COPIES)),
     ("sync.toHost.secrets.patches", Refused(COPIES)),
     ("sync.toHost.namespaces.enabled", Refused(ONE_NAMESPACE)),
-    ("sync.toHost.resourceClaims.enabled", Refused(CLAIMS)),
-    ("sync.toHost.resourceClaimTemplates.enabled", Refused(CLAIMS)),
     ("privateNodes.enabled", Refused(NO_HOST_PODS)),
     ("controlPlane.standalone.enabled", Refused(NO_HOST_PODS)),
     ("integrations.istio.enabled", Refused("host pods get none of its labels")),
@@ -115,10 +115,10 @@ const TABLE: &[(&str, Class)] = &[
 const UNAFFECTED: &[(&str, &str)] = &[
     ("", "deletion deploy exportKubeConfig global logging platform privateNodes pro serviceCIDR sleep snapshots telemetry"),
     ("sync.toHost", "configMaps customResources endpointSlices endpoints gatewayApi ingresses namespaces networkPolicies \
-        persistentVolumeClaims persistentVolumes podDisruptionBudgets priorityClasses resourceClaimTemplates resourceClaims \
+        persistentVolumeClaims persistentVolumes podDisruptionBudgets priorityClasses \
         secrets serviceAccounts services storageClasses volumeSnapshotContents volumeSnapshots"),
     ("sync.toHost.pods", "hybridScheduling useSecretsForSATokens"),
-    ("sync.fromHost", "configMaps csiDrivers csiStorageCapacities customResources deviceClasses gatewayClasses gateways \
+    ("sync.fromHost", "configMaps csiDrivers csiStorageCapacities customResources gatewayClasses gateways \
         ingressClasses secrets storageClasses volumeSnapshotClasses"),
     ("integrations", "argoCD certManager externalSecrets istio kubeVirt metricsServer netris"),
     ("networking", "podCIDR replicateServices resolveDNS serviceCIDR advanced.fallbackHostCluster"),
