@@ -160,3 +160,52 @@ impl Watcher {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{ControlPlane, PATIENCE, PlaneOptions, Version};
+
+    #[tokio::test]
+    async fn a_watch_that_is_late_after_a_restart_misses_no_state() {
+        let plane = ControlPlane::start(PlaneOptions::bare(Version::newest()))
+            .await
+            .unwrap();
+        let path = "/api/v1/namespaces/default/configmaps";
+        let (sender, mut changes) = unbounded_channel();
+        let mut watcher = Watcher {
+            api: Api::clone(&plane),
+            path: path.into(),
+            version: String::new(),
+            known: HashMap::new(),
+            sender,
+        };
+        watcher.replace(&plane.get(path).await);
+        let (first, named) = (
+            json!({"metadata": {"name": "a"}, "data": {"state": "first"}}),
+            format!("{path}/a"),
+        );
+        plane.try_post(path, &first).await.unwrap();
+        plane
+            .patch(&named, &json!({"data": {"state": "last"}}))
+            .await;
+        plane.delete(&named).await;
+        plane.stop_api_server();
+        plane.start_api_server().await.unwrap();
+
+        let _task = Task::spawn(watcher.run());
+
+        for expected in [("first", false), ("last", false), ("last", true)] {
+            let change = tokio::time::timeout(PATIENCE, changes.recv())
+                .await
+                .unwrap()
+                .unwrap();
+            assert_eq!(
+                (text(&change.object["data"]["state"]), change.deleted),
+                expected
+            );
+        }
+    }
+}

@@ -12,10 +12,13 @@ use crate::{
 pub(crate) const NOT_ON_HOST: &str = "pod-syncer/NotOnHost";
 
 /// Says whether the host claim was made for this very claim, and not for an earlier one of the same name.
-/// Old versions of vcluster recorded no UID.
 pub(crate) fn is_made_for(names: &Names, host: &Value, claim: &Claim) -> bool {
-    names.was_made_for(host) == Some(claim.key())
-        && (host.annotation(marks::OBJECT_UID)).is_none_or(|uid| uid == claim.uid())
+    let is_same = match host.annotation(marks::OBJECT_UID) {
+        Some(uid) => uid == claim.uid(),
+        // Old versions of vcluster recorded no UID, but gave the claim its host volume's name.
+        None => Claim::of(host).spec().volume_name() == claim.spec().volume_name(),
+    };
+    is_same && names.was_made_for(host) == Some(claim.key())
 }
 
 /// Says whether the claim has had a host claim. The mark holds the claim's own UID, so that a claim that is

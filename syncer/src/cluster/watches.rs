@@ -8,7 +8,10 @@ use super::{
 };
 use crate::{
     NodeMode, Options, Planner,
-    api::{ApiResource, Key, NodeStatus, ObjectMeta, Resource, ServiceSpec, Side},
+    api::{
+        ApiResource, Event, Key, NodeStatus, ObjectMeta, ObjectReference, Resource, ServiceSpec,
+        Side, View,
+    },
     object::{Fields, Object, marks},
     runtime::{Change, Context, Need, Selector, Watch},
 };
@@ -140,5 +143,26 @@ pub(crate) fn own_objects(planner: &Planner, resource: Resource) -> Watch {
         }],
         sources: vec![|_, object| Some(Key::named(&object.definition.annotation(marks::SOURCE)?))],
         ..Watch::of_metadata(Side::Host, resource)
+    }
+}
+
+/// Watches the host's events about the syncer's pods. An event's source is the name of its host pod.
+pub(crate) fn host_pod_events() -> Watch {
+    Watch {
+        selector: Some(Selector::Field("involvedObject.kind", "Pod".into())),
+        trims: vec![|planner, event| {
+            let about = event.rest.inside(Event::INVOLVED_OBJECT.name());
+            planner
+                .names
+                .may_be_host_name(about.text(ObjectReference::NAME.name()))
+        }],
+        sources: vec![|_, event| {
+            Some(Key::named(
+                Event::of(&event.without_spec()).involved_object().name(),
+            ))
+        }],
+        // A kubelet's message can quote a tenant's text of any length.
+        may_abridge: true,
+        ..Watch::new(Side::Host, Resource::EVENT)
     }
 }

@@ -240,6 +240,16 @@ fn a_host_claim_is_deleted_only_for_its_own_deleted_claim_and_is_never_made_twic
             "Update virtual, confirm",
         ),
         (
+            "another, and no UID on the host",
+            [
+                another(),
+                metadata(json!({"annotations": {marks::OBJECT_UID: null}})),
+                gone(),
+                same(),
+            ],
+            "Update host, Status virtual, SyncRefused, confirm",
+        ),
+        (
             "adopted",
             [another(), left_over("adopt"), gone(), same()],
             "Update virtual, Update host",

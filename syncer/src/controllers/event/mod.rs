@@ -18,15 +18,17 @@ use crate::{
     Planner,
     api::{Address, Resource, Side},
     client::ErrorClass,
-    cluster::{Setup, watches::unlabelled_pods},
+    cluster::{
+        Setup,
+        watches::{host_pod_events, unlabelled_pods},
+    },
     plan::Write,
     runtime::{Context, ControllerOptions, Line, Outcome, Watch, WriteResult, log_line},
 };
 
 pub(super) fn register(setup: &mut Setup) {
-    for watch in watches::all(&setup.planner) {
-        setup.watch(watch);
-    }
+    setup.watch(host_pod_events());
+    setup.watch(watches::shown(&setup.planner));
     setup.watch(unlabelled_pods());
     setup.watch(Watch::of_metadata(Side::Virtual, Resource::NAMESPACE));
     setup.allow(Side::Virtual, Resource::EVENT, &["create", "patch"]);

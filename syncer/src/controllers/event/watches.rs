@@ -1,8 +1,8 @@
-//! Watches the host's events about the syncer's pods, and the events that the syncer has written.
+//! Watches the events that the syncer has written.
 
 use crate::{
     Planner,
-    api::{Event, EventSource, Key, ObjectReference, Resource, Side, View},
+    api::{Event, EventSource, Key, Resource, Side, View},
     object::marks,
     runtime::{Selector, Watch},
 };
@@ -10,25 +10,8 @@ use crate::{
 /// The stored part of an event that the syncer wrote is shorter than this, however its message is escaped.
 const LONGEST_SHOWN: usize = 8 << 10;
 
-pub(super) fn all(planner: &Planner) -> [Watch; 2] {
-    let on_host = Watch {
-        selector: Some(Selector::Field("involvedObject.kind", "Pod".into())),
-        trims: vec![|planner, event| {
-            let about = event.rest.inside(Event::INVOLVED_OBJECT.name());
-            planner
-                .names
-                .may_be_host_name(about.text(ObjectReference::NAME.name()))
-        }],
-        sources: vec![|_, event| {
-            Some(Key::named(
-                Event::of(&event.without_spec()).involved_object().name(),
-            ))
-        }],
-        // A kubelet's message can quote a tenant's text of any length.
-        may_abridge: true,
-        ..Watch::new(Side::Host, Resource::EVENT)
-    };
-    let shown = Watch {
+pub(super) fn shown(planner: &Planner) -> Watch {
+    Watch {
         selector: Some(Selector::Label(marks::OWNER, planner.names.cluster.clone())),
         trims: vec![|_, event| {
             let source = event.rest.inside(Event::SOURCE.name());
@@ -51,6 +34,5 @@ pub(super) fn all(planner: &Planner) -> [Watch; 2] {
                 .then(|| Key::new(event.key.namespace(), about.name()))
         }],
         ..Watch::new(Side::Virtual, Resource::EVENT)
-    };
-    [on_host, shown]
+    }
 }

@@ -19,6 +19,7 @@ use crate::{
     cluster::{
         Setup,
         pods::{StoredPod, virtual_address},
+        watches::host_pod_events,
     },
     object::{Object, marks},
     plan::Write,
@@ -29,11 +30,12 @@ use crate::{
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 
 pub(super) fn register(setup: &mut Setup) {
+    setup.watch(host_pod_events());
     setup.allow(Side::Host, Resource::POD, &["create", "delete"]);
     setup.add(ControllerOptions::new("stand-in"), StandIns::default());
 }
 
-/// A key is the address of a host pod. The host's events come from the event controller's watch.
+/// A key is the address of a host pod.
 #[derive(Default)]
 struct StandIns {
     /// Holds the unscheduled host pods that Karpenter ignores, by name.
