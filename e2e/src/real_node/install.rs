@@ -21,6 +21,10 @@ pub(crate) const HOST_DOMAIN: &str = "host.local";
 pub(crate) const HOST_DNS_IP: &str = "10.96.0.10";
 pub(crate) const TENANT_DNS_IP: &str = "10.96.0.21";
 
+/// The tenant may claim the devices of this class, and the twin test publishes so many of them.
+pub(crate) const DEVICE_CLASS: &str = "accelerator";
+pub(crate) const DEVICES: usize = 4;
+
 pub(super) async fn all(stage: &Stage, pod_security: Option<&str>) -> Result<()> {
     prepare_host_namespace(stage).await;
     install_chart(stage, pod_security).await?;
@@ -79,11 +83,11 @@ async fn install_chart(stage: &Stage, pod_security: Option<&str>) -> Result<()> 
         "standalone": {"kubeconfig": {"secret": "virtual-kubeconfig"}},
         "pods": {
             "hostsImage": images::APP,
-            "allow": {"runtimeClasses": ["plain", "heavy"], "csiDrivers": ["example.com"]},
+            "allow": {"runtimeClasses": ["plain", "heavy"], "csiDrivers": ["example.com"], "deviceClasses": [DEVICE_CLASS]},
         },
         // Tenants reach a node port at the node's own address. The host has no metrics-server.
         "kubeletApi": {"enabled": true, "keepNodeIP": true, "statsFromNodeProxy": true},
-        "sync": {"services": true},
+        "sync": {"resourceClaims": true, "services": true},
         "services": {"allow": {"types": ["NodePort", "LoadBalancer"]}},
         "nodes": {"testNodeGrace": format!("{}s", Stage::SHARED_TEST_NODE_GRACE)},
     });

@@ -32,6 +32,8 @@ pub(super) struct Story {
     pub steps: Vec<Step>,
     /// The pods that are meant to have a container that never starts.
     pub never_start: Vec<String>,
+    /// Only the host can place its pods, so a virtual scheduler would add events that say so.
+    pub needs_host_scheduler: bool,
     /// If there are any, the case passes only if the two sides differ in each of these ways.
     pub planted: Vec<Plant>,
 }

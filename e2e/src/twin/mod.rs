@@ -35,6 +35,7 @@ use self::case::Case;
 use self::known::Known;
 use crate::object::holds;
 use crate::real_node::{self, RealNode, images, install, isolation};
+use crate::{PlaneOptions, devices};
 
 /// The corpus, and the tables beside it.
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/twin");
@@ -77,6 +78,10 @@ impl Twin {
         // Read first, so that a mistake in a file is told before a node is brought up.
         let cases: Result<Vec<_>> = files.iter().map(|file| Case::read(file)).collect();
         let (mut cases, known) = (cases?, Known::read()?);
+        cases.retain(|case| {
+            !(case.story.needs_host_scheduler && PlaneOptions::schedules_virtually())
+        });
+        let from_files = cases.len();
         if isolation::check().is_err() {
             let arguments: Vec<_> = env::args_os().skip(1).collect();
             return real_node::run_inside(&env::current_exe()?, &arguments).await;
@@ -109,7 +114,7 @@ impl Twin {
                 Ok(outcome) if plants.is_empty() => {
                     println!("{name}: {outcome}");
                     // Only a random pod or a user's own may ask for more than the node has.
-                    let must_run = is_corpus && number < files.len();
+                    let must_run = is_corpus && number < from_files;
                     let has_run = outcome.untried.is_empty();
                     failed += usize::from(!outcome.unknown.is_empty() || must_run && !has_run);
                     untried += usize::from(!has_run);
@@ -157,6 +162,8 @@ async fn bring_up(archives: &[impl AsRef<Path>]) -> Result<&'static RealNode> {
     let defaults = stage.host_path(&format!("limitranges/{}", crate::Stage::NAME));
     stage.host().delete(&defaults).await;
     install::start_host_dns(stage.host()).await;
+    // They belong to no node, since a kubelet deletes its node's devices if their driver does not run.
+    devices::publish(stage.host(), install::DEVICE_CLASS, &[], install::DEVICES).await;
     images::import_e2e()?;
     for archive in archives {
         images::import_archive(archive.as_ref())?;

@@ -14,7 +14,9 @@ use super::HOST_API_IP;
 use super::side::Side;
 use super::translation::{default_host_name, token_secret};
 use crate::object::{items, name, text, uid};
-use crate::real_node::install::{API_SERVICE_IP, HOST_DNS_IP, HOST_DOMAIN, TENANT_DNS_IP};
+use crate::real_node::install::{
+    API_SERVICE_IP, DEVICE_CLASS, DEVICES, HOST_DNS_IP, HOST_DOMAIN, TENANT_DNS_IP,
+};
 
 /// What the host has, what the virtual cluster has in its place, and what both stand for.
 const OF_A_CLUSTER: [[&str; 3]; 3] = [
@@ -84,6 +86,10 @@ impl Normaliser {
         for object in [accounts, side.api().list("/api/v1/nodes").await].concat() {
             this.note(uid(&object), format!("<UID of {}>", name(&object)));
         }
+        // Both twins get their devices from one pool.
+        for number in 0..DEVICES {
+            this.note(&format!("{DEVICE_CLASS}-{number}"), "<device>".into());
+        }
         let domain = OF_A_CLUSTER[2][usize::from(side.is_virtual)];
         for change in side.pods.changes() {
             this.note_pod(&change.object, domain);
@@ -127,6 +133,10 @@ impl Normaliser {
             if volume.starts_with("kube-api-access-") {
                 self.note(volume, "kube-api-access-*".into());
             }
+        }
+        for claim in items(&pod["status"]["resourceClaimStatuses"]) {
+            let meaning = format!("<claim {} of {steady}>", text(&claim["name"]));
+            self.note(text(&claim["resourceClaimName"]), meaning);
         }
         if pod["status"]["podIP"] != pod["status"]["hostIP"] {
             self.note_address(&pod["status"]["podIP"], &steady);

@@ -41,6 +41,7 @@ pub(super) fn promised(pod: &Value, setting: &Setting) -> Option<Value> {
     }
     assign_identity(&mut spec);
     redirect_references(pod, &mut spec);
+    redirect_resource_claims(pod, &mut spec);
     project_tokens(pod, &mut spec);
     link_services(pod, setting.sources, &mut spec);
     assign_dns(pod, &mut spec);
@@ -148,6 +149,23 @@ fn redirect_references(pod: &Value, spec: &mut Value) {
         "fieldPath" => *value = json!(host_field(text(value))),
         _ => {}
     });
+}
+
+/// The host pod names the copy of each claim, also of one that was made from a template.
+fn redirect_resource_claims(pod: &Value, spec: &mut Value) {
+    let made = items(&pod["status"]["resourceClaimStatuses"]);
+    for claim in list(spec, "resourceClaims") {
+        let named = made
+            .iter()
+            .find(|it| it["name"] == claim["name"])
+            .unwrap_or(claim);
+        let copy = host_name(
+            text(&named["resourceClaimName"]),
+            namespace(pod),
+            Stage::NAME,
+        );
+        *claim = json!({"name": claim["name"], "resourceClaimName": copy});
+    }
 }
 
 fn host_field(path: &str) -> String {
