@@ -52,7 +52,10 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [list, watch, create, patch, delete]
-  # Only `sync.services` needs these five rules.
+  # Only `sync.services` needs these six rules.
+  - apiGroups: [networking.k8s.io]
+    resources: [servicecidrs]
+    verbs: [list]
   - apiGroups: [""]
     resources: [services]
     verbs: [get]

@@ -154,6 +154,7 @@ impl Permissions {
             .allow(HostNamespace, slices, "list watch create patch delete")
             .allow(VirtualCluster, "services", "get")
             .allow(VirtualCluster, "services/status", "patch")
+            .allow(VirtualCluster, "servicecidrs.networking.k8s.io", "list")
             .allow(VirtualDefault, "services", "create delete")
             .allow(VirtualCluster, slices, "get list watch")
             .allow(VirtualCluster, webhooks, "list watch create patch")

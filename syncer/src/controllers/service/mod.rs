@@ -22,7 +22,7 @@ pub(crate) use self::{
 };
 use crate::{
     SyncedKind,
-    api::{Key, Resource},
+    api::{Key, Resource, Side},
     cluster::Setup,
     copied::Copies,
 };
@@ -48,6 +48,7 @@ pub(super) fn register(setup: &mut Setup) {
         slices::register(setup);
         api_service::register(setup);
         admission::register(setup);
+        setup.allow(Side::Virtual, ranges::SERVICE_CIDR, &["list"]);
     }
 }
 

@@ -10,10 +10,16 @@ use tokio::time::sleep;
 use super::api_service_key;
 use crate::{
     Action, Cidr, SyncedKind,
-    api::*,
-    client::{ErrorClass, RequestError, serialized},
+    api::{json::Json, *},
+    client::{Collection, ErrorClass, RequestError, serialized},
     runtime::Runtime,
 };
+
+pub(super) const SERVICE_CIDR: Resource = Resource(&ApiResource::cluster_wide(
+    "networking.k8s.io/v1",
+    "ServiceCIDR",
+    "servicecidrs",
+));
 
 const CHECK: &str = "service-range";
 /// These addresses are reserved for documentation, so no cluster's range holds them.
@@ -34,7 +40,15 @@ pub(crate) async fn check_ranges(runtime: &Runtime) -> Infallible {
     loop {
         // The future is boxed, since it is large and rarely needed.
         let both = Box::pin(async {
-            tokio::try_join!(ranges(runtime, Side::Host), ranges(runtime, Side::Virtual))
+            let (host, mut tenant) =
+                tokio::try_join!(ranges(runtime, Side::Host), ranges(runtime, Side::Virtual))?;
+            // A server that has several ranges of one family names just one of them, at random.
+            if misfit(&host, &tenant).is_some() {
+                tenant.extend(published_ranges(runtime).await?);
+                tenant.sort();
+                tenant.dedup();
+            }
+            Ok::<_, RequestError>((host, tenant))
         });
         let pause = match both
             .await
@@ -96,6 +110,26 @@ async fn ranges(runtime: &Runtime, side: Side) -> Result<Vec<Cidr>, RequestError
             }
             reply => ranges.extend(reply.err().and_then(|error| range_in(&error.message))),
         }
+    }
+    Ok(ranges)
+}
+
+/// Returns the ranges of the virtual cluster's ServiceCIDRs, which servers have from 1.33.
+async fn published_ranges(runtime: &Runtime) -> Result<Vec<Cidr>, RequestError> {
+    let collection = Collection {
+        resource: SERVICE_CIDR,
+        namespace: "",
+        selector: None,
+        metadata_only: false,
+    };
+    let (client, mut ranges) = (runtime.clients.of(Side::Virtual), Vec::new());
+    let mut page = match client.list(&collection, 100, "").await {
+        Err(error) if error.code == 404 => return Ok(ranges),
+        page => page?,
+    };
+    while let Some(object) = page.next(|raw| raw.value()).await? {
+        let cidrs = object["spec"]["cidrs"].items().iter();
+        ranges.extend(cidrs.filter_map(|it| it.text().parse::<Cidr>().ok()));
     }
     Ok(ranges)
 }
