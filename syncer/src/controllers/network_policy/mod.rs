@@ -1,18 +1,18 @@
 //! Copies the tenant's NetworkPolicies to the host, whose network enforces them.
 //!
 //! Policies add up, so whatever a copy allows is allowed in spite of the operator's own policies. A copy
-//! therefore allows nothing but the tenant's pods, its API server and the ranges that the operator lists.
+//! therefore allows nothing but the tenant's pods, its control plane and the ranges that the operator lists.
 //! The translation never refuses a policy, since the pods that it selects would then stay open. It leaves out
 //! what it cannot allow, and says so in an event.
 
-mod api_server;
+mod control_plane;
 mod ranges;
 mod rules;
 mod selectors;
 
 use patch_rules::Kind;
 
-use self::{api_server::ApiServer, rules::Translator};
+use self::rules::Translator;
 use crate::{
     SyncedKind,
     api::{view::views, *},
@@ -68,7 +68,7 @@ const NARROWED: &str = "PolicyNarrowed";
 pub(super) fn register(setup: &mut Setup) {
     let kinds = &setup.planner.options.sync;
     if kinds.contains(&SyncedKind::NetworkPolicies) {
-        setup.watch(api_server::watch());
+        setup.watch(control_plane::watch());
         POLICIES.register(setup);
     }
 }
@@ -76,8 +76,8 @@ pub(super) fn register(setup: &mut Setup) {
 fn translate(with: Translation, source: &Policy, copy: &mut Policy) -> Result<(), String> {
     let (planner, own) = (with.planner, source.spec());
     let namespace = source.metadata().namespace();
-    let api_server = ApiServer::find(&planner.options, with.api_service);
-    let mut translator = Translator::new(planner, namespace, api_server);
+    let servers = control_plane::servers(&planner.options, with.api_service);
+    let mut translator = Translator::new(planner, namespace, &servers);
     let spec = copy.spec_mut();
     spec.copy(PolicySpec::POLICY_TYPES, own);
 

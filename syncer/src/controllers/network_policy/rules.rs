@@ -1,7 +1,9 @@
 //! Translates a policy's ingress and egress rules, and keeps a list of what it leaves out.
 
+use std::collections::BTreeSet;
+
 use super::{
-    Direction, EGRESS, IpBlock, Peer, Port, Rule, api_server::ApiServer, ranges::Block, selectors,
+    Direction, EGRESS, IpBlock, Peer, Port, Rule, control_plane::Server, ranges::Block, selectors,
 };
 use crate::{Cidr, Planner, api::*};
 
@@ -14,7 +16,7 @@ const MOST_NAMED: usize = 6;
 pub(super) struct Translator<'a> {
     planner: &'a Planner,
     namespace: &'a str,
-    api_server: Option<ApiServer>,
+    servers: &'a [Server],
     bytes: usize,
     left_out: Vec<String>,
     left_out_count: usize,
@@ -24,15 +26,16 @@ pub(super) struct Translator<'a> {
 #[derive(Default)]
 struct Allowed {
     peers: Vec<Peer>,
-    has_api_server: bool,
+    /// The rule covers the servers at these places in [`Translator::servers`].
+    servers: BTreeSet<usize>,
 }
 
 impl<'a> Translator<'a> {
-    pub fn new(planner: &'a Planner, namespace: &'a str, api_server: Option<ApiServer>) -> Self {
+    pub fn new(planner: &'a Planner, namespace: &'a str, servers: &'a [Server]) -> Self {
         Self {
             planner,
             namespace,
-            api_server,
+            servers,
             bytes: 0,
             left_out: Vec::new(),
             left_out_count: 0,
@@ -76,20 +79,19 @@ impl<'a> Translator<'a> {
             rule.put(direction.peers, peers);
             rule
         };
-        let mut to_api_server = None;
-        match (self.api_server.as_ref()).filter(|_| allowed.has_api_server) {
-            Some(server) if direction.policy_type == EGRESS.policy_type => {
-                let ports = server.ports_opened_by(rule.ports());
-                to_api_server =
-                    (!ports.is_empty()).then(|| build(ports, vec![server.peer.clone()]));
+        let mut to_servers = Vec::new();
+        for server in allowed.servers.iter().map(|index| &self.servers[*index]) {
+            if direction.policy_type == EGRESS.policy_type {
+                let port = server.port_opened_by(rule.ports());
+                to_servers.extend(port.map(|port| build(vec![port], vec![server.peer.clone()])));
+            } else if server.is_pods() {
+                allowed.peers.push(server.peer.clone());
             }
-            Some(server) if server.is_pods() => allowed.peers.push(server.peer.clone()),
-            _ => {}
         }
         // A rule that has lost all its peers must go too, since it would allow everything.
         let own = (!allowed.peers.is_empty())
             .then(|| build(rule.ports().iter().cloned().collect(), allowed.peers));
-        Ok(own.into_iter().chain(to_api_server).collect())
+        Ok(own.into_iter().chain(to_servers).collect())
     }
 
     fn peer(&mut self, peer: &Peer, path: &str, allowed: &mut Allowed) -> Result<(), String> {
@@ -119,21 +121,19 @@ impl<'a> Translator<'a> {
     /// Allows what the operator permits of the blocks, and returns whether that is all of them.
     fn add_blocks(&mut self, blocks: &[Block], allowed: &mut Allowed) -> Result<bool, String> {
         let listed = (self.planner.options.allow_network_range.iter()).map(|range| range.0);
-        let api_server = self.api_server.as_ref().map(ApiServer::ip);
         for block in blocks {
             for part in listed.clone().filter_map(|range| block.within(range)) {
                 let ip_block = part.to_ip_block();
                 self.add(build!(Peer { ip_block: ip_block }), allowed)?;
             }
-            if let Some(server) = &self.api_server
-                && !allowed.has_api_server
-                && block.holds(server.ip())
-            {
-                self.make_room(&server.peer.clone())?;
-                allowed.has_api_server = true;
+            for (index, server) in self.servers.iter().enumerate() {
+                if block.holds(server.ip) && !allowed.servers.contains(&index) {
+                    self.make_room(&server.peer)?;
+                    allowed.servers.insert(index);
+                }
             }
         }
-        let permitted = listed.chain(api_server.map(Into::into));
+        let permitted = listed.chain(self.servers.iter().map(|server| server.ip.into()));
         Ok((blocks.iter()).all(|block| block.is_covered_by(permitted.clone())))
     }
 

@@ -194,17 +194,17 @@ fn the_api_server_is_opened_at_its_own_port_by_a_rule_that_covers_its_service() 
     let pods = json!({"podSelector": {"matchLabels": {"app": "control-plane"}, "matchExpressions": [is_no_tenants]}});
     let tcp = |port: i64| json!({"protocol": "TCP", "port": port});
     let to_it = json!([block("10.96.0.7/32", &[])]);
-    let planner = planner(&[], |it| it.tls_listen = "0.0.0.0:10250".parse().ok());
+    let planner = planner(&[], |_| {});
     for (rule, opened) in [
-        (json!({}), &[6443, 10250][..]),
+        (json!({}), &[6443][..]),
         (json!({"ports": [tcp(443)]}), &[6443]),
         (json!({"ports": [tcp(6443)], "to": to_it}), &[6443]),
-        (json!({"ports": [tcp(10250)]}), &[10250]),
+        (json!({"ports": [tcp(9090)]}), &[]),
         (
             json!({"ports": [{"protocol": "TCP", "port": 1, "endPort": 1023}]}),
             &[6443],
         ),
-        (json!({"ports": [{"protocol": "TCP"}]}), &[6443, 10250]),
+        (json!({"ports": [{"protocol": "TCP"}]}), &[6443]),
         (json!({"ports": [{"protocol": "UDP", "port": 443}]}), &[]),
         (
             json!({"ports": [{"protocol": "TCP", "port": "https"}]}),
@@ -232,17 +232,26 @@ fn the_api_server_is_opened_at_its_own_port_by_a_rule_that_covers_its_service() 
 }
 
 #[test]
-fn an_api_server_elsewhere_is_opened_by_its_address_and_only_for_egress() {
-    let planner = planner(&[], |it| it.api_address = "192.0.2.1:6443".parse().ok());
+fn the_kubelets_port_and_an_api_server_elsewhere_are_opened_by_address_and_only_for_egress() {
+    let planner = planner(&[], |it| {
+        it.api_address = "192.0.2.1:6443".parse().ok();
+        it.tls_listen = "192.0.2.2:10250".parse().ok();
+    });
+    let to = |ip, port: i64| json!({"to": [block(ip, &[])], "ports": [{"protocol": "TCP", "port": port}]});
+    let (api, kubelet) = (to("192.0.2.1/32", 6443), to("192.0.2.2/32", 10250));
     let everywhere = json!([block("0.0.0.0/0", &[])]);
-    let spec = json!({"ingress": [{"from": everywhere}], "egress": [{"to": everywhere}]});
-    let (copy, _) = translated(&planner, &api_service(), spec);
-    let rule =
-        json!({"to": [block("192.0.2.1/32", &[])], "ports": [{"protocol": "TCP", "port": 6443}]});
-    assert_eq!(
-        [&copy["ingress"], &copy["egress"]],
-        [&Value::Null, &json!([rule])]
-    );
+    for (ports, expected) in [
+        (json!(null), json!([api, kubelet])),
+        (json!([{"port": 443}]), json!([api])),
+        (json!([{"port": 10250}]), json!([kubelet])),
+    ] {
+        let spec = json!({"ingress": [{"from": everywhere}], "egress": [{"to": everywhere, "ports": ports}]});
+        let (copy, _) = translated(&planner, &api_service(), spec);
+        assert_eq!(
+            [&copy["ingress"], &copy["egress"]],
+            [&Value::Null, &expected]
+        );
+    }
 }
 
 #[test]
