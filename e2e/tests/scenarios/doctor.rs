@@ -111,13 +111,11 @@ async fn two_bare_clusters_fail_until_the_host_is_furnished_or_its_own_is_chosen
 
     let furnished = Report::of(&launch, &["--wait-for-dns"]).await;
     assert!(furnished.with_status("fail").is_empty());
-    assert!(
-        furnished
-            .with_status("warn")
-            .iter()
-            .all(|check| *check == "versions"),
-        "{:#}",
-        furnished.0
+    let mut lacks = furnished.with_status("warn");
+    lacks.retain(|check| *check != "versions");
+    assert_eq!(
+        lacks,
+        ["kubelet-api", "services", "network-policies", "claims"]
     );
     assert!(
         stage

@@ -24,7 +24,7 @@ const SLICES: &str = "/apis/discovery.k8s.io/v1/endpointslices?labelSelector=pod
 const POD_NAMES: &str = "/api/v1/namespaces/kube-system/services/pod-syncer-pod-names";
 
 /// Returns the operator's way in to both clusters.
-fn operator(stage: &Stage) -> Launch {
+pub fn operator(stage: &Stage) -> Launch {
     let mut launch = stage.launch();
     let admin = |plane: &ControlPlane| {
         plane.certified_user(OPERATOR, "system:masters", Duration::from_hours(1))
@@ -35,7 +35,7 @@ fn operator(stage: &Stage) -> Launch {
 }
 
 /// Returns the exit code, and all that the command printed.
-async fn go_back(launch: &Launch, flags: &[&str]) -> (i32, String) {
+pub async fn go_back(launch: &Launch, flags: &[&str]) -> (i32, String) {
     let mut command = tokio::process::Command::from(launch.command("go-back"));
     let output = command.args(flags).output().await.unwrap();
     let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();

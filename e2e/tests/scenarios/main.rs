@@ -10,6 +10,7 @@ mod claims;
 mod conformance;
 mod disruption_budgets;
 mod doctor;
+mod doctor_without_vcluster;
 mod dry_run;
 mod embedding;
 mod explain;

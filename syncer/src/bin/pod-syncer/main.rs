@@ -7,10 +7,12 @@ mod flags;
 mod go_back;
 mod helm;
 mod migrate;
+mod object;
 mod panics;
 mod report;
 mod rules;
 mod run;
+mod servers;
 mod vcluster;
 mod yaml;
 

@@ -1,9 +1,12 @@
 //! `pod-syncer doctor` checks whether `run` would work with these flags, and says how to fix what would not.
 
+mod features;
 mod namespace;
 mod own_pods;
 mod permissions;
+mod ranges;
 mod server;
+mod syncers;
 mod workloads;
 
 use std::{
@@ -15,15 +18,16 @@ use std::{
 };
 
 use patch_rules::Side;
-use pod_syncer::{Builder, Options, Planner};
+use pod_syncer::{Builder, FailingCheck, Handle, Options, Planner, SyncedKind};
 use serde_json::json;
 
-use self::server::Server;
+use self::{features::Features, server::Server};
 use crate::{
     flags::{Flags, Format},
     helm::{self, Values},
     report::{Finding, Report, Status},
     rules::files,
+    servers::Servers,
     vcluster::{
         ConfigSecret,
         settings::{Settings, Setup},
@@ -32,6 +36,8 @@ use crate::{
 
 /// The dry run must have listed both clusters within this time.
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
+/// The syncer has a readiness check of this name, which does not keep the other checks from running.
+const SERVICE_RANGE: &str = "service-range";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -140,10 +146,10 @@ async fn run_checks(
         }
     }
     if can_list {
-        findings.extend(check_with_dry_run(dry_run, has_rules).await);
+        findings.extend(check_with_dry_run(dry_run, setup.options, has_rules).await);
     }
     if let Some(host) = &host {
-        findings.extend(check_host(host, &setup).await);
+        findings.extend(check_host(host, tenant.as_ref(), &setup).await);
         if let Some((path, values)) = &values {
             findings.extend(own_pods::check(&host.client, &setup, path, values).await);
         }
@@ -153,33 +159,25 @@ async fn run_checks(
 
 /// Starts a dry run, which lists both clusters and checks their pairing. The workloads are checked only
 /// if the user's rules have loaded, because the result depends on them.
-async fn check_with_dry_run(dry_run: Builder, has_rules: bool) -> Vec<Finding> {
+async fn check_with_dry_run(dry_run: Builder, options: &Options, has_rules: bool) -> Vec<Finding> {
     let fix = "Check both kubeconfigs, --name and --host-namespace.";
     let syncer = match dry_run.build() {
         Ok(syncer) => syncer,
         Err(error) => return vec![Finding::fail("pairing", error.to_string(), fix)],
     };
     let handle = syncer.handle();
-    let failure = async {
-        let deadline = tokio::time::Instant::now() + LIST_TIMEOUT;
-        loop {
-            tokio::time::sleep(Duration::from_millis(200)).await;
-            let is_overdue = deadline.elapsed() > Duration::ZERO;
-            let mut failing = handle.failing_checks().into_iter();
-            if let Some(failure) = failing.find(|check| is_overdue || !check.is_starting()) {
-                return failure.reason().to_owned();
-            }
-        }
-    };
     let checks = async {
-        tokio::select! {
-            () = handle.ready() => {}
-            why = failure => return vec![Finding::fail("pairing", why, fix)],
-        }
+        let misfit = match started(&handle).await {
+            Ok(misfit) => misfit,
+            Err(failure) => return vec![Finding::fail("pairing", failure.reason(), fix)],
+        };
         let mut findings = vec![Finding::ok(
             "pairing",
             "neither cluster is paired with another",
         )];
+        if options.sync.contains(&SyncedKind::Services) {
+            findings.push(service_range(misfit));
+        }
         if has_rules {
             findings.extend(workloads::findings(handle.impact().await));
         }
@@ -191,17 +189,45 @@ async fn check_with_dry_run(dry_run: Builder, has_rules: bool) -> Vec<Finding> {
     }
 }
 
-async fn check_host(host: &Server, setup: &Setup<'_>) -> Vec<Finding> {
+/// Waits until the dry run has started up. Returns the check of the Service ranges if that one fails, and any
+/// other failing check as the error.
+async fn started(handle: &Handle) -> Result<Option<FailingCheck>, FailingCheck> {
+    let deadline = tokio::time::Instant::now() + LIST_TIMEOUT;
+    loop {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        let is_overdue = deadline.elapsed() > Duration::ZERO;
+        let (starting, failed): (Vec<_>, Vec<_>) =
+            (handle.failing_checks().into_iter()).partition(|it| it.is_starting() && !is_overdue);
+        if let Some(other) = failed.iter().find(|it| it.name() != SERVICE_RANGE) {
+            return Err(other.clone());
+        } else if starting.is_empty() {
+            return Ok(failed.into_iter().next());
+        }
+    }
+}
+
+fn service_range(misfit: Option<FailingCheck>) -> Finding {
+    let fix = "Give the virtual API server the host's --service-cluster-ip-range, or one that holds it. From 1.33 you can instead add a ServiceCIDR with that range to the virtual cluster.";
+    match misfit {
+        Some(check) => Finding::fail(SERVICE_RANGE, check.reason(), fix),
+        None => Finding::ok(
+            SERVICE_RANGE,
+            "the virtual API server accepts the host's addresses",
+        ),
+    }
+}
+
+async fn check_host(host: &Server, tenant: Option<&Server>, setup: &Setup<'_>) -> Vec<Finding> {
+    let secret = ConfigSecret::new(host.client.clone(), setup.host_namespace, setup.name);
+    let config = secret.read().await;
+    let may_have_vcluster = !matches!(config, Ok(None));
     let (admission, enforced) = namespace::admission(&host.client, setup).await;
     let mut findings = vec![admission];
-    findings.extend(namespace::services_and_account(&host.client, setup).await);
-    match ConfigSecret::new(host.client.clone(), setup.host_namespace, setup.name)
-        .read()
-        .await
-    {
+    findings.extend(namespace::services_and_account(&host.client, setup, may_have_vcluster).await);
+    match &config {
         Ok(Some(config)) => findings.extend(
             Settings {
-                config: &config,
+                config,
                 setup,
                 enforced,
             }
@@ -216,5 +242,25 @@ async fn check_host(host: &Server, setup: &Setup<'_>) -> Vec<Finding> {
             findings.push(Finding::fail("vcluster", error.to_string(), fix));
         }
     }
+    let Some(tenant) = tenant else {
+        return findings;
+    };
+    let servers = &Servers {
+        host: host.client.clone(),
+        tenant: tenant.client.clone(),
+    };
+    if let Ok(vcluster) = config.as_ref().map(Option::as_ref) {
+        findings.extend(
+            Features {
+                servers,
+                setup,
+                vcluster,
+            }
+            .check()
+            .await,
+        );
+    }
+    findings.extend(syncers::check(servers, setup).await);
+    findings.extend(ranges::check(servers, setup).await);
     findings
 }

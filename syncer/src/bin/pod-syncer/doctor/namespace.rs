@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, net::IpAddr};
 
 use kube::Client;
-use pod_syncer::{HostServiceAccounts, PodSecurity};
+use pod_syncer::{HostServiceAccounts, PodSecurity, SyncedKind};
 use serde::Deserialize;
 
 use super::server::with_timeout;
@@ -59,7 +59,11 @@ pub async fn admission(host: &Client, setup: &Setup<'_>) -> (Finding, PodSecurit
 }
 
 /// Checks the DNS Service, the API server's Service and the service account that host pods use.
-pub async fn services_and_account(host: &Client, setup: &Setup<'_>) -> Vec<Finding> {
+pub async fn services_and_account(
+    host: &Client,
+    setup: &Setup<'_>,
+    has_vcluster: bool,
+) -> Vec<Finding> {
     let Setup {
         name,
         host_namespace,
@@ -88,7 +92,15 @@ pub async fn services_and_account(host: &Client, setup: &Setup<'_>) -> Vec<Findi
         Some(address) => Finding::ok("dns", format!("pods resolve names at {address}")),
         None => {
             let missing = format!("the host has no Service {dns_service} with a cluster IP");
-            let fix = "Start vcluster, which makes it, or give --dns-address.";
+            let fix = match (options.sync.contains(&SyncedKind::Services), has_vcluster) {
+                (true, _) => {
+                    "While the syncer runs, create the Service kube-system/kube-dns in the virtual cluster, with a DNS server such as CoreDNS behind it."
+                }
+                (false, true) => "Start vcluster, which makes it, or give --dns-address.",
+                (false, false) => {
+                    "Give --sync services and run a DNS server in the virtual cluster, or give --dns-address."
+                }
+            };
             if options.no_wait_for_dns {
                 Finding::warn("dns", format!("{missing}, so pods use the host's DNS"), fix)
             } else {

@@ -2,12 +2,11 @@
 //!
 //! Each run reads both clusters afresh, so it can be stopped and repeated at any point.
 
-mod object;
+mod apply;
 mod plan;
 mod refusal;
 mod report;
 mod restart;
-mod servers;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -17,8 +16,11 @@ use std::{io::Write, process::ExitCode};
 use pod_syncer::{Options, Planner};
 use serde_json::json;
 
-use self::{plan::Plan, report::Report, servers::Servers, state::State};
-use crate::flags::{Flags, Format};
+use self::{plan::Plan, report::Report, state::State};
+use crate::{
+    flags::{Flags, Format},
+    servers::Servers,
+};
 
 /// The help shows only these flags. It accepts the others, so that a command line of `doctor` works here too.
 const SHOWN_FLAGS: [&str; 8] = [
@@ -103,7 +105,7 @@ async fn go_back(flags: &Flags, planner: &Planner, report: &mut Report) -> Resul
         for change in changes {
             let outcome = match report.dry_run {
                 true => Ok(()),
-                false => servers.apply(&change).await,
+                false => apply::apply(&servers, &change).await,
             };
             match outcome {
                 Ok(()) => report.changes.push(change),

@@ -7,10 +7,16 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    object::{ADOPTED_AT, Address, CONTROLLED_BY, MANAGED_BY, OBJECT_NAME, Object, STAND_IN},
     restart::{self, Restart},
     state::State,
 };
+use crate::object::{
+    ADOPTED_AT, Address, CONTROLLED_BY, HOST_CLAIM, Kind, MANAGED_BY, OBJECT_NAME, Object, SENT,
+    STAND_IN,
+};
+
+/// With `--tls-listen`, this annotation gives metrics-server a path that only the syncer serves.
+const METRICS_PATH: &str = "metrics.k8s.io/resource-metrics-path";
 
 pub struct Plan {
     pub changes: Vec<Change>,
@@ -50,9 +56,17 @@ pub fn plan(state: &State) -> Plan {
         (host.mounts.iter()).partition(|it| in_use.contains_key(&(it.kind, &it.metadata.name)));
 
     let mut changes = Vec::from_iter(tenant.nodes.iter().map(|node| hand_back(state, node)));
+    changes.extend(tenant.claims.iter().map(release));
+    changes.extend(removals(Side::Virtual, &tenant.classes));
+    // With no syncer behind it, the webhook refuses every new Service.
+    changes.extend(removals(Side::Virtual, &tenant.webhook));
     changes.extend(removals(Side::Virtual, &tenant.pod_names));
     changes.extend(removals(Side::Host, stand_ins));
-    changes.extend(removals(Side::Host, stale_budgets(state)));
+    changes.extend(removals(
+        Side::Host,
+        host.copies.iter().filter(|it| is_stale(state, it)),
+    ));
+    changes.extend(removals(Side::Host, &host.authority));
     changes.extend(removals(Side::Host, unused.into_iter().chain(&host.lease)));
 
     let mut kept = Vec::from_iter(used.iter().map(|it| it.address(Side::Host)));
@@ -72,14 +86,35 @@ pub fn plan(state: &State) -> Plan {
 /// vcluster ignores a node that has the syncer's label, and deletes one whose host node has gone only if it has
 /// vcluster's own label. `pod-syncer/sent` stays, because a later switch recognises a mirrored node by it.
 fn hand_back(state: &State, node: &Object) -> Change {
-    let patch = json!({"metadata": {
+    let mut patch = json!({"metadata": {
         "uid": node.metadata.uid,
         "labels": {CONTROLLED_BY: null, MANAGED_BY: state.name},
         "annotations": {ADOPTED_AT: null},
     }});
+    let own_path = format!("/nodes/{}/metrics/resource", node.metadata.name);
+    if node.annotation(METRICS_PATH) == Some(&own_path) {
+        patch["metadata"]["annotations"][METRICS_PATH] = Value::Null;
+    }
     Change {
         action: Action::HandBack { patch },
         object: node.address(Side::Virtual),
+    }
+}
+
+/// Nobody would remove the syncer's finalizer any more, so a deleted claim would stay for ever.
+fn release(claim: &Object) -> Change {
+    let others = claim
+        .metadata
+        .finalizers
+        .iter()
+        .filter(|it| *it != HOST_CLAIM);
+    let patch = json!({"metadata": {
+        "resourceVersion": claim.metadata.resource_version,
+        "finalizers": Vec::from_iter(others),
+    }});
+    Change {
+        action: Action::HandBack { patch },
+        object: claim.address(Side::Virtual),
     }
 }
 
@@ -91,12 +126,21 @@ fn is_stand_in(state: &State, pod: &Object) -> bool {
         && pod.annotation(OBJECT_NAME).is_none()
 }
 
-/// A copy of a budget that nobody updates could block the host's drains for ever. But if vcluster syncs budgets,
-/// it has taken the copies over, and would answer a deletion by deleting the tenant's original.
-fn stale_budgets(state: &State) -> impl Iterator<Item = &Object> {
-    let setting = "sync.toHost.podDisruptionBudgets.enabled";
-    let are_stale = state.config.as_ref().is_some_and(|it| !it.is_set(setting));
-    (state.host.budgets.iter()).filter(move |it| are_stale && it.annotation(OBJECT_NAME).is_some())
+/// A copy that nobody updates could block the host's drains or the tenant's traffic for ever. But if vcluster
+/// syncs its kind, it has taken the copy over, and would answer a deletion by deleting the tenant's original.
+fn is_stale(state: &State, copy: &Object) -> bool {
+    let Some(config) = &state.config else {
+        return false;
+    };
+    let is_vclusters = match copy.kind {
+        Kind::PodDisruptionBudget => config.is_set("sync.toHost.podDisruptionBudgets.enabled"),
+        Kind::NetworkPolicy => config.is_set("sync.toHost.networkPolicies.enabled"),
+        Kind::EndpointSlice => config.is_set("sync.toHost.endpointSlices.enabled"),
+        _ => !config.is_off("sync.toHost.services.enabled"),
+    };
+    // Earlier releases gave a budget's copy no record.
+    let is_ours = copy.annotation(SENT).is_some() || copy.kind == Kind::PodDisruptionBudget;
+    !is_vclusters && is_ours && copy.annotation(OBJECT_NAME).is_some()
 }
 
 fn removals<'a>(side: Side, objects: impl IntoIterator<Item = &'a Object>) -> Vec<Change> {

@@ -1,12 +1,10 @@
 //! Decides whether it is safe to change anything yet.
 
-use jiff::{SignedDuration, Timestamp};
-
-use super::{
-    object::{Object, items},
-    state::State,
+use super::state::State;
+use crate::{
+    object::Object,
+    vcluster::{NODE_LABELS, SWITCHED_POD},
 };
-use crate::vcluster::{NODE_LABELS, SWITCHED_POD};
 
 const ROLL_BACK: &str = "roll vcluster back to its values from before the switch";
 const MANIFESTS: &str = "experimental.deploy.vcluster.manifests";
@@ -55,14 +53,18 @@ fn vcluster_has_taken_over(state: &State) -> Result<(), String> {
 }
 
 fn syncer_has_stopped(state: &State) -> Result<(), String> {
-    if let Some(pod) = pods_of_releases(state).find(|pod| runs_syncer(state, pod)) {
+    let runs_syncer = |pod: &&Object| {
+        pod.syncer_flags(&state.name, &state.host_namespace)
+            .is_some()
+    };
+    if let Some(pod) = pods_of_releases(state).find(runs_syncer) {
         return Err(format!(
             "the syncer still runs in the pod {}: uninstall it, and wait until that pod has gone",
             pod.metadata.name
         ));
     }
     // A syncer that runs anywhere else shows only in its Lease.
-    let expiry = state.host.lease.as_ref().and_then(held_until);
+    let expiry = state.host.lease.as_ref().and_then(Object::held_until);
     match expiry.filter(|expiry| *expiry > state.now) {
         Some(expiry) => Err(format!(
             "a syncer holds its Lease until {expiry:.0}, so it may still be writing: stop it, and try again after that"
@@ -74,23 +76,6 @@ fn syncer_has_stopped(state: &State) -> Result<(), String> {
 /// Returns the unfinished pods that Helm installed. No tenant's pod can have the label `release` on the host.
 fn pods_of_releases(state: &State) -> impl Iterator<Item = &Object> {
     (state.host.pods.iter()).filter(|pod| pod.label("release").is_some() && !pod.is_finished())
-}
-
-fn runs_syncer(state: &State, pod: &Object) -> bool {
-    items(&pod.spec["containers"]).iter().any(|container| {
-        let has = |name: &str, value: &str| {
-            (items(&container["env"]).iter()).any(|it| it["name"] == name && it["value"] == value)
-        };
-        has("POD_SYNCER_NAME", &state.name)
-            && has("POD_SYNCER_HOST_NAMESPACE", &state.host_namespace)
-    })
-}
-
-fn held_until(Object { spec, .. }: &Object) -> Option<Timestamp> {
-    (spec["holderIdentity"].as_str()).filter(|holder| !holder.is_empty())?;
-    let renewed: Timestamp = spec["renewTime"].as_str()?.parse().ok()?;
-    let duration = SignedDuration::from_secs(spec["leaseDurationSeconds"].as_i64()?);
-    renewed.checked_add(duration).ok()
 }
 
 /// The label on a node does not name its virtual cluster. So only the pairing records keep a wrong kubeconfig
@@ -116,7 +101,15 @@ fn clusters_are_paired(state: &State, accepts_new_cluster: bool) -> Result<(), S
             ));
         }
     }
-    let has_objects = !tenant.nodes.is_empty() || !tenant.pod_names.is_empty();
+    let has_objects = [
+        &tenant.nodes,
+        &tenant.pod_names,
+        &tenant.claims,
+        &tenant.classes,
+    ]
+    .iter()
+    .any(|it| !it.is_empty())
+        || tenant.webhook.is_some();
     if has_objects && !is_recorded {
         return Err(format!(
             "the virtual cluster has a syncer's objects, but no record pairs it with this host namespace: {FIX}"

@@ -5,10 +5,10 @@ use std::fmt;
 use serde::Serialize;
 
 use super::{
-    object::Address,
     plan::{Action, Change},
     restart::{Reason, Restart},
 };
+use crate::object::Address;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]

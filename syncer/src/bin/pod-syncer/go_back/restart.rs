@@ -10,12 +10,10 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::{
-    object::{
-        Kind, LINKS, MANAGED_BY, OBJECT_NAME, OBJECT_NAMESPACE, OBJECT_UID, Object, RENEW_AT, SENT,
-        items,
-    },
-    state::State,
+use super::state::State;
+use crate::object::{
+    Kind, LINKS, MANAGED_BY, OBJECT_NAME, OBJECT_NAMESPACE, OBJECT_UID, Object, RENEW_AT, SENT,
+    items,
 };
 
 #[derive(Debug, Serialize)]

@@ -4,11 +4,13 @@ use jiff::Timestamp;
 use patch_rules::Side;
 use pod_syncer::Planner;
 
-use super::{
-    object::{CONTROLLED_BY, Kind, MANAGED_BY, OWNER, Object},
+use crate::{
+    flags::Flags,
+    helm::Values,
+    object::{AUTHORITY, CONTROLLED_BY, HOST_CLAIM, Kind, MANAGED_BY, OWNER, Object},
     servers::{Scope, Servers},
+    vcluster::ConfigSecret,
 };
-use crate::{flags::Flags, helm::Values, vcluster::ConfigSecret};
 
 const SYSTEM_NAMESPACE: &str = "kube-system";
 
@@ -33,8 +35,10 @@ pub struct Host {
     pub pods: Vec<Object>,
     /// These are the syncer's copies, links and token Secrets.
     pub mounts: Vec<Object>,
-    /// These have the label of vcluster's copies, which the syncer gives to its own copies of budgets.
-    pub budgets: Vec<Object>,
+    /// These have the label of vcluster's copies, which the syncer gives to its copies of the kinds of `--sync`.
+    pub copies: Vec<Object>,
+    /// This Secret holds the authority that signs the certificate of `--tls-listen`.
+    pub authority: Option<Object>,
 }
 
 #[derive(Clone, Default)]
@@ -46,6 +50,12 @@ pub struct Tenant {
     pub nodes: Vec<Object>,
     /// These are the EndpointSlices for vcluster's kubelet proxy, and then their Service.
     pub pod_names: Vec<Object>,
+    /// The virtual API server asks this webhook for each Service's address.
+    pub webhook: Option<Object>,
+    /// These claims have the syncer's finalizer.
+    pub claims: Vec<Object>,
+    /// These are the StorageClasses that the syncer shows.
+    pub classes: Vec<Object>,
     /// These are the pods, ReplicaSets and Jobs, whose owners lead to a pod's workload.
     pub owned: Vec<Object>,
 }
@@ -81,14 +91,26 @@ impl Host {
         let ours = format!("{OWNER}={name},!{MANAGED_BY}");
         let mut mounts = servers.list(scope, Kind::ConfigMap, &ours).await?;
         mounts.extend(servers.list(scope, Kind::Secret, &ours).await?);
-        let copies = format!("{MANAGED_BY}={name}");
+        let (mut copies, labelled) = (Vec::new(), format!("{MANAGED_BY}={name}"));
+        for kind in [
+            Kind::PodDisruptionBudget,
+            Kind::NetworkPolicy,
+            Kind::EndpointSlice,
+            Kind::Service,
+        ] {
+            copies.extend(servers.list(scope, kind, &labelled).await?);
+        }
+        let authority = servers
+            .get(scope, Kind::Secret, &format!("{record}-ca"))
+            .await?;
         Ok(Self {
             uid,
             mounts,
             record: servers.get(scope, Kind::ConfigMap, record).await?,
             lease: servers.get(scope, Kind::Lease, record).await?,
             pods: servers.list(scope, Kind::Pod, "").await?,
-            budgets: (servers.list(scope, Kind::PodDisruptionBudget, &copies)).await?,
+            copies,
+            authority: authority.filter(|it| it.annotation(AUTHORITY) == Some(name)),
         })
     }
 }
@@ -100,12 +122,19 @@ impl Tenant {
             format!("{CONTROLLED_BY}=pod-syncer"),
             format!("{OWNER}={name}"),
         );
+        let webhook = servers
+            .get(everywhere, Kind::MutatingWebhookConfiguration, "pod-syncer")
+            .await?;
         let mut tenant = Self {
+            webhook: webhook.filter(|it| it.label(OWNER) == Some(name)),
             uid: namespace_uid(servers, system).await?,
             record: servers.get(system, Kind::ConfigMap, "pod-syncer").await?,
             pod_names: servers.list(system, Kind::EndpointSlice, &ours).await?,
+            claims: servers.list(everywhere, Kind::Claim, "").await?,
+            classes: servers.list(everywhere, Kind::StorageClass, &ours).await?,
             ..Self::default()
         };
+        (tenant.claims).retain(|it| it.metadata.finalizers.iter().any(|it| it == HOST_CLAIM));
         (tenant.pod_names).extend(servers.list(system, Kind::Service, &controlled).await?);
         for kind in [Kind::Node, Kind::CsiNode] {
             (tenant.nodes).extend(servers.list(everywhere, kind, &controlled).await?);

@@ -8,14 +8,13 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    object::*,
     plan::{Action, Change, plan},
     refusal,
     report::Report,
     restart::{self, Reason::*},
     state::State,
 };
-use crate::{helm::Values, vcluster::SWITCHED_POD};
+use crate::{helm::Values, object::*, vcluster::SWITCHED_POD};
 
 const NOW: i64 = 1_800_000_000;
 const MISSING: &str = "key-0123456789abcdef01234567";
@@ -292,27 +291,59 @@ fn the_only_pods_that_are_removed_are_this_clusters_stand_ins() {
 }
 
 #[test]
-fn a_copy_of_a_budget_goes_unless_vcluster_syncs_budgets() {
-    let mut state = rolled_back();
-    let copied = json!({"metadata": {"annotations": {OBJECT_NAME: "web"}}});
-    state.host.budgets = vec![
-        object(Kind::PodDisruptionBudget, "copy", copied),
-        object(Kind::PodDisruptionBudget, "operators", json!({})),
-    ];
-    for (is_on, expected) in [
-        (false, &["host poddisruptionbudgets/copy"][..]),
-        (true, &[]),
+fn a_copy_goes_unless_vcluster_syncs_its_kind() {
+    for (kind, setting) in [
+        (Kind::PodDisruptionBudget, "podDisruptionBudgets"),
+        (Kind::NetworkPolicy, "networkPolicies"),
+        (Kind::Service, "services"),
+        (Kind::EndpointSlice, "endpointSlices"),
     ] {
-        configure(
-            &mut state,
-            "sync.toHost.podDisruptionBudgets.enabled",
-            is_on,
+        let mut state = rolled_back();
+        let marked = |marks| json!({"metadata": {"annotations": marks}});
+        state.host.copies = vec![
+            object(
+                kind,
+                "copy",
+                marked(json!({OBJECT_NAME: "web", SENT: "{}"})),
+            ),
+            object(kind, "unrecorded", marked(json!({OBJECT_NAME: "db"}))),
+            object(kind, "operators", json!({})),
+        ];
+        let ours = match kind {
+            Kind::PodDisruptionBudget => &["copy", "unrecorded"][..],
+            _ => &["copy"],
+        };
+        for (is_on, expected) in [(false, ours), (true, &[])] {
+            configure(&mut state, &format!("sync.toHost.{setting}.enabled"), is_on);
+
+            let changes = plan(&state).changes;
+
+            let removed = changes.iter().filter(|it| it.object.kind == kind);
+            assert_eq!(
+                Vec::from_iter(removed.map(|it| &it.object.name)),
+                expected,
+                "{kind}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_node_loses_the_metrics_path_only_if_that_is_the_syncers() {
+    const KEY: &str = "metrics.k8s.io/resource-metrics-path";
+    for (path, is_removed) in [("/nodes/node-a/metrics/resource", true), ("/own", false)] {
+        let mut state = rolled_back();
+        let annotated = json!({"metadata": {"annotations": {KEY: path}}});
+        state.tenant.nodes = vec![object(Kind::Node, "node-a", annotated)];
+
+        let Action::HandBack { patch } = &plan(&state).changes[0].action else {
+            panic!("the node is not handed back");
+        };
+
+        assert_eq!(
+            patch["metadata"]["annotations"].get(KEY).is_some(),
+            is_removed
         );
-
-        let mut removed = lines(&plan(&state).changes);
-
-        removed.retain(|line| line.contains("budgets"));
-        assert_eq!(removed, expected);
     }
 }
 

@@ -89,6 +89,9 @@ pub fn csi(settings: &Settings, path: &str) -> Vec<Finding> {
 
 pub fn kubelet_proxy(settings: &Settings, path: &str) -> Vec<Finding> {
     let (options, is_on) = (settings.options(), settings.config.is_set(path));
+    if options.tls_listen.is_some() {
+        return super::kinds::kubelet_api(settings, path);
+    }
     let (value, syncer_has_it) = match path.ends_with("byIP") {
         true => ("nodes.kubeletProxy.byIP", options.kubelet_proxy_by_ip),
         false => (
@@ -106,6 +109,13 @@ pub fn kubelet_proxy(settings: &Settings, path: &str) -> Vec<Finding> {
 
 /// vcluster's kubelet proxy passes on a pod's metrics only if it has synced an EndpointSlice that names the pod.
 pub fn pod_names(settings: &Settings, path: &str) -> Vec<Finding> {
+    if settings
+        .options()
+        .sync
+        .contains(&pod_syncer::SyncedKind::Services)
+    {
+        return super::kinds::endpoints(settings, path);
+    }
     let config = settings.config;
     let has_proxy = ["byHostname", "byIP"]
         .iter()

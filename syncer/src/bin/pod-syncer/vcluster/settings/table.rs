@@ -77,6 +77,10 @@ const TABLE: &[(&str, Class)] = &[
     ("experimental.syncSettings.setOwner", Carried(pods::owner)),
     ("sync.fromHost.events.enabled", Carried(pods::events)),
     ("sync.toHost.podDisruptionBudgets.enabled", Carried(kinds::disruption_budgets)),
+    ("sync.toHost.networkPolicies.enabled", Carried(kinds::network_policies)),
+    ("sync.toHost.services.enabled", Carried(kinds::services)),
+    ("sync.toHost.endpoints.enabled", Carried(kinds::endpoints)),
+    ("sync.toHost.persistentVolumeClaims.enabled", Carried(kinds::claims)),
 
     ("sync.toHost.pods.hybridScheduling.enabled", Refused("--scheduler virtual with --allow-scheduler does the same")),
     ("sync.toHost.pods.patches", Refused(PATCHES)),

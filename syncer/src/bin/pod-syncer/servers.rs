@@ -1,27 +1,25 @@
-//! Sends the requests of `go-back` to the two API servers.
+//! Sends the requests of `go-back` and `doctor` to the two API servers.
 
 use std::time::Duration;
 
 use kube::{
     Client,
-    api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, Preconditions},
+    api::{GetParams, ListParams},
     core::{ListMeta, Request, request},
 };
 use patch_rules::Side;
-use serde::{
-    Deserialize,
-    de::{DeserializeOwned, IgnoredAny},
-};
+use serde::{Deserialize, de::DeserializeOwned};
 use tokio::time::timeout;
 
-use super::{
-    object::{Kind, Object},
-    plan::{Action, Change},
-};
+use crate::object::{Kind, Object};
 
 /// Each request needs this limit, because the client has no timeouts of its own.
 const TIMEOUT: Duration = Duration::from_secs(60);
 const PAGE_SIZE: u32 = 500;
+/// A search reads whole objects, and may run under the syncer's memory limit, so its pages are short.
+const SEARCH_PAGE_SIZE: u32 = 50;
+/// A search ends once it has found this many objects.
+const MOST_FOUND: usize = 5;
 
 pub struct Servers {
     pub host: Client,
@@ -55,52 +53,62 @@ impl Servers {
     /// Lists the objects that match a label selector. Only the host's pods and Secrets are read in full.
     pub async fn list(
         &self,
-        Scope(side, namespace): Scope<'_>,
+        scope: Scope<'_>,
         kind: Kind,
         selector: &str,
     ) -> Result<Vec<Object>, String> {
-        let collection = Request::new(kind.path(namespace));
+        let is_whole = matches!((scope.0, kind), (Side::Host, Kind::Pod | Kind::Secret));
         let mut params = ListParams::default().labels(selector).limit(PAGE_SIZE);
         let mut all = Vec::new();
         loop {
-            let request = match (side, kind) {
-                (Side::Host, Kind::Pod | Kind::Secret) => collection.list(&params),
-                _ => collection.list_metadata(&params),
-            };
-            let page: Page = (self.send(side.as_str(), request).await)
-                .and_then(|page| page.ok_or("the server has no such resource".into()))
-                .map_err(|why| format!("cannot list the {side} {kind}: {why}"))?;
-            let objects = page.items.into_iter().flatten();
-            all.extend(objects.map(|object| Object { kind, ..object }));
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            all.extend(self.page(scope, kind, &mut params, is_whole).await?);
             if params.continue_token.is_none() {
                 return Ok(all);
             }
         }
     }
 
-    /// Each write names the object's UID, so it cannot reach another object that has taken the name.
-    pub async fn apply(&self, Change { action, object }: &Change) -> Result<(), String> {
-        let collection = Request::new(object.kind.path(&object.namespace));
-        let (verb, request) = match action {
-            Action::HandBack { patch } => {
-                let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
-                ("hand back", collection.patch(&object.name, &params, &patch))
+    /// Returns the first few objects that match.
+    pub async fn search(
+        &self,
+        scope: Scope<'_>,
+        kind: Kind,
+        params: ListParams,
+        matches: impl Fn(&Object) -> bool,
+    ) -> Result<Vec<Object>, String> {
+        let (mut params, mut found) = (params.limit(SEARCH_PAGE_SIZE), Vec::new());
+        loop {
+            let page = self.page(scope, kind, &mut params, true).await?;
+            found.extend(page.filter(&matches).take(MOST_FOUND - found.len()));
+            if params.continue_token.is_none() || found.len() == MOST_FOUND {
+                return Ok(found);
             }
-            Action::Remove => {
-                let params = DeleteParams::background().preconditions(Preconditions {
-                    uid: Some(object.uid.clone()),
-                    resource_version: None,
-                });
-                ("remove", collection.delete(&object.name, &params))
-            }
+        }
+    }
+
+    /// Reads one page, and makes `params` ask for the next.
+    async fn page(
+        &self,
+        Scope(side, namespace): Scope<'_>,
+        kind: Kind,
+        params: &mut ListParams,
+        is_whole: bool,
+    ) -> Result<impl Iterator<Item = Object> + use<>, String> {
+        let collection = Request::new(kind.path(namespace));
+        let request = match is_whole {
+            true => collection.list(params),
+            false => collection.list_metadata(params),
         };
-        let reply = self.send::<IgnoredAny>(object.side, request).await;
-        (reply.map(drop)).map_err(|why| format!("cannot {verb} the {object}: {why}"))
+        let page: Page = (self.send(side.as_str(), request).await)
+            .and_then(|page| page.ok_or("the server has no such resource".into()))
+            .map_err(|why| format!("cannot list the {side} {kind}: {why}"))?;
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        let objects = page.items.into_iter().flatten();
+        Ok(objects.map(move |object| Object { kind, ..object }))
     }
 
     /// Returns `None` if the server has no such object.
-    async fn send<T: DeserializeOwned>(
+    pub async fn send<T: DeserializeOwned>(
         &self,
         side: &str,
         request: Result<http::Request<Vec<u8>>, request::Error>,

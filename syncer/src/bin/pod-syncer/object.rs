@@ -1,7 +1,8 @@
-//! The kinds, the fields and the marks that `go-back` reads.
+//! The kinds, the fields and the marks that `go-back` and `doctor` read.
 
 use std::{collections::BTreeMap, fmt};
 
+use jiff::{SignedDuration, Timestamp};
 use patch_rules::Side;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -12,6 +13,8 @@ pub const OBJECT_NAME: &str = "vcluster.loft.sh/object-name";
 pub const OBJECT_NAMESPACE: &str = "vcluster.loft.sh/object-namespace";
 pub const OBJECT_UID: &str = "vcluster.loft.sh/object-uid";
 pub const ADOPTED_AT: &str = "pod-syncer/adopted-at";
+pub const AUTHORITY: &str = "pod-syncer/authority";
+pub const HOST_CLAIM: &str = "pod-syncer/host-claim";
 pub const LINKS: &str = "pod-syncer/links";
 pub const OWNER: &str = "pod-syncer/owner";
 pub const RENEW_AT: &str = "pod-syncer/renew-at";
@@ -32,6 +35,12 @@ pub enum Kind {
     Lease,
     EndpointSlice,
     PodDisruptionBudget,
+    NetworkPolicy,
+    Ingress,
+    #[serde(rename = "PersistentVolumeClaim")]
+    Claim,
+    StorageClass,
+    MutatingWebhookConfiguration,
     ReplicaSet,
     Job,
 }
@@ -58,6 +67,14 @@ impl Kind {
             Self::Lease => ("apis/coordination.k8s.io/v1", "leases"),
             Self::EndpointSlice => ("apis/discovery.k8s.io/v1", "endpointslices"),
             Self::PodDisruptionBudget => ("apis/policy/v1", "poddisruptionbudgets"),
+            Self::NetworkPolicy => ("apis/networking.k8s.io/v1", "networkpolicies"),
+            Self::Ingress => ("apis/networking.k8s.io/v1", "ingresses"),
+            Self::StorageClass => ("apis/storage.k8s.io/v1", "storageclasses"),
+            Self::Claim => ("api/v1", "persistentvolumeclaims"),
+            Self::MutatingWebhookConfiguration => (
+                "apis/admissionregistration.k8s.io/v1",
+                "mutatingwebhookconfigurations",
+            ),
             Self::ReplicaSet => ("apis/apps/v1", "replicasets"),
             Self::Job => ("apis/batch/v1", "jobs"),
         }
@@ -89,6 +106,8 @@ pub struct Metadata {
     pub name: String,
     pub namespace: String,
     pub uid: String,
+    pub resource_version: String,
+    pub finalizers: Vec<String>,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub owner_references: Value,
@@ -113,6 +132,27 @@ impl Object {
         matches!(self.status["phase"].as_str(), Some("Succeeded" | "Failed"))
     }
 
+    pub fn full_name(&self) -> String {
+        format!("{}/{}", self.metadata.namespace, self.metadata.name)
+    }
+
+    /// Returns the flags of this pod's container that runs the syncer of that virtual cluster, if one does.
+    pub fn syncer_flags(&self, name: &str, host_namespace: &str) -> Option<SyncerFlags<'_>> {
+        let mut containers = items(&self.spec["containers"]).iter().map(SyncerFlags);
+        containers.find(|it| {
+            it.get("name") == Some(name) && it.get("host-namespace") == Some(host_namespace)
+        })
+    }
+
+    /// Returns when this Lease runs out, if it has a holder.
+    pub fn held_until(&self) -> Option<Timestamp> {
+        let spec = &self.spec;
+        (spec["holderIdentity"].as_str()).filter(|holder| !holder.is_empty())?;
+        let renewed: Timestamp = spec["renewTime"].as_str()?.parse().ok()?;
+        let duration = SignedDuration::from_secs(spec["leaseDurationSeconds"].as_i64()?);
+        renewed.checked_add(duration).ok()
+    }
+
     pub fn address(&self, side: Side) -> Address {
         Address {
             side: side.as_str(),
@@ -121,6 +161,33 @@ impl Object {
             name: self.metadata.name.clone(),
             uid: self.metadata.uid.clone(),
         }
+    }
+}
+
+/// This is a container, which may give the syncer its flags as arguments or as variables.
+pub struct SyncerFlags<'a>(&'a Value);
+
+impl SyncerFlags<'_> {
+    fn get(&self, flag: &str) -> Option<&str> {
+        let words = ["command", "args"]
+            .into_iter()
+            .flat_map(|list| items(&self.0[list]));
+        let mut words = words.filter_map(Value::as_str);
+        let (long, prefix) = (format!("--{flag}"), format!("--{flag}="));
+        match words.find(|word| *word == long || word.starts_with(&prefix)) {
+            Some(word) => word.strip_prefix(&prefix).or(words.next()).or(Some("")),
+            None => {
+                let variable = format!("POD_SYNCER_{}", flag.to_uppercase().replace('-', "_"));
+                (items(&self.0["env"])
+                    .iter()
+                    .find(|it| it["name"] == *variable))?["value"]
+                    .as_str()
+            }
+        }
+    }
+
+    pub fn is_on(&self, flag: &str) -> bool {
+        self.get(flag).is_some_and(|value| value != "false")
     }
 }
 
