@@ -6,6 +6,7 @@ use tracing::debug;
 use super::Runtime;
 use crate::{
     Action,
+    api::json::Json,
     client::{RequestError, serialized},
     plan::Review,
 };
@@ -29,9 +30,16 @@ impl Runtime {
         if is_dry_run {
             return Ok(client.dry_run(&action, body).await?.object());
         }
-        let reply = client.write(&action, body).await?;
+        let written = client.write(&action, body).await?.object();
+        // The object's controller must not plan from a store that lacks this write.
+        if let Some(store) = self.dispatcher().stores.watching(&action.target) {
+            match written.resource_version() {
+                Some(version) => store.expect(&action.target.key, version),
+                None => store.expect_change(&action.target.key, action.seen),
+            }
+        }
         debug!("for an admission request: {action}");
         self.publish(action);
-        Ok(reply.object())
+        Ok(written)
     }
 }
