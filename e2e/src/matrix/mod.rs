@@ -36,15 +36,23 @@ const CORE: &[&str] = &[
     "workloads::placement::topology_spread",
     "nodes::csi::",
     "rules::standards::",
+    "services::services_have_the_hosts_addresses",
+    "network_policies::",
+    "disruption_budgets::a_copy_is_repaired",
+    "claims::claims_get_volumes",
 ];
 
 /// Those of [`CORE`] that are about the host's scheduler, or on which no scheduler bears.
-const SKIPPED_WITH_A_VIRTUAL_SCHEDULER: [&str; 5] = [
+const SKIPPED_WITH_A_VIRTUAL_SCHEDULER: [&str; 9] = [
     "grace::a_pod_that_was_never_scheduled",
     "workloads::edits::gates",
     "workloads::placement::topology_spread",
     "nodes::csi::",
     "rules::standards::",
+    "services::",
+    "network_policies::",
+    "disruption_budgets::",
+    "claims::",
 ];
 
 /// The first version that refuses a change of `qosClass`.
