@@ -23,6 +23,6 @@ mod world;
 pub use self::{
     cluster::{Cluster, Interception},
     search::{Failure, Recording, record, search},
-    server::{Reply, Request, Server, Verb, Watch},
+    server::{Reply, Request, Review, Server, Verb, Watch},
     world::Side,
 };

@@ -26,6 +26,8 @@ pub(crate) enum Transit {
     /// The request has reached its server, whose admission holds it until this time.
     Slow(Call, Tick, Instant),
     Reply(Call, Reply),
+    /// The webhook has allowed this write of the tenant's, which its server makes at this time or later.
+    Admitted(Request, Instant),
 }
 
 pub(crate) struct OpenWatch {
@@ -103,7 +105,7 @@ impl Network {
         for (index, transit) in self.transit.iter().enumerate() {
             let can_arrive = match transit {
                 Transit::Request(..) => true,
-                Transit::Slow(.., until) => *until <= Instant::now(),
+                Transit::Slow(.., until) | Transit::Admitted(_, until) => *until <= Instant::now(),
                 Transit::Reply(call, _) => listens(call.pid, call.side),
             };
             arrivals.extend(can_arrive.then_some(Arrival::Transit(index)));
@@ -125,7 +127,7 @@ impl Network {
     /// Returns when the next watch times out or the next slow write is applied, whichever is first.
     pub fn next_timeout(&self) -> Option<Instant> {
         let slow = self.transit.iter().filter_map(|transit| match transit {
-            Transit::Slow(.., until) => Some(*until),
+            Transit::Slow(.., until) | Transit::Admitted(_, until) => Some(*until),
             _ => None,
         });
         self.watches
@@ -189,6 +191,7 @@ impl Network {
                 call.pid != pid || (keep_writes && call.request.verb != Verb::Get)
             }
             Transit::Reply(call, _) => call.pid != pid,
+            Transit::Admitted(..) => true,
         });
         self.watches.retain(|watch| watch.pid != pid);
         self.silent.retain(|call| call.pid != pid);

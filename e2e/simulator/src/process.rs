@@ -12,18 +12,21 @@ use std::{
     time::Duration,
 };
 
-use futures::task::AtomicWaker;
+use futures::{StreamExt, task::AtomicWaker};
 use http::Response;
-use pod_syncer::{Options, Scheduler, Syncer};
+use pod_syncer::{Handle, Options, Scheduler, ServiceType, SyncedKind, Syncer};
+use serde_json::Value;
 use tokio::{
     sync::{mpsc, oneshot},
     task::JoinHandle,
+    time::{Instant, timeout_at},
 };
 use tower::BoxError;
 
 use crate::{
-    schedule::Setting,
-    server::Request,
+    actors::{CLASS, LISTED_RANGE},
+    schedule::{Fate, Setting},
+    server::{Request, Review},
     wire::{self, Body},
     world::{CLUSTER, HOST_NAMESPACE, Side},
 };
@@ -45,6 +48,14 @@ rules:
     add: {path: spec.tolerations, value: {key: node.kubernetes.io/not-ready, operator: Exists}}
 ";
 
+/// A server waits this long for a webhook, and then refuses the request.
+const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(30);
+
+tokio::task_local! {
+    /// This is set while the syncer answers the webhook, so that its requests can be told apart.
+    static IS_ADMITTING: ();
+}
+
 /// Processes are numbered in the order in which they start.
 pub(crate) type Pid = usize;
 
@@ -54,12 +65,16 @@ pub(crate) struct Call {
     pub side: Side,
     pub request: Request,
     pub wants_metadata: bool,
+    /// The syncer makes the request in order to answer the webhook.
+    pub is_for_admission: bool,
     pub reply: oneshot::Sender<Response<Body>>,
 }
 
 /// A process sends the simulator one of these messages.
 pub(crate) enum Output {
     Call(Call),
+    /// The process has given the webhook's answer, which is null if it gave none in time.
+    Answer(Pid, Review, Fate, Value),
     /// The process has finished a graceful shutdown.
     Exit(Pid),
 }
@@ -70,6 +85,7 @@ pub(crate) struct Process {
     task: JoinHandle<()>,
     stop: Option<oneshot::Sender<()>>,
     freezer: Arc<Freezer>,
+    reviews: futures::channel::mpsc::UnboundedSender<(Review, Fate, Instant)>,
 }
 
 #[derive(Default)]
@@ -96,6 +112,21 @@ impl Process {
         // Pod Security is switched off because the simulator is built without `cel`. None of its
         // pods would break a standard.
         options.pod_security = Some(pod_syncer::PodSecurity::Privileged);
+        let listed = vec![LISTED_RANGE.parse().expect("it is a range")];
+        if setting.syncs_policies {
+            (options.sync).extend([SyncedKind::NetworkPolicies, SyncedKind::DisruptionBudgets]);
+            options.allow_network_range.clone_from(&listed);
+        }
+        if setting.syncs_services {
+            options.sync.push(SyncedKind::Services);
+            options.tls_listen = Some(([203, 0, 113, 1], 10250).into());
+            options.allow_service_type = vec![ServiceType::NodePort, ServiceType::LoadBalancer];
+            options.allow_endpoint_range = listed;
+        }
+        if setting.syncs_claims {
+            options.sync.push(SyncedKind::Claims);
+            options.allow_storage_class = vec![CLASS.into()];
+        }
         let [host, tenant] =
             [Side::Host, Side::Virtual].map(|side| client(pid, side, output.clone()));
         let mut builder = Syncer::builder(host.clone(), tenant, CLUSTER, HOST_NAMESPACE);
@@ -108,13 +139,26 @@ impl Process {
         }
         let syncer = builder
             .options(options)
-            .build()
+            .build_without_port()
             .expect("the simulator's options are valid");
         let (stop, stopped) = oneshot::channel();
         let freezer = Arc::new(Freezer::default());
         let own = freezer.clone();
+        let (reviews, arriving) = futures::channel::mpsc::unbounded();
         let task = tokio::spawn(async move {
-            let (mut run, mut polls) = (pin!(syncer.run(async { drop(stopped.await) })), 0);
+            let handle = syncer.handle();
+            let webhook = arriving.for_each_concurrent(None, async |(review, fate, deadline)| {
+                let answer = answer(&handle, &review, deadline).await;
+                let _ = output.send(Output::Answer(pid, review, fate, answer));
+            });
+            let run = async {
+                tokio::select! {
+                    biased;
+                    () = syncer.run(async { drop(stopped.await) }) => {}
+                    () = webhook => {}
+                }
+            };
+            let (mut run, mut polls) = (pin!(run), 0);
             poll_fn(|context| {
                 if own.is_frozen.load(Ordering::Relaxed) {
                     own.thawed.register(context.waker());
@@ -133,7 +177,13 @@ impl Process {
             task,
             stop: Some(stop),
             freezer,
+            reviews,
         }
+    }
+
+    /// Calls the process's webhook. If the process ends first, the request is refused.
+    pub fn review(&self, review: Review, fate: Fate) {
+        let _ = (self.reviews).unbounded_send((review, fate, Instant::now() + WEBHOOK_TIMEOUT));
     }
 
     /// Asks the process to shut down, as `SIGTERM` does.
@@ -162,6 +212,17 @@ impl Drop for Process {
     }
 }
 
+async fn answer(handle: &Handle, review: &Review, deadline: Instant) -> Value {
+    let token = review.url.rsplit('/').next().unwrap_or_default();
+    let body = review.body.to_string();
+    let admit = IS_ADMITTING.scope((), handle.admit(token, body.as_bytes()));
+    let answer = timeout_at(deadline, admit).await.ok().flatten();
+    // A frozen process finds the answer ready when it wakes, long after the server has hung up.
+    answer
+        .filter(|_| Instant::now() <= deadline)
+        .unwrap_or_default()
+}
+
 fn client(pid: Pid, side: Side, output: mpsc::UnboundedSender<Output>) -> kube::Client {
     let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
         let output = output.clone();
@@ -176,6 +237,7 @@ fn client(pid: Pid, side: Side, output: mpsc::UnboundedSender<Output>) -> kube::
                 side,
                 request,
                 wants_metadata,
+                is_for_admission: IS_ADMITTING.try_with(|()| ()).is_ok(),
                 reply,
             }));
             replied

@@ -4,19 +4,21 @@
 use std::time::Duration;
 
 use fastrand::Rng;
+use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::{
     actors::{self, Competitors},
     network::{Arrival, Network, Tick, Transit},
+    object::Object,
     oracle::{Exchange, Guarantee, Oracle, Verdict},
     process::{Call, Output, Pid},
     replicas::Replicas,
-    schedule::{NodeOrMountAct, ProcessFault, RequestFault, Role, Setting, Step},
-    server::{EPOCH, Reply, Resource, Route, Verb},
+    schedule::{Fate, NodeOrMountAct, ProcessFault, RequestFault, Role, Setting, Step},
+    server::{EPOCH, Reply, Request, Resource, Review, Route, Verb},
     transcript::Transcript,
     wire,
-    world::World,
+    world::{Side, World, host_name},
 };
 
 /// This is far more deliveries than any schedule needs, so more than this means that the syncer is
@@ -36,6 +38,8 @@ pub(crate) struct Simulation {
     pub busy_until: Instant,
     competitors: Competitors,
     replicas: Replicas,
+    /// The Services with these host names have requests that are neither stored nor refused yet.
+    admitting: Vec<String>,
     began: Instant,
     tick: Tick,
 }
@@ -44,15 +48,17 @@ impl Simulation {
     /// Creates a simulation. With `recorded`, it keeps a transcript and the servers' traffic.
     pub fn new(setting: Setting, recorded: bool) -> Self {
         let world = World::new(setting, EPOCH, recorded);
-        let now = Instant::now();
+        let (now, mut oracle) = (Instant::now(), Oracle::default());
+        oracle.observe(&world);
         Self {
-            oracle: Oracle::default(),
+            oracle,
             world,
             network: Network::default(),
             transcript: Transcript::new(recorded, setting.leader_elect),
             busy_until: now,
             competitors: Competitors::default(),
             replicas: Replicas::new(setting),
+            admitting: Vec::new(),
             began: now,
             tick: 0,
         }
@@ -93,7 +99,12 @@ impl Simulation {
                 }
             }
             _ => {
+                if let Step::Copy(Resource::Service, name, _) = step {
+                    let host_name = host_name(name.namespace, name.name);
+                    self.world.had_late_requests |= self.admitting.contains(&host_name);
+                }
                 let changed = actors::act(&mut self.world, step);
+                self.call_webhook().await?;
                 self.oracle.observe(&self.world);
                 self.competitors.wake();
                 self.let_competitors_react()?;
@@ -101,6 +112,74 @@ impl Simulation {
             }
         }
         Ok(true)
+    }
+
+    /// Sends the tenant's requests to the webhook. Its address may lead to any replica, and a request
+    /// that reaches none is refused.
+    async fn call_webhook(&mut self) -> Verdict {
+        for (review, fate) in std::mem::take(&mut self.world.reviews) {
+            let running = &self.replicas.running;
+            let process = running.get(self.world.revision() % running.len().max(1));
+            let partitioned = &self.network.partitioned;
+            if let Some(process) =
+                process.filter(|it| !partitioned.contains(&(it.pid, Side::Virtual)))
+            {
+                self.admitting.push(host_name_of(review.service()));
+                process.review(review, fate);
+                self.let_syncer_work().await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn take_answer(&mut self, pid: Pid, review: &Review, fate: Fate, answer: &Value) {
+        let admitted = review.admitted(answer);
+        let verdict = match admitted {
+            Some(_) => "allows",
+            None => "refuses",
+        };
+        let (name, why) = (
+            review.service().name(),
+            answer["response"]["status"]["message"].text(),
+        );
+        self.transcript
+            .note(pid, &format!("the webhook {verdict} {name} {why}"));
+        let delay = match fate {
+            Fate::Slow(seconds) => Duration::from_secs(seconds.into()),
+            _ => Duration::ZERO,
+        };
+        self.stay_busy(delay);
+        match admitted.filter(|_| fate != Fate::Refused) {
+            Some(write) => self
+                .network
+                .transit
+                .push(Transit::Admitted(write, Instant::now() + delay)),
+            None => self.end_admission(review.service()),
+        }
+        // The syncer keeps an address for 10 s.
+        self.world.had_late_requests |= delay >= Duration::from_secs(10);
+    }
+
+    fn store_admitted(&mut self, mut write: Request) -> Verdict {
+        let reply = self.world.send(Side::Virtual, &mut write);
+        let (name, why) = (write.body.name(), reply.body["message"].text());
+        (self.transcript).heading(format_args!(
+            "the server answers {} for the Service {name} {why}",
+            reply.code
+        ));
+        self.end_admission(&write.body);
+        self.oracle.observe(&self.world);
+        self.oracle.provoke();
+        self.stay_busy(Duration::ZERO);
+        match reply.is_success() {
+            true => self.oracle.check_admitted(&self.world, &reply.body),
+            false => Ok(()),
+        }
+    }
+
+    fn end_admission(&mut self, service: &Value) {
+        let host_name = host_name_of(service);
+        (self.admitting.extract_if(.., |it| *it == host_name)).next();
     }
 
     /// Injects a fault into the process that has this role, and returns whether there is such a
@@ -208,6 +287,7 @@ impl Simulation {
             Arrival::Transit(index) => match self.network.transit.remove(index) {
                 Transit::Request(call, sent) => self.receive(call, sent)?,
                 Transit::Slow(call, sent, _) => self.serve(call, sent, None)?,
+                Transit::Admitted(write, _) => self.store_admitted(write)?,
                 Transit::Reply(call, reply) => {
                     let response = wire::whole(&reply, call.wants_metadata, self.world.host.now);
                     let shows_nothing = call.wants_metadata && call.request.verb == Verb::Get;
@@ -253,9 +333,14 @@ impl Simulation {
     fn handle_output(&mut self, output: Output) -> Verdict {
         match output {
             Output::Call(call) => {
-                self.oracle
-                    .began(&self.world, call.pid, call.side, &call.request)?;
+                // Any replica answers the webhook, and a dry run writes nothing.
+                if !call.is_for_admission && !call.request.is_dry_run() {
+                    (self.oracle).began(&self.world, call.pid, call.side, &call.request)?;
+                }
                 self.network.transit.push(Transit::Request(call, self.tick));
+            }
+            Output::Answer(pid, review, fate, answer) => {
+                self.take_answer(pid, &review, fate, &answer)
             }
             Output::Exit(pid) => {
                 let is_unasked = self
@@ -360,12 +445,17 @@ impl Simulation {
             side: call.side,
             request: &call.request,
             reply: &reply,
+            is_for_admission: call.is_for_admission,
             sent,
         };
         self.transcript.exchange(&exchange, self.began);
         self.oracle.judge(&self.world, &exchange)?;
         Ok(reply)
     }
+}
+
+fn host_name_of(service: &Value) -> String {
+    host_name(service.namespace(), service.name())
 }
 
 fn refusal(code: u16) -> Reply {

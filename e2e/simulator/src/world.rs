@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use crate::{
     actors::{self, admission},
     object::Object,
-    schedule::{HOST_NODES, Name, Policy, ServiceAct, Setting, Undo},
-    server::{Reply, Request, Resource, Server, Verb},
+    schedule::{Fate, HOST_NODES, Name, Policy, ServiceAct, Setting, Undo},
+    server::{Reply, Request, Resource, Review, Server, Verb},
 };
 
 /// This is the virtual cluster's name.
@@ -46,6 +46,12 @@ pub(crate) struct World {
     /// This is true once that controller has stopped.
     pub gives_way: bool,
     pub had_faults: bool,
+    /// This is true once something has come between a request's admission and its being stored.
+    pub had_late_requests: bool,
+    /// The claims with these UIDs have been put back to an earlier state.
+    pub restored: BTreeSet<String>,
+    /// The virtual server is about to send these requests to the syncer's webhook.
+    pub reviews: Vec<(Review, Fate)>,
     /// If recording is on, this holds every request that passed admission, as admission left it.
     pub traffic: Option<Vec<(Side, Request)>>,
 }
@@ -71,6 +77,9 @@ impl World {
             undo: None,
             gives_way: false,
             had_faults: false,
+            had_late_requests: false,
+            restored: BTreeSet::new(),
+            reviews: Vec::new(),
             traffic: keeps_traffic.then(Vec::new),
         };
         world.populate();
@@ -111,6 +120,15 @@ impl World {
         );
         for node in HOST_NODES {
             actors::add_host_node(self, node);
+        }
+        if self.setting.syncs_services {
+            let mut service = named("default", "kubernetes");
+            service["spec"] =
+                json!({"clusterIP": "10.96.0.1", "ports": [{"name": "https", "port": 443}]});
+            self.create(Side::Virtual, Resource::Service, service);
+        }
+        if self.setting.syncs_claims {
+            actors::add_class(self);
         }
         if self.setting.host_services {
             actors::act_on_service(self, ServiceAct::AddApi);

@@ -101,6 +101,7 @@ struct Shared {
     tls: TlsAcceptor,
     script: Mutex<Script>,
     healings: watch::Sender<()>,
+    last_request: Mutex<Value>,
     probes: AtomicUsize,
     begun: AtomicUsize,
     ended: AtomicUsize,
@@ -120,6 +121,7 @@ impl Webhook {
             tls: tls_of(plane)?,
             script: Mutex::new(Box::new(script)),
             healings: watch::Sender::default(),
+            last_request: Mutex::default(),
             probes: AtomicUsize::default(),
             begun: AtomicUsize::default(),
             ended: AtomicUsize::default(),
@@ -159,7 +161,12 @@ impl Webhook {
         self.shared.begun.load(Ordering::SeqCst)
     }
 
-    /// How many of those it has answered, or the server has given up.
+    /// Returns the `request` of the last AdmissionReview that it got.
+    pub fn last_request(&self) -> Value {
+        self.shared.last_request.lock().unwrap().clone()
+    }
+
+    /// How many requests it has answered, or the server has given up.
     pub fn ended(&self) -> usize {
         self.shared.ended.load(Ordering::SeqCst)
     }
@@ -228,6 +235,7 @@ impl Shared {
             self.probes.fetch_add(1, Ordering::SeqCst);
             None
         } else {
+            *self.last_request.lock().unwrap() = review["request"].clone();
             self.decide().await?
         };
         let review = json!({

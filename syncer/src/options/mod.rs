@@ -134,7 +134,7 @@ impl Options {
                 "Services get their addresses through an admission webhook, so give --tls-listen too".into(),
             );
         }
-        self.check_tls(cfg!(feature = "server"))?;
+        self.check_tls(cfg!(any(feature = "server", feature = "simulation")))?;
         self.check_pod_security(cfg!(feature = "cel"))
     }
 

@@ -1,6 +1,8 @@
 //! Lets a program build a syncer and run it.
 
 mod handle;
+#[cfg(feature = "simulation")]
+mod simulation;
 
 use std::{fmt, sync::Arc};
 
@@ -189,13 +191,21 @@ impl Builder {
     /// [`Error::Invalid`] names a setting that cannot work. [`Error::Metrics`] means that the
     /// registry is in use by a syncer of this name and host namespace, which has not stopped.
     pub fn build(self) -> Result<Syncer, Error> {
+        let syncer = self.assemble()?;
+        #[cfg(feature = "server")]
+        let syncer = Syncer {
+            port: (syncer.handle.runtime).inspect(|context| server::bind(context.planner))?,
+            ..syncer
+        };
+        Ok(syncer)
+    }
+
+    fn assemble(self) -> Result<Syncer, Error> {
         let mut planner = Planner::new(&self.name, &self.host_namespace, self.options)?;
         (planner.filter, planner.hook) = (self.filter, self.hook);
         if let Some(rules) = self.rules {
             planner.rules = rules;
         }
-        #[cfg(feature = "server")]
-        let port = server::bind(&planner)?;
         let reservation = Reservation::new(&planner.names, &self.registry)?;
         let metrics = Metrics::new(&planner.names, &self.registry)?;
         let clients = Clients::new(
@@ -213,7 +223,7 @@ impl Builder {
         );
         Ok(Syncer {
             #[cfg(feature = "server")]
-            port,
+            port: None,
             handle: Handle { runtime, explainer },
             _metrics: reservation,
         })

@@ -13,6 +13,10 @@ use crate::{
 };
 
 pub(crate) fn review(world: &World, request: &mut Request) -> Result<(), Reply> {
+    if world.setting.syncs_claims && request.verb == Verb::Post && request.is_about(Resource::Claim)
+    {
+        request.body["metadata"]["finalizers"] = json!([super::data::PROTECTION]);
+    }
     if world.policies.is_empty() || matches!(request.verb, Verb::Get | Verb::Delete) {
         return Ok(());
     }
@@ -61,6 +65,13 @@ pub(crate) fn review(world: &World, request: &mut Request) -> Result<(), Reply> 
         (Resource::ConfigMap | Resource::Secret, _) => refuse(
             Policy::RefuseCopies,
             !request.body.meta("annotations")["pod-syncer/source"].is_null(),
+        ),
+        // Only the syncer creates objects with this record, and only its patches name a version.
+        (kind, _) if world.setting.copied_kinds().contains(&kind) => refuse(
+            Policy::RefuseCopies,
+            request.verb == Verb::Post
+                && !request.body.meta("annotations")["pod-syncer/sent"].is_null()
+                || request.verb == Verb::Merge && !request.body.meta("resourceVersion").is_null(),
         ),
         _ => Ok(()),
     }

@@ -34,6 +34,11 @@ pub(super) fn report(world: &mut World, pod: &Value, state: State) {
     if status["startTime"].is_null() {
         status["startTime"] = now.clone();
     }
+    if world.setting.syncs_services && state != State::Waiting && status["podIP"].is_null() {
+        let number = world.revision();
+        let ip = format!("10.244.{}.{}", number / 256, number % 256);
+        (status["podIP"], status["podIPs"]) = (json!(ip), json!([{"ip": ip}]));
+    }
     status.put("observedGeneration", pod.meta("generation").clone());
     let containers = pod["spec"]["containers"].items().iter();
     status["containerStatuses"] = containers

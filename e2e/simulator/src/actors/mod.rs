@@ -2,6 +2,8 @@
 
 pub(crate) mod admission;
 mod competitors;
+mod copies;
+mod data;
 mod host;
 mod kubelet;
 mod node_or_mount;
@@ -14,12 +16,14 @@ use serde_json::{Value, json};
 
 pub(crate) use self::{
     competitors::{Competitors, Eviction},
+    copies::{LISTED_IP, LISTED_RANGE, SERVICE_NAME},
+    data::{CLASS, LEFT_OVER, add_class, volume_of},
     node_or_mount::{TEST_NODE, add_host_node},
     vcluster::{DNS_SERVICE, act_on_service, has_claim},
 };
 use crate::{
     object::{Object, timestamp, upsert},
-    schedule::{ClaimAct, HostAct, NAMES, Name, ServiceAct, Step, TenantAct},
+    schedule::{ClaimAct, DataAct, HostAct, NAMES, Name, ServiceAct, Step, TenantAct},
     server::{Resource, Verb},
     world::{HOST_NAMESPACE, Side, World},
 };
@@ -50,6 +54,8 @@ pub(crate) fn act(world: &mut World, step: &Step) -> bool {
         Step::Host(name, act) => host::act(world, name, act),
         Step::NodeOrMount(act) => node_or_mount::act(world, act),
         Step::Service(act) => act_on_service(world, act),
+        Step::Copy(kind, name, act) => copies::act(world, kind, name, act),
+        Step::Data(name, act) => data::act(world, name, act),
         Step::Claim(name, act) => vcluster::act_on_claim(world, name, act),
         Step::Admission(policy, true) => return world.policies.insert(policy),
         Step::Admission(policy, false) => return world.policies.remove(&policy),
@@ -66,7 +72,7 @@ pub(crate) fn act(world: &mut World, step: &Step) -> bool {
             unreachable!("{step} is the network's")
         }
     }
-    world.revision() > before
+    world.revision() > before || !world.reviews.is_empty()
 }
 
 /// Returns the steps that controllers and kubelets are certain to take for this pod sooner or
@@ -110,7 +116,10 @@ pub(crate) fn possible(world: &World, name: Name, node: &'static str, exit_code:
         let claim = world
             .virtual_pod(name)
             .filter(|pod| has_claim(pod))
-            .map(|_| Step::Claim(name, ClaimAct::Copy));
+            .map(|_| match world.setting.syncs_claims {
+                true => Step::Data(name, DataAct::Create),
+                false => Step::Claim(name, ClaimAct::Copy),
+            });
         let services = [ServiceAct::AddApi, ServiceAct::AddDns].map(Step::Service);
         let services = services.into_iter().filter(|_| world.setting.wait_for_dns);
         return claim.into_iter().chain(services).collect();
@@ -158,6 +167,10 @@ pub(crate) fn catch_up(world: &mut World) -> bool {
             json!({"metadata": {"finalizers": null}}),
         );
         world.delete(Side::Virtual, Resource::Pod, &pod, Some(0));
+    }
+    copies::release(world);
+    if world.setting.syncs_claims {
+        data::run_controllers(world);
     }
     for secret in world.all(Side::Host, Resource::Secret).to_vec() {
         let owner = &secret.meta("ownerReferences")[0];

@@ -1,5 +1,5 @@
-//! This module changes Services and PersistentVolumeClaims, which the syncer only reads. On the
-//! host, vcluster writes them.
+//! This module changes Services and PersistentVolumeClaims, as they are beside vcluster. The syncer
+//! only reads them, and on the host vcluster writes them.
 
 use serde_json::{Value, json};
 
@@ -39,6 +39,7 @@ pub(crate) fn act_on_service(world: &mut World, act: ServiceAct) {
 pub(super) fn act_on_claim(world: &mut World, name: Name, act: ClaimAct) {
     let on_host = host_name(name.namespace, name.name);
     let cluster = match act {
+        ClaimAct::Copy if world.setting.syncs_claims => return,
         ClaimAct::Copy => CLUSTER,
         ClaimAct::TakeName => "another",
         ClaimAct::Delete => return delete(world, Host, Resource::Claim, HOST_NAMESPACE, &on_host),

@@ -1,7 +1,7 @@
 //! This module records what one process of the syncer has been sent. A process is not blamed for
 //! ignoring what only another process has seen.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -15,10 +15,11 @@ use crate::{
 };
 
 /// The syncer builds a new host pod from the objects of these watches.
-const INPUTS: [(Side, Resource); 3] = [
+const INPUTS: [(Side, Resource); 4] = [
     (Side::Virtual, Resource::Service),
     (Side::Host, Resource::Service),
     (Side::Host, Resource::Claim),
+    (Side::Virtual, Resource::Claim),
 ];
 
 pub(super) struct Knowledge {
@@ -34,11 +35,13 @@ pub(super) struct Knowledge {
     /// This holds when the process got the reply to each of its writes, by UID and resource
     /// version.
     acknowledged: BTreeMap<(String, String), Tick>,
+    /// The process's controllers have asked the host for the Services with these field selectors.
+    services_read_live: BTreeSet<String>,
     /// For each of [`INPUTS`], the process's cache is at least as new as the revision here.
-    revisions: [usize; 3],
+    revisions: [usize; 4],
     /// This holds the value of `revisions` at the time when the process first saw each virtual pod,
     /// by UID.
-    revisions_at_pod: BTreeMap<String, [usize; 3]>,
+    revisions_at_pod: BTreeMap<String, [usize; 4]>,
 }
 
 /// This records when a process first saw each stage of one host pod's end.
@@ -64,6 +67,7 @@ impl Knowledge {
             own_node_missing_at: None,
             host_pods: BTreeMap::new(),
             acknowledged: BTreeMap::new(),
+            services_read_live: BTreeSet::new(),
             revisions: INPUTS.map(|(side, _)| world.server(side).store.revision()),
             revisions_at_pod: BTreeMap::new(),
         }
@@ -135,6 +139,18 @@ impl Knowledge {
     pub fn oldest_input(&self, pod: &Value, input: (Side, Resource)) -> usize {
         let index = INPUTS.iter().position(|known| *known == input);
         self.revisions_at_pod[pod.uid()][index.expect("it is one of the inputs")]
+    }
+
+    pub fn asked_for_host_services(&mut self, request: &Request) {
+        let selector = Route::parse(&request.path).and_then(|it| it.parameter("fieldSelector"));
+        self.services_read_live.extend(selector.map(String::from));
+    }
+
+    /// Returns whether the webhook wrote this state of a copy, and may have done so between a
+    /// controller's live read of that copy and its write.
+    pub fn may_be_overtaken(&self, copy: &Value) -> bool {
+        !copy.meta("annotations")["pod-syncer/reserved"].is_null()
+            && (self.services_read_live).contains(&format!("metadata.name={}", copy.name()))
     }
 
     pub fn acknowledged(&mut self, request: &Request, reply: &Reply, tick: Tick) {

@@ -1,10 +1,13 @@
-//! The oracle checks the seven guarantees after each of the syncer's requests, and again at rest.
+//! The oracle checks the guarantees after each of the syncer's requests, and again at rest.
 //!
 //! It sees the servers' true state and what the syncer was sent. It shares no code with the syncer.
 //! Each guarantee has one file, with its checks for both moments.
 
+mod addresses;
 mod at_most_once;
+mod copies;
 mod crash_only;
+mod data_is_kept;
 mod knowledge;
 mod last_word;
 mod leadership;
@@ -43,6 +46,7 @@ pub(crate) enum Guarantee {
     Quiet,
     OnlyOurs,
     CrashOnly,
+    DataIsKept,
 }
 
 impl Guarantee {
@@ -83,6 +87,7 @@ impl fmt::Display for Violation {
             Guarantee::Quiet => "Quiet",
             Guarantee::OnlyOurs => "Only ours",
             Guarantee::CrashOnly => "Crash-only",
+            Guarantee::DataIsKept => "Data is kept",
         };
         write!(f, "\"{name}\": {}", self.what)
     }
@@ -96,6 +101,8 @@ pub(crate) struct Exchange<'a> {
     pub side: Side,
     pub request: &'a Request,
     pub reply: &'a Reply,
+    /// The syncer made the request in order to answer the webhook.
+    pub is_for_admission: bool,
     pub sent: Tick,
 }
 
@@ -146,12 +153,19 @@ impl Oracle {
     }
 
     pub fn judge(&mut self, world: &World, exchange: &Exchange) -> Verdict {
-        if exchange.request.verb == Verb::Get {
+        let Exchange {
+            pid,
+            side,
+            request,
+            sent,
+            ..
+        } = *exchange;
+        if side == Side::Host && request.is_about(Resource::Service) && !exchange.is_for_admission {
+            self.processes[pid].asked_for_host_services(request);
+        }
+        if request.verb == Verb::Get || request.is_dry_run() {
             return Ok(());
         }
-        let Exchange {
-            pid, side, sent, ..
-        } = *exchange;
         let sender = &self.processes[pid];
         let changes = self.ledger.unread(world, side);
         quiet::check_request(world, sender, exchange, changes)?;
@@ -173,6 +187,9 @@ impl Oracle {
                 last_word::check_write,
                 one_owner::check_write,
                 services::check_write,
+                copies::check_write,
+                addresses::check_write,
+                data_is_kept::check_write,
                 leadership::check_write,
             ] {
                 check(&write)?;
@@ -197,6 +214,10 @@ impl Oracle {
 
     pub fn check_eviction(&self, eviction: &Eviction) -> Verdict {
         node_taints::check_eviction(&self.ledger, eviction)
+    }
+
+    pub fn check_admitted(&self, world: &World, service: &Value) -> Verdict {
+        addresses::check_admitted(world, service)
     }
 
     pub fn started(&mut self, pid: Pid, world: &World) {
@@ -252,6 +273,7 @@ impl Oracle {
             // A deletion is not recorded, since it does not wait for the edits that are in flight
             // and may overtake them.
             Verb::Get | Verb::Delete => {}
+            _ if request.is_dry_run() => {}
             // The syncer asks for only the metadata in the reply to a write, so it learns nothing
             // of the status.
             _ => process.acknowledged(request, reply, tick),
@@ -272,6 +294,9 @@ impl Oracle {
             reasons::check_at_rest,
             one_owner::check_at_rest,
             services::check_at_rest,
+            copies::check_at_rest,
+            addresses::check_at_rest,
+            data_is_kept::check_at_rest,
             crash_only::check_at_rest,
         ];
         checks

@@ -38,7 +38,7 @@ pub(super) fn check_write(write: &Write) -> Verdict {
 
 /// Returns the labels, annotations, conditions, taints, tolerations and gates whose keys begin with
 /// `owner`.
-fn keyed<'a>(object: &'a Value, owner: &str) -> Vec<&'a Value> {
+pub(super) fn keyed<'a>(object: &'a Value, owner: &str) -> Vec<&'a Value> {
     let maps = ["labels", "annotations"]
         .into_iter()
         .flat_map(|map| entries(object.meta(map)));

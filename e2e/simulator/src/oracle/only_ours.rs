@@ -15,6 +15,11 @@ use crate::{
 pub(super) fn check_write(write: &Write) -> Verdict {
     let (side, resource, object) = (write.side, write.change.resource, &*write.change.after);
     let allowed = match (side, resource) {
+        (Side::Virtual, Resource::Service) => super::addresses::may_change(write),
+        // "Data is kept" says which changes of a claim are the syncer's to make.
+        (Side::Virtual, Resource::Claim) => {
+            write.world.setting.syncs_claims && write.change.before.is_some()
+        }
         _ if write.change.before.is_none() || write.ledger.is_ours(object) => true,
         (Side::Virtual, Resource::Pod) => {
             let life = &write.ledger.lives[object.uid()];

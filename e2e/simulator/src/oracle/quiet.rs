@@ -24,9 +24,11 @@ pub(super) fn check_request(
         ..
     } = *exchange;
     let what = || format!("{:?} of {side} {}", request.verb, request.path);
+    // Only the host knows which of its addresses and node ports are free.
+    let is_taken = reply.body["message"].text().contains("already allocated");
     ensure!(
         Quiet,
-        reply.code != 422,
+        reply.code != 422 || is_taken,
         "{} is invalid: {}",
         what(),
         reply.body["message"].text()
@@ -40,7 +42,9 @@ pub(super) fn check_request(
     );
     // After a fault, conflicts are allowed for other kinds than pods, since that is how the syncer
     // finds out that a stalled watch is behind.
+    // The webhook cannot wait for a watch or for the queue, so it learns of other writes by a conflict.
     if reply.code == 409
+        && !exchange.is_for_admission
         && let Some(route) = Route::parse(&request.path)
         && (route.resource == Resource::Pod || !world.had_faults)
     {
@@ -64,7 +68,7 @@ pub(super) fn check_request(
                 {
                     false
                 }
-                _ => sender.knew_own_write(&stored, sent),
+                _ => sender.knew_own_write(&stored, sent) && !sender.may_be_overtaken(&stored),
             });
         ensure!(
             Quiet,

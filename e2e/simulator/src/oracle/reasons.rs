@@ -10,7 +10,7 @@ use super::{
     warnings,
 };
 use crate::{
-    actors::awaits_scheduler,
+    actors::{awaits_scheduler, has_claim},
     object::Object,
     schedule::{Policy, Undo},
     server::Resource,
@@ -124,6 +124,13 @@ fn blockers(world: &World, ledger: &Ledger, tenant: &Value) -> Vec<Blocker> {
         (services::waits_for_api(world), "PodRefused", "API server"),
         (claim == Claim::Missing, "PodRefused", "waits for claim"),
         (claim == Claim::Anothers, "PodRefused", "another claim"),
+        (
+            world.setting.syncs_claims
+                && has_claim(tenant)
+                && !super::data_is_kept::is_usable(world, tenant),
+            "PodRefused",
+            "is ready on the host",
+        ),
         (
             has_copy && refuses(Policy::RefuseCopies),
             "MountFailed",

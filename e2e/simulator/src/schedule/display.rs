@@ -32,6 +32,9 @@ impl Display for Setting {
             (self.host_services, "the API and DNS Services"),
             (self.wait_for_dns, "pods that wait for DNS"),
             (self.virtual_scheduler, "a virtual scheduler"),
+            (self.syncs_policies, "synced policies and budgets"),
+            (self.syncs_services, "synced Services"),
+            (self.syncs_claims, "synced claims"),
             (self.has(|it| it.node_controllers), "node controllers"),
             (self.has(|it| it.problem_detector), "a problem detector"),
             (self.has(|it| it.dedicated_nodes), "dedicated nodes"),
@@ -76,6 +79,8 @@ impl Display for Step {
             Self::Host(name, act) => write!(f, "{name}: on the host, {act}"),
             Self::NodeOrMount(act) => act.fmt(f),
             Self::Service(act) => act.fmt(f),
+            Self::Copy(kind, name, act) => write!(f, "{} {name}: {act}", kind.kind()),
+            Self::Data(name, act) => write!(f, "{name}: {act}"),
             Self::Claim(name, act) => write!(f, "{name}: on the host, {act}"),
             Self::Replica(Role::Leader, process_fault) => {
                 write!(f, "FAULT: the syncer {process_fault}")

@@ -6,6 +6,7 @@ use pod_syncer::NodeMode;
 use super::{
     ClaimAct, Competition, Fault, Feature, HOST_NODES, HostAct, NAMES, Name, NodeOrMountAct,
     OWN_NODE, Policy, ProcessFault, RequestFault, Role, ServiceAct, Setting, Step, TenantAct, Undo,
+    copies, data,
 };
 use crate::{
     actors,
@@ -62,6 +63,9 @@ impl Generator {
             host_services: has_services && rng.bool(),
             wait_for_dns: has_services && rng.bool(),
             virtual_scheduler: seed % 5 == 3,
+            syncs_policies: matches!(seed % 11, 1 | 4),
+            syncs_services: matches!(seed % 11, 4 | 7),
+            syncs_claims: matches!(seed % 11, 9 | 10),
             pinged: !seed.is_multiple_of(3),
             jitter: rng.u16(..),
             last_crash: (rng.u8(..8) == 0).then(|| rng.u8(0..4)),
@@ -153,6 +157,12 @@ impl Generator {
         }
         self.acted = true;
         let name = self.pick(self.names);
+        if !self.setting.copied_kinds().is_empty() && self.rng.bool() {
+            return copies::propose(&mut self.rng, &self.setting, name);
+        }
+        if self.setting.syncs_claims && self.rng.bool() {
+            return data::propose(&mut self.rng, name);
+        }
         let mut draw = self.rng.u32(..self.weights.iter().sum::<u32>());
         let kind = self
             .weights
@@ -228,6 +238,10 @@ impl Generator {
             .filter(|(_, chance)| self.rng.u8(..100) < *chance)
             .map(|(feature, _)| feature)
             .collect();
+        if self.setting.syncs_claims && !features.contains(&Feature::Claim) && self.rng.u8(..4) > 0
+        {
+            features.push(Feature::Claim);
+        }
         if self.setting.competition.is_some() && self.rng.u8(..4) == 0 {
             features.push(Feature::Toleration(self.pick(&[None, Some(5)])));
         }
@@ -381,6 +395,10 @@ impl Generator {
         let (service, port) = (self.pick(&[name, name, other]), self.rng.u16(80..82));
         let write = Write(service, port);
         match self.rng.u8(..4) {
+            // These acts choose their own addresses, as vcluster's proxy does.
+            1.. if self.setting.syncs_services => {
+                Step::Service(self.pick(&[AddApi, AddDns, DeleteDns]))
+            }
             0 => Step::Claim(
                 name,
                 self.pick(&[
@@ -542,6 +560,13 @@ impl Generator {
         } else {
             watched
         };
+        let watched = match self.setting.copied_kinds() {
+            kinds if !kinds.is_empty() && self.rng.bool() => self.pick(&kinds),
+            _ if self.setting.syncs_claims => {
+                self.pick(&[watched, Resource::Claim, Resource::Claim, Resource::Volume])
+            }
+            _ => watched,
+        };
         let (stall, crash) = (
             Fault::Stall(side, watched),
             Fault::CrashAfterWrites(self.rng.u8(1..4)),
@@ -568,6 +593,6 @@ impl Generator {
     }
 }
 
-fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+pub(super) fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }

@@ -1,6 +1,8 @@
 //! This module defines a schedule: the configuration of two clusters, and what happens to them,
 //! step by step.
 
+mod copies;
+mod data;
 mod display;
 mod generator;
 #[cfg(test)]
@@ -9,7 +11,12 @@ mod shrink;
 
 use pod_syncer::NodeMode;
 
-pub(crate) use self::{generator::Generator, shrink::shrink};
+pub(crate) use self::{
+    copies::{CopyAct, Fate, Shape},
+    data::DataAct,
+    generator::Generator,
+    shrink::shrink,
+};
 use crate::{server::Resource, world::Side};
 
 /// A schedule is deterministic: running it twice gives the same requests in the same order.
@@ -40,6 +47,12 @@ pub(crate) struct Setting {
     /// If this is true, the tenant binds its pods, and the syncer has `--scheduler virtual` and
     /// mirrors all nodes.
     pub virtual_scheduler: bool,
+    /// If this is true, the syncer copies NetworkPolicies and disruption budgets.
+    pub syncs_policies: bool,
+    /// If this is true, the syncer copies Services and EndpointSlices, and answers their webhook.
+    pub syncs_services: bool,
+    /// If this is true, the syncer gives the tenant's claims their host claims.
+    pub syncs_claims: bool,
     /// This seeds the syncer's own random choices.
     pub jitter: u16,
     /// If this is set, the syncer crashes after this many writes of the schedule's ending, and the
@@ -79,6 +92,9 @@ impl Setting {
         host_services: false,
         wait_for_dns: false,
         virtual_scheduler: false,
+        syncs_policies: false,
+        syncs_services: false,
+        syncs_claims: false,
         jitter: 0,
         last_crash: None,
         competition: None,
@@ -130,6 +146,10 @@ pub(crate) enum Step {
     Service(ServiceAct),
     /// This step changes the host's copy of the claim that this pod may mount.
     Claim(Name, ClaimAct),
+    /// This step changes an object of a kind that `--sync` names, or its copy.
+    Copy(Resource, Name, CopyAct),
+    /// This step changes the claim that this pod may mount, if the syncer syncs claims.
+    Data(Name, DataAct),
     /// This step turns one of the host's admission policies on or off.
     Admission(Policy, bool),
     /// From this step on, a controller undoes these writes. A schedule has at most one such

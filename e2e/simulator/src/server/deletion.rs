@@ -23,7 +23,12 @@ impl Server {
             let last = self.store.remove(route.resource, &object);
             if matches!(
                 route.resource,
-                Resource::CsiNode | Resource::ServiceAccount | Resource::Service | Resource::Claim
+                Resource::CsiNode
+                    | Resource::ServiceAccount
+                    | Resource::Service
+                    | Resource::Claim
+                    | Resource::Volume
+                    | Resource::Class
             ) {
                 return Ok(Reply::new(200, last));
             }

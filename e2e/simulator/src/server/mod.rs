@@ -5,8 +5,11 @@ mod deletion;
 mod nodes;
 mod pods;
 mod request;
+mod services;
+mod storage;
 mod store;
 mod watch;
+mod webhook;
 
 use std::sync::Arc;
 
@@ -15,9 +18,11 @@ use serde_json::{Value, json};
 pub use self::{
     request::{Reply, Request, Verb},
     watch::Watch,
+    webhook::Review,
 };
 pub(crate) use self::{
     request::{Resource, Route},
+    services::node_ports,
     store::{Change, Store},
 };
 use crate::{
@@ -83,7 +88,13 @@ impl Server {
             _ => {}
         }
         let old = self.store.get(route.resource, route.namespace, route.name);
-        let old = old.cloned().ok_or_else(|| route.not_found())?;
+        let old = old
+            .cloned()
+            .ok_or_else(|| match (request.verb, route.resource) {
+                // A PUT may create a Service, so only the UID that it names stops this one.
+                (Verb::Put, Resource::Service) => Reply::conflict("the object has another UID"),
+                _ => route.not_found(),
+            })?;
         match (request.verb, route.subresource) {
             (Verb::Get, _) => Ok(Reply::new(200, old)),
             (Verb::Post, "binding") => self.bind(&old, body),
@@ -120,6 +131,11 @@ impl Server {
         match resource {
             Resource::Pod => pods::prepare_creation(self.minor, &mut object)?,
             Resource::Node => nodes::prepare_creation(&mut object),
+            Resource::Claim | Resource::Volume => storage::prepare_creation(&mut object),
+            Resource::Service => services::prepare_creation(self.store.all(resource), &mut object)?,
+            _ if generation_of(resource, &object).is_some() => {
+                object["metadata"]["generation"] = 1.into()
+            }
             _ => {}
         }
         if self.store.get(resource, namespace, object.name()).is_some() {
@@ -127,7 +143,14 @@ impl Server {
             return Err(Reply::failure(409, "AlreadyExists", &message));
         }
         normalise(route, &mut object);
-        Ok(Reply::new(201, self.store.put(resource, object)))
+        Ok(Reply::new(201, self.put(route, object)))
+    }
+
+    fn put(&mut self, route: &Route, object: Value) -> Arc<Value> {
+        match route.is_dry_run() {
+            true => object.into(),
+            false => self.store.put(route.resource, object),
+        }
     }
 
     fn update(&mut self, route: &Route, old: Arc<Value>, mut new: Value) -> Result<Reply, Reply> {
@@ -157,6 +180,17 @@ impl Server {
             Resource::Pod => pods::prepare_update(self.minor, route.subresource, &old, &mut new)?,
             Resource::Node => nodes::prepare_update(route.subresource, &old, &mut new)?,
             Resource::CsiNode => nodes::check_drivers(&old, &new)?,
+            Resource::Claim | Resource::Volume => {
+                storage::prepare_update(route.resource, route.subresource, &old, &mut new)?
+            }
+            Resource::Service => {
+                let all = self.store.all(Resource::Service);
+                services::prepare_update(self.minor, all, route.subresource, &old, &mut new)?;
+            }
+            resource if generation_of(resource, &old) != generation_of(resource, &new) => {
+                new["metadata"]["generation"] =
+                    json!(old.meta("generation").as_i64().map(|it| it + 1));
+            }
             _ => {}
         }
         if old.grace() == Some(0) && new.meta("finalizers").is_null() {
@@ -170,7 +204,7 @@ impl Server {
             if new == *old {
                 old
             } else {
-                self.store.put(route.resource, new)
+                self.put(route, new)
             },
         ))
     }
@@ -197,6 +231,21 @@ impl Server {
             "expirationTimestamp": timestamp(self.now + life),
         });
         Ok(Reply::new(201, reply))
+    }
+}
+
+/// Returns the parts whose change gives an object a new generation, if its kind is one with that
+/// simple rule.
+fn generation_of(resource: Resource, object: &Value) -> Option<Vec<&Value>> {
+    match resource {
+        Resource::Budget | Resource::NetworkPolicy => Some(vec![&object["spec"]]),
+        Resource::EndpointSlice => Some(vec![
+            &object["endpoints"],
+            &object["ports"],
+            object.meta("labels"),
+        ]),
+        Resource::Webhook => Some(vec![&object["webhooks"]]),
+        _ => None,
     }
 }
 
@@ -230,6 +279,12 @@ fn normalise(route: &Route, object: &mut Value) {
     if route.resource == Resource::CsiNode {
         if object["spec"]["drivers"].items().is_empty() {
             object["spec"]["drivers"] = Value::Null;
+        }
+    } else if route.resource == Resource::EndpointSlice {
+        for list in ["endpoints", "ports"] {
+            if object[list].items().is_empty() {
+                object[list] = Value::Null;
+            }
         }
     } else if route.resource != Resource::Widget
         && let Some(spec) = object.get_mut("spec")

@@ -44,6 +44,10 @@ impl Request {
         }
     }
 
+    pub(crate) fn is_dry_run(&self) -> bool {
+        Route::parse(&self.path).is_some_and(|route| route.is_dry_run())
+    }
+
     pub(crate) fn is_about(&self, resource: Resource) -> bool {
         Route::parse(&self.path).is_some_and(|route| route.resource == resource)
     }
@@ -122,11 +126,17 @@ pub(crate) enum Resource {
     Namespace,
     Event,
     Lease,
+    Budget,
+    NetworkPolicy,
+    EndpointSlice,
+    Webhook,
+    Volume,
+    Class,
     /// A Widget is a made-up custom resource for unit tests.
     Widget,
 }
 
-const NAMES: [(Resource, &str, &str); 12] = [
+const NAMES: [(Resource, &str, &str); 18] = [
     (Resource::Pod, "Pod", "pods"),
     (Resource::Node, "Node", "nodes"),
     (Resource::CsiNode, "CSINode", "csinodes"),
@@ -146,6 +156,20 @@ const NAMES: [(Resource, &str, &str); 12] = [
     (Resource::Namespace, "Namespace", "namespaces"),
     (Resource::Event, "Event", "events"),
     (Resource::Lease, "Lease", "leases"),
+    (
+        Resource::Budget,
+        "PodDisruptionBudget",
+        "poddisruptionbudgets",
+    ),
+    (Resource::NetworkPolicy, "NetworkPolicy", "networkpolicies"),
+    (Resource::EndpointSlice, "EndpointSlice", "endpointslices"),
+    (
+        Resource::Webhook,
+        "MutatingWebhookConfiguration",
+        "mutatingwebhookconfigurations",
+    ),
+    (Resource::Volume, "PersistentVolume", "persistentvolumes"),
+    (Resource::Class, "StorageClass", "storageclasses"),
     (Resource::Widget, "Widget", "widgets"),
 ];
 
@@ -160,8 +184,12 @@ impl Resource {
 
     pub fn api_version(self) -> &'static str {
         match self {
-            Self::CsiNode => "storage.k8s.io/v1",
+            Self::CsiNode | Self::Class => "storage.k8s.io/v1",
             Self::Lease => "coordination.k8s.io/v1",
+            Self::Budget => "policy/v1",
+            Self::NetworkPolicy => "networking.k8s.io/v1",
+            Self::EndpointSlice => "discovery.k8s.io/v1",
+            Self::Webhook => "admissionregistration.k8s.io/v1",
             Self::Widget => "example.com/v1",
             _ => "v1",
         }
@@ -229,6 +257,10 @@ impl<'a> Route<'a> {
         let pair = self.query.split('&').find(is_named)?;
         let (_, value) = form_urlencoded::parse(pair.as_bytes()).next()?;
         Some(value).filter(|value| !value.is_empty())
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.parameter("dryRun").is_some()
     }
 
     /// Returns the timeout of the watch that `path` asks for, or `None` if the request is not a

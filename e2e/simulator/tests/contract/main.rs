@@ -2,8 +2,10 @@
 //! results hold for real servers.
 
 mod comparison;
+mod copied_kinds;
 mod edge_cases;
 mod server_pair;
+mod webhook;
 
 use e2e::{ControlPlane, PlaneOptions, Version};
 use server_pair::ServerPair;
@@ -19,11 +21,11 @@ async fn model_answers_as(version: Version) {
     // after it.
     options
         .api_server_flags
-        .push("--disable-admission-plugins=ServiceAccount,DefaultTolerationSeconds,StorageObjectInUseProtection".into());
+        .push("--disable-admission-plugins=ServiceAccount,DefaultTolerationSeconds,StorageObjectInUseProtection,MutatingAdmissionWebhook".into());
     let real = ControlPlane::start(options).await.unwrap();
 
     let mut servers = ServerPair::new(&real, Side::Host, "the edge cases".into()).await;
-    for request in edge_cases::requests() {
+    for request in [edge_cases::requests(), copied_kinds::requests()].concat() {
         servers.send(&request).await;
     }
     servers.list_in_pages(edge_cases::PODS).await;

@@ -33,7 +33,7 @@ const IDENTITIES: [&str; 5] = [
 
 pub struct ServerPair<'a> {
     real: &'a ControlPlane,
-    model: Server,
+    pub model: Server,
     what: String,
     /// This maps each UID or resource version of the model to the real server's.
     identities: BTreeMap<String, Value>,
@@ -66,6 +66,15 @@ impl<'a> ServerPair<'a> {
     /// object.
     pub async fn send(&mut self, request: &Request) {
         let is_namespace = request.path == "/api/v1/namespaces";
+        // The real server keeps this Service itself, and would put it back.
+        if request
+            .path
+            .starts_with("/api/v1/namespaces/default/services")
+            && !request.path.contains("dryRun")
+        {
+            self.model.handle(request);
+            return;
+        }
         let is_list = request.path.contains('?') || request.path == "/version";
         if is_namespace {
             // The answers are not compared, since no controller deletes namespaces and the real
@@ -76,7 +85,7 @@ impl<'a> ServerPair<'a> {
         {
             self.compare(request).await;
         }
-        if request.verb != Verb::Get && !is_namespace {
+        if request.verb != Verb::Get && !is_namespace && name(&request.body) != "kubernetes" {
             let path = object_path(request);
             self.compare(&Request::new(Verb::Get, &path, Value::Null))
                 .await;
@@ -84,14 +93,17 @@ impl<'a> ServerPair<'a> {
         }
     }
 
-    async fn compare(&mut self, request: &Request) {
+    /// Sends a request to both servers, which must give the same answer.
+    pub async fn compare(&mut self, request: &Request) {
         self.model.now = SystemTime::UNIX_EPOCH
             .elapsed()
             .unwrap()
             .as_secs()
             .cast_signed();
         let model = self.model.handle(request);
-        let real = self.send_to_real(request).await;
+        let real = self
+            .send_to_real(&with_allocations(request, &model.body))
+            .await;
         let (code, real) =
             real.map_or_else(|refusal| (refusal.code, refusal.status), |body| (200, body));
         let context = format!(
@@ -104,10 +116,23 @@ impl<'a> ServerPair<'a> {
             (code, &real["reason"], &real["kind"]),
             "{context}"
         );
+        // The syncer reads these words in a refusal.
+        for words in ["already allocated", "range of valid IPs is 10.96.0.0/16"] {
+            let [model, real] =
+                [&*model.body, &real].map(|it| text(&it["message"]).contains(words));
+            assert_eq!(model, real, "{words:?} in {context}");
+        }
         if model.body["metadata"]["uid"].is_null() {
             return;
         }
         assert_eq!(difference(&model.body, &real), None, "{context}");
+        if model.body["kind"] == "Service" {
+            let rest = |it: &Value| json!([it["spec"], it["status"]]);
+            assert_eq!(rest(&model.body), rest(&real), "{context}");
+        }
+        if request.path.contains("dryRun") {
+            return;
+        }
         for field in ["uid", "resourceVersion"] {
             let (key, real) = (
                 text(&model.body["metadata"][field]),
@@ -225,6 +250,22 @@ impl<'a> ServerPair<'a> {
             }
         }
     }
+}
+
+/// A real server allocates at random, so it is asked for the cluster IP and the node ports that the
+/// model has chosen.
+fn with_allocations(request: &Request, reply: &Value) -> Request {
+    let (mut request, chosen) = (request.clone(), &reply["spec"]);
+    if reply["kind"] == "Service" && request.body["spec"].is_object() {
+        let spec = &mut request.body["spec"];
+        if request.verb == Verb::Post {
+            spec["clusterIP"] = chosen["clusterIP"].clone();
+        }
+        if !chosen["ports"][0]["nodePort"].is_null() {
+            spec["ports"] = chosen["ports"].clone();
+        }
+    }
+    request
 }
 
 /// Returns the path of the object that a write is about.
