@@ -156,6 +156,11 @@ fn prepare_status(minor: u32, service: &mut Value) -> Result<(), Reply> {
 }
 
 fn set_families(spec: &mut Value) {
+    // The endpoints of such a Service may be of either family, whatever the cluster has.
+    if spec["clusterIP"] == "None" && spec["selector"].is_null() {
+        default(spec, "ipFamilies", json!(["IPv4", "IPv6"]));
+        default(spec, "ipFamilyPolicy", "RequireDualStack");
+    }
     default(spec, "ipFamilies", json!(["IPv4"]));
     default(spec, "ipFamilyPolicy", "SingleStack");
 }
