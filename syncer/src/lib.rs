@@ -32,6 +32,9 @@
 //! `server`, which `cli` turns on, is needed for [`Options::tls_listen`]: the kubelet's API, and the webhook
 //! that Services need. It brings hyper's server, and rustls with ring.
 
+// The lower layers hold a few things that only the server calls. The default build still finds what nothing calls.
+#![cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
+
 // These are the layers, lowest first. Each imports only those before it, as `tests/layers.rs` checks.
 // The blank lines keep rustfmt from sorting them.
 mod api;

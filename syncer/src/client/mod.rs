@@ -2,7 +2,6 @@
 
 mod backoff;
 mod clock;
-#[cfg(feature = "server")]
 mod delegated;
 mod error;
 pub(crate) mod list;
@@ -121,7 +120,6 @@ pub(crate) enum Pool {
     /// Lists and watches have a pool of their own only if there is a client that pings.
     Watches,
     /// The TLS port's requests have a pool of their own only if there is a client for streams.
-    #[cfg_attr(not(feature = "server"), expect(dead_code))]
     Streams,
 }
 

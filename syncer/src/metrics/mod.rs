@@ -222,12 +222,10 @@ impl Metrics {
         (self.budget_used).set(budget.held() as f64 / budget.size().max(1) as f64);
     }
 
-    #[cfg(feature = "server")]
     pub fn streams(&self, subresource: &str) -> IntGauge {
         self.streams.with_label_values(&[subresource])
     }
 
-    #[cfg(feature = "server")]
     pub fn count_port_refusal(&self, reason: &str) {
         self.port_refusals.with_label_values(&[reason]).inc();
     }

@@ -79,7 +79,6 @@ pub(crate) const LEFT_OVER: &str = "pod-syncer/left-over";
 pub(crate) const RENEW_AT: &str = "pod-syncer/renew-at";
 
 /// Names the virtual cluster on the Secret that holds the authority of its TLS port.
-#[cfg(feature = "server")]
 pub(crate) const AUTHORITY: &str = "pod-syncer/authority";
 
 /// These labels select pods on the host. vcluster's Service finds its API server by `release`.

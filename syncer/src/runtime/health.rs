@@ -96,7 +96,6 @@ impl Health {
     }
 
     /// Waits until this check does not hold the writes.
-    #[cfg(feature = "server")]
     pub async fn until_cleared(&self, check: &str) {
         self.until(|problems| of_check(problems, check).all(|problem| !problem.holds_writes))
             .await;

@@ -200,7 +200,6 @@ impl Runtime {
         }
     }
 
-    #[cfg(feature = "server")]
     pub fn metrics(&self) -> &Metrics {
         &self.metrics
     }
