@@ -211,9 +211,9 @@ views! {
     PersistentVolumeSpec {
         capacity: Map<Any>, access_modes: List<Text>, volume_mode: Text, node_affinity: Any,
         reclaim_policy as "persistentVolumeReclaimPolicy": Text, storage_class_name: Text,
-        claim_ref: ObjectReference, flex_volume: FlexVolume,
+        claim_ref: ObjectReference, nfs: NfsVolumeSource,
     }
-    FlexVolume { driver: Text }
+    NfsVolumeSource { server: Text, path: Text }
     PersistentVolumeStatus { phase: Text }
     StorageClass {
         metadata: ObjectMeta, provisioner: Text, reclaim_policy: Text, volume_binding_mode: Text,

@@ -34,7 +34,7 @@ const CLAIMS: Copies = Copies {
     rules: Kind::PersistentVolumeClaim,
 };
 
-/// The tenant's classes and volumes name this as their provisioner and driver, so that no other acts on them.
+/// The tenant's classes and volumes name this as their provisioner, so that no other acts on them.
 const PROVISIONER: &str = "pod-syncer/host";
 
 pub(super) fn register(setup: &mut Setup) {

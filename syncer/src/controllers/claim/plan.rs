@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    CLAIMS, status,
+    CLAIMS, PROVISIONER, status,
     translate::{check, translate},
     volume,
 };
@@ -19,6 +19,11 @@ use crate::{
 
 /// A scheduler sets this annotation, and a provisioner then makes the volume where that node can reach it.
 pub(super) const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+/// A cluster's volume controller names the provisioner in these, but only if no volume is there for the claim yet.
+const PROVISIONER_ANNOTATIONS: [&str; 2] = [
+    "volume.kubernetes.io/storage-provisioner",
+    "volume.beta.kubernetes.io/storage-provisioner",
+];
 /// The operator gives the label [`marks::LEFT_OVER`] this value, to hand the data to the claim of the same name.
 const ADOPT: &str = "adopt";
 
@@ -147,6 +152,9 @@ impl Life<'_> {
             if is_turned_down {
                 it.annotate(SELECTED_NODE, None::<&str>);
             }
+            if is_bound {
+                show_provisioning(it, copy);
+            }
         });
         if !copy.is_terminating() {
             self.update(
@@ -246,6 +254,19 @@ fn add_finalizer(claim: &mut Claim) {
     let finalizers = claim.metadata_mut().finalizers_mut();
     if finalizers.iter().all(|it| it.read() != marks::HOST_CLAIM) {
         finalizers.push(marks::HOST_CLAIM);
+    }
+}
+
+/// Adds the annotations that a provisioned claim has on any cluster. The virtual cluster's own scheduler and
+/// volume controller may have had no part in it.
+fn show_provisioning(claim: &mut Claim, copy: &Claim) {
+    let provisioner =
+        PROVISIONER_ANNOTATIONS.map(|key| (key, copy.annotation(key).and(Some(PROVISIONER))));
+    let node = (SELECTED_NODE, copy.annotation(SELECTED_NODE));
+    for (key, value) in provisioner.into_iter().chain([node]) {
+        if value.is_some() && claim.annotation(key).is_none() {
+            claim.annotate(key, value);
+        }
     }
 }
 

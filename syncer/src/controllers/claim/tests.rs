@@ -497,3 +497,23 @@ fn the_tenant_sees_each_allowed_class_and_one_default() {
         );
     }
 }
+
+#[test]
+fn a_claim_shows_for_which_node_its_volume_was_made_once_that_is_settled() {
+    let provisioner = "volume.kubernetes.io/storage-provisioner";
+    let annotations = json!({SELECTED_NODE: "n1", provisioner: "secret.example.com"});
+    let mut story = Story::unbound();
+    story.copy = with(story.copy, metadata(json!({"annotations": annotations})));
+    story.step();
+    assert!(story.source["metadata"]["annotations"][SELECTED_NODE].is_null());
+
+    (story.copy, story.host_volume) = (with(story.copy, bound("host-volume")), host_volume());
+    let steps = [(); 3].map(|()| story.step());
+
+    assert_eq!(steps, ["Update virtual", "Create virtual", ""]);
+    let shown = &story.source["metadata"]["annotations"];
+    assert_eq!(
+        [&shown[SELECTED_NODE], &shown[provisioner]],
+        ["n1", "pod-syncer/host"]
+    );
+}

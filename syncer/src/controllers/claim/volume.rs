@@ -8,6 +8,8 @@ use crate::{Action, Planner, api::*, object::marks};
 pub(super) const VCLUSTERS: &str = "vcluster.loft.sh/fake-pv";
 /// With this annotation, the virtual cluster leaves the deletion of a released volume to its provisioner.
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
+/// No name under `.invalid` ever resolves.
+const NO_SERVER: &str = "pod-syncer.invalid";
 
 /// Returns the name of the claim's volume, which for a new claim is the one that any provisioner would choose.
 pub(super) fn name_for(claim: &Claim) -> String {
@@ -67,9 +69,11 @@ fn new(name: &str, claim: &Claim, on_host: &PersistentVolume) -> PersistentVolum
     volume.annotate(PROVISIONED_BY, PROVISIONER);
     volume.set_spec(build!(PersistentVolumeSpec {
         storage_class_name: class_of(claim),
-        // A volume needs a source. With a CSI one, the virtual cluster would try to attach it to nodes.
-        flex_volume: build!(FlexVolume {
-            driver: PROVISIONER
+        // A volume needs a source. The virtual cluster would try to attach a CSI volume to nodes, and would
+        // report a FlexVolume as expanded whatever the host does. It leaves an NFS volume alone.
+        nfs: build!(NfsVolumeSource {
+            server: NO_SERVER,
+            path: "/",
         }),
         claim_ref: build!(ObjectReference {
             api_version: Resource::CLAIM.api_version(),
