@@ -6,7 +6,7 @@
 - what: A pod has annotations that begin with `pod-syncer/`.
   why: They tie it to its host pod, through any restart of the syncer.
   facts:
-  - {fact: '\.metadata\.annotations\.pod-syncer/', host: '^\(absent\)$', virtual: '(?s)^.+$'}
+  - {fact: '^(pod|service)/.*\.metadata\.annotations\.pod-syncer/', host: '^\(absent\)$', virtual: '(?s)^.+$'}
 - what: "`/etc/hosts` has a line for the `kubernetes` Service."
   why: A pod reaches its own API server before the tenant's DNS runs, as under vcluster.
   facts:
@@ -39,3 +39,15 @@
   why: A stock collector would ship the neighbours' logs.
   facts:
   - {fact: 'container \S+ source of', host: '^/.*$', virtual: '^.*/vcluster/.*/(log|pods)$'}
+- what: A claim has the finalizer `pod-syncer/host-claim`, and an annotation that begins with `pod-syncer/`.
+  why: They keep its data from being [deleted or replaced](claims.md#when-data-is-deleted) by mistake.
+  facts:
+  - {fact: '^claim/\S+\.metadata\.finalizers\[1\]$', host: '^\(absent\)$', virtual: '^pod-syncer/host-claim$'}
+  - {fact: '^claim/\S+\.metadata\.annotations\.pod-syncer/', host: '^\(absent\)$', virtual: '^<UID of claim .+>$'}
+- what: The provisioner of a class, a claim and a volume is `pod-syncer/host`. A volume has the syncer's marks, and its source is `nfs` at `pod-syncer.invalid`.
+  why: The host's driver and addresses are not the tenant's to see, and no controller of the tenant's may act on them.
+  facts:
+  - {fact: '^(claim|volume)/\S+\.annotations\.\S+/(storage-provisioner|provisioned-by)$', host: '^disks\.example\.com$', virtual: '^pod-syncer/host$'}
+  - {fact: '^volume/\S+\.spec\.hostPath\.', host: '^.+$', virtual: '^\(absent\)$'}
+  - {fact: '^volume/\S+\.spec\.nfs\.(server|path)$', host: '^\(absent\)$', virtual: '^(pod-syncer\.invalid|/)$'}
+  - {fact: '^volume/\S+\.metadata\.(labels|annotations)\.pod-syncer/', host: '^\(absent\)$', virtual: '^.+$'}

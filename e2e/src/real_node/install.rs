@@ -4,7 +4,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{ADDRESS, Container, images};
+use super::{ADDRESS, Container, images, storage};
 use crate::helm::{Helm, virtual_account};
 use crate::object::{holds, merged, text};
 use crate::{Api, PlaneOptions, Stage, eventually};
@@ -32,6 +32,10 @@ pub(super) async fn all(stage: &Stage, pod_security: Option<&str>) -> Result<()>
     // CoreDNS is a tenant's pod. It works only if its Service, its ConfigMap, its token and its way
     // to the virtual API server all do.
     start_dns(stage.virtual_cluster(), "cluster.local", TENANT_DNS_IP).await;
+    for class in storage::CLASSES {
+        let path = format!("/apis/storage.k8s.io/v1/storageclasses/{class}");
+        (stage.virtual_cluster().until(&path, "exists", |_| true)).await;
+    }
     Ok(())
 }
 
@@ -83,11 +87,11 @@ async fn install_chart(stage: &Stage, pod_security: Option<&str>) -> Result<()> 
         "standalone": {"kubeconfig": {"secret": "virtual-kubeconfig"}},
         "pods": {
             "hostsImage": images::APP,
-            "allow": {"runtimeClasses": ["plain", "heavy"], "csiDrivers": ["example.com"], "deviceClasses": [DEVICE_CLASS]},
+            "allow": {"runtimeClasses": ["plain", "heavy"], "csiDrivers": ["example.com"], "deviceClasses": [DEVICE_CLASS], "storageClasses": storage::CLASSES},
         },
         // Tenants reach a node port at the node's own address. The host has no metrics-server.
         "kubeletApi": {"enabled": true, "keepNodeIP": true, "statsFromNodeProxy": true},
-        "sync": {"resourceClaims": true, "services": true},
+        "sync": {"claims": true, "resourceClaims": true, "services": true},
         "services": {"allow": {"types": ["NodePort", "LoadBalancer"]}},
         "nodes": {"testNodeGrace": format!("{}s", Stage::SHARED_TEST_NODE_GRACE)},
     });
@@ -117,6 +121,24 @@ pub(super) async fn syncer_container(stage: &Stage) -> Container {
         &pod,
         text(&pod["spec"]["containers"][0]["name"]),
     )
+}
+
+/// Deletes the chart's pod, and waits until the virtual API server has found the next one's webhook.
+pub(super) async fn replace_syncer(stage: &Stage) {
+    let old = crate::object::path(&syncer_container(stage).await.pod().await);
+    stage.host().delete(&old).await;
+    stage.host().until_gone(&old).await;
+    syncer_container(stage).await;
+    let service = json!({"metadata": {"name": "probe"}, "spec": {"ports": [{"port": 80}]}});
+    let dry_run = "/api/v1/namespaces/default/services?dryRun=All";
+    let create = async || {
+        stage
+            .virtual_cluster()
+            .try_post(dry_run, &service)
+            .await
+            .ok()
+    };
+    eventually("a Service is admitted", create).await;
 }
 
 async fn start_dns(cluster: &Api, domain: &str, address: &str) {

@@ -15,13 +15,16 @@ pub(crate) mod isolation;
 mod run;
 pub(crate) mod shell;
 mod stock;
+pub(crate) mod storage;
 pub(crate) mod system;
 
+use std::cell::Cell;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 pub use bare::BareNode;
 pub use container::Container;
@@ -31,7 +34,7 @@ pub use shell::Shell;
 pub use stock::{WHOLE_CLUSTER, import_stock_images};
 
 use self::daemons::Daemons;
-use crate::{Controllers, Pair, PlaneOptions, Stage, Tenant, Version};
+use crate::{Controllers, Pair, PlaneOptions, Provisioner, Stage, Tenant, Version};
 
 /// Where the kubelet and both API servers listen. It exists only in the private network.
 const ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 10, 0, 1);
@@ -39,10 +42,19 @@ const ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 10, 0, 1);
 /// Both clusters' Service ranges. Pods have only IPv4, so only DNS can use the second.
 const SERVICE_RANGES: [&str; 2] = ["10.96.0.0/16", "fd00:96::/112"];
 
+/// Each scenario has a share in this, and one that restarts the syncer takes all of it.
+static SYNCER: RwLock<()> = RwLock::const_new(());
+
+thread_local! {
+    /// A scenario has a thread of its own, so its share ends with it.
+    static SHARE: Cell<Option<RwLockReadGuard<'static, ()>>> = const { Cell::new(None) };
+}
+
 /// The node, its host cluster, and a virtual cluster whose pods run on it.
 pub struct RealNode {
     stage: Arc<Stage>,
     _daemons: Daemons,
+    _provisioner: Provisioner,
 }
 
 impl RealNode {
@@ -53,6 +65,7 @@ impl RealNode {
 
     /// The node that all scenarios use at once.
     pub async fn shared() -> &'static Self {
+        SHARE.set(Some(SYNCER.read().await));
         Self::enforcing(None).await
     }
 
@@ -84,9 +97,27 @@ impl RealNode {
         install::syncer_container(&self.stage).await
     }
 
+    /// Replaces the syncer's pod once no other scenario runs, since that ends their streams and has their
+    /// Services refused. No scenario starts until the result is dropped.
+    pub async fn restart_syncer(&self) -> RwLockWriteGuard<'static, ()> {
+        SHARE.set(None);
+        // A place in the lock's queue would hold back the scenarios that have yet to start.
+        let alone = loop {
+            match SYNCER.try_write() {
+                Ok(alone) => break alone,
+                Err(_) => tokio::time::sleep(Duration::from_millis(200)).await,
+            }
+        };
+        install::replace_syncer(&self.stage).await;
+        alone
+    }
+
     async fn start(pod_security: Option<&str>) -> Result<Self> {
         let mut host = prepare_host()?;
         let mut tenant = PlaneOptions::tenant(Version::tenant());
+        if tenant.controllers == Some(Controllers::Vcluster) {
+            tenant.controllers = Some(Controllers::WithVolumes);
+        }
         tenant.address = ADDRESS.into();
         tenant.server_names.push(install::API_SERVICE_IP.into());
         let ranges = format!("--service-cluster-ip-range={}", SERVICE_RANGES.join(","));
@@ -95,9 +126,14 @@ impl RealNode {
 
         let (pair, runtime) = tokio::try_join!(Pair::start(host, tenant), runtime_with_images())?;
         let _daemons = Daemons::join(runtime, &pair.host).await?;
+        let _provisioner = storage::start(&pair.host).await;
         let stage = Stage::around_deployed_syncer(Arc::new(pair), install::ACCOUNT).await;
         install::all(&stage, pod_security).await?;
-        Ok(Self { stage, _daemons })
+        Ok(Self {
+            stage,
+            _daemons,
+            _provisioner,
+        })
     }
 }
 

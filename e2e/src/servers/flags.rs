@@ -30,6 +30,8 @@ pub struct PlaneOptions {
 pub enum Controllers {
     /// Those of a vcluster, in which none looks after the health of nodes.
     Vcluster,
+    /// Those, and the ones for volumes, which `--sync claims` needs.
+    WithVolumes,
     /// Kubernetes' default.
     Default,
     /// Those that pods, their owners and their Services depend on: for a host whose kubelet is
@@ -56,6 +58,7 @@ impl Controllers {
                 "*,-nodeipam,-nodelifecycle,-persistentvolume-binder,-attachdetach,\
                 -persistentvolume-expander,-cloud-node-lifecycle,-ttl"
             }
+            Self::WithVolumes => "*,-nodeipam,-nodelifecycle,-cloud-node-lifecycle,-ttl",
             Self::Default => "*",
             Self::ForPods => {
                 "job,daemonset,statefulset,replicaset,deployment,garbagecollector,podgc,\

@@ -82,6 +82,14 @@ impl Normaliser {
                 this.note_address(address, &called);
             }
         }
+        // A volume's name holds its claim's UID.
+        for claim in side.claims.states(|_| true) {
+            this.note(uid(&claim), format!("<UID of claim {}>", name(&claim)));
+        }
+        for volume in side.volumes().await {
+            let claim = text(&volume["spec"]["claimRef"]["name"]);
+            this.note(uid(&volume), format!("<UID of the volume of {claim}>"));
+        }
         let accounts = side.api().list(&side.path("serviceaccounts")).await;
         for object in [accounts, side.api().list("/api/v1/nodes").await].concat() {
             this.note(uid(&object), format!("<UID of {}>", name(&object)));

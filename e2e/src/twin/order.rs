@@ -41,6 +41,21 @@ const BY_CHANCE: [&str; 7] = [
     "Normal Killing",
 ];
 
+/// A scheduler, a kubelet or the syncer says one of these if it sees a pod before its claim is ready.
+const BEFORE_A_CLAIM: [&str; 7] = [
+    "pod has unbound immediate PersistentVolumeClaims",
+    "waiting for ephemeral volume controller",
+    "persistentvolumeclaim \"",
+    "running PreBind plugin \"VolumeBinding\"",
+    "error processing PVC",
+    "The pod waits for claim",
+    "The pod waits until claim",
+];
+
+pub(super) fn awaits_claim(message: &str) -> bool {
+    BEFORE_A_CLAIM.iter().any(|part| message.contains(part))
+}
+
 /// A scheduler posts its event after the Binding, so a kubelet's can come before it or after it.
 pub(super) fn is_the_schedulers(event: &Value) -> bool {
     ["Scheduled", "FailedScheduling", "Preempted"].contains(&text(&event["reason"]))
@@ -67,7 +82,8 @@ pub(super) fn tracks(states: &[Value], reported: &[&Value], events: &[&Value]) -
         let track = tracks.entry(key.trim_end().into()).or_default();
         track.is_loose = true;
         if track.values.iter().all(|seen| seen.value != value) {
-            let is_fleeting = BY_CHANCE.iter().any(|part| value.contains(part));
+            let is_fleeting =
+                BY_CHANCE.iter().any(|part| value.contains(part)) || awaits_claim(message);
             track.values.push(Seen { value, is_fleeting });
         }
     }
@@ -92,6 +108,7 @@ fn of_states<'a>(states: impl IntoIterator<Item = &'a Value>) -> Tracks {
             let is_fleeting = match kind {
                 "Ready" | "ContainersReady" | "PodReadyToStartContainers" => status != "Unknown",
                 "PodResizeInProgress" => true,
+                "PodScheduled" => awaits_claim(text(&condition["message"])),
                 "Initialized" => has_init && status == "False",
                 _ => false,
             };

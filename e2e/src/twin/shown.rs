@@ -1,7 +1,9 @@
 //! All that one side shows at one moment: by its API, and inside its containers.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Facts;
@@ -11,13 +13,18 @@ use super::order::{self, Tracks};
 use super::side::Side;
 use super::{output, reported, translation};
 use crate::PlaneOptions;
-use crate::object::{condition, holds, is_terminal, is_terminating, items, name, text, uid};
+use crate::object::{
+    condition, created_at, holds, is_terminal, is_terminating, items, name, text, uid,
+};
 
 pub(super) const CONTAINER_LISTS: [(&str, &str); 3] = [
     ("initContainers", "initContainerStatuses"),
     ("containers", "containerStatuses"),
     ("ephemeralContainers", "ephemeralContainerStatuses"),
 ];
+
+/// A pod that has waited for a claim this long counts as stuck.
+const CLAIMS_COME_WITHIN: Duration = Duration::from_secs(60);
 
 #[derive(Default, PartialEq)]
 pub(super) struct Shown {
@@ -81,7 +88,9 @@ pub(super) async fn look(side: &Side<'_>, is_inside: bool) -> Shown {
     for service in side.api().list(&side.path("services")).await {
         facts.extend(of_service(&service));
     }
-    let is_whole = |path: &str| path.contains("/pods/") || path.contains("/services/");
+    facts.extend(of_claims(side).await);
+    let whole = ["/pods/", "/services/", "/persistentvolumeclaims/"];
+    let is_whole = |path: &str| whole.iter().any(|kind| path.contains(kind));
     for path in side.created.iter().filter(|path| !is_whole(path)) {
         let object = side.api().find(path).await.unwrap_or_default();
         let mut parts = path.rsplit('/');
@@ -117,6 +126,19 @@ fn of_service(service: &Value) -> Facts {
         } else if fact.contains(".spec.clusterIP") && value.contains(':') {
             *value = "<IPv6 address>".into();
         }
+    }
+    facts
+}
+
+/// A volume goes by the name of its claim.
+async fn of_claims(side: &Side<'_>) -> Facts {
+    let mut facts = Facts::new();
+    for claim in side.api().list(&side.path("persistentvolumeclaims")).await {
+        flatten(&format!("claim/{}", name(&claim)), &claim, &mut facts);
+    }
+    for volume in side.volumes().await {
+        let claim = text(&volume["spec"]["claimRef"]["name"]);
+        flatten(&format!("volume/{claim}"), &volume, &mut facts);
     }
     facts
 }
@@ -181,7 +203,10 @@ fn has_settled(pod: &Value, events: &[&Value]) -> bool {
     let is_stuck = |status: &Value| status["state"]["waiting"].is_object() && !is_starting(status);
     let has_started = container_statuses(pod).next().is_some()
         && (container_statuses(pod).any(is_stuck) || !container_statuses(pod).any(is_starting));
-    let is_held_up = condition(pod, "PodScheduled")["status"] == "False"
+    let scheduled = condition(pod, "PodScheduled");
+    let may_yet_get_claim = order::awaits_claim(text(&scheduled["message"]))
+        && Timestamp::now() < created_at(pod) + CLAIMS_COME_WITHIN;
+    let is_held_up = scheduled["status"] == "False" && !may_yet_get_claim
         || events
             .iter()
             .rfind(|event| !order::is_the_schedulers(event))

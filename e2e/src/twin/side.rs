@@ -22,6 +22,7 @@ pub(super) struct Side<'a> {
     pub pods: History,
     pub events: History,
     pub services: History,
+    pub claims: History,
     /// The pods as the kubelet reports them, which on the host are the same.
     pub host_pods: History,
     /// The case's objects, by their paths.
@@ -68,6 +69,7 @@ impl<'a> Side<'a> {
             pods: History::record(api, &within("pods")).await,
             events: History::record(api, &within("events")).await,
             services: History::record(api, &within("services")).await,
+            claims: History::record(api, &within("persistentvolumeclaims")).await,
             host_pods: History::record(stage.host(), &host_pods).await,
             created: Vec::new(),
             dropped: Vec::new(),
@@ -92,6 +94,16 @@ impl<'a> Side<'a> {
     /// The path of something in the namespace, such as `pods`.
     pub fn path(&self, rest: &str) -> String {
         format!("/api/v1/namespaces/{}/{rest}", self.namespace)
+    }
+
+    /// The PersistentVolumes of the namespace's claims, also of those that have gone.
+    pub async fn volumes(&self) -> Vec<Value> {
+        if self.claims.changes().is_empty() {
+            return Vec::new();
+        }
+        let mut volumes = self.api().list("/api/v1/persistentvolumes").await;
+        volumes.retain(|volume| volume["spec"]["claimRef"]["namespace"] == self.namespace);
+        volumes
     }
 
     /// Creates an object in this namespace, whichever it names, or else outside any.

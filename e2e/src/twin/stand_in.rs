@@ -1,11 +1,11 @@
-//! Stand-ins for what the node cannot give a manifest: a registry, storage, and one port twice.
+//! Stand-ins for what the node cannot give a manifest: a registry, its storage classes, and one port twice.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::object::{items, name, text};
-use crate::real_node::images::APP;
+use crate::object::{name, text};
+use crate::real_node::{images::APP, storage::CLASSES};
 
 /// What only the real image could run or answer.
 const OF_THE_IMAGE: [&str; 6] = [
@@ -20,11 +20,19 @@ const OF_THE_IMAGE: [&str; 6] = [
 /// Changes the objects so that their pods can start, and says what that leaves untried.
 pub(super) fn adapt(objects: &mut [Value], images: &[String]) -> BTreeSet<String> {
     let mut untried = BTreeSet::new();
+    let is_claim = |object: &Value| object["kind"] == "PersistentVolumeClaim";
+    let claims = objects.iter().filter(|it| is_claim(it));
+    let claims = Vec::from_iter(claims.map(|it| name(it).to_owned()));
     for object in objects {
         let called = format!("{} {}", text(&object["kind"]), name(object));
-        let mut note = |what: String| untried.insert(format!("{called}: {what}"));
-        let templates = (object.get_mut("spec"))
-            .and_then(|it| it.as_object_mut()?.remove("volumeClaimTemplates"));
+        let mut note =
+            |what: Option<String>| untried.extend(what.map(|it| format!("{called}: {it}")));
+        if is_claim(object) {
+            note(replace_class(object));
+        }
+        if let Some(spec) = object.get_mut("spec") {
+            each(spec, "volumeClaimTemplates").for_each(|it| note(replace_class(it)));
+        }
         let places = [
             "/spec/jobTemplate/spec/template/spec",
             "/spec/template/spec",
@@ -34,17 +42,18 @@ pub(super) fn adapt(objects: &mut [Value], images: &[String]) -> BTreeSet<String
         let Some(spec) = place.and_then(|place| object.pointer_mut(place)) else {
             continue;
         };
-        for volume in replace_claims(spec, items(&templates.unwrap_or_default())) {
-            note(format!("an emptyDir stands in for the claim of {volume}"));
+        for volume in each(spec, "volumes") {
+            note((volume.pointer_mut("/ephemeral/volumeClaimTemplate")).and_then(replace_class));
+            note(replace_absent_claim(volume, &claims));
         }
         let on_hosts_network = spec["hostNetwork"] == true;
         for (list, is_init) in [("initContainers", true), ("containers", false)] {
             for container in each(spec, list) {
-                if let Some(what) = replace_image(container, is_init, images) {
-                    note(what);
-                }
+                note(replace_image(container, is_init, images));
                 if free_ports(container, on_hosts_network) {
-                    note("its ports on the node are left out, since both twins run there".into());
+                    note(Some(
+                        "its ports on the node are left out, since both twins run there".into(),
+                    ));
                 }
             }
         }
@@ -52,27 +61,29 @@ pub(super) fn adapt(objects: &mut [Value], images: &[String]) -> BTreeSet<String
     untried
 }
 
-/// Returns the names of the volumes that were claims.
-fn replace_claims(spec: &mut Value, templates: &[Value]) -> Vec<String> {
-    let is_claim = |it: &Value| {
-        it.get("persistentVolumeClaim")
-            .or(it.get("ephemeral"))
-            .is_some()
-    };
-    let (claims, others): (Vec<_>, Vec<_>) =
-        items(&spec["volumes"]).iter().cloned().partition(is_claim);
-    let names = claims.iter().map(|claim| text(&claim["name"]));
-    let names: Vec<_> = names
-        .chain(templates.iter().map(name))
-        .map(String::from)
-        .collect();
-    if !names.is_empty() {
-        let stand_ins = names
-            .iter()
-            .map(|name| json!({"name": name, "emptyDir": {}}));
-        spec["volumes"] = others.into_iter().chain(stand_ins).collect();
+/// Gives a claim, or a template for claims, the default class if the host lacks its own.
+fn replace_class(claim: &mut Value) -> Option<String> {
+    let class = claim.pointer_mut("/spec/storageClassName")?;
+    let (own, default) = (class.as_str()?.to_owned(), CLASSES[0]);
+    if own.is_empty() || CLASSES.contains(&&*own) {
+        return None;
     }
-    names
+    *class = json!(default);
+    Some(format!("the storage class {default} stands in for {own}"))
+}
+
+/// `claims` are those that the file has. A pod would wait for any other for ever.
+fn replace_absent_claim(volume: &mut Value, claims: &[String]) -> Option<String> {
+    let claim = volume["persistentVolumeClaim"]["claimName"]
+        .as_str()?
+        .to_owned();
+    if claims.contains(&claim) {
+        return None;
+    }
+    *volume = json!({"name": volume["name"], "emptyDir": {}});
+    Some(format!(
+        "an emptyDir stands in for the claim {claim}, which the file lacks"
+    ))
 }
 
 /// Busybox runs for ever, unless it is an init container. An image with `imagePullPolicy: Never` is
@@ -129,10 +140,13 @@ mod tests {
     #[test]
     fn only_what_the_node_lacks_is_replaced_and_each_is_named() {
         let probed = |image| json!({"image": image, "readinessProbe": {}});
+        let of_class = |class| json!({"spec": {"storageClassName": class}});
+        let claimed = |name| json!({"name": name, "persistentVolumeClaim": {"claimName": name}});
         let mut objects = [
             json!({"kind": "StatefulSet", "metadata": {"name": "db"}, "spec": {
-                "volumeClaimTemplates": [{"metadata": {"name": "data"}}],
+                "volumeClaimTemplates": [of_class("ssd"), of_class("immediate"), {}],
                 "template": {"spec": {
+                    "volumes": [claimed("absent"), claimed("own"), {"ephemeral": {"volumeClaimTemplate": of_class("local")}}],
                     "initContainers": [{"image": "migrate:2", "command": ["up"]}],
                     "containers": [
                         probed("web"),
@@ -141,10 +155,13 @@ mod tests {
                     ],
                 }},
             }}),
+            json!({"kind": "PersistentVolumeClaim", "metadata": {"name": "own"}}),
         ];
         let untried = adapt(&mut objects, &["docker.io/library/web:latest".into()]);
         let expected = [
-            "an emptyDir stands in for the claim of data",
+            "an emptyDir stands in for the claim absent, which the file lacks",
+            "the storage class standard stands in for local",
+            "the storage class standard stands in for ssd",
             "busybox stands in for migrate:2, without its own program, command",
             "busybox stands in for shop/db:1, without its own program, readinessProbe",
             "its ports on the node are left out, since both twins run there",
@@ -154,7 +171,15 @@ mod tests {
             expected.map(|it| format!("StatefulSet db: {it}")).into()
         );
         let spec = &objects[0]["spec"]["template"]["spec"];
-        assert_eq!(spec["volumes"], json!([{"name": "data", "emptyDir": {}}]));
+        assert_eq!(
+            spec["volumes"][0],
+            json!({"name": "absent", "emptyDir": {}})
+        );
+        assert_eq!(spec["volumes"][1], claimed("own"));
+        assert_eq!(
+            objects[0]["spec"]["volumeClaimTemplates"][0],
+            of_class("standard")
+        );
         assert_eq!(spec["initContainers"][0]["args"], json!(["true"]));
         assert!(spec["containers"][0]["readinessProbe"].is_object());
         assert!(spec["containers"][1]["readinessProbe"].is_null());

@@ -136,6 +136,12 @@ fn redirect_references(pod: &Value, spec: &mut Value) {
         }
     };
     list(spec, "imagePullSecrets").for_each(copy);
+    for volume in list(spec, "volumes") {
+        if take(volume, "ephemeral").is_object() {
+            let claim = format!("{}-{}", name(pod), text(&volume["name"]));
+            volume["persistentVolumeClaim"] = json!({"claimName": claim});
+        }
+    }
     each_field(spec, &mut |field, value| match field {
         "configMap"
         | "configMapRef"

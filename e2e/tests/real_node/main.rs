@@ -2,6 +2,7 @@
 //!
 //! These need root and namespaces of their own: run `cargo real-node [FILTER]`.
 
+mod claims;
 mod edits;
 mod founding_faults;
 mod image;
