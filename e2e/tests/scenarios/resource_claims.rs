@@ -8,6 +8,8 @@ use e2e::object::{self, condition, is_terminating, items, merged, name, phase, t
 use e2e::{History, Permissions, PlaneOptions, Pod, Stage, Tenant, Version, eventually};
 use serde_json::{Value, json};
 
+use crate::doctor::Report;
+
 const FLAGS: [&str; 2] = ["--sync=resource-claims", "--allow-device-class=gpu,nic"];
 const CLASSES: &str = "/apis/resource.k8s.io/v1/deviceclasses";
 
@@ -77,6 +79,7 @@ async fn pods_get_the_hosts_devices_and_give_them_back() {
     launch.rules("health.yaml", rules).start().await;
 
     the_tenant_sees_only_the_allowed_classes(&stage).await;
+    (Report::of(stage.syncer().launch(), &FLAGS).await).assert_ok("resource-claims");
     a_claim_for_anything_else_is_refused(&stage.tenant().await).await;
     two_pods_share_a_claim(&stage.tenant().await).await;
     a_claim_is_never_served_by_anothers_copy(&stage.tenant().await).await;
@@ -364,4 +367,7 @@ async fn on_a_server_without_the_api_the_flag_says_so_and_the_rest_goes_on() {
     assert!(text(&event["message"]).contains(why), "{event}");
     tenant.running_pod("plain").await;
     syncer.ready().await;
+    let report = Report::of(syncer.launch(), &FLAGS).await;
+    let finding = report.finding("resource-claims", "warn");
+    assert!(text(&finding["detail"]).contains(why), "{finding}");
 }

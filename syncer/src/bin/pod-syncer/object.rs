@@ -40,6 +40,8 @@ pub enum Kind {
     #[serde(rename = "PersistentVolumeClaim")]
     Claim,
     StorageClass,
+    ResourceClaim,
+    DeviceClass,
     MutatingWebhookConfiguration,
     ReplicaSet,
     Job,
@@ -75,6 +77,8 @@ impl Kind {
                 "apis/admissionregistration.k8s.io/v1",
                 "mutatingwebhookconfigurations",
             ),
+            Self::ResourceClaim => ("apis/resource.k8s.io/v1", "resourceclaims"),
+            Self::DeviceClass => ("apis/resource.k8s.io/v1", "deviceclasses"),
             Self::ReplicaSet => ("apis/apps/v1", "replicasets"),
             Self::Job => ("apis/batch/v1", "jobs"),
         }

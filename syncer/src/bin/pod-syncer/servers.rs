@@ -8,7 +8,10 @@ use kube::{
     core::{ListMeta, Request, request},
 };
 use patch_rules::Side;
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use tokio::time::timeout;
 
 use crate::object::{Kind, Object};
@@ -66,6 +69,14 @@ impl Servers {
                 return Ok(all);
             }
         }
+    }
+
+    /// Says whether the server has the API of resource claims and device classes.
+    pub async fn serves_devices(&self, side: Side) -> Result<bool, String> {
+        let request = Request::new("/apis/resource.k8s.io").get("v1", &GetParams::default());
+        let reply = self.send::<IgnoredAny>(side.as_str(), request).await;
+        (reply.map(|found| found.is_some()))
+            .map_err(|why| format!("cannot ask the {side} server for its APIs: {why}"))
     }
 
     /// Returns the first few objects that match.

@@ -38,6 +38,7 @@ impl Features<'_> {
             self.ingresses().await,
             self.claims().await,
             self.left_over_claims().await,
+            self.resource_claims().await,
         ];
         findings.into_iter().flatten().collect()
     }
@@ -194,6 +195,60 @@ impl Features<'_> {
                 ),
             },
         )
+    }
+
+    async fn resource_claims(&self) -> Option<Finding> {
+        const CHECK: &str = "resource-claims";
+        if !self.syncs(SyncedKind::ResourceClaims) {
+            let is_vclusters =
+                |config: &Values| config.is_set("sync.toHost.resourceClaims.enabled");
+            let names = self.examples(Kind::ResourceClaim, |_| true).await;
+            let names = names.filter(|_| !self.vcluster.is_some_and(is_vclusters))?;
+            return Some(Finding::warn(
+                CHECK,
+                format!(
+                    "nothing syncs them, so pods that use them are refused, such as those of {names}"
+                ),
+                "Give --sync resource-claims and --allow-device-class, which are sync.resourceClaims and pods.allow.deviceClasses.",
+            ));
+        }
+        for side in [Side::Host, Side::Virtual] {
+            if !self.servers.serves_devices(side).await.ok()? {
+                return Some(Finding::warn(
+                    CHECK,
+                    format!(
+                        "--sync resource-claims has no effect: the {side} cluster does not serve resource.k8s.io/v1"
+                    ),
+                    "Upgrade that cluster to Kubernetes 1.34 or later.",
+                ));
+            }
+        }
+        let allowed = &self.setup.options.allow_device_class;
+        let is_allowed = |class: &Object| {
+            allowed
+                .iter()
+                .any(|it| it == "*" || *it == class.metadata.name)
+        };
+        let classes = (self.servers).search(
+            Scope(Side::Host, ""),
+            Kind::DeviceClass,
+            ListParams::default(),
+            is_allowed,
+        );
+        Some(match classes.await.ok()?.first() {
+            None => Finding::warn(
+                CHECK,
+                "none of the host's device classes is allowed, so no claim gets a device",
+                "Name one in --allow-device-class, which is pods.allow.deviceClasses.",
+            ),
+            Some(class) => Finding::ok(
+                CHECK,
+                format!(
+                    "they get devices of the host's classes, such as {}",
+                    class.metadata.name
+                ),
+            ),
+        })
     }
 
     /// These stay when claims are no longer synced, so the check does not depend on the flags.

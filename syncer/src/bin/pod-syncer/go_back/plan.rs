@@ -1,6 +1,6 @@
 //! Decides what to hand back to vcluster, what to remove, and what to keep for the pods that still use it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use patch_rules::Side;
 use serde::Serialize;
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::object::{
     ADOPTED_AT, Address, CONTROLLED_BY, HOST_CLAIM, Kind, MANAGED_BY, OBJECT_NAME, Object, SENT,
-    STAND_IN,
+    STAND_IN, items,
 };
 
 /// With `--tls-listen`, this annotation gives metrics-server a path that only the syncer serves.
@@ -51,7 +51,13 @@ pub fn plan(state: &State) -> Plan {
         (host.pods.iter()).partition(|pod| is_stand_in(state, pod));
     // A pod of anyone else on the host may mount one of the objects too.
     let unfinished = pods.into_iter().filter(|pod| !pod.is_finished());
-    let in_use = BTreeMap::from_iter(unfinished.flat_map(restart::references));
+    let in_use = BTreeMap::from_iter(unfinished.clone().flat_map(restart::references));
+    // A pod that waits for a node could never get its devices without the copy of its resource claim.
+    let claims = unfinished.flat_map(|pod| items(&pod.spec["resourceClaims"]));
+    let claimed = BTreeSet::from_iter(claims.filter_map(|it| it["resourceClaimName"].as_str()));
+    let stale = host.copies.iter().filter(|it| is_stale(state, it));
+    let (claimed, stale): (Vec<_>, Vec<_>) = stale
+        .partition(|it| it.kind == Kind::ResourceClaim && claimed.contains(&*it.metadata.name));
     let (used, unused): (Vec<_>, Vec<_>) =
         (host.mounts.iter()).partition(|it| in_use.contains_key(&(it.kind, &it.metadata.name)));
 
@@ -62,14 +68,11 @@ pub fn plan(state: &State) -> Plan {
     changes.extend(removals(Side::Virtual, &tenant.webhook));
     changes.extend(removals(Side::Virtual, &tenant.pod_names));
     changes.extend(removals(Side::Host, stand_ins));
-    changes.extend(removals(
-        Side::Host,
-        host.copies.iter().filter(|it| is_stale(state, it)),
-    ));
+    changes.extend(removals(Side::Host, stale));
     changes.extend(removals(Side::Host, &host.authority));
     changes.extend(removals(Side::Host, unused.into_iter().chain(&host.lease)));
 
-    let mut kept = Vec::from_iter(used.iter().map(|it| it.address(Side::Host)));
+    let mut kept = Vec::from_iter(used.iter().chain(&claimed).map(|it| it.address(Side::Host)));
     let mut records = removals(Side::Virtual, &tenant.record);
     records.extend(removals(Side::Host, &host.record));
     if !restarts.is_empty() || !kept.is_empty() {
@@ -135,6 +138,7 @@ fn is_stale(state: &State, copy: &Object) -> bool {
     let is_vclusters = match copy.kind {
         Kind::PodDisruptionBudget => config.is_set("sync.toHost.podDisruptionBudgets.enabled"),
         Kind::NetworkPolicy => config.is_set("sync.toHost.networkPolicies.enabled"),
+        Kind::ResourceClaim => config.is_set("sync.toHost.resourceClaims.enabled"),
         Kind::EndpointSlice => config.is_set("sync.toHost.endpointSlices.enabled"),
         _ => !config.is_off("sync.toHost.services.enabled"),
     };

@@ -54,7 +54,7 @@ pub struct Tenant {
     pub webhook: Option<Object>,
     /// These claims have the syncer's finalizer.
     pub claims: Vec<Object>,
-    /// These are the StorageClasses that the syncer shows.
+    /// These are the StorageClasses and DeviceClasses that the syncer shows.
     pub classes: Vec<Object>,
     /// These are the pods, ReplicaSets and Jobs, whose owners lead to a pod's workload.
     pub owned: Vec<Object>,
@@ -100,6 +100,9 @@ impl Host {
         ] {
             copies.extend(servers.list(scope, kind, &labelled).await?);
         }
+        if servers.serves_devices(Side::Host).await? {
+            copies.extend(servers.list(scope, Kind::ResourceClaim, &labelled).await?);
+        }
         let authority = servers
             .get(scope, Kind::Secret, &format!("{record}-ca"))
             .await?;
@@ -136,6 +139,13 @@ impl Tenant {
         };
         (tenant.claims).retain(|it| it.metadata.finalizers.iter().any(|it| it == HOST_CLAIM));
         (tenant.pod_names).extend(servers.list(system, Kind::Service, &controlled).await?);
+        if servers.serves_devices(Side::Virtual).await? {
+            (tenant.classes).extend(
+                servers
+                    .list(everywhere, Kind::DeviceClass, &controlled)
+                    .await?,
+            );
+        }
         for kind in [Kind::Node, Kind::CsiNode] {
             (tenant.nodes).extend(servers.list(everywhere, kind, &controlled).await?);
         }

@@ -385,3 +385,20 @@ Restart these pods, and then run this again to remove what they use.
 ";
     assert_eq!(report.to_string(), expected);
 }
+
+#[test]
+fn the_copy_of_a_resource_claim_stays_while_a_pod_names_it() {
+    let mut state = rolled_back();
+    let marks = json!({"metadata": {"annotations": {OBJECT_NAME: "gpu", SENT: "{}"}}});
+    state.host.copies = vec![object(Kind::ResourceClaim, "gpu", marks)];
+    let user = with(pod("train", &[], &[]), |pod| {
+        pod.spec["resourceClaims"] = json!([{"resourceClaimName": "gpu"}])
+    });
+    for pods in [vec![user], vec![]] {
+        state.host.pods = pods;
+        let plan = plan(&state);
+        let is_kept = plan.kept.iter().any(|it| it.name == "gpu");
+        let is_removed = plan.changes.iter().any(|it| it.object.name == "gpu");
+        assert_eq!([is_kept, !is_removed], [!state.host.pods.is_empty(); 2]);
+    }
+}
