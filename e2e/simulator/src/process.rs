@@ -24,7 +24,7 @@ use tokio::{
 use tower::BoxError;
 
 use crate::{
-    actors::{CLASS, LISTED_RANGE},
+    actors::{CLASS, DEVICE_CLASS, LISTED_RANGE},
     schedule::{Fate, Setting},
     server::{Request, Review},
     wire::{self, Body},
@@ -116,6 +116,10 @@ impl Process {
         if setting.syncs_policies {
             (options.sync).extend([SyncedKind::NetworkPolicies, SyncedKind::DisruptionBudgets]);
             options.allow_network_range.clone_from(&listed);
+        }
+        if setting.syncs_resource_claims {
+            options.sync.push(SyncedKind::ResourceClaims);
+            options.allow_device_class = vec![DEVICE_CLASS.into()];
         }
         if setting.syncs_services {
             options.sync.push(SyncedKind::Services);

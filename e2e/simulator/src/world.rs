@@ -130,6 +130,9 @@ impl World {
         if self.setting.syncs_claims {
             actors::add_class(self);
         }
+        if self.setting.syncs_resource_claims {
+            actors::add_device_classes(self);
+        }
         if self.setting.host_services {
             actors::act_on_service(self, ServiceAct::AddApi);
             actors::act_on_service(self, ServiceAct::AddDns);

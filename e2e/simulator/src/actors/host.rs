@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{HOST_PREFIX, MANAGED_BY, bind, evict, kubelet, patch_pod, set_condition, ungate};
+use super::{
+    HOST_PREFIX, MANAGED_BY, bind, devices, evict, kubelet, patch_pod, set_condition, ungate,
+};
 use crate::{
     object::{Object, timestamp},
     schedule::{HostAct, Name},
@@ -28,7 +30,9 @@ pub(super) fn act(world: &mut World, name: Name, act: HostAct) {
         HostAct::Schedule(node)
             if (world.node(Host, node)).is_some_and(|node| taints::admits(&node, &pod)) =>
         {
-            bind(world, Host, &pod, node)
+            if devices::allocate(world, &pod, node) {
+                bind(world, Host, &pod, node);
+            }
         }
         HostAct::FindNoNode if pod.node().is_none() => set_condition(
             world,

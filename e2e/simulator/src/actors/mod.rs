@@ -4,6 +4,7 @@ pub(crate) mod admission;
 mod competitors;
 mod copies;
 mod data;
+mod devices;
 mod host;
 mod kubelet;
 mod node_or_mount;
@@ -18,12 +19,13 @@ pub(crate) use self::{
     competitors::{Competitors, Eviction},
     copies::{LISTED_IP, LISTED_RANGE, SERVICE_NAME},
     data::{CLASS, LEFT_OVER, add_class, volume_of},
+    devices::{DEVICE_CLASS, add_device_classes, claim_of, is_reserved_for, uses_devices},
     node_or_mount::{TEST_NODE, add_host_node},
     vcluster::{DNS_SERVICE, act_on_service, has_claim},
 };
 use crate::{
     object::{Object, timestamp, upsert},
-    schedule::{ClaimAct, DataAct, HostAct, NAMES, Name, ServiceAct, Step, TenantAct},
+    schedule::{ClaimAct, DataAct, DeviceAct, HostAct, NAMES, Name, ServiceAct, Step, TenantAct},
     server::{Resource, Verb},
     world::{HOST_NAMESPACE, Side, World},
 };
@@ -56,6 +58,7 @@ pub(crate) fn act(world: &mut World, step: &Step) -> bool {
         Step::Service(act) => act_on_service(world, act),
         Step::Copy(kind, name, act) => copies::act(world, kind, name, act),
         Step::Data(name, act) => data::act(world, name, act),
+        Step::Device(name, act) => devices::act(world, name, act),
         Step::Claim(name, act) => vcluster::act_on_claim(world, name, act),
         Step::Admission(policy, true) => return world.policies.insert(policy),
         Step::Admission(policy, false) => return world.policies.remove(&policy),
@@ -98,7 +101,7 @@ pub(crate) fn due(world: &World, name: Name) -> Vec<Step> {
 
 /// Returns whether a virtual pod is still waiting for the virtual cluster's own scheduler.
 pub(crate) fn awaits_scheduler(world: &World, pod: &Value) -> bool {
-    world.setting.virtual_scheduler && pod.node().is_none()
+    world.setting.virtual_scheduler && pod.node().is_none() && !uses_devices(pod)
 }
 
 /// Returns the steps that may come next in this pod's ordinary life. Unlike those that are [`due`],
@@ -122,7 +125,13 @@ pub(crate) fn possible(world: &World, name: Name, node: &'static str, exit_code:
             });
         let services = [ServiceAct::AddApi, ServiceAct::AddDns].map(Step::Service);
         let services = services.into_iter().filter(|_| world.setting.wait_for_dns);
-        return claim.into_iter().chain(services).collect();
+        let devices = [
+            DeviceAct::Create { is_allowed: true },
+            DeviceAct::Control(Side::Virtual),
+        ];
+        let devices = (devices.map(|act| Step::Device(name, act)).into_iter())
+            .filter(|_| world.setting.syncs_resource_claims);
+        return claim.into_iter().chain(services).chain(devices).collect();
     };
     let acts = match (pod.node(), pod.phase()) {
         _ if !pod["spec"]["schedulingGates"].is_null() => {
@@ -169,6 +178,8 @@ pub(crate) fn catch_up(world: &mut World) -> bool {
         world.delete(Side::Virtual, Resource::Pod, &pod, Some(0));
     }
     copies::release(world);
+    devices::control(world, Side::Host);
+    devices::control(world, Side::Virtual);
     if world.setting.syncs_claims {
         data::run_controllers(world);
     }

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{MIRRORED, MOUNTED, TENANT_KEY, bind, evict, patch_pod, set_condition, ungate};
+use super::{
+    MIRRORED, MOUNTED, TENANT_KEY, bind, devices, evict, patch_pod, set_condition, ungate,
+};
 use crate::{
     object::{Object, upsert},
     schedule::{Feature, HOST_NODES, Name, OWN_NODE, TenantAct},
@@ -63,6 +65,15 @@ pub(super) fn create(world: &mut World, name: Name, features: &[Feature]) {
                 spec,
                 json!({"name": "claim", "persistentVolumeClaim": {"claimName": name.name}}),
             ),
+            Feature::Device { from_template } => {
+                let field = if from_template {
+                    "resourceClaimTemplateName"
+                } else {
+                    "resourceClaimName"
+                };
+                spec["resourceClaims"] =
+                    json!([{"name": "device", field: devices::shared_claim(name)}]);
+            }
             Feature::NoLinks => spec["enableServiceLinks"] = false.into(),
             Feature::Node(node) => spec["nodeName"] = node.into(),
             Feature::ForgedMarks => json_patch::merge(&mut pod["metadata"], &forged_marks(world)),

@@ -5,7 +5,7 @@ use super::{
     Verdict, Write, app_status, ensure,
     ledger::{mirrored_from, source_uid},
 };
-use crate::{object::Object, server::Resource, world::Side};
+use crate::{actors::uses_devices, object::Object, server::Resource, world::Side};
 
 pub(super) fn check_write(write: &Write) -> Verdict {
     if let Some(host) = write.created(Side::Host, Resource::Pod) {
@@ -31,6 +31,7 @@ pub(super) fn check_write(write: &Write) -> Verdict {
         ensure!(
             AtMostOnce,
             !write.world.setting.virtual_scheduler
+                || uses_devices(host)
                 || host.node().is_some() && host.node() == life.pod.node(),
             "the host pod of {} is not on the node that its own scheduler chose",
             life.name()

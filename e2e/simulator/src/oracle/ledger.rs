@@ -8,7 +8,7 @@ use std::{
 use serde_json::Value;
 
 use crate::{
-    actors::{MIRRORED, REPLACING},
+    actors::{MIRRORED, REPLACING, uses_devices},
     object::{Object, seconds},
     schedule::OWN_NODE,
     server::{Change, Resource},
@@ -123,6 +123,7 @@ pub(super) fn replacing(tenant: &Value) -> Option<&str> {
 pub(super) fn is_node_closed(world: &World, tenant: &Value) -> bool {
     let node = tenant.node().and_then(|node| world.node(Side::Host, node));
     world.setting.virtual_scheduler
+        && !uses_devices(tenant)
         && node.is_some_and(|node| {
             !node["spec"]["taints"].items().is_empty() || node["spec"]["unschedulable"] == true
         })

@@ -8,6 +8,7 @@ mod at_most_once;
 mod copies;
 mod crash_only;
 mod data_is_kept;
+mod devices;
 mod knowledge;
 mod last_word;
 mod leadership;
@@ -188,6 +189,7 @@ impl Oracle {
                 one_owner::check_write,
                 services::check_write,
                 copies::check_write,
+                devices::check_write,
                 addresses::check_write,
                 data_is_kept::check_write,
                 leadership::check_write,
@@ -295,6 +297,7 @@ impl Oracle {
             one_owner::check_at_rest,
             services::check_at_rest,
             copies::check_at_rest,
+            devices::check_at_rest,
             addresses::check_at_rest,
             data_is_kept::check_at_rest,
             crash_only::check_at_rest,

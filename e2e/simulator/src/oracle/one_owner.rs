@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Verdict, Write, ensure, has_warning, ledger::Ledger, node_taints};
 use crate::{
-    actors::{HOST_PREFIX, POOL_LABEL, SIDECAR, TENANT_KEY},
+    actors::{HOST_PREFIX, POOL_LABEL, SIDECAR, TENANT_KEY, uses_devices},
     object::{Object, entries},
     schedule::{HOST_NODES, Policy, Undo},
     server::Resource,
@@ -158,6 +158,19 @@ pub(super) fn check_at_rest(world: &World, ledger: &Ledger) -> Verdict {
 /// tainted against it.
 fn check_node_affinity(world: &World, ledger: &Ledger, tenant: &Value, host: &Value) -> Verdict {
     if host.node().is_some() || host.is_terminating() || tenant.is_terminating() {
+        return Ok(());
+    }
+    // Only the host's scheduler can give such a pod its devices, so it is asked for the pod's node.
+    if let Some(node) = tenant.node().filter(|_| uses_devices(tenant)) {
+        let pin = json!({"key": "metadata.name", "operator": "In", "values": [node]});
+        ensure!(
+            OneOwner,
+            host["spec"]["affinity"]
+                .to_string()
+                .contains(&pin.to_string()),
+            "the host pod of {} is not tied to {node}",
+            tenant.uid()
+        );
         return Ok(());
     }
     let tolerates = !tenant["spec"]["tolerations"]

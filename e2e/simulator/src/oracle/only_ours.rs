@@ -20,6 +20,12 @@ pub(super) fn check_write(write: &Write) -> Verdict {
         (Side::Virtual, Resource::Claim) => {
             write.world.setting.syncs_claims && write.change.before.is_some()
         }
+        (Side::Virtual, Resource::ResourceClaim) => {
+            (write.change.before.as_ref()).is_some_and(|it| {
+                it.is_terminating() == object.is_terminating()
+                    && (!write.change.removed || it.is_terminating())
+            })
+        }
         _ if write.change.before.is_none() || write.ledger.is_ours(object) => true,
         (Side::Virtual, Resource::Pod) => {
             let life = &write.ledger.lives[object.uid()];

@@ -4,7 +4,7 @@ use pod_syncer::NodeMode;
 use serde_json::Value;
 
 use super::{
-    Verdict, ensure,
+    Verdict, devices, ensure,
     ledger::{Ledger, Life, is_node_closed, reason_for_waiting},
     services::{self, Claim},
     warnings,
@@ -115,6 +115,7 @@ fn blockers(world: &World, ledger: &Ledger, tenant: &Value) -> Vec<Blocker> {
         .any(|name| !tenant["spec"]["volumes"].item("name", name).is_null());
     let refuses = |policy| world.policies.contains(&policy);
     let claim = services::claim_on_host(world, tenant);
+    let obstacle = devices::obstacle(world, tenant);
     [
         (is_ours == Some(true), "HostNameTaken", "the same name"),
         (is_ours == Some(false), "HostNameTaken", "not this cluster"),
@@ -135,6 +136,11 @@ fn blockers(world: &World, ledger: &Ledger, tenant: &Value) -> Vec<Blocker> {
             has_copy && refuses(Policy::RefuseCopies),
             "MountFailed",
             "RefuseCopies",
+        ),
+        (
+            obstacle.is_some(),
+            "PodRefused",
+            obstacle.unwrap_or_default(),
         ),
         (refuses(Policy::RefusePods), "HostRefused", "RefusePods"),
     ]

@@ -34,6 +34,7 @@ impl Display for Setting {
             (self.virtual_scheduler, "a virtual scheduler"),
             (self.syncs_policies, "synced policies and budgets"),
             (self.syncs_services, "synced Services"),
+            (self.syncs_resource_claims, "synced resource claims"),
             (self.syncs_claims, "synced claims"),
             (self.has(|it| it.node_controllers), "node controllers"),
             (self.has(|it| it.problem_detector), "a problem detector"),
@@ -81,6 +82,7 @@ impl Display for Step {
             Self::Service(act) => act.fmt(f),
             Self::Copy(kind, name, act) => write!(f, "{} {name}: {act}", kind.kind()),
             Self::Data(name, act) => write!(f, "{name}: {act}"),
+            Self::Device(name, act) => write!(f, "{name}: {act}"),
             Self::Claim(name, act) => write!(f, "{name}: on the host, {act}"),
             Self::Replica(Role::Leader, process_fault) => {
                 write!(f, "FAULT: the syncer {process_fault}")

@@ -6,7 +6,7 @@ use pod_syncer::NodeMode;
 use super::{
     ClaimAct, Competition, Fault, Feature, HOST_NODES, HostAct, NAMES, Name, NodeOrMountAct,
     OWN_NODE, Policy, ProcessFault, RequestFault, Role, ServiceAct, Setting, Step, TenantAct, Undo,
-    copies, data,
+    copies, data, devices,
 };
 use crate::{
     actors,
@@ -66,6 +66,7 @@ impl Generator {
             syncs_policies: matches!(seed % 11, 1 | 4),
             syncs_services: matches!(seed % 11, 4 | 7),
             syncs_claims: matches!(seed % 11, 9 | 10),
+            syncs_resource_claims: seed % 13 == 12,
             pinged: !seed.is_multiple_of(3),
             jitter: rng.u16(..),
             last_crash: (rng.u8(..8) == 0).then(|| rng.u8(0..4)),
@@ -87,6 +88,11 @@ impl Generator {
         }
         if setting.virtual_scheduler {
             setting.node_mode = NodeMode::All;
+        }
+        if setting.syncs_resource_claims {
+            // Only 1.34 has the API, and one host in eight lacks it.
+            setting.virtual_minor = 34;
+            setting.host_minor = if seed.is_multiple_of(8) { 33 } else { 34 };
         }
         let choices: [&[u32]; 12] = [
             &[30],
@@ -162,6 +168,9 @@ impl Generator {
         }
         if self.setting.syncs_claims && self.rng.bool() {
             return data::propose(&mut self.rng, name);
+        }
+        if self.setting.syncs_resource_claims && self.rng.u8(..4) == 0 {
+            return devices::propose(&mut self.rng, name);
         }
         let mut draw = self.rng.u32(..self.weights.iter().sum::<u32>());
         let kind = self
@@ -244,6 +253,10 @@ impl Generator {
         }
         if self.setting.competition.is_some() && self.rng.u8(..4) == 0 {
             features.push(Feature::Toleration(self.pick(&[None, Some(5)])));
+        }
+        if self.setting.syncs_resource_claims && self.rng.u8(..5) > 0 {
+            let from_template = self.rng.bool();
+            features.push(Feature::Device { from_template });
         }
         let contested = match self.undo {
             Some(undo) if undo.is_of_copies() => {

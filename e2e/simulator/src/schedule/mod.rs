@@ -3,6 +3,7 @@
 
 mod copies;
 mod data;
+mod devices;
 mod display;
 mod generator;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use pod_syncer::NodeMode;
 pub(crate) use self::{
     copies::{CopyAct, Fate, Shape},
     data::DataAct,
+    devices::DeviceAct,
     generator::Generator,
     shrink::shrink,
 };
@@ -51,6 +53,8 @@ pub(crate) struct Setting {
     pub syncs_policies: bool,
     /// If this is true, the syncer copies Services and EndpointSlices, and answers their webhook.
     pub syncs_services: bool,
+    /// If this is true, the syncer copies resource claims, and most pods have one.
+    pub syncs_resource_claims: bool,
     /// If this is true, the syncer gives the tenant's claims their host claims.
     pub syncs_claims: bool,
     /// This seeds the syncer's own random choices.
@@ -94,6 +98,7 @@ impl Setting {
         virtual_scheduler: false,
         syncs_policies: false,
         syncs_services: false,
+        syncs_resource_claims: false,
         syncs_claims: false,
         jitter: 0,
         last_crash: None,
@@ -148,6 +153,7 @@ pub(crate) enum Step {
     Claim(Name, ClaimAct),
     /// This step changes an object of a kind that `--sync` names, or its copy.
     Copy(Resource, Name, CopyAct),
+    Device(Name, DeviceAct),
     /// This step changes the claim that this pod may mount, if the syncer syncs claims.
     Data(Name, DataAct),
     /// This step turns one of the host's admission policies on or off.
@@ -183,6 +189,10 @@ pub(crate) enum Feature {
     Mount(Resource),
     Token,
     Claim,
+    /// The pod has a resource claim, either its own from a template or one that it names.
+    Device {
+        from_template: bool,
+    },
     /// The pod has `enableServiceLinks: false`.
     NoLinks,
     Node(&'static str),

@@ -21,15 +21,17 @@ impl Server {
         let held = !object.meta("finalizers").is_null();
         if route.resource != Resource::Pod && !held {
             let last = self.store.remove(route.resource, &object);
-            if matches!(
-                route.resource,
-                Resource::CsiNode
-                    | Resource::ServiceAccount
-                    | Resource::Service
-                    | Resource::Claim
-                    | Resource::Volume
-                    | Resource::Class
-            ) {
+            if route.resource.is_for_devices()
+                || matches!(
+                    route.resource,
+                    Resource::CsiNode
+                        | Resource::ServiceAccount
+                        | Resource::Service
+                        | Resource::Claim
+                        | Resource::Volume
+                        | Resource::Class
+                )
+            {
                 return Ok(Reply::new(200, last));
             }
             let details =

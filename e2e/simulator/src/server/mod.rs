@@ -5,6 +5,7 @@ mod deletion;
 mod nodes;
 mod pods;
 mod request;
+mod resource_claims;
 mod services;
 mod storage;
 mod store;
@@ -68,7 +69,8 @@ impl Server {
             );
         }
         let route = Route::parse(&request.path)
-            .filter(|route| route.subresource != "resize" || self.minor >= 33);
+            .filter(|route| route.subresource != "resize" || self.minor >= 33)
+            .filter(|route| !route.resource.is_for_devices() || self.minor >= 34);
         let Some(route) = route else {
             return Reply::failure(
                 404,
@@ -131,6 +133,7 @@ impl Server {
         match resource {
             Resource::Pod => pods::prepare_creation(self.minor, &mut object)?,
             Resource::Node => nodes::prepare_creation(&mut object),
+            Resource::ResourceClaim => object["status"] = json!({}),
             Resource::Claim | Resource::Volume => storage::prepare_creation(&mut object),
             Resource::Service => services::prepare_creation(self.store.all(resource), &mut object)?,
             _ if generation_of(resource, &object).is_some() => {
@@ -179,6 +182,9 @@ impl Server {
         match route.resource {
             Resource::Pod => pods::prepare_update(self.minor, route.subresource, &old, &mut new)?,
             Resource::Node => nodes::prepare_update(route.subresource, &old, &mut new)?,
+            Resource::ResourceClaim => {
+                resource_claims::prepare_update(route.subresource, &old, &mut new)?
+            }
             Resource::CsiNode => nodes::check_drivers(&old, &new)?,
             Resource::Claim | Resource::Volume => {
                 storage::prepare_update(route.resource, route.subresource, &old, &mut new)?
@@ -238,7 +244,9 @@ impl Server {
 /// simple rule.
 fn generation_of(resource: Resource, object: &Value) -> Option<Vec<&Value>> {
     match resource {
-        Resource::Budget | Resource::NetworkPolicy => Some(vec![&object["spec"]]),
+        Resource::Budget | Resource::NetworkPolicy | Resource::DeviceClass => {
+            Some(vec![&object["spec"]])
+        }
         Resource::EndpointSlice => Some(vec![
             &object["endpoints"],
             &object["ports"],

@@ -132,11 +132,13 @@ pub(crate) enum Resource {
     Webhook,
     Volume,
     Class,
+    ResourceClaim,
+    DeviceClass,
     /// A Widget is a made-up custom resource for unit tests.
     Widget,
 }
 
-const NAMES: [(Resource, &str, &str); 18] = [
+const NAMES: [(Resource, &str, &str); 20] = [
     (Resource::Pod, "Pod", "pods"),
     (Resource::Node, "Node", "nodes"),
     (Resource::CsiNode, "CSINode", "csinodes"),
@@ -170,6 +172,8 @@ const NAMES: [(Resource, &str, &str); 18] = [
     ),
     (Resource::Volume, "PersistentVolume", "persistentvolumes"),
     (Resource::Class, "StorageClass", "storageclasses"),
+    (Resource::ResourceClaim, "ResourceClaim", "resourceclaims"),
+    (Resource::DeviceClass, "DeviceClass", "deviceclasses"),
     (Resource::Widget, "Widget", "widgets"),
 ];
 
@@ -190,9 +194,15 @@ impl Resource {
             Self::NetworkPolicy => "networking.k8s.io/v1",
             Self::EndpointSlice => "discovery.k8s.io/v1",
             Self::Webhook => "admissionregistration.k8s.io/v1",
+            Self::ResourceClaim | Self::DeviceClass => "resource.k8s.io/v1",
             Self::Widget => "example.com/v1",
             _ => "v1",
         }
+    }
+
+    /// Returns whether this kind came with Dynamic Resource Allocation, in Kubernetes 1.34.
+    pub fn is_for_devices(self) -> bool {
+        matches!(self, Self::ResourceClaim | Self::DeviceClass)
     }
 
     /// Returns the path of this resource's collection. `namespace` is empty for a cluster-wide one.

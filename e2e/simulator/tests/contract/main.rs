@@ -14,6 +14,8 @@ use simulator::Side;
 /// The traffic of this many schedules is replayed. Each has the requests of the real syncer and of
 /// all the actors.
 const SCHEDULES: u64 = 12;
+/// This is the first seed whose schedule has resource claims, which only servers from 1.34 know.
+const WITH_DEVICES: u64 = 12;
 
 async fn model_answers_as(version: Version) {
     let mut options = PlaneOptions::bare(version);
@@ -34,11 +36,15 @@ async fn model_answers_as(version: Version) {
     let schedules = std::env::var("POD_SYNCER_CONTRACT_SCHEDULES").map_or(SCHEDULES, |count| {
         count.parse().expect("a number of schedules")
     });
-    for seed in 0..schedules {
+    for seed in (0..schedules).chain([WITH_DEVICES]) {
         // A schedule starts its own Tokio runtime, so it must run on another thread.
         let traffic = tokio::task::spawn_blocking(move || simulator::record(seed).traffic)
             .await
             .unwrap();
+        let has_devices = (traffic.iter()).any(|(_, it)| it.path.contains("resource.k8s.io"));
+        if has_devices && version.minor() < 34 {
+            continue;
+        }
         for side in [Side::Host, Side::Virtual] {
             let mut servers =
                 ServerPair::new(&real, side, format!("the {side} side of seed {seed}")).await;
