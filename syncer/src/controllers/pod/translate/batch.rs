@@ -134,7 +134,7 @@ pub(in crate::controllers::pod) fn is_held_in_group(host_pod: &Pod) -> bool {
             .label(KUEUE_GROUP)
             .or(host_pod.annotation(KUEUE_GROUP)))
         .is_some()
-        && !host_pod.json()["metadata"]["finalizers"].is_null()
+        && !host_pod.metadata().finalizers().is_empty()
 }
 
 #[cfg(test)]
