@@ -163,7 +163,7 @@ fn content(world: &World, kind: Resource, name: Name, number: u8) -> Value {
                 2 => json!({"ports": ports}),
                 _ => json!({"from": [{"ipBlock": {"cidr": "10.245.0.0/16"}}], "ports": ports}),
             };
-            let ingress = (number > 0).then(|| [peers]);
+            let ingress = (number > 0).then_some([peers]);
             json!({"spec": {"podSelector": pods, "policyTypes": ["Ingress"], "ingress": ingress}})
         }
         Resource::EndpointSlice => {

@@ -28,11 +28,10 @@ pub(super) fn act(world: &mut World, name: Name, act: HostAct) {
     let has_containers = has_kubelet && exit_code.is_none();
     match act {
         HostAct::Schedule(node)
-            if (world.node(Host, node)).is_some_and(|node| taints::admits(&node, &pod)) =>
+            if (world.node(Host, node)).is_some_and(|node| taints::admits(&node, &pod))
+                && devices::allocate(world, &pod, node) =>
         {
-            if devices::allocate(world, &pod, node) {
-                bind(world, Host, &pod, node);
-            }
+            bind(world, Host, &pod, node)
         }
         HostAct::FindNoNode if pod.node().is_none() => set_condition(
             world,

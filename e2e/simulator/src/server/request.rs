@@ -114,6 +114,10 @@ fn status(code: u16, reason: &str, message: &str) -> Value {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[expect(
+    clippy::enum_variant_names,
+    reason = "a ResourceClaim is what Kubernetes calls it"
+)]
 pub(crate) enum Resource {
     Pod,
     Node,
