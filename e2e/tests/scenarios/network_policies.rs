@@ -136,6 +136,8 @@ async fn a_copy_reaches_only_the_tenants_pods_its_api_server_and_the_listed_rang
         json!({"podSelector": spec["podSelector"], "policyTypes": ["Ingress", "Egress"]});
     let isolates = |copy: &Value| copy["spec"] == isolating;
     host.until(&path, "allows nothing", isolates).await;
+    host.patch(&path, &json!({"spec": {"egress": [{}]}})).await;
+    host.until(&path, "is repaired", isolates).await;
     host.delete(&path).await;
     host.until(&path, "is back", isolates).await;
     shop.comes_to_rest().await;

@@ -5,7 +5,7 @@ use patch_rules::Kind;
 use super::{Copies, Snapshot};
 use crate::{
     Planner,
-    api::{Address, Resource, Service, Side, View},
+    api::{Address, Resource, Service, Side, View, json::Json},
     cluster::Setup,
     plan::Plan,
     runtime::*,
@@ -18,6 +18,8 @@ pub(crate) struct CopiedKind<V> {
     pub resource: Resource,
     /// The rules for this kind act on the copies.
     pub rules: Kind,
+    /// The host may not add these fields of the spec to a copy, as it may others.
+    pub exclusive_fields: &'static [&'static str],
     /// Takes the source, and fills in an empty copy. A field that the copy never gets stays as the host has
     /// set it. An error becomes a Warning event on the source, and the host's copy stays as it is.
     pub translate: fn(Translation, &V, &mut V) -> Result<(), String>,
@@ -58,7 +60,11 @@ impl<V: View> CopiedKind<V> {
                 plan,
             };
             (self.translate)(translation, V::of(source), &mut copy)?;
-            Ok(Some(copy.into_json()))
+            let mut copy = copy.into_json();
+            for field in self.exclusive_fields {
+                copy.at("spec").at(field);
+            }
+            Ok(Some(copy))
         });
         plan
     }

@@ -42,7 +42,11 @@ pub(super) fn merged(current: Option<&Value>, mut wanted: Value) -> Value {
         .filter(|(it, _)| !NOT_CONTENT.contains(&it.as_str()))
     {
         record.at(FIELDS).list().push(field.as_str().into());
-        *to.at(field) = value.clone();
+        match value {
+            // A translation says so of a field that the copy must not have, whoever has set it.
+            Value::Null => drop(to.unset(field)),
+            value => *to.at(field) = value.clone(),
+        }
     }
 
     let sent = sent.unwrap_or_default();

@@ -20,6 +20,7 @@ const WIDGETS: CopiedKind<Any> = CopiedKind {
         "widgets",
     )),
     rules: Kind::NetworkPolicy,
+    exclusive_fields: &[],
     translate: |_, source, copy| {
         let size = source.json()["spec"]["size"]
             .as_u64()

@@ -24,6 +24,8 @@ async fn stage_with_disks(mut tenant: PlaneOptions) -> (Arc<Stage>, Provisioner)
     (host.controller_flags)
         .push("--controllers=persistentvolume-binder,pvc-protection,pv-protection".into());
     tenant.controllers = Some(Controllers::Default);
+    // On a busy machine a restart can outlast the usual grace, and the pods would then be marked unready.
+    (tenant.controller_flags).push("--node-monitor-grace-period=1h".into());
     let stage = Stage::own(host, tenant).await;
     for node in Stage::NODES {
         let zone = json!({"metadata": {"labels": {ZONE: node}}});

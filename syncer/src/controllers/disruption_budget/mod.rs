@@ -32,6 +32,8 @@ const BUDGETS: CopiedKind<Budget> = CopiedKind {
         "poddisruptionbudgets",
     )),
     rules: Kind::PodDisruptionBudget,
+    // A server refuses a budget that has this beside `minAvailable`.
+    exclusive_fields: &[BudgetSpec::MAX_UNAVAILABLE.name()],
     translate,
 };
 

@@ -59,6 +59,8 @@ const POLICIES: CopiedKind<Policy> = CopiedKind {
         "networkpolicies",
     )),
     rules: Kind::NetworkPolicy,
+    // vcluster's own syncer may have left rules here that are not confined.
+    exclusive_fields: &[PolicySpec::INGRESS.name(), PolicySpec::EGRESS.name()],
     translate,
 };
 
