@@ -9,7 +9,7 @@ use super::{
 views! {
     AnyObject { metadata: ObjectMeta }
     ObjectMeta {
-        name: Text, namespace: Text, uid: Text, generation: Int,
+        name: Text, generate_name: Text, namespace: Text, uid: Text, generation: Int,
         labels: Map<Text>, annotations: Map<Text>, owner_references: List<OwnerReference>, finalizers: List<Text>,
         creation_timestamp: Time, deletion_timestamp: Time, deletion_grace_period_seconds: Int,
     }
@@ -192,6 +192,10 @@ views! {
     EndpointPort { name: Text, port: Int, protocol: Text }
     Endpoint { addresses: List<Text>, conditions: EndpointConditions, target_ref: ObjectReference }
     EndpointConditions { ready: Bool }
+    ServiceCidr { spec: ServiceCidrSpec }
+    ServiceCidrSpec { cidrs: List<Text> }
+    WebhookConfiguration { metadata: ObjectMeta, webhooks: List<Webhook> }
+    Webhook { name: Text }
     ConfigMap { metadata: ObjectMeta, data: Map<Text>, binary_data: Map<Text>, immutable: Bool }
     Secret { metadata: ObjectMeta, r#type: Text, data: Map<Text> }
 
@@ -288,4 +292,5 @@ impl Object for PersistentVolume {}
 impl Object for Pod {}
 impl Object for Secret {}
 impl Object for Service {}
+impl Object for WebhookConfiguration {}
 impl Object for StorageClass {}

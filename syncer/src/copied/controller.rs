@@ -3,7 +3,7 @@
 use super::{Copies, Snapshot};
 use crate::{
     Planner,
-    api::{Address, Resource, Side},
+    api::{Address, ObjectMeta, Resource, Side},
     cluster::Setup,
     object::marks,
     plan::{Notice, Plan},
@@ -19,7 +19,7 @@ impl Copies {
             may_abridge: true,
             // The server applies no selector to a watch that another controller shares.
             trims: vec![|planner, copy| {
-                let labels = copy.user_metadata.inside("labels");
+                let labels = copy.user_metadata.inside(ObjectMeta::LABELS.name());
                 labels.text(marks::MANAGED_BY) == planner.names.cluster
             }],
             sources: vec![|planner, copy| planner.names.stands_for(&copy.without_spec())],

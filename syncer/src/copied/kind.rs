@@ -2,7 +2,7 @@
 
 use patch_rules::Kind;
 
-use super::{Copies, Snapshot};
+use super::{Copies, Snapshot, merge::SPEC};
 use crate::{
     Planner,
     api::{Address, Resource, Service, Side, View, json::Json},
@@ -62,7 +62,7 @@ impl<V: View> CopiedKind<V> {
             (self.translate)(translation, V::of(source), &mut copy)?;
             let mut copy = copy.into_json();
             for field in self.exclusive_fields {
-                copy.at("spec").at(field);
+                copy.at(SPEC).at(field);
             }
             Ok(Some(copy))
         });

@@ -6,12 +6,18 @@
 use serde_json::Value;
 
 use crate::{
-    api::json::{Json, digest},
+    api::{
+        AnyObject, ObjectMeta, Service,
+        json::{Json, digest},
+    },
     object::marks,
 };
 
 const FIELDS: &str = "fields";
-const MAPS: [&str; 2] = ["labels", "annotations"];
+const MAPS: [&str; 2] = [ObjectMeta::LABELS.name(), ObjectMeta::ANNOTATIONS.name()];
+const METADATA: &str = AnyObject::METADATA.name();
+/// Any kind's spec has this name.
+pub(super) const SPEC: &str = Service::SPEC.name();
 /// A kind that has no spec, such as an EndpointSlice, has its content beside these fields.
 const NOT_CONTENT: [&str; 4] = ["apiVersion", "kind", "metadata", "status"];
 
@@ -21,7 +27,8 @@ fn record_of(copy: &Value) -> Option<Value> {
 
 /// Says whether the copy's last write gave it this annotation.
 pub(crate) fn was_sent(copy: &Value, annotation: &str) -> bool {
-    record_of(copy).is_some_and(|record| record["annotations"][annotation].is_string())
+    record_of(copy)
+        .is_some_and(|record| record[ObjectMeta::ANNOTATIONS.name()][annotation].is_string())
 }
 
 /// Returns `current` with the content, the labels and the annotations of `wanted`, and with a new record.
@@ -30,9 +37,8 @@ pub(super) fn merged(current: Option<&Value>, mut wanted: Value) -> Value {
     let sent = current.and_then(record_of);
     let mut record = Value::Null;
 
-    let has_spec = wanted.get("spec").is_some();
-    let [from, to] =
-        [&mut wanted, &mut desired].map(|it| if has_spec { it.at("spec") } else { it });
+    let has_spec = wanted.get(SPEC).is_some();
+    let [from, to] = [&mut wanted, &mut desired].map(|it| if has_spec { it.at(SPEC) } else { it });
     // Without a record, as on a copy that vcluster made, no field can be told to be the host's.
     let was_sent =
         |field: &str| (sent.as_ref()).is_none_or(|it| it[FIELDS].items().contains(&field.into()));
@@ -51,8 +57,8 @@ pub(super) fn merged(current: Option<&Value>, mut wanted: Value) -> Value {
 
     let sent = sent.unwrap_or_default();
     for map in MAPS {
-        let mut values = desired.at("metadata").unset(map);
-        let wanted = &wanted["metadata"][map];
+        let mut values = desired.at(METADATA).unset(map);
+        let wanted = &wanted[METADATA][map];
         for (key, _) in sent[map].entries().filter(|(key, _)| wanted[key].is_null()) {
             values.unset(key);
         }
@@ -65,7 +71,7 @@ pub(super) fn merged(current: Option<&Value>, mut wanted: Value) -> Value {
             }
             record.at(map).put(key, digest);
         }
-        desired.at("metadata").put(map, values);
+        desired.at(METADATA).put(map, values);
     }
     desired.annotate(marks::SENT, record.to_string());
     desired

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Copies, merge::merged};
 use crate::{
     Action, Planner,
-    api::{Address, Key, Side, json::Json},
+    api::{Address, AnyObject, Key, Side, View, json::Json},
     object::cut,
     plan::{Notice, Plan, admission::Admission},
     runtime::lacks_owner,
@@ -92,7 +92,9 @@ impl Copies {
         let (names, source) = (&snapshot.planner.names, snapshot.source?);
         let mut admission = Admission::new(snapshot.planner, self.rules, Side::Host)
             .source(Some(Cow::Borrowed(source)));
-        (wanted.at("metadata")).put("name", names.host_name(snapshot.key));
+        AnyObject::of_mut(&mut wanted)
+            .metadata_mut()
+            .set_name(names.host_name(snapshot.key));
         admission.mutate(&mut wanted, plan);
         let mut desired = merged(snapshot.copy(), wanted);
         let is_allowed = match snapshot.copy() {

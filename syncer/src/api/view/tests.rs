@@ -77,6 +77,10 @@ fn every_declared_field_is_in_the_apis_schema_with_its_type() {
     check.kind::<core::PersistentVolume>(&PersistentVolume::shape());
     check.kind::<core::PersistentVolumeClaim>(&Claim::shape());
     check.kind::<storage::StorageClass>(&StorageClass::shape());
+    check.kind::<k8s_openapi::api::networking::v1::ServiceCIDR>(&ServiceCidr::shape());
+    check.kind::<k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration>(
+        &WebhookConfiguration::shape(),
+    );
     check.kind::<core::Pod>(&Pod::shape());
     check.kind::<apps::DaemonSet>(&DaemonSet::shape());
     check.kind::<core::ResourceQuota>(&ResourceQuota::shape());

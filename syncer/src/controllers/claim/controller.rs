@@ -225,7 +225,9 @@ impl Controller for ClaimController {
     }
 
     fn on_result(&mut self, result: &WriteResult, _: &Context, _: &mut Effects) {
-        let is_left_over = result.action.body["metadata"]["labels"][marks::LEFT_OVER].is_string();
+        let is_left_over = Claim::of(&result.action.body)
+            .label(marks::LEFT_OVER)
+            .is_some();
         if is_left_over && matches!(result.outcome, Outcome::Written { .. }) {
             warn!(
                 claim = result.key.key.as_str(),

@@ -40,7 +40,11 @@ pub(super) fn watch() -> Watch {
                 .names
                 .may_be_host_name(about.text(ObjectReference::NAME.name()))
         }],
-        sources: vec![|_, event| event.pick(&["involvedObject", "name"]).map(Key::named)],
+        sources: vec![|_, event| {
+            event
+                .pick(&[Event::INVOLVED_OBJECT.name(), ObjectReference::NAME.name()])
+                .map(Key::named)
+        }],
         ..Watch::new(Side::Host, CLAIM_EVENT)
     }
 }

@@ -237,15 +237,15 @@ impl Life<'_> {
 
     fn report_left_over(&mut self, copy: &Value) {
         if copy.label(marks::LEFT_OVER).is_none() {
-            let mut desired = copy.clone();
+            let mut desired = Claim::of(copy).clone();
             desired
-                .at("metadata")
-                .at("labels")
-                .put(marks::LEFT_OVER, "true");
+                .metadata_mut()
+                .labels_mut()
+                .insert(marks::LEFT_OVER, "true");
             self.plan.confirm = true;
             self.plan
                 .actions
-                .extend(Action::update(self.host_address(), copy, &desired));
+                .extend(Action::update(self.host_address(), copy, desired.json()));
         }
     }
 }

@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use super::api_service_key;
 use crate::{
     Action, Cidr, SyncedKind,
-    api::{json::Json, *},
+    api::*,
     client::{Collection, ErrorClass, RequestError, serialized},
     runtime::Runtime,
 };
@@ -128,8 +128,8 @@ async fn published_ranges(runtime: &Runtime) -> Result<Vec<Cidr>, RequestError> 
         page => page?,
     };
     while let Some(object) = page.next(|raw| raw.value()).await? {
-        let cidrs = object["spec"]["cidrs"].items().iter();
-        ranges.extend(cidrs.filter_map(|it| it.text().parse::<Cidr>().ok()));
+        let cidrs = ServiceCidr::of(&object).spec().cidrs().iter();
+        ranges.extend(cidrs.filter_map(|it| it.read().parse::<Cidr>().ok()));
     }
     Ok(ranges)
 }

@@ -20,6 +20,7 @@ const CONFIGURATION: Resource = Resource(&ApiResource::cluster_wide(
     "mutatingwebhookconfigurations",
 ));
 const NAME: &str = "pod-syncer";
+const WEBHOOK: &str = "services.pod-syncer.internal";
 
 /// A request that needs no address passes even while the syncer is down.
 const CONDITIONS: [(&str, &str); 3] = [
@@ -81,13 +82,15 @@ fn plan(planner: &Planner, current: Option<&Value>) -> Plan {
     };
     // Until the UID is known the URL leads nowhere, and Services are refused.
     let token = current.map_or("pending", Json::uid);
-    let mut desired = current
-        .cloned()
-        .unwrap_or_else(|| CONFIGURATION.named(NAME));
-    (desired.at("metadata").at("labels")).put(marks::OWNER, planner.names.cluster.as_str());
+    let mut desired = WebhookConfiguration::from_json(
+        current
+            .cloned()
+            .unwrap_or_else(|| CONFIGURATION.named(NAME)),
+    );
+    (desired.metadata_mut().labels_mut()).insert(marks::OWNER, planner.names.cluster.as_str());
     // The fields that the server would default are all given, so that a stored configuration equals this one.
-    desired["webhooks"] = json!([{
-        "name": "services.pod-syncer.internal",
+    desired.set_webhooks([Webhook::from_json(json!({
+        "name": WEBHOOK,
         "admissionReviewVersions": ["v1"],
         "clientConfig": {
             "url": format!("https://{server}/admit/{token}"),
@@ -109,10 +112,11 @@ fn plan(planner: &Planner, current: Option<&Value>) -> Plan {
         "reinvocationPolicy": "IfNeeded",
         "sideEffects": "NoneOnDryRun",
         "timeoutSeconds": 30,
-    }]);
+    }))]);
+    let desired = desired.into_json();
     let is_ours = |it: &Value| {
-        it.label(marks::OWNER).is_some()
-            || it["webhooks"][0]["name"] == desired["webhooks"][0]["name"]
+        let it = WebhookConfiguration::of(it);
+        it.label(marks::OWNER).is_some() || it.webhooks().find(Webhook::NAME, WEBHOOK).is_some()
     };
     match current {
         None => plan.push(Action::create(address(), desired).with_purpose(Purpose::Record)),

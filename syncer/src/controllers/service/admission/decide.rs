@@ -2,8 +2,9 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::review::*;
 use crate::{
     Action,
     api::{
@@ -18,9 +19,9 @@ use crate::{
 };
 
 pub(crate) struct Request {
-    uid: Value,
+    uid: String,
     /// The tenant's Service is as the server sent it. The answer is a patch of this.
-    sent: Value,
+    sent: Service,
     /// The Service has its name here, and for an edit its cluster IPs.
     pub service: Service,
     old: Option<Service>,
@@ -43,17 +44,17 @@ pub(crate) struct Denial {
 }
 
 impl Request {
-    pub fn from_review(mut review: Value) -> Option<Self> {
-        let request = review.get_mut("request")?;
-        let (uid, sent) = (request.unset("uid"), request.unset("object"));
-        let namespace = Some(request["namespace"].text()).filter(|it| is_dns_label(it))?;
-        let old = Some(&request["oldObject"]).filter(|it| it.is_object());
-        let (mut service, old) = (Service::from_json(sent.clone()), old.map(Service::of));
+    pub fn from_review(review: Value) -> Option<Self> {
+        let mut request = AdmissionReview::from_json(review).take(AdmissionReview::REQUEST);
+        let sent = request.take(AdmissionRequest::OBJECT);
+        let namespace = Some(request.namespace()).filter(|it| is_dns_label(it))?;
+        let old = Some(request.old_object()).filter(|it| !it.is_absent());
+        let mut service = sent.clone();
         service.metadata_mut().set_namespace(namespace);
         // The server would make up the name only after admission, but the copy needs one now.
-        let prefix = sent["metadata"]["generateName"].text();
+        let prefix = sent.metadata().generate_name();
         if service.name().is_empty() && !prefix.is_empty() {
-            let name = format!("{}{}", truncate(prefix, 58), &digest(uid.text(), 6)[..5]);
+            let name = format!("{}{}", truncate(prefix, 58), &digest(request.uid(), 6)[..5]);
             service.metadata_mut().set_name(name);
         }
         // An edit may leave the cluster IPs out, and the server then keeps the old ones.
@@ -61,9 +62,9 @@ impl Request {
             addresses::take_cluster_ips(service.spec_mut(), old.spec());
         }
         Some(Self {
-            is_dry_run: request["dryRun"] == true,
+            is_dry_run: request.dry_run() == Some(true),
             old: old.cloned(),
-            uid,
+            uid: request.uid().into(),
             sent,
             service,
         })
@@ -79,27 +80,32 @@ impl Request {
 
     /// Returns the AdmissionReview that gives the Service the addresses of this copy, or that denies it.
     pub fn answer(&self, outcome: Result<Option<Service>, Denial>) -> Value {
-        let mut response = json!({"uid": self.uid, "allowed": outcome.is_ok()});
+        let mut response = build!(AdmissionResponse {
+            uid: self.uid.as_str(),
+            allowed: outcome.is_ok()
+        });
         match outcome {
             Ok(None) => {}
             Ok(Some(copy)) => {
-                let mut admitted = Service::from_json(self.sent.clone());
+                let mut admitted = self.sent.clone();
                 admitted.metadata_mut().set_name(self.service.name());
                 addresses::take_allocated(admitted.spec_mut(), copy.spec());
-                let patch = json_patch::diff(&self.sent, admitted.json());
-                response["patchType"] = "JSONPatch".into();
-                response["patch"] = BASE64_STANDARD.encode(patch.to_string()).into();
+                let patch = json_patch::diff(self.sent.json(), admitted.json());
+                response.set_patch_type("JSONPatch");
+                response.set_patch(BASE64_STANDARD.encode(patch.to_string()));
             }
-            Err(Denial {
-                code,
-                reason,
-                message,
-                ..
-            }) => {
-                response["status"] = json!({"code": code, "reason": reason, "message": message});
-            }
+            Err(denial) => response.set_status(build!(Status {
+                code: i64::from(denial.code),
+                reason: denial.reason,
+                message: denial.message,
+            })),
         }
-        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
+        let review = build!(AdmissionReview {
+            api_version: "admission.k8s.io/v1",
+            kind: "AdmissionReview",
+            response: response
+        });
+        review.into_json()
     }
 }
 

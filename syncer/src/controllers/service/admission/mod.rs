@@ -4,6 +4,7 @@
 
 mod configuration;
 pub(super) mod decide;
+mod review;
 
 use std::time::Duration;
 
