@@ -135,11 +135,19 @@ impl Nodes {
         [virtual_pod, host_pod]: [&Pod; 2],
         context: &Context,
     ) -> bool {
-        let node = context.in_virtual(Resource::NODE, name);
-        node.filter(|node| node.source.is_some() && taints::may_evict(node))
-            .is_some_and(|node| {
-                taints::must_be_hidden(Node::of(&node.value()), virtual_pod, host_pod)
-            })
+        let address = Address::in_virtual(Resource::NODE, Key::named(name));
+        let Some(node) = context.find(&address).filter(|node| node.source.is_some()) else {
+            return false;
+        };
+        let is_shown = taints::may_evict(node)
+            && taints::must_be_hidden(Node::of(&node.value()), virtual_pod, host_pod);
+        // A write that the watch has yet to show may have given the mirror any taint of the host's node.
+        let may_be_shown = context.stores.is_behind(&address)
+            && (context.stores.value(Side::Host, Resource::NODE, name)).is_some_and(|host| {
+                let mut all = Node::of(&host).spec().taints().iter();
+                all.any(|taint| taints::evicts_early(taint, virtual_pod, host_pod))
+            });
+        (is_shown || may_be_shown)
             && self.is_kept_up(name, context)
             && !context.planner.options.dry_run
     }
