@@ -379,6 +379,27 @@ fn the_host_is_written_before_a_request_is_stored_only_to_allocate() {
 }
 
 #[test]
+fn an_edit_leaves_the_copy_with_the_selector_of_the_stored_service() {
+    let edited = with(
+        source(),
+        spec(json!({"type": "LoadBalancer", "selector": {"release": "new"}})),
+    );
+    let request = request(&edited, Some(&source()), false);
+    let copy = with(
+        copy_of(&source()),
+        spec(json!({"selector": {marks::NAMESPACE: "other"}})),
+    );
+
+    let decision = with_snapshot(Some(&edited), Some(&copy), |it| decide(&request, it, now()));
+
+    let written = with(copy, decision.unwrap().writes.remove(0).body);
+    assert_eq!(
+        written["spec"]["selector"],
+        copy_of(&source())["spec"]["selector"]
+    );
+}
+
+#[test]
 fn the_answer_gives_the_service_a_name_and_what_the_host_has_allocated() {
     let ports = json!([{"name": "a", "port": 1}, {"name": "b", "port": 2}]);
     let mut sent = json!({"metadata": {"generateName": "db-"}, "spec": {"type": "LoadBalancer", "ports": ports}});

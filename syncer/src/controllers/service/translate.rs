@@ -2,7 +2,11 @@
 //! operator's consent.
 
 use super::addresses::is_routed;
-use crate::{Cidr, Options, Planner, ServiceType, api::*, object::marks};
+use crate::{
+    Cidr, Options, Planner, ServiceType,
+    api::*,
+    object::{Names, marks},
+};
 
 /// The host's own controllers read these annotations to keep traffic in its zone.
 const TOPOLOGY_ANNOTATIONS: [&str; 2] = [
@@ -43,16 +47,19 @@ pub(super) fn translate(planner: &Planner, source: &Service) -> Result<Option<Se
     let mut copy = Service::from_json(Resource::SERVICE.named(""));
     (copy.metadata_mut()).set_annotations(annotations(options, source)?);
     copy.set_spec(source.spec());
-    let mut selector = Map::from_iter(
-        (source.spec().selector().iter()).map(|(key, value)| (names.host_label(key), value)),
-    );
+    copy.spec_mut().set_selector(host_selector(names, source));
+    Ok(Some(copy))
+}
+
+pub(super) fn host_selector(names: &Names, source: &Service) -> Map<Text> {
+    let labels = source.spec().selector().iter();
+    let mut selector = Map::from_iter(labels.map(|(key, value)| (names.host_label(key), value)));
     if selector.iter().next().is_some() {
         // All of the tenant's pods share one host namespace, so the selector must also name their marks.
         selector.insert(marks::NAMESPACE, source.namespace());
         selector.insert(marks::MANAGED_BY, names.cluster.as_str());
     }
-    copy.spec_mut().set_selector(selector);
-    Ok(Some(copy))
+    selector
 }
 
 fn check_type(options: &Options, spec: &ServiceSpec) -> Result<(), String> {

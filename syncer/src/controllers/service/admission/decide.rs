@@ -12,7 +12,10 @@ use crate::{
         *,
     },
     client::{ErrorClass, RequestError},
-    controllers::service::{SERVICES, addresses, reservation, translate::translate},
+    controllers::service::{
+        SERVICES, addresses, reservation,
+        translate::{host_selector, translate},
+    },
     copied::Snapshot,
     object::marks::truncate,
     plan::{Plan, Write},
@@ -146,7 +149,9 @@ pub(crate) fn decide(
     // The server may yet refuse the request. So the copy changes now only if something must be allocated,
     // and it selects no new pods before the Service is stored.
     let allocates = !request.is_update() || addresses::needs_allocation(service.spec(), current);
-    wanted.spec_mut().copy(ServiceSpec::SELECTOR, current);
+    let stored = request.old.as_ref().filter(|_| copy.is_some());
+    let selector = stored.map(|it| host_selector(&snapshot.planner.names, it));
+    wanted.spec_mut().set_selector(selector);
     reservation::mark(&mut wanted, request.old.as_ref(), now);
     let snapshot = Snapshot {
         on_host,
