@@ -89,8 +89,8 @@ impl<V: View> Controller for CopiedKind<V> {
 
     fn reconcile(&mut self, request: &Request, context: &Context, _: &mut Effects) -> Step {
         let name = &context.planner.names.cluster;
-        let api_service = context.stores.get(Side::Host, Resource::SERVICE, name);
-        let api_service = Service::from_json(api_service.map(|it| it.value()).unwrap_or_default());
+        let api_service = context.stores.value(Side::Host, Resource::SERVICE, name);
+        let api_service = Service::from_json(api_service.unwrap_or_default());
         (self.copies()).reconcile(request, context, |snapshot| {
             self.plan(snapshot, &api_service)
         })

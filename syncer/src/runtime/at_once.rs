@@ -32,12 +32,7 @@ impl Runtime {
         }
         let written = client.write(&action, body).await?.object();
         // The object's controller must not plan from a store that lacks this write.
-        if let Some(store) = self.dispatcher().stores.watching(&action.target) {
-            match written.resource_version() {
-                Some(version) => store.expect(&action.target.key, version),
-                None => store.expect_change(&action.target.key, action.seen),
-            }
-        }
+        (self.dispatcher().stores).expect_write(&action, written.resource_version());
         debug!("for an admission request: {action}");
         self.publish(action);
         Ok(written)

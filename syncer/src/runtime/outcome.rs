@@ -75,14 +75,11 @@ impl<'a> Recorder<'a> {
         rules: &[String],
         resource_version: Option<u64>,
     ) -> Next {
-        let target = &action.target;
         self.runtime.health.granted(Operation::of(action));
         (self.dispatcher.schedule.retries.entry(self.item)).succeeded(action, resource_version);
-        match (self.dispatcher.stores.watching(target), resource_version) {
-            (Some(store), Some(resource_version)) => store.expect(&target.key, resource_version),
-            (Some(store), None) => store.expect_change(&target.key, action.seen),
-            (None, _) => {}
-        }
+        self.dispatcher
+            .stores
+            .expect_write(action, resource_version);
         let level = match action.purpose {
             Purpose::Create | Purpose::Delete => Level::INFO,
             _ => Level::DEBUG,

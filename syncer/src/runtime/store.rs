@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use super::{by_name::Wanted, objects::Objects};
 use crate::{
+    Action,
     api::{Address, Key, Resource, Side},
     object::{MemoryBudget, Object, abridged::Extras},
 };
@@ -144,6 +145,16 @@ impl Stores {
     /// Returns `None` for a kind that is written but not watched.
     pub(super) fn watching(&mut self, address: &Address) -> Option<&mut Store> {
         self.by_kind.get_mut(&(address.side, address.resource))
+    }
+
+    /// Records a write of the syncer's own, so that the target's keys wait until the watch has shown it.
+    pub(super) fn expect_write(&mut self, action: &Action, resource_version: Option<u64>) {
+        let key = &action.target.key;
+        match (self.watching(&action.target), resource_version) {
+            (Some(store), Some(resource_version)) => store.expect(key, resource_version),
+            (Some(store), None) => store.expect_change(key, action.seen),
+            (None, _) => {}
+        }
     }
 
     pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = (&(Side, Resource), &mut Store)> {

@@ -23,7 +23,7 @@ use hyper::body::Incoming;
 use tokio::task::coop::unconstrained;
 
 use self::{
-    auth::Auth,
+    auth::{Auth, User},
     certificate::Certificate,
     connections::Connection,
     reply::{Refusal, Reply},
@@ -121,17 +121,25 @@ impl Server {
         }
     }
 
+    /// Says who makes a request to the kubelet's API. No such request has a body.
+    async fn caller(
+        &self,
+        request: &Request<Incoming>,
+        connection: &Connection,
+    ) -> Result<User, Refusal> {
+        reply::refuse_body(request)?;
+        self.auth
+            .authenticate(connection.chain(), request.headers())
+            .await
+    }
+
     async fn stream(
         &self,
         target: Target,
         request: Request<Incoming>,
         connection: &Connection,
     ) -> Result<Reply, Refusal> {
-        reply::refuse_body(&request)?;
-        let user = (self
-            .auth
-            .authenticate(connection.chain(), request.headers()))
-        .await?;
+        let user = self.caller(&request, connection).await?;
         let (right, node) = (target.kind.right(), self.node_of(&target.pod));
         self.auth.authorize(&user, right, &node).await?;
         connection.trust();
@@ -153,11 +161,7 @@ impl Server {
         request: Request<Incoming>,
         connection: &Connection,
     ) -> Result<Reply, Refusal> {
-        reply::refuse_body(&request)?;
-        let user = (self
-            .auth
-            .authenticate(connection.chain(), request.headers()))
-        .await?;
+        let user = self.caller(&request, connection).await?;
         let nodes = self.mirrored_nodes(named.as_deref());
         let node = match (&named, &nodes[..]) {
             (Some(name), _) => name.as_str(),

@@ -161,6 +161,22 @@ impl Features<'_> {
         ))
     }
 
+    /// Searches the host's classes for those that an `--allow-` flag lists. `None` means that they cannot be read.
+    async fn allowed_classes(&self, kind: Kind, allowed: &[String]) -> Option<Vec<Object>> {
+        let is_allowed = |class: &Object| {
+            allowed
+                .iter()
+                .any(|it| it == "*" || *it == class.metadata.name)
+        };
+        let classes = (self.servers).search(
+            Scope(Side::Host, ""),
+            kind,
+            ListParams::default(),
+            is_allowed,
+        );
+        classes.await.ok()
+    }
+
     async fn claims(&self) -> Option<Finding> {
         const CHECK: &str = "claims";
         if !self.syncs(SyncedKind::Claims) {
@@ -170,18 +186,7 @@ impl Features<'_> {
                 .then(|| Finding::warn(CHECK, detail, fix));
         }
         let allowed = &self.setup.options.allow_storage_class;
-        let is_allowed = |class: &Object| {
-            allowed
-                .iter()
-                .any(|it| it == "*" || *it == class.metadata.name)
-        };
-        let classes = (self.servers).search(
-            Scope(Side::Host, ""),
-            Kind::StorageClass,
-            ListParams::default(),
-            is_allowed,
-        );
-        let classes = classes.await.ok()?;
+        let classes = self.allowed_classes(Kind::StorageClass, allowed).await?;
         Some(
             match Vec::from_iter(classes.iter().map(|it| &*it.metadata.name)).join(", ") {
                 names if names.is_empty() => Finding::warn(
@@ -224,18 +229,8 @@ impl Features<'_> {
             }
         }
         let allowed = &self.setup.options.allow_device_class;
-        let is_allowed = |class: &Object| {
-            allowed
-                .iter()
-                .any(|it| it == "*" || *it == class.metadata.name)
-        };
-        let classes = (self.servers).search(
-            Scope(Side::Host, ""),
-            Kind::DeviceClass,
-            ListParams::default(),
-            is_allowed,
-        );
-        Some(match classes.await.ok()?.first() {
+        let classes = self.allowed_classes(Kind::DeviceClass, allowed).await?;
+        Some(match classes.first() {
             None => Finding::warn(
                 CHECK,
                 "none of the host's device classes is allowed, so no claim gets a device",
