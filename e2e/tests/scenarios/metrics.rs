@@ -147,5 +147,5 @@ async fn the_dashboard_the_alerts_and_the_manual_match_what_is_exported() {
         names.map(family).filter(is_own).collect()
     };
     assert_eq!(named_in(&read("files/dashboard.json")), families);
-    assert_eq!(named_in(&read("../docs/operations.md")), families);
+    assert_eq!(named_in(&read("../docs/metrics.md")), families);
 }
