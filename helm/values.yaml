@@ -74,6 +74,8 @@ pods:
   # `baseline` and `restricted` refuse the tenant's pods and edits that break that Pod Security Standard.
   # `privileged` refuses none, so a tenant can take over a node.
   security: baseline
+  # A stricter standard here only warns: the pod runs, and an event and a metric count it.
+  securityWarn: ""
   # Host pods run as this service account, and wait until it exists. The default is vc-workload-NAME.
   workloadServiceAccount: ""
   # Pods reach the virtual API server at this IP[:PORT]. The default is that of the host Service NAME.

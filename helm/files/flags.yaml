@@ -44,6 +44,7 @@
 - {flag: host-service-accounts, value: pods.hostServiceAccounts}
 - {flag: host-priority-classes, value: pods.hostPriorityClasses}
 - {flag: pod-security, value: pods.security}
+- {flag: pod-security-warn, value: pods.securityWarn}
 - {flag: workload-service-account, value: pods.workloadServiceAccount}
 - {flag: api-address, value: pods.apiAddress}
 - {flag: no-wait-for-api, value: pods.waitForApi, when: false}

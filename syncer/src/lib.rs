@@ -84,7 +84,7 @@ pub use crate::{
         Scheduler, ServiceType, SyncedKind,
     },
     plan::{Action, Permission, Planner, Purpose, Verb},
-    rules::{BUILTIN_RULES, builtin_rules},
+    rules::{BUILTIN_RULES, builtin_rules, rule_file_name},
     runtime::FailingCheck,
     syncer::{Builder, Handle, Syncer},
 };

@@ -195,10 +195,53 @@ fn a_mounted_config_map_is_read_once_and_in_name_order() {
     desk.link("mount/20-off.yml", "..data/20-off.yml");
     desk.link("mount/10-hide.yaml", "..data/10-hide.yaml");
 
+    let out = desk.run("check mount", 0).out;
+    let lines = Vec::from_iter(out.lines().map(|line| &line[..line.len() - 12]));
     assert_eq!(
-        desk.run("check mount", 0).out,
-        "mount/10-hide.yaml: ok\nmount/20-off.yml: ok\n"
+        lines,
+        [
+            "mount/10-hide.yaml: ok, digest ",
+            "mount/20-off.yml: ok, digest ",
+            "digest of all files: "
+        ]
     );
+}
+
+#[test]
+fn files_that_are_joined_into_one_keep_their_names_their_lines_and_their_digests() {
+    let off = "{version: 1, disable: [hide]}";
+    let joined = format!("--- # rule file: a\n{HIDE}\n--- # rule file: b\n{off}");
+    let desk = Desk::with(&[
+        ("a", HIDE),
+        ("b", off),
+        ("joined", &joined),
+        (
+            "windows",
+            &format!("\u{feff}{}", joined.replace('\n', "\r\n")),
+        ),
+        ("wrong", &joined.replace("disable", "disbale")),
+    ]);
+
+    let apart = desk.run("check a b", 0).out;
+
+    assert_eq!(desk.run("check joined", 0).out, apart);
+    assert_eq!(desk.run("check windows", 0).out, apart);
+    desk.run("check wrong", 1).says("b:1:14: error");
+}
+
+#[test]
+fn explain_prints_what_would_be_denied_and_succeeds() {
+    let rule = "{version: 1, rules: [{name: soon, kind: Pod, to: host, deny: Not for long., warnOnly: true}]}";
+    let desk = Desk::with(&[("a.yaml", rule), ("pod.json", &host_pod().to_string())]);
+
+    for object in ["--pod pod.json", "--desired pod.json --to host"] {
+        desk.run(
+            &format!("explain {object} --rules a.yaml --pod-security-warn restricted"),
+            0,
+        )
+        .says("warning: The rule soon would deny this: Not for long.")
+        .says("warning: The rule pod-security-run-as-non-root would deny this");
+    }
 }
 
 #[test]

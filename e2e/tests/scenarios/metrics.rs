@@ -65,6 +65,7 @@ pub async fn scrape_after_every_kind_of_trouble() -> Metrics {
         set: {path: status.podIP, value: nonsense}}";
     let launch = stage.launch().flags(&[
         "--test-node-grace=1s",
+        "--pod-security-warn=restricted",
         "--log-format=json",
         "--log-level=debug",
     ]);

@@ -6,6 +6,7 @@ pub(crate) mod diff;
 pub(crate) mod edit;
 pub(crate) mod evaluate;
 pub(crate) mod inputs;
+pub(crate) mod judge;
 pub(crate) mod pairing;
 pub(crate) mod plan;
 pub(crate) mod rewrite;

@@ -3,7 +3,11 @@
 use serde_json::{Value, json};
 
 use crate::{
-    apply::{diff::merge_patch, inputs::Inputs, trace::Trace},
+    apply::{
+        diff::merge_patch,
+        inputs::Inputs,
+        trace::{Refusal, Trace},
+    },
     model::{
         rules::Rules,
         test_case::{Case, Expects, TestCase, Write},
@@ -14,7 +18,7 @@ use crate::{
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Mismatch {
-    /// This is the value of the test's `patch`, `result`, `denied` or `expires`.
+    /// This is the value of the test's `patch`, `result`, `denied`, `warned` or `expires`.
     pub expected: Value,
     /// This is what the rules gave instead.
     pub actual: Value,
@@ -112,12 +116,22 @@ impl TestCase {
                 refusal.to_string().into()
             }
             (_, Expects::Denied) => self.rule_or_flag(refusal.map(|refusal| refusal.rule())),
+            (_, Expects::Warned) => self.warned(trace.warnings()),
             (_, Expects::Patch) => {
                 merge_patch(current.unwrap_or(&Value::Null), &result).unwrap_or(json!({}))
             }
             (_, Expects::Result) => project(&result, &self.expected),
         };
         Ok((actual, trace))
+    }
+
+    /// Picks the warning that the test is about, since several rules can warn of one write.
+    fn warned(&self, warnings: &[Refusal]) -> Value {
+        let named = warnings.iter().find(|it| *self.expected == it.rule());
+        match named.or(warnings.first()) {
+            Some(failure) if !failure.is_denial() => failure.to_string().into(),
+            warning => self.rule_or_flag(warning.map(Refusal::rule)),
+        }
     }
 
     /// Returns the matching rule's name or a boolean, whichever form the test expects.

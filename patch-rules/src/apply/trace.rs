@@ -13,6 +13,7 @@ pub struct Trace {
     pub(crate) steps: Vec<Step>,
     pub(crate) refusal: Option<Refusal>,
     pub(crate) skipped: Vec<Refusal>,
+    pub(crate) warnings: Vec<Refusal>,
     pub(crate) computed: Vec<(Arc<Expression>, Arc<Value>)>,
 }
 
@@ -38,6 +39,12 @@ impl Trace {
         &self.skipped
     }
 
+    /// Returns the rules that would refuse the write, but only [warn](Refusal::is_warning). The
+    /// list is empty if the write is refused.
+    pub fn warnings(&self) -> &[Refusal] {
+        &self.warnings
+    }
+
     pub(crate) fn value_of(&self, expression: &Arc<Expression>) -> Option<&Arc<Value>> {
         let found = self
             .computed
@@ -54,6 +61,7 @@ pub struct Refusal {
     rule: Arc<str>,
     message: String,
     denied: bool,
+    pub(crate) is_warning: bool,
 }
 
 impl Refusal {
@@ -69,6 +77,7 @@ impl Refusal {
             rule: rule.name.text.clone(),
             message,
             denied: false,
+            is_warning: false,
         }
     }
 
@@ -86,11 +95,22 @@ impl Refusal {
     pub fn is_denial(&self) -> bool {
         self.denied
     }
+
+    /// Returns whether the write can be made all the same, because the rule has `warnOnly` or
+    /// belongs to a standard that [only warns](crate::Target::pod_security_warn).
+    pub fn is_warning(&self) -> bool {
+        self.is_warning
+    }
 }
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let verb = if self.denied { "denies this" } else { "failed" };
+        let verb = match (self.denied, self.is_warning) {
+            (true, false) => "denies this",
+            (true, true) => "would deny this",
+            (false, false) => "failed",
+            (false, true) => "would refuse this, since it failed",
+        };
         write!(f, "The rule {} {verb}: {}", self.rule, self.message)
     }
 }

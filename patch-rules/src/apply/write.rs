@@ -8,7 +8,6 @@ use serde_json::Value;
 use crate::{
     apply::{
         condition::all_hold,
-        diff::same,
         edit::Walk,
         inputs::{Inputs, Objects},
         trace::{Refusal, Step, Trace},
@@ -18,7 +17,7 @@ use crate::{
         expiry::Expiry,
         expression::Expression,
         path::Path,
-        rule::{Action, Denial, Edit, Rule},
+        rule::{Action, Edit, Rule},
         rules::{Rules, Set},
         target::{Kind, STATUS, Target},
         variable::Variable,
@@ -102,18 +101,6 @@ impl Rules {
         write.trace
     }
 
-    /// Returns the refusal of the first `deny` rule that stops this write or fails on it. No rule
-    /// stops a status write, or an update that changes nothing.
-    pub fn judge(
-        &self,
-        target: &Target,
-        inputs: Inputs<'_>,
-        current: Option<&Value>,
-        desired: &Value,
-    ) -> Option<Refusal> {
-        Write::new(target, inputs, current, Origin::Source).judge(self, desired)
-    }
-
     /// Returns the first `expire` rule that matches the object. A rule whose expression fails does
     /// not match.
     pub fn expiry(&self, kind: Kind, object: &Value) -> Option<&Expiry> {
@@ -141,10 +128,21 @@ impl Rules {
     ) -> Trace {
         let mut write = Write::new(target, inputs, current, origin);
         write.shape(self, desired);
-        if write.trace.refusal.is_none() {
-            write.trace.refusal = write.judge(self, desired);
+        let Write {
+            mut trace, budget, ..
+        } = write;
+        if trace.refusal.is_none() {
+            let objects = Objects {
+                inputs,
+                current,
+                desired,
+            };
+            trace.refusal = self.refusals(target, objects, &budget).next();
+            if trace.refusal.is_none() {
+                trace.warnings = self.warnings(target, objects);
+            }
         }
-        write.trace
+        trace
     }
 }
 
@@ -196,40 +194,6 @@ impl<'a> Write<'a> {
                     desired,
                 );
             }
-        }
-    }
-
-    fn judge(&self, rules: &Rules, desired: &Value) -> Option<Refusal> {
-        let denying = rules.0.rules.iter().filter(|rule| rule.covers(self.target));
-        let mut denying = denying
-            .filter_map(|rule| Some((rule, rule.denial.as_ref()?)))
-            .peekable();
-        denying.peek()?;
-        if self.target.subresource == STATUS
-            || self.current.is_some_and(|current| same(current, desired))
-        {
-            return None;
-        }
-        let objects = Objects {
-            inputs: self.inputs,
-            current: self.current,
-            desired,
-        };
-        denying.find_map(|(rule, denial)| match self.denies(rule, denial, objects) {
-            Ok(denies) => denies.then(|| Refusal::denied(rule, &denial.message)),
-            Err(why) => Some(Refusal::failed(rule, why)),
-        })
-    }
-
-    fn denies(&self, rule: &Rule, denial: &Denial, objects: Objects<'_>) -> Result<bool, String> {
-        if !all_hold(&rule.when, objects, &self.budget)? {
-            return Ok(false);
-        }
-        match &denial.unless {
-            Some(exception) if exception.matches_target(self.target) => {
-                Ok(!all_hold(&exception.when, objects, &self.budget)?)
-            }
-            _ => Ok(true),
         }
     }
 

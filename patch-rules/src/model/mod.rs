@@ -2,6 +2,7 @@
 
 pub(crate) mod condition;
 pub(crate) mod cost;
+pub(crate) mod digest;
 pub(crate) mod error;
 pub(crate) mod expiry;
 pub(crate) mod expression;

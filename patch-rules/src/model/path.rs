@@ -120,7 +120,7 @@ impl Path {
 
     /// Returns whether one of the two paths leads into the other, so that they may select the same
     /// value.
-    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+    pub fn overlaps(&self, other: &Self) -> bool {
         self.0.iter().zip(other.0.iter()).all(|pair| match pair {
             (Segment::Key(key), other) | (other, Segment::Key(key)) => other.names_key(key),
             _ => true,

@@ -39,6 +39,8 @@ pub(crate) struct Denial {
     pub message: String,
     pub place: Place,
     pub unless: Option<Exception>,
+    /// The write is made all the same, and the rule gives a warning.
+    pub warns_only: bool,
 }
 
 /// An exception lets a write pass that its rule would deny. All of its parts must hold.

@@ -3,11 +3,12 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use crate::model::{
+    digest::Digest,
     error::Place,
     expiry::Expiry,
     path::Path,
     rule::Rule,
-    target::{Kind, Side, Target},
+    target::{Kind, PodSecurity, Side, Target},
     test_case::TestCase,
     variable::{Read, Variable},
 };
@@ -26,6 +27,9 @@ pub(crate) struct Set {
     pub names: BTreeMap<Arc<str>, Option<Place>>,
     pub usage: Usage,
     pub revision: u64,
+    /// This digest covers the files after the base file.
+    pub digest: Digest,
+    pub file_digests: Vec<(Arc<str>, Digest)>,
 }
 
 /// These counters add up what all the files of a set use, so that limits can be enforced on the
@@ -92,6 +96,29 @@ impl Rules {
     /// Returns a number that changes with the text of the files, and is the same in every process.
     pub fn revision(&self) -> u64 {
         self.0.revision
+    }
+
+    /// Returns 12 hex digits that stand for the `rules`, `expire` and `disable` entries of the
+    /// files that [`with`](Self::with) added, in their order. Tests, comments, layout and the
+    /// files' names have no part in the digest.
+    pub fn digest(&self) -> String {
+        self.0.digest.to_string()
+    }
+
+    /// Returns the name of each file that [`with`](Self::with) added, and the
+    /// [digest](Self::digest) of that file alone.
+    pub fn file_digests(&self) -> impl Iterator<Item = (&str, String)> {
+        (self.0.file_digests.iter()).map(|(name, digest)| (&**name, digest.to_string()))
+    }
+
+    /// Returns the names of the rules that may [warn](crate::Refusal::is_warning), if `standard`
+    /// is the Pod Security Standard that only warns.
+    pub fn warning_rules(&self, standard: Option<PodSecurity>) -> impl Iterator<Item = &str> {
+        let may_warn = move |rule: &&Arc<Rule>| {
+            let is_selected = rule.pod_security.is_some() && rule.pod_security <= standard;
+            (rule.denial.as_ref()).is_some_and(|denial| denial.warns_only || is_selected)
+        };
+        (self.0.rules.iter().filter(may_warn)).map(|rule| &*rule.name.text)
     }
 
     fn reads(&self, target: &Target) -> impl Iterator<Item = &Read> {

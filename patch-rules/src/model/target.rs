@@ -203,6 +203,7 @@ pub struct Target {
     pub(crate) subresource: &'static str,
     pub(crate) server: Option<Version>,
     pub(crate) pod_security: Option<PodSecurity>,
+    pub(crate) pod_security_warn: Option<PodSecurity>,
 }
 
 impl Target {
@@ -214,6 +215,7 @@ impl Target {
             subresource: NO_SUBRESOURCE,
             server: None,
             pod_security: None,
+            pod_security_warn: None,
         }
     }
 
@@ -236,6 +238,13 @@ impl Target {
     #[must_use]
     pub const fn pod_security(mut self, standard: Option<PodSecurity>) -> Self {
         self.pod_security = standard;
+        self
+    }
+
+    /// Sets a standard that only warns. It has an effect only if it is stricter than the enforced one.
+    #[must_use]
+    pub const fn pod_security_warn(mut self, standard: Option<PodSecurity>) -> Self {
+        self.pod_security_warn = standard;
         self
     }
 }

@@ -40,6 +40,7 @@ pub(crate) enum Expects {
     Patch,
     Result,
     Denied,
+    Warned,
 }
 
 impl TestCase {

@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use crate::{
     model::{
+        digest::Digest,
         error::{Error, did_you_mean, quote},
         rule::Name,
         rules::{Rules, Set},
@@ -38,6 +39,7 @@ impl Rules {
         set.usage.defers_expressions = lazily;
         set.add(file_name, yaml)?;
         set.usage.defers_expressions = false;
+        (set.digest, set.file_digests) = Default::default();
         set.names.values_mut().for_each(|place| *place = None);
         Ok(Self(Arc::new(set)))
     }
@@ -98,11 +100,11 @@ impl Set {
         self.rules.extend(file.rules.into_iter().map(Arc::new));
         self.expiries.extend(file.expiries);
         self.tests.extend(file.tests);
-        // The hash is FNV-1a, since the standard library's hash may change between Rust releases.
-        let mix = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-        self.revision = yaml
-            .bytes()
-            .fold(self.revision ^ 0xcbf2_9ce4_8422_2325, mix);
+        self.digest = self.digest.with_each(&file.entries);
+        let alone = Digest::default().with_each(&file.entries);
+        self.file_digests.push((file_name.into(), alone));
+        let start = Digest(self.revision ^ Digest::default().0);
+        self.revision = start.with(yaml.as_bytes()).0;
         Ok(())
     }
 

@@ -36,6 +36,7 @@ impl Rule {
             "podSecurity",
             "when",
             "unless",
+            "warnOnly",
         ];
         let fields = node.fields("a rule", &[&keys[..], &VERBS].concat())?;
         let name = fields.name()?;
@@ -45,8 +46,10 @@ impl Rule {
             .unwrap_or_default();
         let (verb, body) = fields.one_of(&VERBS)?;
         copy::check_verb(kind, verb, body)?;
-        if let Some(unless) = fields.get("unless").filter(|_| verb != "deny") {
-            return Err(unless.place.error("`unless` is only for `deny`"));
+        for key in ["unless", "warnOnly"] {
+            if let Some(node) = fields.get(key).filter(|_| verb != "deny") {
+                return Err(node.place.error(format!("`{key}` is only for `deny`")));
+            }
         }
         let keeps_current = matches!(verb, "keep" | "ignore" | "once");
         let mut forbidden = Vec::new();
@@ -94,7 +97,12 @@ impl Rule {
             "deny" => {
                 let unless =
                     fields.optional("unless", |node| exception(node, &forbidden, usage))?;
-                denial = Some(deny(body, subresources, unless)?);
+                denial = Some(Denial {
+                    message: denial_message(body, subresources)?,
+                    place: body.place.clone(),
+                    unless,
+                    warns_only: fields.optional("warnOnly", Node::flag)?.unwrap_or(false),
+                });
                 Vec::new()
             }
             _ => {
@@ -215,7 +223,7 @@ fn exception(node: &Node, forbidden: Forbidden<'_>, usage: &mut Usage) -> Result
     })
 }
 
-fn deny(node: &Node, subresources: &[Node], unless: Option<Exception>) -> Result<Denial, Error> {
+fn denial_message(node: &Node, subresources: &[Node]) -> Result<String, Error> {
     if let Some(status) = subresources
         .iter()
         .find(|name| name.text().ok() == Some(STATUS))
@@ -231,11 +239,7 @@ fn deny(node: &Node, subresources: &[Node], unless: Option<Exception>) -> Result
     if message.is_empty() || message.len() > 512 || node.flag().is_ok() {
         return Err(node.expected("a message for the tenant, of up to 512 bytes"));
     }
-    Ok(Denial {
-        message,
-        place: node.place.clone(),
-        unless,
-    })
+    Ok(message)
 }
 
 fn rewrite(node: &Node, usage: &mut Usage) -> Result<(Vec<Action>, Vec<Action>), Error> {

@@ -14,13 +14,14 @@ use crate::{
 };
 
 const EXPIRY_KEYS: [&str; 4] = ["name", "kind", "object", "expires"];
-const WRITE_KEYS: [&str; 14] = [
+const WRITE_KEYS: [&str; 16] = [
     "name",
     "kind",
     "to",
     "subresource",
     "server",
     "podSecurity",
+    "podSecurityWarn",
     "pod",
     "source",
     "namespaceObject",
@@ -29,6 +30,7 @@ const WRITE_KEYS: [&str; 14] = [
     "patch",
     "result",
     "denied",
+    "warned",
 ];
 
 impl TestCase {
@@ -121,8 +123,9 @@ fn read_write(kind: Kind, fields: &Fields<'_>) -> Result<(Case, Value), Error> {
     // give only part of an object, so they enforce no standard.
     let by_default = fields.get("pod").map(|_| PodSecurity::Baseline);
     target.pod_security = fields.optional("podSecurity", Node::parse)?.or(by_default);
+    target.pod_security_warn = fields.optional("podSecurityWarn", Node::parse)?;
     let (source, desired) = objects(kind, fields)?;
-    let (key, expected) = fields.one_of(&["patch", "result", "denied"])?;
+    let (key, expected) = fields.one_of(&["patch", "result", "denied", "warned"])?;
     if key == "result" && expected.entries()?.is_empty() {
         return Err(expected
             .place
@@ -131,6 +134,7 @@ fn read_write(kind: Kind, fields: &Fields<'_>) -> Result<(Case, Value), Error> {
     let (expects, expected) = match key {
         "patch" => (Expects::Patch, expected.object()?),
         "result" => (Expects::Result, expected.object()?),
+        "warned" => (Expects::Warned, rule_or_flag(expected)?),
         _ => (Expects::Denied, rule_or_flag(expected)?),
     };
     let write = Write {

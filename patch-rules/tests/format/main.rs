@@ -4,6 +4,7 @@ mod allocation;
 mod bad_input;
 mod copies;
 mod deny;
+mod digest;
 #[cfg(feature = "cel")]
 mod expression_limits;
 #[cfg(feature = "cel")]
@@ -15,6 +16,7 @@ mod patches;
 mod properties;
 mod scope;
 mod verbs;
+mod warn_only;
 
 use patch_rules::{Inputs, Kind, Rules, Side, Target, Trace};
 use serde_json::Value;

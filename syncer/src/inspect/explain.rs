@@ -5,13 +5,14 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    Error, Explanation,
-    api::{Event, Key, Resource, Side, View},
+    Error, Explanation, Planner, Preview,
+    api::*,
     client::{Collection, RequestError},
     cluster::pods::{host_address, virtual_address},
     controllers::pod::PodPlans,
-    object::{Object, Raw, marks},
-    runtime::{Runtime, Selector},
+    object::{Object as Stored, Raw, marks},
+    plan::Notice,
+    runtime::{Context, Runtime, Selector},
 };
 
 /// Plans a pod as its controllers would, and changes nothing.
@@ -60,8 +61,14 @@ impl Explainer {
         };
         let (virtual_pod, host) = (virtual_pod.as_ref(), host.as_ref());
         Ok(runtime.inspect(|context| {
-            let plans = self.plans.of(key, [virtual_pod, host], context);
+            let mut plans = self.plans.of(key, [virtual_pod, host], context);
             let [virtual_pod, host] = [virtual_pod, host].map(|pod| pod.map(|pod| pod.value()));
+            // A pod that runs has no create left to plan, so the rules are asked about its replacement.
+            if let Some(pod) = virtual_pod.as_ref().filter(|_| host.is_some())
+                && let Ok(next) = replacement(Pod::of(pod), context.planner, context)
+            {
+                plans[0].note_would_deny("", next.trace.warnings());
+            }
             Explanation::new(
                 context.planner,
                 key,
@@ -74,8 +81,26 @@ impl Explainer {
     }
 }
 
+/// Returns what `planner` would make of the pod that replaces this one.
+pub(super) fn replacement(
+    pod: &Pod,
+    planner: &Planner,
+    context: &Context,
+) -> Result<Preview, Error> {
+    let namespace = (context.stores).value(Side::Virtual, Resource::NAMESPACE, pod.namespace());
+    planner.preview(unscheduled(pod).json(), namespace.as_ref())
+}
+
+/// Returns the pod as its controller would create it again.
+pub(super) fn unscheduled(pod: &Pod) -> Pod {
+    let mut next = pod.clone();
+    next.spec_mut().take(PodSpec::NODE_NAME);
+    next.take(Pod::STATUS);
+    next
+}
+
 /// Returns the syncer's newest event about the pod. Another process may have met the refusal.
-async fn last_warning(runtime: &Runtime, pod: &Object) -> Result<Option<Value>, RequestError> {
+async fn last_warning(runtime: &Runtime, pod: &Stored) -> Result<Option<Value>, RequestError> {
     let events = Collection {
         resource: Resource::EVENT,
         namespace: pod.key.namespace(),
@@ -85,6 +110,7 @@ async fn last_warning(runtime: &Runtime, pod: &Object) -> Result<Option<Value>, 
     let all = list(runtime, Side::Virtual, &events).await?.into_iter();
     Ok(all
         .filter(|event| Event::of(event).source().component() == marks::CONTROLLER)
+        .filter(|event| Event::of(event).reason() != Notice::WOULD_BE_DENIED)
         .max_by_key(|event| Event::of(event).last_timestamp()))
 }
 

@@ -79,8 +79,7 @@ impl Explanation {
             rules: all(|plan| plan.rules.clone()),
             next_actions: all(|plan| plan.actions.iter().map(ToString::to_string).collect()),
             warnings: all(|plan| {
-                plan.warnings
-                    .iter()
+                (plan.warnings.iter().chain(&plan.would_deny))
                     .map(|warning| format!("{}: {}", warning.reason, warning.message))
                     .collect()
             }),

@@ -13,7 +13,7 @@ use prometheus::{
 };
 
 use crate::{
-    Action, Purpose,
+    Action, Planner, Purpose,
     api::{Resource, Side},
     object::{MemoryBudget, Names},
 };
@@ -54,6 +54,10 @@ metrics! {
     refused_fields: IntCounterVec "refused_fields_total" ["kind", "field"]
         "Refusals that named a field, which was then left out.",
     rule_hits: IntCounterVec "rule_hits_total" ["rule"] "Writes that a rule had a part in.",
+    rule_warnings: IntCounterVec "rule_warnings_total" ["rule"]
+        "Objects that a rule would have denied, but only warned of.",
+    rules_info: IntGaugeVec "rules_info" ["digest"] "Always 1. The digest is that of all loaded rule files.",
+    rule_file_info: IntGaugeVec "rule_file_info" ["file", "digest"] "Always 1, for each loaded rule file.",
     synthesised_failures: IntCounter "synthesised_failures_total" []
         "Virtual pods failed because their outcome is unknown.",
     expired: IntCounterVec "expired_total" ["kind", "rule"] "Objects deleted by an expire rule.",
@@ -174,6 +178,24 @@ impl Metrics {
                 self.expired.with_label_values(&[action.kind(), rule]).inc();
             }
         }
+    }
+
+    pub fn set_rules(&self, Planner { rules, options, .. }: &Planner) {
+        self.rules_info.reset();
+        self.rules_info.with_label_values(&[rules.digest()]).set(1);
+        self.rule_file_info.reset();
+        for (path, digest) in rules.file_digests() {
+            let labels = [crate::rule_file_name(path), &digest];
+            self.rule_file_info.with_label_values(&labels).set(1);
+        }
+        // A series that first appears at 1 shows no increase.
+        for rule in rules.warning_rules(options.pod_security_warn) {
+            self.rule_warnings.with_label_values(&[rule]);
+        }
+    }
+
+    pub fn count_rule_warning(&self, rule: &str) {
+        self.rule_warnings.with_label_values(&[rule]).inc();
     }
 
     pub fn count_refusal(&self, side: Side, resource: Resource) {

@@ -84,6 +84,10 @@ options! {
     #[arg(long, env = "POD_SYNCER_POD_SECURITY", value_name = "privileged|baseline|restricted")]
     #[arg(help_heading = "Pods")]
     pod_security: Option<PodSecurity> = Some(PodSecurity::Baseline),
+    /// Warn of the pods and edits that break this stricter Pod Security Standard, and let them run.
+    #[arg(long, env = "POD_SYNCER_POD_SECURITY_WARN", value_name = "privileged|baseline|restricted")]
+    #[arg(help_heading = "Pods")]
+    pod_security_warn: Option<PodSecurity>,
     /// The host service account of all pods, which they wait for (default: vc-workload-NAME).
     #[arg(long, env = "POD_SYNCER_WORKLOAD_SERVICE_ACCOUNT", value_name = "NAME")]
     #[arg(help_heading = "Pods")]

@@ -140,12 +140,16 @@ impl Options {
 
     /// The standards are written in CEL, so a program built without CEL can enforce none of them.
     fn check_pod_security(&self, has_cel: bool) -> Result<(), Error> {
-        let standard = self.pod_security_standard();
+        let enforced = self.pod_security_standard();
+        let (setting, standard) = match self.pod_security_warn {
+            Some(warned) if enforced == PodSecurity::Privileged => ("pod-security-warn", warned),
+            _ => ("pod-security", enforced),
+        };
         if has_cel || standard == PodSecurity::Privileged {
             return Ok(());
         }
         Err(Error::Invalid {
-            setting: "pod-security",
+            setting,
             problem: format!(
                 "{standard} needs the feature `cel`, which this program was built without; \
                  build with it, or choose privileged, with which a tenant can take over a node"

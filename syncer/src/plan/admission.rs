@@ -135,9 +135,16 @@ impl<'a> Admission<'a> {
         Enforced(failure): Enforced,
         plan: &mut Plan,
     ) -> bool {
-        let refusal = (self.mutated.refusal().cloned().or(failure))
-            .or_else(|| self.rules.judge(&target, self.inputs(), current, desired));
-        refusal.inspect(|why| warn(why, plan)).is_none()
+        let verdicts = match self.mutated.refusal().cloned().or(failure) {
+            Some(failure) => vec![failure],
+            None => (self.rules).judge_all(&target, self.inputs(), current, desired),
+        };
+        let refusal = verdicts.first().filter(|it| !it.is_warning());
+        match refusal {
+            Some(refusal) => warn(refusal, plan),
+            None => plan.note_would_deny("", &verdicts),
+        }
+        refusal.is_none()
     }
 }
 

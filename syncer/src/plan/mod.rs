@@ -8,7 +8,7 @@ mod planner;
 
 use std::time::Duration;
 
-use patch_rules::Trace;
+use patch_rules::{Refusal, Trace};
 
 pub use self::{
     action::{Action, Purpose, Verb},
@@ -28,6 +28,8 @@ pub(crate) struct Plan {
     /// The actions run in order. The executor stops at a write that an earlier write has made stale.
     pub actions: Vec<Action>,
     pub warnings: Vec<Notice>,
+    /// These come from rules that only warn. Unlike `warnings`, they do not mean that anything is held back.
+    pub would_deny: Vec<Notice>,
     /// The stores are not enough to decide. The controller must read both pods from their servers, or the
     /// pod's node if it has already read them, and plan again.
     pub confirm: bool,
@@ -62,6 +64,18 @@ impl Plan {
 
     pub fn warn(&mut self, reason: &'static str, message: String) {
         self.warnings.push(Notice::new(reason, message));
+    }
+
+    /// Notes each rule once, although one rule may warn of several writes. `lead` begins each message.
+    pub fn note_would_deny(&mut self, lead: &str, warnings: &[Refusal]) {
+        for warning in warnings {
+            if (self.would_deny.iter()).all(|known| known.topic() != warning.rule()) {
+                self.would_deny.push(Notice {
+                    topic: Some(warning.rule().into()),
+                    ..Notice::new(Notice::WOULD_BE_DENIED, format!("{lead}{warning}"))
+                });
+            }
+        }
     }
 
     pub fn note(&mut self, trace: &Trace) {

@@ -24,6 +24,8 @@ impl Notice {
     pub const EDIT_REFUSED: &str = "EditRefused";
     /// Another object has the name that this object would get on the host.
     pub const HOST_NAME_TAKEN: &str = "HostNameTaken";
+    /// A rule that only warns would stop this write. The notice's topic is the rule's name.
+    pub const WOULD_BE_DENIED: &str = "WouldBeDenied";
 
     pub fn new(reason: &'static str, message: String) -> Self {
         Self {

@@ -95,6 +95,7 @@ impl Planner {
         Target::new(kind, side)
             .server(version)
             .pod_security(Some(self.options.pod_security_standard()))
+            .pod_security_warn(self.options.pod_security_warn)
     }
 
     /// Returns the host service account that pods run as.

@@ -28,3 +28,13 @@ pub fn builtin_rules() -> Rules {
     });
     RULES.clone()
 }
+
+/// Returns the name under which metrics show a rule file: its path without the folders and `.yaml` or `.yml`.
+///
+/// ```
+/// assert_eq!(pod_syncer::rule_file_name("/etc/rules/fleet.yaml"), "fleet");
+/// ```
+pub fn rule_file_name(path: &str) -> &str {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    (name.strip_suffix(".yaml").or(name.strip_suffix(".yml"))).unwrap_or(name)
+}

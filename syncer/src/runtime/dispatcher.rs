@@ -29,7 +29,7 @@ use crate::{
     client::ServerClock,
     metrics::Metrics,
     object::{MemoryBudget, Object},
-    plan::Notice,
+    plan::{Notice, Plan},
 };
 
 /// Only this many of a plan's warnings are reported, since more would not help the tenant.
@@ -256,6 +256,7 @@ impl Dispatcher {
                 for warning in plan.warnings.iter().take(MOST_WARNINGS) {
                     self.warn(item, warning);
                 }
+                self.report_would_deny(item, plan);
             }
             Some(Step::Idle) => self.schedule.wakeups.stop_waiting(item),
             // The object may change between this read and the plan, so the item starts waiting now.
@@ -301,6 +302,22 @@ impl Dispatcher {
             self.report_warning(subject, notice);
         }
         self.apply_effects();
+    }
+
+    /// Reports what rules would deny among the plan's writes. If there is no object to take an event, as for a
+    /// node that is yet to be mirrored, the notices stay in the plan, and the executor counts them.
+    fn report_would_deny(&mut self, item: &Item, plan: &mut Plan) {
+        if plan.would_deny.is_empty() || plan.actions.is_empty() {
+            return;
+        }
+        let subjects = self.controllers[item.controller]
+            .1
+            .event_subjects(&item.key);
+        if subjects.iter().any(|it| self.stores.find(it).is_some()) {
+            for notice in std::mem::take(&mut plan.would_deny) {
+                self.warn(item, &notice);
+            }
+        }
     }
 
     /// Tells the tenant why the stores do not have this object.
@@ -421,6 +438,7 @@ impl Dispatcher {
                     self.query_added.notify_one();
                 }
                 Effect::Report(report) => self.broadcast(Signal::Reported(&report)),
+                Effect::CountRuleWarning(rule) => self.metrics.count_rule_warning(&rule),
                 Effect::Invalidate(key) => self.broadcast(Signal::Invalidated(&key)),
             }
         }

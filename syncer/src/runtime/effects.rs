@@ -17,6 +17,7 @@ pub(super) enum Effect {
     Expect(Address, u64),
     ExpectChange(Address, u64),
     Report(Report),
+    CountRuleWarning(String),
     SearchHistory(Address, HistoryQuery),
 }
 
@@ -66,6 +67,10 @@ impl Effects {
     /// Starts a search, which ends in [`Signal::HistorySearched`](super::Signal::HistorySearched).
     pub fn search_history(&mut self, key: Address, query: HistoryQuery) {
         self.0.push(Effect::SearchHistory(key, query));
+    }
+
+    pub fn count_rule_warning(&mut self, rule: &str) {
+        self.0.push(Effect::CountRuleWarning(rule.into()));
     }
 
     pub fn report(&mut self, report: Report) {

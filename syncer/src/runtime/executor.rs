@@ -158,7 +158,15 @@ impl Run<'_> {
         runtime.clients.of(side).find(address, false, read).await
     }
 
-    async fn apply(&self, Plan { actions, rules, .. }: Plan) {
+    async fn apply(
+        &self,
+        Plan {
+            actions,
+            rules,
+            mut would_deny,
+            ..
+        }: Plan,
+    ) {
         let (mut changed, mut replaces, mut has_sent) = (Vec::new(), false, false);
         for action in actions {
             if action.is_guarded() && changed.contains(&action.target) {
@@ -179,7 +187,13 @@ impl Run<'_> {
                 }
             };
             match next {
-                Next::ProceedPastChange => changed.push(target),
+                Next::ProceedPastChange => {
+                    changed.push(target);
+                    for notice in would_deny.drain(..) {
+                        self.runtime.metrics.count_rule_warning(notice.topic());
+                        self.recorder().log_notice(&notice);
+                    }
+                }
                 Next::Stop => return,
                 Next::Skip if blocks => return,
                 Next::Proceed | Next::Skip => {}

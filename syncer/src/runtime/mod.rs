@@ -129,6 +129,7 @@ impl Runtime {
         {
             metrics.add_controller(name);
         }
+        metrics.set_rules(&planner);
         let (clock, work_arrived) = (
             clients.of(Side::Virtual).clock.clone(),
             Arc::new(Notify::new()),
@@ -210,7 +211,10 @@ impl Runtime {
     }
 
     pub fn set_rules(&self, rules: Rules) {
-        self.change_settings(|dispatcher| dispatcher.planner.rules = rules);
+        self.change_settings(|dispatcher| {
+            dispatcher.planner.rules = rules;
+            self.metrics.set_rules(&dispatcher.planner);
+        });
     }
 
     /// Tells the controllers which PEM text verifies the certificate of the TLS port.

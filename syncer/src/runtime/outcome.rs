@@ -97,12 +97,16 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn warn(&mut self, notice: &Notice) {
+        self.log_notice(notice);
+        self.dispatcher.warn(self.item, notice);
+    }
+
+    pub fn log_notice(&self, notice: &Notice) {
         self.log(
             Level::WARN,
             format_args!("{}", notice.reason),
             Some(&notice.message),
         );
-        self.dispatcher.warn(self.item, notice);
     }
 
     pub fn write_failed(mut self, write: &FailedWrite) -> Next {

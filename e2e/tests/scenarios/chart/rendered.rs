@@ -193,6 +193,7 @@ async fn every_value_is_a_flag_of_the_binary_and_every_flag_a_value() {
         },
         "pods": {
             "security": "baseline",
+            "securityWarn": "restricted",
             "workloadServiceAccount": "a",
             "apiAddress": "10.0.0.1:6443",
             "dnsAddress": "10.0.0.2",

@@ -5,6 +5,7 @@ image: {pullPolicy: Always}
 nodes: {selector: pool=a, images: true, linger: 5m, leaseInterval: 10s, writeBack: [a/, b/], testNodeGrace: 1h}
 pods:
   security: restricted
+  securityWarn: restricted
   workloadServiceAccount: own
   apiAddress: 10.0.0.1:6443
   dnsAddress: 10.0.0.2

@@ -10,7 +10,7 @@ use crate::{
     Planner,
     api::{Address, Resource, json::fingerprint},
     cluster::pods::messages::message_for_tenant,
-    plan::Plan,
+    plan::{Notice, Plan},
     runtime::*,
 };
 
@@ -43,9 +43,11 @@ impl OwnEventController {
         let Some(warned) = self.warned.get_mut(subject) else {
             return false;
         };
-        // A warning whose event has expired on the server is forgotten, so that it can be shown again.
+        // A warning whose event has expired on the server is forgotten, so that it can be shown again. What a
+        // rule would deny is told once for each object, however many rules there are.
         warned.retain(|it| {
-            self.due.contains_key(&it.event)
+            it.reason == Notice::WOULD_BE_DENIED
+                || self.due.contains_key(&it.event)
                 || it.written.is_some_and(|at| at.elapsed() < SHOWN_WITHIN)
                 || context.find(&it.event).is_some()
         });
@@ -53,6 +55,7 @@ impl OwnEventController {
         let mut of_reason = warned.iter().filter(|it| it.reason == notice.reason);
         let count = of_reason.clone().count();
         match of_reason.find(|it| it.topic == topic) {
+            known if notice.reason == Notice::WOULD_BE_DENIED => known.is_some(),
             Some(known) => known.message == fingerprint(&notice.message),
             None => count >= MOST_PER_REASON,
         }
@@ -124,6 +127,10 @@ impl Controller for OwnEventController {
             && context.find(&address).is_none()
         {
             log_warning(&event, context.planner);
+            // The event outlives this process, so a restart counts no object again.
+            if event.notice.reason == Notice::WOULD_BE_DENIED {
+                effects.count_rule_warning(event.notice.topic());
+            }
         }
         self.due.insert(address.clone(), event);
         effects.enqueue(address);

@@ -37,6 +37,10 @@ pub(crate) fn desired(
         plan.warn(admission::reason_for(refusal), message);
         return None;
     }
+    plan.note_would_deny(
+        &format!("{kind} {:?}: ", mount.key.name()),
+        trace.warnings(),
+    );
     record_own_keys(&mut copy);
     let content = content(source, &copy);
     let names = &planner.names;

@@ -3,7 +3,12 @@
 use jiff::Timestamp;
 
 use super::{SERVICES, addresses, reservation, translate::translate};
-use crate::{Action, api::*, copied::Snapshot, plan::Plan};
+use crate::{
+    Action,
+    api::*,
+    copied::Snapshot,
+    plan::{Notice, Plan},
+};
 
 /// A Service has this condition while it shows an address that the host has not given it.
 pub(super) const NO_ADDRESS: &str = "pod-syncer/NoAddress";
@@ -31,7 +36,24 @@ pub(super) fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
         }
         Ok(translate(snapshot.planner, source)?.map(Service::into_json))
     });
+    if copy.is_some_and(reservation::is_for_create) {
+        plan.would_deny = warnings_of_create(snapshot);
+    }
     plan
+}
+
+/// The webhook creates the copy before the Service exists, so the warnings of that create had no object to go to.
+fn warnings_of_create(snapshot: &Snapshot) -> Vec<Notice> {
+    let mut plan = Plan::default();
+    let before = Snapshot {
+        on_host: None,
+        owner: None,
+        ..*snapshot
+    };
+    SERVICES.plan(&before, &mut plan, |source, _| {
+        Ok(translate(snapshot.planner, Service::of(source))?.map(Service::into_json))
+    });
+    plan.would_deny
 }
 
 fn plan_status(source: &Service, copy: &Service, now: Timestamp, plan: &mut Plan) {

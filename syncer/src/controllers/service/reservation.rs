@@ -23,6 +23,11 @@ pub(super) fn mark(copy: &mut Service, old: Option<&Service>, now: Timestamp) {
     copy.annotate(marks::RESERVED, format!("{now:.3}/{version}"));
 }
 
+/// Says whether the webhook created this copy, and the controller has not written it since.
+pub(super) fn is_for_create(copy: &Service) -> bool {
+    (copy.annotation(marks::RESERVED)).is_some_and(|mark| mark.ends_with('/'))
+}
+
 /// Returns how much longer the copy must be left alone, if its request has not been stored.
 pub(super) fn remaining(
     copy: &Service,

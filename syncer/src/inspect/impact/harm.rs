@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::{Harm, Options, Planner, api::*, cluster::pods::is_virtually_scheduled};
+use crate::{
+    Harm, Options, Planner, api::*, cluster::pods::is_virtually_scheduled,
+    inspect::explain::unscheduled,
+};
 
 /// A finding consists of a harm, its cause and its remedy.
 pub(super) type Finding = (Harm, String, String);
@@ -122,15 +125,12 @@ pub(super) fn successor(
     pod: &Pod,
     namespace: Option<&Value>,
 ) -> Result<Pod, Vec<Finding>> {
-    let mut next = pod.clone();
-    next.spec_mut().take(PodSpec::NODE_NAME);
-    next.take(Pod::STATUS);
     let refused = |why: String, remedy: &str| {
         let remedy = format!("{remedy}, or have the tenant change the workload first.");
         (Harm::Refused, why, remedy)
     };
     let preview = planner
-        .preview(next.json(), namespace)
+        .preview(unscheduled(pod).json(), namespace)
         .map_err(|why| vec![refused(why.to_string(), "Allow it")])?;
     let by_rule = preview.trace.refusal().map(|why| {
         let remedy = "Put that rule under `disable` in a rule file, lower --pod-security if it is one of its checks";

@@ -1,11 +1,11 @@
-//! `rules check` loads rule files, and warns of paths that a kind does not have.
+//! `rules check` loads rule files, warns of paths that a kind does not have, and prints their digests.
 
 use std::{io::Write, path::PathBuf};
 
 use super::{Failure, diagnostic, fields, load};
 
 pub(super) fn run(paths: &[PathBuf], strict: bool, out: &mut impl Write) -> Result<(), Failure> {
-    let (files, rules) = load(paths)?;
+    let rules = load(paths)?;
     let mut warnings: Vec<_> = (fields::schemas())
         .flat_map(|(kind, schema)| rules.lint(kind, &schema))
         .collect();
@@ -16,13 +16,10 @@ pub(super) fn run(paths: &[PathBuf], strict: bool, out: &mut impl Write) -> Resu
     if strict && !warnings.is_empty() {
         return Err(Failure::Verdict("--strict allows no warnings".into()));
     }
-    for file in files {
+    for (file, digest) in rules.file_digests() {
         let warned = warnings.iter().any(|warning| warning.file() == file);
-        writeln!(
-            out,
-            "{file}: {}",
-            if warned { "ok, with warnings" } else { "ok" }
-        )?;
+        let verdict = if warned { "ok, with warnings" } else { "ok" };
+        writeln!(out, "{file}: {verdict}, digest {digest}")?;
     }
-    Ok(())
+    Ok(writeln!(out, "digest of all files: {}", rules.digest())?)
 }

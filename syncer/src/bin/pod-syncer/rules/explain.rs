@@ -92,7 +92,7 @@ fn copy(
 }
 
 fn target(arguments: &Arguments, kind: Kind, to: Side) -> Target {
-    let target = Target::new(kind, to).pod_security(arguments.syncer.pod_security());
+    let target = arguments.syncer.with_standards(Target::new(kind, to));
     if arguments.server.is_none() {
         eprintln!("note: without --server, no rule with a `server` range applies");
     }
@@ -170,6 +170,9 @@ fn report(trace: &Trace, is_relevant: impl Fn(&&Step) -> bool) -> Result<(), Fai
     }
     for failure in trace.skipped() {
         eprintln!("skipped: {failure}");
+    }
+    for warning in trace.warnings() {
+        eprintln!("warning: {warning}");
     }
     (trace.refusal()).map_or(Ok(()), |refusal| Err(Failure::Verdict(refusal.to_string())))
 }

@@ -8,6 +8,10 @@ use std::{
 
 use patch_rules::{MAX_FILE_BYTES, MAX_FILES, MAX_TOTAL_BYTES, Rules};
 
+/// The chart joins its rule files into one, and puts this text and a name before each. A syncer whose flags name
+/// that one file therefore gets every file, and holds its writes while the ConfigMap is missing.
+const SEPARATOR: &str = "\n--- # rule file: ";
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot read {}: {cause}", path.display())]
@@ -34,13 +38,26 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<(String, String)>, Error> {
         for file in found {
             let text = text(&file)?;
             bytes += text.len();
-            if bytes > MAX_TOTAL_BYTES || files.len() == MAX_FILES {
+            files.extend(split(&file.display().to_string(), &text).take(MAX_FILES + 1));
+            if bytes > MAX_TOTAL_BYTES || files.len() > MAX_FILES {
                 return Err(Error::TooMany(file));
             }
-            files.push((file.display().to_string(), text));
         }
     }
     Ok(files)
+}
+
+/// Returns the name and text of each file that is joined in `text`. Whatever comes before the first
+/// [`SEPARATOR`] has the name `path`.
+pub fn split<'a>(path: &'a str, text: &'a str) -> impl Iterator<Item = (String, String)> {
+    let unmarked = text.trim_start_matches('\u{feff}').trim_start();
+    let joined = unmarked.strip_prefix(&SEPARATOR[1..]);
+    let mut parts = joined.unwrap_or(text).split(SEPARATOR);
+    let first = joined.is_none().then(|| parts.next()).flatten();
+    let named = parts.map(|part| part.split_once('\n').unwrap_or((part, "")));
+    (first.map(|text| (path, text)).into_iter())
+        .chain(named.map(|(name, text)| (name.trim(), text)))
+        .map(|(name, text)| (name.into(), text.into()))
 }
 
 /// Compiles the built-in rules, followed by those of `files`.

@@ -18,7 +18,7 @@ use patch_rules::Rules;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Check rule files, and warn of paths that a kind does not have
+    /// Check rule files, warn of paths that a kind does not have, and print their digests
     Check {
         /// Rule files, or directories of them, in the order that `run` gets them
         #[arg(required = true, value_name = "FILE|DIR")]
@@ -80,14 +80,13 @@ pub fn run(command: Command) -> ExitCode {
     })
 }
 
-/// Returns the names of the files at `paths`, and the built-in rules followed by theirs.
-fn load(paths: &[PathBuf]) -> Result<(Vec<String>, Rules), Failure> {
+/// Returns the built-in rules, followed by those of the files at `paths`.
+fn load(paths: &[PathBuf]) -> Result<Rules, Failure> {
     let files = files::read(paths)?;
     if files.is_empty() {
         return Err(Failure::Usage("found no *.yaml or *.yml file".into()));
     }
-    let rules = files::compile(&files)?;
-    Ok((files.into_iter().map(|(name, _)| name).collect(), rules))
+    Ok(files::compile(&files)?)
 }
 
 /// Formats the message as a compiler does, followed by the offending line and a caret.

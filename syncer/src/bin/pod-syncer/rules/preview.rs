@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use pod_syncer::{Planner, PodSecurity, Preview, Rules, Version};
+use patch_rules::Target;
+use pod_syncer::{Planner, Preview, Rules, Version};
 use serde_json::Value;
 
 use super::{Failure, manifest};
@@ -36,8 +37,9 @@ fn hide_unless_about_pods(flag: clap::Arg) -> clap::Arg {
 }
 
 impl SyncerFlags {
-    pub fn pod_security(&self) -> Option<PodSecurity> {
-        self.options.options().pod_security
+    pub fn with_standards(&self, target: Target) -> Target {
+        let options = self.options.options();
+        (target.pod_security(options.pod_security)).pod_security_warn(options.pod_security_warn)
     }
 
     pub fn preview(

@@ -16,7 +16,7 @@ use super::{
 };
 
 pub(super) fn run(paths: &[PathBuf], out: &mut impl Write) -> Result<(), Failure> {
-    let (_, rules) = load(paths)?;
+    let rules = load(paths)?;
     // The tests of the built-in rules are skipped, because they may fail once a file has replaced a rule.
     let tests = &rules.tests()[pod_syncer::builtin_rules().tests().len()..];
     if tests.is_empty() {

@@ -59,10 +59,11 @@ impl Reloader {
         self.failed.set(rules.is_err().into());
         match rules {
             Ok(rules) => {
+                let digest = rules.digest();
                 self.handle.set_rules(rules);
                 self.handle.release(CHECK);
                 self.has_good_rules = true;
-                info!("rules loaded");
+                info!(digest, "rules loaded");
             }
             Err(why) if self.has_good_rules => error!(why, "keeping the last good rules"),
             Err(why) => self.handle.hold(CHECK, why),
