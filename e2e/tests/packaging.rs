@@ -4,7 +4,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use e2e::{Process, Stage, scratch_dir};
 
@@ -25,13 +25,12 @@ fn run(directory: &Path, program: &str, arguments: &[&str]) -> String {
         .current_dir(directory)
         .args(arguments)
         .env("CARGO_TARGET_DIR", target())
-        .env("CARGO_PROFILE_DEV_DEBUG", "false");
+        .env("CARGO_PROFILE_DEV_DEBUG", "false")
+        .env("CARGO_INCREMENTAL", "0")
+        // The builds take minutes, so the user must see their progress.
+        .stderr(Stdio::inherit());
     let output = command.output().unwrap();
-    assert!(
-        output.status.success(),
-        "{command:?}: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    assert!(output.status.success(), "{command:?} failed");
     String::from_utf8_lossy(&output.stdout).into()
 }
 
@@ -47,9 +46,10 @@ async fn each_way_to_get_it_syncs_a_pod() {
         )
     };
 
+    // The installation below builds both packages, so `package` need not build them too.
     cargo(
         checkout(),
-        "package --locked --allow-dirty -p patch-rules -p pod-syncer",
+        "package --locked --no-verify --allow-dirty -p patch-rules -p pod-syncer",
         &[],
     );
     let [rules, syncer] = ["patch-rules", "pod-syncer"].map(|name| {

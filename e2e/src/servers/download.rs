@@ -1,17 +1,22 @@
 //! Fetching pinned programs into the user's cache folder.
 
 use std::fs::{self, File};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use rattler_conda_types::{Channel, ChannelConfig, Subdir};
 
 use super::versions::{self, Package, Version};
 
 const BIN_DIR: &str = "POD_SYNCER_E2E_BIN_DIR";
+/// Without a terminal there is no progress bar, so a line is printed after this many bytes.
+const BYTES_PER_LINE: u64 = 16 << 20;
+
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 /// The path of one of Kubernetes' programs, such as `kubectl` or `kubelet`, fetched if need be.
 pub async fn program(name: &str, version: Version) -> Result<PathBuf> {
@@ -67,15 +72,21 @@ fn cached(package: &Package) -> Result<PathBuf> {
         }
         fs::create_dir(&partial)?;
         let archive = partial.join(&package.archive);
-        let _bar = download(&package.archive, &archive)?;
+        download(&package.archive, &archive)?;
+        report("Unpacking", &package.archive);
         unpack(&archive, &package.sha256, &unpacked)?;
         fs::remove_dir_all(&partial)?;
     }
     Ok(unpacked)
 }
 
-fn download(archive: &str, to: &Path) -> Result<ProgressBar> {
-    static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+/// Prints a line of progress as cargo does. A test's `eprintln!` would be captured, and not shown.
+fn report(verb: &str, what: &str) {
+    BARS.suspend(|| writeln!(io::stderr(), "{verb:>12} {what}").ok());
+}
+
+fn download(archive: &str, to: &Path) -> Result<()> {
+    report("Downloading", archive);
 
     let channel = Channel::from_name(
         "conda-forge",
@@ -89,14 +100,19 @@ fn download(archive: &str, to: &Path) -> Result<ProgressBar> {
     let reply = client.get(url).send()?.error_for_status()?;
     let bar = ProgressBar::new(reply.content_length().unwrap_or_default())
         .with_style(ProgressStyle::with_template(
-            "{prefix:44} {bar:20} {bytes}/{total_bytes} {msg}",
+            "{prefix:44} {bar:20} {bytes}/{total_bytes}",
         )?)
         .with_prefix(archive.to_owned())
         .with_finish(ProgressFinish::AndClear);
     let bar = BARS.add(bar);
-    std::io::copy(&mut bar.wrap_read(reply), &mut File::create(to)?)?;
-    bar.set_message("unpacking");
-    Ok(bar)
+    let (mut reply, mut file) = (bar.wrap_read(reply), File::create(to)?);
+    while io::copy(&mut reply.by_ref().take(BYTES_PER_LINE), &mut file)? == BYTES_PER_LINE {
+        if bar.is_hidden() {
+            let so_far = HumanBytes(bar.position());
+            report("Downloading", &format!("{archive}: {so_far} so far"));
+        }
+    }
+    Ok(())
 }
 
 /// Nothing appears at `to` unless all of it is there, and came from the pinned archive.

@@ -30,8 +30,7 @@ pub fn shipped_binary(profile: &str) -> Result<PathBuf> {
         cargo
             .args(["--profile", profile])
             .args(AS_SHIPPED.split(' '));
-        // It can take minutes.
-        executable(cargo.stderr(Stdio::inherit()), "pod-syncer")
+        executable(&mut cargo, "pod-syncer")
     })
 }
 
@@ -50,7 +49,7 @@ fn unless_named(build: impl FnOnce() -> Result<PathBuf>) -> Result<PathBuf> {
 /// Runs `cargo COMMAND TARGET` in this program's profile, and returns the target's executable.
 pub(crate) fn built(command: &[&str], target: &str) -> Result<PathBuf> {
     let mut cargo = cargo(command[0]);
-    // With `--workspace` the dependencies have the features that they were built with for tests.
+    // With `--workspace`, most dependencies have the features that they were built with already.
     cargo.args(&command[1..]).args([target, "--workspace"]);
     cargo.args((!cfg!(debug_assertions)).then_some("--release"));
     executable(&mut cargo, target)
@@ -73,11 +72,12 @@ fn cargo(subcommand: &str) -> Command {
 }
 
 fn executable(cargo: &mut Command, target: &str) -> Result<PathBuf> {
+    // A first build takes minutes, so the user must see cargo's progress.
+    cargo.stderr(Stdio::inherit());
     let output = cargo.output().context("cannot run cargo")?;
     ensure!(
         output.status.success(),
-        "cannot build {target}:\n{}",
-        String::from_utf8_lossy(&output.stderr)
+        "cannot build {target}; cargo has said why above"
     );
     let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
     let mut about_it = messages
