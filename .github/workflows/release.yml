@@ -33,11 +33,13 @@ jobs:
   slow-checks:
     needs: check
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          # Cargo cannot install from a shallow clone.
+          fetch-depth: 0
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       # Docker's build conflicts with the distribution's, which .ci/release installs.
       - run: sudo apt-get remove -y '?exact-name(containerd.io)'
