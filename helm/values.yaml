@@ -29,8 +29,13 @@ image:
   digest: ""
   pullPolicy: IfNotPresent
 
-# This rule file is added to the built-in rules. You can give it with --set-file rules=rules.yaml.
+# These rule files are added to the built-in rules. Each entry is a name and the text of a file, as from
+# --set-file ruleFiles.fleet=fleet.yaml. Helm merges the entries of several values files, and null removes one.
+# The file named `migrate` is that command's, and acts first. The others act in the order of their names.
 # A change takes effect with no restart.
+ruleFiles: {}
+
+# This one rule file acts after those. You can give it with --set-file rules=rules.yaml.
 rules: |
   version: 1
   rules: []

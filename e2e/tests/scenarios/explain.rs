@@ -11,7 +11,7 @@ async fn explain(launch: &Launch, pod: &str, flags: &[&str]) -> Output {
     command.arg(pod).args(flags).output().await.unwrap()
 }
 
-async fn answer(tenant: &Tenant, pod: &str, flags: &[&str]) -> Value {
+pub async fn answer(tenant: &Tenant, pod: &str, flags: &[&str]) -> Value {
     let (pod, flags) = (
         format!("{}/{pod}", tenant.namespace()),
         [flags, &["-o", "json"]].concat(),

@@ -5,9 +5,11 @@ mod explanation;
 pub(crate) mod impact;
 mod offline;
 mod preview;
+mod rule_changes;
 
 pub use self::{
     explanation::Explanation,
     impact::{Harm, Impact},
     preview::Preview,
+    rule_changes::RuleChange,
 };

@@ -29,6 +29,11 @@ pub(crate) struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
+    /// Returns the same stores under other settings, for plans that are only shown.
+    pub fn with_planner(&self, planner: &'a Planner) -> Self {
+        Self { planner, ..*self }
+    }
+
     pub fn find(&self, address: &Address) -> Option<&'a Arc<Object>> {
         self.stores.find(address)
     }

@@ -6,7 +6,7 @@ use patch_rules::Rules;
 use tokio::sync::broadcast;
 
 use crate::{
-    Action, Error, Explanation, FailingCheck, Impact,
+    Action, Error, Explanation, FailingCheck, Impact, PodSecurity, RuleChange,
     api::{Key, is_dns_label},
     inspect::explain::Explainer,
     runtime::Runtime,
@@ -63,6 +63,21 @@ impl Handle {
     /// beside the syncer that this one is to replace. Await [`Self::ready`] first.
     pub async fn impact(&self) -> Vec<Impact> {
         self.explainer.impact(&self.runtime).await
+    }
+
+    /// Says what these rules and this enforced standard would change or deny among the pods that exist, and
+    /// among the ConfigMaps and Secrets that those pods use. It changes nothing. Await [`Self::ready`] first.
+    ///
+    /// # Errors
+    /// [`Error::Unavailable`] if a ConfigMap or Secret cannot be read.
+    pub async fn rule_changes(
+        &self,
+        rules: Rules,
+        standard: PodSecurity,
+    ) -> Result<Vec<RuleChange>, Error> {
+        (self.explainer)
+            .rule_changes(&self.runtime, rules, standard)
+            .await
     }
 
     /// Reads one pod on both sides, and says what the syncer would do next. Await [`Self::ready`] first.

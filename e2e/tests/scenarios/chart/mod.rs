@@ -4,6 +4,7 @@ mod installed;
 mod probes;
 mod rbac;
 mod rendered;
+mod rule_files;
 mod whole_cluster;
 
 use e2e::object::merged;

@@ -44,6 +44,27 @@ async fn bad_values_are_refused_by_name() {
         (sidecar(json!({"node": {"mode": "all"}})), "node"),
         (sidecar(json!({"nodes": {"mode": "some"}})), "mode"),
         (sidecar(json!({"pods": {"security": "strict"}})), "security"),
+        (
+            sidecar(json!({"pods": {"securityWarn": "strict"}})),
+            "securityWarn",
+        ),
+        (
+            sidecar(json!({"ruleFiles": {"a.yaml": "version: 1"}})),
+            "\"a.yaml\" cannot be a name",
+        ),
+        (
+            sidecar(json!({"ruleFiles": {"a\n": "version: 1"}})),
+            "cannot be a name",
+        ),
+        (
+            sidecar(json!({"ruleFiles": {"rules": "version: 1"}})),
+            "needs another name",
+        ),
+        (
+            sidecar(json!({"ruleFiles": {"fleet": {"version": 1}}})),
+            "fleet",
+        ),
+        (sidecar(json!({"ruleFiles": {"fleet": ""}})), "fleet"),
         (sidecar(json!({"nodes": {"linger": "a while"}})), "linger"),
         (
             sidecar(json!({"nodes": {"mode": "placeholder", "writeBack": ["a/"]}})),

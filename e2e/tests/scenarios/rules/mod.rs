@@ -4,7 +4,9 @@ mod add_ons;
 mod computed;
 mod copies;
 mod denied;
+mod new_rules;
 mod standards;
+mod warn_only;
 
 use std::sync::Arc;
 

@@ -14,6 +14,12 @@ rules:
   to: host
   when: [{path: spec.loadBalancerClass, equals: example.com/dear}]
   deny: that class is too dear
+- name: no-new-external-ips
+  kind: Service
+  to: host
+  when: [{expression: oldObject == null && has(object.spec.externalIPs)}]
+  deny: these will end
+  warnOnly: true
 ";
 
 const POOL: &str = "metallb.io/address-pool";
@@ -57,6 +63,7 @@ pub async fn what_could_draw_others_traffic_is_refused(tenant: &Tenant) {
     let copy = copy_matches(tenant, &created).await;
     assert_eq!(copy["metadata"]["annotations"][POOL], "a");
     assert_eq!(copy["metadata"]["labels"]["billed"], "yes");
+    tenant.api().event(&created, "WouldBeDenied").await;
     assert!(!copy.to_string().contains("external-dns"), "{copy}");
 
     let more = json!({"externalIPs": ["192.0.2.1", "10.96.0.1"]});

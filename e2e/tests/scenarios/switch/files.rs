@@ -67,10 +67,9 @@ async fn the_sidecar_is_the_container_that_the_chart_makes_of_the_same_values() 
             .iter()
             .find(|it| name(it) == "pod-syncer.rules")
             .unwrap();
-        assert_eq!(
-            rules["data"]["rules.yaml"],
-            migration.values(Migration::OURS)["rules"]
-        );
+        let written = &migration.values(Migration::OURS)["ruleFiles"]["migrate"];
+        let written = written.as_str().unwrap_or("rules: []");
+        assert!(e2e::object::text(&rules["data"]["rules.yaml"]).contains(written));
     }
 }
 

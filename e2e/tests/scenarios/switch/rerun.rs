@@ -3,7 +3,7 @@
 use std::fs;
 
 use e2e::Migration;
-use e2e::object::{merged, text};
+use e2e::object::{items, merged, text};
 use serde_json::{Value, json};
 
 const IMAGE: &str = "a:1";
@@ -108,14 +108,14 @@ fn the_operators_own_rules_and_values_stay_when_a_setting_goes() {
     let settings = settings.iter().fold(json!({}), merged);
     let migration = Migration::of(&settings, IMAGE, &["--mode=standalone"]).unwrap();
     edit(&migration, Migration::OURS, |ours| {
-        let rules = text(&ours["rules"]);
+        let rules = text(&ours["ruleFiles"]["migrate"]);
         let indent = rules.lines().find_map(|line| line.find("- ")).unwrap();
         let own = String::from_iter(
             own.lines()
                 .map(|line| format!("{:indent$}{}\n", "", line.trim())),
         );
         // The rule for `b` is edited, and so becomes the operator's.
-        ours["rules"] = format!("{}{own}", rules.replace("key: b", "key: c")).into();
+        ours["ruleFiles"]["migrate"] = format!("{}{own}", rules.replace("key: b", "key: c")).into();
         ours["pods"]["clusterDomain"] = "own.local".into();
         ours["standalone"]["tolerations"] = json!([{"key": "a"}, {"key": "own"}]);
     });
@@ -129,7 +129,7 @@ fn the_operators_own_rules_and_values_stay_when_a_setting_goes() {
     migration.upgrade(IMAGE, &[]).unwrap();
 
     let ours = migration.values(Migration::OURS);
-    let rules = text(&ours["rules"]);
+    let rules = text(&ours["ruleFiles"]["migrate"]);
     assert!(
         own.lines().all(|line| rules.contains(line.trim())),
         "{rules}"
@@ -162,11 +162,21 @@ fn files_that_d17b6d1_wrote_keep_their_pod_and_follow_edits() {
     migration.upgrade(IMAGE, &[]).unwrap();
 
     let ours = migration.values(Migration::OURS);
-    let rules = text(&ours["rules"]);
+    let rules = text(&ours["ruleFiles"]["migrate"]);
     assert!(
-        rules.contains("key: b") && !rules.contains("key: a"),
+        rules.matches("key: b").count() == 1 && !rules.contains("key: a"),
         "{rules}"
     );
+    assert_eq!(ours["rules"], "version: 1\nrules: []\n");
+    // A sidecar that has not restarted yet must find the rules that have moved.
+    let [new, old] = [migration.sidecar(), before.clone()].map(|sidecar| {
+        let mut variables = items(&sidecar["env"]).iter();
+        variables
+            .find(|it| it["name"] == "POD_SYNCER_RULES")
+            .unwrap()
+            .clone()
+    });
+    assert_eq!(new, old);
     assert_eq!(ours["pods"]["hostsImage"], "r.test/library/alpine:3.20");
     assert_eq!(ours["pods"]["allow"]["csiDrivers"], json!(["*"]));
     for key in ["resources", "securityContext"] {

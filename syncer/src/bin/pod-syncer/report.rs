@@ -21,6 +21,9 @@ pub struct Finding {
     pub detail: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fix: Option<String>,
+    /// These fields say for programs what `detail` says for people.
+    #[serde(flatten)]
+    pub data: Option<serde_json::Value>,
     /// This is set if `migrate` can apply the fix by itself.
     #[serde(skip)]
     pub change: Option<Change>,
@@ -33,6 +36,7 @@ impl Finding {
             status: Status::Ok,
             detail: detail.into(),
             fix: None,
+            data: None,
             change: None,
         }
     }

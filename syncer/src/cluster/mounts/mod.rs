@@ -12,6 +12,14 @@ use crate::{
 
 pub(crate) const KINDS: [Resource; 2] = [Resource::CONFIG_MAP, Resource::SECRET];
 
+/// Returns the kind that rules name for one of [`KINDS`].
+pub(crate) fn rule_kind(resource: Resource) -> patch_rules::Kind {
+    match resource {
+        Resource::SECRET => patch_rules::Kind::Secret,
+        _ => patch_rules::Kind::ConfigMap,
+    }
+}
+
 /// Identifies a virtual ConfigMap or Secret that a pod refers to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Mount {

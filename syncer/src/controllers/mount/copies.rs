@@ -1,6 +1,6 @@
 //! Builds the host's copy of a ConfigMap or Secret.
 
-use patch_rules::{Kind, Side};
+use patch_rules::Side;
 use serde_json::Value;
 
 use crate::{
@@ -8,7 +8,7 @@ use crate::{
     api::{json::digest, *},
     cluster::{
         copies::{CONTENT_FIELDS, marked, secret_type},
-        mounts::Mount,
+        mounts::{Mount, rule_kind},
     },
     object::{marks, record_own_keys},
     plan::{Plan, admission},
@@ -23,10 +23,7 @@ pub(crate) fn desired(
     source: &Value,
     plan: &mut Plan,
 ) -> Option<Value> {
-    let kind = match mount.resource {
-        Resource::SECRET => Kind::Secret,
-        _ => Kind::ConfigMap,
-    };
+    let kind = rule_kind(mount.resource);
     let (mut copy, trace) = (planner.rules).shape_copy(&planner.target(kind, Side::Host), source);
     plan.note(&trace);
     if let Some(refusal) = trace.refusal() {

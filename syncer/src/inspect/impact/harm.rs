@@ -16,7 +16,7 @@ pub(super) type Finding = (Harm, String, String);
 pub(super) type Nodes = BTreeMap<String, [Option<Node>; 2]>;
 
 /// Names the pod's workload as the tenant would, such as `Deployment shop/web`.
-pub(super) fn workload(pod: &Pod) -> String {
+pub(crate) fn workload(pod: &Pod) -> String {
     let mut owners = pod.metadata().owner_references().iter();
     let owner = owners.find(|owner| owner.controller() == Some(true));
     let (kind, name) = owner.map_or(("Pod", pod.name()), |owner| (owner.kind(), owner.name()));

@@ -3,6 +3,8 @@
 mod harm;
 mod survey;
 
+pub(super) use self::harm::workload;
+
 /// Says in which way a workload would suffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]

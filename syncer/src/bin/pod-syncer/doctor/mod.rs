@@ -2,6 +2,7 @@
 
 mod features;
 mod namespace;
+mod new_rules;
 mod own_pods;
 mod permissions;
 mod ranges;
@@ -9,19 +10,13 @@ mod server;
 mod syncers;
 mod workloads;
 
-use std::{
-    future::pending,
-    io::Write,
-    path::{Path, PathBuf},
-    process::ExitCode,
-    time::Duration,
-};
+use std::{future::pending, io::Write, path::PathBuf, process::ExitCode, time::Duration};
 
 use patch_rules::Side;
 use pod_syncer::{Builder, FailingCheck, Handle, Options, Planner, SyncedKind};
 use serde_json::json;
 
-use self::{features::Features, server::Server};
+use self::{features::Features, new_rules::NewRules, server::Server};
 use crate::{
     flags::{Flags, Format},
     helm::{self, Values},
@@ -44,9 +39,11 @@ pub struct Args {
     /// The form of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
-    /// Take the options and rules from this pod-syncer.yaml of `migrate`, and not from flags, and try the pods that the switch starts
+    /// Take the options and rules from this pod-syncer.yaml of `migrate`, and not from flags, and try the pods that the switch starts (repeatable, as for Helm)
     #[arg(long, value_name = "FILE")]
-    values: Option<PathBuf>,
+    values: Vec<PathBuf>,
+    #[command(flatten)]
+    new: new_rules::Args,
     #[command(flatten)]
     flags: Flags,
 }
@@ -58,20 +55,15 @@ pub async fn run(
     Args {
         output,
         values,
+        new,
         flags,
     }: Args,
 ) -> ExitCode {
-    let values = match values
-        .map(|path| Values::read(&path).map(|values| (path, values)))
-        .transpose()
-    {
+    let values = match read_values(values) {
         Ok(values) => values,
         Err(why) => return crate::bad_flags(why),
     };
-    let (options, rules) = match values
-        .as_ref()
-        .map(|(path, values)| from_values(path, values))
-    {
+    let (options, rules) = match values.as_ref().map(|(_, values)| from_values(values)) {
         None => (flags.options(), files::read(&flags.rules)),
         Some(Ok(both)) => both,
         Some(Err(why)) => return crate::bad_flags(why),
@@ -85,7 +77,7 @@ pub async fn run(
         },
         Err(error) => return crate::bad_flags(error),
     };
-    let report = Report::new(run_checks(&flags, setup, rules, values).await);
+    let report = Report::new(run_checks(&flags, setup, rules, &new, values).await);
     let text = match output {
         Format::Text => report.to_string(),
         Format::Json => format!("{:#}", json!(report)),
@@ -94,11 +86,21 @@ pub async fn run(
     ExitCode::from(u8::from(!report.ok || printed.is_err()))
 }
 
-fn from_values(path: &Path, values: &Values) -> Result<(Options, RuleFiles), String> {
-    let rules = values
-        .text("rules")
-        .map(|text| (format!("rules of {}", path.display()), text.into()));
-    Ok((helm::options(values)?, Ok(Vec::from_iter(rules))))
+/// Merges the files as Helm does. The path is that of the file which names the tenant, as `migrate`'s does.
+fn read_values(paths: Vec<PathBuf>) -> Result<Option<(PathBuf, Values)>, String> {
+    let (mut own_path, mut all) = (None, Values(json!({})));
+    for path in paths {
+        let values = Values::read(&path)?;
+        if own_path.is_none() || values.is_set("name") {
+            own_path = Some(path);
+        }
+        all.merge(values);
+    }
+    Ok(own_path.map(|path| (path, all)))
+}
+
+fn from_values(values: &Values) -> Result<(Options, RuleFiles), String> {
+    Ok((helm::options(values)?, Ok(helm::rule_files(values)?)))
 }
 
 /// Runs every check whose server answers, so that one report shows everything that needs a fix.
@@ -106,6 +108,7 @@ async fn run_checks(
     flags: &Flags,
     mut setup: Setup<'_>,
     rules: RuleFiles,
+    new: &new_rules::Args,
     values: Option<(PathBuf, Values)>,
 ) -> Vec<Finding> {
     let connections = flags.log_in().await;
@@ -131,12 +134,17 @@ async fn run_checks(
     // The workload check reads whole pods, and under a memory limit the store may keep only parts of them.
     options.memory_limit = u64::MAX;
     let mut dry_run = flags.builder(&connections, true).options(options);
-    let mut has_rules = false;
+    let (mut has_rules, mut new_rules) = (false, None);
     match rules.and_then(|files| Ok((files::compile(&files)?, files))) {
         Ok((rules, files)) => {
             let names = files.iter().map(|(name, _)| name.as_str());
             let names: Vec<_> = ["the built-in rules"].into_iter().chain(names).collect();
-            findings.push(Finding::ok("rules", format!("loaded {}", names.join(", "))));
+            let detail = format!("loaded {}; digest {}", names.join(", "), rules.digest());
+            findings.push(Finding::ok("rules", detail));
+            new_rules = new.load(files, setup.options).unwrap_or_else(|failure| {
+                findings.push(*failure);
+                None
+            });
             (dry_run, has_rules) = (dry_run.rules(rules.clone()), true);
             setup.planner = setup.planner.rules(rules);
         }
@@ -146,7 +154,7 @@ async fn run_checks(
         }
     }
     if can_list {
-        findings.extend(check_with_dry_run(dry_run, setup.options, has_rules).await);
+        findings.extend(check_with_dry_run(dry_run, setup.options, has_rules, new_rules).await);
     }
     if let Some(host) = &host {
         findings.extend(check_host(host, tenant.as_ref(), &setup).await);
@@ -159,7 +167,12 @@ async fn run_checks(
 
 /// Starts a dry run, which lists both clusters and checks their pairing. The workloads are checked only
 /// if the user's rules have loaded, because the result depends on them.
-async fn check_with_dry_run(dry_run: Builder, options: &Options, has_rules: bool) -> Vec<Finding> {
+async fn check_with_dry_run(
+    dry_run: Builder,
+    options: &Options,
+    has_rules: bool,
+    new_rules: Option<NewRules>,
+) -> Vec<Finding> {
     let fix = "Check both kubeconfigs, --name and --host-namespace.";
     let syncer = match dry_run.build() {
         Ok(syncer) => syncer,
@@ -180,6 +193,9 @@ async fn check_with_dry_run(dry_run: Builder, options: &Options, has_rules: bool
         }
         if has_rules {
             findings.extend(workloads::findings(handle.impact().await));
+        }
+        if let Some(new_rules) = new_rules {
+            findings.extend(new_rules.check(&handle).await);
         }
         findings
     };

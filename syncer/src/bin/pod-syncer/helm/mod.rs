@@ -2,13 +2,17 @@
 
 mod flags;
 pub mod quantity;
+mod rule_files;
 
 use std::{fs, path::Path};
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-pub use self::flags::{flag_for, flags, lease_interval, options, with_defaults};
+pub use self::{
+    flags::{flag_for, flags, lease_interval, options, with_defaults},
+    rule_files::{is_rule_file_name, rule_file_order, rule_files},
+};
 use crate::yaml;
 
 /// Parses one of the chart's files that are compiled into the binary.
@@ -114,6 +118,22 @@ impl Values {
     pub fn over(&self, mut defaults: Value) -> Self {
         json_patch::merge(&mut defaults, &self.0);
         Self(defaults)
+    }
+
+    /// Merges a later values file into these values as Helm does. A null stays, to remove the chart's default.
+    pub fn merge(&mut self, later: Self) {
+        merge(&mut self.0, later.0);
+    }
+}
+
+fn merge(earlier: &mut Value, later: Value) {
+    match (earlier, later) {
+        (Value::Object(earlier), Value::Object(later)) => {
+            for (key, value) in later {
+                merge(earlier.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (earlier, later) => *earlier = later,
     }
 }
 

@@ -21,14 +21,19 @@ const VCLUSTER_HEADER: &str = "\
 ";
 const SYNCER_HEADER: &str = "\
 # Values for pod-syncer's chart. Install it in vcluster's namespace.
-# After an edit of anything but `rules`, run `pod-syncer migrate` on vcluster.yaml.
+# After an edit of anything but `rules` and `ruleFiles`, run `pod-syncer migrate` on vcluster.yaml.
 ";
 /// Each comment is written above that top-level key in `pod-syncer.yaml`.
-const COMMENTS: [(&str, &str); 3] = [
+const COMMENTS: [(&str, &str); 4] = [
     (
         super::record::KEY,
         "# Do not edit this. It tells `migrate` which values it derived from vcluster's, so that it can update
 # those and leave yours alone. To override one, change it where it stands in the rest of this file.
+",
+    ),
+    (
+        "ruleFiles",
+        "# The file named `migrate` replaces vcluster's settings. Give your own rules a file with another name.
 ",
     ),
     (

@@ -20,8 +20,8 @@ use std::{path::PathBuf, process::ExitCode};
 use pod_syncer::{PodSecurity, Version};
 use serde_json::json;
 
-use self::image::Image;
 pub use self::{files::VCLUSTER_FILE, record::Record};
+use self::{image::Image, rule_file::RuleFile};
 use crate::{
     helm::Values,
     vcluster::{chart, settings},
@@ -78,10 +78,14 @@ type Problems = Vec<String>;
 pub fn run(args: &Args) -> ExitCode {
     let written = read(args).and_then(|(theirs, ours)| {
         let is_new = syncer_values::is_baseline_new(args, &theirs, &ours);
+        let is_reordered = RuleFile::read(ours.text("rules")).has_earlier_rule();
         let [theirs, ours] = migrate(args, theirs, ours)?;
         let paths = files::write(&args.input, &args.out, &theirs, &ours).map_err(|why| vec![why])?;
         if is_new {
             eprintln!("note: the baseline Pod Security Standard will now apply to new pods; `pod-syncer doctor` names those it would refuse, and --pod-security chooses another");
+        }
+        if is_reordered {
+            eprintln!("note: the rules that migrate wrote have moved from `rules` to `ruleFiles.migrate`, and now act before yours; `pod-syncer rules explain --pod` shows the result for a pod");
         }
         if let Some(version) = args.chart_version.filter(|version| *version >= chart::KNOWN.end) {
             eprintln!("note: vcluster's chart {version} is newer than those that migrate knows, so run `pod-syncer doctor` before you apply the files");

@@ -1,4 +1,4 @@
-//! Replaces the rules that `migrate` wrote in the chart's rule file. It edits the text, so the operator's
+//! Replaces the rules that `migrate` wrote in one of the chart's rule files. It edits the text, so the operator's
 //! own rules keep their comments, their spelling and their place.
 
 use serde_json::{Value, json};
@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use super::yaml;
 use crate::vcluster::settings::Change;
 
-const NO_RULES: &str = "version: 1\nrules: []\n";
+/// This value of the chart holds the rules that `migrate` writes. Earlier releases wrote them into `rules`.
+pub const OWN_FILE: &str = "ruleFiles.migrate";
+pub const NO_RULES: &str = "version: 1\nrules: []\n";
 
 pub struct RuleFile {
     /// This is the text without the rules that `migrate` wrote.
@@ -41,6 +43,12 @@ impl RuleFile {
             file.text.push_str(&item);
         }
         file
+    }
+
+    /// Says whether the operator wrote a rule before those of `migrate`.
+    pub fn has_earlier_rule(&self) -> bool {
+        let before = self.place.map_or("", |(offset, _)| &self.text[..offset]);
+        before.contains("name:")
     }
 
     /// Returns the file with these rules where the old ones stood, or else at its end.

@@ -6,12 +6,13 @@ use serde_json::{Value, json};
 use super::{
     Args, Mode, Problems, derived,
     record::{self, Record},
-    rule_file::RuleFile,
+    rule_file::{NO_RULES, OWN_FILE, RuleFile},
     sidecar, vcluster_values,
 };
 use crate::{
     helm::{self, Values},
     report::{Finding, Status},
+    rules::files,
     vcluster::{
         VOLUMES,
         settings::{self, Change, Settings, Setup},
@@ -146,12 +147,15 @@ fn carry_over(
     before: &Record,
     values: &mut Values,
 ) -> Result<Vec<Finding>, String> {
-    let file = RuleFile::read(values.text("rules"));
+    // An error must come before the first edit, which would replace a `ruleFiles` that is not a map.
+    helm::rule_files(values)?;
+    let [file, operators] = [OWN_FILE, "rules"].map(|path| RuleFile::read(values.text(path)));
     let is_declined = |change: &Change| match change {
         Change::Value(..) => true,
         Change::Rule(rule) => {
             before.rules.iter().any(|name| rule["name"] == **name)
-                && !(file.removed.iter()).any(|old| old["reason"] == rule["reason"])
+                && !(file.removed.iter().chain(&operators.removed))
+                    .any(|old| old["reason"] == rule["reason"])
         }
     };
     let unresolved = |values: &Values| {
@@ -166,7 +170,14 @@ fn carry_over(
         });
         Ok::<_, String>(findings)
     };
-    values.set("rules", file.with(&[]));
+    if !operators.removed.is_empty() {
+        values.set("rules", operators.with(&[]));
+    }
+    let write = |rules: &[Value], values: &mut Values| match file.with(rules) {
+        text if text == NO_RULES => values.remove(OWN_FILE),
+        text => values.set(OWN_FILE, text),
+    };
+    write(&[], values);
     let mut rules = Vec::new();
     for finding in unresolved(values)? {
         match finding.change {
@@ -175,14 +186,13 @@ fn carry_over(
             Some(Change::Rule(_)) | None => {}
         }
     }
-    values.set("rules", file.with(&rules));
+    write(&rules, values);
     unresolved(values)
 }
 
 pub(super) fn check(args: &Args, config: &Values, values: &Values) -> Result<Vec<Finding>, String> {
     let options = &helm::options(values)?;
-    let rules = helm::with_defaults(values);
-    let rules = pod_syncer::builtin_rules().with("rules", rules.text("rules").unwrap_or_default());
+    let rules = files::compile(&helm::rule_files(values)?);
     let planner = Planner::new(&args.name, &args.host_namespace, options.clone())
         .map_err(|why| why.to_string())?;
     let setup = &Setup {

@@ -1,6 +1,7 @@
 use clap::Parser;
 use serde_json::Value;
 
+use super::rule_file::OWN_FILE;
 use super::*;
 use crate::{
     helm,
@@ -357,7 +358,7 @@ fn on_its_own_output_it_changes_only_the_image() {
 #[test]
 fn an_upgrade_follows_edits_of_either_file() {
     let [mut theirs, mut ours] = first(RICH, "");
-    let rules = ours.text("rules").unwrap().to_owned();
+    let rules = ours.text(OWN_FILE).unwrap().to_owned();
     ours.set("pods.allow.runtimeClasses", json!(["gvisor"]));
     ours.set("nodes.images", false);
     theirs.set("sync.toHost.serviceAccounts.enabled", true);
@@ -380,7 +381,7 @@ fn an_upgrade_follows_edits_of_either_file() {
         "{env}"
     );
     assert!(
-        ours.text("rules")
+        ours.text(OWN_FILE)
             .unwrap()
             .strip_prefix(&rules)
             .unwrap()
@@ -397,6 +398,14 @@ fn values_of_ours_that_cannot_work_are_named() {
         ("resources: {limits: {cpu: 10m}}", "above its limit of 10m"),
         ("migrated: {values: []}", "`migrated`"),
         ("rules: 'version: 9'", "rules:1"),
+        ("ruleFiles: {fleet: 'version: 9'}", "fleet:1"),
+        ("ruleFiles: {fleet: {version: 1}}", "write `fleet: |`"),
+        (
+            "ruleFiles: {a.yaml: 'version: 1'}",
+            "\"a.yaml\" cannot be a name",
+        ),
+        ("ruleFiles: {rules: 'version: 1'}", "needs another name"),
+        ("ruleFiles: [a]", "must be a map"),
     ] {
         let problems = run(values("{}"), values(ours), "")
             .err()
@@ -487,13 +496,43 @@ fn an_optional_rule_that_the_operator_deleted_stays_deleted() {
     let chosen =
         "sync: {toHost: {pods: {rewriteHosts: {initContainer: {resources: {limits: {cpu: 1}}}}}}}";
     let [theirs, mut ours] = first(chosen, "");
-    assert!(ours.text("rules").unwrap().contains("initContainers"));
+    assert!(ours.text(OWN_FILE).unwrap().contains("initContainers"));
     let own = "# Ours.\nversion: 1\nrules: []\n";
-    ours.set("rules", own);
+    ours.set(OWN_FILE, own);
 
     let [_, ours] = run(theirs, ours, "").unwrap();
 
-    assert_eq!(ours.get("rules"), own);
+    assert_eq!(ours.get(OWN_FILE), own);
+}
+
+#[test]
+fn rules_that_an_earlier_release_wrote_move_out_of_the_operators_file() {
+    let own = "version: 1\nrules:\n# Ours.\n- {name: a, kind: Pod, to: host, remove: metadata.labels.a}\n";
+    let fleet = "version: 1\r\n";
+    let [theirs, ours] = first(RICH, "");
+    let written = ours.text(OWN_FILE).unwrap();
+    for (before, is_reordered) in [
+        (format!("{own}---\n{written}"), true),
+        (format!("{written}---\n{own}"), false),
+    ] {
+        let mut ours = ours.clone();
+        ours.set("ruleFiles", json!({"fleet": fleet, "gone": null}));
+        ours.set("rules", &*before);
+
+        let [theirs, once] = run(theirs.clone(), ours, "").unwrap();
+        let [_, twice] = run(theirs, once.clone(), "").unwrap();
+
+        let expected = json!({"fleet": fleet, "gone": null, "migrate": written});
+        assert_eq!(
+            [once.get("ruleFiles"), once.get("rules")],
+            [&expected, &json!(own)]
+        );
+        assert_eq!(once.0, twice.0);
+        assert_eq!(
+            RuleFile::read(Some(&before)).has_earlier_rule(),
+            is_reordered
+        );
+    }
 }
 
 #[test]
@@ -502,7 +541,7 @@ fn a_rule_file_stays_valid_when_the_last_rule_of_a_document_goes() {
     let disable = "disable: [operator-chooses-networks]\n";
     let [mut theirs, ours] = first("sync: {toHost: {pods: {runtimeClassName: a}}}", "");
     theirs.remove("sync.toHost.pods.runtimeClassName");
-    let written = ours.text("rules").unwrap();
+    let written = ours.text(OWN_FILE).unwrap();
     for (before, after) in [
         (written.into(), own.into()),
         (
