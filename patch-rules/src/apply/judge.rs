@@ -69,7 +69,7 @@ impl Rules {
     /// The warnings have a budget of their own, so that a rule that only warns can never make an
     /// enforced rule fail.
     pub(crate) fn warnings(&self, target: &Target, objects: Objects<'_>) -> Vec<Refusal> {
-        let stricter = target.pod_security(target.pod_security.max(target.pod_security_warn));
+        let stricter = target.enforcing_all();
         let warning = self.denials(&stricter).filter(|(rule, denial)| {
             let is_excepted = |target| (denial.unless.as_ref()).map(|it| it.matches_target(target));
             denial.warns_only

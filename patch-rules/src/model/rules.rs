@@ -122,8 +122,11 @@ impl Rules {
     }
 
     fn reads(&self, target: &Target) -> impl Iterator<Item = &Read> {
-        let applies =
-            |rule: &&Arc<Rule>| rule.matches_target(target) || rule.is_reversed_on(target);
+        let applies = |rule: &&Arc<Rule>| {
+            rule.matches_target(target)
+                || rule.is_reversed_on(target)
+                || (rule.denial.is_some() && rule.matches_target(&target.enforcing_all()))
+        };
         self.0
             .rules
             .iter()

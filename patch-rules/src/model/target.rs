@@ -247,4 +247,9 @@ impl Target {
         self.pod_security_warn = standard;
         self
     }
+
+    /// Returns the target as it would be if the standard that only warns were enforced.
+    pub(crate) fn enforcing_all(self) -> Self {
+        self.pod_security(self.pod_security.max(self.pod_security_warn))
+    }
 }

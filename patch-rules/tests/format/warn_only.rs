@@ -91,6 +91,17 @@ fn a_rule_that_only_warns_stops_nothing_when_it_fails() {
     );
 }
 
+#[cfg(feature = "cel")]
+#[test]
+fn a_rule_of_the_standard_that_warns_asks_for_its_inputs() {
+    let when = "when: {expression: 'has(namespaceObject.metadata.labels)'}";
+    let rules = rules(&[&format!("podSecurity: restricted, {when}, deny: No.")]);
+    let target = HOST_POD.pod_security(Some(Baseline));
+
+    assert!(!rules.reads_namespace(&target));
+    assert!(rules.reads_namespace(&target.pod_security_warn(Some(Restricted))));
+}
+
 #[test]
 fn warn_only_is_a_flag_of_deny() {
     for (body, why) in [
