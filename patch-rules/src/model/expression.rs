@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 #[cfg(feature = "cel")]
-use crate::model::program::Program;
+use crate::model::cel::tree::Program;
 use crate::model::{
     error::Place,
     variable::{ExpressionError, Read},
@@ -44,15 +44,14 @@ pub(crate) struct Program {
     pub reads: Vec<Read>,
     pub nodes: usize,
     pub patterns: Vec<std::sync::Arc<crate::model::pattern::Pattern>>,
+    pub mixed_types: Option<String>,
 }
 
 #[cfg(not(feature = "cel"))]
 impl Program {
     fn compile(_: &str) -> Result<Self, ExpressionError> {
-        Err(ExpressionError {
-            offset: 0,
-            message: "this program was built without expressions; build it with the feature `cel`"
-                .into(),
-        })
+        Err(ExpressionError::at_start(
+            "this program was built without expressions; build it with the feature `cel`",
+        ))
     }
 }

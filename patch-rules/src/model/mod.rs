@@ -1,5 +1,7 @@
 //! This layer defines the rules as they are held in memory after loading.
 
+#[cfg(feature = "cel")]
+pub(crate) mod cel;
 pub(crate) mod condition;
 pub(crate) mod cost;
 pub(crate) mod digest;
@@ -9,8 +11,6 @@ pub(crate) mod expression;
 pub(crate) mod marks;
 pub(crate) mod path;
 pub(crate) mod pattern;
-#[cfg(feature = "cel")]
-pub(crate) mod program;
 pub(crate) mod quantity;
 pub(crate) mod rule;
 pub(crate) mod rules;

@@ -50,12 +50,21 @@ pub(crate) struct ExpressionError {
 }
 
 impl ExpressionError {
-    /// Creates an error at the first place where `text` has `word` as a whole word.
+    pub fn at_start(message: &str) -> Self {
+        Self {
+            offset: 0,
+            message: message.into(),
+        }
+    }
+
+    /// Creates an error at the first place where `text` has `word` as a whole word, or as an operator.
     pub fn at_word(text: &str, word: &str, message: String) -> Self {
         let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
         let mut offsets = text.match_indices(word).map(|(offset, _)| offset);
         let offset = offsets.find(|&offset| {
-            !text[..offset].ends_with(in_word) && !text[offset + word.len()..].starts_with(in_word)
+            !word.starts_with(in_word)
+                || !text[..offset].ends_with(in_word)
+                    && !text[offset + word.len()..].starts_with(in_word)
         });
         Self {
             offset: offset.unwrap_or(0),

@@ -39,7 +39,7 @@ pub(crate) fn expression(
         }
     }
     let at_start = |why| node.place.error(why);
-    // Each node counts twice, since most are wrapped in another node that charges for their cost.
+    // Each node counts twice, since it takes about the memory of two values.
     usage.values(2 * program.nodes).map_err(at_start)?;
     for pattern in &program.patterns {
         usage.regex(pattern).map_err(at_start)?;

@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::model::{
     condition::Condition,
     error::{Error, did_you_mean, quote},
+    expression::Expression,
     path::{Path, Segment},
     rule::{Edit, Rewrite, Rule},
     rules::Rules,
@@ -17,16 +18,24 @@ impl Rules {
     /// the wrong type. Such rules still work, since a server may be newer than the schema.
     ///
     /// It also warns of a condition on a host pod's name or namespace, of `${...}` in plain text,
-    /// of a `deny` that can never stop a write, and of reading in a copy what only its source has.
+    /// of a `deny` that can never stop a write, of reading in a copy what only its source has, and
+    /// of an expression that mixes types.
     pub fn lint(&self, kind: Kind, schema: &Value) -> Vec<Error> {
         let schema = Schema(schema);
         let rules = || self.0.rules.iter().filter(|rule| rule.kind == kind);
         let expiries = self.0.expiries.iter().filter(|expiry| expiry.kind == kind);
-        let conditions = rules()
+        let conditions: Vec<_> = rules()
             .flat_map(|rule| rule.conditions())
-            .chain(expiries.flat_map(|expiry| &expiry.when));
-        let tested =
-            conditions.flat_map(|when| when.reads().iter().map(|read| (read, when.place())));
+            .chain(expiries.flat_map(|expiry| &expiry.when))
+            .collect();
+        let tests = conditions.iter().filter_map(|when| match when {
+            Condition::Expression(expression) => Some(&**expression),
+            Condition::Path { .. } => None,
+        });
+        let values = rules().flat_map(|rule| rule.expressions().map(|(_, value)| value));
+        let tested = conditions
+            .iter()
+            .flat_map(|when| when.reads().iter().map(|read| (read, when.place())));
         let computed = rules()
             .flat_map(|rule| rule.expressions())
             .flat_map(|(_, expression)| {
@@ -47,6 +56,7 @@ impl Rules {
         });
         warnings
             .chain(rules().flat_map(|rule| likely_mistakes(rule)))
+            .chain(tests.chain(values).filter_map(mixes_types))
             .chain(self.reads_of_what_no_copy_has(kind))
             .collect()
     }
@@ -93,6 +103,13 @@ fn likely_mistakes(rule: &Rule) -> Vec<Error> {
         }
     }
     warnings
+}
+
+fn mixes_types(expression: &Expression) -> Option<Error> {
+    let how = expression.program().ok()?.mixed_types.as_ref()?;
+    Some(expression.place.error(format!(
+        "Kubernetes would refuse this mix of types: {how}; it runs as if each part were in `dyn(...)`"
+    )))
 }
 
 fn on_translated_name(condition: &Condition) -> Option<Error> {

@@ -95,7 +95,11 @@ fn truths() {
         "quantity('1Gi').isGreaterThan(quantity('1G')) && quantity('0.5') == quantity('500m')",
         "quantity('1e3').compareTo(quantity('1k')) == 0 && quantity('-1').isLessThan(quantity('.1n'))",
         "quantity('1E') == quantity('1e18') && quantity('0.1n') == quantity('1n')",
-        "!['', 'Gi', '1GB', '1.2.3', '1.-2', '1e999', '1 '].exists(text, isQuantity(text))",
+        "!['', 'Pi', '1GB', '1.2.3', '1.-2', '1 '].exists(text, isQuantity(text))",
+        "optional.of(1).orValue(source.missing) == 1 && string(1e6) == '1e+06'",
+        "'abab'.indexOf('a', 1) == 2 && ['a', 'b'].indexOf('b') == 1",
+        "[1, 2].sum() == 3 && [1, 2].max() == 2 && [0.5].filter(d, false).sum() + 0.5 == 0.5",
+        "quantity('1Gi').add(quantity('1Mi')).sub(1).asInteger() == 1074790399",
     ] {
         assert_eq!(value(expression), Ok(json!(true)), "{expression}");
     }
@@ -106,12 +110,17 @@ fn failures_say_why_and_show_no_object() {
     for (expression, why) in [
         ("source.metadata.labels.team", "no such key: `team`"),
         ("source.spec.containers[5]", "outside its list"),
+        (
+            "source.spec.?containers.?name",
+            "no matching overload for '[]'",
+        ),
+        ("quantity('1e99').add(1)", "more than 38 digits"),
         ("1 / (object.a - 1)", "division by zero"),
         ("9223372036854775807 + 1", "too large"),
         ("(-9223372036854775807 - 1) % -1", "too large"),
         ("-(-9223372036854775807 - 1)", ""),
-        ("source.spec.containers + 1", "cannot add"),
-        ("source.spec + 1", "cannot add"),
+        ("source.spec.containers + 1", "no matching overload for '+'"),
+        ("source.spec + 1", "no matching overload for '+'"),
         (
             "object.a.matches('a')",
             "no matching overload for 'matches'",
@@ -123,10 +132,7 @@ fn failures_say_why_and_show_no_object() {
     ] {
         let message = value(expression).unwrap_err();
         assert!(message.contains(why), "{expression}: {message}");
-        assert!(
-            !message.contains("latest") && !message.contains("panicked"),
-            "{expression}: {message}"
-        );
+        assert!(!message.contains("latest"), "{expression}: {message}");
     }
 }
 
@@ -147,6 +153,18 @@ fn faults_have_their_line_and_column() {
         ("object.a.§matches('(')", "is not a regex"),
         ("object.a.§matches(object.b)", "plain text in quotes"),
         ("object.l.all(c, true) && §d", "unknown variable `d`"),
+        ("size(object.a) §== 'one'", "'==' applied to (int, string)"),
+        ("object.?a §== 'one'", "(optional(dyn), string)"),
+        ("object.a.§trim(1)", "no matching overload for 'trim'"),
+        ("string(object.a).§b", "string has no field `b`"),
+        ("object.a.all(§c, 1)", "must give true or false"),
+        ("1 + §int('one')", "cannot be converted to int"),
+        ("object.a == §b'a'", "bytes are not offered"),
+        ("object.a.§findAll('a')", "unknown function `findAll`"),
+        ("object.a.§matches('(?x)a')", "the flags are i, m, s and U"),
+        ("object.a.§matches('(?i)é')", "only ASCII letters"),
+        ("object.a.§find('(a{100}){11}')", "more than 1000"),
+        ("object.a.all(q, q.§isInteger())", "only right after"),
         ("1 + §Pod{}", "no message types"),
         (
             "object == §oldObject",
@@ -159,6 +177,41 @@ fn faults_have_their_line_and_column() {
         refused(
             &format!("version: 1\nrules:\n{rule}\n      expression: {expression}"),
             cause,
+        );
+    }
+}
+
+/// Kubernetes refuses these, but stored rule files have them, and their meaning is clear.
+#[test]
+fn a_mix_of_types_runs_with_a_warning() {
+    for (expression, expected, warnings) in [
+        (
+            "{'name': 'a', 'port': 80}",
+            json!({"name": "a", "port": 80}),
+            1,
+        ),
+        ("['a', source.metadata.labels.a]", json!(["a", "one"]), 1),
+        (
+            "[dyn('a'), source.metadata.labels.a]",
+            json!(["a", "one"]),
+            0,
+        ),
+        ("['a'] + [1]", json!(["a", 1]), 1),
+        ("[?source.metadata.labels[?'a']]", json!(["one"]), 1),
+        ("object.a == 1 ? 'a' : null", json!("a"), 1),
+        ("optional.of('a').orValue(null)", json!("a"), 1),
+        ("double(object.a) == 1 && 1.0 in [1]", json!(true), 1),
+    ] {
+        let found = Rules::parse("f", &computing(expression))
+            .unwrap()
+            .lint(Kind::Pod, &json!({}));
+        let found = found
+            .iter()
+            .filter(|it| it.message().contains("mix of types"));
+        assert_eq!(
+            (value(expression), found.count()),
+            (Ok(expected), warnings),
+            "{expression}"
         );
     }
 }

@@ -4,7 +4,9 @@ mod add_ons;
 mod computed;
 mod copies;
 mod denied;
+mod grammar;
 mod new_rules;
+mod same_as_kubernetes;
 mod standards;
 mod warn_only;
 

@@ -1,182 +1,192 @@
-//! This module implements the CEL string functions whose cost or result can be far larger than
-//! their arguments.
-//!
-//! Each function charges the budget before it does the work. They behave as in Kubernetes, and
-//! count positions in characters.
+//! This module runs a call whose arguments are known. It has the functions for lists, optionals
+//! and quantities.
 
-use std::{
-    any::Any,
-    sync::{Arc, LazyLock},
-};
+use std::cmp::Ordering;
 
-use cel::{
-    DeclarationError, Env, ExecutionError,
-    common::{
-        functions::Function,
-        types::{CelBool, CelInt, CelList, CelString, INT_TYPE, LIST_TYPE, STRING_TYPE, Type},
-        value::{CowVal, FromVal, StaticVal, Val},
+use crate::{
+    apply::evaluate::{maps, operators, text},
+    model::{
+        cel::{
+            convert::{CONVERSIONS, TOO_LARGE, convert},
+            quantity::{Quantity, Unfit},
+            types::Type,
+            value::{Val, no_overload},
+        },
+        cost::Budget,
+        error::quote,
     },
 };
 
-use crate::{
-    apply::evaluate::meter::{Outcome, pay},
-    model::pattern::Pattern,
-};
-
-/// This value holds a regex that was compiled together with its expression.
-#[derive(Clone, Debug)]
-pub(super) struct Regex(pub Arc<Pattern>);
-
-/// Implements the traits that let the interpreter pass one of our types between functions.
-macro_rules! opaque {
-    ($type:ty, $name:literal $(, $method:item)*) => {
-        impl StaticVal for $type {}
-
-        impl Val for $type {
-            fn get_type(&self) -> &Type {
-                Self::cel_type()
-            }
-
-            fn cel_type() -> &'static Type {
-                static TYPE: LazyLock<Type> = LazyLock::new(|| Type::new_opaque_type($name));
-                &TYPE
-            }
-
-            fn clone_as_boxed<'v>(&self) -> Box<dyn Val + 'v> {
-                Box::new(self.clone())
-            }
-
-            fn as_any(&self) -> Option<&dyn Any> {
-                Some(self)
-            }
-
-            $($method)*
+/// `only` has the argument types that the call was compiled for, if it has no choice of them.
+pub(super) fn call<'a>(
+    name: &str,
+    only: Option<&[Type]>,
+    arguments: &[Val<'a>],
+    budget: &Budget,
+) -> Result<Val<'a>, String> {
+    let unfit = || no_overload(name, arguments);
+    if let [left, right] = arguments
+        && name.starts_with(['_', '@'])
+    {
+        return operators::binary(name, left, right, budget);
+    }
+    if only.is_some_and(|types| {
+        types
+            .iter()
+            .zip(arguments)
+            .any(|(it, value)| !it.admits(value))
+    }) {
+        return Err(unfit());
+    }
+    for argument in arguments {
+        if let Val::Text(text) = argument {
+            budget.pay_for_text(text.len())?;
         }
+    }
+    Ok(match (name, arguments) {
+        ("!_", [Val::Bool(flag)]) => Val::Bool(!flag),
+        ("-_", [Val::Int(number)]) => Val::Int(number.checked_neg().ok_or(TOO_LARGE)?),
+        ("-_", [Val::Double(number)]) => Val::Double(-number),
+        (_, [value]) if CONVERSIONS.contains(&name) => convert(name, value)?,
+
+        ("size", [Val::List(items)]) => Val::Int(items.len() as i64),
+        ("size", [map @ (Val::Map(_) | Val::Fields(..))]) => {
+            Val::Int(maps::keys(map, budget)?.len() as i64)
+        }
+        ("sum", [Val::List(items)]) => sum(items, only, budget)?,
+        ("min", [Val::List(items)]) => extreme(name, items, Ordering::Greater, budget)?,
+        ("max", [Val::List(items)]) => extreme(name, items, Ordering::Less, budget)?,
+        ("indexOf", [Val::List(items), wanted]) => {
+            position(items.iter().enumerate(), wanted, budget)?
+        }
+        ("lastIndexOf", [Val::List(items), wanted]) => {
+            position(items.iter().enumerate().rev(), wanted, budget)?
+        }
+        ("join", [Val::List(items)]) => text::join(items, "", budget)?,
+        ("join", [Val::List(items), Val::Text(separator)]) => text::join(items, separator, budget)?,
+
+        ("optional.none", []) => Val::Optional(None),
+        ("optional.ofNonZeroValue", [value]) if is_zero(value, budget)? => Val::Optional(None),
+        ("optional.of" | "optional.ofNonZeroValue", [value]) => Val::optional(Some(value.clone())),
+        ("hasValue", [Val::Optional(inner)]) => Val::Bool(inner.is_some()),
+        ("value", [Val::Optional(inner)]) => inner
+            .as_deref()
+            .cloned()
+            .ok_or("the optional has no value")?,
+
+        ("isQuantity", [Val::Text(text)]) => {
+            Val::Bool(Quantity::parse(text).err() != Some(Unfit::NoQuantity))
+        }
+        ("quantity", [Val::Text(text)]) => match Quantity::parse(text) {
+            Ok(quantity) => Val::Quantity(quantity.into()),
+            Err(Unfit::NoQuantity) => return Err(format!("quantity: {} is not one", quote(text))),
+            Err(Unfit::TooLarge) => return Err(QUANTITY_TOO_LARGE.into()),
+        },
+        (_, [Val::Quantity(quantity), rest @ ..]) => {
+            of_quantity(name, **quantity, rest).ok_or_else(unfit)??
+        }
+        (_, [Val::Text(text), rest @ ..]) => {
+            text::call(name, text, rest, budget).ok_or_else(unfit)??
+        }
+        _ => return Err(unfit()),
+    })
+}
+
+const QUANTITY_TOO_LARGE: &str = "a quantity needs more than 38 digits";
+
+/// Returns `None` if a quantity has no such method.
+fn of_quantity(
+    name: &str,
+    quantity: Quantity,
+    rest: &[Val<'_>],
+) -> Option<Result<Val<'static>, &'static str>> {
+    let other = match (name, rest) {
+        (_, [Val::Quantity(other)]) => Some(**other),
+        ("add" | "sub", [Val::Int(number)]) => Some(Quantity::of_integer(*number)),
+        _ => None,
     };
-}
-pub(super) use opaque;
-
-opaque!(Regex, "regex");
-
-pub(super) fn declare(env: &mut Env) -> Result<(), DeclarationError> {
-    let regex = || Regex::cel_type().to_owned();
-    let overloads: [(_, _, Function); 10] = [
-        ("@find", vec![STRING_TYPE, regex()], find),
-        ("@matches", vec![STRING_TYPE, regex()], matches),
-        ("@indexOf", vec![STRING_TYPE, STRING_TYPE], index_of),
-        (
-            "@lastIndexOf",
-            vec![STRING_TYPE, STRING_TYPE],
-            last_index_of,
-        ),
-        ("@join", vec![LIST_TYPE], join),
-        ("@join", vec![LIST_TYPE, STRING_TYPE], join),
-        (
-            "@replace",
-            vec![STRING_TYPE, STRING_TYPE, STRING_TYPE],
-            replace,
-        ),
-        (
-            "@replace",
-            vec![STRING_TYPE, STRING_TYPE, STRING_TYPE, INT_TYPE],
-            replace,
-        ),
-        ("@split", vec![STRING_TYPE, STRING_TYPE], split),
-        ("@split", vec![STRING_TYPE, STRING_TYPE, INT_TYPE], split),
-    ];
-    overloads
-        .into_iter()
-        .try_for_each(|(name, types, function)| {
-            env.add_overload(name, &format!("{name}{}", types.len()), types, function)
-        })
+    let plus = |other| {
+        quantity
+            .plus(other)
+            .map(|sum| Val::Quantity(sum.into()))
+            .ok_or(QUANTITY_TOO_LARGE)
+    };
+    Some(match name {
+        "asApproximateFloat" => Ok(Val::Double(quantity.as_double())),
+        "isInteger" => Ok(Val::Bool(quantity.as_integer().is_some())),
+        "asInteger" => (quantity.as_integer().map(Val::Int))
+            .ok_or("the quantity is not written as an integer; use `asApproximateFloat`"),
+        "compareTo" => Ok(Val::Int(quantity.order(other?) as i64)),
+        "isGreaterThan" => Ok(Val::Bool(quantity.order(other?).is_gt())),
+        "isLessThan" => Ok(Val::Bool(quantity.order(other?).is_lt())),
+        "add" => plus(other?),
+        "sub" => plus(other?.negated()),
+        _ => return None,
+    })
 }
 
-pub(super) fn cast<'b, 'v, T: FromVal<'b, 'v> + Val>(
-    value: &'b (dyn Val + 'v),
-) -> Result<&'b T, ExecutionError> {
-    value
-        .downcast_ref()
-        .ok_or_else(|| ExecutionError::UnexpectedType {
-            got: value.get_type().name().into(),
-            want: T::cel_type().name().into(),
-        })
+/// The sum of no items is a zero of the list's compiled type, or else an `int`.
+fn sum<'a>(items: &[Val<'a>], only: Option<&[Type]>, budget: &Budget) -> Result<Val<'a>, String> {
+    budget.pay(items.len())?;
+    let compiled = only.and_then(|types| types.first()?.parameters().first());
+    let zero = match compiled
+        .map(Type::name)
+        .or(items.first().map(Val::type_name))
+    {
+        Some("double") => Val::Double(0.0),
+        Some("uint") => Val::Uint(0),
+        _ => Val::Int(0),
+    };
+    items.iter().try_fold(zero, |sum, item| {
+        operators::binary("_+_", &sum, item, budget)
+    })
 }
 
-pub(super) fn text<'b>(value: &'b (dyn Val + '_)) -> Result<&'b str, ExecutionError> {
-    cast::<CelString>(value).map(CelString::inner)
+/// An item replaces the best so far if that one is `worse`. As in Kubernetes, an item that cannot
+/// be compared with the best is passed over.
+fn extreme<'a>(
+    name: &str,
+    items: &[Val<'a>],
+    worse: Ordering,
+    budget: &Budget,
+) -> Result<Val<'a>, String> {
+    let mut best = items
+        .first()
+        .ok_or_else(|| format!("an empty list has no {name}"))?;
+    for item in items {
+        if !item.is_scalar() {
+            return Err(format!(
+                "a list with an item of the type {} has no {name}",
+                item.type_name()
+            ));
+        }
+        if operators::order(best, item, budget)? == Some(worse) {
+            best = item;
+        }
+    }
+    Ok(best.clone())
 }
 
-/// Reads the optional last argument that limits a count. A missing or negative one means no limit.
-fn limit(argument: Option<&CowVal<'_, '_>>) -> usize {
-    let count = argument.and_then(|count| count.downcast_ref::<CelInt>());
-    count
-        .and_then(|count| (*count.inner()).try_into().ok())
-        .unwrap_or(usize::MAX)
+fn position<'b, 'a: 'b>(
+    items: impl Iterator<Item = (usize, &'b Val<'a>)>,
+    wanted: &Val<'_>,
+    budget: &Budget,
+) -> Result<Val<'static>, String> {
+    for (position, item) in items {
+        if operators::equal(item, wanted, budget)? == Some(true) {
+            return Ok(Val::Int(position as i64));
+        }
+    }
+    Ok(Val::Int(-1))
 }
 
-fn first_match<'b>(args: &'b [CowVal<'_, '_>]) -> Result<Option<&'b str>, ExecutionError> {
-    let (text, Regex(pattern)) = (text(&*args[0])?, cast(&*args[1])?);
-    pay(|budget| budget.pay_for_search(pattern, text.len()))?;
-    Ok(pattern.regex.find(text).map(|found| found.as_str()))
-}
-
-fn matches<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
-    Ok(CowVal::owned(CelBool::from(first_match(&args)?.is_some())))
-}
-
-fn find<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
-    let found = first_match(&args)?.unwrap_or_default();
-    Ok(CowVal::owned(CelString::from(found.to_owned())))
-}
-
-fn position<'b, 'v>(text: &str, offset: Option<usize>) -> CowVal<'b, 'v> {
-    CowVal::owned(CelInt::from(
-        offset.map_or(-1, |offset| text[..offset].chars().count() as i64),
-    ))
-}
-
-fn index_of<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
-    let whole = text(&*args[0])?;
-    Ok(position(whole, whole.find(text(&*args[1])?)))
-}
-
-fn last_index_of<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
-    let whole = text(&*args[0])?;
-    Ok(position(whole, whole.rfind(text(&*args[1])?)))
-}
-
-fn join<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
-    let parts = cast::<CelList>(&*args[0])?.inner().iter();
-    let parts = parts
-        .map(|part| text(&**part))
-        .collect::<Result<Vec<_>, _>>()?;
-    let separator = args.get(1).map_or(Ok(""), |separator| text(&**separator))?;
-    pay(|budget| budget.pay_for_text(parts.len().saturating_mul(separator.len())))?;
-    Ok(CowVal::owned(CelString::from(parts.join(separator))))
-}
-
-fn replace<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
-    let (whole, from, to) = (text(&*args[0])?, text(&*args[1])?, text(&*args[2])?);
-    let count = whole.matches(from).take(limit(args.get(3))).count();
-    pay(|budget| budget.pay_for_text(count.saturating_mul(to.len() + 1)))?;
-    Ok(CowVal::owned(CelString::from(
-        whole.replacen(from, to, count),
-    )))
-}
-
-fn split<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
-    let (whole, separator, limit) = (text(&*args[0])?, text(&*args[1])?, limit(args.get(2)));
-    // Rust matches an empty separator at both ends of the text too, while CEL matches it only
-    // between characters.
-    let ends = usize::from(separator.is_empty());
-    let parts = whole
-        .splitn(limit.saturating_add(ends), separator)
-        .filter(|part| ends == 0 || !part.is_empty());
-    let parts = parts.take(limit).map(|part| {
-        pay(|budget| budget.pay(2))?;
-        Ok(Box::new(CelString::from(part.to_owned())) as Box<dyn Val>)
-    });
-    Ok(CowVal::owned(CelList::from(
-        parts.collect::<Result<Vec<_>, ExecutionError>>()?,
-    )))
+fn is_zero(value: &Val<'_>, budget: &Budget) -> Result<bool, String> {
+    Ok(match value {
+        Val::Null => true,
+        Val::Bool(flag) => !flag,
+        Val::Text(text) => text.is_empty(),
+        Val::List(items) => items.is_empty(),
+        Val::Map(_) | Val::Fields(..) => maps::keys(value, budget)?.is_empty(),
+        _ => value.as_double() == Some(0.0),
+    })
 }

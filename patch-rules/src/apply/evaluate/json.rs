@@ -1,276 +1,121 @@
-//! This module converts JSON to the interpreter's values and back. A map is converted only as far
-//! as it is read.
+//! This module converts JSON to an expression's values, and back.
 
-use std::{
-    slice,
-    sync::{Arc, LazyLock, OnceLock},
-};
+use std::sync::LazyLock;
 
-use cel::{
-    ExecutionError,
-    common::{
-        traits::{self, Container, Indexer, Iterable, Sizer, Zeroer},
-        types::{
-            CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelOptional,
-            CelString, CelUInt, Kind, Type,
-        },
-        value::{CowVal, Val},
-    },
-};
-use serde_json::{Map, Value};
+use serde_json::{Map, Number, Value};
 
-use crate::{
-    apply::evaluate::meter::{keys, pay},
-    model::cost::STEPS_PER_MAP,
+use crate::model::{
+    cel::value::{Level, Text, Val},
+    cost::{Budget, STEPS_PER_MAP},
 };
 
 static EMPTY: LazyLock<Value> = LazyLock::new(|| Map::new().into());
 
-/// A level says where a map is in its object. It matters because an API server omits empty labels
-/// and annotations, which expressions still expect to find.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Level {
-    Object,
-    Metadata,
-    Other,
-}
-
-impl Level {
-    /// Returns the keys that read as empty maps when they are absent.
-    fn always_has(self) -> &'static [&'static str] {
-        match self {
-            Self::Object => &["metadata"],
-            Self::Metadata => &["annotations", "labels"],
-            Self::Other => &[],
-        }
-    }
-}
-
-/// Converts a whole Kubernetes object. Anything but a JSON object becomes null.
-pub(super) fn object<'v>(object: &'v Value) -> Box<dyn Val + 'v> {
-    match object {
-        Value::Object(map) => Box::new(Fields::new(map, Level::Object)),
-        _ => Box::new(CelNull),
-    }
-}
-
-fn from_json<'v>(value: &'v Value, level: Level) -> Result<Box<dyn Val + 'v>, ExecutionError> {
+pub(super) fn read<'a>(value: &'a Value, level: Level, budget: &Budget) -> Result<Val<'a>, String> {
     Ok(match value {
-        Value::Null => Box::new(CelNull),
-        Value::Bool(flag) => Box::new(CelBool::from(*flag)),
+        Value::Null => Val::Null,
+        Value::Bool(flag) => Val::Bool(*flag),
         Value::Number(number) => match (number.as_i64(), number.as_u64()) {
-            (Some(number), _) => Box::new(CelInt::from(number)),
-            (_, Some(number)) => Box::new(CelUInt::from(number)),
-            _ => Box::new(CelDouble::from(number.as_f64().unwrap_or(f64::NAN))),
+            (Some(number), _) => Val::Int(number),
+            (_, Some(number)) => Val::Uint(number),
+            _ => Val::Double(number.as_f64().unwrap_or(f64::NAN)),
         },
-        Value::String(text) => Box::new(CelString::from(text.as_str())),
+        Value::String(text) => Val::Text(Text::Borrowed(text)),
         Value::Array(items) => {
-            pay(|budget| budget.pay(items.len()))?;
-            let items = items.iter().map(|item| from_json(item, Level::Other));
-            Box::new(CelList::from(items.collect::<Result<Vec<_>, _>>()?))
+            budget.pay(items.len())?;
+            let items = items.iter().map(|item| read(item, Level::Other, budget));
+            Val::List(items.collect::<Result<_, _>>()?)
         }
-        Value::Object(map) => Box::new(Fields::new(map, level)),
+        Value::Object(map) => Val::Fields(map, level),
     })
 }
 
-pub(super) fn to_json(value: &dyn Val) -> Result<Value, ExecutionError> {
-    let unfit =
-        |what: &str| ExecutionError::function_error("the result", format!("JSON has no {what}"));
-    pay(|budget| budget.pay(1))?;
-    if let Some(text) = value.downcast_ref::<CelString>() {
-        pay(|budget| budget.pay_for_text(text.len()))?;
-        Ok(text.inner().into())
-    } else if let Some(flag) = value.downcast_ref::<CelBool>() {
-        Ok((*flag.inner()).into())
-    } else if let Some(number) = value.downcast_ref::<CelInt>() {
-        Ok((*number.inner()).into())
-    } else if let Some(number) = value.downcast_ref::<CelUInt>() {
-        Ok((*number.inner()).into())
-    } else if let Some(number) = value.downcast_ref::<CelDouble>() {
-        let number = serde_json::Number::from_f64(*number.inner());
-        number
-            .map(Value::Number)
-            .ok_or_else(|| unfit("infinity or NaN"))
-    } else if let Some(list) = value.downcast_ref::<CelList>() {
-        list.inner().iter().map(|item| to_json(&**item)).collect()
-    } else if let Some(optional) = value.downcast_ref::<CelOptional>() {
-        optional.option().map_or(Ok(Value::Null), to_json)
-    } else if let (Kind::Map, Some(map)) = (value.get_type().kind(), value.as_indexer()) {
-        pay(|budget| budget.pay(STEPS_PER_MAP))?;
-        let entry = |key: CelMapKey<'_>| match &key {
-            CelMapKey::String(text) => {
-                Ok((text.inner().to_owned(), to_json(&*map.get(key.inner())?)?))
-            }
-            _ => Err(unfit("keys but text")),
-        };
-        keys(value)?.into_iter().map(entry).collect()
-    } else if value.downcast_ref::<CelNull>().is_some() {
-        Ok(Value::Null)
-    } else {
-        Err(unfit(value.get_type().name()))
+/// Returns the keys that read as empty maps when they are absent.
+fn implied(level: Level) -> &'static [&'static str] {
+    match level {
+        Level::Object => &["metadata"],
+        Level::Metadata => &["annotations", "labels"],
+        Level::Other => &[],
     }
 }
 
-/// This is the interpreter's view of one JSON map. As in Kubernetes, a null field counts as absent.
-#[derive(Debug)]
-struct Fields<'v> {
-    map: &'v Map<String, Value>,
+/// As in Kubernetes, a null field counts as absent.
+fn stored<'a>(map: &'a Map<String, Value>, key: &str) -> Option<&'a Value> {
+    map.get(key).filter(|value| !value.is_null())
+}
+
+/// Returns a field of an object's map, with its level.
+pub(super) fn field<'a>(
+    map: &'a Map<String, Value>,
     level: Level,
-    /// The keys are stored here because the interpreter borrows each key that it iterates over.
-    keys: OnceLock<Box<[CelString<'v>]>>,
+    key: &str,
+) -> Option<(&'a Value, Level)> {
+    let value = stored(map, key).or_else(|| implied(level).contains(&key).then(|| &*EMPTY))?;
+    let is_metadata = level == Level::Object && key == "metadata";
+    Some((
+        value,
+        if is_metadata {
+            Level::Metadata
+        } else {
+            Level::Other
+        },
+    ))
 }
 
-impl<'v> Fields<'v> {
-    fn new(map: &'v Map<String, Value>, level: Level) -> Self {
-        Self {
-            map,
-            level,
-            keys: OnceLock::new(),
+/// Returns the keys of an object's map in order, so that a value computed from them is the same each time.
+pub(super) fn names<'a>(
+    map: &'a Map<String, Value>,
+    level: Level,
+    budget: &Budget,
+) -> Result<Vec<&'a str>, String> {
+    budget.pay(map.len())?;
+    let present = map.iter().filter(|(_, value)| !value.is_null());
+    let absent = implied(level)
+        .iter()
+        .filter(|key| stored(map, key).is_none());
+    let mut names: Vec<_> = present
+        .map(|(key, _)| key.as_str())
+        .chain(absent.copied())
+        .collect();
+    names.sort_unstable();
+    Ok(names)
+}
+
+pub(super) fn write(value: &Val<'_>, budget: &Budget) -> Result<Value, String> {
+    let unfit = |what: &str| format!("the result: JSON has no {what}");
+    let entry = |key: &str, value: &Val<'_>| {
+        budget.pay_for_text(key.len())?;
+        Ok((key.to_owned(), write(value, budget)?))
+    };
+    budget.pay(if value.type_name() == "map" {
+        STEPS_PER_MAP
+    } else {
+        1
+    })?;
+    match value {
+        Val::Null | Val::Optional(None) => Ok(Value::Null),
+        Val::Optional(Some(inner)) => write(inner, budget),
+        Val::Bool(flag) => Ok((*flag).into()),
+        Val::Int(number) => Ok((*number).into()),
+        Val::Uint(number) => Ok((*number).into()),
+        Val::Double(number) => Number::from_f64(*number)
+            .map(Value::Number)
+            .ok_or_else(|| unfit("infinity or NaN")),
+        Val::Text(text) => {
+            budget.pay_for_text(text.len())?;
+            Ok((**text).into())
         }
-    }
-
-    fn stored(&self, key: &str) -> Option<&'v Value> {
-        self.map.get(key).filter(|value| !value.is_null())
-    }
-
-    fn field(&self, key: &str) -> Option<&'v Value> {
-        (self.stored(key)).or_else(|| self.level.always_has().contains(&key).then_some(&*EMPTY))
-    }
-
-    /// Returns the map's keys. Once the budget is exceeded it skips the stored ones, since the
-    /// expression's result is then discarded.
-    fn names(&self) -> impl Iterator<Item = &'v str> {
-        let paid = pay(|budget| budget.pay(self.map.len())).is_ok();
-        let stored = self
-            .map
-            .iter()
-            .take_while(move |_| paid)
-            .filter(|(_, value)| !value.is_null());
-        let implied = self
-            .level
-            .always_has()
-            .iter()
-            .copied()
-            .filter(|key| self.stored(key).is_none());
-        stored.map(|(key, _)| key.as_str()).chain(implied)
-    }
-
-    fn lookup(&self, key: &dyn Val) -> Result<Box<dyn Val + 'v>, ExecutionError> {
-        let Some(key) = key.downcast_ref::<CelString>() else {
-            return Err(ExecutionError::UnexpectedType {
-                got: key.get_type().name().into(),
-                want: "string".into(),
-            });
-        };
-        let value = self
-            .field(key)
-            .ok_or_else(|| ExecutionError::NoSuchKey(Arc::new(key.inner().into())))?;
-        let is_metadata = self.level == Level::Object && key.inner() == "metadata";
-        from_json(
-            value,
-            if is_metadata {
-                Level::Metadata
-            } else {
-                Level::Other
-            },
-        )
-    }
-}
-
-impl Val for Fields<'_> {
-    fn get_type(&self) -> &Type {
-        Self::cel_type()
-    }
-
-    fn cel_type() -> &'static Type {
-        CelMap::cel_type()
-    }
-
-    fn as_container(&self) -> Option<&dyn Container> {
-        Some(self)
-    }
-
-    fn as_indexer<'b, 'w>(&'b self) -> Option<&'b (dyn Indexer + 'w)>
-    where
-        Self: 'w,
-    {
-        Some(self)
-    }
-
-    fn as_iterable<'b, 'w>(&'b self) -> Option<&'b (dyn Iterable + 'w)>
-    where
-        Self: 'w,
-    {
-        Some(self)
-    }
-
-    fn as_sizer(&self) -> Option<&dyn Sizer> {
-        Some(self)
-    }
-
-    fn as_zeroer(&self) -> Option<&dyn Zeroer> {
-        Some(self)
-    }
-
-    fn clone_as_boxed<'w>(&self) -> Box<dyn Val + 'w>
-    where
-        Self: 'w,
-    {
-        Box::new(Self::new(self.map, self.level))
-    }
-}
-
-impl Container for Fields<'_> {
-    fn contains(&self, key: &dyn Val) -> Result<bool, ExecutionError> {
-        Ok((key.downcast_ref::<CelString>()).is_some_and(|key| self.field(key).is_some()))
-    }
-}
-
-impl Indexer for Fields<'_> {
-    fn get<'b, 'w>(&'b self, key: &dyn Val) -> Result<CowVal<'b, 'w>, ExecutionError>
-    where
-        Self: 'w,
-    {
-        Ok(CowVal::Owned(self.lookup(key)?))
-    }
-
-    fn steal<'w>(self: Box<Self>, key: &dyn Val) -> Result<Box<dyn Val + 'w>, ExecutionError>
-    where
-        Self: 'w,
-    {
-        let value = self.lookup(key)?;
-        Ok(value)
-    }
-}
-
-impl Sizer for Fields<'_> {
-    fn size(&self) -> CelInt {
-        (self.names().count() as i64).into()
-    }
-}
-
-impl Zeroer for Fields<'_> {
-    fn is_zero_value(&self) -> bool {
-        self.names().next().is_none()
-    }
-}
-
-impl Iterable for Fields<'_> {
-    fn iter<'b, 'w>(&'b self) -> Box<dyn traits::Iterator<'b, 'w> + 'b>
-    where
-        Self: 'w,
-    {
-        let keys = self
-            .keys
-            .get_or_init(|| self.names().map(CelString::from).collect());
-        Box::new(Keys(keys.iter()))
-    }
-}
-
-struct Keys<'b, 'v>(slice::Iter<'b, CelString<'v>>);
-
-impl<'b, 'v: 'w, 'w> traits::Iterator<'b, 'w> for Keys<'b, 'v> {
-    fn next(&mut self) -> Option<&'b (dyn Val + 'w)> {
-        Some(self.0.next()?)
+        Val::List(items) => items.iter().map(|item| write(item, budget)).collect(),
+        Val::Map(entries) => (entries.iter())
+            .map(|(key, value)| match key {
+                Val::Text(key) => entry(key, value),
+                _ => Err(unfit("keys but text")),
+            })
+            .collect(),
+        Val::Fields(map, level) => (names(map, *level, budget)?.into_iter())
+            .filter_map(|key| Some((key, field(map, *level, key)?)))
+            .map(|(key, (value, level))| entry(key, &read(value, level, budget)?))
+            .collect(),
+        Val::Quantity(_) | Val::Type(_) => Err(unfit(value.type_name())),
     }
 }

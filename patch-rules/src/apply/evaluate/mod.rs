@@ -1,4 +1,4 @@
-//! This module evaluates an expression with the `cel` crate's interpreter.
+//! This module evaluates an expression as a Kubernetes API server would.
 
 #[cfg(feature = "cel")]
 mod functions;
@@ -7,9 +7,11 @@ mod interpreter;
 #[cfg(feature = "cel")]
 mod json;
 #[cfg(feature = "cel")]
-mod meter;
+mod maps;
 #[cfg(feature = "cel")]
-mod quantity;
+mod operators;
+#[cfg(feature = "cel")]
+mod text;
 
 use serde_json::Value;
 
