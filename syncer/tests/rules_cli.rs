@@ -432,7 +432,7 @@ fn explain_translates_a_tenants_workload_and_shows_each_rule_that_fired() {
     let outcome = explain(" --name shop --node-selector zone=a");
 
     let pod = outcome.json();
-    assert_eq!(pod["metadata"]["name"], "train-x-ml-x-shop");
+    assert_eq!(pod["metadata"]["name"], "train-00000000-xxxxx-x-ml-x-shop");
     assert_eq!(pod["metadata"]["annotations"]["example.com/team"], "vision");
     assert_eq!(pod["spec"]["nodeSelector"]["zone"], "a");
     assert_eq!(
@@ -466,7 +466,11 @@ fn explain_says_why_a_pod_is_refused_or_is_no_pod() {
             1,
             "The rule pinned-images denies this: Pin the image",
         ),
-        ("shop --pod-security baseline", 0, "train-x-ml-x-vc"),
+        (
+            "shop --pod-security baseline",
+            0,
+            "train-00000000-xxxxx-x-ml-x-vc",
+        ),
         (
             "shop --pod-security restricted",
             1,

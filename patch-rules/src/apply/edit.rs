@@ -31,6 +31,7 @@ pub(crate) struct Walk<'a> {
     edit: &'a Edit,
     creating: bool,
     patched: bool,
+    if_absent: bool,
     budget: &'a Budget,
     failure: Cell<Option<&'static str>>,
 }
@@ -43,9 +44,15 @@ impl<'a> Walk<'a> {
             edit,
             creating: false,
             patched,
+            if_absent: false,
             budget,
             failure: Cell::new(None),
         }
+    }
+
+    /// Makes a `set` leave alone each place that has a value.
+    pub fn if_absent(self, if_absent: bool) -> Self {
+        Self { if_absent, ..self }
     }
 
     /// Returns whether `desired` changed. `current` is `None` for a create.
@@ -97,6 +104,10 @@ impl<'a> Walk<'a> {
             Edit::Once if is_empty(current) => return false,
             Edit::Keep | Edit::Ignore | Edit::Once => current,
             Edit::Remove => &Value::Null,
+            // An API server writes `{}` for some absent maps, but an empty text is the tenant's choice.
+            Edit::Set(_) if self.if_absent && (desired.is_string() || !is_empty(desired)) => {
+                return false;
+            }
             Edit::Set(value) if same(value, desired) => return false,
             Edit::Set(value) => match self.paid(self.budget.pay_for_copy(value)) {
                 Some(()) => value,

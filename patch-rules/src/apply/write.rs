@@ -55,12 +55,13 @@ impl Rules {
     }
 
     /// Returns the fields that the rules set on every new object, whatever it contains. It applies
-    /// the rules that have no `when` and no expression to an empty object.
+    /// the rules that have no `when`, no expression and no `ifAbsent` to an empty object.
     pub fn forced(&self, target: &Target) -> Value {
         let rules = self.0.rules.iter().filter(|rule| rule.when.is_empty());
         let constant = rules.filter(|rule| rule.covers(target)).map(|rule| {
             let mut rule = Rule::clone(rule);
-            (rule.actions).retain(|action| !matches!(action.edit, Edit::Compute(_)));
+            (rule.actions)
+                .retain(|action| !action.if_absent && !matches!(action.edit, Edit::Compute(_)));
             Arc::new(rule)
         });
         let rules = Self(Arc::new(Set {
@@ -247,7 +248,11 @@ impl<'a> Write<'a> {
             }
         }
         for Action {
-            verb, edit, path, ..
+            verb,
+            edit,
+            if_absent,
+            path,
+            ..
         } in actions
         {
             let (edit, other) = match edit {
@@ -266,7 +271,8 @@ impl<'a> Write<'a> {
                 }
                 edit => (edit, self.current),
             };
-            let walk = Walk::new(edit, self.origin == Origin::Patch, &self.budget);
+            let walk =
+                Walk::new(edit, self.origin == Origin::Patch, &self.budget).if_absent(*if_absent);
             if walk.apply(path, other, desired)? {
                 self.trace.steps.push(Step {
                     rule: rule.clone(),

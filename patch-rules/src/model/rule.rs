@@ -67,6 +67,8 @@ fn is_in_range(target: &Target, range: Option<Range>) -> bool {
 pub(crate) struct Action {
     pub verb: &'static str,
     pub edit: Edit,
+    /// This is true for a `set` that only gives a default.
+    pub if_absent: bool,
     pub path: Path,
     pub place: Place,
 }

@@ -146,6 +146,7 @@ fn action(verb: &'static str, edit: Edit, path: &Node, usage: &mut Usage) -> Res
     Ok(Action {
         verb,
         edit,
+        if_absent: false,
         path: identity::writable(path.path(usage)?).map_err(|why| path.place.error(why))?,
         place: path.place.clone(),
     })
@@ -173,12 +174,16 @@ fn pass(node: &Node, usage: &mut Usage) -> Result<Action, Error> {
 }
 
 fn set(node: &Node, forbidden: Forbidden<'_>, usage: &mut Usage) -> Result<Action, Error> {
-    let fields = node.fields("`set`", &["path", "value", "expression"])?;
+    let fields = node.fields("`set`", &["path", "value", "expression", "ifAbsent"])?;
+    let if_absent = fields.optional("ifAbsent", Node::flag)?.unwrap_or(false);
     let path_node = fields.require("path")?;
     if let Some(text) = fields.get("expression") {
         fields.one_of(&["value", "expression"])?;
         let edit = Edit::Compute(expression(text, forbidden, usage)?);
-        return action("set", edit, path_node, usage);
+        return Ok(Action {
+            if_absent,
+            ..action("set", edit, path_node, usage)?
+        });
     }
     let missing = || node.place.error("`set` needs `value` or `expression`");
     let value_node = fields.get("value").ok_or_else(missing)?;
@@ -191,7 +196,10 @@ fn set(node: &Node, forbidden: Forbidden<'_>, usage: &mut Usage) -> Result<Actio
     }
     path.check_item(&value)
         .map_err(|why| value_node.place.error(why))?;
-    action("set", Edit::Set(value.into()), path_node, usage)
+    Ok(Action {
+        if_absent,
+        ..action("set", Edit::Set(value.into()), path_node, usage)?
+    })
 }
 
 fn add(node: &Node, usage: &mut Usage) -> Result<Action, Error> {

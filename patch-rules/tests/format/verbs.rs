@@ -337,3 +337,53 @@ fn the_trace_has_only_what_changed_something() {
         0
     );
 }
+
+#[test]
+fn set_if_absent_fills_each_place_that_has_no_value() {
+    table(
+        "set: {path: 'l[*].m.v', value: 1, ifAbsent: true}",
+        &[
+            [
+                "",
+                "{l: [{}, {m: {w: 2}}, {m: {v: {}}}]}",
+                "{l: [{m: {v: 1}}, {m: {v: 1, w: 2}}, {m: {v: 1}}]}",
+            ],
+            [
+                "",
+                "{l: [{m: {v: 0}}, {m: {v: false}}, {m: {v: ''}}]}",
+                "{l: [{m: {v: 0}}, {m: {v: false}}, {m: {v: ''}}]}",
+            ],
+            ["", "{}", "{}"],
+            [
+                "{l: [{m: {v: 1}}]}",
+                "{l: [{m: {v: 5}}]}",
+                "{l: [{m: {v: 5}}]}",
+            ],
+            ["{l: [{m: {v: 5}}]}", "{l: [{}]}", "{l: [{m: {v: 1}}]}"],
+        ],
+    );
+    table(
+        "set: {path: 'l[name=a]', value: {name: a, v: 1}, ifAbsent: true}",
+        &[
+            ["", "{l: [{name: a, v: 2}]}", "{l: [{name: a, v: 2}]}"],
+            ["", "{l: [{name: b}]}", "{l: [{name: b}, {name: a, v: 1}]}"],
+        ],
+    );
+    #[cfg(feature = "cel")]
+    table(
+        "set: {path: a, expression: object.b + 1, ifAbsent: true}",
+        &[
+            ["", "{b: 1}", "{a: 2, b: 1}"],
+            ["", "{a: 7, b: 1}", "{a: 7, b: 1}"],
+        ],
+    );
+}
+
+#[test]
+fn a_default_is_not_forced() {
+    let rules = rules(&[
+        "set: [{path: a, value: 1, ifAbsent: true}, {path: b, value: 1, ifAbsent: false}]",
+    ]);
+
+    assert_eq!(rules.forced(&HOST_POD), json!({"b": 1}));
+}

@@ -86,6 +86,7 @@ fn as_stored(pod: &Pod, namespace: &AnyObject) -> (Value, Value) {
         },
     });
     json_patch::merge(&mut stored, pod.json());
+    default_requests_to_limits(&mut stored);
     // A create cannot carry ephemeral containers.
     Pod::of_mut(&mut stored)
         .spec_mut()
@@ -94,4 +95,25 @@ fn as_stored(pod: &Pod, namespace: &AnyObject) -> (Value, Value) {
     let identity = json!({"name": name, "labels": {"kubernetes.io/metadata.name": name}});
     json_patch::merge(&mut own, &json!({"metadata": identity}));
     (stored, own)
+}
+
+/// An API server does this before any rule sees the pod, so a rule's default request does not apply there.
+fn default_requests_to_limits(pod: &mut Value) {
+    for list in ["/spec/initContainers", "/spec/containers"] {
+        for container in pod
+            .pointer_mut(list)
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+        {
+            let resources = &container["resources"];
+            let mut requests = resources["limits"].clone();
+            if requests.is_object() {
+                if resources["requests"].is_object() {
+                    json_patch::merge(&mut requests, &resources["requests"]);
+                }
+                json_patch::merge(container, &json!({"resources": {"requests": requests}}));
+            }
+        }
+    }
 }

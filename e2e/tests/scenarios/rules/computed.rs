@@ -18,6 +18,8 @@ rules:
       - {path: metadata.labels.phase, expression: source.status.phase}
       - {path: metadata.annotations.node, expression: source.spec.?nodeName}
       - {path: 'spec.containers[0].image', expression: "'app:' + source.metadata.labels[?'build'].orValue('1')"}
+      - {path: metadata.labels.size, value: small, ifAbsent: true}
+      - {path: 'spec.containers[*].resources.requests.memory', value: 64Mi, ifAbsent: true}
   - name: message
     kind: Pod
     to: virtual
@@ -63,6 +65,11 @@ async fn values_follow_the_pod_its_namespace_and_its_node_and_then_rest() {
     has("/metadata/annotations/node", node.rsplit('/').next()).await;
     says("web of nobody").await;
 
+    has("/spec/containers/0/resources/requests/memory", Some("64Mi")).await;
+    for size in [Some("large"), None] {
+        pod.edit(metadata("labels", json!({"size": size}))).await;
+        has("/metadata/labels/size", size.or(Some("small"))).await;
+    }
     for team in [Some("data"), None] {
         pod.edit(metadata("labels", json!({"team": team}))).await;
         has("/metadata/annotations/team", team).await;

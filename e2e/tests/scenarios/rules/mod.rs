@@ -9,6 +9,7 @@ mod new_rules;
 mod same_as_kubernetes;
 mod standards;
 mod warn_only;
+mod workloads;
 
 use std::sync::Arc;
 

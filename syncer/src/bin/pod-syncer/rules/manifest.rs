@@ -3,22 +3,12 @@
 use std::path::Path;
 
 use patch_rules::Kind;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Failure, files};
-
-/// Each row has a kind that makes pods, and the JSON pointer to its pod template.
-const TEMPLATES: [(&str, &str); 9] = [
-    ("Pod", ""),
-    ("PodTemplate", "/template"),
-    ("CronJob", "/spec/jobTemplate/spec/template"),
-    ("DaemonSet", "/spec/template"),
-    ("Deployment", "/spec/template"),
-    ("Job", "/spec/template"),
-    ("ReplicaSet", "/spec/template"),
-    ("ReplicationController", "/spec/template"),
-    ("StatefulSet", "/spec/template"),
-];
+use super::{
+    Failure, files,
+    workload::{kinds, makes_pods, pod_of},
+};
 
 /// Reads a file that holds one object, of a kind that rules act on.
 pub(super) fn object(path: &Path) -> Result<(Kind, Value), Failure> {
@@ -63,8 +53,11 @@ pub(super) fn workload(path: &Path) -> Result<(Value, Option<Value>), Failure> {
     let objects =
         patch_rules::read_objects(&name, &files::text(path)?).map_err(files::Error::from)?;
     let objects: Vec<_> = objects.into_iter().flat_map(unlisted).collect();
-    let makes_pods = |object: &&Value| TEMPLATES.iter().any(|(kind, _)| object["kind"] == *kind);
-    let pod = match objects.iter().filter(makes_pods).collect::<Vec<_>>()[..] {
+    let pod = match objects
+        .iter()
+        .filter(|it| makes_pods(it))
+        .collect::<Vec<_>>()[..]
+    {
         [workload] => pod_of(workload),
         [] => Err(format!("no object's `kind` is one of {}", kinds())),
         ref several => Err(format!("{} objects make pods; give one", several.len())),
@@ -76,27 +69,4 @@ pub(super) fn workload(path: &Path) -> Result<(Value, Option<Value>), Failure> {
             && named.is_none_or(|name| *name == object["metadata"]["name"])
     });
     Ok((pod, namespace))
-}
-
-/// Returns a pod as it is, or a workload's template with the workload's name. A manifest with no `kind`
-/// is read as a pod.
-pub(super) fn pod_of(manifest: &Value) -> Result<Value, String> {
-    let kind = manifest["kind"].as_str().unwrap_or("Pod");
-    let (_, place) = (TEMPLATES.iter().find(|(known, _)| *known == kind))
-        .ok_or_else(|| format!("the kind {kind:?} is not one of {}", kinds()))?;
-    let mut pod = (manifest.pointer(place))
-        .filter(|pod| pod["spec"]["containers"].is_array())
-        .ok_or_else(|| {
-            let path = format!("{place}/spec/containers").replace('/', ".");
-            format!("the {kind} has no list at {}", &path[1..])
-        })?
-        .clone();
-    let own = &manifest["metadata"];
-    let metadata = json!({"name": own["name"], "namespace": own["namespace"]});
-    json_patch::merge(&mut pod, &json!({"metadata": metadata}));
-    Ok(pod)
-}
-
-fn kinds() -> String {
-    TEMPLATES.map(|(kind, _)| kind).join(", ")
 }

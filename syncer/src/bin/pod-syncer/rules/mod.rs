@@ -7,6 +7,7 @@ pub mod files;
 mod manifest;
 mod preview;
 mod test;
+mod workload;
 
 use std::{
     io::{self, Write},

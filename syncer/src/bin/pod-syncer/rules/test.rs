@@ -11,8 +11,9 @@ use serde_json::Value;
 use similar::TextDiff;
 
 use super::{
-    Failure, load, manifest,
+    Failure, load,
     preview::{CLUSTER, HOST_NAMESPACE},
+    workload,
 };
 
 pub(super) fn run(paths: &[PathBuf], out: &mut impl Write) -> Result<(), Failure> {
@@ -25,7 +26,7 @@ pub(super) fn run(paths: &[PathBuf], out: &mut impl Write) -> Result<(), Failure
     let planner = Planner::new(CLUSTER, HOST_NAMESPACE, Options::default())
         .map_err(|error| Failure::Usage(error.to_string()))?;
     let translate = |manifest: &Value, namespace: Option<&Value>| {
-        let preview = planner.preview(&manifest::pod_of(manifest)?, namespace);
+        let preview = planner.preview(&workload::pod_of(manifest)?, namespace);
         preview
             .map(|preview| preview.translation)
             .map_err(|error| error.to_string())
