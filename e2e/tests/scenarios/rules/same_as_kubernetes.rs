@@ -19,13 +19,16 @@ const NAMESPACE: &str = "expressions";
 const ALL_PASSED: &str = "all passed";
 
 /// These once gave something else here, or are corners that chance seldom finds.
-const PINNED: [&str; 19] = [
+const PINNED: [&str; 22] = [
     "[optional.of(1).orValue(1 / 0)]",
     "[optional.of(1).or(optional.of(object.absent)).value()]",
     "['abab'.indexOf('a', 1), 'abab'.lastIndexOf('a', 1), ['a', 'b'].indexOf('b')]",
     "[object.spec.?containers.?name.hasValue()]",
     "[string(1e6), string(1e21), string(123456.0), string(0.00001), string(-1.0 / 0.0)]",
     "[{'a': 1, 'a': 2}]",
+    "[optional.of(dyn(quantity('1')))[1].hasValue()]",
+    "[optional.of(dyn(optional.of({'a': 1}))).a.hasValue()]",
+    "[[1, 2].existsOne(n, n == 1)]",
     "[object.absent in []]",
     "[object.absent in dyn([])]",
     "[string(0.0001 * 18446744073709551615.0), string(131072.00000762939453125)]",

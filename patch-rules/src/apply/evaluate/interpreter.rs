@@ -123,11 +123,14 @@ impl<'a> Interpreter<'a> {
         } else {
             Val::Optional(None)
         };
-        let (mut value, mut is_optional) = match self.evaluate(base)? {
-            Val::Optional(None) => return Ok(absent),
-            Val::Optional(Some(inner)) => (Val::clone(&inner), true),
-            value => (value, false),
-        };
+        let (mut value, mut is_optional) = (self.evaluate(base)?, false);
+        while let Val::Optional(inner) = value {
+            (value, is_optional) = match inner.as_deref() {
+                None => return Ok(absent),
+                Some(Val::Quantity(_)) => return Err("a quantity has no fields".into()),
+                Some(inner) => (inner.clone(), true),
+            };
+        }
         for (position, part) in (1..).zip(keys) {
             is_optional |= part.is_optional;
             let key = self.evaluate(&part.node)?;
