@@ -92,6 +92,7 @@ fn truths() {
         "source.spec.?containers == optional.of(source.spec.containers)",
         "type(source.spec) == map && source != null",
         "source.missing || true",
+        "!has(source.existsOne) && size('.existsOne(') == 11",
         "quantity('1Gi').isGreaterThan(quantity('1G')) && quantity('0.5') == quantity('500m')",
         "quantity('1e3').compareTo(quantity('1k')) == 0 && quantity('-1').isLessThan(quantity('.1n'))",
         "quantity('1E') == quantity('1e18') && quantity('0.1n') == quantity('1n')",
@@ -165,6 +166,7 @@ fn faults_have_their_line_and_column() {
         ("object.a.§matches('(?i)é')", "only ASCII letters"),
         ("object.a.§find('(a{100}){11}')", "more than 1000"),
         ("object.a.all(q, q.§isInteger())", "only right after"),
+        ("object.a.§existsOne(n, true)", "did you mean `exists_one`?"),
         ("1 + §Pod{}", "no message types"),
         (
             "object == §oldObject",

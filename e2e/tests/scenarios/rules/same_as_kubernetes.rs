@@ -28,7 +28,7 @@ const PINNED: [&str; 22] = [
     "[{'a': 1, 'a': 2}]",
     "[optional.of(dyn(quantity('1')))[1].hasValue()]",
     "[optional.of(dyn(optional.of({'a': 1}))).a.hasValue()]",
-    "[[1, 2].existsOne(n, n == 1)]",
+    "[quantity('1').sub(-9223372036854775808).asInteger()]",
     "[object.absent in []]",
     "[object.absent in dyn([])]",
     "[string(0.0001 * 18446744073709551615.0), string(131072.00000762939453125)]",

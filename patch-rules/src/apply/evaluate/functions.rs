@@ -105,12 +105,7 @@ fn of_quantity(
         ("add" | "sub", [Val::Int(number)]) => Some(Quantity::of_integer(*number)),
         _ => None,
     };
-    let plus = |other| {
-        quantity
-            .plus(other)
-            .map(|sum| Val::Quantity(sum.into()))
-            .ok_or(QUANTITY_TOO_LARGE)
-    };
+    let result = |sum: Option<Quantity>| Ok(Val::Quantity(sum.ok_or(QUANTITY_TOO_LARGE)?.into()));
     Some(match name {
         "asApproximateFloat" => Ok(Val::Double(quantity.as_double())),
         "isInteger" => Ok(Val::Bool(quantity.as_integer().is_some())),
@@ -119,8 +114,8 @@ fn of_quantity(
         "compareTo" => Ok(Val::Int(quantity.order(other?) as i64)),
         "isGreaterThan" => Ok(Val::Bool(quantity.order(other?).is_gt())),
         "isLessThan" => Ok(Val::Bool(quantity.order(other?).is_lt())),
-        "add" => plus(other?),
-        "sub" => plus(other?.negated()),
+        "add" => result(quantity.plus(other?)),
+        "sub" => result(quantity.minus(other?)),
         _ => return None,
     })
 }

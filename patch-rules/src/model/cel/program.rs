@@ -17,6 +17,21 @@ impl Program {
                 "the expression is longer than 8 KiB",
             ));
         }
-        stacker::grow(PARSER_STACK_BYTES, || compile(text, &parse(text)?))
+        stacker::grow(PARSER_STACK_BYTES, || {
+            let program = compile(text, &parse(text)?)?;
+            refuse_exists_one(text)?;
+            Ok(program)
+        })
     }
+}
+
+/// The parser reads `existsOne` as `exists_one`, which Kubernetes does not, and the tree no longer
+/// shows the spelling. Under another name a call of it fails, while a text or a field does not.
+fn refuse_exists_one(text: &str) -> Result<(), ExpressionError> {
+    let renamed = text.replace("existsOne", "existsTwo");
+    if renamed == text || compile(&renamed, &parse(&renamed)?).is_ok() {
+        return Ok(());
+    }
+    let why = "unknown function `existsOne`; did you mean `exists_one`?";
+    Err(ExpressionError::at_word(text, "existsOne", why.into()))
 }

@@ -75,7 +75,7 @@ impl Quantity {
         })
     }
 
-    pub fn negated(self) -> Self {
+    fn negated(self) -> Self {
         Self::new(-self.digits, self.tens, self.is_small)
     }
 
@@ -114,6 +114,14 @@ impl Quantity {
             is_sum: true,
             ..sum
         })
+    }
+
+    /// Returns the difference. The lowest 64-bit number is its own negative in Go, so Kubernetes adds it.
+    pub fn minus(self, other: Self) -> Option<Self> {
+        let wrapped = self
+            .plus(other)
+            .filter(|sum| sum.is_small && other.digits == i64::MIN.into());
+        wrapped.or_else(|| self.plus(other.negated()))
     }
 
     pub fn as_integer(self) -> Option<i64> {
