@@ -30,9 +30,15 @@ use crate::{
 type Member = (String, Key);
 
 #[derive(Default)]
+struct Concerned {
+    pods: BTreeSet<Key>,
+    fields: BTreeSet<String>,
+}
+
+#[derive(Default)]
 struct Survey {
-    /// For each cause and workload, holds the pods and the fields that it concerns.
-    found: BTreeMap<Cause, BTreeMap<String, (BTreeSet<Key>, BTreeSet<String>)>>,
+    /// For each cause, holds the workloads that it concerns, by name.
+    found: BTreeMap<Cause, BTreeMap<String, Concerned>>,
     /// Holds the pods that use each ConfigMap and Secret.
     mounts: BTreeMap<(Resource, Key), Vec<Member>>,
 }
@@ -152,13 +158,13 @@ fn of_copy(resource: Resource, source: &Value, planner: &Planner) -> Outcome {
 impl Survey {
     fn note(&mut self, cause: Cause, (workload, pod): &Member, field: Option<String>) {
         let workloads = self.found.entry(cause).or_default();
-        let (pods, fields) = workloads.entry(workload.clone()).or_default();
+        let Concerned { pods, fields } = workloads.entry(workload.clone()).or_default();
         pods.insert(pod.clone());
         fields.extend(field);
     }
 
     fn into_changes(self) -> Vec<RuleChange> {
-        let workload = |(name, (pods, fields)): (_, (BTreeSet<_>, _))| Workload {
+        let workload = |(name, Concerned { pods, fields })| Workload {
             name,
             pods: pods.len(),
             fields,
