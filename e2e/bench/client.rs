@@ -11,6 +11,8 @@ use crate::progress;
 
 /// The tenant keeps this many writes in flight, and so do the nodes.
 pub const IN_FLIGHT: usize = 16;
+pub const JSON: &str = "application/json";
+pub const MERGE_PATCH: &str = "application/merge-patch+json";
 
 /// This is a client for one collection on one API server.
 #[derive(Clone)]
@@ -36,6 +38,11 @@ impl Collection {
             .await
     }
 
+    pub async fn request_token(&self, account: &str, request: &Value) -> Result<()> {
+        self.send(Method::POST, &format!("/{account}/token"), request)
+            .await
+    }
+
     pub async fn patch_status(&self, name: &str, patch: &Value) -> Result<()> {
         self.send(Method::PATCH, &format!("/{name}/status"), patch)
             .await
@@ -46,17 +53,29 @@ impl Collection {
             .await
     }
 
-    async fn send(&self, method: Method, rest: &str, body: &Value) -> Result<()> {
-        let path = format!("{}{rest}", self.path);
+    pub async fn send(&self, method: Method, rest: &str, body: &Value) -> Result<()> {
         let content_type = match method {
-            Method::PATCH => "application/merge-patch+json",
-            _ => "application/json",
+            Method::PATCH => MERGE_PATCH,
+            _ => JSON,
         };
+        // Protobuf is the cheapest reply for a server to encode.
+        let types = [content_type, "application/vnd.kubernetes.protobuf"];
+        self.send_as(method, rest, types, body).await
+    }
+
+    /// Sends a request with these media types for its body and for its reply.
+    pub async fn send_as(
+        &self,
+        method: Method,
+        rest: &str,
+        [content_type, accept]: [&str; 2],
+        body: &Value,
+    ) -> Result<()> {
+        let path = format!("{}{rest}", self.path);
         let request = self.api.request(method.clone(), &path).timeout(PATIENCE);
         let request = request
             .header("content-type", content_type)
-            // Protobuf is the cheapest reply for a server to encode.
-            .header("accept", "application/vnd.kubernetes.protobuf")
+            .header("accept", accept)
             .body(body.to_string());
         let reply = request
             .send()

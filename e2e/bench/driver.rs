@@ -10,20 +10,21 @@ use e2e::{Api, Stage};
 use serde_json::{Value, json};
 
 use crate::client::{Collection, for_each};
-use crate::node::{self, Nodes};
+use crate::node::{self, Nodes, TokenDuty, node_name};
 use crate::pod_watch::PodWatch;
 use crate::workload::Workload;
 
 /// The benchmark's pods are in this virtual namespace.
 pub const NAMESPACE: &str = "bench";
-/// Pods on this node are used to time direct writes. No syncer and no kubelet looks after them.
+/// Virtual pods on this node are used to time direct writes. No syncer and no kubelet looks after them.
 pub const DIRECT: &str = "direct";
 
 pub struct Driver {
     pub host: PodWatch,
     pub tenant: PodWatch,
     workload: Workload,
-    namespace: &'static str,
+    /// A host pod's name is its virtual pod's name and this.
+    suffix: String,
     nodes: Arc<Nodes>,
 }
 
@@ -41,13 +42,12 @@ impl Driver {
         host: &Api,
         host_namespace: &str,
         tenant: &Api,
-        namespace: &'static str,
+        namespace: &str,
         workload: Workload,
+        token_duty: TokenDuty,
     ) -> Result<Self> {
-        let (nodes, suffix) = (
-            Nodes::new(host, host_namespace, workload),
-            on_host("", namespace),
-        );
+        let nodes = Nodes::new(host, host_namespace, workload, token_duty);
+        let suffix = on_host("", namespace);
         let host = Collection::namespaced(host, host_namespace, "pods");
         let tenant = Collection::namespaced(tenant, namespace, "pods");
         let kubelets = nodes.clone();
@@ -60,9 +60,30 @@ impl Driver {
             host: PodWatch::start(host, run_mirrored_pods).await?,
             tenant: PodWatch::start(tenant, |_, _| ()).await?,
             workload,
-            namespace,
+            suffix: on_host("", namespace),
             nodes,
         })
+    }
+
+    /// Returns a driver that makes its pods in the host's namespace [`NAMESPACE`], with no syncer.
+    pub async fn on_host_alone(host: &Api, workload: Workload) -> Result<Self> {
+        let nodes = Nodes::new(host, NAMESPACE, workload, TokenDuty::Request);
+        let (pods, kubelets) = (
+            Collection::namespaced(host, NAMESPACE, "pods"),
+            nodes.clone(),
+        );
+        let pods = PodWatch::start(pods, move |name, change| kubelets.act(name, change)).await?;
+        Ok(Self {
+            host: pods.clone(),
+            tenant: pods,
+            workload,
+            suffix: String::new(),
+            nodes,
+        })
+    }
+
+    fn host_name(&self, name: &str) -> String {
+        format!("{name}{}", self.suffix)
     }
 
     /// Creates virtual pods, and returns the time from the first request until the last pod is seen
@@ -94,10 +115,7 @@ impl Driver {
         self.tenant
             .when_all(names, "gone", |seen| seen.gone)
             .await?;
-        let names: Vec<_> = names
-            .iter()
-            .map(|name| on_host(name, self.namespace))
-            .collect();
+        let names: Vec<_> = names.iter().map(|name| self.host_name(name)).collect();
         self.host.when_all(&names, "gone", |seen| seen.gone).await?;
         Ok(())
     }
@@ -112,9 +130,7 @@ impl Driver {
             .await?;
         let effect = self
             .host
-            .when(&on_host(name, self.namespace), "created", |seen| {
-                seen.created
-            })
+            .when(&self.host_name(name), "created", |seen| seen.created)
             .await?;
         self.tenant
             .when(name, "Running", |seen| seen.running)
@@ -135,7 +151,7 @@ impl Driver {
 
     /// Sets a host pod's restart count, and returns when the watch showed it.
     pub async fn restart_on_host(&self, name: &str, restarts: u32) -> Result<Instant> {
-        self.restart(&self.host, &on_host(name, self.namespace), restarts)
+        self.restart(&self.host, &self.host_name(name), restarts)
             .await
     }
 
@@ -143,17 +159,29 @@ impl Driver {
     /// pod terminate.
     pub async fn deletion(&self, name: &str) -> Result<f64> {
         let cause = terminate(&self.tenant, name).await?;
-        let host_name = on_host(name, self.namespace);
+        let host_name = self.host_name(name);
         let effect = self
             .host
             .when(&host_name, "terminating", |seen| seen.terminating);
         Ok(between(cause, effect.await?))
     }
 
-    /// Creates a pod on the node [`DIRECT`], and returns the time from sending it to seeing it.
-    pub async fn direct_creation(&self, side: &PodWatch, name: &str) -> Result<f64> {
+    /// Creates a host pod that no syncer and no kubelet looks after, and returns the time from
+    /// sending it to seeing it. Its node exists, or the pod garbage collector would delete it.
+    pub async fn direct_creation(&self, name: &str) -> Result<f64> {
+        self.create_bound(&self.host, name, &node_name(0)).await
+    }
+
+    /// Creates a virtual pod on the node [`DIRECT`], for [`direct_status`](Self::direct_status).
+    pub async fn create_direct_virtual_pod(&self, name: &str) -> Result<()> {
+        self.create_bound(&self.tenant, name, DIRECT)
+            .await
+            .map(drop)
+    }
+
+    async fn create_bound(&self, side: &PodWatch, name: &str, node: &str) -> Result<f64> {
         let mut pod = self.workload.pod(name);
-        pod["spec"]["nodeName"] = DIRECT.into();
+        pod["spec"]["nodeName"] = node.into();
         let start = Instant::now();
         side.pods.create(&pod).await?;
         let seen = side.when(name, "created", |seen| seen.created);

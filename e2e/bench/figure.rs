@@ -4,29 +4,35 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// A part holds the results of one part of the benchmark.
+/// A part holds the results for one table. The manual names the table by its title.
 #[derive(Default, Deserialize, Serialize)]
 pub struct Part {
     pub title: String,
     pub setting: String,
     pub figures: Vec<Figure>,
-    pub curves: Vec<Curve>,
     /// This holds each syncer's requests per pod life in its last run, by side, verb, resource and
     /// status.
     pub requests: BTreeMap<String, BTreeMap<String, f64>>,
 }
 
 /// A figure is one row of a table. Each column has one sample for each run.
-#[derive(Default, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Figure {
     pub name: String,
     pub unit: String,
     pub target: Option<Target>,
+    /// A check tells only contributors something, so the manual leaves it out.
+    #[serde(default)]
+    pub is_check: bool,
+    /// If this is set, the README shows the figure too, under this name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub headline: Option<String>,
     pub pod_syncer: Vec<f64>,
     pub vcluster: Vec<f64>,
     /// These samples are of vcluster with pod-syncer as its sidecar.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pair: Vec<f64>,
+    /// These samples are of the same work with no syncer.
     pub direct: Vec<f64>,
 }
 
@@ -40,11 +46,26 @@ pub enum Target {
     TimesDirect(f64),
 }
 
-#[derive(Deserialize, Serialize)]
-pub struct Curve {
-    pub title: String,
-    pub across: String,
-    pub points: Vec<(usize, f64)>,
+/// Says what did the work that was measured. Each subject has a column.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Subject {
+    PodSyncer,
+    Pair,
+    Vcluster,
+    Direct,
+}
+
+impl Subject {
+    pub const ALL: [Self; 4] = [Self::PodSyncer, Self::Pair, Self::Vcluster, Self::Direct];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::PodSyncer => "pod-syncer",
+            Self::Pair => "vcluster with pod-syncer",
+            Self::Vcluster => "vcluster",
+            Self::Direct => "No syncer",
+        }
+    }
 }
 
 impl Part {
@@ -79,9 +100,36 @@ impl Part {
     pub fn add(&mut self, name: &str, unit: &str, target: impl Into<Option<Target>>, sample: f64) {
         self.row(name, unit, target).pod_syncer.push(sample);
     }
+
+    /// Does the same for a row that the manual leaves out.
+    pub fn check(
+        &mut self,
+        name: &str,
+        unit: &str,
+        target: impl Into<Option<Target>>,
+        sample: f64,
+    ) {
+        let row = self.row(name, unit, target);
+        row.is_check = true;
+        row.pod_syncer.push(sample);
+    }
 }
 
 impl Figure {
+    pub fn column(&mut self, subject: Subject) -> &mut Vec<f64> {
+        match subject {
+            Subject::PodSyncer => &mut self.pod_syncer,
+            Subject::Vcluster => &mut self.vcluster,
+            Subject::Pair => &mut self.pair,
+            Subject::Direct => &mut self.direct,
+        }
+    }
+
+    /// Returns the samples of each of [`Subject::ALL`].
+    pub fn columns(&self) -> [&[f64]; 4] {
+        [&self.pod_syncer, &self.pair, &self.vcluster, &self.direct]
+    }
+
     /// Returns whether the medians meet the target. It is `None` if there is no target, or if what
     /// the target refers to was not measured.
     pub fn is_met(&self) -> Option<bool> {

@@ -7,9 +7,11 @@ mod node;
 mod parts;
 mod plot;
 mod pod_watch;
+mod processes;
 mod progress;
 mod report;
 mod surplus;
+mod table;
 mod testbed;
 mod usage;
 mod workload;
@@ -38,9 +40,9 @@ const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 #[command(bin_name = "cargo bench-syncer")]
 struct Flags {
     /// Take these steps, in this order. Each part replaces only its own earlier results
-    #[arg(default_values = ["compare", "bare", "services", "priority", "bystanders", "growth", "rounds", "large", "fleet"])]
+    #[arg(default_values = ["compare", "bare", "requests", "services", "priority", "bystanders", "growth", "rounds", "large", "fleet"])]
     steps: Vec<Step>,
-    /// Write performance.{json,md,svg} to this folder [default: target/bench]
+    /// Keep the results, as performance.json, in this folder [default: target/bench]
     #[arg(long)]
     out: Option<PathBuf>,
     /// Compare with this pod-syncer binary in the step `baseline`
@@ -52,11 +54,13 @@ struct Flags {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Step {
-    /// Measure CPU, memory, latency and requests for chart-like pods, beside vcluster's and the
-    /// pair's
+    /// Measure every process's CPU, and memory, latency and requests, for chart-like pods: with
+    /// pod-syncer, with vcluster, with both, and directly on the host
     Compare,
-    /// Measure the same for bare pods, beside vcluster's
+    /// Measure the same for bare pods, but not with both syncers
     Bare,
+    /// Measure what an API server and its etcd spend on each request, in several forms
+    Requests,
     /// Measure CPU and memory with Services, beside vcluster's, and the rate of a log
     Services,
     /// Measure the latency of statuses and deletions during a burst of creates
@@ -73,7 +77,7 @@ enum Step {
     Fleet,
     /// Measure CPU and memory beside those of --baseline, and print them without saving
     Baseline,
-    /// Measure nothing, and copy the results so far into docs/
+    /// Measure nothing, and write the results into the manual and the README
     Publish,
 }
 
@@ -85,7 +89,7 @@ struct Sizes {
     /// Run `growth`, `rounds` and `fleet`, which take minutes, this many times [default: as --runs]
     #[arg(long, value_parser = at_least(1))]
     long_runs: Option<usize>,
-    /// Create this many pods in a burst
+    /// Create this many pods in a burst, and send each of `requests` this often
     #[arg(long, default_value_t = 1000, value_parser = at_least(1))]
     pods: usize,
     /// Create this many Services in `services`
@@ -153,32 +157,35 @@ async fn main() -> Result<()> {
     }
     for step in steps {
         let start = Instant::now();
-        let mut part = match step {
+        let mut parts = match step {
             Step::Compare => parts::compare(Workload::ChartLike, &sizes, with_peer).await?,
             Step::Bare => parts::compare(Workload::Bare, &sizes, with_peer).await?,
-            Step::Services => parts::services(&sizes, with_peer).await?,
-            Step::Priority => parts::priority(&sizes).await?,
-            Step::Bystanders => parts::bystanders(&sizes).await?,
-            Step::Growth => parts::growth(&sizes).await?,
-            Step::Rounds => parts::rounds(&sizes).await?,
-            Step::Large => parts::large(&sizes).await?,
-            Step::Fleet => parts::fleet(&sizes).await?,
+            Step::Requests => vec![parts::requests(&sizes).await?],
+            Step::Services => vec![parts::services(&sizes, with_peer).await?],
+            Step::Priority => vec![parts::priority(&sizes).await?],
+            Step::Bystanders => vec![parts::bystanders(&sizes).await?],
+            Step::Growth => vec![parts::growth(&sizes).await?],
+            Step::Rounds => vec![parts::rounds(&sizes).await?],
+            Step::Large => vec![parts::large(&sizes).await?],
+            Step::Fleet => vec![parts::fleet(&sizes).await?],
             Step::Baseline => {
                 let binary = baseline.as_deref().context("give --baseline")?;
-                let mut part = parts::baseline(&binary.canonicalize()?, &sizes).await?;
-                part.setting = setting()?;
-                println!("{}", report::table(&part));
-                continue;
+                vec![parts::baseline(&binary.canonicalize()?, &sizes).await?]
             }
             Step::Publish => {
-                Results::read(&out)?.publish(&Path::new(WORKSPACE).join("docs"))?;
+                Results::publish(&out, Path::new(WORKSPACE))?;
                 continue;
             }
         };
-        part.setting = format!("{} {}", setting()?, part.setting).trim_end().into();
-        println!("{}", report::table(&part));
+        for part in &mut parts {
+            part.setting = format!("{} {}", setting()?, part.setting).trim_end().into();
+            println!("{}", table::for_terminal(part));
+        }
+        if step == Step::Baseline {
+            continue;
+        }
         let mut results = Results::read(&out)?;
-        results.replace(part);
+        parts.into_iter().for_each(|part| results.replace(part));
         results.write(&out)?;
         let seconds = start.elapsed().as_secs();
         progress::log(&format!("{seconds} s; results are in {}", out.display()));
@@ -187,10 +194,12 @@ async fn main() -> Result<()> {
 }
 
 fn setting() -> Result<String> {
+    let versions = match [Version::host().release(), Version::tenant().release()] {
+        [host, tenant] if host == tenant => host.to_string(),
+        [host, tenant] => format!("{host} on the host and {tenant} in the virtual cluster"),
+    };
     Ok(format!(
-        "Kubernetes {} on the host and {} in the virtual cluster, {} {} cores for everything, {}.",
-        Version::host().release(),
-        Version::tenant().release(),
+        "Kubernetes {versions}, {} {} cores, {}.",
         thread::available_parallelism()?,
         env::consts::ARCH,
         jiff::Timestamp::now().strftime("%F"),

@@ -1,5 +1,5 @@
-//! This module stands in for the host's scheduler, kubelets and garbage collector, with only the
-//! writes of a pod's life.
+//! This module stands in for the host's scheduler and kubelets, and for its garbage collector if
+//! none runs. It makes only the writes of a pod's life.
 //!
 //! The scenarios' scripted kubelet makes the same writes, but costs more because it reads and keeps
 //! every pod whole.
@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
-use e2e::object::{items, merged};
+use e2e::object::{items, merged, text};
 use e2e::{Api, Version};
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, watch};
@@ -43,7 +43,20 @@ pub fn statuses_of_a_life() -> usize {
     3 + usize::from(reports_generation())
 }
 
+/// Says what is left to the benchmark to do about a pod's service account token.
+#[derive(Clone, Copy, PartialEq)]
+pub enum TokenDuty {
+    /// A syncer issues the token, and the host's garbage collector deletes its Secret.
+    None,
+    /// A syncer issues the token, and no garbage collector runs.
+    DeleteSecret,
+    /// The pod has no syncer, so its kubelet asks the host for the token.
+    Request,
+}
+
 pub struct Nodes {
+    token_duty: TokenDuty,
+    accounts: Collection,
     workload: Workload,
     namespace: String,
     pods: Collection,
@@ -58,9 +71,16 @@ pub struct Nodes {
 }
 
 impl Nodes {
-    pub fn new(host: &Api, namespace: &str, workload: Workload) -> Arc<Self> {
+    pub fn new(
+        host: &Api,
+        namespace: &str,
+        workload: Workload,
+        token_duty: TokenDuty,
+    ) -> Arc<Self> {
         let of = |resource| Collection::namespaced(host, namespace, resource);
         Arc::new(Self {
+            token_duty,
+            accounts: of("serviceaccounts"),
             workload,
             namespace: namespace.into(),
             pods: of("pods"),
@@ -98,6 +118,10 @@ impl Nodes {
         let number = self.started.fetch_add(1, Ordering::Relaxed);
         let binding = json!({"metadata": {"name": name}, "target": {"name": node_name(number)}});
         self.limited(self.pods.bind(name, &binding)).await?;
+        if self.token_duty == TokenDuty::Request {
+            self.limited(self.accounts.request_token("default", &token_request(name)))
+                .await?;
+        }
 
         let host_ip = Ipv4Addr::from_bits(0x7f01_0001 + number % NODES);
         let mut status = status(self.workload, "Pending", 0);
@@ -118,16 +142,9 @@ impl Nodes {
     }
 
     async fn record_events(&self, name: &str, uid: &str, node: &str) -> Result<()> {
-        for (reason, message) in self.workload.events() {
-            let now = jiff::Timestamp::now();
-            let second = now.strftime("%FT%TZ").to_string();
-            let event = json!({
-                "metadata": {"name": format!("{name}.{:x}", now.as_nanosecond())},
-                "involvedObject": {"apiVersion": "v1", "kind": "Pod", "namespace": self.namespace, "name": name, "uid": uid},
-                "type": "Normal", "reason": reason, "message": message,
-                "source": {"component": "kubelet", "host": node},
-                "count": 1, "firstTimestamp": second, "lastTimestamp": second,
-            });
+        let pod = json!({"namespace": self.namespace, "name": name, "uid": uid});
+        for &what in self.workload.events() {
+            let event = event(&pod, node, what);
             self.limited(self.events.create(&event)).await?;
         }
         Ok(())
@@ -143,6 +160,9 @@ impl Nodes {
         tokio::time::sleep(PAUSE).await;
         self.limited(self.pods.delete(name, &json!({"gracePeriodSeconds": 0})))
             .await?;
+        if self.token_duty != TokenDuty::DeleteSecret {
+            return Ok(());
+        }
 
         // The only Secret that such a pod projects holds its token. The pod owns it, so the garbage
         // collector would delete it.
@@ -169,6 +189,23 @@ impl Nodes {
         let _permit = self.in_flight.acquire().await?;
         write.await
     }
+}
+
+pub fn token_request(pod: &str) -> Value {
+    json!({"spec": {"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": pod}}})
+}
+
+/// Builds an event about a pod, as its kubelet records it.
+pub fn event(pod: &Value, node: &str, (reason, message): (&str, &str)) -> Value {
+    let now = jiff::Timestamp::now();
+    let second = now.strftime("%FT%TZ").to_string();
+    json!({
+        "metadata": {"name": format!("{}.{:x}", text(&pod["name"]), now.as_nanosecond())},
+        "involvedObject": merged(json!({"apiVersion": "v1", "kind": "Pod"}), pod),
+        "type": "Normal", "reason": reason, "message": message,
+        "source": {"component": "kubelet", "host": node},
+        "count": 1, "firstTimestamp": second, "lastTimestamp": second,
+    })
 }
 
 /// Builds the phase, conditions and container statuses of a pod.

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::BufRead;
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
@@ -36,10 +37,11 @@ pub enum PodChange {
     Terminating { restarts: u32, spec: Value },
 }
 
+#[derive(Clone)]
 pub struct PodWatch {
     pub pods: Collection,
     seen: watch::Receiver<HashMap<String, Seen>>,
-    _task: JoinSet<()>,
+    _task: Arc<JoinSet<()>>,
 }
 
 impl PodWatch {
@@ -56,8 +58,8 @@ impl PodWatch {
             seen: sender,
             on_change,
         };
-        let mut _task = JoinSet::new();
-        _task.spawn(async move {
+        let mut task = JoinSet::new();
+        task.spawn(async move {
             loop {
                 // A server ends a watch that falls behind, so the loop starts a new one from the
                 // last resource version.
@@ -66,6 +68,7 @@ impl PodWatch {
                 }
             }
         });
+        let _task = Arc::new(task);
         Ok(Self { pods, seen, _task })
     }
 

@@ -8,13 +8,14 @@ use e2e::helm::Helm;
 use e2e::object::{host_name, merged, text};
 use e2e::vcluster::{Options, Vcluster};
 use e2e::{
-    Api, AuditLog, ControlPlane, Launch, Migration, Pair, Permissions, PlaneOptions, Request,
-    Stage, Syncer, Version,
+    Api, AuditLog, ControlPlane, Controllers, Launch, Migration, Pair, Permissions, PlaneOptions,
+    Request, Stage, Syncer, Version,
 };
 use serde_json::{Value, json};
 
 use crate::driver::{DIRECT, Driver, NAMESPACE};
-use crate::node::{NODES, node_name};
+use crate::node::{NODES, TokenDuty, node_name};
+use crate::processes::Processes;
 use crate::progress;
 use crate::usage::Usage;
 use crate::workload::Workload;
@@ -25,6 +26,7 @@ pub struct Testbed {
     user: String,
     host_namespace: String,
     tenant: Api,
+    has_controllers: bool,
     pair: Arc<Pair>,
 }
 
@@ -44,16 +46,21 @@ impl Testbed {
     /// Starts pod-syncer on new servers, after `adjust` has changed how it is launched.
     pub async fn adjusted(adjust: impl FnOnce(Launch) -> Launch) -> Result<Self> {
         let launch = async |stage: &Stage| adjust(stage.launch());
-        Self::with_virtual_cluster(PlaneOptions::bare(Version::tenant()), launch).await
+        let planes = [Version::host(), Version::tenant()].map(PlaneOptions::bare);
+        Self::on_planes(planes, launch).await
     }
 
-    /// Starts pod-syncer on new servers, with a virtual API server that has the same `GOGC` as
-    /// vcluster's.
+    /// Starts pod-syncer on new servers that have controller managers. The virtual cluster's
+    /// servers are set up as vcluster's are.
     pub async fn comparable() -> Result<Self> {
-        Self::with_virtual_cluster(like_vclusters(), async |stage| stage.launch()).await
+        let mut tenant = like_vclusters();
+        tenant.controllers = Some(Controllers::Vcluster);
+        let mut host = as_deployed(Version::host());
+        host.controllers = Some(Controllers::ForPods);
+        Self::on_planes([host, tenant], async |stage| stage.launch()).await
     }
 
-    /// Does the same, with a syncer that also syncs Services and serves the kubelet's API.
+    /// Starts a syncer that also syncs Services and serves the kubelet's API.
     pub async fn without_vcluster() -> Result<Self> {
         let launch = async |stage: &Stage| {
             let permissions = Permissions::of_this_run().with_services();
@@ -64,18 +71,20 @@ impl Testbed {
             stage.host().delete(&dns).await;
             stage.launch().kubelet_api().flags(&["--sync=services"])
         };
-        let testbed = Self::with_virtual_cluster(like_vclusters(), launch).await?;
+        let planes = [PlaneOptions::bare(Version::host()), like_vclusters()];
+        let testbed = Self::on_planes(planes, launch).await?;
         let dns = service("kube-system", "kube-dns", 53);
         testbed.tenant.create(&dns).await;
         testbed.usage().settle().await?;
         Ok(testbed)
     }
 
-    async fn with_virtual_cluster(
-        options: PlaneOptions,
+    async fn on_planes(
+        [host, tenant]: [PlaneOptions; 2],
         launch: impl AsyncFnOnce(&Stage) -> Launch,
     ) -> Result<Self> {
-        let pair = Arc::new(Pair::start(PlaneOptions::bare(Version::host()), options).await?);
+        let has_controllers = host.controllers.is_some();
+        let pair = Arc::new(Pair::start(host, tenant).await?);
         let stage = Stage::without_nodes(pair.clone()).await;
         for number in 0..NODES {
             stage.kubelet().add_node(&node_name(number)).await;
@@ -92,6 +101,7 @@ impl Testbed {
             syncers: Syncers::PodSyncer(launch.start().await),
             tenant: Api::clone(&pair.tenant),
             host_namespace: namespace,
+            has_controllers,
             user,
             pair,
         };
@@ -99,11 +109,21 @@ impl Testbed {
         Ok(testbed)
     }
 
-    /// Ends the syncer and its virtual API server, and starts vcluster on the same host.
+    /// Ends the syncer and its virtual cluster. Only the host of the returned pair still runs.
+    pub fn stop(self) -> Arc<Pair> {
+        drop(self.syncers);
+        for program in ["kube-controller-manager", "kube-apiserver", "etcd"] {
+            if let Some(server) = self.pair.tenant.server(program) {
+                server.kill();
+            }
+        }
+        self.pair
+    }
+
+    /// Ends the syncer and its virtual cluster, and starts vcluster on the same host.
     pub async fn hand_to_vcluster(self, with_sidecar: bool) -> Result<Self> {
-        let Self { pair, syncers, .. } = self;
-        drop(syncers);
-        pair.tenant.stop_api_server();
+        let has_controllers = self.has_controllers;
+        let pair = self.stop();
 
         let host_namespace = String::from(if with_sidecar { "pair" } else { "vcluster" });
         pair.host.create_namespace(&host_namespace).await;
@@ -115,9 +135,9 @@ impl Testbed {
                 .await?;
             switch = migration.values(Migration::THEIRS);
         }
-        // vcluster waits for the default service account, so that controller runs. No other does,
-        // as for pod-syncer.
-        let controllers = ["--leader-elect=false", "--controllers=serviceaccount"];
+        let mut controllers = vec!["--leader-elect=false"];
+        // vcluster waits for the default service account, so that one controller always runs.
+        controllers.extend((!has_controllers).then_some("--controllers=serviceaccount"));
         let values = json!({"controlPlane": {
             "coredns": {"enabled": false},
             "distro": {"k8s": {"controllerManager": {"extraArgs": controllers}}},
@@ -155,6 +175,7 @@ impl Testbed {
             syncers,
             host_namespace,
             tenant,
+            has_controllers,
             pair,
         };
         testbed.announce().await?;
@@ -214,6 +235,18 @@ impl Testbed {
         Usage { pid, second_pid }
     }
 
+    /// Returns the syncer and the servers of both clusters.
+    pub fn processes(&self) -> Result<Processes> {
+        let syncer = Processes::syncer(self.usage());
+        let with_virtual = match &self.syncers {
+            Syncers::PodSyncer(_) => syncer.and_plane("Virtual", &self.pair.tenant)?,
+            Syncers::Vcluster(vcluster) | Syncers::Pair(_, vcluster) => {
+                syncer.and_children("Virtual", vcluster.pid())?
+            }
+        };
+        with_virtual.and_plane("Host", &self.pair.host)
+    }
+
     pub async fn driver(&self) -> Result<Driver> {
         self.driver_for(Workload::Bare).await
     }
@@ -225,26 +258,28 @@ impl Testbed {
 
     /// Returns a driver, and leaves it to the caller to create what the workload's pods need.
     pub async fn unpopulated_driver(&self, workload: Workload) -> Result<Driver> {
-        Driver::start(
-            &self.pair.host,
-            &self.host_namespace,
-            &self.tenant,
-            NAMESPACE,
-            workload,
-        )
-        .await
+        self.start_driver(NAMESPACE, workload).await
     }
 
     /// Creates a new virtual namespace, and returns a driver for its pods.
-    pub async fn driver_in(&self, namespace: &'static str) -> Result<Driver> {
+    pub async fn driver_in(&self, namespace: &str) -> Result<Driver> {
         let authority = &self.syncer()?.launch().tenant.authority;
         create_namespace(&self.tenant, namespace, authority).await;
+        self.start_driver(namespace, Workload::Bare).await
+    }
+
+    async fn start_driver(&self, namespace: &str, workload: Workload) -> Result<Driver> {
+        let token_duty = match self.has_controllers {
+            true => TokenDuty::None,
+            false => TokenDuty::DeleteSecret,
+        };
         Driver::start(
             &self.pair.host,
             &self.host_namespace,
             &self.tenant,
             namespace,
-            Workload::Bare,
+            workload,
+            token_duty,
         )
         .await
     }
@@ -277,9 +312,18 @@ impl Testbed {
     }
 }
 
-fn like_vclusters() -> PlaneOptions {
-    let mut options = PlaneOptions::bare(Version::tenant());
+/// Returns options with Go's own `GOGC`, which the tests raise to save CPU. The API server also
+/// answers `/debug/pprof`, which costs nothing until it is asked.
+pub fn as_deployed(version: Version) -> PlaneOptions {
+    let mut options = PlaneOptions::bare(version);
     options.gogc = 100;
+    options.api_server_flags.push("--profiling=true".into());
+    options
+}
+
+fn like_vclusters() -> PlaneOptions {
+    let mut options = as_deployed(Version::tenant());
+    (options.api_server_flags).push("--enable-priority-and-fairness=true".into());
     options
 }
 
@@ -292,7 +336,10 @@ async fn create_namespace(tenant: &Api, namespace: &str, authority: &str) {
         "metadata": {"namespace": namespace, "name": "kube-root-ca.crt"},
         "data": {"ca.crt": authority},
     });
-    tenant.create(&root).await;
+    // A controller manager may have published it already.
+    if let Err(refusal) = tenant.try_create(&root).await {
+        assert_eq!(refusal.code, 409, "{refusal}");
+    }
 }
 
 /// Creates the benchmark's namespace, and a node of the tenant's own.

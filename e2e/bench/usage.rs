@@ -15,8 +15,12 @@ pub struct Usage {
 
 impl Usage {
     pub fn of(syncer: &Syncer) -> Self {
+        Self::of_pid(syncer.process().id())
+    }
+
+    pub fn of_pid(pid: u32) -> Self {
         Self {
-            pid: syncer.process().id(),
+            pid,
             second_pid: None,
         }
     }
@@ -73,7 +77,7 @@ impl Usage {
     fn sum(self, file: &str, figure: impl Fn(&str) -> Result<f64>) -> Result<f64> {
         let read = |pid| fs::read_to_string(format!("/proc/{pid}/{file}"));
         let pids = [self.pid].into_iter().chain(self.second_pid);
-        pids.map(|pid| figure(&read(pid).context("the syncer has ended")?))
+        pids.map(|pid| figure(&read(pid).context("a measured process has ended")?))
             .sum()
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use e2e::relay::Relay;
 use e2e::{
     ControlPlane, Kubelet, Launch, Permissions, PlaneOptions, Request, Syncer, Version, eventually,
@@ -48,6 +48,7 @@ impl Drop for Member {
 
 pub async fn fleet(sizes: &Sizes) -> Result<Part> {
     let mut part = Part::new("Fleet");
+    part.setting = format!("{} syncers share the host.", sizes.syncers);
     for _ in 0..sizes.long_runs() {
         run(sizes, &mut part).await?;
     }
@@ -167,18 +168,20 @@ async fn at_rest(
         columns[2].push(Usage::of(&member.syncer).resident_mib()?);
     }
     let requests = host.audit().requests(|_| true).len() as f64;
-    let name = format!("On {host_nodes} nodes: a syncer's host requests a minute");
+    let name = format!("At rest on {host_nodes} nodes: requests to the host a minute");
     let each = requests / minutes / members.len() as f64;
     part.add(&name, "", AtMost(4.0), each);
     let figures = [
         ("CPU a minute", "ms"),
         ("received from the host a minute", "KiB"),
-        ("resident memory", "MiB"),
+        ("memory", "MiB"),
     ];
     for (used, columns) in samples {
         for ((what, unit), column) in figures.iter().zip(columns) {
-            let name = format!("Using {used} of {host_nodes} nodes: {what}");
-            part.add(&name, unit, None, median(&column).context("no syncer")?);
+            let name = format!("At rest, using {used} of {host_nodes} nodes: {what}");
+            let row = part.row(&name, unit, None);
+            row.pod_syncer.extend(median(&column));
+            row.is_check = host_nodes == SMALL_HOST && used != FEW;
         }
     }
     Ok(())
@@ -195,7 +198,7 @@ async fn restart(host: &ControlPlane, members: &[Member], part: &mut Part) -> Re
     for member in members {
         member.syncer.ready().await;
     }
-    let name = "The host's API server restarts: from its being ready until all syncers are";
+    let name = "After the host's API server restarts: time until all syncers are ready";
     part.add(name, "s", AtMost(60.0), start.elapsed().as_secs_f64());
     // The count waits, since a syncer whose resumed watch is refused as too old still has to list
     // again.
@@ -203,7 +206,7 @@ async fn restart(host: &ControlPlane, members: &[Member], part: &mut Part) -> Re
 
     let requests = host.audit().requests(|_| true);
     let count = requests.len() as f64;
-    let name = "Until 20 s after that: a syncer's requests";
+    let name = "After the host's API server restarts: requests until 20 s later";
     part.add(name, "", None, count / members.len() as f64);
     let mut seconds = BTreeMap::<_, f64>::new();
     for request in &requests {
@@ -211,7 +214,7 @@ async fn restart(host: &ControlPlane, members: &[Member], part: &mut Part) -> Re
     }
     let busiest = seconds.into_values().fold(0.0, f64::max);
     let name = "The busiest second's share of them";
-    part.add(name, "", AtMost(0.2), busiest / count);
+    part.check(name, "", AtMost(0.2), busiest / count);
     let lists_all_nodes = |request: &&Request| {
         let is_narrow = ["fieldSelector", "limit=1&"].map(|it| request.uri.contains(it));
         (request.verb == "list" && request.resource == "nodes" && is_narrow == [false; 2])
@@ -219,7 +222,7 @@ async fn restart(host: &ControlPlane, members: &[Member], part: &mut Part) -> Re
             && !request.uri.contains("continue=")
     };
     let lists = requests.iter().filter(lists_all_nodes).count();
-    part.add("Lists of all nodes among them", "", None, lists as f64);
+    part.check("Lists of all nodes among them", "", None, lists as f64);
     Ok(())
 }
 
@@ -268,7 +271,8 @@ async fn with_virtual_scheduler(
 
     let figures = [("CPU", "ms"), ("received", "MiB"), ("more memory", "MiB")];
     for (((what, unit), before), after) in figures.into_iter().zip(before).zip(spent()?) {
-        let name = format!("`--scheduler virtual`, as 1000 pods of others start: {what}");
+        let name =
+            format!("With `--scheduler virtual`, for each 1000 pods that others start: {what}");
         let each = (after - before) * 1000.0 / sizes.pods as f64;
         part.add(&name, unit, None, each);
     }

@@ -10,7 +10,7 @@ use tokio::try_join;
 use crate::Sizes;
 use crate::driver::{Driver, names};
 use crate::figure::Target::{AtMost, Under};
-use crate::figure::{Curve, Part, ratio};
+use crate::figure::{Part, ratio};
 use crate::node::node_name;
 use crate::progress::{bar, log};
 use crate::testbed::Testbed;
@@ -29,7 +29,7 @@ pub async fn growth(sizes: &Sizes) -> Result<Part> {
 async fn grow(testbed: &Testbed, sizes: &Sizes, part: &mut Part) -> Result<()> {
     let (usage, driver) = (testbed.usage(), testbed.driver().await?);
     let (few, many) = (sizes.pods, sizes.pods * sizes.bursts);
-    let mut memory = vec![(0, usage.resident_mib()?)];
+    let mut memory = Vec::new();
     for total in (few..many).step_by(few) {
         driver.burst(&names("burst", few)).await?;
         usage.settle().await?;
@@ -38,7 +38,7 @@ async fn grow(testbed: &Testbed, sizes: &Sizes, part: &mut Part) -> Result<()> {
             "growth: {total} pods, {mib:.1} MiB, pid {}",
             usage.pid
         ));
-        memory.push((total, mib));
+        memory.push(mib);
     }
 
     // A shared machine's speed drifts from minute to minute by more than the target allows. So a
@@ -53,32 +53,26 @@ async fn grow(testbed: &Testbed, sizes: &Sizes, part: &mut Part) -> Result<()> {
         cpu_per_pod(&small_driver, small.usage(), &small_pods),
         cpu_per_pod(&driver, usage, &pods),
     )?;
-    memory.push((many, usage.resident_mib()?));
+    let (first, last) = (memory[0], usage.resident_mib()?);
     let events = try_join!(
         cpu_per_event(&small_driver, small.usage(), &small_pods),
         cpu_per_event(&driver, usage, &pods),
     )?;
 
-    let (first, last) = (memory[1].1, memory[sizes.bursts].1);
-    let name = format!("Resident memory at {many} pods");
+    let name = format!("Memory at {many} bare pods");
     part.add(&name, "MiB", None, last);
     let further = (last - first) * 1024.0 / (many - few) as f64;
-    let name = format!("Memory for each pod after {few}");
+    let name = format!("Memory for each pod after the first {few}");
     part.add(&name, "KiB", AtMost(10.0), further);
     for (what, (first, last)) in [
-        ("CPU per pod started", starts),
-        ("CPU per status and heartbeat", events),
+        ("CPU to start a pod", starts),
+        ("CPU for a status and a node's heartbeat", events),
     ] {
-        part.add(&format!("{what}, at {few}"), "ms", None, first);
-        let name = format!("{what}, at {many} against {few}");
+        part.check(&format!("{what}, at {few} pods"), "ms", None, first);
+        let name = format!("{what}, at {many} pods against {few}");
         let row = part.row(&name, "×", AtMost(1.3));
         row.pod_syncer.extend(ratio(last, first));
     }
-    part.curves = vec![Curve {
-        title: "Resident memory, MiB".into(),
-        across: "pods".into(),
-        points: memory,
-    }];
     Ok(())
 }
 
@@ -120,25 +114,25 @@ async fn restart(testbed: &Testbed, part: &mut Part) -> Result<()> {
             .count() as f64
     };
     part.add(
-        "A restart there: writes",
+        "A restart with all those pods: writes",
         "",
         AtMost(0.0),
         count(Request::breaks_quiet),
     );
-    part.add(
-        "Its lists that are not paged",
+    part.check(
+        "The restart's lists that are not paged",
         "",
         AtMost(0.0),
         count(is_unpaged),
     );
     let peak = usage.peak_mib()? / steady;
     part.add(
-        "Its peak memory, against that before it",
+        "The restart's peak memory, against the memory before it",
         "×",
         Under(1.5),
         peak,
     );
-    part.add("Its CPU", "s", None, usage.cpu_ms()? / 1000.0);
+    part.add("The restart's CPU", "s", None, usage.cpu_ms()? / 1000.0);
     Ok(())
 }
 

@@ -30,9 +30,9 @@ pub async fn priority(sizes: &Sizes) -> Result<Part> {
         let [running, to_delete] = [(); 2].map(|()| names(PROBE, sizes.probes));
         driver.burst(&[&running[..], &to_delete].concat()).await?;
         let direct = names(DIRECT, sizes.probes);
-        let create = async |name: &str| driver.direct_creation(&driver.host, name).await.map(drop);
+        let create = async |name: &str| driver.direct_creation(name).await.map(drop);
         for_each("creating", &direct, create).await?;
-        driver.direct_creation(&driver.tenant, &direct[0]).await?;
+        driver.create_direct_virtual_pod(&direct[0]).await?;
         usage.settle().await?;
 
         let is_over = Cell::new(false);
@@ -52,12 +52,15 @@ pub async fn priority(sizes: &Sizes) -> Result<Part> {
         let (_, statuses, deletions) = tokio::try_join!(burst, statuses, deletions)?;
         driver.until_gone(&to_delete[..deletions.0.len()]).await?;
 
-        for (what, (ours, direct)) in [("Status", statuses), ("Deletion", deletions)] {
-            let name = format!("{what} behind {} creates, 99th percentile", sizes.pods);
+        for (what, (ours, direct)) in [
+            ("A status reaches the virtual pod", statuses),
+            ("A deletion reaches the host pod", deletions),
+        ] {
+            let name = format!("{what} while {} pods start, 99th percentile", sizes.pods);
             let row = part.row(&name, "ms", TimesDirect(3.0));
             row.pod_syncer.extend(quantile(&ours, 0.99));
             row.direct.extend(quantile(&direct, 0.99));
-            part.add(&format!("{what} samples"), "", None, ours.len() as f64);
+            part.check(&format!("{what}: samples"), "", None, ours.len() as f64);
         }
     }
     Ok(part)

@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use crate::Sizes;
 use crate::driver::names;
+use crate::figure::Part;
 use crate::figure::Target::AtMost;
-use crate::figure::{Curve, Part};
 use crate::progress::log;
 use crate::testbed::Testbed;
 
@@ -19,7 +19,7 @@ pub async fn rounds(sizes: &Sizes) -> Result<Part> {
             testbed.restart().await?;
         }
         let usage = testbed.usage();
-        let mut points = vec![(0, usage.resident_mib()?)];
+        let mut memory = Vec::new();
         for round in 1..=rounds {
             let pods = names("burst", pods);
             driver.burst(&pods).await?;
@@ -30,11 +30,11 @@ pub async fn rounds(sizes: &Sizes) -> Result<Part> {
                 "rounds: {round} of {rounds}, {mib:.1} MiB, pid {}",
                 usage.pid
             ));
-            points.push((round, mib));
+            memory.push(mib);
         }
         // The second round is the base, since the first opens connections and grows tables that
         // then stay.
-        let (second, last) = (points[2].1, points[rounds].1);
+        let (second, last) = (memory[1], memory[rounds - 1]);
         let name = format!("Resident memory after {rounds} rounds of {pods} pod lives");
         part.add(&name, "MiB", None, last);
         part.add(
@@ -43,11 +43,6 @@ pub async fn rounds(sizes: &Sizes) -> Result<Part> {
             AtMost(1.1),
             last / second,
         );
-        part.curves = vec![Curve {
-            title: "Resident memory after each round, MiB".into(),
-            across: "rounds".into(),
-            points,
-        }];
     }
     Ok(part)
 }

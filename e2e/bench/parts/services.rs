@@ -10,12 +10,11 @@ use serde_json::json;
 use tokio::io::{self, AsyncReadExt};
 use tokio::process::Command;
 
-use super::compare::Subject;
 use crate::Sizes;
 use crate::client::{Collection, for_each};
 use crate::driver::{Driver, NAMESPACE, names, on_host};
 use crate::figure::Target::{AtLeast, TimesVcluster, Under};
-use crate::figure::{Part, median};
+use crate::figure::{Part, Subject, median};
 use crate::node::{NODES, node_name};
 use crate::progress::log;
 use crate::testbed::Testbed;
@@ -81,17 +80,22 @@ async fn run(testbed: &Testbed, sizes: &Sizes, who: Subject, part: &mut Part) ->
     log(&format!("{}: {cpu:.2} s of CPU", who.name()));
 
     let mut add = |name: &str, unit, target, sample| {
-        who.column(part.row(name, unit, target)).push(sample);
+        part.row(name, unit, target).column(who).push(sample);
     };
     let both = format!("{services} Services and {pods} pods");
-    let name = format!("CPU for the lives of {both}");
+    let name = format!("The syncer's CPU for the lives of {both}");
     add(&name, "s", Some(TimesVcluster(0.1)), cpu);
     let each = cpu_of_services / services as f64;
-    add("Of that, to create one Service", "ms", None, each);
-    let name = format!("Resident memory at {both}");
+    add("The syncer's CPU to create one Service", "ms", None, each);
+    let name = format!("The syncer's memory at {both}");
     add(&name, "MiB", Some(TimesVcluster(0.05)), loaded);
-    add("Resident memory, idle", "MiB", Some(Under(16.0)), empty);
-    let name = format!("Resident memory, idle with {services} Services");
+    add(
+        "The syncer's memory with no Services and no pods",
+        "MiB",
+        Some(Under(16.0)),
+        empty,
+    );
+    let name = format!("The syncer's memory at {services} Services and no pods");
     add(&name, "MiB", Some(Under(16.0)), idle);
     Ok(driver)
 }
@@ -134,15 +138,13 @@ async fn stream_a_log(
     }
     let cpu = (usage.cpu_ms()? - cpu_before) / (READS * sizes.log_mib) as f64;
     let shares = Vec::from_iter(through.iter().zip(&direct).map(|(ours, its)| ours / its));
-    let log = format!("A log of {} MiB, read from the host", sizes.log_mib);
-    for (name, unit, target, samples) in [
-        (&*log, "MiB/s", None, &*direct),
-        ("Read from the virtual cluster", "MiB/s", None, &through),
-        ("Against the host's rate", "×", Some(AtLeast(0.8)), &shares),
-        ("The syncer's CPU for each MiB", "ms", None, &[cpu]),
-    ] {
-        (part.row(name, unit, target).pod_syncer).extend(median(samples));
-    }
+    let name = format!("Reading a log of {} MiB", sizes.log_mib);
+    let row = part.row(&name, "MiB/s", None);
+    row.pod_syncer.extend(median(&through));
+    row.direct.extend(median(&direct));
+    let share = median(&shares).context("no log was read")?;
+    part.check("That rate, against the host's", "×", AtLeast(0.8), share);
+    part.add("The syncer's CPU for each MiB of a log", "ms", None, cpu);
     driver.clear(&pod).await
 }
 
