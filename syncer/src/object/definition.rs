@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use lz4_flex::block;
 use serde_json::Value;
 
 use super::{
@@ -22,6 +23,7 @@ use crate::api::{
 pub(crate) struct Definition {
     user_metadata: Packed,
     spec: Option<Packed>,
+    strategy: &'static Strategy,
     /// Identifies the text that the definition was read from. An abridged definition has `None`.
     text_digest: Option<u64>,
     /// This hash changes when any part does, except by the syncer's own Binding.
@@ -32,7 +34,7 @@ pub(crate) struct Definition {
 
 impl Definition {
     /// Reuses `known`, the definition of an earlier version of the object, if the text is unchanged.
-    pub fn read(raw: &Raw, strategy: &Strategy, known: Option<&Arc<Self>>) -> Arc<Self> {
+    pub fn read(raw: &Raw, strategy: &'static Strategy, known: Option<&Arc<Self>>) -> Arc<Self> {
         let spec = raw.spec.as_deref();
         let text_digest = Some(fingerprint(&(&raw.user_metadata, spec)));
         if let Some(known) = known.filter(|known| known.text_digest == text_digest) {
@@ -48,8 +50,9 @@ impl Definition {
         annotations.0.remove(marks::MIRRORED);
         let others = ["labels", "ownerReferences"].map(|name| raw.user_metadata.json(name));
         Arc::new(Self {
-            user_metadata: Packed::new(&raw.user_metadata.to_json()),
-            spec: spec.map(Packed::new),
+            user_metadata: Packed::new(&raw.user_metadata.to_json(), strategy),
+            spec: spec.map(|it| Packed::new(it, strategy)),
+            strategy,
             text_digest,
             digest: fingerprint(&(&fields, annotations, others)),
             assigned,
@@ -60,8 +63,11 @@ impl Definition {
     /// Returns a definition with the text of `abridged`, which keeps this definition's digest and flags.
     pub(super) fn abridged(&self, abridged: &Raw) -> Arc<Self> {
         Arc::new(Self {
-            user_metadata: Packed::new(&abridged.user_metadata.to_json()),
-            spec: abridged.spec.as_deref().map(Packed::new),
+            user_metadata: Packed::new(&abridged.user_metadata.to_json(), self.strategy),
+            spec: abridged
+                .spec
+                .as_deref()
+                .map(|it| Packed::new(it, self.strategy)),
             text_digest: None,
             assigned: self.assigned.clone(),
             ..*self
@@ -70,8 +76,15 @@ impl Definition {
 
     /// Returns the JSON of the labels, annotations and owners, and the JSON of the spec.
     pub(super) fn texts(&self) -> (String, Option<String>) {
-        let spec = self.spec.as_ref().map(Packed::text);
-        (self.user_metadata.text(), spec)
+        (self.user_metadata(), self.spec())
+    }
+
+    fn user_metadata(&self) -> String {
+        self.user_metadata.text(self.strategy)
+    }
+
+    fn spec(&self) -> Option<String> {
+        self.spec.as_ref().map(|spec| spec.text(self.strategy))
     }
 
     pub(super) fn size(&self) -> usize {
@@ -80,23 +93,23 @@ impl Definition {
 
     /// Gives the object its labels, annotations and owners.
     pub fn add_user_metadata(&self, object: &mut Value) {
-        let mut fields = parse::value(&self.user_metadata.text()).unwrap_or_default();
+        let mut fields = parse::value(&self.user_metadata()).unwrap_or_default();
         object.at("metadata").object().append(fields.object());
     }
 
     /// Reads one annotation without parsing the others.
     pub fn annotation(&self, key: &str) -> Option<String> {
-        Scanner::pick(self.user_metadata.text().as_bytes(), &["annotations", key])
+        Scanner::pick(self.user_metadata().as_bytes(), &["annotations", key])
     }
 
     /// Says whether the spec's JSON contains this text, which is much quicker than parsing the spec.
     pub fn spec_contains(&self, text: &str) -> bool {
-        (self.spec.as_ref()).is_some_and(|spec| spec.text().contains(text))
+        self.spec().is_some_and(|spec| spec.contains(text))
     }
 
     /// Gives the object the fields of its spec that `only` names, or all of them if `only` is `None`.
     pub fn add_spec(&self, object: &mut Value, only: Option<&[&str]>) {
-        let Some(text) = self.spec.as_ref().map(Packed::text) else {
+        let Some(text) = self.spec() else {
             return;
         };
         let spec = object.at("spec");
@@ -116,12 +129,14 @@ impl Definition {
 struct Packed(Box<[u8]>);
 
 impl Packed {
-    fn new(text: &str) -> Self {
-        Self(lz4_flex::compress_prepend_size(text.as_bytes())[..].into())
+    fn new(text: &str, strategy: &Strategy) -> Self {
+        let (text, vocabulary) = (text.as_bytes(), strategy.vocabulary.as_bytes());
+        Self(block::compress_prepend_size_with_dict(text, vocabulary)[..].into())
     }
 
-    fn text(&self) -> String {
-        let bytes = lz4_flex::decompress_size_prepended(&self.0).unwrap_or_default();
-        String::from_utf8(bytes).unwrap_or_default()
+    fn text(&self, strategy: &Strategy) -> String {
+        let bytes =
+            block::decompress_size_prepended_with_dict(&self.0, strategy.vocabulary.as_bytes());
+        String::from_utf8(bytes.unwrap_or_default()).unwrap_or_default()
     }
 }

@@ -17,6 +17,8 @@ pub(crate) struct Strategy {
     pub definition_flags: fn(&Raw, &Fields) -> u8,
     /// Returns facts about the object's status, one in each bit.
     pub status_flags: fn(&Raw) -> u8,
+    /// Compression refers to this text, so it should hold what most definitions of the kind contain.
+    pub vocabulary: &'static str,
 }
 
 impl Strategy {
@@ -28,5 +30,6 @@ impl Strategy {
         has_ended: |_| false,
         definition_flags: |_, _| 0,
         status_flags: |_| 0,
+        vocabulary: "",
     };
 }

@@ -32,6 +32,7 @@ pub(crate) const STRATEGY: &Strategy = &Strategy {
             | (u8::from(has_claims) * HAS_RESOURCE_CLAIMS)
     },
     status_flags: |pod| u8::from(phase(pod) == "Pending") * PENDING,
+    ..*Strategy::PLAIN
 };
 
 fn phase<'a>(pod: &Raw<'a>) -> &'a str {

@@ -8,6 +8,7 @@ use super::{
     CLAIMS, VOLUME,
     events::{self, CLAIM_EVENT},
     plan::{SELECTED_NODE, Snapshot, plan},
+    stored,
     translate::cloned_claim,
     volume,
 };
@@ -20,70 +21,25 @@ use crate::{
         pods::{Phase, StoredPod},
     },
     copied::{self, Copies},
-    object::{Fields, Object as Stored, Raw, marks},
+    object::{Object as Stored, marks},
     plan::Plan,
     runtime::*,
 };
 
 pub(super) fn register(setup: &mut Setup) {
     for watch in CLAIMS.watches(&setup.planner) {
-        setup.watch(watch);
+        let strategy = Some(stored::STRATEGY);
+        setup.watch(Watch { strategy, ..watch });
     }
     CLAIMS.allow(setup);
     setup.watch(events::watch());
-    setup.watch(Watch {
-        trims: vec![|planner, volume| {
-            let claim =
-                Fields::of(volume.spec.as_deref()).inside(PersistentVolumeSpec::CLAIM_REF.name());
-            let is_near =
-                claim.text(ObjectReference::NAMESPACE.name()) == planner.names.host_namespace;
-            trim_volume(volume, &[]);
-            is_near
-        }],
-        sources: vec![|_, volume| {
-            Some(Key::named(
-                PersistentVolume::of(&volume.value())
-                    .spec()
-                    .claim_ref()
-                    .name(),
-            ))
-        }],
-        ..Watch::new(Side::Host, VOLUME)
-    });
-    setup.watch(Watch {
-        trims: vec![|_, volume| {
-            let (status, deleted_at) = (
-                volume.status.take(),
-                volume.metadata.0.remove_entry("deletionTimestamp"),
-            );
-            trim_volume(volume, &["labels", "annotations"]);
-            volume.metadata.0.extend(deleted_at);
-            volume.status = status.map(|mut it| {
-                it.keep(&[PersistentVolumeStatus::PHASE.name()]);
-                it
-            });
-            true
-        }],
-        ..Watch::new(Side::Virtual, VOLUME)
-    });
+    setup.watch(stored::host_volumes());
+    setup.watch(stored::virtual_volumes());
     setup.allow(Side::Virtual, VOLUME, &["create", "patch"]);
     let patch = Permission::new(Side::Virtual, Resource::CLAIM, &["patch"]);
     setup.allow_only(patch.clone().on_subresource("status"));
     setup.allow_only(patch);
     setup.add(Copies::options("claim"), ClaimController);
-}
-
-/// Drops the volume's source, which can name a Secret, and all else that no plan reads.
-fn trim_volume(volume: &mut Raw, user_metadata: &[&str]) {
-    let spec = [
-        PersistentVolumeSpec::ACCESS_MODES.name(),
-        PersistentVolumeSpec::CAPACITY.name(),
-        PersistentVolumeSpec::CLAIM_REF.name(),
-        PersistentVolumeSpec::NODE_AFFINITY.name(),
-        PersistentVolumeSpec::RECLAIM_POLICY.name(),
-        PersistentVolumeSpec::VOLUME_MODE.name(),
-    ];
-    volume.keep_only(&spec, user_metadata);
 }
 
 struct ClaimController;
@@ -134,9 +90,12 @@ fn snapshot_plan(
     let (source, copy) = (claims.source.map(Claim::of), claims.copy().map(Claim::of));
     let (planner, mut waits) = (context.planner, Vec::new());
     let mut find = |address: Address| {
-        let found = context.find(&address).map(|it| it.value());
-        waits.push(address);
-        found
+        let found = context.find(&address);
+        // A wait takes memory, and a change of the claim's own volume queues the claim without one.
+        if found.is_none_or(|it| it.source.as_ref() != Some(claims.key)) {
+            waits.push(address);
+        }
+        found.map(|it| it.value())
     };
     let shown = source.and_then(|it| find(volume::address(&volume::name_for(it))));
     let shown = live_volume.map_or(shown, |it| it.as_ref().map(|it| it.value()));
@@ -176,6 +135,12 @@ impl Controller for ClaimController {
                     .new
                     .map(|pod| awaited_claims(pod))
                     .unwrap_or_default()
+            }
+            (Side::Virtual, VOLUME) => {
+                for claim in change.sources() {
+                    effects.enqueue(Address::in_virtual(Resource::CLAIM, claim.clone()));
+                }
+                return;
             }
             _ => return,
         };

@@ -12,6 +12,7 @@ mod events;
 mod plan;
 mod released;
 mod status;
+mod stored;
 mod translate;
 mod volume;
 
