@@ -256,6 +256,8 @@ monitoring:
     labels: {}
   alerts:
     enabled: false
+    # Each alert links to its section of this page. Give the address at which your team reads docs/runbooks.md.
+    runbooksURL: docs/runbooks.md
     labels: {}
   # This makes a ConfigMap for Grafana's sidecar. One dashboard shows every tenant, so enable it once.
   dashboard:

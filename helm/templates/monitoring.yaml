@@ -47,7 +47,8 @@ metadata:
   labels: {{- merge (dict) .labels $labels | toYaml | nindent 4 }}
 spec:
   {{- $tenant := printf "%s/%s" (include "pod-syncer.hostNamespace" $) $.Values.name }}
-  {{- $.Files.Get "files/alerts.yaml" | replace "TENANT" $tenant | fromYaml | toYaml | nindent 2 }}
+  {{- $runbooks := .runbooksURL | default "docs/runbooks.md" }}
+  {{- $.Files.Get "files/alerts.yaml" | replace "TENANT" $tenant | replace "RUNBOOKS" $runbooks | fromYaml | toYaml | nindent 2 }}
 {{- end }}
 {{- end }}
 {{- with .Values.monitoring.dashboard }}

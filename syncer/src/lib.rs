@@ -78,7 +78,7 @@ pub use prometheus;
 
 pub use crate::{
     api::versions::{TESTED_VERSIONS, TestedVersions},
-    inspect::{Explanation, Harm, Impact, Preview, RuleChange},
+    inspect::{Explanation, Harm, Impact, Preview, RuleChange, Waiting},
     options::{
         Cidr, Error, HostPriorityClasses, HostServiceAccounts, NodeMode, NodeSelector, Options,
         Scheduler, ServiceType, SyncedKind,

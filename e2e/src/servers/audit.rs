@@ -52,10 +52,19 @@ impl Request {
     }
 
     /// A write other than of a node's Lease, which is renewed even in a cluster at rest, and other than the
-    /// dry run that asks a server for its Service range.
+    /// dry run that asks a server for its Service range. The summary follows a change by up to 20 s, so it
+    /// has [a check](Self::writes_summary) of its own.
     pub fn breaks_quiet(&self) -> bool {
         let asks_for_range = self.name == "kubernetes" && self.uri.contains("dryRun=All");
-        self.is_write() && self.namespace != "kube-node-lease" && !asks_for_range
+        self.is_write()
+            && self.namespace != "kube-node-lease"
+            && !asks_for_range
+            && !self.writes_summary()
+    }
+
+    /// A write of the summary that `pod-syncer status` shows.
+    pub fn writes_summary(&self) -> bool {
+        self.uri.ends_with("?fieldManager=pod-syncer-summary")
     }
 
     /// The creation of an event that says why writes are held, which is all that a held syncer may write.

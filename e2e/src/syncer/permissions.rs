@@ -133,6 +133,13 @@ impl Permissions {
         self.allow(HostNamespace, leases, "get create update")
     }
 
+    /// Adds what `--sync disruption-budgets` needs.
+    pub fn with_disruption_budgets(self) -> Self {
+        let budgets = "poddisruptionbudgets.policy";
+        self.allow(HostNamespace, budgets, "list watch create patch delete")
+            .allow(VirtualCluster, budgets, "get list watch")
+    }
+
     /// Adds what `--scheduler virtual` needs.
     pub fn with_neighbours(self) -> Self {
         self.allow(HostCluster, "pods", "list watch")

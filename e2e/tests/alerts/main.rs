@@ -1,10 +1,14 @@
 //! The chart's alerts and dashboard queries, checked by Prometheus' own `promtool`.
 
+mod fleet;
+
 use std::process::Command;
 
 use e2e::helm::{self, Helm};
 use e2e::object::{items, text};
 use serde_json::{Value, json};
+
+const RUNBOOKS: &str = "https://wiki.example/runbooks";
 
 fn promtool(arguments: &[&str]) {
     let output = Command::new("promtool").args(arguments).output();
@@ -19,6 +23,20 @@ fn check(rule_file: &Value) {
     promtool(&["check", "rules", &file.path().to_string_lossy()]);
 }
 
+/// Returns the rule file that the chart makes for the tenant `vc` of this namespace.
+async fn rendered_alerts(host_namespace: &str) -> Value {
+    let monitoring = json!({"alerts": {"enabled": true, "runbooksURL": RUNBOOKS}});
+    let values = json!({"name": "vc", "hostNamespace": host_namespace, "mode": "standalone", "monitoring": monitoring,
+        "standalone": {"kubeconfig": {"secret": "kubeconfig"}}});
+    let mut objects = helm::render(&values).await.unwrap().into_iter();
+    let alerts = objects.find(|object| object["kind"] == "PrometheusRule");
+    alerts.unwrap()["spec"].take()
+}
+
+fn dashboard() -> Value {
+    serde_json::from_str(include_str!("../../../helm/files/dashboard.json")).unwrap()
+}
+
 #[test]
 fn each_alert_fires_on_its_fault_and_not_otherwise() {
     promtool(&[
@@ -29,20 +47,25 @@ fn each_alert_fires_on_its_fault_and_not_otherwise() {
 }
 
 #[tokio::test]
-async fn the_alerts_are_still_valid_once_the_chart_has_rendered_them() {
-    let values = json!({"name": "vc", "monitoring": {"alerts": {"enabled": true}}});
-    let objects = helm::render(&values).await.unwrap();
-    let alerts = objects
-        .iter()
-        .find(|object| object["kind"] == "PrometheusRule");
-    check(&alerts.unwrap()["spec"]);
+async fn each_rendered_alert_is_valid_and_links_to_its_runbook() {
+    let alerts = rendered_alerts("team").await;
+    check(&alerts);
+    let runbooks = include_str!("../../../docs/runbooks.md");
+    for rule in items(&alerts["groups"][0]["rules"]) {
+        let name = text(&rule["alert"]);
+        let link = format!("{RUNBOOKS}#{}", name.to_lowercase());
+        assert_eq!(rule["annotations"]["runbook_url"], link);
+        assert!(
+            runbooks.contains(&format!("\n## {name}\n")),
+            "{name} has no runbook"
+        );
+    }
 }
 
 /// promtool reads no dashboard, but it parses the same queries as rules.
 #[test]
 fn each_query_of_the_dashboard_parses() {
-    let dashboard: Value =
-        serde_json::from_str(include_str!("../../helm/files/dashboard.json")).unwrap();
+    let dashboard = dashboard();
     let targets = items(&dashboard["panels"])
         .iter()
         .flat_map(|panel| items(&panel["targets"]));

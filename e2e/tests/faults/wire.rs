@@ -38,9 +38,12 @@ impl Wire {
         self.both().into_iter().for_each(Proxy::heal);
     }
 
-    /// The writes to both servers, oldest first, but for those to the Lease.
+    /// The writes to both servers, oldest first, but for those of the Lease and the summary.
     pub fn writes(&self) -> Vec<Call> {
-        let wanted = |call: &Call| call.is_write() && !call.path.contains("/leases");
+        let is_upkeep = |call: &Call| {
+            call.path.contains("/leases") || call.query.ends_with("pod-syncer-summary")
+        };
+        let wanted = |call: &Call| call.is_write() && !is_upkeep(call);
         let mut writes = self.both().map(|proxy| proxy.calls(wanted)).concat();
         writes.sort_by_key(|write| write.at);
         writes

@@ -3,20 +3,13 @@
 use std::sync::Arc;
 
 use e2e::object::{self, items, text, uid};
-use e2e::{Permissions, PlaneOptions, Pod, Scope, Stage, Tenant, Version, eventually, script};
+use e2e::{Permissions, PlaneOptions, Pod, Stage, Tenant, Version, eventually, script};
 use serde_json::{Value, json};
 
-const RESOURCE: &str = "poddisruptionbudgets.policy";
 const MANAGED_BY: &str = "vcluster.loft.sh/managed-by";
 
 async fn start_syncer(stage: &Arc<Stage>) {
-    let permissions = Permissions::least()
-        .allow(
-            Scope::HostNamespace,
-            RESOURCE,
-            "list watch create patch delete",
-        )
-        .allow(Scope::VirtualCluster, RESOURCE, "get list watch");
+    let permissions = Permissions::least().with_disruption_budgets();
     stage.grant(&permissions).await;
     stage
         .launch()

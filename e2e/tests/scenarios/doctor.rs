@@ -29,11 +29,14 @@ impl Report {
         Self(report)
     }
 
+    pub fn findings<'a>(&'a self, check: &str, status: &str) -> impl Iterator<Item = &'a Value> {
+        let checks = items(&self.0["checks"]).iter();
+        checks.filter(move |each| each["check"] == check && each["status"] == status)
+    }
+
     #[track_caller]
     pub fn finding(&self, check: &str, status: &str) -> &Value {
-        let found = items(&self.0["checks"])
-            .iter()
-            .find(|each| each["check"] == check && each["status"] == status);
+        let found = self.findings(check, status).next();
         found.unwrap_or_else(|| panic!("no {status} for {check} in {:#}", self.0))
     }
 

@@ -63,7 +63,7 @@ impl Replicas {
 }
 
 fn is_work(request: &Request) -> bool {
-    request.is_write() && request.resource != "leases"
+    request.is_write() && request.resource != "leases" && !request.writes_summary()
 }
 
 #[tokio::test]

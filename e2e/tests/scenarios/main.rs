@@ -40,6 +40,7 @@ mod scheduling;
 mod services;
 mod start_up;
 mod status_flows;
+mod summary;
 mod switch;
 mod vcluster_hold;
 mod workloads;

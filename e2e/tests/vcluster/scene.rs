@@ -184,6 +184,7 @@ impl Scene {
         let user = self.vcluster.host_user();
         let is_its = |request: &Request| {
             request.is_write()
+                && !request.writes_summary()
                 && !request.resource.ends_with("accessreviews")
                 && request.user_agent.starts_with(agent)
         };

@@ -24,7 +24,7 @@ pub(crate) use self::{
     error::{Cause, ErrorClass, RequestError},
 };
 use crate::{
-    Action,
+    Action, Purpose,
     api::{Address, Resource, Side},
     metrics::Metrics,
     object::{Object, Raw, Strategy, scan::Scanner},
@@ -325,6 +325,10 @@ impl Client {
                 SERVER_WRITE_TIMEOUT.as_secs()
             ),
             (_, Some(subresource)) => format!("{}/{subresource}", self.path(&action.target)?),
+            // A manager of its own tells this write from a new pairing, in `managedFields` and in an audit log.
+            (_, None) if action.purpose == Purpose::Summary => {
+                self.path(&action.target)? + "?fieldManager=pod-syncer-summary"
+            }
             (_, None) => self.path(&action.target)?,
         };
         if is_dry_run {

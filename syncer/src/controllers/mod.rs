@@ -12,6 +12,7 @@ mod pod_names;
 mod resource_claim;
 pub(crate) mod service;
 mod stand_in;
+pub(crate) mod summary;
 mod token;
 
 use crate::{Planner, cluster::Setup};

@@ -69,6 +69,12 @@ metrics! {
         "The share of its budget that the caches hold. Past 1, new pods wait.",
     check_failing: IntGaugeVec "check_failing" ["check"] "1 while this readiness check fails.",
     pods: IntGaugeVec "pods" ["side"] "Pods in the cache.",
+    pods_waiting: IntGaugeVec "pods_waiting" ["reason"] "Pods that have no host pod, or a refused change.",
+    pods_waiting_oldest: GaugeVec "pods_waiting_oldest_seconds" ["reason"] "How long the oldest of those pods has waited.",
+    objects_waiting: IntGaugeVec "objects_waiting" ["kind", "reason"] "Objects of other kinds that cannot be synced.",
+    objects_waiting_oldest: GaugeVec "objects_waiting_oldest_seconds" ["kind", "reason"]
+        "How long the oldest of those objects has waited.",
+    rules_load_failed: IntGauge "rules_load_failed" [] "1 while the rule files do not load.",
     streams: IntGaugeVec "streams" ["subresource"] "Open streams of logs, exec, attach and port-forward.",
     port_refusals: IntCounterVec "port_refusals_total" ["reason"]
         "Requests and connections that the TLS port refused. The reason is a status code, tls, http or timeout.",
@@ -154,6 +160,7 @@ impl Metrics {
         metrics.panics.with_label_values(&["pod"]);
         metrics.streams.with_label_values(&["log"]);
         metrics.port_refusals.with_label_values(&["429"]);
+        metrics.forget_waiting();
         Ok(metrics)
     }
 
@@ -250,6 +257,37 @@ impl Metrics {
 
     pub fn count_port_refusal(&self, reason: &str) {
         self.port_refusals.with_label_values(&[reason]).inc();
+    }
+
+    /// Leaves one series of each metric at 0, so that a sum over a tenant with nothing waiting is 0 too.
+    pub fn forget_waiting(&self) {
+        self.pods_waiting.reset();
+        self.pods_waiting_oldest.reset();
+        self.objects_waiting.reset();
+        self.objects_waiting_oldest.reset();
+        self.set_waiting(Resource::POD.kind(), "HostRefused", 0, 0.0);
+        self.set_waiting(Resource::CONFIG_MAP.kind(), "MountFailed", 0, 0.0);
+    }
+
+    pub fn set_waiting(&self, kind: &str, reason: &str, count: usize, oldest_seconds: f64) {
+        let (counts, ages, labels) = match kind == Resource::POD.kind() {
+            true => (&self.pods_waiting, &self.pods_waiting_oldest, &[reason][..]),
+            false => (
+                &self.objects_waiting,
+                &self.objects_waiting_oldest,
+                &[kind, reason][..],
+            ),
+        };
+        counts.with_label_values(labels).set(count as i64);
+        ages.with_label_values(labels).set(oldest_seconds.floor());
+    }
+
+    pub fn set_rules_load_failed(&self, has_failed: bool) {
+        self.rules_load_failed.set(has_failed.into());
+    }
+
+    pub fn has_rules_load_failed(&self) -> bool {
+        self.rules_load_failed.get() != 0
     }
 
     pub fn set_leader(&self, leads: bool) {

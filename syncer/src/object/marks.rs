@@ -51,6 +51,8 @@ pub(crate) const REPLACING: &str = "pod-syncer/replacing";
 pub(crate) const STEERING: &str = "pod-syncer/steering";
 /// Records on a host pod a digest of the UIDs of its resource claims, and of the node that it must get.
 pub(crate) const RESOURCE_CLAIMS: &str = "pod-syncer/resource-claims";
+/// Annotates the host's pairing record with what `pod-syncer status` shows, and labels it so that it is found.
+pub(crate) const SUMMARY: &str = "pod-syncer/summary";
 /// Labels all the stand-ins of one host pod with one digest.
 pub(crate) const STAND_IN: &str = "pod-syncer/stand-in";
 /// Names, on a stand-in, the host pod for which it asks an autoscaler for a node.

@@ -50,6 +50,8 @@ pub enum Purpose {
     Tokens,
     /// Stores one of the syncer's own records.
     Record,
+    /// Stores the summary that `pod-syncer status` shows.
+    Summary,
 }
 
 #[derive(Clone, Copy, PartialEq)]

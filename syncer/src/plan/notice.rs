@@ -27,6 +27,26 @@ impl Notice {
     /// A rule that only warns would stop this write. The notice's topic is the rule's name.
     pub const WOULD_BE_DENIED: &str = "WouldBeDenied";
 
+    /// The syncer makes no write for now.
+    pub const WRITES_HELD: &str = "WritesHeld";
+    /// A network policy's copy allows less than the policy does.
+    pub const POLICY_NARROWED: &str = "PolicyNarrowed";
+    /// The host's autoscaler adds no node for a pod.
+    pub const NO_NEW_NODE: &str = "NoNewNode";
+    /// The host has stored a pod without some of its fields.
+    pub const FIELDS_DROPPED: &str = "FieldsDropped";
+
+    /// Says whether a warning of this reason is about an object that has reached the host all the same.
+    pub fn is_advice(reason: &str) -> bool {
+        let advice = [
+            Self::POLICY_NARROWED,
+            Self::NO_NEW_NODE,
+            Self::FIELDS_DROPPED,
+            Self::WOULD_BE_DENIED,
+        ];
+        advice.contains(&reason)
+    }
+
     pub fn new(reason: &'static str, message: String) -> Self {
         Self {
             reason,

@@ -67,6 +67,16 @@ impl<'a> Context<'a> {
     pub fn problem(&self, key: &Address) -> Option<&Notice> {
         self.retries.of_key(key).find_map(RetryState::problem)
     }
+
+    /// Yields the [problem](Self::problem) of every key, once for each controller that has one.
+    pub fn problems(&self) -> impl Iterator<Item = (&'a Address, &'a Notice)> {
+        (self.retries.all()).filter_map(|(key, state)| Some((key, state.problem()?)))
+    }
+
+    /// Yields the keys whose last plan had a write or a problem.
+    pub fn unfinished(&self) -> impl Iterator<Item = &'a Address> {
+        (self.retries.all()).filter_map(|(key, state)| (!state.is_empty()).then_some(key))
+    }
 }
 
 /// Describes this process's current term as the leader.

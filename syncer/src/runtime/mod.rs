@@ -201,6 +201,16 @@ impl Runtime {
         }
     }
 
+    /// Says whether this process leads, and nothing holds its writes.
+    pub fn is_writing(&self) -> bool {
+        self.writing_term().is_some()
+    }
+
+    /// Says whether no key is queued or being reconciled.
+    pub fn is_idle(&self) -> bool {
+        self.dispatcher().schedule.queue.is_idle()
+    }
+
     pub fn metrics(&self) -> &Metrics {
         &self.metrics
     }
@@ -211,6 +221,7 @@ impl Runtime {
     }
 
     pub fn set_rules(&self, rules: Rules) {
+        self.metrics.set_rules_load_failed(false);
         self.change_settings(|dispatcher| {
             dispatcher.planner.rules = rules;
             self.metrics.set_rules(&dispatcher.planner);

@@ -302,6 +302,10 @@ fn plan(
         if let Some(wrong) = wrong {
             accepted.check(&wrong, &token(names, host_uid, virtual_uid))?;
         }
+        // The labels and annotations hold the tenant's summary.
+        for field in ["labels", "annotations"] {
+            (desired.at("metadata")).put(field, record["metadata"][field].clone());
+        }
         actions.push(Action::guarded(
             Purpose::Record,
             address.clone(),

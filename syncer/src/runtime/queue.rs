@@ -365,6 +365,10 @@ impl Queue {
         result
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.pushed.is_empty() && self.running.is_empty()
+    }
+
     #[cfg(test)]
     pub fn len(&self) -> usize {
         let lanes = self.pools.values().map(|pool| pool.lanes.len());

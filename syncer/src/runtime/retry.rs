@@ -35,6 +35,10 @@ impl Retries {
             .map(|(_, state)| state)
     }
 
+    pub fn all(&self) -> impl Iterator<Item = (&Address, &RetryState)> {
+        self.0.iter().map(|(item, state)| (&item.key, state))
+    }
+
     pub fn remove(&mut self, item: &Item) {
         self.0.remove(item);
     }
@@ -56,7 +60,7 @@ pub(super) struct RetryState {
     attempts: Vec<Attempt>,
     /// Counts the failed reads and the panics since the last plan.
     planning: Option<Box<Failures>>,
-    /// Holds the first warning of the last plan.
+    /// Holds the first warning of the last plan that is more than advice.
     warning: Option<Box<Notice>>,
     /// A write has failed since the last plan, but may still have been stored.
     pub outcome_unknown: bool,
@@ -115,7 +119,7 @@ fn write_of(action: &Action) -> (Purpose, Side) {
 }
 
 impl RetryState {
-    fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.attempts.is_empty()
             && self.planning.is_none()
             && self.warning.is_none()
@@ -163,7 +167,11 @@ impl RetryState {
         };
         self.attempts.retain(is_wanted);
         (self.planning, self.outcome_unknown) = (None, false);
-        self.warning = plan.warnings.first().cloned().map(Box::new);
+        let mut obstacles = plan
+            .warnings
+            .iter()
+            .filter(|it| !Notice::is_advice(it.reason));
+        self.warning = obstacles.next().cloned().map(Box::new);
     }
 
     pub fn verdict(&self, action: &Action) -> Verdict {

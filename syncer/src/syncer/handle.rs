@@ -6,9 +6,9 @@ use patch_rules::Rules;
 use tokio::sync::broadcast;
 
 use crate::{
-    Action, Error, Explanation, FailingCheck, Impact, PodSecurity, RuleChange,
+    Action, Error, Explanation, FailingCheck, Impact, PodSecurity, RuleChange, Waiting,
     api::{Key, is_dns_label},
-    inspect::explain::Explainer,
+    inspect::{explain::Explainer, waiting},
     runtime::Runtime,
 };
 
@@ -40,6 +40,11 @@ impl Handle {
         self.runtime.set_rules(rules);
     }
 
+    /// Says that newer rules do not load, in a metric and in `pod-syncer status`, until [`Self::set_rules`].
+    pub fn report_rules_not_loaded(&self) {
+        self.runtime.metrics().set_rules_load_failed(true);
+    }
+
     /// Holds all writes, and fails the check of this name, until [`Self::release`].
     ///
     /// If the hold lasts, an event on the host gives `check` and `why`. The tenant's events give neither.
@@ -50,6 +55,15 @@ impl Handle {
     /// Ends a [`Self::hold`].
     pub fn release(&self, check: &str) {
         self.runtime.health.pass(check, HELD);
+    }
+
+    /// Returns the pods that have no host pod, and the objects of any kind whose last change is refused. A dry
+    /// run takes the causes from the events of the syncer that does the work. Await [`Self::ready`] first.
+    ///
+    /// # Errors
+    /// [`Error::Unavailable`] if the virtual cluster's events cannot be listed.
+    pub async fn waiting(&self) -> Result<Vec<Waiting>, Error> {
+        waiting::find(&self.runtime).await
     }
 
     /// Returns the namespace and name of the virtual pod that has this name on the host, or would have it.

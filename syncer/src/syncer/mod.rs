@@ -16,7 +16,7 @@ use crate::server;
 use crate::{
     Error, Options, Permission, Planner,
     client::Clients,
-    controllers::{self, event::announce_holds, service::check_ranges},
+    controllers::{self, event::announce_holds, service::check_ranges, summary::summarise},
     inspect::explain::Explainer,
     metrics::{Metrics, Reservation},
     plan::{Filter, Hook},
@@ -80,6 +80,7 @@ impl Syncer {
             biased;
             () = runtime.run(cancelled) => {}
             never = announce_holds(runtime) => match never {},
+            never = summarise(runtime) => match never {},
             never = check_ranges(runtime) => match never {},
             never = serve => match never {},
         }

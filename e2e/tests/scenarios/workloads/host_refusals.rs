@@ -23,7 +23,7 @@ async fn until_refused(stage: &Stage, probe: Value, why: &str) {
 }
 
 /// Leaves no room in the host namespace for objects like `probe`, and returns the quota's path.
-pub(super) async fn fill_quota(stage: &Stage, probe: Value) -> String {
+pub async fn fill_quota(stage: &Stage, probe: Value) -> String {
     let resource = collection_path(&probe).replace("/api/v1/", "");
     let quota = json!({
         "apiVersion": "v1",

@@ -8,7 +8,7 @@ mod edits;
 mod events;
 mod host_annotations;
 mod host_paths;
-mod host_refusals;
+pub mod host_refusals;
 mod hosts_writer;
 mod identities;
 mod links;

@@ -13,6 +13,7 @@ mod report;
 mod rules;
 mod run;
 mod servers;
+mod status;
 mod vcluster;
 mod yaml;
 
@@ -39,6 +40,7 @@ const EXAMPLES: &str = "\
 Examples:
   pod-syncer run --name shop --host-namespace tenant-shop --virtual-kubeconfig admin.conf
   pod-syncer doctor --name shop --host-namespace tenant-shop --virtual-kubeconfig admin.conf
+  pod-syncer status --host-kubeconfig ~/.kube/config
   pod-syncer migrate values.yaml --name shop --host-namespace tenant-shop --image REF --out DIR
   pod-syncer explain default/web-0      with those flags, or their POD_SYNCER_* variables
   pod-syncer rules check my-rules.yaml";
@@ -51,6 +53,8 @@ enum Command {
     Run(run::Args),
     /// Check that `run` would work with these flags, and say how to mend what would not
     Doctor(doctor::Args),
+    /// Show each tenant of a host, with the worst first
+    Status(status::Args),
     /// Write the Helm values that switch a vcluster to pod-syncer, or upgrade it
     Migrate(migrate::Args),
     /// After vcluster's rollback, hand the nodes back, list the pods to restart, and clean up
@@ -72,6 +76,7 @@ fn main() -> io::Result<ExitCode> {
         match command {
             Command::Run(args) => run::run(args).await,
             Command::Doctor(args) => doctor::run(args).await,
+            Command::Status(args) => status::run(args).await,
             Command::Migrate(args) => migrate::run(&args),
             Command::GoBack(args) => go_back::run(args).await,
             Command::Explain(args) => explain::run(args).await,

@@ -1,4 +1,4 @@
-//! The kinds, the fields and the marks that `go-back` and `doctor` read.
+//! The kinds, the fields and the marks that `go-back`, `doctor` and `status` read.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -20,6 +20,7 @@ pub const OWNER: &str = "pod-syncer/owner";
 pub const RENEW_AT: &str = "pod-syncer/renew-at";
 pub const SENT: &str = "pod-syncer/sent";
 pub const STAND_IN: &str = "pod-syncer/stand-in";
+pub const SUMMARY: &str = "pod-syncer/summary";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Kind {
@@ -45,6 +46,8 @@ pub enum Kind {
     MutatingWebhookConfiguration,
     ReplicaSet,
     Job,
+    Deployment,
+    StatefulSet,
 }
 
 impl Kind {
@@ -80,6 +83,8 @@ impl Kind {
             Self::ResourceClaim => ("apis/resource.k8s.io/v1", "resourceclaims"),
             Self::DeviceClass => ("apis/resource.k8s.io/v1", "deviceclasses"),
             Self::ReplicaSet => ("apis/apps/v1", "replicasets"),
+            Self::Deployment => ("apis/apps/v1", "deployments"),
+            Self::StatefulSet => ("apis/apps/v1", "statefulsets"),
             Self::Job => ("apis/batch/v1", "jobs"),
         }
     }
@@ -142,10 +147,7 @@ impl Object {
 
     /// Returns the flags of this pod's container that runs the syncer of that virtual cluster, if one does.
     pub fn syncer_flags(&self, name: &str, host_namespace: &str) -> Option<SyncerFlags<'_>> {
-        let mut containers = items(&self.spec["containers"]).iter().map(SyncerFlags);
-        containers.find(|it| {
-            it.get("name") == Some(name) && it.get("host-namespace") == Some(host_namespace)
-        })
+        SyncerFlags::in_spec(&self.spec).find(|it| it.tenant() == Some((name, host_namespace)))
     }
 
     /// Returns when this Lease runs out, if it has a holder.
@@ -171,7 +173,17 @@ impl Object {
 /// This is a container, which may give the syncer its flags as arguments or as variables.
 pub struct SyncerFlags<'a>(&'a Value);
 
-impl SyncerFlags<'_> {
+impl<'a> SyncerFlags<'a> {
+    /// Returns the flags of each container in a pod's spec.
+    pub fn in_spec(spec: &'a Value) -> impl Iterator<Item = Self> {
+        items(&spec["containers"]).iter().map(Self)
+    }
+
+    /// Returns the virtual cluster's name and its host namespace, if the container is given both.
+    pub fn tenant(&self) -> Option<(&str, &str)> {
+        self.get("name").zip(self.get("host-namespace"))
+    }
+
     fn get(&self, flag: &str) -> Option<&str> {
         let words = ["command", "args"]
             .into_iter()

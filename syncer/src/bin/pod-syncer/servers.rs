@@ -1,4 +1,4 @@
-//! Sends the requests of `go-back` and `doctor` to the two API servers.
+//! Sends the requests of `go-back`, `doctor` and `status` to the API servers.
 
 use std::time::Duration;
 
@@ -53,14 +53,20 @@ impl Servers {
         Ok(found.map(|object| Object { kind, ..object }))
     }
 
-    /// Lists the objects that match a label selector. Only the host's pods and Secrets are read in full.
+    /// Lists the objects that match a label selector. Only the host's pods, Secrets and workloads are read in full.
     pub async fn list(
         &self,
         scope: Scope<'_>,
         kind: Kind,
         selector: &str,
     ) -> Result<Vec<Object>, String> {
-        let is_whole = matches!((scope.0, kind), (Side::Host, Kind::Pod | Kind::Secret));
+        let is_whole = matches!(
+            (scope.0, kind),
+            (
+                Side::Host,
+                Kind::Pod | Kind::Secret | Kind::Deployment | Kind::StatefulSet
+            )
+        );
         let mut params = ListParams::default().labels(selector).limit(PAGE_SIZE);
         let mut all = Vec::new();
         loop {

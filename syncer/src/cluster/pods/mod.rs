@@ -5,13 +5,17 @@ pub(crate) mod references;
 mod stored;
 pub(crate) mod tokens;
 
-use std::sync::Arc;
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
 
 pub(crate) use self::stored::{Phase, STRATEGY, StoredPod};
 use crate::{
     Options, Planner, Scheduler,
     api::{Object as _, *},
     object::{Names, Object, marks},
+    plan::Filter,
     runtime::{Context, Line, log_line},
 };
 
@@ -78,6 +82,19 @@ pub(crate) fn is_virtually_scheduled(options: &Options, spec: &PodSpec) -> bool 
         other => crate::options::allows(hosts, other),
     };
     options.scheduler == Scheduler::Virtual && !is_hosts && !spec.has(PodSpec::RESOURCE_CLAIMS)
+}
+
+/// Says whether the pod is for this syncer: it is not on a node of the tenant's own, and no filter leaves it out.
+pub(crate) fn is_ours(pod: &Object, context: &Context) -> bool {
+    let node = pod
+        .node_name()
+        .and_then(|it| context.in_virtual(Resource::NODE, it));
+    // The embedder's filter needs the whole pod. A panic in the filter must affect only this pod.
+    let is_selected = |filter: &Filter| {
+        !pod.is_abridged && catch_unwind(AssertUnwindSafe(|| filter(&pod.value()))).unwrap_or(false)
+    };
+    node.is_none_or(|node| node.source.is_some())
+        && context.planner.filter.as_ref().is_none_or(is_selected)
 }
 
 /// Returns the stored host pod that was made for this virtual pod's UID.

@@ -18,6 +18,7 @@ use crate::{
     api::{view::views, *},
     cluster::Setup,
     copied::{CopiedKind, Translation},
+    plan::Notice,
 };
 
 views! {
@@ -63,9 +64,6 @@ const POLICIES: CopiedKind<Policy> = CopiedKind {
     exclusive_fields: &[PolicySpec::INGRESS.name(), PolicySpec::EGRESS.name()],
     translate,
 };
-
-/// This is the reason of the event that says what a copy leaves out.
-const NARROWED: &str = "PolicyNarrowed";
 
 pub(super) fn register(setup: &mut Setup) {
     let kinds = &setup.planner.options.sync;
@@ -114,7 +112,7 @@ fn translate(with: Translation, source: &Policy, copy: &mut Policy) -> Result<()
         }
     }
     if let Some(message) = translator.message() {
-        with.plan.warn(NARROWED, message);
+        with.plan.warn(Notice::POLICY_NARROWED, message);
     }
     Ok(())
 }

@@ -30,7 +30,7 @@ fn warn_of_dropped(sent: &Value, stored: &Value) -> Option<Notice> {
         "The pod runs without what the host dropped: {}.",
         listed(&fields)
     );
-    (!fields.is_empty()).then(|| Notice::new("FieldsDropped", message))
+    (!fields.is_empty()).then(|| Notice::new(Notice::FIELDS_DROPPED, message))
 }
 
 fn refuse_if_exposed(sent: &Value, stored: &Value) -> Result<(), String> {

@@ -12,7 +12,7 @@ mod rule_inputs;
 mod scheduling;
 mod sent;
 mod status;
-mod stuck;
+pub(crate) mod stuck;
 pub(crate) mod translate;
 
 #[cfg(test)]

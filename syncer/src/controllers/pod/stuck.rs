@@ -32,6 +32,13 @@ pub(super) fn is_ours(condition: &PodCondition) -> bool {
     condition.status() == "False" && REASONS.contains(&condition.reason())
 }
 
+/// Returns the reason and the message that [`plan`] has given the pod.
+pub(crate) fn cause(pod: &Pod) -> Option<(String, String)> {
+    let shown = (pod.status().conditions()).find(PodCondition::TYPE, POD_SCHEDULED);
+    let shown = shown.filter(|it| is_ours(it))?;
+    Some((shown.reason().into(), shown.message().into()))
+}
+
 /// Sets `PodScheduled=False` with this reason. The write does not mark the pod as mirrored.
 pub(super) fn plan(snapshot: &Snapshot, why: &Notice, plan: &mut Plan) {
     let Some(pod) = snapshot

@@ -6,7 +6,7 @@ use crate::{
     Action, Planner,
     api::{json::digest, *},
     object::marks,
-    plan::Plan,
+    plan::{Notice, Plan},
 };
 
 /// A pod has at most this many stand-ins, since each takes room and quota.
@@ -26,7 +26,7 @@ pub(super) fn says_ignored(event: &Event) -> bool {
 
 pub(super) fn warn(plan: &mut Plan, why: &str) {
     let cause = "The host's autoscaler adds no node for this pod, because the pod must avoid nodes that this cluster has cordoned, tainted or labelled.";
-    plan.warn("NoNewNode", format!("{cause} {why}"));
+    plan.warn(Notice::NO_NEW_NODE, format!("{cause} {why}"));
 }
 
 /// `pod` is the host pod, while it waits for a node and Karpenter ignores it.

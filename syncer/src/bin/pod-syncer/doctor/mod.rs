@@ -8,6 +8,7 @@ mod permissions;
 mod ranges;
 mod server;
 mod syncers;
+mod waiting;
 mod workloads;
 
 use std::{future::pending, io::Write, path::PathBuf, process::ExitCode, time::Duration};
@@ -192,6 +193,7 @@ async fn check_with_dry_run(
             findings.push(service_range(misfit));
         }
         if has_rules {
+            findings.extend(waiting::findings(handle.waiting().await));
             findings.extend(workloads::findings(handle.impact().await));
         }
         if let Some(new_rules) = new_rules {

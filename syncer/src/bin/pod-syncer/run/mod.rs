@@ -84,27 +84,11 @@ async fn serve(
         .registry(&registry)
         .build()?;
 
-    let gauge = |name: &str, help: &str, label: &str, value: &str| {
-        let gauge = IntGauge::with_opts(
-            Opts::new(name, help)
-                .namespace("pod_syncer")
-                .const_label(label, value),
-        )?;
-        registry.register(Box::new(gauge.clone())).map(|()| gauge)
-    };
-    gauge(
-        "build_info",
-        "Always 1.",
-        "version",
-        env!("CARGO_PKG_VERSION"),
-    )?
-    .set(1);
-    let rules_failed = gauge(
-        "rules_load_failed",
-        "1 while the rule files do not load.",
-        "tenant",
-        &format!("{}/{}", flags.host_namespace, flags.name),
-    )?;
+    let build_info = Opts::new("pod_syncer_build_info", "Always 1.");
+    let build_info =
+        IntGauge::with_opts(build_info.const_label("version", env!("CARGO_PKG_VERSION")))?;
+    build_info.set(1);
+    registry.register(Box::new(build_info))?;
     #[cfg(target_os = "linux")]
     registry.register(Box::new(
         prometheus::process_collector::ProcessCollector::new(
@@ -119,7 +103,7 @@ async fn serve(
     info!(address = %listener.local_addr()?, "listening");
     let routes = routes::router(syncer.handle(), registry);
     tokio::spawn(server::serve(listener, routes));
-    let mut rules = Reloader::start(flags.rules.clone(), syncer.handle(), rules_failed);
+    let mut rules = Reloader::start(flags.rules.clone(), syncer.handle());
     let vcluster = if dry_run {
         Either::Left(pending())
     } else {

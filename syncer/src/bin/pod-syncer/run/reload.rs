@@ -3,7 +3,6 @@
 use std::{convert::Infallible, path::PathBuf, time::Duration};
 
 use pod_syncer::Handle;
-use prometheus::IntGauge;
 use tracing::{error, info};
 
 use crate::{panics, rules::files};
@@ -16,19 +15,17 @@ type RuleFiles = Result<Vec<(String, String)>, String>;
 pub struct Reloader {
     paths: Vec<PathBuf>,
     handle: Handle,
-    failed: IntGauge,
     loaded: RuleFiles,
     has_good_rules: bool,
 }
 
 impl Reloader {
     /// Loads the rules. If that fails, all writes are held, because a missing rule may be one that confines pods.
-    pub fn start(paths: Vec<PathBuf>, handle: Handle, failed: IntGauge) -> Self {
+    pub fn start(paths: Vec<PathBuf>, handle: Handle) -> Self {
         let mut reloader = Self {
             loaded: read(&paths),
             paths,
             handle,
-            failed,
             has_good_rules: false,
         };
         reloader.load();
@@ -56,7 +53,9 @@ impl Reloader {
             .loaded
             .clone()
             .and_then(|files| attempt(|| files::compile(&files)));
-        self.failed.set(rules.is_err().into());
+        if rules.is_err() {
+            self.handle.report_rules_not_loaded();
+        }
         match rules {
             Ok(rules) => {
                 let digest = rules.digest();

@@ -1,7 +1,5 @@
 //! Chooses the text of the events about a hold, and the objects that get them.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
@@ -10,12 +8,13 @@ use crate::{
         json::{digest, fingerprint},
         *,
     },
-    cluster::pods::{Phase, StoredPod, own_host_pod},
+    cluster::pods::{Phase, StoredPod, is_ours, own_host_pod},
     controllers::event::mirror::{event_address, new_own_event},
     object::{
         marks::{self, truncate},
         stored,
     },
+    plan::Notice,
     runtime::Context,
 };
 
@@ -44,7 +43,7 @@ impl HoldEvent {
         let address = event_address(&self.subject, &format!("held-{suffix}"));
         let mut event = new_own_event(planner, &address, &self.subject, uid, now);
         event.set_type("Warning");
-        event.set_reason("WritesHeld");
+        event.set_reason(Notice::WRITES_HELD);
         event.set_message(truncate(&self.message, 1024));
         event.set_count(1);
         event.set_last_timestamp(now);
@@ -130,24 +129,11 @@ pub(super) fn for_tenant<'a>(
 }
 
 fn is_waiting(pod: &stored::Object, others_may_sync: bool, context: &Context) -> bool {
-    let has_own_kubelet = || {
-        let node = pod.node_name();
-        let node = node.and_then(|it| context.in_virtual(Resource::NODE, it));
-        node.is_some_and(|node| node.source.is_none())
-    };
     let is_handled = || own_host_pod(pod, context).is_some();
-    // The embedder's filter needs the whole pod. A panic in the filter must affect only this pod.
-    let is_selected = || {
-        (context.planner.filter.as_ref()).is_none_or(|filter| {
-            !pod.is_abridged
-                && catch_unwind(AssertUnwindSafe(|| filter(&pod.value()))).unwrap_or(false)
-        })
-    };
     (pod.phase() == Phase::Pending || pod.is_terminating)
-        && !has_own_kubelet()
         && !(others_may_sync && is_handled())
         && is_overdue(Pod::of(&pod.without_spec()), others_may_sync, context.now())
-        && is_selected()
+        && is_ours(pod, context)
 }
 
 /// Says whether a Pending or terminating pod has waited for a syncer for longer than usual. If another syncer

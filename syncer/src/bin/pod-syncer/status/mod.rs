@@ -1,0 +1,73 @@
+//! `pod-syncer status` shows every tenant of a host. It only lists objects there: the summary that each syncer
+//! keeps on its pairing record, and the workloads that run syncers.
+
+mod table;
+mod tenant;
+
+use std::{io::Write, path::PathBuf, process::ExitCode};
+
+use jiff::Timestamp;
+use patch_rules::Side;
+use serde_json::json;
+
+use self::tenant::{State, tenants};
+use crate::{
+    connection::Connection,
+    flags::Format,
+    object::{Kind, MANAGED_BY, OWNER, Object, SUMMARY},
+    servers::{Scope, Servers},
+};
+
+/// vcluster's chart and ours give their workloads these labels.
+const WORKLOAD_SELECTORS: [&str; 2] = ["app=vcluster", "app.kubernetes.io/name=pod-syncer"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The host's kubeconfig (default: the pod's own service account)
+    #[arg(long, env = "POD_SYNCER_HOST_KUBECONFIG", value_name = "FILE")]
+    host_kubeconfig: Option<PathBuf>,
+    /// Look only in this namespace of the host (default: in all)
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// The form of the answer
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+/// Exits with 1 if a tenant is in trouble, and with 2 if the host cannot be asked.
+pub async fn run(args: Args) -> ExitCode {
+    let namespace = args.namespace.unwrap_or_default();
+    if !(namespace.chars()).all(|it| it.is_ascii_alphanumeric() || it == '-') {
+        return crate::bad_flags(format!("{namespace:?} cannot be a namespace's name"));
+    }
+    let connection = Connection::open(args.host_kubeconfig, None);
+    connection.first_attempt().await;
+    let servers = Servers {
+        host: connection.client(),
+        tenant: connection.client(),
+    };
+    let scope = Scope(Side::Host, &namespace);
+    // A copy of a tenant's ConfigMap has one of the other two labels, and could pose as a record.
+    let selector = format!("{SUMMARY},!{MANAGED_BY},!{OWNER}");
+    let records = servers.list(scope, Kind::ConfigMap, &selector);
+    let (records, workloads) = tokio::join!(records, workloads(&servers, scope));
+    let (records, workloads) = match records.and_then(|records| Ok((records, workloads?))) {
+        Ok(both) => both,
+        Err(why) => return crate::bad_flags(why),
+    };
+    let tenants = tenants(&records, &workloads);
+    let text = match args.output {
+        Format::Text => table::of(&tenants, Timestamp::now()),
+        Format::Json => format!("{:#}", json!({"tenants": tenants})),
+    };
+    let printed = writeln!(std::io::stdout(), "{text}");
+    let is_well = tenants.iter().all(|it| it.state >= State::Unknown);
+    ExitCode::from(u8::from(!is_well || printed.is_err()))
+}
+
+async fn workloads(servers: &Servers, scope: Scope<'_>) -> Result<Vec<Object>, String> {
+    let lists = [Kind::Deployment, Kind::StatefulSet]
+        .into_iter()
+        .flat_map(|kind| WORKLOAD_SELECTORS.map(|selector| servers.list(scope, kind, selector)));
+    Ok(futures::future::try_join_all(lists).await?.concat())
+}
