@@ -4,11 +4,11 @@
 
 use std::sync::Arc;
 
-use lz4_flex::block;
 use serde_json::Value;
 
 use super::{
     marks,
+    packed::Packed,
     raw::{Fields, Raw},
     scan::Scanner,
     strategy::Strategy,
@@ -88,7 +88,7 @@ impl Definition {
     }
 
     pub(super) fn size(&self) -> usize {
-        self.user_metadata.0.len() + self.spec.as_ref().map_or(0, |spec| spec.0.len())
+        self.user_metadata.size() + self.spec.as_ref().map_or(0, Packed::size)
     }
 
     /// Gives the object its labels, annotations and owners.
@@ -122,21 +122,5 @@ impl Definition {
                 }
             }
         }
-    }
-}
-
-#[derive(Debug)]
-struct Packed(Box<[u8]>);
-
-impl Packed {
-    fn new(text: &str, strategy: &Strategy) -> Self {
-        let (text, vocabulary) = (text.as_bytes(), strategy.vocabulary.as_bytes());
-        Self(block::compress_prepend_size_with_dict(text, vocabulary)[..].into())
-    }
-
-    fn text(&self, strategy: &Strategy) -> String {
-        let bytes =
-            block::decompress_size_prepended_with_dict(&self.0, strategy.vocabulary.as_bytes());
-        String::from_utf8(bytes.unwrap_or_default()).unwrap_or_default()
     }
 }

@@ -6,6 +6,7 @@ pub(crate) mod definition;
 mod foreign;
 pub(crate) mod marks;
 pub(crate) mod memory;
+mod packed;
 pub(crate) mod raw;
 pub(crate) mod scan;
 pub(crate) mod stored;

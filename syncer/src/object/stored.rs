@@ -1,6 +1,6 @@
 //! A store keeps an object as compact JSON, beside the few facts that are read at every change.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -10,6 +10,7 @@ use super::{
     cut::{self, Cut},
     definition::Definition,
     memory::{Charge, MemoryBudget},
+    packed::MaybePacked,
     raw::{Fields, Raw},
     scan::Scanner,
     strategy::Strategy,
@@ -31,7 +32,7 @@ pub(crate) struct Object {
     pub uid: Box<str>,
     pub resource_version: u64,
     /// This JSON holds everything but the definition.
-    json: Box<str>,
+    json: MaybePacked,
     pub definition: Arc<Definition>,
     /// Names the object that this object was made for or is about, if its watch has a way to tell.
     pub source: Option<Key>,
@@ -75,7 +76,7 @@ impl Object {
             key: old.map_or(key, |old| old.key.clone()),
             uid: raw.uid().into(),
             resource_version: raw.resource_version(),
-            json: json.into(),
+            json: MaybePacked::new(json, strategy),
             definition: Definition::read(raw, strategy, old.map(|old| &old.definition)),
             source: None,
             strategy,
@@ -96,15 +97,16 @@ impl Object {
 
     pub fn abridged(&self, extras: Extras) -> Self {
         let (user_metadata, spec) = self.definition.texts();
+        let json = self.json();
         let whole = Raw {
             user_metadata: Fields::of(Some(&user_metadata)),
             spec: spec.map(Into::into),
-            ..Raw::parse(self.json.as_bytes()).unwrap_or_default()
+            ..Raw::parse(json.as_bytes()).unwrap_or_default()
         };
         abridged::of(whole, self.strategy, extras, |raw, has_status| Self {
             key: self.key.clone(),
             uid: self.uid.clone(),
-            json: raw.without_definition().into(),
+            json: MaybePacked::new(raw.without_definition(), self.strategy),
             definition: self.definition.abridged(raw),
             source: self.source.clone(),
             is_abridged: true,
@@ -116,12 +118,12 @@ impl Object {
 
     /// Says whether the spec or the metadata was over a limit, and so was [cut down](cut).
     pub fn is_cut(&self) -> bool {
-        let cuts = Scanner::pick::<Vec<Cut>>(self.json.as_bytes(), &[cut::RECORD]);
+        let cuts = self.pick::<Vec<Cut>>(&[cut::RECORD]);
         cuts.iter().flatten().any(|cut| !cut.is_of_status())
     }
 
     pub fn is_worth_abridging(&self) -> bool {
-        !self.is_abridged && self.json.len() + self.definition.size() > SMALL
+        !self.is_abridged && self.json.size() + self.definition.size() > SMALL
     }
 
     pub fn may_stay_whole(&self, budget: &MemoryBudget) -> bool {
@@ -155,7 +157,7 @@ impl Object {
 
     /// Estimates the memory that the object takes, in bytes.
     pub fn size(&self) -> usize {
-        OVERHEAD + self.key.as_str().len() + self.json.len() + self.definition.size()
+        OVERHEAD + self.key.as_str().len() + self.json.size() + self.definition.size()
     }
 
     pub fn text_len(&self) -> usize {
@@ -167,14 +169,18 @@ impl Object {
         Arc::new(self)
     }
 
+    fn json(&self) -> Cow<'_, str> {
+        self.json.text(self.strategy)
+    }
+
     /// Parses one field that is outside the spec, the labels, the annotations and the owners.
-    pub fn pick<'a, T: serde::Deserialize<'a>>(&'a self, path: &[&str]) -> Option<T> {
-        Scanner::pick(self.json.as_bytes(), path)
+    pub fn pick<T: serde::de::DeserializeOwned>(&self, path: &[&str]) -> Option<T> {
+        Scanner::pick(self.json().as_bytes(), path)
     }
 
     /// Says whether any of those fields has this text in it.
     pub fn mentions(&self, text: &str) -> bool {
-        self.json.contains(text)
+        self.json().contains(text)
     }
 
     pub fn value(&self) -> Value {
@@ -185,7 +191,7 @@ impl Object {
 
     /// Parses the object with nothing of its spec but the assigned field, which is much quicker.
     pub fn without_spec(&self) -> Value {
-        let mut value = parse::value(&self.json).unwrap_or_default();
+        let mut value = parse::value(&self.json()).unwrap_or_default();
         self.definition.add_user_metadata(&mut value);
         if let Some((field, assigned)) = self
             .strategy

@@ -17,7 +17,7 @@ pub(crate) struct Strategy {
     pub definition_flags: fn(&Raw, &Fields) -> u8,
     /// Returns facts about the object's status, one in each bit.
     pub status_flags: fn(&Raw) -> u8,
-    /// Compression refers to this text, so it should hold what most definitions of the kind contain.
+    /// Compression refers to this text, so it should hold what most objects of the kind contain.
     pub vocabulary: &'static str,
 }
 

@@ -42,8 +42,8 @@ pub(super) fn watch() -> Watch {
         }],
         sources: vec![|_, event| {
             event
-                .pick(&[Event::INVOLVED_OBJECT.name(), ObjectReference::NAME.name()])
-                .map(Key::named)
+                .pick::<String>(&[Event::INVOLVED_OBJECT.name(), ObjectReference::NAME.name()])
+                .map(|name| Key::named(&name))
         }],
         ..Watch::new(Side::Host, CLAIM_EVENT)
     }

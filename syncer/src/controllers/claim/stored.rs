@@ -25,6 +25,9 @@ pub(super) const STRATEGY: &Strategy = &Strategy {
         r#""capacity":{"storage":"1Gi"},"claimRef":{"name":"","namespace":""},"nodeAffinity":{"required":"#,
         r#"{"nodeSelectorTerms":[{"matchExpressions":[{"key":"topology.kubernetes.io/zone","operator":"In","#,
         r#""values":[""]}]}]}},"persistentVolumeReclaimPolicy":"Delete","volumeMode":"Filesystem"}"#,
+        r#"{"metadata":{"creationTimestamp":"","finalizers":["kubernetes.io/pvc-protection","pod-syncer/host-claim"],"#,
+        r#""name":"pvc-","namespace":"","resourceVersion":"","uid":""},"status":{"accessModes":["ReadWriteOnce"],"#,
+        r#""capacity":{"storage":"1Gi"},"phase":"Bound"}}"#,
     ),
     ..*Strategy::PLAIN
 };
@@ -39,6 +42,7 @@ pub(super) fn host_volumes() -> Watch {
             let is_near =
                 claim.text(ObjectReference::NAMESPACE.name()) == planner.names.host_namespace;
             trim_volume(volume, &[]);
+            volume.keep_identity();
             is_near
         }],
         sources: vec![|_, volume| Some(Key::named(bound_claim(volume).name()))],

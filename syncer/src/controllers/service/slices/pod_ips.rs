@@ -52,8 +52,8 @@ fn held_by(pod: &Object) -> Vec<Box<str>> {
         ip: Box<str>,
     }
     let ips: Vec<PodIp> = pod.pick(&["status", "podIPs"]).unwrap_or_default();
-    let node_ip: Option<&str> = pod.pick(&["status", "hostIP"]);
-    match ips.iter().any(|it| Some(&*it.ip) == node_ip) {
+    let node_ip: Option<Box<str>> = pod.pick(&["status", "hostIP"]);
+    match ips.iter().any(|it| Some(&it.ip) == node_ip.as_ref()) {
         true => Vec::new(),
         false => Vec::from_iter(ips.into_iter().map(|it| it.ip)),
     }
