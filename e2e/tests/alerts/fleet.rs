@@ -104,7 +104,8 @@ async fn until_status_shows(host: &ControlPlane, troubled: &[(String, &str)]) {
         .args(["status", "-o", "json", "--host-kubeconfig"])
         .arg(host.admin_kubeconfig());
     let command = tokio::sync::Mutex::new(command);
-    let code = eventually(&format!("status shows {troubled:?}"), async || {
+    let what = format!("status shows {troubled:?}");
+    let code = eventually(&what, async || {
         let output = command.lock().await.output().await.unwrap();
         let status: Value = serde_json::from_slice(&output.stdout).unwrap();
         let tenants = items(&status["tenants"]);

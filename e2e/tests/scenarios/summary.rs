@@ -62,15 +62,20 @@ async fn diagnosis(syncer: &Syncer, flags: &[&str]) -> Vec<String> {
 async fn each_kind_of_wait_is_counted_and_named_until_it_ends() {
     let stage = Stage::exclusive().await;
     stage
-        .grant(&Permissions::least().with_disruption_budgets())
+        .grant(&Permissions::least().with_disruption_budgets().with_leases())
         .await;
     let deny = "{name: no-secrets, kind: Pod, to: host, when: {expression: 'has(object.metadata.labels.secret)'}, deny: Not here.}";
     let launch = stage
         .launch()
         .rules("rules.yaml", &format!("version: 1\nrules: [{deny}]"));
     let rules = launch.file("rules.yaml").display().to_string();
-    let flags = ["--sync=disruption-budgets", "--rules", &rules];
-    let syncer = launch.flags(&flags[..1]).start().await;
+    let flags = [
+        "--sync=disruption-budgets",
+        "--leader-elect",
+        "--rules",
+        &rules,
+    ];
+    let syncer = launch.flags(&flags[..2]).start().await;
     let tenant = stage.tenant_named("waits").await;
     let edited = tenant.running_pod("edited").await;
     let metadata = json!({"name": "none", "namespace": stage.host_namespace()});
@@ -124,6 +129,7 @@ async fn each_kind_of_wait_is_counted_and_named_until_it_ends() {
         .edit(json!({"metadata": {"labels": {"secret": null}}}))
         .await;
     // A new process tries at once, where this one would first finish its backoff.
+    syncer.stop().await;
     syncer.restart().await;
     for pod in refused {
         pod.runs().await;
@@ -149,6 +155,7 @@ async fn each_kind_of_wait_is_counted_and_named_until_it_ends() {
         |wanted: fn(&Request) -> bool| stage.host_requests().iter().filter(|it| wanted(it)).count();
     let reads = || count(|it| it.verb == "get" && it.name == "pod-syncer-vc");
     let writes = count(Request::writes_summary);
+    syncer.stop().await;
     syncer.restart().await;
     let before = reads();
     eventually("the summary is read", async || {
@@ -159,6 +166,7 @@ async fn each_kind_of_wait_is_counted_and_named_until_it_ends() {
     assert!(writes > 0 && count(Request::writes_summary) == writes);
 
     syncer.stop().await;
+    assert_eq!(until_waiting(&stage, &[]).await["state"], "Down");
     tenant.pod("unseen").await;
     eventually("doctor names the pod that no syncer has seen", async || {
         (diagnosis(&syncer, &flags).await == ["Queued, 1 of kind Pod: waits/unseen"]).then_some(())

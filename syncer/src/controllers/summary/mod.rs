@@ -26,6 +26,7 @@ const ROUND: Duration = Duration::from_secs(5);
 struct Summary {
     version: &'static str,
     syncs_services: bool,
+    leader_elect: bool,
     rules: String,
     rules_load_failed: bool,
     /// These checks hold the writes.
@@ -53,6 +54,7 @@ pub(crate) async fn summarise(runtime: &Runtime) -> Infallible {
             Summary {
                 version: env!("CARGO_PKG_VERSION"),
                 syncs_services: context.planner.options.sync.contains(&SyncedKind::Services),
+                leader_elect: context.planner.options.leader_elect,
                 rules: context.planner.rules.digest(),
                 rules_load_failed: runtime.metrics().has_rules_load_failed(),
                 waiting: tally.count(found.unwrap_or_default(), context.now()),

@@ -1,16 +1,17 @@
-//! `pod-syncer status` shows every tenant of a host. It only lists objects there: the summary that each syncer
-//! keeps on its pairing record, and the workloads that run syncers.
+//! `pod-syncer status` shows every tenant of a host. It only reads objects there: the summary that each syncer
+//! keeps on its pairing record, and the workloads and Leases that show whether syncers run.
 
 mod table;
 mod tenant;
 
 use std::{io::Write, path::PathBuf, process::ExitCode};
 
+use futures::{TryStreamExt, future::try_join_all, stream};
 use jiff::Timestamp;
 use patch_rules::Side;
 use serde_json::json;
 
-use self::tenant::{State, tenants};
+use self::tenant::{Fleet, Replicas, State, Tenant};
 use crate::{
     connection::Connection,
     flags::Format,
@@ -46,16 +47,10 @@ pub async fn run(args: Args) -> ExitCode {
         host: connection.client(),
         tenant: connection.client(),
     };
-    let scope = Scope(Side::Host, &namespace);
-    // A copy of a tenant's ConfigMap has one of the other two labels, and could pose as a record.
-    let selector = format!("{SUMMARY},!{MANAGED_BY},!{OWNER}");
-    let records = servers.list(scope, Kind::ConfigMap, &selector);
-    let (records, workloads) = tokio::join!(records, workloads(&servers, scope));
-    let (records, workloads) = match records.and_then(|records| Ok((records, workloads?))) {
-        Ok(both) => both,
+    let tenants = match tenants(&servers, Scope(Side::Host, &namespace)).await {
+        Ok(tenants) => tenants,
         Err(why) => return crate::bad_flags(why),
     };
-    let tenants = tenants(&records, &workloads);
     let text = match args.output {
         Format::Text => table::of(&tenants, Timestamp::now()),
         Format::Json => format!("{:#}", json!({"tenants": tenants})),
@@ -65,9 +60,24 @@ pub async fn run(args: Args) -> ExitCode {
     ExitCode::from(u8::from(!is_well || printed.is_err()))
 }
 
-async fn workloads(servers: &Servers, scope: Scope<'_>) -> Result<Vec<Object>, String> {
-    let lists = [Kind::Deployment, Kind::StatefulSet]
+async fn tenants(servers: &Servers, scope: Scope<'_>) -> Result<Vec<Tenant>, String> {
+    // A copy of a tenant's ConfigMap has one of the other two labels, and could pose as a record.
+    let selector = format!("{SUMMARY},!{MANAGED_BY},!{OWNER}");
+    let records = servers.list(scope, Kind::ConfigMap, &selector).await?;
+    let workloads = [Kind::Deployment, Kind::StatefulSet]
         .into_iter()
         .flat_map(|kind| WORKLOAD_SELECTORS.map(|selector| servers.list(scope, kind, selector)));
-    Ok(futures::future::try_join_all(lists).await?.concat())
+    let mut fleet = Fleet::new(&records, &try_join_all(workloads).await?.concat());
+    let read_lease = async |(namespace, name, replicas): (_, String, &mut Option<_>)| {
+        let lease = servers
+            .get(Scope(Side::Host, namespace), Kind::Lease, &name)
+            .await?;
+        *replicas = Some(Replicas::of_lease(lease.as_ref(), Timestamp::now()));
+        Ok::<_, String>(())
+    };
+    let leases = stream::iter(fleet.known_by_lease().map(Ok));
+    leases
+        .try_for_each_concurrent(16, |it| read_lease(it))
+        .await?;
+    Ok(fleet.worst_first())
 }

@@ -32,7 +32,7 @@ fn row(tenant: &Tenant, now: Timestamp) -> [String; 8] {
     let summary = &tenant.summary;
     let or_dash = |text: Option<String>| text.unwrap_or("-".into());
     let mut why = Vec::new();
-    why.extend((tenant.state == State::Down).then(|| "no pod is ready".into()));
+    why.extend((tenant.state == State::Down).then(|| "no replica is ready".into()));
     why.extend(
         summary
             .held
@@ -101,7 +101,7 @@ mod tests {
 
     use super::{
         super::tenant::{
-            tenants,
+            Fleet,
             tests::{record, workload},
         },
         *,
@@ -125,13 +125,13 @@ mod tests {
         let workloads = [workload("vcluster", "c", [1, 1]), workload("", "e", [0, 2])];
 
         let table = of(
-            &tenants(&records, &workloads),
+            &Fleet::new(&records, &workloads).worst_first(),
             Timestamp::from_second(600).unwrap(),
         );
 
         let expected = "\
 TENANT  STATE    READY  VERSION  MODE           RULES  WAITING  WHY
-team/e  Down     0/2    -        standalone     -      0        no pod is ready
+team/e  Down     0/2    -        standalone     -      0        no replica is ready
 team/d  Held     -       [2J     standalone     -      0        held by the check pairing
 team/c  Waiting  1/1    1.0      sidecar        abc    3        3 Pod HostRefused for 10m
 team/b  Waiting  -      1.0      standalone     abc    1        1 Pod HostRefused for 10m

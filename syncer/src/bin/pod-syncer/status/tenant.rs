@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::object::{Object, SUMMARY, SyncerFlags};
 
-/// A pairing record's name is this and the virtual cluster's.
+/// The name of a pairing record, and that of a Lease, is this and the virtual cluster's.
 const RECORD_PREFIX: &str = "pod-syncer-";
 
 /// The worst state comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum State {
-    /// The syncer's workload has no ready pod, so its summary may be out of date.
+    /// No replica of the syncer is ready, so its summary may be out of date.
     Down,
     Held,
     /// A check fails that holds nothing, or the rule files do not load.
@@ -33,7 +33,7 @@ pub struct Tenant {
     pub tenant: String,
     pub state: State,
     pub mode: &'static str,
-    /// This is `None` if no workload on the host runs the syncer.
+    /// This is `None` if the host has neither a workload nor a Lease of the syncer's.
     pub replicas: Option<Replicas>,
     #[serde(flatten)]
     pub summary: Summary,
@@ -52,6 +52,8 @@ pub struct Summary {
     pub version: Option<String>,
     #[serde(skip_serializing)]
     syncs_services: bool,
+    #[serde(skip_serializing)]
+    leader_elect: bool,
     pub rules: Option<String>,
     pub rules_load_failed: bool,
     pub held: Vec<String>,
@@ -75,42 +77,79 @@ struct Found {
     is_sidecar: bool,
 }
 
-/// Returns the tenants with the worst first.
-pub fn tenants(records: &[Object], workloads: &[Object]) -> Vec<Tenant> {
-    let mut all = BTreeMap::<_, Found>::new();
-    for record in records {
-        if let Some(name) = record.metadata.name.strip_prefix(RECORD_PREFIX) {
-            let summary = serde_json::from_str(record.annotation(SUMMARY).unwrap_or_default());
-            let found = all.entry(format!("{}/{name}", record.metadata.namespace));
-            found.or_default().summary = summary.unwrap_or_default();
+/// Holds what is known of each tenant, by its host namespace and its name.
+pub struct Fleet(BTreeMap<(String, String), Found>);
+
+impl Fleet {
+    pub fn new(records: &[Object], workloads: &[Object]) -> Self {
+        let mut all = BTreeMap::<_, Found>::new();
+        for record in records {
+            if let Some(name) = record.metadata.name.strip_prefix(RECORD_PREFIX) {
+                let summary = serde_json::from_str(record.annotation(SUMMARY).unwrap_or_default());
+                let found = all.entry((record.metadata.namespace.clone(), name.into()));
+                found.or_default().summary = summary.unwrap_or_default();
+            }
+        }
+        for workload in workloads {
+            let containers = SyncerFlags::in_spec(&workload.spec["template"]["spec"]);
+            for flags in containers.filter(|flags| !flags.is_on("dry-run")) {
+                let Some((name, namespace)) = flags.tenant() else {
+                    continue;
+                };
+                let found = all.entry((namespace.into(), name.into())).or_default();
+                let replicas = found.replicas.get_or_insert_default();
+                replicas.ready += workload.status["readyReplicas"].as_u64().unwrap_or(0);
+                replicas.wanted += workload.spec["replicas"].as_u64().unwrap_or(1);
+                found.is_sidecar |= workload.label("app") == Some("vcluster");
+            }
+        }
+        Self(all)
+    }
+
+    /// Yields the syncers that have no workload here, because they run elsewhere or it was deleted, but that take
+    /// a Lease. Each comes with the Lease's namespace and name, and the place for what the Lease shows.
+    pub fn known_by_lease(
+        &mut self,
+    ) -> impl Iterator<Item = (&str, String, &mut Option<Replicas>)> {
+        let all = self.0.iter_mut();
+        all.filter(|(_, found)| found.replicas.is_none() && found.summary.leader_elect)
+            .map(|((namespace, name), found)| {
+                (
+                    &**namespace,
+                    format!("{RECORD_PREFIX}{name}"),
+                    &mut found.replicas,
+                )
+            })
+    }
+
+    pub fn worst_first(self) -> Vec<Tenant> {
+        let mut tenants =
+            Vec::from_iter(self.0.into_iter().map(|((namespace, name), found)| Tenant {
+                tenant: format!("{namespace}/{name}"),
+                state: found.state(),
+                mode: match (found.is_sidecar, found.summary.syncs_services) {
+                    (true, _) => "sidecar",
+                    (false, true) => "whole-cluster",
+                    (false, false) => "standalone",
+                },
+                replicas: found.replicas,
+                summary: found.summary,
+            }));
+        tenants.sort_by_key(|it| (it.state, std::cmp::Reverse(it.summary.waiting_pods())));
+        tenants
+    }
+}
+
+impl Replicas {
+    /// A Lease shows only the leader. This machine's clock may be ahead of the host's, which a minute allows for.
+    pub fn of_lease(lease: Option<&Object>, now: Timestamp) -> Self {
+        let end = lease.and_then(Object::held_until);
+        let is_held = end.is_some_and(|end| now.duration_since(end).as_secs() < 60);
+        Self {
+            ready: is_held.into(),
+            wanted: 1,
         }
     }
-    for workload in workloads {
-        let containers = SyncerFlags::in_spec(&workload.spec["template"]["spec"]);
-        for flags in containers.filter(|flags| !flags.is_on("dry-run")) {
-            let Some((name, namespace)) = flags.tenant() else {
-                continue;
-            };
-            let found = all.entry(format!("{namespace}/{name}")).or_default();
-            let replicas = found.replicas.get_or_insert_default();
-            replicas.ready += workload.status["readyReplicas"].as_u64().unwrap_or(0);
-            replicas.wanted += workload.spec["replicas"].as_u64().unwrap_or(1);
-            found.is_sidecar |= workload.label("app") == Some("vcluster");
-        }
-    }
-    let mut tenants = Vec::from_iter(all.into_iter().map(|(tenant, found)| Tenant {
-        tenant,
-        state: found.state(),
-        mode: match (found.is_sidecar, found.summary.syncs_services) {
-            (true, _) => "sidecar",
-            (false, true) => "whole-cluster",
-            (false, false) => "standalone",
-        },
-        replicas: found.replicas,
-        summary: found.summary,
-    }));
-    tenants.sort_by_key(|it| (it.state, std::cmp::Reverse(it.summary.waiting_pods())));
-    tenants
 }
 
 impl Found {
@@ -198,7 +237,7 @@ pub(super) mod tests {
         ] {
             let records = Vec::from_iter((!summary.is_null()).then(|| record("vc", &summary)));
             let workloads = Vec::from_iter(replicas.map(|it| workload("", "vc", it)));
-            let found = tenants(&records, &workloads);
+            let found = Fleet::new(&records, &workloads).worst_first();
             let found = Vec::from_iter(found.iter().map(|it| (&*it.tenant, it.state)));
             assert_eq!(found, [("team/vc", expected)], "{summary} {replicas:?}");
         }
