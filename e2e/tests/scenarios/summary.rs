@@ -79,35 +79,46 @@ async fn each_kind_of_wait_is_counted_and_named_until_it_ends() {
     let tenant = stage.tenant_named("waits").await;
     let edited = tenant.running_pod("edited").await;
     let metadata = json!({"name": "none", "namespace": stage.host_namespace()});
-    let hard = json!({"count/poddisruptionbudgets.policy": "0"});
+    let hard = json!({"count/poddisruptionbudgets.policy": "0", "configmaps": "0"});
     let budget = json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "web"},
         "spec": {"maxUnavailable": 1, "selector": {}}});
-    let no_budgets = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": hard}});
-    let no_budgets = object::path(&stage.host().create(&no_budgets).await);
+    let no_copies = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": hard}});
+    let no_copies = object::path(&stage.host().create(&no_copies).await);
     stage
         .host()
-        .until(&no_budgets, "is counted", |it| {
+        .until(&no_copies, "is counted", |it| {
             it["status"]["used"].is_object()
         })
         .await;
     // Admission sees quotas in order, so once it enforces this one, it enforces both.
     let no_pods = fill_quota(&stage, object::pod("probe")).await;
 
-    let refused = [tenant.pod("a").await, tenant.pod("b").await];
+    let settings =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}});
+    tenant.create_object(settings).await;
+    let mounts =
+        json!({"spec": {"volumes": [{"name": "settings", "configMap": {"name": "settings"}}]}});
+    let refused = [
+        tenant.pod("a").await,
+        tenant.pod("b").await,
+        tenant.pod_with("c", mounts).await,
+    ];
     edited
         .edit(json!({"metadata": {"labels": {"secret": "x"}}}))
         .await;
-    tenant.create_object(budget).await;
+    let budget = tenant.create_object(budget).await;
 
     let expected = [
+        "1 ConfigMap MountFailed",
         "2 Pod HostRefused",
+        "1 Pod MountFailed",
         "1 Pod RuleDenied",
         "1 PodDisruptionBudget HostRefused",
     ];
     assert_eq!(until_waiting(&stage, &expected).await["state"], "Waiting");
     let metrics = syncer.metrics().await;
     let budgets = [("kind", "PodDisruptionBudget"), ("reason", "HostRefused")];
-    assert_eq!(metrics.sum("pod_syncer_pods_waiting", &[]), 3.0);
+    assert_eq!(metrics.sum("pod_syncer_pods_waiting", &[]), 4.0);
     assert_eq!(metrics.sum("pod_syncer_objects_waiting", &budgets), 1.0);
     assert!(
         metrics.sum(
@@ -118,11 +129,18 @@ async fn each_kind_of_wait_is_counted_and_named_until_it_ends() {
     let named = [
         "HostRefused, 1 of kind PodDisruptionBudget: waits/web",
         "HostRefused, 2 of kind Pod: waits/a, waits/b",
+        "MountFailed, 1 of kind ConfigMap: waits/settings",
+        "MountFailed, 1 of kind Pod: waits/c",
         "RuleDenied, 1 of kind Pod: waits/edited",
     ];
+    // Events are written last of all.
+    for (pod, reason) in [(&refused[2], "MountFailed"), (&edited, "RuleDenied")] {
+        pod.event(reason).await;
+    }
+    tenant.api().event(&budget, "HostRefused").await;
     assert_eq!(diagnosis(&syncer, &flags).await, named);
 
-    for quota in [no_pods, no_budgets] {
+    for quota in [no_pods, no_copies] {
         stage.host().delete(&quota).await;
     }
     edited

@@ -1,9 +1,6 @@
 //! Names the objects that wait, with the cause of each, for a dry run beside the syncer that does the work.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -63,7 +60,8 @@ pub(crate) async fn find(runtime: &Runtime) -> Result<Vec<Waiting>, Error> {
         side: Side::Virtual,
         problem: error.to_string(),
     })?;
-    Ok(runtime.inspect(|context| with_causes(&newest_by_uid(&events), context)))
+    let unfinished = runtime.unfinished();
+    Ok(runtime.inspect(|context| with_causes(unfinished, &newest_by_uid(&events), context)))
 }
 
 fn newest_by_uid(events: &[Value]) -> BTreeMap<&str, Cause> {
@@ -77,21 +75,30 @@ fn newest_by_uid(events: &[Value]) -> BTreeMap<&str, Cause> {
     .collect()
 }
 
-fn with_causes(warnings: &BTreeMap<&str, Cause>, context: &Context) -> Vec<Waiting> {
+/// `keys` has the objects that get the events of each key. Those of a mounted ConfigMap are its pods.
+fn with_causes(
+    mut keys: BTreeMap<Address, Vec<Address>>,
+    warnings: &BTreeMap<&str, Cause>,
+    context: &Context,
+) -> Vec<Waiting> {
     let surveyed = waiting::survey(context, false);
-    let unfinished = context.unfinished().filter(|key| waiting::is_tenants(key));
-    let describe = |key: &Address| {
-        let stored = context.find(key);
-        let created = surveyed.get(key).and_then(|wait| wait.since);
+    for key in surveyed.keys() {
+        keys.entry(key.clone()).or_insert_with(|| vec![key.clone()]);
+    }
+    keys.retain(|key, _| waiting::is_tenants(key));
+    let describe = |(key, subjects): (Address, Vec<Address>)| {
+        let created = surveyed.get(&key).and_then(|wait| wait.since);
         let planned = context
-            .problem(key)
+            .problem(&key)
             .map(|it| (it.reason.into(), it.message.clone()));
-        let shown = stored.and_then(|it| warnings.get(&*it.uid)).cloned();
-        let in_status = (stored.filter(|_| created.is_some()))
+        let in_status = (context.find(&key).filter(|_| created.is_some()))
             .and_then(|pod| stuck::cause(Pod::of(&pod.without_spec())));
+        let in_event = subjects
+            .iter()
+            .find_map(|it| warnings.get(&*context.find(it)?.uid));
         let (reason, message) = planned
             .or(in_status)
-            .or(shown)
+            .or(in_event.cloned())
             .or(unexplained(created, context.now()))?;
         Some(Waiting {
             kind: key.resource.kind(),
@@ -100,7 +107,6 @@ fn with_causes(warnings: &BTreeMap<&str, Cause>, context: &Context) -> Vec<Waiti
             message,
         })
     };
-    let keys = BTreeSet::from_iter(surveyed.keys().chain(unfinished));
     keys.into_iter().filter_map(describe).collect()
 }
 

@@ -70,12 +70,7 @@ impl<'a> Context<'a> {
 
     /// Yields the [problem](Self::problem) of every key, once for each controller that has one.
     pub fn problems(&self) -> impl Iterator<Item = (&'a Address, &'a Notice)> {
-        (self.retries.all()).filter_map(|(key, state)| Some((key, state.problem()?)))
-    }
-
-    /// Yields the keys whose last plan had a write or a problem.
-    pub fn unfinished(&self) -> impl Iterator<Item = &'a Address> {
-        (self.retries.all()).filter_map(|(key, state)| (!state.is_empty()).then_some(key))
+        (self.retries.all()).filter_map(|(item, state)| Some((&item.key, state.problem()?)))
     }
 }
 

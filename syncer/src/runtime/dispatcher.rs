@@ -332,6 +332,23 @@ impl Dispatcher {
         self.apply_effects();
     }
 
+    /// Returns the keys whose last plan had a write or a problem, each with the objects that get its events.
+    pub fn unfinished(&self) -> BTreeMap<Address, Vec<Address>> {
+        let items = self
+            .schedule
+            .retries
+            .all()
+            .filter(|(_, state)| !state.is_empty());
+        let subjects = |item: &Item| {
+            self.controllers[item.controller]
+                .1
+                .event_subjects(&item.key)
+        };
+        items
+            .map(|(item, _)| (item.key.clone(), subjects(item)))
+            .collect()
+    }
+
     /// Says whether the item has anything left to act on.
     pub fn exists(&mut self, item: &Item) -> bool {
         self.lane(item).is_some()

@@ -36,7 +36,7 @@ mod undone;
 mod wakeups;
 mod watch;
 
-use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use parking_lot::{Mutex, MutexGuard};
@@ -209,6 +209,11 @@ impl Runtime {
     /// Says whether no key is queued or being reconciled.
     pub fn is_idle(&self) -> bool {
         self.dispatcher().schedule.queue.is_idle()
+    }
+
+    /// Returns the keys that have [work left](Dispatcher::unfinished).
+    pub fn unfinished(&self) -> BTreeMap<Address, Vec<Address>> {
+        self.dispatcher().unfinished()
     }
 
     pub fn metrics(&self) -> &Metrics {

@@ -35,8 +35,8 @@ impl Retries {
             .map(|(_, state)| state)
     }
 
-    pub fn all(&self) -> impl Iterator<Item = (&Address, &RetryState)> {
-        self.0.iter().map(|(item, state)| (&item.key, state))
+    pub fn all(&self) -> impl Iterator<Item = (&Item, &RetryState)> {
+        self.0.iter()
     }
 
     pub fn remove(&mut self, item: &Item) {

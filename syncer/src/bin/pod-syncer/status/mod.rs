@@ -15,7 +15,7 @@ use self::tenant::{Fleet, Replicas, State, Tenant};
 use crate::{
     connection::Connection,
     flags::Format,
-    object::{Kind, MANAGED_BY, OWNER, Object, SUMMARY},
+    object::{Kind, MANAGED_BY, OWNER, SUMMARY},
     servers::{Scope, Servers},
 };
 
