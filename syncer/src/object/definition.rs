@@ -2,7 +2,7 @@
 //!
 //! The definition is most of a pod and seldom changes, so it is compressed and shared between versions.
 
-use std::sync::Arc;
+use std::{num::NonZeroU64, sync::Arc};
 
 use serde_json::Value;
 
@@ -25,7 +25,7 @@ pub(crate) struct Definition {
     spec: Option<Packed>,
     strategy: &'static Strategy,
     /// Identifies the text that the definition was read from. An abridged definition has `None`.
-    text_digest: Option<u64>,
+    text_digest: Option<NonZeroU64>,
     /// This hash changes when any part does, except by the syncer's own Binding.
     pub digest: u64,
     pub assigned: Option<Key>,
@@ -36,7 +36,7 @@ impl Definition {
     /// Reuses `known`, the definition of an earlier version of the object, if the text is unchanged.
     pub fn read(raw: &Raw, strategy: &'static Strategy, known: Option<&Arc<Self>>) -> Arc<Self> {
         let spec = raw.spec.as_deref();
-        let text_digest = Some(fingerprint(&(&raw.user_metadata, spec)));
+        let text_digest = NonZeroU64::new(fingerprint(&(&raw.user_metadata, spec)) | 1);
         if let Some(known) = known.filter(|known| known.text_digest == text_digest) {
             return known.clone();
         }

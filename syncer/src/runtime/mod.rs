@@ -356,7 +356,7 @@ impl Runtime {
                     dispatcher.wake(&room_address());
                 }
                 dispatcher.repeat_missed();
-                dispatcher.schedule.recent_writes.forget_old();
+                dispatcher.schedule.tidy();
                 self.metrics.set_budget_used(&dispatcher.stores.budget);
                 for priority in Priority::ALL {
                     let (depth, oldest) = dispatcher.schedule.queue.backlog(priority);

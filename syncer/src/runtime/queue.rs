@@ -365,6 +365,10 @@ impl Queue {
         result
     }
 
+    pub fn shrink(&mut self) {
+        self.pushed.shrink_to(2 * self.pushed.len());
+    }
+
     pub fn is_idle(&self) -> bool {
         self.pushed.is_empty() && self.running.is_empty()
     }

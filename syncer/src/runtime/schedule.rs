@@ -84,6 +84,13 @@ impl Schedule {
         self.queue.finish(item);
     }
 
+    /// Drops expired records, and frees the room that a burst has left in the hash maps.
+    pub fn tidy(&mut self) {
+        self.recent_writes.forget_old();
+        self.queue.shrink();
+        self.wakeups.shrink();
+    }
+
     pub fn forget(&mut self, item: &Item) {
         self.in_flight.forget(item);
         self.queue.remove(item);

@@ -102,6 +102,12 @@ impl Wakeups {
         }
     }
 
+    pub fn shrink(&mut self) {
+        self.due.shrink_to(2 * self.due.len());
+        self.waits.shrink_to(2 * self.waits.len());
+        self.waiters.shrink_to(2 * self.waiters.len());
+    }
+
     pub fn forget(&mut self, item: &Item) {
         self.cancel_timer(item);
         self.stop_waiting(item);

@@ -103,11 +103,11 @@ where
     let mut http1 = HttpClient::builder(TokioExecutor::new());
     // Idle connections are closed early, because a request on one that has silently died waits for its whole timeout.
     (http1.pool_timer(TokioTimer::new())).pool_idle_timeout(Duration::from_secs(15));
-    let plain = http1.build(https()?.enable_http1().wrap_connector(connector.clone()));
-    let streams = http1
-        // This limits how much of a log waits in memory for a slow reader.
-        .http1_max_buf_size(32 << 10)
-        .build(https()?.enable_http1().wrap_connector(connector.clone()));
+    // A connection keeps the buffer that a list has grown. The limit also bounds how much of a log waits in memory
+    // for a slow reader.
+    http1.http1_max_buf_size(32 << 10);
+    let [plain, streams] = [https()?, https()?]
+        .map(|https| http1.build(https.enable_http1().wrap_connector(connector.clone())));
     let pinged = HttpClient::builder(TokioExecutor::new())
         .timer(TokioTimer::new())
         .pool_idle_timeout(None)

@@ -6,7 +6,9 @@ mod reload;
 mod routes;
 mod server;
 
-use std::{future::pending, io, net::SocketAddr, process::ExitCode};
+use std::{
+    convert::Infallible, future::pending, io, net::SocketAddr, process::ExitCode, time::Duration,
+};
 
 use futures::future::Either;
 use prometheus::{IntGauge, Opts, Registry};
@@ -111,7 +113,7 @@ async fn serve(
         Either::Right(config.hold_writes(syncer.handle()).await)
     };
 
-    // The syncer gets its own task, so that its many wake-ups do not also poll the two loops below.
+    // The syncer gets its own task, so that its many wake-ups do not also poll the loops below.
     let syncing = tokio::spawn(syncer.run(async move {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         info!("stopping");
@@ -119,7 +121,16 @@ async fn serve(
     tokio::select! {
         ended = syncing => Ok(ended?),
         never = vcluster => match never {},
+        never = return_freed_memory() => match never {},
         never = rules.watch() => match never {},
+    }
+}
+
+/// The allocator gives freed memory back only while it allocates, so after a burst an idle syncer would keep it.
+async fn return_freed_memory() -> Infallible {
+    loop {
+        tokio::time::sleep(Duration::from_secs(10)).await;
+        mimalloc::collect(true);
     }
 }
 
