@@ -185,7 +185,12 @@ async fn each_kind_of_wait_is_counted_and_named_until_it_ends() {
 
     syncer.stop().await;
     assert_eq!(until_waiting(&stage, &[]).await["state"], "Down");
-    tenant.pod("unseen").await;
+    let unseen = tenant.pod("unseen").await;
+    // vcluster's own syncer signs its events with the same name.
+    let about = json!({"kind": "Pod", "namespace": "waits", "name": "unseen", "uid": unseen.uid()});
+    let of_vcluster = json!({"apiVersion": "v1", "kind": "Event", "metadata": {"name": "unseen.1"}, "involvedObject": about,
+        "type": "Warning", "reason": "SyncError", "source": {"component": "pod-syncer"}});
+    tenant.create_object(of_vcluster).await;
     eventually("doctor names the pod that no syncer has seen", async || {
         (diagnosis(&syncer, &flags).await == ["Queued, 1 of kind Pod: waits/unseen"]).then_some(())
     })

@@ -9,8 +9,8 @@ use crate::{
     api::*,
     client::{Collection, RequestError},
     cluster::pods::{host_address, virtual_address},
-    controllers::pod::PodPlans,
-    object::{Object as Stored, Raw, marks},
+    controllers::{event::mirror, pod::PodPlans},
+    object::{Object as Stored, Raw},
     plan::Notice,
     runtime::{Context, Runtime, Selector},
 };
@@ -109,7 +109,7 @@ async fn last_warning(runtime: &Runtime, pod: &Stored) -> Result<Option<Value>, 
     };
     let all = list(runtime, Side::Virtual, &events).await?.into_iter();
     Ok(all
-        .filter(|event| Event::of(event).source().component() == marks::CONTROLLER)
+        .filter(|event| mirror::is_own(Event::of(event)))
         .filter(|event| Event::of(event).reason() != Notice::WOULD_BE_DENIED)
         .max_by_key(|event| Event::of(event).last_timestamp()))
 }

@@ -12,6 +12,7 @@ use crate::{
     api::*,
     client::Collection,
     controllers::{
+        event::mirror,
         pod::stuck,
         summary::waiting::{self, QUEUED},
     },
@@ -66,7 +67,7 @@ pub(crate) async fn find(runtime: &Runtime) -> Result<Vec<Waiting>, Error> {
 
 fn newest_by_uid(events: &[Value]) -> BTreeMap<&str, Cause> {
     let mut events = Vec::from_iter(events.iter().map(Event::of));
-    events.retain(|event| !Notice::is_advice(event.reason()));
+    events.retain(|event| mirror::is_own(event) && !Notice::is_advice(event.reason()));
     events.sort_by_key(|event| event.last_timestamp());
     let cause = |event: &Event| (event.reason().into(), event.message().into());
     (events

@@ -8,7 +8,7 @@ use crate::{
     api::{json::digest, *},
     cluster::pods::{messages::VirtualNames, virtual_address},
     object::marks::{self, truncate},
-    plan::Write,
+    plan::{Notice, Write},
     runtime::Report,
 };
 
@@ -177,6 +177,13 @@ pub(super) fn event_address(subject: &Address, suffix: &str) -> Address {
         (_, "") => Address::in_virtual(Resource::EVENT, Key::new("default", &name)),
         (_, namespace) => Address::in_virtual(Resource::EVENT, Key::new(namespace, &name)),
     }
+}
+
+/// Says whether the syncer wrote this event in its own name. vcluster's syncer of pods signs with the same
+/// name, so the label decides. Only an event about held writes has none.
+pub(crate) fn is_own(event: &Event) -> bool {
+    event.source().component() == marks::CONTROLLER
+        && (event.label(marks::OWNER).is_some() || event.reason() == Notice::WRITES_HELD)
 }
 
 pub(super) fn new_own_event(

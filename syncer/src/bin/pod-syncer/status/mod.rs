@@ -76,8 +76,6 @@ async fn tenants(servers: &Servers, scope: Scope<'_>) -> Result<Vec<Tenant>, Str
         Ok::<_, String>(())
     };
     let leases = stream::iter(fleet.known_by_lease().map(Ok));
-    leases
-        .try_for_each_concurrent(16, |it| read_lease(it))
-        .await?;
+    leases.try_for_each_concurrent(16, read_lease).await?;
     Ok(fleet.worst_first())
 }
