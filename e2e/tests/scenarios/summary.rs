@@ -58,6 +58,39 @@ async fn diagnosis(syncer: &Syncer, flags: &[&str]) -> Vec<String> {
     lines
 }
 
+/// Restarts the syncer, and checks that it counts these pods again and leaves the summary as it is.
+async fn assert_restart_keeps_summary(stage: &Stage, syncer: &Syncer, waiting_pods: f64) {
+    let count =
+        |wanted: fn(&Request) -> bool| stage.host_requests().iter().filter(|it| wanted(it)).count();
+    // The syncer reads the record for the pairing before it is ready, and for the summary after that.
+    let reads = || count(|it| it.verb == "get" && it.name == "pod-syncer-vc");
+    syncer.stop().await;
+    let writes = count(Request::writes_summary);
+    syncer.restart().await;
+    let before = reads();
+    eventually("the pods are counted and the summary is read", async || {
+        let counted = syncer.metrics().await.sum("pod_syncer_pods_waiting", &[]);
+        (counted == waiting_pods && reads() > before).then_some(())
+    })
+    .await;
+    assert!(writes > 0, "the audit log shows no summary at all");
+    assert_eq!(count(Request::writes_summary), writes);
+}
+
+#[tokio::test]
+async fn pods_that_wait_stay_in_the_summary_through_a_restart() {
+    let stage = Stage::exclusive().await;
+    let syncer = stage.launch().start().await;
+    fill_quota(&stage, object::pod("probe")).await;
+    let tenant = stage.tenant_named("waits").await;
+    for name in ["a", "b", "c"] {
+        tenant.pod(name).await;
+    }
+    until_waiting(&stage, &["3 Pod HostRefused"]).await;
+
+    assert_restart_keeps_summary(&stage, &syncer, 3.0).await;
+}
+
 #[tokio::test]
 async fn each_kind_of_wait_is_counted_and_named_until_it_ends() {
     let stage = Stage::exclusive().await;
@@ -168,20 +201,8 @@ async fn each_kind_of_wait_is_counted_and_named_until_it_ends() {
     );
     assert_eq!(diagnosis(&syncer, &flags).await, [""; 0]);
 
-    // A restarted syncer reads the record once for the pairing and once for the summary, and writes neither.
-    let count =
-        |wanted: fn(&Request) -> bool| stage.host_requests().iter().filter(|it| wanted(it)).count();
-    let reads = || count(|it| it.verb == "get" && it.name == "pod-syncer-vc");
-    let writes = count(Request::writes_summary);
-    syncer.stop().await;
-    syncer.restart().await;
-    let before = reads();
-    eventually("the summary is read", async || {
-        (reads() > before).then_some(())
-    })
-    .await;
+    assert_restart_keeps_summary(&stage, &syncer, 0.0).await;
     tenant.is_quiet().await;
-    assert!(writes > 0 && count(Request::writes_summary) == writes);
 
     syncer.stop().await;
     assert_eq!(until_waiting(&stage, &[]).await["state"], "Down");

@@ -40,6 +40,7 @@ struct Summary {
 pub(crate) async fn summarise(runtime: &Runtime) -> Infallible {
     let (mut tally, mut publisher) = (Tally::default(), Publisher::new());
     let [mut holds, mut failures] = [Lasting::default(), Lasting::default()];
+    let mut has_counted = false;
     loop {
         sleep(ROUND).await;
         let health = &runtime.health;
@@ -68,7 +69,9 @@ pub(crate) async fn summarise(runtime: &Runtime) -> Infallible {
             let age = now.duration_since(group.since).as_secs_f64().max(0.0);
             (runtime.metrics()).set_waiting(group.kind, group.reason, group.count, age);
         }
-        if is_counting && !runtime.dry_run {
+        // The first round that counts finds nothing that has lasted, so its summary would call any tenant well.
+        let is_complete = std::mem::replace(&mut has_counted, is_counting) && is_counting;
+        if is_complete && !runtime.dry_run {
             publisher.publish(&summary, runtime).await;
         } else {
             publisher.stand_by();
