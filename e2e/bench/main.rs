@@ -40,7 +40,7 @@ const WORKSPACE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 #[command(bin_name = "cargo bench-syncer")]
 struct Flags {
     /// Take these steps, in this order. Each part replaces only its own earlier results
-    #[arg(default_values = ["compare", "bare", "requests", "services", "priority", "bystanders", "growth", "rounds", "large", "fleet"])]
+    #[arg(default_values = ["compare", "bare", "requests", "services", "priority", "bystanders", "growth", "claims", "rounds", "large", "fleet"])]
     steps: Vec<Step>,
     /// Keep the results, as performance.json, in this folder [default: target/bench]
     #[arg(long)]
@@ -69,6 +69,8 @@ enum Step {
     Bystanders,
     /// Measure ever more pods, and then a restart
     Growth,
+    /// Measure the memory for volume claims and for resource claims
+    Claims,
     /// Measure memory over many bursts
     Rounds,
     /// Try extreme pods, Services, files and clients, under the chart's memory limit
@@ -86,7 +88,7 @@ struct Sizes {
     /// Measure each figure this many times
     #[arg(long, default_value_t = 3, value_parser = at_least(1))]
     runs: usize,
-    /// Run `growth`, `rounds` and `fleet`, which take minutes, this many times [default: as --runs]
+    /// Run `growth`, `claims`, `rounds` and `fleet`, which take minutes, this many times [default: as --runs]
     #[arg(long, value_parser = at_least(1))]
     long_runs: Option<usize>,
     /// Create this many pods in a burst, and send each of `requests` this often
@@ -110,6 +112,9 @@ struct Sizes {
     /// Create this many unused Secrets, and as many pods of other tenants
     #[arg(long, default_value_t = 5000, value_parser = at_least(1))]
     bystanders: usize,
+    /// Create this many claims of each kind in `claims`
+    #[arg(long, default_value_t = 1000, value_parser = at_least(1))]
+    claims: usize,
     /// Run this many syncers in the fleet, each with an API server of its own
     #[arg(long, default_value_t = 20, value_parser = at_least(3))]
     syncers: usize,
@@ -165,6 +170,7 @@ async fn main() -> Result<()> {
             Step::Priority => vec![parts::priority(&sizes).await?],
             Step::Bystanders => vec![parts::bystanders(&sizes).await?],
             Step::Growth => vec![parts::growth(&sizes).await?],
+            Step::Claims => vec![parts::claims(&sizes).await?],
             Step::Rounds => vec![parts::rounds(&sizes).await?],
             Step::Large => vec![parts::large(&sizes).await?],
             Step::Fleet => vec![parts::fleet(&sizes).await?],

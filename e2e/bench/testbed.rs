@@ -79,7 +79,8 @@ impl Testbed {
         Ok(testbed)
     }
 
-    async fn on_planes(
+    /// Starts pod-syncer on a host and a virtual cluster with these options.
+    pub async fn on_planes(
         [host, tenant]: [PlaneOptions; 2],
         launch: impl AsyncFnOnce(&Stage) -> Launch,
     ) -> Result<Self> {

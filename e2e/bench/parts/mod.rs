@@ -2,6 +2,7 @@
 
 mod baseline;
 mod bystanders;
+mod claims;
 mod compare;
 mod fleet;
 mod growth;
@@ -13,6 +14,7 @@ mod services;
 
 pub use baseline::baseline;
 pub use bystanders::bystanders;
+pub use claims::claims;
 pub use compare::{CHART_LIKE_CPU, TOTAL, compare};
 pub use fleet::fleet;
 pub use growth::growth;
