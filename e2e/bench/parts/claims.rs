@@ -23,8 +23,9 @@ use crate::testbed::Testbed;
 /// These claims come first, so that whatever the syncer starts on demand is not counted.
 const FIRST: usize = 20;
 const CLASS: &str = "fast";
-/// The syncer closes an idle connection within 30 s, and gives freed memory back every 10 s.
-const REST: Duration = Duration::from_secs(45);
+/// The syncer remembers each of its writes for a minute. In this time it has dropped those records,
+/// and has given their memory back.
+const REST: Duration = Duration::from_secs(105);
 
 pub async fn claims(sizes: &Sizes) -> Result<Part> {
     let mut part = Part::new("Claims");
