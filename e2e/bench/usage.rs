@@ -46,6 +46,11 @@ impl Usage {
         self.mib("VmRSS:")
     }
 
+    /// Leaves out the program's code, whose pages the kernel may drop at any time.
+    pub fn anonymous_mib(self) -> Result<f64> {
+        self.mib("RssAnon:")
+    }
+
     pub fn peak_mib(self) -> Result<f64> {
         self.mib("VmHWM:")
     }

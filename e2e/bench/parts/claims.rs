@@ -136,8 +136,8 @@ async fn measure(
     log(&format!("claims: {count} of the kind {what}"));
     add(FIRST).await?;
     sleep(REST).await;
-    let before = testbed.usage().resident_mib()?;
-    let each = || anyhow::Ok((testbed.usage().resident_mib()? - before) * 1024.0 / count as f64);
+    let before = testbed.usage().anonymous_mib()?;
+    let each = || anyhow::Ok((testbed.usage().anonymous_mib()? - before) * 1024.0 / count as f64);
     add(count).await?;
     let at_once = each()?;
     sleep(REST).await;

@@ -62,33 +62,20 @@ async fn diagnosis(syncer: &Syncer, flags: &[&str]) -> Vec<String> {
 async fn assert_restart_keeps_summary(stage: &Stage, syncer: &Syncer, waiting_pods: f64) {
     let count =
         |wanted: fn(&Request) -> bool| stage.host_requests().iter().filter(|it| wanted(it)).count();
-    // The syncer reads the record for the pairing before it is ready, and for the summary after that.
-    let reads = || count(|it| it.verb == "get" && it.name == "pod-syncer-vc");
     syncer.stop().await;
     let writes = count(Request::writes_summary);
     syncer.restart().await;
-    let before = reads();
-    eventually("the pods are counted and the summary is read", async || {
-        let counted = syncer.metrics().await.sum("pod_syncer_pods_waiting", &[]);
-        (counted == waiting_pods && reads() > before).then_some(())
-    })
-    .await;
+    // The age grows once in each round, and a round ends with its write.
+    let age = async || {
+        let metrics = syncer.metrics().await;
+        let is_counted = metrics.sum("pod_syncer_pods_waiting", &[]) == waiting_pods;
+        is_counted.then(|| metrics.sum("pod_syncer_pods_waiting_oldest_seconds", &[]))
+    };
+    let first = eventually("the pods are counted", age).await;
+    let is_older = async || age().await.filter(|age| *age > first);
+    eventually("another round has begun", is_older).await;
     assert!(writes > 0, "the audit log shows no summary at all");
     assert_eq!(count(Request::writes_summary), writes);
-}
-
-#[tokio::test]
-async fn pods_that_wait_stay_in_the_summary_through_a_restart() {
-    let stage = Stage::exclusive().await;
-    let syncer = stage.launch().start().await;
-    fill_quota(&stage, object::pod("probe")).await;
-    let tenant = stage.tenant_named("waits").await;
-    for name in ["a", "b", "c"] {
-        tenant.pod(name).await;
-    }
-    until_waiting(&stage, &["3 Pod HostRefused"]).await;
-
-    assert_restart_keeps_summary(&stage, &syncer, 3.0).await;
 }
 
 #[tokio::test]
@@ -172,6 +159,7 @@ async fn each_kind_of_wait_is_counted_and_named_until_it_ends() {
     }
     tenant.api().event(&budget, "HostRefused").await;
     assert_eq!(diagnosis(&syncer, &flags).await, named);
+    assert_restart_keeps_summary(&stage, &syncer, 4.0).await;
 
     for quota in [no_pods, no_copies] {
         stage.host().delete(&quota).await;
@@ -201,7 +189,6 @@ async fn each_kind_of_wait_is_counted_and_named_until_it_ends() {
     );
     assert_eq!(diagnosis(&syncer, &flags).await, [""; 0]);
 
-    assert_restart_keeps_summary(&stage, &syncer, 0.0).await;
     tenant.is_quiet().await;
 
     syncer.stop().await;

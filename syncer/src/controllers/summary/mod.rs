@@ -9,7 +9,7 @@ pub(crate) mod waiting;
 use std::{collections::BTreeSet, convert::Infallible, time::Duration};
 
 use serde::Serialize;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use self::{
     record::Publisher,
@@ -40,7 +40,7 @@ struct Summary {
 pub(crate) async fn summarise(runtime: &Runtime) -> Infallible {
     let (mut tally, mut publisher) = (Tally::default(), Publisher::new());
     let [mut holds, mut failures] = [Lasting::default(), Lasting::default()];
-    let mut has_counted = false;
+    let mut could_judge = false;
     loop {
         sleep(ROUND).await;
         let health = &runtime.health;
@@ -69,14 +69,23 @@ pub(crate) async fn summarise(runtime: &Runtime) -> Infallible {
             let age = now.duration_since(group.since).as_secs_f64().max(0.0);
             (runtime.metrics()).set_waiting(group.kind, group.reason, group.count, age);
         }
-        // The first round that counts finds nothing that has lasted, so its summary would call any tenant well.
-        let is_complete = std::mem::replace(&mut has_counted, is_counting) && is_counting;
-        if is_complete && !runtime.dry_run {
+        let can_judge = !summary.held.is_empty() || (is_counting && has_tried_all(runtime));
+        // The first round that can judge has nothing to compare with, so it would call any tenant well.
+        let is_complete = std::mem::replace(&mut could_judge, can_judge) && can_judge;
+        if !is_counting || runtime.dry_run {
+            publisher.stand_by();
+        } else if is_complete {
             publisher.publish(&summary, runtime).await;
         } else {
-            publisher.stand_by();
+            tally.inherit(&publisher.recorded(runtime).await);
         }
     }
+}
+
+/// A new leader leaves the waiting pods alone for a while, and so cannot yet say why they wait.
+fn has_tried_all(runtime: &Runtime) -> bool {
+    let pause = runtime.inspect(|context| context.term.late_writes_until);
+    pause.is_none_or(|until| until <= Instant::now())
 }
 
 /// Remembers which checks failed in the last round.

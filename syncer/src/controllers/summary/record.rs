@@ -3,11 +3,12 @@
 
 use std::time::Duration;
 
+use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 use tracing::warn;
 
-use super::Summary;
+use super::{Summary, waiting::Recorded};
 use crate::{
     Action, Purpose,
     api::*,
@@ -44,6 +45,21 @@ impl Publisher {
         self.published = None;
     }
 
+    /// Returns the waits that the record lists, as an earlier process may have left it.
+    pub async fn recorded(&mut self, runtime: &Runtime) -> Vec<Recorded> {
+        if self.published.is_none() {
+            let address = record_address(runtime);
+            let read = timeout(TIMEOUT, Box::pin(runtime.clients.get(&address))).await;
+            if let Ok(Ok(Some(record))) = read {
+                let text = record.definition.annotation(marks::SUMMARY);
+                self.published = Some((text.unwrap_or_default(), Instant::now()));
+            }
+        }
+        let summary = (self.published.as_ref()).and_then(|(text, _)| parse::value(text).ok());
+        let waits = summary.and_then(|it| Vec::deserialize(&it["waiting"]).ok());
+        waits.unwrap_or_default()
+    }
+
     pub async fn publish(&mut self, summary: &Summary, runtime: &Runtime) {
         let text = serde_json::to_string(summary).unwrap_or_default();
         let is_there =
@@ -71,13 +87,17 @@ impl Publisher {
     }
 }
 
+fn record_address(runtime: &Runtime) -> Address {
+    let name = runtime.inspect(|context| context.planner.names.record_name());
+    Address::on_host(Resource::CONFIG_MAP, &name)
+}
+
 /// Returns whether the record now has the text. It has not if it is missing, or if another replica leads.
 async fn write(text: &str, runtime: &Runtime) -> Result<bool, RequestError> {
     if !runtime.is_writing() && runtime.leader().await == Leader::Another {
         return Ok(false);
     }
-    let name = runtime.inspect(|context| context.planner.names.record_name());
-    let address = Address::on_host(Resource::CONFIG_MAP, &name);
+    let address = record_address(runtime);
     let Some(record) = runtime.clients.get(&address).await? else {
         return Ok(false);
     };

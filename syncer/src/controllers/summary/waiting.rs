@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Scheduler,
@@ -82,16 +82,35 @@ pub(super) struct Group {
     pub since: Timestamp,
 }
 
-/// Remembers when each object that waits was first found.
+/// This is a [`Group`] as an earlier process has written it.
+#[derive(Deserialize)]
+pub(super) struct Recorded {
+    kind: String,
+    reason: String,
+    since: Timestamp,
+}
+
+/// Remembers when each object that waits was first found, and its latest reason.
 #[derive(Default)]
-pub(super) struct Tally(BTreeMap<Address, Timestamp>);
+pub(super) struct Tally(BTreeMap<Address, (Timestamp, &'static str)>);
 
 impl Tally {
+    /// Dates each wait back to the start of its recorded group, so that a restart resets no age.
+    pub fn inherit(&mut self, recorded: &[Recorded]) {
+        for (address, (first_found, reason)) in &mut self.0 {
+            let is_own =
+                |it: &&Recorded| it.kind == address.resource.kind() && it.reason == *reason;
+            if let Some(group) = recorded.iter().find(is_own) {
+                *first_found = group.since.min(*first_found);
+            }
+        }
+    }
+
     /// Groups the objects that the last survey found too. Every new pod lacks its host pod for a moment.
     pub fn count(&mut self, found: BTreeMap<Address, Wait>, now: Timestamp) -> Vec<Group> {
         let (earlier, mut groups) = (std::mem::take(&mut self.0), BTreeMap::new());
         for (address, Wait { reason, since }) in found {
-            let first_found = earlier.get(&address).copied();
+            let first_found = earlier.get(&address).map(|(at, _)| *at);
             if let Some(first_found) = first_found {
                 let (kind, since) = (address.resource.kind(), since.unwrap_or(first_found));
                 let group = Group {
@@ -103,7 +122,7 @@ impl Tally {
                 let group = groups.entry((kind, reason)).or_insert(group);
                 (group.count, group.since) = (group.count + 1, group.since.min(since));
             }
-            self.0.insert(address, first_found.unwrap_or(now));
+            self.0.insert(address, (first_found.unwrap_or(now), reason));
         }
         groups.into_values().collect()
     }
@@ -115,6 +134,35 @@ mod tests {
 
     fn at(second: i64) -> Timestamp {
         Timestamp::from_second(second).unwrap()
+    }
+
+    #[test]
+    fn a_wait_inherits_only_the_age_of_its_own_kind_and_reason() {
+        let service = Address::in_virtual(Resource::SERVICE, Key::named("a/web"));
+        let wait = Wait {
+            reason: "HostRefused",
+            since: None,
+        };
+        let found = || BTreeMap::from([(service.clone(), wait)]);
+        for (kind, reason, since, expected) in [
+            ("Service", "HostRefused", 1, 1),
+            ("Service", "HostRefused", 99, 10),
+            ("Service", "SyncRefused", 1, 10),
+            ("Pod", "HostRefused", 1, 10),
+        ] {
+            let mut tally = Tally::default();
+            tally.count(found(), at(10));
+            tally.inherit(&[Recorded {
+                kind: kind.into(),
+                reason: reason.into(),
+                since: at(since),
+            }]);
+            assert_eq!(
+                tally.count(found(), at(15))[0].since,
+                at(expected),
+                "{kind} {reason}"
+            );
+        }
     }
 
     #[test]
