@@ -218,10 +218,10 @@ async fn restart_at_rest(simulation: &mut Simulation) -> Verdict {
     let mut changes = at_rest
         .iter()
         .flat_map(|(side, revision)| simulation.world.server(*side).store.since(*revision));
-    let is_quiet =
-        changes.all(|change| change.resource == Resource::Lease || is_only_a_reason(change));
-    Guarantee::CrashOnly.holds(is_quiet, || {
-        "a new syncer found work where the old one had come to rest".into()
+    let work = changes.find(|it| it.resource != Resource::Lease && !is_only_a_reason(it));
+    Guarantee::CrashOnly.holds(work.is_none(), || {
+        let written = work.map(|it| it.after.to_string()).unwrap_or_default();
+        format!("a new syncer found work where the old one had come to rest, and wrote {written}")
     })
 }
 

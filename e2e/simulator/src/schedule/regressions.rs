@@ -526,6 +526,38 @@ fn a_standby_that_saw_a_host_pod_go_with_no_node_does_as_a_new_syncer_would() {
 }
 
 #[test]
+fn a_pod_that_has_ended_no_longer_waits_for_its_edit() {
+    let pod = NAMES[0];
+    let steps = [
+        Step::Create(pod, vec![Feature::Requests]),
+        Step::Tenant(pod, TenantAct::Resize(3)),
+        run(1),
+        Step::Host(pod, HostAct::Schedule("node-b")),
+        Step::Replica(Role::Leader, ProcessFault::Freeze),
+        Step::Host(pod, HostAct::EvictUnderPressure),
+    ];
+    let setting = Setting {
+        host_minor: 31,
+        syncs_services: true,
+        last_crash: Some(3),
+        ..TWO_REPLICAS
+    };
+    holds(setting, &steps);
+}
+
+#[test]
+fn a_refused_pod_whose_host_name_is_taken_has_the_reason_that_a_new_syncer_finds() {
+    let steps = [(NAMES[3], false), (NAMES[2], true)]
+        .map(|(pod, from_template)| Step::Create(pod, vec![Feature::Device { from_template }]));
+    let setting = Setting {
+        syncs_resource_claims: true,
+        last_crash: Some(2),
+        ..TWO_REPLICAS
+    };
+    holds(setting, &steps);
+}
+
+#[test]
 fn an_event_stays_with_its_pod_when_the_host_name_passes_to_another() {
     let [pod, rival] = [NAMES[3], NAMES[2]];
     let steps = [

@@ -252,7 +252,8 @@ impl<'a> Lifecycle<'a> {
             if is_virtual && node_name(virtual_pod).is_some_and(is_outside) {
                 self.preempt(virtual_pod, "The pod's node is no longer this cluster's.");
             }
-            return;
+            // If another pod takes the host name meanwhile, that becomes the reason why this one waits.
+            return self.plan.waits.push(snapshot.host_address());
         };
         if let Some(wait) = self.late_create_for(virtual_pod) {
             // Our host pod could run and be gone before an earlier leader's create ran the pod again.

@@ -27,7 +27,9 @@ pub(crate) struct Wait {
 
 /// Returns each object that waits at this moment, however briefly.
 pub(crate) fn survey(context: &Context, is_held: bool) -> BTreeMap<Address, Wait> {
-    let problems = context.problems().filter(|(key, _)| is_tenants(key));
+    // A pod's last plan can warn of an edit and end the pod, which then needs the edit no more.
+    let is_over = |key| (context.find(key)).is_some_and(|it| it.has_ended && !it.is_terminating);
+    let problems = (context.problems()).filter(|(key, _)| is_tenants(key) && !is_over(key));
     let mut found = BTreeMap::new();
     for (key, Notice { reason, .. }) in problems {
         let wait = Wait {
