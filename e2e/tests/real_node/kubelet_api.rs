@@ -105,8 +105,9 @@ async fn exec_attach_cp_port_forward_and_debug_work_over_both_protocols() {
                 "touch out; (echo {protocol}; awaits grep -q 'got {protocol}' out) | kubectl {command} > out; grep got out"
             )
         };
+        // This command outlives its answer, for the same reason as `cat` below.
         let debug = format!(
-            "debug web -i -c {protocol} --profile=baseline --image=app:1 -- sh -c 'read line; echo got $line'"
+            "debug web -i -c {protocol} --profile=baseline --image=app:1 -- sh -c 'while read line; do echo got $line; done'"
         );
         for command in ["attach -i web -c app", &debug] {
             assert_eq!(
