@@ -83,9 +83,12 @@ async fn run(sizes: &Sizes, part: &mut Part) -> Result<()> {
             measured = at_rest(&host, &members, nodes.len(), part) => measured?,
         }
     }
+    // After a restart the scripted kubelet's watch reads each revision that it has missed, which
+    // takes minutes on this host.
+    drop(kubelet);
     restart(&host, &members, part).await?;
-    drop(members);
-    with_virtual_scheduler(&host, small, sizes, part).await
+    drop((members, host));
+    with_virtual_scheduler(small, sizes, part).await
 }
 
 /// Returns a node's fields as in a cloud: many labels, and as many images as a kubelet reports.
@@ -226,12 +229,12 @@ async fn restart(host: &ControlPlane, members: &[Member], part: &mut Part) -> Re
     Ok(())
 }
 
-async fn with_virtual_scheduler(
-    host: &ControlPlane,
-    nodes: &[String],
-    sizes: &Sizes,
-    part: &mut Part,
-) -> Result<()> {
+async fn with_virtual_scheduler(nodes: &[String], sizes: &Sizes, part: &mut Part) -> Result<()> {
+    let host = &ControlPlane::start(PlaneOptions::bare(Version::host())).await?;
+    let kubelet = Kubelet::start(host).await;
+    for node in nodes {
+        kubelet.add_node_with(node, &cloud_node_fields()).await;
+    }
     let plane = ControlPlane::start(PlaneOptions::bare(Version::tenant())).await?;
     let permissions = Permissions::least().with_neighbours();
     let mut launch = Launch::between(host, &plane, &permissions).await;
@@ -242,7 +245,7 @@ async fn with_virtual_scheduler(
     let member = Member {
         syncer: launch.start().await,
         relay,
-        nodes: sizes.nodes,
+        nodes: nodes.len(),
         _plane: plane,
     };
     let usage = Usage::of(&member.syncer);
