@@ -40,7 +40,7 @@ struct Summary {
 pub(crate) async fn summarise(runtime: &Runtime) -> Infallible {
     let (mut tally, mut publisher) = (Tally::default(), Publisher::new());
     let [mut holds, mut failures] = [Lasting::default(), Lasting::default()];
-    let mut could_judge = false;
+    let mut earlier = Sight::None;
     loop {
         sleep(ROUND).await;
         let health = &runtime.health;
@@ -48,10 +48,9 @@ pub(crate) async fn summarise(runtime: &Runtime) -> Infallible {
             holds.among(health.holds()),
             failures.among(health.failing()),
         );
-        // A standby knows of no refusal, so it leaves the counting to the leader.
-        let is_counting = runtime.is_writing() || !held.is_empty();
+        let sight = Sight::of(runtime, !held.is_empty());
         let summary = runtime.inspect(|context| {
-            let found = is_counting.then(|| waiting::survey(context, !held.is_empty()));
+            let found = (sight != Sight::None).then(|| waiting::survey(context, !held.is_empty()));
             Summary {
                 version: env!("CARGO_PKG_VERSION"),
                 syncs_services: context.planner.options.sync.contains(&SyncedKind::Services),
@@ -69,23 +68,35 @@ pub(crate) async fn summarise(runtime: &Runtime) -> Infallible {
             let age = now.duration_since(group.since).as_secs_f64().max(0.0);
             (runtime.metrics()).set_waiting(group.kind, group.reason, group.count, age);
         }
-        let can_judge = !summary.held.is_empty() || (is_counting && has_tried_all(runtime));
-        // The first round that can judge has nothing to compare with, so it would call any tenant well.
-        let is_complete = std::mem::replace(&mut could_judge, can_judge) && can_judge;
-        if !is_counting || runtime.dry_run {
-            publisher.stand_by();
-        } else if is_complete {
-            publisher.publish(&summary, runtime).await;
-        } else {
-            tally.inherit(&publisher.recorded(runtime).await);
+        match (std::mem::replace(&mut earlier, sight), sight) {
+            _ if runtime.dry_run => {}
+            (_, Sight::None) => publisher.stand_by(),
+            // A single round has nothing to compare with, so it would call any tenant well.
+            (Sight::Whole, Sight::Whole) => publisher.publish(&summary, runtime).await,
+            _ => tally.inherit(&publisher.recorded(runtime).await),
         }
     }
 }
 
-/// A new leader leaves the waiting pods alone for a while, and so cannot yet say why they wait.
-fn has_tried_all(runtime: &Runtime) -> bool {
-    let pause = runtime.inspect(|context| context.term.late_writes_until);
-    pause.is_none_or(|until| until <= Instant::now())
+/// Says how much this process knows of why objects wait.
+#[derive(Clone, Copy, PartialEq)]
+enum Sight {
+    /// A standby knows of no refusal, so it leaves the counting to the leader.
+    None,
+    /// A new leader leaves the waiting pods alone for a while, and so cannot yet say why they wait.
+    Partial,
+    Whole,
+}
+
+impl Sight {
+    fn of(runtime: &Runtime, is_held: bool) -> Self {
+        match runtime.inspect(|context| context.term.late_writes_until) {
+            _ if is_held => Self::Whole,
+            _ if !runtime.is_writing() => Self::None,
+            Some(until) if Instant::now() < until => Self::Partial,
+            _ => Self::Whole,
+        }
+    }
 }
 
 /// Remembers which checks failed in the last round.

@@ -3,7 +3,6 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 use tracing::warn;
@@ -45,8 +44,8 @@ impl Publisher {
         self.published = None;
     }
 
-    /// Returns the waits that the record lists, as an earlier process may have left it.
-    pub async fn recorded(&mut self, runtime: &Runtime) -> Vec<Recorded> {
+    /// Returns the summary that an earlier process may have left in the record.
+    pub async fn recorded(&mut self, runtime: &Runtime) -> Recorded {
         if self.published.is_none() {
             let address = record_address(runtime);
             let read = timeout(TIMEOUT, Box::pin(runtime.clients.get(&address))).await;
@@ -55,9 +54,8 @@ impl Publisher {
                 self.published = Some((text.unwrap_or_default(), Instant::now()));
             }
         }
-        let summary = (self.published.as_ref()).and_then(|(text, _)| parse::value(text).ok());
-        let waits = summary.and_then(|it| Vec::deserialize(&it["waiting"]).ok());
-        waits.unwrap_or_default()
+        let text = self.published.as_ref().map_or("", |(text, _)| text);
+        serde_json::from_str(text).unwrap_or_default()
     }
 
     pub async fn publish(&mut self, summary: &Summary, runtime: &Runtime) {

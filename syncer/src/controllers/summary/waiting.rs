@@ -84,9 +84,14 @@ pub(super) struct Group {
     pub since: Timestamp,
 }
 
-/// This is a [`Group`] as an earlier process has written it.
-#[derive(Deserialize)]
+/// This is what a new process reads of the summary that an earlier one has written.
+#[derive(Default, Deserialize)]
 pub(super) struct Recorded {
+    waiting: Vec<RecordedGroup>,
+}
+
+#[derive(Deserialize)]
+struct RecordedGroup {
     kind: String,
     reason: String,
     since: Timestamp,
@@ -98,11 +103,11 @@ pub(super) struct Tally(BTreeMap<Address, (Timestamp, &'static str)>);
 
 impl Tally {
     /// Dates each wait back to the start of its recorded group, so that a restart resets no age.
-    pub fn inherit(&mut self, recorded: &[Recorded]) {
+    pub fn inherit(&mut self, recorded: &Recorded) {
         for (address, (first_found, reason)) in &mut self.0 {
             let is_own =
-                |it: &&Recorded| it.kind == address.resource.kind() && it.reason == *reason;
-            if let Some(group) = recorded.iter().find(is_own) {
+                |it: &&RecordedGroup| it.kind == address.resource.kind() && it.reason == *reason;
+            if let Some(group) = recorded.waiting.iter().find(is_own) {
                 *first_found = group.since.min(*first_found);
             }
         }
@@ -154,11 +159,12 @@ mod tests {
         ] {
             let mut tally = Tally::default();
             tally.count(found(), at(10));
-            tally.inherit(&[Recorded {
+            let waiting = vec![RecordedGroup {
                 kind: kind.into(),
                 reason: reason.into(),
                 since: at(since),
-            }]);
+            }];
+            tally.inherit(&Recorded { waiting });
             assert_eq!(
                 tally.count(found(), at(15))[0].since,
                 at(expected),
