@@ -23,7 +23,7 @@ use crate::api::{
 pub(crate) struct Definition {
     user_metadata: Packed,
     spec: Option<Packed>,
-    strategy: &'static Strategy,
+    pub(super) strategy: &'static Strategy,
     /// Identifies the text that the definition was read from. An abridged definition has `None`.
     text_digest: Option<NonZeroU64>,
     /// This hash changes when any part does, except by the syncer's own Binding.
@@ -50,8 +50,8 @@ impl Definition {
         annotations.0.remove(marks::MIRRORED);
         let others = ["labels", "ownerReferences"].map(|name| raw.user_metadata.json(name));
         Arc::new(Self {
-            user_metadata: Packed::new(&raw.user_metadata.to_json(), strategy),
-            spec: spec.map(|it| Packed::new(it, strategy)),
+            user_metadata: Packed::new(&raw.user_metadata.to_json(), strategy.vocabulary),
+            spec: spec.map(|it| Packed::new(it, strategy.vocabulary)),
             strategy,
             text_digest,
             digest: fingerprint(&(&fields, annotations, others)),
@@ -63,11 +63,11 @@ impl Definition {
     /// Returns a definition with the text of `abridged`, which keeps this definition's digest and flags.
     pub(super) fn abridged(&self, abridged: &Raw) -> Arc<Self> {
         Arc::new(Self {
-            user_metadata: Packed::new(&abridged.user_metadata.to_json(), self.strategy),
+            user_metadata: Packed::new(&abridged.user_metadata.to_json(), self.strategy.vocabulary),
             spec: abridged
                 .spec
                 .as_deref()
-                .map(|it| Packed::new(it, self.strategy)),
+                .map(|it| Packed::new(it, self.strategy.vocabulary)),
             text_digest: None,
             assigned: self.assigned.clone(),
             ..*self
@@ -80,11 +80,13 @@ impl Definition {
     }
 
     fn user_metadata(&self) -> String {
-        self.user_metadata.text(self.strategy)
+        self.user_metadata.text(self.strategy.vocabulary)
     }
 
     fn spec(&self) -> Option<String> {
-        self.spec.as_ref().map(|spec| spec.text(self.strategy))
+        self.spec
+            .as_ref()
+            .map(|spec| spec.text(self.strategy.vocabulary))
     }
 
     pub(super) fn size(&self) -> usize {

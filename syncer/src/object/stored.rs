@@ -1,6 +1,6 @@
 //! A store keeps an object as compact JSON, beside the few facts that are read at every change.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, num::NonZeroU32, sync::Arc};
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -36,14 +36,13 @@ pub(crate) struct Object {
     pub definition: Arc<Definition>,
     /// Names the object that this object was made for or is about, if its watch has a way to tell.
     pub source: Option<Key>,
-    strategy: &'static Strategy,
     pub flags: u8,
     pub has_ended: bool,
     pub is_terminating: bool,
     /// The object was seen to end before anyone requested its deletion.
     pub ended_before_deletion: bool,
     /// Holds the first observed time of a deletion request, in Unix seconds.
-    pub deletion_requested_at: Option<i64>,
+    pub deletion_requested_at: Option<NonZeroU32>,
     /// Only [a small part](abridged) of the object is stored.
     pub is_abridged: bool,
     /// The object is abridged, and only the phase is left of its status.
@@ -65,21 +64,24 @@ impl Object {
         let deadline = raw.metadata.get::<&str>("deletionTimestamp");
         let deletion_requested_at = deadline.and_then(|deadline| {
             let grace = raw.metadata.get("deletionGracePeriodSeconds")?;
-            Some((deadline.parse::<Timestamp>().ok()?.as_second()).saturating_sub(grace))
+            let second = (deadline.parse::<Timestamp>().ok()?.as_second()).saturating_sub(grace);
+            NonZeroU32::new(second.try_into().ok()?)
         });
         let has_ended = (strategy.has_ended)(raw);
         let json = raw.without_definition();
         let spec_len = raw.spec.as_ref().map_or(0, |spec| spec.len());
         let text_len = json.len() + raw.user_metadata.text_len() + spec_len;
+        // The maps that hold the old key then share its text with this object.
+        let key = old.map_or(key, |old| old.key.clone());
+        let definition = Definition::read(raw, strategy, old.map(|old| &old.definition));
+        let words = [definition.strategy.vocabulary, key.as_str(), raw.uid()];
         Self {
-            // The maps that hold the old key then share its text with this object.
-            key: old.map_or(key, |old| old.key.clone()),
+            json: MaybePacked::new(json, words),
+            key,
             uid: raw.uid().into(),
             resource_version: raw.resource_version(),
-            json: MaybePacked::new(json, strategy),
-            definition: Definition::read(raw, strategy, old.map(|old| &old.definition)),
+            definition,
             source: None,
-            strategy,
             flags: (strategy.status_flags)(raw),
             has_ended,
             is_terminating: deadline.is_some(),
@@ -103,10 +105,11 @@ impl Object {
             spec: spec.map(Into::into),
             ..Raw::parse(json.as_bytes()).unwrap_or_default()
         };
-        abridged::of(whole, self.strategy, extras, |raw, has_status| Self {
+        let strategy = self.definition.strategy;
+        abridged::of(whole, strategy, extras, |raw, has_status| Self {
             key: self.key.clone(),
             uid: self.uid.clone(),
-            json: MaybePacked::new(raw.without_definition(), self.strategy),
+            json: MaybePacked::new(raw.without_definition(), self.words()),
             definition: self.definition.abridged(raw),
             source: self.source.clone(),
             is_abridged: true,
@@ -170,7 +173,12 @@ impl Object {
     }
 
     fn json(&self) -> Cow<'_, str> {
-        self.json.text(self.strategy)
+        self.json.text(self.words())
+    }
+
+    fn words(&self) -> [&str; 3] {
+        let vocabulary = self.definition.strategy.vocabulary;
+        [vocabulary, self.key.as_str(), &self.uid]
     }
 
     /// Parses one field that is outside the spec, the labels, the annotations and the owners.
@@ -193,11 +201,8 @@ impl Object {
     pub fn without_spec(&self) -> Value {
         let mut value = parse::value(&self.json()).unwrap_or_default();
         self.definition.add_user_metadata(&mut value);
-        if let Some((field, assigned)) = self
-            .strategy
-            .assigned_field
-            .zip(self.definition.assigned.as_ref())
-        {
+        let field = self.definition.strategy.assigned_field;
+        if let Some((field, assigned)) = field.zip(self.definition.assigned.as_ref()) {
             value.at("spec").put(field, assigned.as_str());
         }
         value

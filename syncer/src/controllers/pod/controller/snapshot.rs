@@ -108,7 +108,8 @@ impl Planning<'_> {
             is_history_searched: (pods.virtual_pod)
                 .is_none_or(|pod| !may_search || history.searches.is_done(pod, context)),
             ended_before_deletion: followed.clone().any(|host| host.ended_before_deletion),
-            deletion_requested_at: followed.filter_map(|host| host.deletion_requested_at).min(),
+            deletion_requested_at: (followed.filter_map(|host| host.deletion_requested_at).min())
+                .map(|second| second.get().into()),
             confirmed: pods.are_live,
             is_on_tenants_node: pods.is_on_tenants_node,
             writing_since: context.term.began_at,
