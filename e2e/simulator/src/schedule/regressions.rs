@@ -2,10 +2,11 @@
 //! produce.
 
 mod competitors;
+mod copies;
 
 use super::{
-    CopyAct, Fate, Fault, Feature, HostAct, NAMES, NodeOrMountAct, OWN_NODE, Policy, ProcessFault,
-    RequestFault, Role, Schedule, ServiceAct, Setting, Shape, Step, TenantAct,
+    Fault, Feature, HostAct, NAMES, NodeOrMountAct, OWN_NODE, Policy, ProcessFault, RequestFault,
+    Role, Schedule, ServiceAct, Setting, Step, TenantAct,
 };
 use crate::{
     run::replay,
@@ -647,35 +648,4 @@ fn a_pod_that_waits_loses_its_copies_when_the_node_that_it_names_closes() {
         ];
         holds(setting, &steps);
     }
-}
-
-#[test]
-fn a_services_controller_waits_for_the_watch_to_show_the_webhooks_write() {
-    let request =
-        |shape, fate| Step::Copy(Resource::Service, NAMES[0], CopyAct::Request(shape, fate));
-    let setting = Setting {
-        syncs_services: true,
-        ..Setting::PLAIN
-    };
-    let steps = [
-        request(Shape::NodePort(Some(30001)), Fate::Refused),
-        run(0),
-        Step::Fault(Fault::Stall(Side::Host, Resource::Service)),
-        request(Shape::ClusterIp { port: 81 }, Fate::Stored),
-        run(0),
-    ];
-    // A stalled watch excuses a conflict, so the oracle would not object to one here.
-    let outcome = replay(
-        &Schedule {
-            setting,
-            steps: steps.into(),
-        },
-        true,
-    );
-    outcome.verdict.unwrap();
-    assert!(
-        !outcome.transcript.contains("has been modified"),
-        "{}",
-        outcome.transcript
-    );
 }

@@ -169,9 +169,13 @@ impl Controller for ClaimController {
     }
 
     fn reconcile(&mut self, request: &Request, context: &Context, effects: &mut Effects) -> Step {
-        // The tenant may have chosen `Retain` just before it deleted the claim.
+        // The tenant may have chosen `Retain` just before it deleted the claim. And the volume of a claim that
+        // the watch has yet to show is not among the targets, so the store may lack the last write to it.
         if let [_, Some(source)] = request.reads
-            && source.is_terminating
+            && (source.is_terminating
+                || context
+                    .find(request.key)
+                    .is_none_or(|it| it.uid != source.uid))
         {
             return Step::List(volume::address(&volume::name_for(Claim::of(
                 &source.value(),

@@ -379,6 +379,26 @@ fn the_host_is_written_before_a_request_is_stored_only_to_allocate() {
 }
 
 #[test]
+fn a_request_may_not_displace_the_copy_of_another_service() {
+    let service = with(source(), json!({"metadata": {"uid": "mine"}}));
+    let moved = with(service.clone(), at("10.96.9.9"));
+    for (old, copy, stored, expected) in [
+        (None, &service, None, ""),
+        (None, &service, Some("other"), "AlreadyExists"),
+        (Some(&service), &service, Some("other"), ""),
+        (Some(&service), &moved, Some("mine"), ""),
+        (Some(&service), &moved, Some("other"), "Conflict"),
+        (Some(&service), &moved, None, "Conflict"),
+    ] {
+        let request = request(&service, old, false);
+        let is_checked = request.may_displace(Service::of(copy));
+        let denial = request.check_stored(stored).err().filter(|_| is_checked);
+        let reason = denial.map(|it| it.reason).unwrap_or_default();
+        assert_eq!(reason, expected, "{} {stored:?}", old.is_some());
+    }
+}
+
+#[test]
 fn an_edit_leaves_the_copy_with_the_selector_of_the_stored_service() {
     let edited = with(
         source(),

@@ -81,6 +81,26 @@ impl Request {
         self.old.is_some()
     }
 
+    /// Says whether the copy may belong to another Service of this name, so that the stored one must be checked.
+    pub fn may_displace(&self, copy: &Service) -> bool {
+        !self.is_update() || copy.spec().cluster_ip() != self.service.spec().cluster_ip()
+    }
+
+    /// Denies a request that the server will refuse, given the UID of the Service that has the name now.
+    pub fn check_stored(&self, uid: Option<&str>) -> Result<(), Denial> {
+        let name = self.service.name();
+        // Clients tell these answers by their reasons, as they do the server's own.
+        let (reason, why) = match &self.old {
+            old if old.as_ref().map(|it| it.uid()) == uid => return Ok(()),
+            None => ("AlreadyExists", format!("services {name:?} already exists")),
+            Some(_) => (
+                "Conflict",
+                format!("services {name:?} was deleted during this edit"),
+            ),
+        };
+        Err(Denial::new(409, reason, why))
+    }
+
     /// Returns the AdmissionReview that gives the Service the addresses of this copy, or that denies it.
     pub fn answer(&self, outcome: Result<Option<Service>, Denial>) -> Value {
         let mut response = build!(AdmissionResponse {
@@ -112,7 +132,7 @@ impl Request {
     }
 }
 
-/// For a create, the caller has made sure that no Service has the name yet.
+/// The caller has made sure that no [other Service](Request::check_stored) has the name.
 pub(crate) fn decide(
     request: &Request,
     snapshot: &Snapshot,
@@ -184,15 +204,6 @@ impl Denial {
 
     fn forbidden(why: String) -> Self {
         Self::new(403, "Forbidden", why)
-    }
-
-    /// Clients tell this answer by its reason, as they do the server's own.
-    pub fn already_exists(name: &str) -> Self {
-        Self::new(
-            409,
-            "AlreadyExists",
-            format!("services {name:?} already exists"),
-        )
     }
 
     pub fn unavailable(error: &RequestError) -> Self {

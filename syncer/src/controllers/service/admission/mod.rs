@@ -75,15 +75,10 @@ async fn attempt(
             .map_err(denial)?,
         false => None,
     };
-    if on_host.is_some() && !request.is_update() {
+    if (on_host.as_ref()).is_some_and(|it| request.may_displace(Service::of(it))) {
         let source = Address::in_virtual(Resource::SERVICE, key.clone());
-        let existing = runtime
-            .get(&source)
-            .await
-            .map_err(|it| Denial::unavailable(&it))?;
-        if existing.is_some() {
-            return Err(Denial::already_exists(key.name()));
-        }
+        let stored = (runtime.get(&source).await).map_err(|it| Denial::unavailable(&it))?;
+        request.check_stored(stored.as_ref().map(|it| &*it.uid))?;
     }
     let decision = runtime.inspect(|context| {
         let snapshot = Snapshot {
