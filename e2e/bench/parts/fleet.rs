@@ -56,15 +56,9 @@ pub async fn fleet(sizes: &Sizes) -> Result<Part> {
 }
 
 async fn run(sizes: &Sizes, part: &mut Part) -> Result<()> {
-    let host = ControlPlane::start(PlaneOptions::bare(Version::host())).await?;
-    let kubelet = Kubelet::start(&host).await;
     let nodes: Vec<_> = (0..sizes.nodes).map(|n| format!("node-{n}")).collect();
-    let add_node = async |name: &str| {
-        kubelet.add_node_with(name, &cloud_node_fields()).await;
-        Ok(())
-    };
     let (small, rest) = nodes.split_at(SMALL_HOST);
-    for_each("adding nodes", small, add_node).await?;
+    let (host, kubelet) = cloud_host(small).await?;
     let mut members = Vec::new();
     for number in 0..sizes.syncers {
         log(&format!("fleet: syncer {number} of {}", sizes.syncers));
@@ -75,7 +69,7 @@ async fn run(sizes: &Sizes, part: &mut Part) -> Result<()> {
 
     for nodes in [small, &nodes] {
         if nodes.len() > SMALL_HOST {
-            for_each("adding nodes", rest, add_node).await?;
+            add_cloud_nodes(&kubelet, rest).await?;
         }
         log(&format!("fleet: at rest on {} nodes", nodes.len()));
         tokio::select! {
@@ -89,6 +83,21 @@ async fn run(sizes: &Sizes, part: &mut Part) -> Result<()> {
     restart(&host, &members, part).await?;
     drop((members, host));
     with_virtual_scheduler(small, sizes, part).await
+}
+
+async fn cloud_host(nodes: &[String]) -> Result<(ControlPlane, Kubelet)> {
+    let host = ControlPlane::start(PlaneOptions::bare(Version::host())).await?;
+    let kubelet = Kubelet::start(&host).await;
+    add_cloud_nodes(&kubelet, nodes).await?;
+    Ok((host, kubelet))
+}
+
+async fn add_cloud_nodes(kubelet: &Kubelet, names: &[String]) -> Result<()> {
+    let add = async |name: &str| {
+        kubelet.add_node_with(name, &cloud_node_fields()).await;
+        Ok(())
+    };
+    for_each("adding nodes", names, add).await
 }
 
 /// Returns a node's fields as in a cloud: many labels, and as many images as a kubelet reports.
@@ -230,11 +239,7 @@ async fn restart(host: &ControlPlane, members: &[Member], part: &mut Part) -> Re
 }
 
 async fn with_virtual_scheduler(nodes: &[String], sizes: &Sizes, part: &mut Part) -> Result<()> {
-    let host = &ControlPlane::start(PlaneOptions::bare(Version::host())).await?;
-    let kubelet = Kubelet::start(host).await;
-    for node in nodes {
-        kubelet.add_node_with(node, &cloud_node_fields()).await;
-    }
+    let (host, _kubelet) = &cloud_host(nodes).await?;
     let plane = ControlPlane::start(PlaneOptions::bare(Version::tenant())).await?;
     let permissions = Permissions::least().with_neighbours();
     let mut launch = Launch::between(host, &plane, &permissions).await;

@@ -26,10 +26,12 @@ use crate::{Api, ControlPlane, Refusal, Version, Watch, eventually};
 
 /// A real kubelet writes a pod's last status 0.2 to 0.9 s before it removes the pod.
 const TEARDOWN: Duration = Duration::from_millis(200);
+/// A pod's worker looks this often whether the pod's claims are bound.
+const CLAIM_POLL: Duration = Duration::from_millis(300);
 
 /// The kubelet of every node that it has added. Dropping it stops it, and leaves the nodes.
 ///
-/// A pod goes from Pending to Running. It follows new images, ephemeral containers, resizes,
+/// A pod goes from Pending to Running once its claims are bound. It follows new images, ephemeral containers, resizes,
 /// readiness gates and `activeDeadlineSeconds`. Once deleted it gets its last status, and is then
 /// removed. [`script`] has the annotations that change this.
 pub struct Kubelet {
@@ -255,7 +257,9 @@ impl Shared {
         let Some(setting) = self.setting(pod) else {
             return Ok(None);
         };
-        match step::next(pod, &setting) {
+        let waits_for_claim = self.waits_for_claim(pod).await?;
+        match step::next(pod, &setting, waits_for_claim) {
+            Step::Rest(_) if waits_for_claim => return Ok(Some(CLAIM_POLL)),
             Step::Rest(until) => {
                 return Ok(until.map(|until| until.duration_since(setting.now).unsigned_abs()));
             }
@@ -268,6 +272,22 @@ impl Shared {
             }
         };
         Ok(None)
+    }
+
+    /// A real kubelet also waits for a claim that is missing, which most tests do not bother to create.
+    async fn waits_for_claim(&self, pod: &Value) -> Result<bool, Refusal> {
+        let namespace = text(&pod["metadata"]["namespace"]);
+        let volumes = items(&pod["spec"]["volumes"]).iter();
+        let claims = volumes.filter_map(|it| it["persistentVolumeClaim"]["claimName"].as_str());
+        for name in Vec::from_iter(claims.filter(|_| phase(pod) == "Pending")) {
+            let path = format!("/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}");
+            match self.api.try_get(&path).await {
+                Ok(claim) if phase(&claim) != "Bound" => return Ok(true),
+                Err(refusal) if refusal.code != 404 => return Err(refusal),
+                _ => {}
+            }
+        }
+        Ok(false)
     }
 
     /// `None` if the pod's node is not ours, or is paused.

@@ -1,4 +1,4 @@
-//! What a kubelet does next with a pod, decided from the pod alone.
+//! What a kubelet does next with a pod, decided from the pod and its claims.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -15,7 +15,7 @@ pub(super) enum Step {
     Rest(Option<Timestamp>),
 }
 
-pub(super) fn next(pod: &Value, setting: &Setting) -> Step {
+pub(super) fn next(pod: &Value, setting: &Setting, waits_for_claim: bool) -> Step {
     if is_terminal(pod) {
         return if is_terminating(pod) {
             Step::Remove
@@ -35,7 +35,8 @@ pub(super) fn next(pod: &Value, setting: &Setting) -> Step {
         .zip(pod["spec"]["activeDeadlineSeconds"].as_i64())
         .map(|(start, seconds)| start + SignedDuration::from_secs(seconds));
     let is_past = |time: Option<Timestamp>| time.is_some_and(|time| time <= setting.now);
-    let waiting = script[script::WAITING].as_str();
+    let waiting =
+        (script[script::WAITING].as_str()).or(waits_for_claim.then_some("ContainerCreating"));
     let exit_code = text(&script[script::EXIT_CODE]).parse().ok();
 
     let observed = &pod["status"]["observedGeneration"];

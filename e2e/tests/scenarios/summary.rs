@@ -79,6 +79,48 @@ async fn assert_restart_keeps_summary(stage: &Stage, syncer: &Syncer, waiting_po
 }
 
 #[tokio::test]
+async fn a_restart_with_nothing_waiting_writes_no_summary() {
+    let stage = Stage::exclusive().await;
+    let syncer = stage.launch().start().await;
+    let tenant = stage.tenant_named("waits").await;
+    until_waiting(&stage, &[]).await;
+    fill_quota(&stage, object::pod("probe")).await;
+    let writes = || {
+        stage
+            .host_requests()
+            .into_iter()
+            .filter(Request::writes_summary)
+            .count()
+    };
+    let has_written = async |count| (writes() >= count).then_some(());
+    eventually("the audit log has the summary", async || {
+        has_written(1).await
+    })
+    .await;
+    syncer.stop().await;
+    let before = writes();
+
+    syncer.restart().await;
+    // The syncer reads the record for the pairing before it is ready, and for the summary in its first round.
+    let is_read = |it: &Request| it.verb == "get" && it.name == "pod-syncer-vc";
+    let reads = || stage.host_requests().into_iter().filter(is_read).count();
+    let for_pairing = reads();
+    eventually("the summary is read", async || {
+        (reads() > for_pairing).then_some(())
+    })
+    .await;
+    // A wait counts from its second round, so at least one round with nothing waiting comes before it.
+    tenant.pod("refused").await;
+    until_waiting(&stage, &["1 Pod HostRefused"]).await;
+
+    eventually("the audit log has the news", async || {
+        has_written(before + 1).await
+    })
+    .await;
+    assert_eq!(writes(), before + 1);
+}
+
+#[tokio::test]
 async fn each_kind_of_wait_is_counted_and_named_until_it_ends() {
     let stage = Stage::exclusive().await;
     stage

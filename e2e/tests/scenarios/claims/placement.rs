@@ -30,15 +30,7 @@ pub async fn a_pod_that_names_its_node_gets_a_volume_there(tenant: &Tenant) {
     tenant
         .create_object(claim("named", json!({"storageClassName": "late"})))
         .await;
-    // A real kubelet starts no pod before its claims are bound, but the scripted one must be told to wait.
-    let waiting =
-        |reason: Option<&str>| json!({"metadata": {"annotations": {e2e::script::WAITING: reason}}});
-    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "named"}}]);
-    let placed = json!({"spec": {"nodeName": "node-b", "volumes": volumes}});
-    let pod = merged(placed, &waiting(Some("ContainerCreating")));
-    let pod = tenant.pod_with("named", pod).await;
-    is_bound(tenant, "named").await;
-    pod.edit(waiting(None)).await;
+    let pod = pod_using(tenant, "named", "named", json!({"nodeName": "node-b"})).await;
     runs_beside_its_volume(tenant, &pod, "named", "node-b").await;
 }
 
