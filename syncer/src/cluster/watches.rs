@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use super::{
     nodes::record::is_mirrored,
-    pods::{self, host_uid_in, own_host_pod},
+    pods::{self, has_had_host_pod, own_host_pod},
 };
 use crate::{
     NodeMode, Options, Planner,
@@ -32,15 +32,11 @@ pub(crate) fn unlabelled_pods() -> Watch {
 }
 
 fn need_of(context: &Context, pod: &Object) -> Need {
-    let is_mirrored = || {
-        let mark = pod.definition.annotation(marks::MIRRORED);
-        mark.is_some_and(|mark| host_uid_in(&mark, &pod.uid).is_some())
-    };
     let [in_virtual, on_host] =
         [Side::Virtual, Side::Host].map(|side| context.stores.count(side, Resource::POD));
     if own_host_pod(pod, context).is_some() {
         Need::Always
-    } else if is_mirrored() {
+    } else if has_had_host_pod(pod) {
         // The host pod has gone, and the host will not remember its outcome for long.
         Need::IfRoom
     } else {

@@ -15,7 +15,7 @@ use super::{
     is_shown, may_be_named, taints,
 };
 use crate::{
-    api::{Address, Key, Node, Pod, Resource, Side, View},
+    api::{Address, Key, Node, Pod, Resource, Side, Taint, View},
     cluster::pods::StoredPod,
     object::{Charge, MemoryBudget},
     runtime::{Change, Context, Effects},
@@ -32,8 +32,16 @@ struct Index {
     charge: Option<Charge>,
     /// `steering` may lack these mirrored nodes' additions, since the node is abridged or there is no room.
     unrecorded: BTreeSet<Key>,
-    /// A rule keeps these nodes from being created or updated.
-    refused: BTreeSet<Key>,
+    pending: BTreeMap<Key, Pending>,
+}
+
+/// Says what the latest plan for a node means to the pods that are about to be bound to it.
+#[derive(Clone, PartialEq)]
+pub(crate) enum Pending {
+    /// A rule keeps the node from being created or updated, so no pod waits for it.
+    Refusal,
+    /// The plan gives the node these taints, which the watch has yet to show.
+    Taints(Vec<Taint>),
 }
 
 impl Index {
@@ -141,12 +149,9 @@ impl Nodes {
         };
         let is_shown = taints::may_evict(node)
             && taints::must_be_hidden(Node::of(&node.value()), virtual_pod, host_pod);
-        // A write that the watch has yet to show may have given the mirror any taint of the host's node.
-        let may_be_shown = context.stores.is_behind(&address)
-            && (context.stores.value(Side::Host, Resource::NODE, name)).is_some_and(|host| {
-                let mut all = Node::of(&host).spec().taints().iter();
-                all.any(|taint| taints::evicts_early(taint, virtual_pod, host_pod))
-            });
+        // A write that was planned before the pod came may be on its way.
+        let may_be_shown = matches!(self.pending(name), Some(Pending::Taints(new))
+            if new.iter().any(|taint| taints::evicts_early(taint, virtual_pod, host_pod)));
         (is_shown || may_be_shown)
             && self.is_kept_up(name, context)
             && !context.planner.options.dry_run
@@ -159,7 +164,11 @@ impl Nodes {
             &context.planner.options,
             host.as_ref(),
             self.usage(name, context),
-        ) && !self.0.lock().refused.contains(name)
+        ) && self.pending(name) != Some(Pending::Refusal)
+    }
+
+    fn pending(&self, name: &str) -> Option<Pending> {
+        self.0.lock().pending.get(name).cloned()
     }
 
     /// Says whether a pod may name this host node in `spec.nodeName`.
@@ -217,12 +226,13 @@ impl Nodes {
         }
     }
 
-    /// Notes whether a rule keeps the node from being written, in which case no pod waits for it.
-    pub fn set_refused(&self, node: &Key, is_refused: bool) {
-        match is_refused {
-            true => self.0.lock().refused.insert(node.clone()),
-            false => self.0.lock().refused.remove(node),
-        };
+    /// Returns whether this is news.
+    pub fn set_pending(&self, node: &Key, pending: Option<Pending>) -> bool {
+        let all = &mut self.0.lock().pending;
+        match pending {
+            Some(it) => all.insert(node.clone(), it.clone()) != Some(it),
+            None => all.remove(node).is_some(),
+        }
     }
 
     /// Says whether the steering lacks some of the tenant's additions to this node.
@@ -265,7 +275,10 @@ impl Nodes {
         let [was_on, is_on] = [change.old, change.new].map(|pod| pod?.node_name());
         if was_on != is_on || change.is_edit() {
             let node = is_on.and_then(|name| context.in_virtual(Resource::NODE, name));
-            if let Some(node) = node.filter(|node| taints::may_evict(node)) {
+            let has_new_taints = |name| matches!(self.pending(name), Some(Pending::Taints(_)));
+            if let Some(node) =
+                node.filter(|it| taints::may_evict(it) || has_new_taints(it.key.as_str()))
+            {
                 effects.invalidate(Address::in_virtual(Resource::NODE, node.key.clone()));
             }
         }

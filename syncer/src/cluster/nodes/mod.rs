@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-pub(crate) use self::index::Nodes;
+pub(crate) use self::index::{Nodes, Pending};
 use crate::{NodeMode, Options, api::*};
 
 /// Describes how the tenant uses a node. DaemonSet pods do not count, since they only follow the node.

@@ -52,13 +52,22 @@ pub(crate) fn may_evict(node: &Object) -> bool {
 /// Says whether the taint evicts a virtual pod sooner than its host pod, as it does if the host's admission
 /// has added a toleration. To hide an automatic taint would be of no use, since it would be put back.
 pub(crate) fn evicts_early(taint: &Taint, virtual_pod: &Pod, host_pod: &Pod) -> bool {
-    // The taint manager takes the first toleration that fits. `None` is less than any time.
-    let stay = |pod: &Pod| {
-        let mut tolerations = pod.spec().tolerations().iter();
-        let toleration = tolerations.find(|it| tolerates(it, taint))?;
-        Some(toleration.toleration_seconds().unwrap_or(i64::MAX))
-    };
-    taint.effect() == NO_EXECUTE && !is_automatic(taint) && stay(host_pod) > stay(virtual_pod)
+    may_evict_early(taint, virtual_pod) && stay(taint, host_pod) > stay(taint, virtual_pod)
+}
+
+/// Says whether the taint [evicts early](evicts_early) if the host pod tolerates it for ever.
+pub(crate) fn may_evict_early(taint: &Taint, virtual_pod: &Pod) -> bool {
+    taint.effect() == NO_EXECUTE
+        && !is_automatic(taint)
+        && stay(taint, virtual_pod) < Some(i64::MAX)
+}
+
+/// Returns the seconds for which the taint manager lets the pod stay, by the first toleration that fits. `None`
+/// is less than any time.
+fn stay(taint: &Taint, pod: &Pod) -> Option<i64> {
+    let mut tolerations = pod.spec().tolerations().iter();
+    let toleration = tolerations.find(|it| tolerates(it, taint))?;
+    Some(toleration.toleration_seconds().unwrap_or(i64::MAX))
 }
 
 /// Says whether the mirror has a taint from the host that it has yet to hide for this pod.

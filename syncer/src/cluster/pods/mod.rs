@@ -102,6 +102,12 @@ pub(crate) fn own_host_pod<'a>(pod: &Object, context: &Context<'a>) -> Option<&'
     host_pod(&pod.key, context).filter(|host| stands_for(host, pod))
 }
 
+/// Says whether the virtual pod has the mark that its binding or its first status gives it.
+pub(crate) fn has_had_host_pod(pod: &Object) -> bool {
+    let mark = pod.definition.annotation(marks::MIRRORED);
+    mark.is_some_and(|mark| host_uid_in(&mark, &pod.uid).is_some())
+}
+
 /// Says whether `host_pod` is the one host pod that `virtual_pod` may ever have.
 pub(crate) fn belong_together(names: &Names, virtual_pod: &Pod, host_pod: &Pod) -> bool {
     let source = names.source(host_pod.json());

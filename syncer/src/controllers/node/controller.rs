@@ -14,7 +14,8 @@ use crate::{
     api::{Address, Key, Resource, Side},
     cluster::{
         Setup,
-        nodes::{KINDS, Nodes},
+        nodes::{KINDS, Nodes, Pending},
+        pods::host_address,
         watches,
     },
     plan::{Notice, Plan},
@@ -78,7 +79,7 @@ impl NodeController {
     }
 
     fn forget_refusals(&mut self, node: &Key) {
-        self.nodes.set_refused(node, false);
+        self.nodes.set_pending(node, None);
         for resource in KINDS {
             self.refusals
                 .remove(&Address::in_virtual(resource, node.clone()));
@@ -221,7 +222,7 @@ impl Controller for NodeController {
         let ((neighbours, sums_due), pods_at_risk) = match key.resource {
             Resource::NODE => (
                 self.neighbours.sums_for(name),
-                taints::pods_at_risk(name, context),
+                taints::PodsAtRisk::on(name, context),
             ),
             _ => Default::default(),
         };
@@ -241,14 +242,22 @@ impl Controller for NodeController {
         if key.resource == Resource::NODE {
             mirror::plan(&snapshot, &mut plan);
             plan.again_within(sums_due);
+            for (pod, _) in &snapshot.pods_at_risk.unpaired {
+                let in_virtual = Address::in_virtual(Resource::POD, pod.clone());
+                plan.waits.extend([in_virtual, host_address(pod, planner)]);
+            }
             let mirror = context.find(&node).filter(|it| it.source.is_some());
             if mirror.is_some_and(|it| it.is_cut() || self.nodes.lacks_additions(name)) {
                 let why = "The syncer has no memory for so many labels and taints on nodes, so pods are placed without some of this node's.";
                 plan.warn(Notice::EDIT_REFUSED, why.into());
             }
             let is_refused = plan.actions.is_empty() && !plan.warnings.is_empty();
-            self.nodes.set_refused(&key.key, is_refused);
-            if is_refused || virtual_node.is_none() && plan.actions.is_empty() {
+            let pending = match taints::added_by(&plan, virtual_node.as_ref()) {
+                _ if is_refused => Some(Pending::Refusal),
+                new => (!new.is_empty()).then_some(Pending::Taints(new)),
+            };
+            let has_changed = self.nodes.set_pending(&key.key, pending);
+            if is_refused || has_changed || virtual_node.is_none() && plan.actions.is_empty() {
                 effects.wake(key.clone());
             }
         } else {

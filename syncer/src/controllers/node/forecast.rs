@@ -18,7 +18,7 @@ pub(crate) fn forecast(index: &Nodes, name: &str, context: &Context) -> Option<N
     };
     let (nodes, mut plan) = ([host.as_ref(), node.as_ref()], Plan::default());
     let snapshot = Snapshot {
-        pods_at_risk: taints::pods_at_risk(name, context),
+        pods_at_risk: taints::PodsAtRisk::on(name, context),
         ..Snapshot::new(context.planner, name, nodes, usage, context.now())
     };
     mirror::plan(&snapshot, &mut plan);

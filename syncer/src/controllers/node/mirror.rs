@@ -100,7 +100,7 @@ fn delete(snapshot: &Snapshot, virtual_node: &Node) -> Action {
 fn create(snapshot: &Snapshot, predecessor: &Node, plan: &mut Plan) {
     let before_rules = source(snapshot);
     let (admission, mut source) = mutated(snapshot, Kind::Node, &before_rules, plan);
-    let hidden = taints::hide_early_evictions(&mut source, predecessor, &snapshot.pods_at_risk);
+    let hidden = snapshot.pods_at_risk.hide_taints(&mut source, predecessor);
     let mut node = Node::from_json(Resource::NODE.named(snapshot.name));
     for map in [ObjectMeta::LABELS, ObjectMeta::ANNOTATIONS] {
         node.metadata_mut().copy(map, predecessor.metadata());
@@ -132,7 +132,7 @@ fn update(snapshot: &Snapshot, virtual_node: &Node, plan: &mut Plan) {
     let host_node = snapshot.host.map(Node::of);
     let before_rules = source(snapshot);
     let (admission, mut source) = mutated(snapshot, Kind::Node, &before_rules, plan);
-    let hidden = taints::hide_early_evictions(&mut source, virtual_node, &snapshot.pods_at_risk);
+    let hidden = snapshot.pods_at_risk.hide_taints(&mut source, virtual_node);
 
     if !admission.has_failed()
         && is_another_machine(source.spec(), virtual_node.spec())

@@ -41,8 +41,7 @@ pub(crate) struct Snapshot<'a> {
     pub usage: Usage,
     /// The pods that are not this tenant's request this much of the node.
     neighbours: Amounts,
-    /// A taint could evict these virtual pods. Each comes with its host pod.
-    pods_at_risk: Vec<[Pod; 2]>,
+    pods_at_risk: taints::PodsAtRisk,
     /// The kubelet proxy needs this node's host Service, and vcluster's own Service below.
     proxy: Option<&'a Value>,
     api_service: Option<&'a Value>,
@@ -67,7 +66,7 @@ impl<'a> Snapshot<'a> {
             tenant,
             usage,
             neighbours: Amounts::default(),
-            pods_at_risk: Vec::new(),
+            pods_at_risk: Default::default(),
             proxy: None,
             api_service: None,
             refused: &[],

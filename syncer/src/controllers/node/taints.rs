@@ -3,9 +3,10 @@
 //!
 //! If they were shown, the tenant's controllers would evict pods from the node, or keep DaemonSets off it.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use patch_rules::Kind;
+use serde_json::Value;
 
 use crate::{
     Planner,
@@ -13,11 +14,12 @@ use crate::{
     cluster::{
         nodes::{
             record::{recorded_keys, taint_key},
-            taints::{TOLERATED, evicts_early, may_evict},
+            taints::{TOLERATED, evicts_early, may_evict, may_evict_early},
         },
-        pods::{StoredPod, stands_for},
+        pods::{StoredPod, has_had_host_pod, own_host_pod, stands_for},
     },
     object::Object,
+    plan::Plan,
     runtime::Context,
 };
 
@@ -33,62 +35,95 @@ pub(super) fn hide_tolerated(planner: &Planner, node: &mut Node) {
     });
 }
 
-/// Hides each taint that would evict one of these virtual pods before its host pod, and returns their keys.
-/// A taint stays hidden for as long as the host has it, so that the next such pod finds it hidden.
-pub(super) fn hide_early_evictions(
-    source: &mut Node,
-    virtual_node: &Node,
-    pods: &[[Pod; 2]],
-) -> BTreeSet<String> {
-    let mut hidden = BTreeSet::new();
-    if source.spec().taints().is_empty() {
-        return hidden;
-    }
-    let known = recorded_keys(virtual_node, TOLERATED);
-    hide(source, |taint| {
-        let key = taint_key(taint);
-        let is_hidden = known.contains(&key)
-            || pods
-                .iter()
-                .any(|[tenants, hosts]| evicts_early(taint, tenants, hosts));
-        hidden.extend(is_hidden.then_some(key));
-        is_hidden
-    });
-    hidden
+/// Holds the virtual pods that a taint of one node could evict. The pods have their tolerations, and nothing else.
+#[derive(Default)]
+pub(super) struct PodsAtRisk {
+    /// Each of these comes with its host pod.
+    pairs: Vec<[Pod; 2]>,
+    /// The watch does not show the host pods of these, as when one is new or has lost our label.
+    pub unpaired: Vec<(Key, Pod)>,
 }
 
-/// Returns each virtual pod that is on this node with its host pod, if a taint could evict any. The pods
-/// have their tolerations, and nothing else.
-pub(super) fn pods_at_risk(node: &str, context: &Context) -> Vec<[Pod; 2]> {
-    let nodes =
-        [Side::Host, Side::Virtual].map(|side| context.stores.get(side, Resource::NODE, node));
-    if !nodes.into_iter().flatten().any(|node| may_evict(node)) {
-        return Vec::new();
+impl PodsAtRisk {
+    pub fn on(node: &str, context: &Context) -> Self {
+        let mut found = Self::default();
+        let nodes =
+            [Side::Host, Side::Virtual].map(|side| context.stores.get(side, Resource::NODE, node));
+        if !nodes.into_iter().flatten().any(|node| may_evict(node)) {
+            return found;
+        }
+        let is_there = |pod: &&Arc<Object>| pod.node_name().is_some_and(|it| it.as_str() == node);
+        let there = |side| context.stores.all(side, Resource::POD).filter(is_there);
+        // A pod that has ended counts too, since it may still have to be bound, and the taint manager deletes it.
+        for host in there(Side::Host) {
+            let pod = (host.source.as_ref()).and_then(|key| context.in_virtual(Resource::POD, key));
+            if let Some(pod) = pod.filter(|pod| stands_for(host, pod)) {
+                found.add_pair([pod, host]);
+            }
+        }
+        for pod in there(Side::Virtual) {
+            match own_host_pod(pod, context) {
+                // A live read has shown the host pod's node before the watch has.
+                Some(host) if host.node_name().is_none() => found.add_pair([pod, host]),
+                None if has_had_host_pod(pod) && !pod.has_ended && !pod.is_terminating => {
+                    found.unpaired.push((pod.key.clone(), tolerations_of(pod)));
+                }
+                _ => {}
+            }
+        }
+        found
     }
-    // A pod that has ended counts too, since it may still have to be bound, and the taint manager deletes it.
-    let is_there = |pod: &Object| pod.node_name().is_some_and(|it| it.as_str() == node);
-    let pairs = context
-        .stores
-        .all(Side::Host, Resource::POD)
-        .filter_map(|host| {
-            let key = host.source.as_ref().filter(|_| is_there(host))?;
-            let pod = context.in_virtual(Resource::POD, key)?;
-            stands_for(host, pod).then_some([pod, host])
-        });
-    let mut pods = Vec::new();
-    for pair in pairs {
-        let pair = pair.map(|pod| {
-            let mut value = serde_json::Value::Null;
-            pod.definition
-                .add_spec(&mut value, Some(&[PodSpec::TOLERATIONS.name()]));
-            Pod::from_json(value)
-        });
+
+    fn add_pair(&mut self, pair: [&Object; 2]) {
+        let pair = pair.map(tolerations_of);
         // Replicas have the same tolerations.
-        if pair[0] != pair[1] && !pods.contains(&pair) {
-            pods.push(pair);
+        if pair[0] != pair[1] && !self.pairs.contains(&pair) {
+            self.pairs.push(pair);
         }
     }
-    pods
+
+    /// Hides each taint that would evict a virtual pod before its host pod, and returns their keys. A taint stays
+    /// hidden for as long as the host has it, so that the next such pod finds it hidden.
+    ///
+    /// A new taint is also held back while it would evict a pod whose host pod may tolerate it.
+    pub fn hide_taints(&self, source: &mut Node, virtual_node: &Node) -> BTreeSet<String> {
+        let mut hidden = BTreeSet::new();
+        if source.spec().taints().is_empty() {
+            return hidden;
+        }
+        let known = recorded_keys(virtual_node, TOLERATED);
+        let shown = BTreeSet::from_iter(virtual_node.spec().taints().iter().map(taint_key));
+        hide(source, |taint| {
+            let key = taint_key(taint);
+            let is_early = |[tenants, hosts]: &[Pod; 2]| evicts_early(taint, tenants, hosts);
+            let is_hidden = known.contains(&key) || self.pairs.iter().any(is_early);
+            let is_held_back = !shown.contains(&key)
+                && (self.unpaired.iter()).any(|(_, pod)| may_evict_early(taint, pod));
+            hidden.extend(is_hidden.then_some(key));
+            is_hidden || is_held_back
+        });
+        hidden
+    }
+}
+
+/// Returns the taints that the plan writes, and that the node does not have yet.
+pub(super) fn added_by(plan: &Plan, virtual_node: Option<&Value>) -> Vec<Taint> {
+    let shown = virtual_node
+        .map_or(Node::absent(), Node::of)
+        .spec()
+        .taints();
+    let written = (plan.actions.iter()).flat_map(|it| Node::of(&it.body).spec().taints().iter());
+    Vec::from_iter(
+        written
+            .filter(|taint| shown.iter().all(|it| taint_key(it) != taint_key(taint)))
+            .cloned(),
+    )
+}
+
+fn tolerations_of(pod: &Object) -> Pod {
+    let mut value = Value::Null;
+    (pod.definition).add_spec(&mut value, Some(&[PodSpec::TOLERATIONS.name()]));
+    Pod::from_json(value)
 }
 
 fn hide(node: &mut Node, mut is_hidden: impl FnMut(&Taint) -> bool) {
@@ -143,6 +178,39 @@ mod tests {
             hide_tolerated(&planner, &mut node);
 
             assert_eq!(node.spec().taints().is_empty(), is_hidden, "{rule}");
+        }
+    }
+
+    #[test]
+    fn a_new_taint_waits_while_it_would_evict_a_pod_whose_host_pod_is_unseen() {
+        let node = |taints| Node::from_json(json!({"spec": {"taints": taints}}));
+        let taint = |key, effect| json!([{"key": key, "effect": effect}]);
+        let (none, all) = (json!([]), json!([{"operator": "Exists"}]));
+        let evicting = taint("pool", "NoExecute");
+        for (on_host, shown, tolerations, is_shown) in [
+            (&evicting, &none, &none, false),
+            (&evicting, &evicting, &none, true),
+            (&evicting, &none, &all, true),
+            (&taint("pool", "NoSchedule"), &none, &none, true),
+            (
+                &taint("node.kubernetes.io/unreachable", "NoExecute"),
+                &none,
+                &none,
+                true,
+            ),
+        ] {
+            let pod = Pod::from_json(json!({"spec": {"tolerations": tolerations}}));
+            let pods = PodsAtRisk {
+                unpaired: vec![(Key::named("shop/web"), pod)],
+                ..PodsAtRisk::default()
+            };
+            let mut source = node(on_host);
+            assert!(pods.hide_taints(&mut source, &node(shown)).is_empty());
+            assert_eq!(
+                !source.spec().taints().is_empty(),
+                is_shown,
+                "{on_host} {shown} {tolerations}"
+            );
         }
     }
 }

@@ -93,6 +93,49 @@ fn a_binding_waits_until_the_node_hides_the_taint() {
     holds(setting, &steps);
 }
 
+/// A host node has a `NoExecute` taint only once a step adds it.
+fn later_taints(node_mode: NodeMode) -> Setting {
+    let competition = (TOLERATED_TAINTS.competition).map(|it| Competition {
+        dedicated_nodes: false,
+        ..it
+    });
+    Setting {
+        node_mode,
+        competition,
+        ..Setting::PLAIN
+    }
+}
+
+#[test]
+fn a_binding_waits_for_a_taint_that_is_on_its_way_to_the_node() {
+    let steps = [
+        Step::Create(POD, Vec::new()),
+        run(0),
+        Step::Host(POD, HostAct::Schedule("node-b")),
+        Step::NodeOrMount(NodeOrMountAct::DedicateHostNode("node-b", true)),
+        Step::Run {
+            seconds: 0,
+            order: 159,
+        },
+    ];
+    let setting = Setting {
+        syncs_claims: true,
+        ..later_taints(NodeMode::All)
+    };
+    holds(setting, &steps);
+}
+
+#[test]
+fn a_new_taint_evicts_no_pod_whose_host_pod_has_lost_its_label() {
+    let mut steps = start(Vec::new());
+    steps.extend([
+        Step::Undo(Undo::HostPodMark),
+        run(1),
+        Step::NodeOrMount(NodeOrMountAct::DedicateHostNode(NODE, true)),
+    ]);
+    holds(later_taints(NodeMode::Used), &steps);
+}
+
 #[test]
 fn a_binding_still_waits_when_the_write_that_hides_the_taint_fails() {
     let setting = Setting {
