@@ -238,13 +238,11 @@ impl Action {
     ) -> Option<Self> {
         let patch = patch_rules::merge_patch(current, desired)?;
         let action = Self::guarded(purpose, target, Write::Merge(subresource), current, patch);
-        let metadata = &desired["metadata"];
-        Some(action.with_intent(&[
-            &metadata["labels"],
-            &metadata["annotations"],
-            &desired["spec"],
-            &desired["status"],
-        ]))
+        // The rest of the metadata is the server's, and can change with each write.
+        let metadata = ["labels", "annotations", "finalizers", "ownerReferences"]
+            .map(|name| &desired["metadata"][name]);
+        let content = desired.entries().filter(|(name, _)| *name != "metadata");
+        Some(action.with_intent(&(metadata, Vec::from_iter(content))))
     }
 
     /// Hashes the desired state, which stays the same when a server applies only part of a patch.
@@ -398,6 +396,42 @@ impl Verb {
             Self::Update => "update",
             Self::MergePatch | Self::StrategicMergePatch => "patch",
             Self::Delete => "delete",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::with;
+
+    /// A patch with the intent of the last one counts as done, and is never sent.
+    #[test]
+    fn two_patches_have_one_intent_only_if_they_want_the_same() {
+        let intent = |edit: Value| {
+            let desired = with(json!({"metadata": {"labels": {"a": "b"}}}), edit);
+            let address = Address::on_host(Resource::ENDPOINT_SLICE, "web");
+            Action::update(address, &json!({}), &desired)
+                .unwrap()
+                .intent
+        };
+        for (edit, is_same) in [
+            (
+                json!({"metadata": {"resourceVersion": "2", "generation": 2}}),
+                true,
+            ),
+            (json!({"metadata": {"labels": {"a": "c"}}}), false),
+            (json!({"metadata": {"annotations": {"a": "b"}}}), false),
+            (json!({"metadata": {"finalizers": ["a"]}}), false),
+            (
+                json!({"metadata": {"ownerReferences": [{"uid": "a"}]}}),
+                false,
+            ),
+            (json!({"spec": {"a": 1}}), false),
+            (json!({"status": {"a": 1}}), false),
+            (json!({"endpoints": [{"addresses": ["192.0.2.9"]}]}), false),
+        ] {
+            assert_eq!(intent(edit.clone()) == intent(json!({})), is_same, "{edit}");
         }
     }
 }

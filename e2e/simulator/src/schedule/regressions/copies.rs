@@ -60,6 +60,26 @@ fn the_late_edit_of_a_deleted_service_leaves_its_successors_copy_alone() {
 }
 
 #[test]
+fn an_edit_of_a_slice_that_follows_another_at_once_reaches_the_host() {
+    let slice = |content| Step::Copy(Resource::EndpointSlice, NAMES[0], CopyAct::Write(content));
+    let deliver = |order| Step::Deliver { count: 1, order };
+    let steps = [
+        Step::Create(NAMES[0], Vec::new()),
+        request(Shape::LoadBalancer, Fate::Stored),
+        slice(1),
+        run(0),
+        Step::Host(NAMES[0], HostAct::Schedule("node-a")),
+        Step::Host(NAMES[0], HostAct::Run { ready: true }),
+        run(0),
+        slice(2),
+        deliver(0),
+        slice(0),
+        deliver(88),
+    ];
+    holds(SERVICES, &steps);
+}
+
+#[test]
 fn a_claim_that_only_a_live_read_has_shown_gets_its_volume_once() {
     let claim = |act| Step::Data(NAMES[0], act);
     let steps = [
