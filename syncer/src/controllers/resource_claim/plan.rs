@@ -48,10 +48,13 @@ pub(super) fn plan(snapshot: &Snapshot, pods: &impl Pods) -> Plan {
     let is_in_use = |copy: &ResourceClaim| !copy.status().reserved_for().is_empty();
     match (source, own_copy) {
         (Some(source), Some(copy)) => status::plan(snapshot, source, copy, pods, &mut plan),
-        (Some(_), None) if copy.is_some_and(is_in_use) => plan.warn(
-            Notice::HOST_NAME_TAKEN,
-            "A pod still uses the devices of an earlier claim of this name. This claim has no effect until that pod has ended.".into(),
-        ),
+        (Some(source), None) if copy.is_some_and(is_in_use) => {
+            let taken = "A pod still uses the devices of an earlier claim of this name. This claim has no effect until that pod has ended.";
+            match check(&snapshot.planner.options, source) {
+                Ok(()) => plan.warn(Notice::HOST_NAME_TAKEN, taken.into()),
+                Err(why) => plan.warn(Notice::SYNC_REFUSED, why),
+            }
+        }
         _ => {}
     }
     plan

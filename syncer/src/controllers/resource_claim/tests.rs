@@ -126,6 +126,12 @@ fn each_state_of_a_claim_and_its_copy_has_its_writes() {
             "HostNameTaken",
         ),
         (
+            "made again and refused, in use",
+            other_class().zip(again()).map(|(a, b)| with(a, b)),
+            Some(in_use()),
+            "SyncRefused",
+        ),
+        (
             "a stranger's",
             same(),
             Some(strangers.clone()),
