@@ -58,7 +58,7 @@ impl<'a> Context<'a> {
         object.last_state(&self.stores.budget, &self.planner.options.host_annotation)
     }
 
-    /// Says whether the last attempt at some write for this key has failed.
+    /// Says whether the last attempt at some write for this key has failed, or is paused.
     pub fn is_failing(&self, key: &Address) -> bool {
         self.retries.of_key(key).any(RetryState::is_failing)
     }

@@ -212,11 +212,14 @@ impl Run<'_> {
     fn admit(&self, action: &Action, force: bool) -> Option<Next> {
         let schedule = &mut self.runtime.dispatcher().schedule;
         let retry = schedule.retries.get(&self.item);
-        let verdict = match retry.map_or(Verdict::Due, |retry| retry.verdict(action)) {
-            Verdict::Due => (schedule.recent_writes.paused_until(action))
-                .map_or(Verdict::Due, |until| Verdict::BackingOff { until }),
-            other => other,
-        };
+        let mut verdict = retry.map_or(Verdict::Due, |retry| retry.verdict(action));
+        if verdict == Verdict::Due
+            && let Some(until) = schedule.recent_writes.paused_until(action)
+        {
+            schedule.retries.entry(&self.item).is_paused = true;
+            schedule.tell_waiters(&self.item);
+            verdict = Verdict::BackingOff { until };
+        }
         match verdict {
             Verdict::Done => Some(Next::Proceed),
             Verdict::BackingOff { until } => {

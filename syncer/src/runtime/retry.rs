@@ -64,6 +64,8 @@ pub(super) struct RetryState {
     warning: Option<Box<Notice>>,
     /// A write has failed since the last plan, but may still have been stored.
     pub outcome_unknown: bool,
+    /// A write of the last plan waits, since something keeps [undoing](super::undone) it.
+    pub is_paused: bool,
     /// These fields were refused for this object alone.
     pub refused_fields: Vec<RefusedField>,
 }
@@ -124,6 +126,7 @@ impl RetryState {
             && self.planning.is_none()
             && self.warning.is_none()
             && !self.outcome_unknown
+            && !self.is_paused
             && self.refused_fields.is_empty()
     }
 
@@ -136,7 +139,7 @@ impl RetryState {
     }
 
     pub fn is_failing(&self) -> bool {
-        self.failures().next().is_some()
+        self.is_paused || self.failures().next().is_some()
     }
 
     /// Says whether a failure other than a conflict is pending. Conflicts are normal, and return quickly.
@@ -166,7 +169,7 @@ impl RetryState {
                 .any(|action| write_of(action) == attempt.write)
         };
         self.attempts.retain(is_wanted);
-        (self.planning, self.outcome_unknown) = (None, false);
+        (self.planning, self.outcome_unknown, self.is_paused) = (None, false, false);
         let mut obstacles = plan
             .warnings
             .iter()

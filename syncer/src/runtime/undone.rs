@@ -20,45 +20,72 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 /// A write that has not been repeated for this long after its pause is forgotten.
 const FORGET_AFTER: Duration = Duration::from_secs(60);
 
-/// Remembers the last successful write for each object and purpose, by a hash of the two.
-#[derive(Default)]
-pub(super) struct RecentWrites(BTreeMap<u64, LastWrite>);
-
-struct LastWrite {
-    digest: u64,
-    repeats: u32,
-    /// The same write may be sent again from this time on.
-    due: Instant,
+/// Remembers the last successful write for each object and purpose. A burst makes several entries for each object,
+/// so they are small.
+pub(super) struct RecentWrites {
+    last: BTreeMap<u64, LastWrite>,
+    began: Instant,
 }
 
-fn key(action: &Action, purpose: Purpose) -> u64 {
-    fingerprint(&(&action.target, purpose))
+struct LastWrite {
+    digest: u32,
+    repeats: u32,
+    /// The same write may be sent again from this many nanoseconds after `began`.
+    due: u64,
+}
+
+impl LastWrite {
+    fn due(&self, began: Instant) -> Instant {
+        began + Duration::from_nanos(self.due)
+    }
+}
+
+/// A key is a hash of the object's address, with the purpose in place of these bits.
+const PURPOSE: u64 = 0xff;
+
+fn key(action: &Action) -> u64 {
+    fingerprint(&action.target) & !PURPOSE | action.purpose as u64
+}
+
+impl Default for RecentWrites {
+    fn default() -> Self {
+        Self {
+            last: BTreeMap::new(),
+            began: Instant::now(),
+        }
+    }
 }
 
 impl RecentWrites {
+    fn same_as(&self, action: &Action) -> Option<&LastWrite> {
+        (self.last.get(&key(action))).filter(|last| last.digest == action.digest as u32)
+    }
+
     /// Returns the time until which this write must wait, if it must.
     pub fn paused_until(&self, action: &Action) -> Option<Instant> {
-        let last = self.0.get(&key(action, action.purpose))?;
-        (last.digest == action.digest && last.due > Instant::now()).then_some(last.due)
+        Some(self.same_as(action)?.due(self.began)).filter(|due| *due > Instant::now())
     }
 
     /// Records a successful write. Returns a warning if its next repetition will have to wait.
     pub fn record(&mut self, action: &Action) -> Option<Notice> {
-        // To create again what the syncer itself has deleted is no repetition.
+        let key = key(action);
+        let repeats = (self.same_as(action)).map_or(0, |last| last.repeats.saturating_add(1));
+        // To create again what the syncer itself has deleted is no repetition, and nor is a write to the new object.
         if action.verb == Write::Delete {
-            self.0.remove(&key(action, Purpose::Create));
+            self.last.remove(&(key & !PURPOSE | Purpose::Create as u64));
+        } else if action.purpose == Purpose::Create && !self.last.contains_key(&key) {
+            let of_object = key & !PURPOSE..=key | PURPOSE;
+            self.last.extract_if(of_object, |_, _| true).for_each(drop);
         }
-        let key = key(action, action.purpose);
-        let same = self.0.get(&key).filter(|it| it.digest == action.digest);
-        let repeats = same.map_or(0, |last| last.repeats.saturating_add(1));
         let pause = (repeats.checked_sub(FREE_REPEATS))
             .map(|doublings| Duration::from_secs(2u64.saturating_pow(doublings)));
+        let due = self.began.elapsed() + pause.unwrap_or_default().min(LONGEST_PAUSE);
         let last = LastWrite {
-            digest: action.digest,
+            digest: action.digest as u32,
             repeats,
-            due: Instant::now() + pause.unwrap_or_default().min(LONGEST_PAUSE),
+            due: due.as_nanos() as u64,
         };
-        self.0.insert(key, last);
+        self.last.insert(key, last);
         let message = || {
             format!(
                 "Something keeps undoing this write, so the syncer repeats it less and less often: {action}."
@@ -69,7 +96,7 @@ impl RecentWrites {
 
     pub fn forget_old(&mut self) {
         let now = Instant::now();
-        self.0.retain(|_, last| now < last.due + FORGET_AFTER);
+        (self.last).retain(|_, last| now < last.due(self.began) + FORGET_AFTER);
     }
 }
 
@@ -108,7 +135,7 @@ mod tests {
 
         advance(FORGET_AFTER).await;
         writes.forget_old();
-        assert!(writes.0.is_empty());
+        assert!(writes.last.is_empty());
     }
 
     #[tokio::test(start_paused = true)]
@@ -121,7 +148,14 @@ mod tests {
                 address.clone(),
                 &json!({"metadata": {"uid": format!("u{round}")}}),
             );
-            for action in [&label("on", round), &label("off", round), &create, &delete] {
+            let repair = Action::replace(address.clone(), &json!({}), json!({}));
+            for action in [
+                &label("on", round),
+                &label("off", round),
+                &create,
+                &repair,
+                &delete,
+            ] {
                 assert_eq!(writes.record(action), None, "{action}");
             }
         }

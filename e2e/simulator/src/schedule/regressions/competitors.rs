@@ -137,6 +137,18 @@ fn a_new_taint_evicts_no_pod_whose_host_pod_has_lost_its_label() {
 }
 
 #[test]
+fn a_status_does_not_wait_for_a_node_whose_create_is_paused() {
+    let mut steps = vec![Step::Undo(Undo::Node), run(0), run(1)];
+    steps.extend(start(Vec::new()));
+    let setting = Setting {
+        node_mode: NodeMode::All,
+        competition: Some(Competition::default()),
+        ..Setting::PLAIN
+    };
+    holds(setting, &steps);
+}
+
+#[test]
 fn a_binding_still_waits_when_the_write_that_hides_the_taint_fails() {
     let setting = Setting {
         node_mode: NodeMode::All,
