@@ -57,7 +57,27 @@ mod tests {
     use super::*;
 
     #[test]
-    fn text_comes_back_whole_and_known_words_make_it_smaller() {
+    fn text_comes_back_whole_and_a_vocabulary_makes_it_smaller() {
+        let text = r#"{"accessModes":["ReadWriteOnce"],"volumeName":"é"}"#;
+        let sizes = [
+            "",
+            "other words",
+            r#"{"accessModes":["ReadWriteOnce"],"volumeName":""#,
+        ]
+        .map(|vocabulary| {
+            let words = [vocabulary, "", ""];
+            let stored = MaybePacked::new(text.into(), words);
+            assert_eq!(stored.text(words), text);
+            stored.size()
+        });
+        assert!(
+            sizes[0] == text.len() && sizes[2] < text.len() / 2,
+            "{sizes:?}"
+        );
+    }
+
+    #[test]
+    fn text_comes_back_whole_and_the_key_and_uid_make_it_smaller() {
         let uid = "0b6a8188-ef55-4844-a91a-3add4566b721";
         let text = format!(r#"{{"accessModes":["ReadWriteOnce"],"name":"é","uid":"{uid}"}}"#);
         let vocabulary = r#"{"accessModes":["ReadWriteOnce"],"name":"#;
