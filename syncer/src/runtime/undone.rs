@@ -43,8 +43,8 @@ impl LastWrite {
 /// A key is a hash of the object's address, with the purpose in place of these bits.
 const PURPOSE: u64 = 0xff;
 
-fn key(action: &Action) -> u64 {
-    fingerprint(&action.target) & !PURPOSE | action.purpose as u64
+fn key(action: &Action, purpose: Purpose) -> u64 {
+    fingerprint(&action.target) & !PURPOSE | purpose as u64
 }
 
 impl Default for RecentWrites {
@@ -58,7 +58,8 @@ impl Default for RecentWrites {
 
 impl RecentWrites {
     fn same_as(&self, action: &Action) -> Option<&LastWrite> {
-        (self.last.get(&key(action))).filter(|last| last.digest == action.digest as u32)
+        (self.last.get(&key(action, action.purpose)))
+            .filter(|last| last.digest == action.digest as u32)
     }
 
     /// Returns the time until which this write must wait, if it must.
@@ -68,13 +69,13 @@ impl RecentWrites {
 
     /// Records a successful write. Returns a warning if its next repetition will have to wait.
     pub fn record(&mut self, action: &Action) -> Option<Notice> {
-        let key = key(action);
+        let own = key(action, action.purpose);
         let repeats = (self.same_as(action)).map_or(0, |last| last.repeats.saturating_add(1));
         // To create again what the syncer itself has deleted is no repetition, and nor is a write to the new object.
         if action.verb == Write::Delete {
-            self.last.remove(&(key & !PURPOSE | Purpose::Create as u64));
-        } else if action.purpose == Purpose::Create && !self.last.contains_key(&key) {
-            let of_object = key & !PURPOSE..=key | PURPOSE;
+            self.last.remove(&key(action, Purpose::Create));
+        } else if action.purpose == Purpose::Create && !self.last.contains_key(&own) {
+            let of_object = own & !PURPOSE..=own | PURPOSE;
             self.last.extract_if(of_object, |_, _| true).for_each(drop);
         }
         let pause = (repeats.checked_sub(FREE_REPEATS))
@@ -85,7 +86,7 @@ impl RecentWrites {
             repeats,
             due: due.as_nanos() as u64,
         };
-        self.last.insert(key, last);
+        self.last.insert(own, last);
         let message = || {
             format!(
                 "Something keeps undoing this write, so the syncer repeats it less and less often: {action}."
